@@ -1,0 +1,1 @@
+from gradfit.core.errors import ConvergenceWarning, FitError, InputError

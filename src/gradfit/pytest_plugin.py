@@ -1,0 +1,1 @@
+"""Runs spec files as tests."""

@@ -1,0 +1,1 @@
+"""Reading the tables people have: one reader for `fit`, `predict` and specs."""

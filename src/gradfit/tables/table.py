@@ -1,0 +1,94 @@
+"""Typed columns in chunks: what files and frames become before they are encoded for a fit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar
+
+import attrs
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+Kind = Literal["number", "date", "flag", "text"]
+
+
+@attrs.frozen
+class Column:
+    """What is known of a whole column.
+
+    Values of a `number`, a `date` (days since 1970-01-01) and a `flag` (0 or 1) are float64, with
+    NaN where missing. Values of a `text` column are int32 positions in `levels`, with -1 where
+    missing.
+
+    Attributes:
+        name: The header, without surrounding spaces.
+        levels: For text, the distinct values without surrounding spaces, in no set order. For a
+            flag, the words for 0 and for 1.
+        missing: How many cells are missing.
+        unnamed: Whether the header cell was empty, so that `name` was made up.
+        notes: What was assumed in reading it. Shown only if the column is used.
+        fault: Why it cannot be read (stray text, an ambiguous spelling), as a message that names
+            the place and the remedy. Raised only if the column is used.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    missing: int = 0
+    unnamed: bool = False
+    notes: tuple[str, ...] = ()
+    fault: str | None = None
+
+
+@attrs.frozen(eq=False)
+class Chunk:
+    """Consecutive rows of a table, from row `start` up to `stop`."""
+
+    start: int
+    stop: int
+    values: Mapping[str, NDArray[Any]]
+
+
+class Table(ABC):
+    """Columns that may be too long for memory. Close it to remove any temporary files."""
+
+    columns: tuple[Column, ...]
+    count: int
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
+        """Yield `work(chunk)` for each chunk of the named columns, in row order.
+
+        `work` may run in another thread or process.
+        """
+
+    def locate(self, row: int) -> str:
+        """Where a user finds this row, such as "line 14"."""
+        return f"row {row}"
+
+    def close(self) -> None:  # noqa: B027 - most tables hold nothing to release
+        """Release what the table holds outside memory."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+@attrs.define(eq=False)
+class MemoryTable(Table):
+    """A table held whole, as one chunk."""
+
+    columns: tuple[Column, ...]
+    values: Mapping[str, NDArray[Any]]
+    count: int
+    notes: tuple[str, ...] = ()
+    lines: NDArray[Any] | None = None
+
+    def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
+        yield work(Chunk(0, self.count, {name: self.values[name] for name in names}))
+
+    def locate(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"

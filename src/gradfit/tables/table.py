@@ -1,6 +1,7 @@
 """Typed columns in chunks: what files and frames become before they are encoded for a fit."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
@@ -29,6 +30,8 @@ class Column:
         notes: What was assumed in reading it. Shown only if the column is used.
         fault: Why it cannot be read (stray text, an ambiguous spelling), as a message that names
             the place and the remedy. Raised only if the column is used.
+        free_text: Whether it is text with too many distinct values to list. It then has no
+            `levels` and a `fault`, and its values are the strings themselves, empty where missing.
     """
 
     name: str
@@ -38,6 +41,14 @@ class Column:
     unnamed: bool = False
     notes: tuple[str, ...] = ()
     fault: str | None = None
+    free_text: bool = False
+
+    def texts(self, values: NDArray[Any]) -> list[str]:
+        """A text column's values as strings, empty where missing."""
+        if self.free_text:
+            return list(values)
+        words = (*self.levels, "")
+        return [words[code] for code in values.tolist()]
 
 
 @attrs.frozen(eq=False)
@@ -49,12 +60,24 @@ class Chunk:
     values: Mapping[str, NDArray[Any]]
 
 
+@attrs.frozen
+class Places:
+    """How to word a row's place. Each file gives its first row and a wording around `#`."""
+
+    starts: tuple[int, ...] = (0,)
+    wordings: tuple[str, ...] = ("line #",)
+
+    def name(self, row: int, line: int) -> str:
+        return self.wordings[bisect_right(self.starts, row) - 1].replace("#", str(line), 1)
+
+
 class Table(ABC):
     """Columns that may be too long for memory. Close it to remove any temporary files."""
 
     columns: tuple[Column, ...]
     count: int
     notes: tuple[str, ...] = ()
+    has_header: bool = True
 
     @abstractmethod
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
@@ -86,9 +109,11 @@ class MemoryTable(Table):
     count: int
     notes: tuple[str, ...] = ()
     lines: NDArray[Any] | None = None
+    has_header: bool = True
+    places: Places = Places()
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
         yield work(Chunk(0, self.count, {name: self.values[name] for name in names}))
 
     def locate(self, row: int) -> str:
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"row {row}" if self.lines is None else self.places.name(row, self.lines[row])

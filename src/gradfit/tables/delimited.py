@@ -1,0 +1,289 @@
+"""Separated text, parsed a block at a time with each row's true line number."""
+
+import io
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import IO, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.errors import InputError
+from gradfit.tables.layout import Layout, Row, find_footer, find_layout, find_separator, split_rows
+from gradfit.tables.names import quoted
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.source import Block, Request, Source, check_width
+
+MAX_LINE = 1_000_000
+BLOCK_CHARACTERS = 4_000_000
+HEAD_LINES = 200
+_FOOTER_LINES = 50
+_ENCODING_SAMPLE = 4_000_000
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("gb18030", "cp1252"),
+)
+_LINE = re.compile(r"[^\n]*\n")
+_NO_DECIMAL_MARK = "\x01"
+
+
+def open_text(file: IO[bytes], options: ReadOptions, omit: Collection[int]) -> Source:
+    import chardet
+
+    encoding = (
+        options.encoding
+        or chardet.detect(
+            file.read(_ENCODING_SAMPLE), max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS
+        )["encoding"]
+    )
+    if encoding is None:
+        raise InputError("It is not text, Excel or Parquet. If it is text, give its --encoding.")
+    # A sample that is all ASCII says nothing of the rest.
+    encoding = "utf-8" if encoding == "ascii" and not options.encoding else encoding
+    file.seek(0)
+    source = DelimitedText(file, encoding, options, omit).source()
+    if not options.encoding and not encoding.lower().startswith("utf"):
+        source.notes.insert(0, f"The text was read as {encoding}; --encoding names another.")
+    return source
+
+
+@attrs.define
+class DelimitedText:
+    """One reading of a text file that leaves out the lines in `omit`.
+
+    With `place` "row", rows are numbered as in a spreadsheet, whatever line breaks they hold.
+    """
+
+    file: IO[bytes]
+    encoding: str
+    options: ReadOptions
+    omit: Collection[int]
+    place: str = "line"
+    _stream: IO[str] = attrs.field(init=False)
+    _separator: str = attrs.field(init=False)
+    _layout: Layout = attrs.field(init=False)
+    _notes: list[str] = attrs.Factory(list)
+    _lines_read: int = 0
+    _line: int = 1
+    _short_rows: list[int] = attrs.Factory(list)
+    _short_count: int = 0
+    _empty_count: int = 0
+
+    def source(self) -> Source:
+        self._stream = io.TextIOWrapper(self.file, self.encoding, "surrogateescape", newline="")
+        while self._lines_read < self.options.skip_rows and self._read(0):
+            pass
+        head, size = list[str](), 0
+        while len(head) < HEAD_LINES and size < BLOCK_CHARACTERS and (text := self._read(0)):
+            head += _LINE.findall(text)
+            size += len(text)
+        separator = self.options.separator
+        if head and (declared := re.fullmatch(r'"?sep=([^\w"])"?\1*\r?\n', head[0], re.IGNORECASE)):
+            separator, head = separator or declared[1], head[1:]
+        offset = self._lines_read - len(head)
+        for mark in separator or ",;\t|":
+            check_width(min((line.count(mark) for line in head[:5]), default=0) * (mark != " ") + 1)
+        self._separator = separator or find_separator(head)
+        if not (rows := split_rows(head, self._separator)):
+            raise InputError("It is empty" + " after --skip-rows" * bool(offset) + ".")
+        layout = find_layout(rows, self._separator, self.options.header, offset)
+        self._layout = layout = self._with_row_names(layout, head[layout.start :])
+        check_width(layout.width)
+        self._note_skipped(layout.skipped, offset, "above")
+        self._line = offset + layout.start + 1
+        return Source(
+            layout.header or [""] * layout.width,
+            lambda request: self._blocks("".join(head[layout.start :]), request),
+            self._notes,
+            has_header=layout.header is not None,
+            place=self.place,
+            usual_decimal="." if self._separator in ", " else None,
+        )
+
+    def _with_row_names(self, layout: Layout, lines: list[str]) -> Layout:
+        """R's write.table gives its quoted row names no header cell."""
+        rows = split_rows(lines, self._separator)
+        longer = all(len(row.cells) == layout.width + 1 and row.cells[-1] for row in rows)
+        numbered = all(lines[row.start].startswith(f'"{row.cells[0]}"') for row in rows)
+        distinct = len({row.cells[0] for row in rows}) == len(rows) > 1
+        if layout.header and longer and numbered and distinct:
+            return attrs.evolve(layout, header=["", *layout.header], width=layout.width + 1)
+        return layout
+
+    def _read(self, characters: int) -> str:
+        """About this many characters more, up to the end of a line."""
+        try:
+            text = self._stream.read(characters)
+            rest = self._stream.readline(MAX_LINE + 2)
+            text += rest
+            if not text.isascii():
+                text.encode()  # Finds the bytes that the decoder escaped.
+        except UnicodeError as error:
+            ahead = text[: error.start].count("\n") if isinstance(error, UnicodeEncodeError) else 0
+            raise InputError(
+                f"Line {self._lines_read + ahead + 1} is not {self.encoding} text. "
+                "Name the right encoding with --encoding, such as cp1252."
+            ) from None
+        if not self._lines_read:
+            text = text.removeprefix("\ufeff")
+        if "\r" in text and text.count("\r") != text.count("\r\n"):
+            text = re.sub("\r+\n|\r", "\n", text)
+        text = text.replace("\0", "").removesuffix("\x1a")
+        if text and not text.endswith("\n"):
+            text += "\n"
+        self._lines_read += text.count("\n")
+        if len(rest) > MAX_LINE + 1:
+            raise InputError(f"Line {self._lines_read} is longer than {MAX_LINE:,} characters.")
+        return text
+
+    def _blocks(self, text: str, request: Callable[[], Request]) -> Iterator[Block]:
+        # The head is a small block of its own, which shows what the columns hold.
+        while following := self._read(BLOCK_CHARACTERS):
+            # Keep lines back, so that the whole footer is at hand when the file ends.
+            cut = len(text) if following.count("\n") > _FOOTER_LINES else _tail_start(text)
+            if cut and (block := self._parse(text[:cut], request())):
+                yield block
+                text = text[cut:]
+            elif len(text) > 3 * BLOCK_CHARACTERS + _FOOTER_LINES * MAX_LINE * (not cut):
+                raise self._unclosed_quote(text)
+            text += following
+        cut = _tail_start(text)
+        tail = _LINE.findall(text, cut)
+        end = find_footer(tail, self._separator, self._layout)
+        offset = self._lines_read - len(tail) + end
+        self._note_skipped(split_rows(tail[end:], self._separator), offset, "below")
+        if text := text[:cut] + "".join(tail[:end]):
+            if not (block := self._parse(text, request())):
+                raise self._unclosed_quote(text)
+            yield block
+        if self._empty_count:
+            self._notes.append(f"Empty rows were skipped: {self._empty_count:,}.")
+        if self._short_count:
+            self._notes.append(
+                f"Rows that end early are missing their last cells: {self._short_count:,}, "
+                f"the first on {self.place} {self._short_rows[0]}."
+            )
+
+    def _parse(self, text: str, request: Request) -> Block | None:
+        """The rows of some whole lines, or None if they end inside a quoted cell."""
+        width, data = self._layout.width, text.encode()
+        plain = dict(request.plain)
+        while True:
+            try:
+                cells = self._columns(data, width, plain, request.decimal)
+            except ValueError as error:
+                if "EOF inside string" in str(error):
+                    return None
+                if not (seen := re.search(r"saw (\d+)", str(error))):
+                    raise InputError(
+                        f"It cannot be parsed after line {self._line}: {error}"
+                    ) from None
+                check_width(int(seen[1]))
+                width = max(int(seen[1]), width + width // 4)
+                continue
+            if not (failed := [column for column in plain if cells[column].dtype != np.float64]):
+                break
+            plain = {column: words for column, words in plain.items() if column not in failed}
+
+        count = len(cells[0])
+        spans = np.ones(count, np.int64)
+        if text.count("\n") != count:
+            for column in cells:
+                if column.dtype == object:
+                    spans += [cell.count("\n") for cell in column]
+        starts = np.cumsum(spans) - spans
+        lines = self._line + (starts if self.place == "line" else np.arange(count))
+        self._line += int(spans.sum()) if self.place == "line" else count
+        keep = self._check_rows(cells, text, starts, spans, lines)
+        cells = cells[: self._layout.width]
+        if not keep.all():
+            lines, cells = lines[keep], [column[keep] for column in cells]
+        return Block(lines, cells, self.file.tell(), request.decimal)
+
+    def _columns(
+        self, data: bytes, width: int, plain: dict[int, list[str]], decimal: str | None
+    ) -> list[NDArray[Any]]:
+        import pandas as pd
+
+        # Before 3.1, pandas rounds correctly only when asked to.
+        old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+        # An empty first row fixes the width, and makes every column of numbers float64.
+        first = self._separator.join(['""'] * width).encode() + b"\n"
+        frame = pd.read_csv(
+            io.BytesIO(first + data),
+            sep=r"\s+" if self._separator == " " else self._separator,
+            header=None,
+            dtype={column: object for column in range(width) if column not in plain},
+            na_values={column: ["", *words] for column, words in plain.items()},
+            keep_default_na=False,
+            decimal=decimal if decimal and decimal != self._separator else _NO_DECIMAL_MARK,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+            engine="c",
+            **({"float_precision": "round_trip"} if old else {}),
+        )
+        return [column.to_numpy()[1:] for _, column in frame.items()]
+
+    def _check_rows(
+        self,
+        cells: list[NDArray[Any]],
+        text: str,
+        starts: NDArray[Any],
+        spans: NDArray[Any],
+        lines: NDArray[Any],
+    ) -> NDArray[np.bool_]:
+        """Refuse rows with too many cells, count those with too few, and mark those to keep."""
+        width, separator = self._layout.width, self._separator
+        extra = [row for column in cells[width:] for row in np.flatnonzero(~_blank(column))[:1]]
+        if extra:
+            raise InputError(
+                f"{self.place.title()} {lines[min(extra)]} has more than the table's {width} cells, "
+                f"split at {separator!r}. Put quotes around a cell that holds the separator, or "
+                "give --separator or --skip-rows."
+            )
+        keep = ~np.isin(lines, list(self.omit))
+        # Only a row with nothing in its last cell can be short or empty.
+        suspects = np.flatnonzero(_blank(cells[width - 1]) & (spans == 1)) if width > 1 else []
+        physical = text.split("\n") if len(suspects) else []
+        for row in suspects:
+            line = physical[starts[row]]
+            if not line.strip(separator + ' "\t\r'):
+                keep[row] = False
+                self._empty_count += 1
+            elif separator == " ":
+                if len(split_rows([line], " ")[0].cells) < width:
+                    raise InputError(
+                        f"Line {lines[row]} has fewer than the table's {width} cells, and spaces "
+                        "do not show which is absent. Write NA there, or give --separator."
+                    )
+            elif line.count(separator) < width - 1:
+                self._short_rows = self._short_rows or [int(lines[row])]
+                self._short_count += 1
+        return keep
+
+    def _unclosed_quote(self, text: str) -> InputError:
+        odd = [index for index, line in enumerate(text.split("\n")) if line.count('"') % 2]
+        line = self._line + (odd[-1] if odd else 0)
+        return InputError(f"A quotation mark on line {line} is never closed.")
+
+    def _note_skipped(self, rows: list[Row], offset: int, where: str) -> None:
+        if rows:
+            first, last = offset + rows[0].start + 1, offset + rows[-1].stop
+            span = f"{self.place}s {first} to {last}" if last > first else f"{self.place} {first}"
+            start = quoted(" ".join(rows[0].filled))
+            self._notes.append(f"Skipped {span}, {where} the data, starting {start}.")
+
+
+def _tail_start(text: str) -> int:
+    """Where the lines that could be a footer begin, not counting empty lines at the end."""
+    position = len(text.rstrip(',;|" \t\r\n'))
+    for _ in range(_FOOTER_LINES):
+        position = text.rfind("\n", 0, max(position, 0))
+    return position + 1
+
+
+def _blank(column: NDArray[Any]) -> NDArray[np.bool_]:
+    blank: NDArray[np.bool_] = column == "" if column.dtype == object else np.isnan(column)
+    return blank

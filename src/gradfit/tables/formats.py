@@ -1,0 +1,152 @@
+"""Opening a file as text, a workbook or Parquet, by its content and not its name."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from typing import IO, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.errors import InputError, did_you_mean
+from gradfit.tables.delimited import DelimitedText, open_text
+from gradfit.tables.names import listed, matching_columns
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.source import Block, Request, Source, check_width
+from gradfit.tables.spellings import clean
+
+MAX_WORKBOOK_BYTES = 200_000_000
+MAX_SHEET_CELLS = 10_000_000
+_PARQUET_BLOCK_CELLS = 500_000
+_COMPRESSED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+
+
+def open_source(file: IO[bytes], options: ReadOptions, omit: Collection[int]) -> Source:
+    start = file.read(64)
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _open_workbook(file, size, options, omit)
+    if options.sheet is not None:
+        raise InputError("It is not a workbook, so --sheet does not apply.")
+    if re.match(rb"PAR1[\x00-\x08\x15-\x1f]", start):
+        return _open_parquet(file, size)
+    if start.startswith(_COMPRESSED):
+        raise InputError("It is compressed. Unpack it first.")
+    if re.match(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)', start, re.IGNORECASE):
+        raise InputError("It holds JSON, XML or a web page. Save the table as CSV.")
+    return open_text(file, options, omit)
+
+
+def _open_workbook(
+    file: IO[bytes], size: int, options: ReadOptions, omit: Collection[int]
+) -> Source:
+    """A sheet is written out as CSV, so that it gets the treatment that text gets."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(file):
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        if size > MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"It unpacks to {size:,} bytes, and the limit for a workbook is "
+                f"{MAX_WORKBOOK_BYTES:,}. Save the sheet as CSV."
+            )
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = (book.get_sheet_by_name(name) for name in _sheet_names(book, options.sheet))
+        if not (sheet := next((sheet for sheet in sheets if sheet.end), None)) or not sheet.end:
+            raise InputError("It is empty.")
+        if (sheet.end[0] + 1) * (sheet.end[1] + 1) > MAX_SHEET_CELLS:
+            raise InputError(f"Its sheet spans over {MAX_SHEET_CELLS:,} cells. Save it as CSV.")
+        rows = sheet.to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"It cannot be read as a workbook ({error}). If it is an archive, unpack it first."
+        ) from None
+    text = io.StringIO()
+    csv.writer(text).writerows([_spelt(cell, options.decimal) for cell in row] for row in rows)
+    data = io.BytesIO(text.getvalue().encode())
+    source = DelimitedText(
+        data, "utf-8", attrs.evolve(options, separator=","), omit, "row"
+    ).source()
+    if options.sheet is None and len(book.sheet_names) > 1:
+        source.notes.append(
+            f"Read sheet {sheet.name!r}; --sheet picks from {listed(book.sheet_names)}."
+        )
+    return source
+
+
+def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:
+    from python_calamine import SheetVisibleEnum
+
+    names: list[str] = book.sheet_names
+    if wanted is None:
+        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    numbered = [name for number, name in enumerate(names, 1) if str(number) == str(wanted)]
+    if matches := matching_columns(str(wanted), names) or numbered:
+        return matches
+    advice = did_you_mean(str(wanted), names) or f" The sheets are {listed(names)}."
+    raise InputError(f"It has no sheet {wanted!r} for --sheet.{advice}")
+
+
+def _spelt(cell: object, decimal: str | None) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0")
+    # A fourth decimal place keeps a stored 1.234 from ever being taken for thousands.
+    return (text + "0" * (text[-4:-3] == ".")).replace(".", decimal or ".")
+
+
+def _open_parquet(file: IO[bytes], size: int) -> Source:
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ImportError:
+        raise InputError("Parquet needs pyarrow: pip install 'gradfit[parquet]'.") from None
+
+    try:
+        parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"It cannot be read as Parquet: {error}") from None
+    check_width(len(parquet.schema_arrow))
+    fields = list(enumerate(parquet.schema_arrow))
+    kept = [(index, field) for index, field in fields if _is_scalar(field.type)]
+    others = [field.name for _, field in fields if not _is_scalar(field.type)]
+
+    def blocks(request: Callable[[], Request]) -> Iterator[Block]:
+        done, rows = 0, min(65_536, _PARQUET_BLOCK_CELLS // max(len(fields), 1))
+        try:
+            for batch in parquet.iter_batches(rows, use_threads=False):
+                text = request().text
+                cells = [_cells(batch.column(i), n in text) for n, (i, _) in enumerate(kept)]
+                lines = np.arange(done + 1, done + len(batch) + 1)
+                done += len(batch)
+                yield Block(lines, cells, size * done // parquet.metadata.num_rows)
+        except pa.ArrowException as error:
+            raise InputError(f"It cannot be read as Parquet: {error}") from None
+
+    header = ["" if f.name.startswith("__index_level_") else clean(f.name) for _, f in kept]
+    notes = [f"Left out {listed(others)}: lists, records or bytes."] if others else []
+    categories = [clean(field.name) for _, field in kept if pa.types.is_dictionary(field.type)]
+    return Source(header, blocks, notes, place="row", exported=True, categories=categories)
+
+
+def _is_scalar(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return not (pa.types.is_nested(kind) or re.search("binary|extension", str(kind)))
+
+
+def _cells(array: Any, as_text: bool) -> NDArray[Any]:
+    import pyarrow as pa
+
+    numeric = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+    dated = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
+    if as_text or not (numeric or dated):
+        array = array.cast(pa.string()).fill_null("")
+    cells: NDArray[Any] = array.to_numpy(zero_copy_only=False)
+    return cells.astype(np.float64, copy=False) if numeric and not as_text else cells

@@ -1,0 +1,199 @@
+"""What one cell can mean: a missing value, a yes or no, a number or a date."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from math import inf, isnan, nan
+from typing import Literal
+
+Look = Literal["missing", "number", "date", "word"]
+
+# A look, a unit, and the value under each of two conventions: decimal point or comma for a number,
+# day or month first for a date. A value is NaN where that convention cannot read the cell.
+Reading = tuple[Look, str, float, float]
+
+_MISSING: Reading = ("missing", "", nan, nan)
+_WORD: Reading = ("word", "", nan, nan)
+
+_PLAINLY_MISSING = frozenset(
+    {"NA", "NaN", "nan", "NAN", "-nan", "NaT", "<NA>", "N/A", "n/a", "N/a", "N.A.", "n.a.", "?"}
+    | {"NULL", "null", "Null", "(null)", "\\N", "#N/A", "#NA", "#NV", "#DIV/0!", "#VALUE!"}
+    | {"#NUM!", "#REF!", "#NAME?", "#NULL!"}
+)
+# Among numbers these can only mean "missing", but among words they are often a category.
+_MISSING_WORDS = frozenset(
+    {word.lower() for word in _PLAINLY_MISSING}
+    | {"", "none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "...", "…"}
+)
+
+FLAG_PAIRS = (
+    *(("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")),
+    *(("nein", "ja"), ("falsch", "wahr"), ("non", "oui"), ("faux", "vrai"), ("否", "是")),
+)
+_FLAGS = {word: value for pair in FLAG_PAIRS for value, word in enumerate(pair)}
+
+_TYPOGRAPHY = str.maketrans(
+    "０１２３４５６７８９．，＋－％−–’\u00a0\u202f\u2009", "0123456789.,+-%--'   "
+)
+_CURRENCY = r"(?:US|[ACR])?\$|[€£¥￥₹₩₽₺₪]|USD |EUR |GBP |CHF "
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_DRESSED_NUMBER = re.compile(
+    rf"(?P<before>(?:[-+(] ?)?(?:(?P<currency>{_CURRENCY}) ?[-+(]?)?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?:[eE](?P<exponent>[-+]?[0-9]{1,4}))?"
+    rf"(?P<unit> ?(?:{_CURRENCY}|[%元]|°[CF]?|[kmµ]?g|[kcm]m|ml|lbs?)| [^\W\d][\w/]{{0,9}})?"
+    r"(?P<after>[-)]?)"
+)
+_WITH_POINT = re.compile(
+    r"(?:\d*|[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?"
+)
+_WITH_COMMA = re.compile(r"(?:\d*|[1-9]\d{0,2}([. '])\d{3}(?:\1\d{3})*)(?:,\d*)?")
+_FROM_POINT = str.maketrans("", "", ", '")
+_FROM_COMMA = str.maketrans(",", ".", ". '")
+_INFINITE = {
+    sign + word: -inf if sign == "-" else inf
+    for sign in ("", "+", "-")
+    for word in ("inf", "infinity", "∞")
+}
+
+_CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
+_TIME = re.compile(_CLOCK)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE = re.compile(
+    r"(?:(?P<a>\d{1,4}|[A-Za-z]{3,9})(?:[-/.年]|\.? )(?P<b>\d{1,2}|[A-Za-z]{3,9})"
+    r"(?:[-/.月]|[.,]? )(?P<c>\d{1,4})日?|(?P<year>[12]\d{3})-(?P<month>\d\d)"
+    rf"|(?P<name>[A-Za-z]{{3,9}})[ -](?P<named_year>\d{{4}}))(?:(?:T|,? )(?P<time>{_CLOCK}))?"
+)
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, 9)}
+_EPOCH = date(1970, 1, 1).toordinal()
+
+UNIT_MEANINGS = {
+    "%": "percentages are read as fractions, so that 50% is 0.5",
+    "h:mm": "times are read as hours, so that 18:30 is 18.5",
+    "h:mm:ss": "times are read as hours, so that 18:30:00 is 18.5",
+    "yy": "two-digit years are read as 1969 to 2068, and as the last part of a date",
+}
+
+
+def clean(cell: str) -> str:
+    """A cell without surrounding spaces, and with one spelling of each accent."""
+    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
+
+
+def is_missing_word(word: str) -> bool:
+    """Whether this is a usual spelling of a missing value, such as `NA`, `?` or `None`."""
+    return word.strip().lower() in _MISSING_WORDS
+
+
+def is_plainly_missing(word: str) -> bool:
+    """Whether it most likely means "missing" even among categories, as `None` does not."""
+    return word in _PLAINLY_MISSING
+
+
+def is_currency(unit: str) -> bool:
+    return any(re.fullmatch(_CURRENCY, spelling) for spelling in (unit, unit + " "))
+
+
+def flag_value(word: str) -> int | None:
+    """1 for a word like yes or true, 0 for no or false, in any case. None for other words."""
+    return _FLAGS.get(word.strip().lower())
+
+
+def are_flags(words: Iterable[str]) -> bool:
+    """Whether these all say yes or no. `F` alone may be a sex, and `N` with `T` anything."""
+    folded = {word.lower() for word in words}
+    letters = {word for word in folded if len(word) == 1 and word.isascii()}
+    if not folded <= _FLAGS.keys():
+        return False
+    both_answers = len({_FLAGS[word] for word in folded}) == 2
+    return not letters or (both_answers and (letters <= {"y", "n"} or letters <= {"t", "f"}))
+
+
+def read_cell(cell: str) -> Reading:
+    """Every way to read a clean cell."""
+    if _PLAIN_NUMBER.fullmatch(cell):
+        value = float(cell)
+        if "." not in cell:
+            return "number", "", value, value
+        if cell[-4:-3] != ".":
+            return "number", "", value, nan
+    elif len(cell) > 64:
+        return _WORD
+    elif (folded := cell.lower()) in _MISSING_WORDS:
+        return _MISSING
+    elif folded in _INFINITE:
+        return "number", "", _INFINITE[folded], _INFINITE[folded]
+    elif not cell.isascii():
+        cell = cell.translate(_TYPOGRAPHY)
+    return _read_date(cell) or _read_number(cell) or _read_time(cell) or _WORD
+
+
+def _read_number(cell: str) -> Reading | None:
+    if not (match := _DRESSED_NUMBER.fullmatch(cell)):
+        return None
+    before, currency, digits, exponent, suffix, after = match.groups("")
+    minuses = before.count("-") + before.count("(") + after.count("-")
+    if minuses > 1 or ("(" in before) != (after == ")"):
+        return None
+    unit = currency.strip() + suffix.strip()
+    # Scaling in the text keeps a percentage correctly rounded.
+    sign, power = "-" * minuses, int(exponent or 0) - 2 * (unit == "%")
+    point = comma = nan
+    if _WITH_POINT.fullmatch(digits) and not (exponent and "," in digits):
+        point = float(f"{sign}{digits.translate(_FROM_POINT)}e{power}")
+    if _WITH_COMMA.fullmatch(digits) and not (exponent and "." in digits):
+        comma = float(f"{sign}{digits.translate(_FROM_COMMA)}e{power}")
+    return None if isnan(point) and isnan(comma) else ("number", unit, point, comma)
+
+
+def _read_time(cell: str) -> Reading | None:
+    """A time of day or a duration, in hours."""
+    if not (match := _TIME.fullmatch(cell)):
+        return None
+    hours, minutes, seconds, half = match.groups("")
+    hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
+    value = (hour * 3600 + int(minutes) * 60 + float(seconds or 0)) / 3600
+    return "number", "h:mm:ss" if seconds else "h:mm", value, value
+
+
+def _read_date(cell: str) -> Reading | None:
+    if _ISO.match(cell):
+        try:
+            moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
+        except ValueError:
+            pass  # The wider pattern below also knows "2024-01-05 3:30 PM".
+        else:
+            days = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
+            return "date", "", days, days
+    if not (match := _DATE.fullmatch(cell)):
+        return None
+    a = match["a"] or match["year"] or match["named_year"]
+    b, c = match["b"] or match["month"] or match["name"], match["c"] or "1"
+    if len(a) == 4 and a.isdigit():
+        year, orders = a, [(b, c), (b, c)]
+    elif a.isalpha() or b.isalpha():
+        year, orders = c, [(a, b) if a.isalpha() else (b, a)] * 2
+    elif " " in cell[: match.end("c")] or ("." in cell[:3] and len(a + b + c) < 6):
+        return None  # Numbers side by side, or a version such as 1.2.10.
+    else:
+        year, orders = c, [(b, a), (a, b)]
+    time = _read_time(match["time"]) if match["time"] else None
+    seconds = round(time[2] * 3600, 6) if time else 0.0
+    first, second = ((_days(year, *order) * 86400 + seconds) / 86400 for order in orders)
+    if isnan(first) and isnan(second):
+        return None
+    return "date", "yy" if len(year) == 2 else "", first, second
+
+
+def _days(year: str, month: str, day: str) -> float:
+    if len(year) == 2:
+        year = ("19" if int(year) >= 69 else "20") + year
+    try:
+        days = date(int(year), _MONTHS.get(month.lower()) or int(month), int(day)).toordinal()
+    except ValueError:
+        return nan
+    return days - _EPOCH if len(year) == 4 else nan

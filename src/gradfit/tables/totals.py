@@ -1,0 +1,99 @@
+"""Telling a row of totals from a row of data."""
+
+import re
+from collections.abc import Collection
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.tables.spool import SpooledTable
+from gradfit.tables.table import Column
+
+_TOTAL = re.compile(
+    r"((grand|overall) )?(totals?|totale|totaal|sum|summe|somme|gesamt|insgesamt|合计|总计|итого)"
+    r"( \(.*\))? ?:?",
+    re.IGNORECASE,
+)
+_MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne|平均值?) ?:?", re.IGNORECASE)
+# Printed totals are often sums of more digits than the rows show.
+_ROUNDING = 0.005
+
+
+@attrs.frozen
+class _Figure:
+    """A row's number beside the rest of its column."""
+
+    value: float
+    total: float
+    count: int
+    largest: float
+
+    def equals(self, expected: float, tolerance: float) -> bool:
+        return self.value != 0 and abs(self.value - expected) <= tolerance * abs(self.value)
+
+
+def is_summary(
+    table: SpooledTable, blocks: range, last: bool, words: dict[str, str], text: Collection[str]
+) -> bool:
+    """Whether the first or last row of these blocks sums or averages the others.
+
+    `words` are that row's cells, and `text` the columns declared to be categories.
+    """
+    label = next(
+        (n for n, word in words.items() if _TOTAL.fullmatch(word) or _MEAN.fullmatch(word)), None
+    )
+    if not (last or label):
+        return False
+    columns = {column.name: column for column in table.columns}
+    numeric = [column for column in table.columns if column.kind == "number"]
+    figures = [figure for column in numeric if (figure := _figure(table, blocks, last, column))]
+    if label is None:
+        # Without a label, only sums that chance would not give will do.
+        sums = [
+            f
+            for f in figures
+            if f.count > 3 and f.equals(f.total, 1e-9) and abs(f.value) > f.largest
+        ]
+        return len(sums) > 1 and 2 * len(sums) > len(figures)
+    if _recurs(table, blocks, columns[label], words[label]):
+        return False
+    among_values = columns[label].kind != "text"
+    if _MEAN.fullmatch(words[label]):
+        means = [f.equals(f.total / f.count, _ROUNDING) for f in figures]
+        return among_values or (bool(means) and all(means) and len(means) > 1)
+    if among_values or any(f.equals(f.total, _ROUNDING) for f in figures):
+        return True
+    if label not in text and any(abs(f.value) > f.largest for f in figures):
+        row = table.bounds[blocks.stop] - 1 if last else table.bounds[blocks.start]
+        raise InputError(
+            f"The row on {table.locate(row)} is labelled {words[label]!r}, but the other rows do "
+            f"not add up to it. Delete it, or keep it as data with --categorical {label!r}."
+        )
+    return False
+
+
+def _figure(table: SpooledTable, blocks: range, last: bool, column: Column) -> _Figure | None:
+    edge, position = (blocks[-1], -1) if last else (blocks[0], 0)
+    value = float(table.values(column, edge, edge + 1)[position])
+    if not np.isfinite(value):
+        return None
+    total, count, largest = 0.0, 0, 0.0
+    for block in blocks:
+        values = table.values(column, block, block + 1)
+        if block == edge:
+            values[position] = np.nan
+        values = values[np.isfinite(values)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            total += float(values.sum())
+        count += len(values)
+        largest = max(largest, float(np.abs(values).max(initial=0)))
+    return _Figure(value, total, count, largest) if count > 1 else None
+
+
+def _recurs(table: SpooledTable, blocks: range, column: Column, word: str) -> bool:
+    """Whether other rows have the label too, which makes it a category."""
+    if word not in column.levels:
+        return False
+    code = column.levels.index(word)
+    return sum(np.count_nonzero(table.values(column, b, b + 1) == code) for b in blocks) > 1

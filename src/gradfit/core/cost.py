@@ -1,0 +1,51 @@
+"""A cost plugin, with defaults for the hooks it leaves out."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.core.plugin import Plugin
+from gradfit.core.values import Array, CostTraits
+
+
+class Cost:
+    """`retuned` holds the options that the plugin's `retune_cost` has set so far."""
+
+    def __init__(self, instance: Any, retuned: dict[str, Any] | None = None) -> None:
+        self.retuned = retuned or {}
+        self.plugin = Plugin(attrs.evolve(instance, **retuned) if retuned else instance)
+        self.traits: CostTraits = self.plugin.call("cost_traits", CostTraits())
+
+    def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's loss and slope."""
+        returned = self.plugin.call("pointwise_cost", z=z, y=y)
+        if isinstance(returned, tuple | list) and len(returned) == 2:
+            loss, slope = np.asarray(returned[0]), np.asarray(returned[1])
+            if loss.shape == y.shape and slope.shape == z.shape:
+                return loss, slope
+            got = f"shapes {loss.shape} and {slope.shape}"
+        else:
+            got = f"one {type(returned).__name__}"
+        raise InputError(
+            f"{self.plugin.name}.pointwise_cost must return each row's loss and slope, of shapes "
+            f"{y.shape} and {z.shape}, but returned {got}."
+        )
+
+    def curvature(self, z: Array, y: Array, reach: float) -> Array:
+        """Each row's second derivative. `reach` is the distance in z over which slopes change."""
+        if "pointwise_curvature" in self.plugin:
+            return np.asarray(self.plugin.call("pointwise_curvature", z=z, y=y), dtype=np.float64)
+        width = 1e-5 * reach + 1e-14 * np.abs(z).max()
+
+        def difference(nudge: Array | float) -> Array:
+            return (self(z + nudge, y)[1] - self(z - nudge, y)[1]) / (2 * width)
+
+        if z.ndim == 1:
+            return difference(width)
+        return np.stack([difference(nudge) for nudge in width * np.eye(z.shape[1])], axis=2)
+
+    def mean(self, z: Array) -> Array:
+        """The inverse link of z."""
+        return np.asarray(self.plugin.call("inverse_link", z, z=z))

@@ -1,0 +1,30 @@
+"""Where observers put their files."""
+
+import os
+from pathlib import Path
+
+import attrs
+
+from gradfit.core.errors import InputError
+
+
+@attrs.define
+class Output:
+    """The folder for one fit's files, and whether pictures also open in a window.
+
+    Attributes:
+        confined: Whether paths that lead out of the folder are refused, as they are for specs.
+        files: What has been written. A plugin appends each file once it is complete.
+    """
+
+    folder: Path = attrs.field(default=Path(), converter=Path)
+    show: bool = False
+    confined: bool = False
+    files: list[Path] = attrs.Factory(list)
+
+    def path(self, name: str | os.PathLike[str]) -> Path:
+        """Where to write `name`. The plugin makes its parent folders when it writes."""
+        path = self.folder / name
+        if self.confined and self.folder.resolve() not in path.resolve().parents:
+            raise InputError(f"{os.fspath(name)!r} is outside the output folder.")
+        return path

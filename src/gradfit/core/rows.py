@@ -1,0 +1,214 @@
+"""The pass over the rows, which every cost, in memory or not, goes through."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.blocks import ArraySource, Block, Source, join_blocks
+from gradfit.core.errors import InputError
+from gradfit.core.values import Array
+
+T = TypeVar("T")
+Step = Callable[[Block], Block]
+
+# A block stays in cache between X @ θ and Xᵀ @ slope, so the two share one trip through memory.
+BLOCK_CELLS = 1 << 18
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 512, 1 << 15
+
+
+class Moments(NamedTuple):
+    """Each column's weighted mean and population standard deviation."""
+
+    mean: Array
+    spread: Array
+
+
+@attrs.define
+class Guard:
+    """A check of raw blocks. It rides on the first pass, and so costs no pass of its own."""
+
+    check: Callable[[Block], None] | None = None
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays or lists, or tuples of them part by part."""
+    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
+
+
+@attrs.frozen(eq=False, slots=False)
+class Rows:
+    """A source seen through row-wise steps. Kernels get read-only float64 blocks of it."""
+
+    source: Source
+    width: int
+    guard: Guard = attrs.Factory(Guard)
+    steps: tuple[Step, ...] = ()
+    filtered: bool = False
+
+    @classmethod
+    def of(cls, block: Block) -> "Rows":
+        return cls(ArraySource(block), block.x.shape[1])
+
+    def mapped(self, transform: Callable[[Array], Array], width: int) -> "Rows":
+        """These rows with `transform` applied to x."""
+        step = functools.partial(_map_x, transform)
+        return attrs.evolve(self, width=width, steps=(*self.steps, step))
+
+    def where(self, keep: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> "Rows":
+        """The rows whose numbers `keep` accepts."""
+        step = functools.partial(_keep_rows, keep)
+        return attrs.evolve(self, steps=(*self.steps, step), filtered=True)
+
+    def sweep(self, kernel: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
+        """Combine `kernel(block)` over all blocks, in an order that threads never change.
+
+        On a cluster `kernel` is sent to the workers, so it must not refer to the rows themselves.
+        """
+        if self._small is not None:
+            with np.errstate(all="ignore"):
+                return kernel(self._small)
+        work = functools.partial(
+            _sweep_partition, self._block_rows, self.guard.check, self.steps, kernel, combine
+        )
+        total: list[T] = []
+        for part in self.source.map_partitions(work):
+            total = [combine(*total, *part)] if total and part else total or part
+        self.guard.check = None
+        if not total:
+            raise InputError("There are no rows to fit: all have zero weight or are held out.")
+        return total[0]
+
+    def take(self, positions: NDArray[np.int64]) -> Block:
+        """The rows with these numbers, less any that are filtered out. Needs `source.whole`."""
+        assert self.source.whole is not None
+        try:
+            with np.errstate(all="ignore"):
+                return _prepare(self.guard.check, self.steps, self.source.whole.pick(positions))
+        except InputError:
+            self.sweep(_tally)  # names the first bad row, not just any
+            raise
+
+    def sample(self, size: int) -> Block:
+        """About `size` rows spread evenly through the data, the same wherever it is stored."""
+        if size >= self.count:
+            return self._small or join_blocks(self.sweep(lambda block: [block]))
+        stride = self.count / size
+        # Jitter, because a fixed stride would see one phase of periodic data.
+        slots = np.arange(int(self.source.count / stride))
+        positions = np.unique(((slots + slots * 0.6180339887498949 % 1) * stride).astype(np.int64))
+        if self.source.whole is not None and self.count * 4 > self.source.count:
+            block = self.take(positions)
+        else:
+            block = join_blocks(self.sweep(functools.partial(_rows_at, positions)))
+        return block if len(block.y) else self.sample(size * 4)
+
+    @property
+    def count(self) -> int:
+        """The number of rows that carry weight."""
+        return self._totals[0]
+
+    @property
+    def total_weight(self) -> float:
+        return self._totals[1]
+
+    @functools.cached_property
+    def moments(self) -> Moments:
+        _, mean, spread = self.sweep(_block_moments, _merge_moments)
+        return Moments(mean, spread)
+
+    @functools.cached_property
+    def _totals(self) -> tuple[int, float]:
+        if self.filtered or self.source.weighted:
+            return self.sweep(_tally)
+        return self.source.count, float(self.source.count)
+
+    @property
+    def _block_rows(self) -> int:
+        widest = max(self.width, self.source.width, 1)
+        return min(max(BLOCK_CELLS // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
+
+    @functools.cached_property
+    def _small(self) -> Block | None:
+        """Data that fits in one block is prepared once, not once a pass."""
+        if self.source.whole is None or self.source.count > self._block_rows:
+            return None
+        with np.errstate(all="ignore"):
+            block = _prepare(self.guard.check, self.steps, self.source.whole)
+        self.guard.check = None
+        return block if len(block.y) else None
+
+
+def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw: Block) -> Block:
+    block = Block(*map(_read_only, raw[:4]), raw.index)  # type: ignore[call-arg]
+    if check:
+        check(block)
+    if block.weight is not None and not block.weight.all():
+        block = block.pick(block.weight > 0)
+    for step in steps:
+        if len(block.y):
+            block = step(block)
+    return block
+
+
+def _read_only(values: Any) -> Any:
+    if values is not None:
+        values = np.asarray(values, dtype=np.float64).view()
+        values.setflags(write=False)
+    return values
+
+
+def _sweep_partition(
+    size: int,
+    check: Callable[[Block], None] | None,
+    steps: tuple[Step, ...],
+    kernel: Callable[[Block], T],
+    combine: Callable[[T, T], T],
+    partition: Block,
+) -> list[T]:
+    starts = range(0, len(partition.y), size)
+    blocks = (_prepare(check, steps, partition.pick(slice(at, at + size))) for at in starts)
+    results = (kernel(block) for block in blocks if len(block.y))
+    with np.errstate(all="ignore"):
+        for first in results:
+            return [functools.reduce(combine, results, first)]
+    return []
+
+
+def _map_x(transform: Callable[[Array], Array], block: Block) -> Block:
+    return Block(transform(block.x), *block[1:])
+
+
+def _keep_rows(keep: Callable[[NDArray[np.int64]], NDArray[np.bool_]], block: Block) -> Block:
+    return block.pick(keep(block.numbers))
+
+
+def _rows_at(positions: NDArray[np.int64], block: Block) -> list[Block]:
+    first, last = np.searchsorted(positions, [block.index[0], block.index[-1] + 1])
+    return [block.pick(np.isin(block.numbers, positions[first:last]))]
+
+
+def _tally(block: Block) -> tuple[int, float]:
+    return len(block.y), float(len(block.y) if block.weight is None else block.weight.sum())
+
+
+def _block_moments(block: Block) -> tuple[float, Array, Array]:
+    weight = _tally(block)[1]
+    share = np.full(len(block.y), 1 / weight) if block.weight is None else block.weight / weight
+    # About the first row, a constant column has a spread of exactly zero.
+    deviation = block.x - block.x[0]
+    shift = share @ deviation
+    deviation -= shift
+    deviation *= deviation
+    return weight, block.x[0] + shift, np.sqrt(share @ deviation)
+
+
+def _merge_moments(
+    left: tuple[float, Array, Array], right: tuple[float, Array, Array]
+) -> tuple[float, Array, Array]:
+    weight = left[0] + right[0]
+    a, b, gap = left[0] / weight, right[0] / weight, right[1] - left[1]
+    return weight, left[1] + b * gap, np.sqrt(a * left[2] ** 2 + b * right[2] ** 2 + a * b * gap**2)

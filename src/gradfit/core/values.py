@@ -1,0 +1,135 @@
+"""The small values that plugins and the loop hand to each other."""
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from gradfit.core.design import Design
+
+Array = NDArray[np.float64]
+Status = Literal["converged", "stopped", "capped", "diverged", "unbounded"]
+TargetKind = Literal["number", "binary", "classes"]
+
+
+class Feature(NamedTuple):
+    """A column's name and, for the indicator of a level, the name of its category."""
+
+    name: str
+    category: str | None = None
+
+
+class Centred(NamedTuple):
+    """A θ written for centred columns, where large offsets cannot cancel its digits."""
+
+    design: "Design"
+    theta: Array
+
+
+class Point(NamedTuple):
+    """The objective at one θ.
+
+    Attributes:
+        gradient: Under an absolute penalty, the smallest subgradient: zero only at the optimum.
+        smooth_gradient: The gradient without any absolute penalty.
+        remaining: How far the fitted values still have to move, relative to their spread, if the
+            update rule knows.
+        centred: The same θ in the coordinates the rule works in. Predictions use it.
+    """
+
+    theta: Array
+    cost: float
+    gradient: Array
+    smooth_gradient: Array
+    remaining: float | None = None
+    centred: Centred | None = None
+
+
+class State(NamedTuple):
+    """A `Point` after `iteration` steps, in the user's own coordinates."""
+
+    iteration: int
+    theta: Array
+    cost: float
+    gradient: Array
+    smooth_gradient: Array
+    remaining: float | None = None
+    centred: Centred | None = None
+
+
+@attrs.frozen(eq=False)
+class Stop:
+    """Why a fit ends.
+
+    Attributes:
+        theta: The θ to keep, if not the last.
+        warn: Whether `gradfit.fit` gives the reason as a `ConvergenceWarning`.
+    """
+
+    reason: str
+    status: Status = attrs.field(
+        default="stopped", validator=attrs.validators.in_(get_args(Status))
+    )
+    theta: Array | None = None
+    warn: bool = False
+
+
+@attrs.frozen(eq=False)
+class Snapshot:
+    """All that a run needs in order to go on: `runs` holds each plugin's `save_run`, in order."""
+
+    iteration: int
+    theta: Array
+    runs: list[dict[str, Any] | None]
+    retuned_cost: dict[str, Any]
+
+
+@attrs.frozen(kw_only=True)
+class CostTraits:
+    """What a cost says of itself.
+
+    Attributes:
+        target: `binary` targets arrive as 0 and 1. For `classes`, `y` holds class numbers and `z`
+            has a column for each class, of which only the differences matter.
+        requirement: What `invalid_targets` asks of a target, such as "0 or more".
+        quadratic: Whether each row's loss is a quadratic in z. Verified before it is relied on.
+        smooth: Whether the slope is free of jumps. Left out, it is found numerically.
+        dispersion: For a likelihood, whether its dispersion is `fixed` at 1 or `estimated`. Left
+            out, standard errors are sandwich ones.
+    """
+
+    target: TargetKind = "number"
+    requirement: str = "in the cost's range"
+    quadratic: bool = False
+    smooth: bool | None = None
+    dispersion: Literal["fixed", "estimated"] | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RuleTraits:
+    """What an update rule says of itself.
+
+    Attributes:
+        default_cap: The iteration cap unless one is named.
+        takes_kinks: Whether it works on a cost whose slope jumps.
+        takes_absolute_penalty: Whether it can reach a lasso's exact zeros.
+        learning_rate: Its (first) learning rate, if it has one.
+        stability: The largest stable learning rate times the Hessian's largest eigenvalue, for a
+            rule whose rate is fixed: 2 for plain descent.
+    """
+
+    default_cap: int = 1_000_000
+    takes_kinks: bool = True
+    takes_absolute_penalty: bool = False
+    learning_rate: float | None = None
+    stability: float | None = None
+
+
+@attrs.frozen(kw_only=True)
+class StopTraits:
+    """Which default a stop replaces: the convergence test, or the iteration cap."""
+
+    tests_convergence: bool = False
+    caps_iterations: bool = False

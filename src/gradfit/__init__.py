@@ -1,1 +1,58 @@
+"""Regression by gradient descent that you can see into, take apart and trust."""
+
+from gradfit import options
+from gradfit.core.blocks import Block
+from gradfit.core.cost import Cost
+from gradfit.core.design import MAX_COEFFICIENTS, Design, linear
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
+from gradfit.core.history import History
+from gradfit.core.hooks import hookimpl
+from gradfit.core.output import Output
+from gradfit.core.problem import Problem, loss_and_gradient
+from gradfit.core.rows import Rows
+from gradfit.core.values import (
+    Array,
+    Centred,
+    CostTraits,
+    Feature,
+    Point,
+    RuleTraits,
+    Snapshot,
+    State,
+    Stop,
+    StopTraits,
+)
+from gradfit.fitting import fit
+from gradfit.model import Model
+from gradfit.result import Result
+
+__all__ = [
+    "MAX_COEFFICIENTS",
+    "Array",
+    "Block",
+    "Centred",
+    "ConvergenceWarning",
+    "Cost",
+    "CostTraits",
+    "Design",
+    "Feature",
+    "FitError",
+    "History",
+    "InputError",
+    "Model",
+    "Output",
+    "Point",
+    "Problem",
+    "Result",
+    "Rows",
+    "RuleTraits",
+    "Snapshot",
+    "State",
+    "Stop",
+    "StopTraits",
+    "fit",
+    "hookimpl",
+    "linear",
+    "loss_and_gradient",
+    "options",
+]

@@ -1,0 +1,72 @@
+"""Smooth curves in each input."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, Feature, options
+from gradfit.numerics import weighted_quantile
+
+KNOT_SAMPLE_ROWS = 100_000
+
+# For each input, its knots with both ends; none for an input that passes through.
+Knots = list[list[float]]
+
+
+@attrs.frozen
+class Splines:
+    """B-splines in each input, with knots at quantiles. Beyond the training range they are straight.
+
+    Indicators and other inputs with only two values pass through unchanged.
+
+    Attributes:
+        knots: The number of interior knots.
+        degree: The degree of each piece.
+    """
+
+    knots: int = attrs.field(default=4, validator=options.whole(0, 1000))
+    degree: int = attrs.field(default=3, validator=options.whole(1, 5))
+
+    @gradfit.hookimpl
+    def learn_features(self, rows: gradfit.Rows) -> Knots:
+        if rows.width * (self.knots + self.degree) > gradfit.MAX_COEFFICIENTS:
+            raise gradfit.InputError(
+                f"Splines: {self.knots} knots in {rows.width} inputs make more than the limit of "
+                f"{gradfit.MAX_COEFFICIENTS:,} columns."
+            )
+        ends = rows.sweep(lambda block: np.array([-block.x.min(0), block.x.max(0)]), np.maximum)
+        sample = rows.sample(KNOT_SAMPLE_ROWS)
+        levels = np.linspace(0, 1, self.knots + 2)[1:-1]
+        learnt = []
+        for values, low, high in zip(sample.x.T, -ends[0], ends[1], strict=True):
+            curved = ((values > low) & (values < high)).any()
+            inner = weighted_quantile(values, sample.weight, levels)
+            learnt.append(np.unique([low, *inner, high]).tolist() if curved else [])
+        return learnt
+
+    @gradfit.hookimpl
+    def map_features(self, x: Array, learnt: Knots) -> Array:
+        pairs = zip(x.T, learnt, strict=True)
+        return np.column_stack([self._basis(v, knots) if knots else v for v, knots in pairs])
+
+    def _basis(self, values: Array, knots: list[float]) -> Array:
+        from scipy.interpolate import BSpline
+
+        padded = [knots[0]] * self.degree + knots + [knots[-1]] * self.degree
+        # The full basis sums to 1, which the intercept already provides.
+        splines = BSpline(padded, np.eye(len(knots) + self.degree - 1)[:, 1:], self.degree)
+        inside = np.clip(values, knots[0], knots[-1])
+        basis: Array = splines(inside)
+        if (outside := values != inside).any():
+            basis[outside] += splines(inside[outside], 1) * (values - inside)[outside, None]
+        return basis
+
+    @gradfit.hookimpl
+    def name_features(self, features: Sequence[Feature], learnt: Knots) -> list[Feature]:
+        names = []
+        for feature, knots in zip(features, learnt, strict=True):
+            pieces = range(1, len(knots) + self.degree - 1)
+            names += [Feature(f"{feature.name}:spline{k}") for k in pieces] if knots else [feature]
+        return names

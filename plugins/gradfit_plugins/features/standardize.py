@@ -1,0 +1,26 @@
+"""Columns with mean 0 and standard deviation 1."""
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array
+
+
+@attrs.frozen
+class Standardize:
+    """Subtract each column's mean and divide by its population standard deviation.
+
+    θ then belongs to the standardised columns. A constant column becomes 0.
+    """
+
+    @gradfit.hookimpl
+    def learn_features(self, rows: gradfit.Rows) -> dict[str, list[float]]:
+        mean, spread = rows.moments
+        varies = spread > 1e-15 * np.abs(mean)
+        return {"mean": mean.tolist(), "spread": np.where(varies, spread, 0.0).tolist()}
+
+    @gradfit.hookimpl
+    def map_features(self, x: Array, learnt: dict[str, list[float]]) -> Array:
+        spread = np.array(learnt["spread"])
+        return (x - np.array(learnt["mean"])) / np.where(spread > 0, spread, np.inf)

@@ -1,0 +1,1 @@
+"""Observers for long runs. Those that draw are in `pictures`."""

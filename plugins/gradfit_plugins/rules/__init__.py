@@ -1,0 +1,1 @@
+"""Update rules that a user names. The default one is in `solver`."""

@@ -1,0 +1,129 @@
+"""Rules that choose their own step length."""
+
+import collections
+from typing import Any
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, Point, Problem, RuleTraits, State, Stop, options
+from gradfit.numerics import centre, scales_at, search_line
+from gradfit_plugins.rules.fixed_rate import Memory
+from gradfit_plugins.rules.shortcut import evaluator, shrink
+from gradfit_plugins.solver.automatic import DEFAULT_CAP, RouteFollower
+from gradfit_plugins.solver.routes import Route, enter, newton_route
+from gradfit_plugins.solver.space import length
+
+NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
+
+
+@attrs.frozen
+class Backtracking:
+    """Plain descent on the raw features, with the rate cut until the cost falls enough.
+
+    Attributes:
+        learning_rate: The first rate to try. Later steps start from twice the last one that worked.
+        shrink: What a rate that fails is multiplied by.
+    """
+
+    learning_rate: float = attrs.field(default=1.0, validator=options.positive)
+    shrink: float = attrs.field(default=0.5, validator=options.fraction)
+
+    @gradfit.hookimpl
+    def on_start(self, problem: Problem, saved: dict[str, Any] | None) -> Memory:
+        return Memory(evaluator(problem), dict(saved or {"rate": np.array(self.learning_rate / 2)}))
+
+    @gradfit.hookimpl
+    def take_step(self, state: State, problem: Problem, run: Memory) -> Point | Stop:
+        rate = 2 * float(run.arrays["rate"])
+        while rate > 1e-300:
+            theta = shrink(state.theta - rate * state.smooth_gradient, problem, rate)
+            move = theta - state.theta
+            if not move.any():
+                break
+            point, enough = run.evaluate(theta), float(np.vdot(move, move)) / rate
+            if enough > 1e-10 * abs(state.cost):
+                accepted = point.cost <= state.cost - enough / 2
+            else:  # the cost's own change is lost in rounding, but the gradient's is not
+                accepted = np.vdot(point.smooth_gradient - state.smooth_gradient, move) <= enough
+            if accepted:
+                run.arrays["rate"] = np.array(rate)
+                return point
+            rate *= self.shrink
+        return NO_LOWER_POINT
+
+    @gradfit.hookimpl
+    def save_run(self, run: Memory) -> dict[str, Any]:
+        return dict(run.arrays)
+
+    @gradfit.hookimpl
+    def rule_traits(self) -> RuleTraits:
+        return RuleTraits(takes_kinks=False, takes_absolute_penalty=True)
+
+
+@attrs.frozen
+class LBFGS(RouteFollower):
+    """Limited-memory BFGS, in whitened coordinates so that the columns' units do not matter.
+
+    Attributes:
+        memory: How many past steps shape the next.
+    """
+
+    memory: int = attrs.field(default=10, validator=options.whole(1, 1000))
+
+    def plan(self, problem: Problem, theta: Array | None) -> Route:
+        centring = centre(problem)
+        working, (space, start) = centring.problem, enter(problem, centring, theta)
+        point = working.evaluate(start)
+        pairs: collections.deque[tuple[Array, Array]] = collections.deque(maxlen=self.memory)
+        while True:
+            yield centring.user_point(point)
+            gradient, scales = space.gradient(point.gradient), scales_at(working, point.theta)
+            if not gradient.any():
+                return NO_LOWER_POINT
+            step = (
+                _two_loops(gradient, pairs) if pairs else gradient * scales.reach / length(gradient)
+            )
+            better = search_line(
+                working.evaluate,
+                point,
+                -space.direction(step),
+                flatten_to=0.9,
+                cost_scale=scales.slope * scales.reach,
+            )
+            if better is None:
+                return NO_LOWER_POINT
+            move = space.coordinates(better.theta - point.theta)
+            change = space.gradient(better.gradient) - gradient
+            if move @ change > 0:
+                pairs.append((move, change))
+            point = better
+
+    @gradfit.hookimpl
+    def rule_traits(self) -> RuleTraits:
+        return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False)
+
+
+def _two_loops(gradient: Array, pairs: collections.deque[tuple[Array, Array]]) -> Array:
+    step, shares = gradient, []
+    for move, change in reversed(pairs):
+        shares.append(move @ step / (move @ change))
+        step = step - shares[-1] * change
+    move, change = pairs[-1]
+    step = step * (move @ change) / (change @ change)
+    for (move, change), share in zip(pairs, reversed(shares), strict=True):
+        step = step + (share - change @ step / (move @ change)) * move
+    return step
+
+
+@attrs.frozen
+class Newton(RouteFollower):
+    """Newton's method with a line search, and an exact Hessian at every step."""
+
+    def plan(self, problem: Problem, theta: Array | None) -> Route:
+        return newton_route(problem, theta, price=0.0)
+
+    @gradfit.hookimpl
+    def rule_traits(self) -> RuleTraits:
+        return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False, takes_absolute_penalty=True)

@@ -1,0 +1,54 @@
+"""The update rule that is used when none is named."""
+
+import attrs
+
+import gradfit
+from gradfit import Array, Point, Problem, RuleTraits, Stop
+from gradfit_plugins.solver.routes import Route, route_to_optimum
+
+DEFAULT_CAP = 2_000
+
+
+@attrs.define
+class Journey:
+    """The route that one fit is on."""
+
+    route: Route = attrs.field(init=False)
+
+
+class RouteFollower:
+    """The hooks of an update rule that plans a whole route. Subclasses provide `plan`."""
+
+    __slots__ = ()
+
+    def plan(self, problem: Problem, theta: Array | None) -> Route:
+        raise NotImplementedError
+
+    @gradfit.hookimpl
+    def on_start(self) -> Journey:
+        return Journey()
+
+    @gradfit.hookimpl
+    def first_point(self, theta: Array | None, problem: Problem, run: Journey) -> Point:
+        run.route = self.plan(problem, theta)
+        return next(run.route)
+
+    @gradfit.hookimpl
+    def take_step(self, run: Journey) -> Point | Stop:
+        try:
+            return next(run.route)
+        except StopIteration as end:
+            stop: Stop = end.value
+            return stop
+
+
+@attrs.frozen
+class AutomaticSolver(RouteFollower):
+    """Find the optimum of any cost and penalty, whatever the columns' units. It has no settings."""
+
+    def plan(self, problem: Problem, theta: Array | None) -> Route:
+        return route_to_optimum(problem, theta)
+
+    @gradfit.hookimpl
+    def rule_traits(self) -> RuleTraits:
+        return RuleTraits(default_cap=DEFAULT_CAP, takes_absolute_penalty=True)

@@ -1,0 +1,66 @@
+"""The optimum and the curvature in the user's own coordinates, for judging another rule's run."""
+
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Block, Point, Problem, Stop, linear
+from gradfit.numerics import centre, loss_hessian, penalty_hessian, scales_at
+from gradfit_plugins.solver.automatic import DEFAULT_CAP
+from gradfit_plugins.solver.newton import TOLERANCE
+from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, route_to_optimum
+
+
+class Optimum(NamedTuple):
+    """Where the automatic solver ends, and why. It is the optimum if `stop` is `converged`."""
+
+    point: Point
+    stop: Stop
+
+
+def find_optimum(problem: Problem, theta: Array | None) -> Optimum:
+    """Run the automatic solver from θ, leaving the problem's notes and cost as they are."""
+    problem = attrs.evolve(problem, notes=[], held_out=None)
+    route = route_to_optimum(problem, theta)
+    point = next(route)
+    for _ in range(DEFAULT_CAP):
+        stop = AT_THE_OPTIMUM
+        try:
+            if point.remaining is None or point.remaining > TOLERANCE:
+                point = next(route)
+                continue
+        except StopIteration as end:
+            stop = end.value
+        if stop.status != "converged" or not problem.retune(point.theta):
+            return Optimum(point, stop)
+        route = route_to_optimum(problem, point.theta)
+        point = next(route)
+    return Optimum(point, Stop("The automatic solver did not settle."))
+
+
+def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None = None) -> Array:
+    """The eigenvalues, in rising order, of the Hessian at θ or of its part `among` some axes."""
+    hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
+    if problem.penalties:
+        hessian += penalty_hessian(problem, theta)
+    if among is not None:
+        hessian = hessian[among][:, among]
+    return np.linalg.eigvalsh(hessian) if np.isfinite(hessian).all() else np.array([np.inf])
+
+
+def distance(problem: Problem, theta: Array, optimum: Point) -> float:
+    """The root mean square gap between the fitted values at θ and at the optimum, over their spread."""
+    centring = centre(problem)
+    best = centring.from_user(optimum.theta)
+    gap = centring.from_user(theta - optimum.theta)
+    gap /= scales_at(centring.problem, best).spread
+    if gap.ndim == 2:  # adding the same to every class changes nothing
+        gap -= gap[:, :1].copy()
+
+    def squares(block: Block) -> float:
+        return float(np.sum(block.total(linear(block._replace(offset=None), gap) ** 2)))
+
+    rows = centring.problem.rows
+    return float(np.sqrt(rows.sweep(squares) / rows.total_weight))

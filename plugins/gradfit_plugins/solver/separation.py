@@ -1,0 +1,168 @@
+"""Whether the cost falls for ever along some direction, so that no finite optimum exists.
+
+A row can *escape* if its loss keeps falling as z goes one way: up for a 1 under logistic, down for
+a 0 or a zero count. A direction is unbounded if it moves some rows their way and no row any other.
+That is a linear programme, solved on the rows that turn out to matter.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gradfit import Array, Block, Cost, Problem, Stop
+from gradfit.numerics import centre, penalty_hessian, whiten
+
+Conditions = Callable[[Block], tuple[Array, Array]]
+
+SLACK = 1e-9
+MAX_ROUNDS = 60
+WORST_ROWS = 200
+
+
+def find_separation(problem: Problem) -> Stop | None:
+    """The `unbounded` ending for this problem, or None if it has a finite optimum."""
+    key = ("separation", problem.inputs, problem.design, bool(problem.penalties))
+    if key not in problem.cache:
+        problem.cache[key] = _find(problem)
+    return problem.cache[key]  # type: ignore[no-any-return]
+
+
+def _escapes(cost: Cost, y: Array) -> Array:
+    """For each target: 1 or −1 if its loss flattens out for ever that way, and else 0."""
+    targets, position = np.unique(y, return_inverse=True)
+    ways = np.zeros(len(targets))
+    for way in (1, -1):
+        falling = -way * cost(np.zeros(len(targets)), targets)[1]
+        first, fading = falling, np.zeros(len(targets), dtype=bool)
+        candidates = np.flatnonzero(falling > 0)
+        for z in [700.0, *np.arange(0.5, 60, 0.5)]:
+            falling = -way * cost(np.full(len(candidates), way * z), targets[candidates])[1]
+            # A hinge also flattens, but at a finite z: its slope is never tiny without being 0.
+            fading[candidates[(falling > 0) & (falling < 1e-6 * first[candidates])]] = True
+            candidates = candidates[~(falling < 0)]
+            if not len(candidates):
+                break
+        if len(candidates):
+            far = -way * cost(np.full(len(candidates), way * 1e100), targets[candidates])[1]
+            ways[candidates[fading[candidates] & ~(np.abs(far) > 1e-30 * first[candidates])]] = way
+    return ways[position]
+
+
+def _conditions(cost: Cost, classes: int, axes: Array, block: Block) -> tuple[Array, Array]:
+    """Rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
+    intercept = len(axes) > block.x.shape[1]
+    x = block.x @ axes[intercept:] + (axes[0] if intercept else 0)
+    numbers = np.arange(len(x))
+    if not classes:
+        way = _escapes(cost, block.y)
+        pinned = way == 0
+        conditions = np.vstack([x * np.where(pinned, 1, way)[:, None], -x[pinned]])
+        return conditions, np.concatenate([numbers, numbers[pinned]])
+    contrast = np.eye(classes)[block.y.astype(np.intp)][:, None, :] - np.eye(classes)
+    row, rival = np.nonzero(contrast.any(axis=2))
+    return (x[row, :, None] * contrast[row, rival, None, 1:]).reshape(len(row), -1), row
+
+
+def _find(problem: Problem) -> Stop | None:
+    working = centre(problem).problem
+    rows, classes = working.rows, problem.shape[1] if len(problem.shape) == 2 else 0
+    whitening = whiten(working)
+    movable = whitening.kept.copy()
+    if problem.penalties:
+        held = np.abs(penalty_hessian(problem, np.ones(problem.shape)).diagonal()) > 0
+        if problem.absolute_penalty is not None:
+            held |= problem.absolute_penalty.ravel() > 0
+        movable &= ~held.reshape(len(movable), -1).any(axis=1)
+    if not movable.any():
+        return None
+    scaled = np.diag(1 / np.where(movable, whitening.size, 1.0))[:, movable]
+    # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
+    axes = scaled if problem.penalties or whitening.condition < 1e4 else whitening.basis
+    conditions = functools.partial(_conditions, problem.cost, classes, axes)
+    known = conditions(rows.sample(max(500, 5 * axes.shape[1])))[0]
+    found: list[Array] = []
+    escaped = 0
+    # Each direction may explain only some of the rows, so look again among the rest.
+    while len(found) < 8:
+        total, escaped = rows.sweep(functools.partial(_unexplained, conditions, found))
+        direction, known = _direction(working, conditions, known, total / rows.count)
+        if direction is None:
+            break
+        found.append(direction)
+    if not found:
+        return None
+    pull = np.abs(found).reshape(len(found), axes.shape[1], -1).max(axis=2)
+    if axes is not scaled:
+        moves = axes @ np.reshape(found, (len(found), axes.shape[1], -1))
+        pull = (np.abs(moves).max(axis=2) * whitening.size)[:, movable]
+    blamed = np.flatnonzero(movable)[(pull > 1e-7 * pull.max(axis=1, keepdims=True)).any(axis=0)]
+    return Stop(_explain(problem, blamed.tolist(), escaped), "unbounded")
+
+
+def _unexplained(conditions: Conditions, found: list[Array], block: Block) -> tuple[Array, int]:
+    """The sum of the conditions that no direction so far satisfies strictly; the rows that any do."""
+    matrix, row = conditions(block)
+    strict = (matrix @ np.reshape(found, (-1, matrix.shape[1])).T > 1e-7).any(axis=1)
+    return matrix[~strict].sum(axis=0), len(np.unique(row[strict]))
+
+
+def _direction(
+    problem: Problem, conditions: Conditions, known: Array, aim: Array
+) -> tuple[Array | None, Array]:
+    """The direction that gains most on `aim` for its 1-norm, which favours few columns."""
+    from scipy.optimize import linprog
+
+    if (largest := np.abs(aim).max()) < 1e-13:
+        return None, known
+    gain = np.concatenate([aim, -aim]) / largest
+    for _ in range(MAX_ROUNDS):
+        solution = linprog(
+            -gain,
+            A_ub=np.vstack([np.hstack([-known, known]), np.ones(len(gain))]),
+            b_ub=np.append(np.zeros(len(known)), 1.0),
+            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+        )
+        if solution.status != 0 or -solution.fun * largest * problem.rows.count < 1e-6:
+            return None, known
+        direction = solution.x[: len(aim)] - solution.x[len(aim) :]
+        kernel = functools.partial(_violated, conditions, direction)
+        violated = problem.rows.sweep(kernel, functools.partial(_worst, direction))
+        if not len(violated):
+            return direction, known
+        known = np.vstack([known, violated])
+    return None, known
+
+
+def _violated(conditions: Conditions, direction: Array, block: Block) -> Array:
+    return _worst(direction, conditions(block)[0])
+
+
+def _worst(direction: Array, *parts: Array) -> Array:
+    matrix = np.vstack(parts)
+    margin = matrix @ direction
+    return matrix[np.argsort(margin)[: min(WORST_ROWS, np.count_nonzero(margin < -SLACK))]]
+
+
+def _explain(problem: Problem, blamed: list[int], escaped: int) -> str:
+    target, count = problem.target_name, problem.rows.count
+    names = [problem.design.names[j] for j in blamed if j or not problem.design.intercept]
+    if not names:
+        return (
+            f"No finite optimum exists: {target!r} never takes one of its outcomes (every row is "
+            "in one class, or every count is 0), so the intercept runs off for ever. Check the "
+            "target and the weights."
+        )
+    columns = ", ".join(map(repr, names[:10])) + (" and others" if len(names) > 10 else "")
+    if problem.cost.traits.target == "number" and not problem.classes:
+        cause = f"{target!r} is 0 in all {escaped:,} rows of a group picked out by {columns}"
+    elif escaped == count and len(problem.shape) == 1:
+        cause = f"the classes of {target!r} are perfectly separated by {columns}"
+    else:
+        cause = (
+            f"the classes of {target!r} are separated by {columns} in {escaped:,} of {count:,} rows"
+        )
+    return (
+        f"No finite optimum exists: {cause}, so the cost falls for ever as the coefficients grow. "
+        "Add a penalty such as Ridge(0.01) (--ridge 0.01), or drop or merge these columns."
+    )

@@ -1,0 +1,86 @@
+"""Costs with kinks: round the kinks off, solve, and sharpen them again until nothing is left."""
+
+import math
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, Cost, Problem
+from gradfit.numerics import Scales, scales_at, search_line
+from gradfit_plugins.solver.space import Space, length
+
+SHARPENING = 8.0
+
+
+@attrs.frozen
+class _Blurred:
+    """A cost averaged over z ± width. Slope and curvature are exact; the loss is only near."""
+
+    cost: Cost
+    width: float
+
+    @gradfit.hookimpl
+    def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
+        (low, low_slope), (high, high_slope) = (self.cost(z + s * self.width, y) for s in (-1, 1))
+        # The secant lies between the two slopes, so clipping it removes only rounding.
+        least, most = np.minimum(low_slope, high_slope), np.maximum(low_slope, high_slope)
+        return low, np.clip((high - low) / (2 * self.width), least, most)
+
+    @gradfit.hookimpl
+    def pointwise_curvature(self, z: Array, y: Array) -> Array:
+        low, high = (self.cost(z + side * self.width, y)[1] for side in (-1, 1))
+        return (high - low) / (2 * self.width)
+
+
+def sharpen(problem: Problem, space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
+    """Yield θ for ever narrower blurs, with how far it may be from the optimum: 0 at the last.
+
+    A blur of width h moves the optimum by about h, along a path that ends as a straight line.
+    """
+    scales = scales_at(problem, theta)
+    width, earlier = 2 * max(scales.reach, 1e-3 * scales.spread), None
+    while True:
+        blurred = attrs.evolve(problem, cost=Cost(_Blurred(problem.cost, width)))
+        start = theta
+        if earlier is not None:
+            start = theta + (theta - earlier) / SHARPENING
+            if problem.absolute_penalty is not None:
+                start = np.where(theta * start > 0, start, 0.0)
+        solved, settled = _solve_blurred(blurred, space, start, width, scales)
+        earlier, theta = None if width >= scales.reach else theta, solved
+        scales = scales_at(problem, theta, scales.reach)
+        terms = float(np.abs(theta.T * space.whitening.size).sum())
+        if width <= max(1e-10 * scales.reach, 1e-13 * terms, 1e-290):
+            yield theta, 0.0 if settled else math.inf
+            return
+        yield theta, max(width / scales.spread, 1e-5)
+        width /= SHARPENING
+
+
+def _solve_blurred(
+    problem: Problem, space: Space, theta: Array, width: float, scales: Scales
+) -> tuple[Array, bool]:
+    point, radius = problem.evaluate(theta), 4 * width
+    for _ in range(100 + 10 * theta.size):
+        if length(space.gradient(point.gradient)) <= 1e-14 * scales.slope:
+            return point.theta, True
+        hessian = space.hessian(problem, point.theta, width)
+        direction = space.newton_step(hessian, point, scales._replace(reach=width), radius)
+        better = search_line(
+            problem.evaluate,
+            point,
+            direction,
+            absolute_penalty=problem.absolute_penalty,
+            flatten_to=0.2,
+            cost_scale=math.inf,
+        )
+        if better is None:
+            return point.theta, True
+        aimed = length(space.whitening.root @ direction)
+        moved = length(space.whitening.root @ (better.theta - point.theta))
+        point, radius = better, max(4 * width, 4 * moved)
+        if max(aimed, moved) <= 1e-2 * width:
+            return point.theta, True
+    return point.theta, False

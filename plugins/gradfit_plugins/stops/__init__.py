@@ -1,0 +1,1 @@
+"""Stopping criteria, and the checks on how a fit ended."""

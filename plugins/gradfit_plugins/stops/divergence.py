@@ -1,0 +1,114 @@
+"""The check, always on, for a learning rate that is too large."""
+
+import math
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, Problem, State, Stop
+from gradfit_plugins.solver.landscape import curvatures, find_optimum
+
+# So many rises in the cost prompt a look at the rate. A quadratic's limit is exact and cheap.
+SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
+# Without a known limit: so many record highs, this far above the starting cost.
+RUNAWAY_RECORDS, RUNAWAY_FACTOR = 5, 1e6
+
+
+@attrs.define
+class _Watch:
+    start: Array | None = None
+    last: float = math.inf
+    record: float = math.inf
+    rises: int = 0
+    records: int = 0
+
+
+@attrs.frozen
+class DivergenceCheck:
+    """End a fit whose cost runs away, or whose rate is too large for it ever to settle.
+
+    A rising cost alone is never enough, since mini-batches and momentum also cause that.
+    """
+
+    @gradfit.hookimpl
+    def on_start(self) -> _Watch:
+        return _Watch()
+
+    @gradfit.hookimpl
+    def should_stop(self, state: State, problem: Problem, run: _Watch) -> Stop | None:
+        cost, last, run.last = state.cost, run.last, state.cost
+        if cost <= last:
+            if run.start is None:
+                run.start, run.record = state.theta, cost + RUNAWAY_FACTOR * (abs(cost) or 1e-300)
+            return None
+        if cost - last <= 1e-12 * abs(last):
+            return None
+        run.rises += 1
+        if cost > run.record:
+            run.record, run.records = cost, run.records + 1
+            if run.records >= RUNAWAY_RECORDS and state.remaining is None:
+                return Stop(f"The cost is growing without bound, to {cost:.3g} so far.", "diverged")
+        quadratic = problem.cost.traits.quadratic
+        if run.rises != (SUSPICIOUS_QUADRATIC_RISES if quadratic else SUSPICIOUS_RISES):
+            return None
+        rate, limit = problem.rule_traits.learning_rate, _stable_limit(problem)
+        if rate is None or limit is None or rate < limit:
+            return None
+        trouble = "growing without bound" if quadratic else "oscillating, and can never settle"
+        return Stop(f"The cost is {trouble}.", "diverged")
+
+    @gradfit.hookimpl
+    def review_stop(self, stop: Stop, problem: Problem, run: _Watch) -> Stop | None:
+        rate = problem.rule_traits.learning_rate
+        if stop.status != "diverged" or rate is None or run.start is None:
+            return None
+        advice = f"The learning rate {rate:g} is too large"
+        if limit := _stable_limit(problem):
+            where = "" if problem.cost.traits.quadratic else " near the optimum"
+            advice += f": the largest stable one{where} is {limit:.6g}"
+        if working := _working_rate(problem, run.start, min(limit or rate, rate)):
+            advice += f". Try learning_rate={working:g}"
+        return Stop(
+            f"{stop.reason} {advice}. Standardize() allows larger rates, and the automatic solver "
+            "(no update rule) needs none.",
+            "diverged",
+        )
+
+
+def _stable_limit(problem: Problem) -> float | None:
+    """The rate above which the optimum repels the rule, if the rule and the cost have one."""
+    stability = problem.rule_traits.stability
+    if stability is None or not problem.smooth:
+        return None
+    if (key := ("largest curvature", problem.cost, *problem.penalties)) not in problem.cache:
+        theta, largest = np.zeros(problem.shape), 0.0
+        settled = problem.cost.traits.quadratic and problem.absolute_penalty is None
+        if not settled:
+            point, stop = find_optimum(problem, None)
+            theta, settled = point.theta, stop.status == "converged"
+        if settled:
+            held = None if problem.absolute_penalty is None else problem.absolute_penalty > 0
+            moving = None if held is None else ~(held & (theta == 0)).ravel()
+            largest = float(curvatures(problem, theta, moving).max(initial=0))
+        problem.cache[key] = largest
+    return stability / problem.cache[key] if 0 < problem.cache[key] < math.inf else None
+
+
+def _working_rate(problem: Problem, start: Array, too_large: float) -> float | None:
+    """A round rate under which plain descent from the same start does go steadily down."""
+    largest = float(curvatures(problem, start)[-1])
+    rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
+    first = problem.evaluate(start)
+    for _ in range(40):
+        unit = 10.0 ** math.floor(math.log10(rate))
+        rate = float(f"{math.floor(rate / unit + 1e-9) * unit:.0e}")
+        point = first
+        for _ in range(0 if problem.cost.traits.quadratic else 30):
+            previous, point = point, problem.evaluate(point.theta - rate * point.gradient)
+            if not point.cost <= previous.cost + 1e-9 * abs(previous.cost):
+                break
+        else:
+            return rate
+        rate /= 3
+    return None

@@ -1,0 +1,22 @@
+"""Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
+
+from gradfit.numerics.centring import Centring, centre
+from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
+from gradfit.numerics.line_search import search_line
+from gradfit.numerics.probing import Scales, scales_at
+from gradfit.numerics.quantiles import weighted_quantile
+from gradfit.numerics.whitening import Whitening, whiten
+
+__all__ = [
+    "Centring",
+    "Scales",
+    "Whitening",
+    "centre",
+    "gram",
+    "loss_hessian",
+    "penalty_hessian",
+    "scales_at",
+    "search_line",
+    "weighted_quantile",
+    "whiten",
+]

@@ -1,0 +1,124 @@
+"""The same problem in centred columns, where large offsets cannot cancel digits."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from gradfit.core.design import Design
+from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
+from gradfit.core.values import Array, Centred, Point
+
+CENTRE_ROWS = 255
+
+
+class _Shift(NamedTuple):
+    """A matrix that is the identity plus `values` at (`rows`, `columns`)."""
+
+    rows: Array
+    columns: Array
+    values: Array
+    exact: list[Fraction] | None = None
+
+    def times(self, theta: Array, transposed: bool = False) -> Array:
+        rows, columns = (self.columns, self.rows) if transposed else (self.rows, self.columns)
+        result = np.array(theta)
+        np.add.at(result, rows, (theta[columns].T * self.values).T)  # type: ignore[arg-type,index]
+        return result
+
+
+@attrs.frozen(eq=False)
+class Centring:
+    """A problem in centred columns, with the way between its θ and the user's.
+
+    The conversions are linear and act on the first axis, so they also take matrices.
+    """
+
+    problem: Problem
+    _to_user: _Shift
+    _from_user: _Shift
+
+    def to_user(self, theta: Array) -> Array:
+        return self._to_user.times(theta)
+
+    def from_user(self, theta: Array) -> Array:
+        return self._from_user.times(theta)
+
+    def gradient_to_user(self, gradient: Array) -> Array:
+        return self._from_user.times(gradient, transposed=True)
+
+    def gradient_from_user(self, gradient: Array) -> Array:
+        return self._to_user.times(gradient, transposed=True)
+
+    def to_user_exactly(self, high: Array, low: Array) -> Array:
+        """The user's θ for a centred θ of `high + low`, rounded only once."""
+        shift = self._to_user
+        theta = [
+            Fraction(a) + Fraction(b) for a, b in zip(high.tolist(), low.tolist(), strict=True)
+        ]
+        result = list(theta)
+        values = shift.exact or map(Fraction, shift.values.tolist())
+        for row, column, value in zip(shift.rows, shift.columns, values, strict=True):
+            result[row] += value * theta[column]
+        return np.array([float(value) for value in result])
+
+    def user_point(self, point: Point, remaining: float | None = None) -> Point:
+        theta, smooth = self.to_user(point.theta), self.gradient_to_user(point.smooth_gradient)
+        gradient = smooth
+        if point.gradient is not point.smooth_gradient:
+            gradient = smooth + (point.gradient - point.smooth_gradient)
+        centred = Centred(self.problem.design, point.theta)
+        return Point(theta, point.cost, gradient, smooth, remaining, centred)
+
+
+def centre(problem: Problem, beyond: float = 0.0) -> Centring:
+    """Centre the problem's columns, if it has an intercept to make up for it.
+
+    Subtracting takes time on every pass, so it is skipped if no column's centre is more than
+    `beyond` times its typical deviation. Powers are always centred.
+    """
+    design = problem.design
+    # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
+    inputs = bool(design.stages) and not problem.penalties
+    inputs = inputs and "shift_features" in design.stages[-1].plugin
+    if (key := ("centring", problem.inputs, design, inputs, beyond)) not in problem.cache:
+        problem.cache[key] = _centred_design(problem.inputs, design, inputs, beyond)
+    centred, *shifts = problem.cache[key]
+    return Centring(attrs.evolve(problem, design=centred), *shifts)
+
+
+def _centred_design(
+    rows: Rows, design: Design, inputs: bool, beyond: float
+) -> tuple[Design, _Shift, _Shift]:
+    nowhere = np.zeros(0, dtype=np.intp)
+    identity = _Shift(nowhere, nowhere, np.zeros(0))  # type: ignore[arg-type]
+    if not design.intercept:
+        return design, identity, identity
+    x = rows.sample(CENTRE_ROWS).x
+    for stage in design.stages[: -1 if inputs else None]:
+        x = stage(x)
+    # The median is a value of the column, so whole numbers stay whole and a constant becomes 0.
+    ordered = np.sort(x, axis=0)
+    middle = ordered[len(x) // 2]
+    if inputs:
+        centred = attrs.evolve(design, centre=middle, centre_inputs=True)
+        return centred, _expansion(design, middle), _expansion(design, -middle)
+    deviation = (ordered[len(x) * 9 // 10] - ordered[len(x) // 10]) / 2
+    if (np.abs(middle) <= beyond * np.where(deviation > 0, deviation, 1e-3)).all():
+        return design, identity, identity
+    columns = np.arange(1, len(middle) + 1)
+    there, back = (_Shift(0 * columns, columns, sign * middle) for sign in (-1, 1))  # type: ignore[arg-type]
+    return attrs.evolve(design, centre=middle), there, back
+
+
+def _expansion(design: Design, middle: Array) -> _Shift:
+    plugin, learnt = design.stages[-1]
+    centre = [Fraction(value) for value in middle.tolist()]
+    terms = [
+        (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))
+        for shifted, raw, factor in plugin.call("shift_features", centre=centre, learnt=learnt)
+    ]
+    rows, columns, exact = zip(*terms, strict=True)
+    return _Shift(np.array(rows), np.array(columns), np.array(exact, dtype=float), list(exact))

@@ -1,0 +1,76 @@
+"""Second derivatives of the objective."""
+
+import functools
+
+import numpy as np
+
+from gradfit.core.blocks import Block
+from gradfit.core.cost import Cost
+from gradfit.core.design import linear
+from gradfit.core.problem import Problem
+from gradfit.core.values import Array
+
+
+def gram(x: Array, weight: Array | None, intercept: bool) -> Array:
+    """AᵀWA, where A is x after a column of ones if there is an intercept."""
+    if weight is not None and np.count_nonzero(weight) < len(weight) // 2:
+        x, weight = x[weight != 0], weight[weight != 0]
+    if weight is None:
+        inner = x.T @ x
+    elif (weight >= 0).all():  # the symmetric product takes half the time
+        scaled = x * np.sqrt(weight)[:, None]
+        inner = scaled.T @ scaled
+    else:
+        inner = x.T @ (x * weight[:, None])
+    if not intercept:
+        return inner
+    weight = np.ones(len(x)) if weight is None else weight
+    whole = np.empty((len(inner) + 1, len(inner) + 1))
+    whole[0, 0], whole[1:, 1:] = weight.sum(), inner
+    whole[0, 1:] = whole[1:, 0] = weight @ x
+    return whole
+
+
+def loss_hessian(problem: Problem, theta: Array, reach: float, basis: Array | None = None) -> Array:
+    """The mean loss's Hessian, with θ flattened row by row. `reach` comes from `scales_at`.
+
+    With a `basis`, each row is moved into it first. That takes longer than converting the sum,
+    but does not square the condition number.
+    """
+    kernel = functools.partial(_block_hessian, problem.cost, theta, reach, basis)
+    return problem.rows.sweep(kernel) / problem.rows.total_weight
+
+
+def _block_hessian(
+    cost: Cost, theta: Array, reach: float, basis: Array | None, block: Block
+) -> Array:
+    curvature = block.weigh(cost.curvature(linear(block, theta), block.y, reach))
+    x, intercept = block.x, len(theta) > block.x.shape[1]
+    if basis is not None:
+        x, intercept = x @ basis[intercept:] + (basis[0] if intercept else 0), False
+    if theta.ndim == 1:
+        return gram(x, curvature, intercept)
+    size, classes = x.shape[1] + intercept, theta.shape[1]
+    hessian = np.empty((size, classes, size, classes))
+    for j, k in zip(*np.triu_indices(classes), strict=True):
+        sign = 1 if j == k else -1
+        part = sign * gram(x, sign * curvature[:, j, k], intercept)
+        hessian[:, j, :, k] = hessian[:, k, :, j] = part
+    return hessian.reshape(size * classes, -1)
+
+
+def penalty_hessian(problem: Problem, theta: Array) -> Array:
+    """The smooth penalties' Hessian by finite differences, with θ flattened row by row."""
+    width = 1e-4 * np.abs(theta).ravel() + 1e-4 * (np.abs(theta).max() or 1.0)
+
+    def change(nudge: Array) -> Array:
+        nudge = nudge.reshape(theta.shape)
+        above, below = (problem.smooth_penalty(theta + s * nudge)[1] for s in (1, -1))
+        return (above - below).ravel() / 2
+
+    # Most penalties treat each coefficient alone, which two probes confirm.
+    diagonal, other = change(width) / width, width * np.sin(np.arange(1.0, theta.size + 1))
+    if np.allclose(change(other), diagonal * other, rtol=1e-4, atol=0):
+        return np.diag(diagonal)
+    hessian = np.array([change(nudge) for nudge in np.diag(width)]) / width[:, None]
+    return (hessian + hessian.T) / 2

@@ -1,6 +1,6 @@
 """Regression by gradient descent that you can see into, take apart and trust."""
 
-from gradfit import options
+from gradfit import options, registry
 from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, linear
@@ -22,8 +22,10 @@ from gradfit.core.values import (
     Stop,
     StopTraits,
 )
+from gradfit.files import atomic_write
 from gradfit.fitting import fit
 from gradfit.model import Model
+from gradfit.penalty_path import fit_path
 from gradfit.result import Result
 
 __all__ = [
@@ -50,9 +52,12 @@ __all__ = [
     "State",
     "Stop",
     "StopTraits",
+    "atomic_write",
     "fit",
+    "fit_path",
     "hookimpl",
     "linear",
     "loss_and_gradient",
     "options",
+    "registry",
 ]

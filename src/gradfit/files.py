@@ -1,0 +1,36 @@
+"""Writing a file so that it is either whole or untouched."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from gradfit.core.errors import InputError
+
+
+@contextlib.contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a temporary path, with the same suffix, that replaces `path` if the block succeeds.
+
+    Parent folders are made. A failure to write is raised as an `InputError`.
+    """
+    try:
+        if Path(path).is_char_device() or Path(path).is_fifo():
+            yield Path(path)  # Renaming would put a plain file in the stream's place.
+            return
+        final = Path(os.path.realpath(path))
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft = final.parent / f".{os.urandom(6).hex()}.partial{Path(path).suffix}"
+        try:
+            draft.touch(exist_ok=False)
+            if final.is_file():
+                shutil.copymode(final, draft)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from None

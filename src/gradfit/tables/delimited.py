@@ -1,7 +1,9 @@
 """Separated text, parsed a block at a time with each row's true line number."""
 
+import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any
 
@@ -10,14 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
-from gradfit.tables.layout import Layout, Row, find_footer, find_layout, find_separator, split_rows
+from gradfit.tables.layout import Layout, find_footer, find_layout
 from gradfit.tables.names import quoted
 from gradfit.tables.options import ReadOptions
+from gradfit.tables.separator import COMMENT, Row, find_separator, split_rows
 from gradfit.tables.source import Block, Request, Source, check_width
 
 MAX_LINE = 1_000_000
 BLOCK_CHARACTERS = 4_000_000
-HEAD_LINES = 200
+HEAD_ROWS = 200
+_HEAD_LINES = 10_000
 _FOOTER_LINES = 50
 _ENCODING_SAMPLE = 4_000_000
 _ENCODINGS = (
@@ -25,6 +29,7 @@ _ENCODINGS = (
     *("gb18030", "cp1252"),
 )
 _LINE = re.compile(r"[^\n]*\n")
+_NOTHING = ',;|" \t\r\n'
 _NO_DECIMAL_MARK = "\x01"
 
 
@@ -69,15 +74,13 @@ class DelimitedText:
     _short_rows: list[int] = attrs.Factory(list)
     _short_count: int = 0
     _empty_count: int = 0
+    _misses: Counter[int] = attrs.Factory(Counter)
 
     def source(self) -> Source:
         self._stream = io.TextIOWrapper(self.file, self.encoding, "surrogateescape", newline="")
         while self._lines_read < self.options.skip_rows and self._read(0):
             pass
-        head, size = list[str](), 0
-        while len(head) < HEAD_LINES and size < BLOCK_CHARACTERS and (text := self._read(0)):
-            head += _LINE.findall(text)
-            size += len(text)
+        head = self._read_head()
         separator = self.options.separator
         if head and (declared := re.fullmatch(r'"?sep=([^\w"])"?\1*\r?\n', head[0], re.IGNORECASE)):
             separator, head = separator or declared[1], head[1:]
@@ -91,6 +94,8 @@ class DelimitedText:
         self._layout = layout = self._with_row_names(layout, head[layout.start :])
         check_width(layout.width)
         self._note_skipped(layout.skipped, offset, "above")
+        if layout.header is None and self.options.header is None:
+            self._notes.append("The first row is read as data; --header makes it the column names.")
         self._line = offset + layout.start + 1
         return Source(
             layout.header or [""] * layout.width,
@@ -100,6 +105,17 @@ class DelimitedText:
             place=self.place,
             usual_decimal="." if self._separator in ", " else None,
         )
+
+    def _read_head(self) -> list[str]:
+        """The first lines, up to a fair sample of those that are not empty or comments."""
+        head, size, rows = list[str](), 0, 0
+        while rows < HEAD_ROWS and size < BLOCK_CHARACTERS and len(head) < _HEAD_LINES:
+            if not (text := self._read(0)):
+                break
+            head += _LINE.findall(text)
+            size += len(text)
+            rows += bool(text.strip(_NOTHING)) and not COMMENT.match(text)
+        return head
 
     def _with_row_names(self, layout: Layout, lines: list[str]) -> Layout:
         """R's write.table gives its quoted row names no header cell."""
@@ -141,22 +157,22 @@ class DelimitedText:
         # The head is a small block of its own, which shows what the columns hold.
         while following := self._read(BLOCK_CHARACTERS):
             # Keep lines back, so that the whole footer is at hand when the file ends.
-            cut = len(text) if following.count("\n") > _FOOTER_LINES else _tail_start(text)
+            overfull = len(text) > 4 * BLOCK_CHARACTERS
+            cut = len(text) if overfull or _tail_start(following) else _tail_start(text)
             if cut and (block := self._parse(text[:cut], request())):
                 yield block
                 text = text[cut:]
-            elif len(text) > 3 * BLOCK_CHARACTERS + _FOOTER_LINES * MAX_LINE * (not cut):
-                raise self._unclosed_quote(text)
+            elif overfull:
+                raise _unclosed_quote(self._open_quote_line(text))
             text += following
         cut = _tail_start(text)
         tail = _LINE.findall(text, cut)
         end = find_footer(tail, self._separator, self._layout)
-        offset = self._lines_read - len(tail) + end
-        self._note_skipped(split_rows(tail[end:], self._separator), offset, "below")
         if text := text[:cut] + "".join(tail[:end]):
             if not (block := self._parse(text, request())):
-                raise self._unclosed_quote(text)
+                raise _unclosed_quote(self._open_quote_line(text))
             yield block
+        self._note_skipped(split_rows(tail[end:], self._separator), self._line - 1, "below")
         if self._empty_count:
             self._notes.append(f"Empty rows were skipped: {self._empty_count:,}.")
         if self._short_count:
@@ -168,7 +184,8 @@ class DelimitedText:
     def _parse(self, text: str, request: Request) -> Block | None:
         """The rows of some whole lines, or None if they end inside a quoted cell."""
         width, data = self._layout.width, text.encode()
-        plain = dict(request.plain)
+        # A column that keeps proving not to be plain is not worth parsing twice.
+        plain = {c: words for c, words in request.plain.items() if self._misses[c] < 3}
         while True:
             try:
                 cells = self._columns(data, width, plain, request.decimal)
@@ -184,6 +201,7 @@ class DelimitedText:
                 continue
             if not (failed := [column for column in plain if cells[column].dtype != np.float64]):
                 break
+            self._misses.update(failed)
             plain = {column: words for column, words in plain.items() if column not in failed}
 
         count = len(cells[0])
@@ -195,6 +213,8 @@ class DelimitedText:
         starts = np.cumsum(spans) - spans
         lines = self._line + (starts if self.place == "line" else np.arange(count))
         self._line += int(spans.sum()) if self.place == "line" else count
+        if (spans > 1).any():
+            self._check_quotes(text, starts, spans, lines)
         keep = self._check_rows(cells, text, starts, spans, lines)
         cells = cells[: self._layout.width]
         if not keep.all():
@@ -239,14 +259,15 @@ class DelimitedText:
         extra = [row for column in cells[width:] for row in np.flatnonzero(~_blank(column))[:1]]
         if extra:
             raise InputError(
-                f"{self.place.title()} {lines[min(extra)]} has more than the table's {width} cells, "
-                f"split at {separator!r}. Put quotes around a cell that holds the separator, or "
-                "give --separator or --skip-rows."
+                f"{self.place.title()} {lines[min(extra)]} has more than the table's {width} "
+                f"cells, split at {separator!r}. Put quotes around a cell that holds the "
+                "separator, or give --separator or --skip-rows."
             )
         keep = ~np.isin(lines, list(self.omit))
         # Only a row with nothing in its last cell can be short or empty.
-        suspects = np.flatnonzero(_blank(cells[width - 1]) & (spans == 1)) if width > 1 else []
+        suspects = np.flatnonzero(_blank(cells[width - 1]) & (spans == 1) & (width > 1))
         physical = text.split("\n") if len(suspects) else []
+        last_named = max(i for i, name in enumerate(self._layout.header or "x" * width) if name)
         for row in suspects:
             line = physical[starts[row]]
             if not line.strip(separator + ' "\t\r'):
@@ -258,15 +279,29 @@ class DelimitedText:
                         f"Line {lines[row]} has fewer than the table's {width} cells, and spaces "
                         "do not show which is absent. Write NA there, or give --separator."
                     )
-            elif line.count(separator) < width - 1:
+            elif line.count(separator) < last_named:
                 self._short_rows = self._short_rows or [int(lines[row])]
                 self._short_count += 1
         return keep
 
-    def _unclosed_quote(self, text: str) -> InputError:
+    def _check_quotes(
+        self, text: str, starts: NDArray[Any], spans: NDArray[Any], lines: NDArray[Any]
+    ) -> None:
+        """Refuse a cell that only holds line breaks because two stray quotes swallowed rows."""
+        physical, separator = text.split("\n"), self._separator
+        for row in np.flatnonzero(spans > 1):
+            record = physical[starts[row] : starts[row] + spans[row]]
+            if all(line.count(separator) >= self._layout.width - 1 for line in record):
+                try:
+                    list(
+                        csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
+                    )
+                except csv.Error:
+                    raise _unclosed_quote(lines[row]) from None
+
+    def _open_quote_line(self, text: str) -> int:
         odd = [index for index, line in enumerate(text.split("\n")) if line.count('"') % 2]
-        line = self._line + (odd[-1] if odd else 0)
-        return InputError(f"A quotation mark on line {line} is never closed.")
+        return self._line + (odd[-1] if odd else 0)
 
     def _note_skipped(self, rows: list[Row], offset: int, where: str) -> None:
         if rows:
@@ -276,9 +311,13 @@ class DelimitedText:
             self._notes.append(f"Skipped {span}, {where} the data, starting {start}.")
 
 
+def _unclosed_quote(line: int) -> InputError:
+    return InputError(f"A quotation mark on line {line} is not closed, so it swallows other rows.")
+
+
 def _tail_start(text: str) -> int:
     """Where the lines that could be a footer begin, not counting empty lines at the end."""
-    position = len(text.rstrip(',;|" \t\r\n'))
+    position = len(text.rstrip(_NOTHING))
     for _ in range(_FOOTER_LINES):
         position = text.rfind("\n", 0, max(position, 0))
     return position + 1

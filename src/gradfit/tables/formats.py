@@ -1,9 +1,11 @@
 """Opening a file as text, a workbook or Parquet, by its content and not its name."""
 
 import csv
+import fnmatch
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any
 
@@ -19,8 +21,9 @@ from gradfit.tables.source import Block, Request, Source, check_width
 from gradfit.tables.spellings import clean
 
 MAX_WORKBOOK_BYTES = 200_000_000
-MAX_SHEET_CELLS = 10_000_000
+MAX_SHEET_CELLS = 20_000_000
 _PARQUET_BLOCK_CELLS = 500_000
+_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
 _COMPRESSED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
@@ -48,22 +51,11 @@ def _open_workbook(
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        if zipfile.is_zipfile(file):
-            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-        if size > MAX_WORKBOOK_BYTES:
-            raise InputError(
-                f"It unpacks to {size:,} bytes, and the limit for a workbook is "
-                f"{MAX_WORKBOOK_BYTES:,}. Save the sheet as CSV."
-            )
+        _check_workbook_size(file, size)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
-        sheets = (book.get_sheet_by_name(name) for name in _sheet_names(book, options.sheet))
-        if not (sheet := next((sheet for sheet in sheets if sheet.end), None)) or not sheet.end:
-            raise InputError("It is empty.")
-        if (sheet.end[0] + 1) * (sheet.end[1] + 1) > MAX_SHEET_CELLS:
-            raise InputError(f"Its sheet spans over {MAX_SHEET_CELLS:,} cells. Save it as CSV.")
-        rows = sheet.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
+        name, rows = _first_table(book, _sheet_names(book, options.sheet))
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(
             f"It cannot be read as a workbook ({error}). If it is an archive, unpack it first."
         ) from None
@@ -74,10 +66,51 @@ def _open_workbook(
         data, "utf-8", attrs.evolve(options, separator=","), omit, "row"
     ).source()
     if options.sheet is None and len(book.sheet_names) > 1:
-        source.notes.append(
-            f"Read sheet {sheet.name!r}; --sheet picks from {listed(book.sheet_names)}."
-        )
+        source.notes.append(f"Read sheet {name!r}; --sheet picks from {listed(book.sheet_names)}.")
     return source
+
+
+def _check_workbook_size(file: IO[bytes], size: int) -> None:
+    """Refuse before loading, which fills in every cell of the rectangle that a sheet spans."""
+    if zipfile.is_zipfile(file):
+        archive = zipfile.ZipFile(file)
+        size = sum(member.file_size for member in archive.infolist())
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                corner = _LAST_CELL.search(sheet.read(4096))
+            if corner:
+                letters = reversed(corner[1])
+                width = sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters))
+                _check_span(int(corner[2]), width)
+    if size > MAX_WORKBOOK_BYTES:
+        raise InputError(
+            f"It unpacks to {size:,} bytes, and the limit for a workbook is "
+            f"{MAX_WORKBOOK_BYTES:,}. Save the sheet as CSV."
+        )
+
+
+def _check_span(height: int, width: int) -> None:
+    if height * width > MAX_SHEET_CELLS:
+        raise InputError(
+            f"A sheet spans {height:,} rows by {width:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells. Delete any stray cell far out, or save the sheet as CSV."
+        )
+
+
+def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[object]]]:
+    """The first sheet with rows of numbers, since a cover sheet may come before it."""
+    fallback = None
+    for name in names:
+        sheet = book.get_sheet_by_name(name)
+        if sheet.end:
+            _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
+            rows = sheet.to_python(skip_empty_area=False)
+            if sum(any(type(cell) in (int, float) for cell in row) for row in rows) > 2:
+                return name, rows
+            fallback = fallback or (name, rows)
+    if fallback is None:
+        raise InputError("It is empty.")
+    return fallback
 
 
 def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:

@@ -1,38 +1,21 @@
-"""Where the table lies in a text file: its separator, header, and title and footer lines."""
+"""Where the table lies in a text file: its header, and its title and footer lines."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import attrs
 
 from gradfit.core.errors import InputError
 from gradfit.tables.names import quoted
-from gradfit.tables.spellings import clean, flag_value, read_cell
+from gradfit.tables.separator import COMMENT, Row, split_rows, usual_width
+from gradfit.tables.spellings import flag_value, is_plainly_missing, read_cell
 
-_SAMPLE_CHARACTERS = 20_000
-_SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"|([^ \t\r\n]+)')
-_COMMENT = re.compile(r"#(?:[ #]|$)|//|```")
 _REMARK = re.compile(
     r"[#*©]+ |\*+\w|```|(?:data )?(?:sources?|notes?|quelle|注|数据来源) ?[:：]", re.IGNORECASE
 )
-_BRACKETED = re.compile(r"[(\[].*[)\]]")
-
-
-@attrs.frozen
-class Row:
-    """A row that is not empty, and the lines it spans: from index `start` up to `stop`."""
-
-    start: int
-    stop: int
-    cells: list[str]
-    after_gap: bool
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+_ANNOTATION = re.compile(r"[(\[].*[)\]]|-|:?[-=]{3}[-=+:]*")
 
 
 @attrs.frozen
@@ -53,105 +36,33 @@ class Layout:
     kinds: dict[int, str]
 
 
-def split_rows(lines: Sequence[str], separator: str) -> list[Row]:
-    """The first lines as rows of clean cells. A space as separator stands for any whitespace."""
-    records: Iterable[tuple[list[str], int]]
-    if separator == " ":
-        found = ([a or b for a, b in _SPACED_CELL.findall(line)] for line in lines)
-        records = ((cells, stop) for stop, cells in enumerate(found, 1))
-    else:
-        # The csv module limits a cell's length, and only a cell's first characters matter here.
-        long_cell = re.compile(
-            rf'([^"\r\n{re.escape(separator)}]{{1000}})[^"\r\n{re.escape(separator)}]+'
-        )
-        short = (long_cell.sub(r"\1", line) if len(line) > 100_000 else line for line in lines)
-        reader = csv.reader(short, delimiter=separator, skipinitialspace=True)
-        records = ((cells, reader.line_num) for cells in reader)
-    rows, start = list[Row](), 0
-    try:
-        for cells, stop in records:
-            if any(cleaned := [clean(cell) for cell in cells]):
-                rows.append(Row(start, stop, cleaned, bool(rows) and rows[-1].stop < start))
-            start = stop
-    except csv.Error:
-        pass  # A huge quoted cell ends the sample; the parser judges it when it gets there.
-    return rows
-
-
-def find_separator(lines: Sequence[str]) -> str:
-    import clevercsv
-
-    lines = [line for line in lines if line.strip() and not _COMMENT.match(line)]
-    # Title lines would mislead, so the sample comes from further down where there is enough.
-    later = lines[len(lines) // 2 :] if len(lines) > 40 else lines
-    sample = "".join(line[:2000].rstrip("\r\n") + "\n" for line in later)[:_SAMPLE_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|")) if sample else None
-    found: str = (dialect and dialect.delimiter) or ""
-    # Decimal commas and commas in prose can look more regular than the true separator.
-    marks = [mark for mark in ";\t|," if mark in sample]
-    steady = [mark for mark in marks if _steadiness(lines, mark) >= 0.5]
-    if steady and found not in steady[:1]:
-        found = max(steady, key=lambda mark: _steadiness(lines, mark))
-    if _is_spaced(lines, found):
-        return " "
-    if (
-        found == ","
-        and "," not in lines[0]
-        and all(_kind(clean(line)) != "word" for line in lines[1:])
-    ):
-        return ";"  # One column of numbers such as 1,5.
-    return found or ","
-
-
-def _steadiness(lines: Sequence[str], separator: str) -> float:
-    """The share of rows that have the usual number of cells, if that is more than one."""
-    widths = [len(row.cells) for row in split_rows(lines, separator)]
-    usual = _usual(widths)
-    return widths.count(usual) / len(widths) if usual > 1 else 0.0
-
-
-def _is_spaced(lines: Sequence[str], found: str) -> bool:
-    """Whether whitespace splits the lines evenly, and frees values that `found` leaves joined."""
-    if _steadiness(lines, " ") < (_steadiness(lines, found) if found else 0.5):
-        return False
-
-    def share_of_values(separator: str) -> float:
-        cells = [cell for row in split_rows(lines[-20:], separator) for cell in row.filled[:50]]
-        return sum(_kind(cell) != "word" and cell[-1] != "," for cell in cells) / len(cells or "-")
-
-    return share_of_values(" ") > share_of_values(found or "\n") if found else _spaced_alone(lines)
-
-
-def _spaced_alone(lines: Sequence[str]) -> bool:
-    rows = split_rows(lines, " ")
-    width = _usual(len(row.cells) for row in rows)
-    whole = sum(_kind(clean(line)) != "word" for line in lines) > len(lines) / 2
-    return len(rows[0].cells) == width or (not whole and bool(_column_kinds(rows)))
-
-
 def find_layout(rows: list[Row], separator: str, header: bool | None, offset: int) -> Layout:
     """Find the header and the first data row. `offset` lines were skipped before the sample."""
     kinds = _column_kinds(rows)
-    width = _usual(len(row.cells) for row in rows if not _is_comment(row))
+    width = usual_width(row for row in rows if not _is_comment(row))
+    if separator == " ":
+        rows = [_unhashed(row, width) for row in rows]
     top = _first_row(rows, kinds, width)
     if header is False:
         top = next((i for i, row in enumerate(rows[:top]) if len(row.filled) == width), top)
-    elif separator == " " and top and rows[top - 1].cells[0] == "#":
-        top -= len(rows[top - 1].cells) == width + 1 and not _is_names(rows[top], kinds)
     row, below = rows[top], rows[top + 1 :]
-    if row.cells[0].startswith("# ") or (separator == " " and row.cells[0] == "#"):
-        # numpy and gnuplot write the header as a comment.
-        first = [] if row.cells[0] == "#" else [clean(row.cells[0][2:])]
-        if not re.match("of ", row.cells[0][2:]):
-            row = attrs.evolve(row, cells=first + row.cells[1:])
     if header is None:
         header = _is_header(row, below, kinds, offset)
     if not header:
         return Layout(None, max(width, len(row.cells)), row.start, rows[:top], kinds)
     names = [" ".join(cell.split()) for cell in row.cells]
+    # numpy and gnuplot write the header as a comment.
+    names[0] = re.sub("^# (?!of )", "", names[0])
     if below and _is_units(below[0], kinds):
         return Layout(names, len(names), below[0].stop, [*rows[:top], below[0]], kinds)
     return Layout(names, len(names), row.stop, rows[:top], kinds)
+
+
+def _unhashed(row: Row, width: int) -> Row:
+    """`# x y` is a comment of as many cells as `1 2`, not one more."""
+    if row.cells[0] != "#" or len(row.cells) != width + 1:
+        return row
+    return attrs.evolve(row, cells=[f"# {row.cells[1]}", *row.cells[2:]])
 
 
 def find_footer(lines: Sequence[str], separator: str, layout: Layout) -> int:
@@ -170,12 +81,13 @@ def find_footer(lines: Sequence[str], separator: str, layout: Layout) -> int:
 
 def _is_remark(row: Row, after_gap: bool, layout: Layout) -> bool:
     first = row.cells[0]
-    if _kind(first) != "word" or any(
-        _kind(cell) == layout.kinds.get(column) for column, cell in enumerate(row.cells)
-    ):
+    if _kind(first) != "word":
         return False
+    has_values = bool(_compare(row, layout.kinds)[1])
     if _REMARK.match(first + " "):
-        return True
+        return not has_values or 0 in layout.kinds or len(row.cells) < layout.width
+    if has_values:
+        return False
     if layout.width == 1:
         return after_gap and 0 in layout.kinds and " " in first
     if len(row.filled) > 1:
@@ -187,26 +99,35 @@ def _is_remark(row: Row, after_gap: bool, layout: Layout) -> bool:
 def _first_row(rows: list[Row], kinds: dict[int, str], width: int) -> int:
     """The index of the header or, failing that, of the first data row."""
     used = len({column for row in _body(rows) for column, cell in enumerate(row.cells) if cell})
-    best, most = None, 0
+    best: int | None = None
     for index, row in enumerate(rows):
         if _is_comment(row) and len(row.cells) != width:
             continue
-        count = len(set(row.filled))
-        is_data = not _is_names(row, kinds) and any(
-            _kind(cell) == kinds.get(column) for column, cell in enumerate(row.cells)
-        )
-        if is_data and not _is_detail(rows, index, kinds, width):
+        odd, alike = _compare(row, kinds)
+        if alike and len(alike) >= len(odd):
+            if _is_detail(rows, index, kinds, width):
+                continue
             # Only a row that names most columns can be the header of this data.
-            named = best is not None and 2 * len(rows[best].filled) > min(used, len(row.filled))
-            return (
-                best if best is not None and (named or _names_values(rows[best], kinds)) else index
-            )
-        restarts = row.after_gap or (best is not None and _is_comment(rows[best]))
-        if not is_data and (count > most or (count == most and restarts and kinds)):
-            if best is not None and not kinds and len(rows[best].filled) > max(1, used - 2):
-                break
-            best, most = index, count
+            if best is None or _names_values(rows[best], kinds):
+                return index if best is None else best
+            return best if 2 * len(rows[best].filled) > min(used, len(row.filled)) else index
+        if best is None or _is_better_header(row, rows[best], kinds, used):
+            best = index
     return best or 0
+
+
+def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) -> bool:
+    """Whether `row` is the header and `earlier` a title, a detail or a row of group names."""
+    gain = len(set(row.filled)) - len(set(earlier.filled))
+    if not kinds:
+        return gain > 0 and len(earlier.filled) <= max(1, used - 2)
+    if not _is_names(row, kinds):
+        return False
+    return (
+        gain > 0
+        or (_is_comment(earlier) and len(row.filled) >= used)
+        or (gain == 0 and row.after_gap)
+    )
 
 
 def _names_values(row: Row, kinds: dict[int, str]) -> bool:
@@ -256,7 +177,7 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
     under = [read_cell(cell)[2] for column in alike[:50] for cell in beneath(column)]
     years = all(re.fullmatch(r"(19|20)\d\d", row.cells[column]) for column in alike)
     years = years and sum(1800 <= value <= 2200 for value in under) < len(under) / 5
-    run = len(steps) == 1 and 0 not in steps
+    run = len(numbers) > 2 and len(steps) == 1 and 0 not in steps
     if len(odd) > len(alike) or (odd and (years or run)):
         return True
     if years and len(numbers) > 1 and all(0 < abs(step) <= 10 for step in steps):
@@ -276,12 +197,13 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
 def _is_units(row: Row, kinds: dict[int, str]) -> bool:
     """Whether the row under the header gives units, as `,kg,m` and `(name),(kg)` do."""
     odd, alike = _compare(row, kinds)
-    if alike or not odd or any(re.search(r"^\W*\d", cell) for cell in row.cells):
+    if alike or any(re.match(r"\W*\d", cell) or is_plainly_missing(cell) for cell in row.cells):
         return False
-    if all(_BRACKETED.fullmatch(cell) or cell == "-" for cell in row.filled):
-        return True
+    if set(row.filled) != {"-"} and all(map(_ANNOTATION.fullmatch, row.filled)):
+        return bool(kinds)
     others = [cell for column, cell in enumerate(row.cells) if column not in kinds]
-    return len(row.cells) > 1 and set(others) <= {"", "-"} and max(map(len, row.cells)) <= 8
+    short = len(row.cells) > 1 and max(map(len, row.cells)) <= 8
+    return bool(odd) and short and set(others) <= {"", "-"}
 
 
 def _column_kinds(rows: list[Row]) -> dict[int, str]:
@@ -297,6 +219,7 @@ def _column_kinds(rows: list[Row]) -> dict[int, str]:
 
 def _body(rows: list[Row]) -> list[Row]:
     """Rows that are most likely data."""
+    rows = [row for row in rows if not _is_comment(row)]
     return rows[len(rows) // 2 :] if len(rows) > 60 else rows[1:] or rows
 
 
@@ -308,9 +231,4 @@ def _kind(cell: str) -> str:
 
 
 def _is_comment(row: Row) -> bool:
-    return bool(_COMMENT.match(row.cells[0]))
-
-
-def _usual(widths: Iterable[int]) -> int:
-    tally = Counter(widths)
-    return max(tally, key=lambda width: (tally[width], width), default=1)
+    return bool(COMMENT.match(row.cells[0]))

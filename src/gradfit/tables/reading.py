@@ -21,7 +21,7 @@ from gradfit.tables.spellings import clean
 from gradfit.tables.spool import Spool, SpooledTable
 from gradfit.tables.survey import Survey
 from gradfit.tables.table import Column, Places, Table
-from gradfit.tables.totals import is_summary
+from gradfit.tables.totals import edge_row, is_summary
 
 FilePath = str | os.PathLike[str]
 Progress = Callable[[int, int], object]
@@ -108,7 +108,7 @@ class _File:
 
 @attrs.define
 class _Reading:
-    """One pass over the files. It adds to `as_strings` or a file's summaries if it must be redone."""
+    """One pass over the files. If it must be redone, it adds to `as_strings` or `summaries`."""
 
     files: list[_File]
     options: ReadOptions
@@ -251,11 +251,7 @@ class _Reading:
                 if len(file.summaries) < 4 and is_summary(
                     table, file.blocks, last, words, self._declared
                 ):
-                    row = (
-                        table.bounds[file.blocks.stop] - 1
-                        if last
-                        else table.bounds[file.blocks.start]
-                    )
+                    row = edge_row(table, file.blocks, last)
                     note = f"Skipped {table.locate(row)}, which sums up the other rows."
                     file.summaries[table.line(row)] = note
                     found = True

@@ -41,10 +41,10 @@ def kind_of(survey: Survey) -> Kind:
     """What a column is, unless it is declared to be text."""
     look = _value_look(survey)
     if look is None:
-        words = survey.seen["word"].distinct if "word" in survey.seen else None
-        if words is None:
-            return "number"
-        return "flag" if len(survey.seen) == 1 and spellings.are_flags(words) else "text"
+        if survey.seen.keys() != {"word"}:
+            return "text" if survey.seen else "number"
+        words = survey.seen["word"].distinct
+        return "flag" if len(words) <= FEW and spellings.are_flags(words) else "text"
     others = [sightings for other, sightings in survey.seen.items() if other != look]
     few_spellings = sum(len(sightings.distinct) for sightings in others) <= _STRAY_SPELLINGS
     if few_spellings or 10 * sum(sightings.count for sightings in others) <= survey.count(look):
@@ -57,7 +57,7 @@ def _value_look(survey: Survey) -> Look | None:
     look: Look = "date" if survey.count("date") > survey.count("number") else "number"
     if not (values := survey.seen.get(look)):
         return None
-    if len(values.units) > 1 and len(values.units) >= len(values.distinct) and all(values.units):
+    if 1 < len(values.distinct) <= len(values.units) < min(values.count, FEW) and all(values.units):
         return None  # "1 low", "2 high"
     if not (words := survey.seen.get("word")) or values.count >= words.count:
         return look
@@ -171,8 +171,9 @@ class Settler:
                 values[np.isin(values, codes)] = np.nan
             missing += int(np.count_nonzero(np.isnan(values)))
             pieces.append(spool.put(values) if is_strings or coded else piece)
-        # Stray text has no value, but a column full of it must not pass for an empty one.
-        missing -= self.survey.count("word")
+        if self._faults:
+            # Unreadable cells have no value, but must not pass for an empty column.
+            missing = self.survey.rows - sum(seen.count for seen in self.survey.seen.values())
         return Column(self.name, self.kind, missing=missing), pieces
 
     def _convention(self, look: Look, sightings: Sightings) -> int:

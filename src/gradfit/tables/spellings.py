@@ -69,6 +69,11 @@ _MONTH_NAMES = (
     *("july", "august", "september", "october", "november", "december"),
 )
 _MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, 9)}
+# Most text is told by its start, which spares it the slower patterns.
+_SURELY_A_WORD = re.compile(
+    rf"(?!{'|'.join(name[:3] for name in _MONTH_NAMES)}|(?i:{_CURRENCY}))[a-z]"
+)
+_LONGEST_VALUE = 64
 _EPOCH = date(1970, 1, 1).toordinal()
 
 UNIT_MEANINGS = {
@@ -121,12 +126,12 @@ def read_cell(cell: str) -> Reading:
             return "number", "", value, value
         if cell[-4:-3] != ".":
             return "number", "", value, nan
-    elif len(cell) > 64:
-        return _WORD
     elif (folded := cell.lower()) in _MISSING_WORDS:
         return _MISSING
     elif folded in _INFINITE:
         return "number", "", _INFINITE[folded], _INFINITE[folded]
+    elif len(cell) > _LONGEST_VALUE or _SURELY_A_WORD.match(folded):
+        return _WORD
     elif not cell.isascii():
         cell = cell.translate(_TYPOGRAPHY)
     return _read_date(cell) or _read_number(cell) or _read_time(cell) or _WORD
@@ -140,6 +145,8 @@ def _read_number(cell: str) -> Reading | None:
     if minuses > 1 or ("(" in before) != (after == ")"):
         return None
     unit = currency.strip() + suffix.strip()
+    if after == ")" and suffix.strip().isalpha():
+        return None  # "(2 rows)" is a remark, not a debt.
     # Scaling in the text keeps a percentage correctly rounded.
     sign, power = "-" * minuses, int(exponent or 0) - 2 * (unit == "%")
     point = comma = nan

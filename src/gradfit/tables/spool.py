@@ -22,7 +22,7 @@ _STRING_GROWTH = 4
 
 
 class Spool:
-    """An append-only store of numbered pieces. Its file has no name, so it cannot be left behind."""
+    """An append-only store of numbered pieces. Its file has no name, so none is left behind."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115 - see close
@@ -73,14 +73,14 @@ class Spool:
 
 @attrs.define(eq=False)
 class SpooledTable(Table):
-    """A table in a spool: block `b` has rows `bounds[b]` up to `bounds[b + 1]`, a piece a column."""
+    """A table in a spool, a piece for each column and block. `bounds` are the blocks' edges."""
 
     spool: Spool
     columns: tuple[Column, ...] = ()
     pieces: Mapping[str, Sequence[int]] = attrs.Factory(dict)
     bounds: list[int] = attrs.Factory(lambda: [0])
     lines: list[int] = attrs.Factory(list)
-    places: Places = Places()
+    places: Places = attrs.Factory(Places)
     count: int = 0
     notes: tuple[str, ...] = ()
     has_header: bool = True

@@ -110,7 +110,7 @@ class MemoryTable(Table):
     notes: tuple[str, ...] = ()
     lines: NDArray[Any] | None = None
     has_header: bool = True
-    places: Places = Places()
+    places: Places = attrs.Factory(Places)
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
         yield work(Chunk(0, self.count, {name: self.values[name] for name in names}))

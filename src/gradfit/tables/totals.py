@@ -10,11 +10,11 @@ from gradfit.core.errors import InputError
 from gradfit.tables.spool import SpooledTable
 from gradfit.tables.table import Column
 
-_TOTAL = re.compile(
-    r"((grand|overall) )?(totals?|totale|totaal|sum|summe|somme|gesamt|insgesamt|合计|总计|итого)"
-    r"( \(.*\))? ?:?",
-    re.IGNORECASE,
+_TOTAL_WORDS = (
+    "totals?|totale|totaal|totalt|sum|suma|summe|somme|gesamt|insgesamt|合计|总计|合計|итого"
 )
+_TOTAL = re.compile(rf"(grand |overall )?({_TOTAL_WORDS}) ?:?", re.IGNORECASE)
+_PERHAPS_TOTAL = re.compile(rf"\b({_TOTAL_WORDS}|all|overall)\b", re.IGNORECASE)
 _MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne|平均值?) ?:?", re.IGNORECASE)
 # Printed totals are often sums of more digits than the rows show.
 _ROUNDING = 0.005
@@ -29,6 +29,10 @@ class _Figure:
     count: int
     largest: float
 
+    @property
+    def is_largest(self) -> bool:
+        return abs(self.value) > self.largest
+
     def equals(self, expected: float, tolerance: float) -> bool:
         return self.value != 0 and abs(self.value - expected) <= tolerance * abs(self.value)
 
@@ -40,37 +44,41 @@ def is_summary(
 
     `words` are that row's cells, and `text` the columns declared to be categories.
     """
-    label = next(
-        (n for n, word in words.items() if _TOTAL.fullmatch(word) or _MEAN.fullmatch(word)), None
-    )
+    labels = (n for n, w in words.items() if _PERHAPS_TOTAL.search(w[:40]) or _MEAN.fullmatch(w))
+    label = next(labels, None)
     if not (last or label):
         return False
     columns = {column.name: column for column in table.columns}
     numeric = [column for column in table.columns if column.kind == "number"]
     figures = [figure for column in numeric if (figure := _figure(table, blocks, last, column))]
-    if label is None:
-        # Without a label, only sums that chance would not give will do.
-        sums = [
-            f
-            for f in figures
-            if f.count > 3 and f.equals(f.total, 1e-9) and abs(f.value) > f.largest
-        ]
-        return len(sums) > 1 and 2 * len(sums) > len(figures)
-    if _recurs(table, blocks, columns[label], words[label]):
+    # Without a clear label, only sums that chance would not give will do.
+    enough = 3 if label or "" in words.values() else 5
+    sums = [f for f in figures if f.count >= enough and f.equals(f.total, 1e-9) and f.is_largest]
+    bare = len(columns) > 1 and all(columns[n].kind == "number" for n in words if words[n])
+    if 2 * len(sums) > len(figures) and (len(sums) > 1 or label or bare):
+        return True
+    if label is None or _recurs(table, blocks, columns[label], words[label]):
         return False
     among_values = columns[label].kind != "text"
     if _MEAN.fullmatch(words[label]):
         means = [f.equals(f.total / f.count, _ROUNDING) for f in figures]
-        return among_values or (bool(means) and all(means) and len(means) > 1)
+        beside_total = any(map(_TOTAL.fullmatch, columns[label].levels))
+        return last and (among_values or beside_total or (bool(means) and all(means)))
+    if not _TOTAL.fullmatch(words[label]):
+        return False
     if among_values or any(f.equals(f.total, _ROUNDING) for f in figures):
         return True
-    if label not in text and any(abs(f.value) > f.largest for f in figures):
-        row = table.bounds[blocks.stop] - 1 if last else table.bounds[blocks.start]
+    if label not in text and any(f.is_largest for f in figures):
         raise InputError(
-            f"The row on {table.locate(row)} is labelled {words[label]!r}, but the other rows do "
-            f"not add up to it. Delete it, or keep it as data with --categorical {label!r}."
+            f"The row on {table.locate(edge_row(table, blocks, last))} is labelled "
+            f"{words[label]!r}, but the other rows do not add up to it. Delete it, or keep it as "
+            f"data with --categorical {label!r}."
         )
     return False
+
+
+def edge_row(table: SpooledTable, blocks: range, last: bool) -> int:
+    return table.bounds[blocks.stop] - 1 if last else table.bounds[blocks.start]
 
 
 def _figure(table: SpooledTable, blocks: range, last: bool, column: Column) -> _Figure | None:
@@ -96,4 +104,4 @@ def _recurs(table: SpooledTable, blocks: range, column: Column, word: str) -> bo
     if word not in column.levels:
         return False
     code = column.levels.index(word)
-    return sum(np.count_nonzero(table.values(column, b, b + 1) == code) for b in blocks) > 1
+    return sum(int((table.values(column, b, b + 1) == code).sum()) for b in blocks) > 1

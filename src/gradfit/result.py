@@ -13,7 +13,7 @@ from gradfit.inputs import Dataset
 from gradfit.model import Model
 
 if TYPE_CHECKING:
-    pass
+    from gradfit.inference import Summary
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -68,3 +68,17 @@ class Result:
     def predict_proba(self, x: Any, **options: Any) -> Array:
         """Each row's probability of each class, in the order of `classes`."""
         return self.model.predict_proba(x, **options)
+
+    def summary(self, level: float = 0.95, errors: str = "auto") -> "Summary":
+        """Each coefficient's standard error, interval and p-value, and the fit's scores.
+
+        It reads the training rows again, so they must be as they were.
+
+        Args:
+            level: The intervals' confidence level.
+            errors: `model` trusts the cost's likelihood, and `sandwich` does not. `auto` takes
+                the first where the cost and weights allow it.
+        """
+        from gradfit.inference import summarise
+
+        return summarise(self, level, errors)

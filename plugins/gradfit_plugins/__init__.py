@@ -7,7 +7,24 @@ from gradfit_plugins.costs.squared_error import SquaredError
 from gradfit_plugins.features.polynomial import Polynomial
 from gradfit_plugins.features.splines import Splines
 from gradfit_plugins.features.standardize import Standardize
+from gradfit_plugins.observers.checkpoint import Checkpoint
+from gradfit_plugins.observers.progress import ProgressBar
 from gradfit_plugins.penalties import Lasso, Ridge
+from gradfit_plugins.pictures import (
+    BoundaryPlot,
+    CalibrationPlot,
+    CoefficientPlot,
+    CostContourPlot,
+    CostCurvePlot,
+    CostHistoryPlot,
+    CostSurfacePlot,
+    DescentAnimation,
+    FitPlot,
+    FittedSurfacePlot,
+    LiveWindow,
+    ResidualPlot,
+    RocPlot,
+)
 from gradfit_plugins.rules.fixed_rate import Adam, GradientDescent, Momentum, Nesterov
 from gradfit_plugins.rules.mini_batch import MiniBatch
 from gradfit_plugins.rules.searching import LBFGS, Backtracking, Newton
@@ -23,15 +40,27 @@ __all__ = [
     "Adam",
     "AutomaticSolver",
     "Backtracking",
+    "BoundaryPlot",
+    "CalibrationPlot",
+    "Checkpoint",
+    "CoefficientPlot",
+    "CostContourPlot",
+    "CostCurvePlot",
+    "CostHistoryPlot",
     "CostPlateau",
+    "CostSurfacePlot",
+    "DescentAnimation",
     "DivergenceCheck",
     "EarlyStopping",
+    "FitPlot",
+    "FittedSurfacePlot",
     "Gamma",
     "GradientDescent",
     "GradientThreshold",
     "Huber",
     "IterationCap",
     "Lasso",
+    "LiveWindow",
     "Logistic",
     "MiniBatch",
     "Momentum",
@@ -41,8 +70,11 @@ __all__ = [
     "OptimumCheck",
     "Poisson",
     "Polynomial",
+    "ProgressBar",
     "Quantile",
+    "ResidualPlot",
     "Ridge",
+    "RocPlot",
     "ScaleFreeStop",
     "Splines",
     "SquaredError",

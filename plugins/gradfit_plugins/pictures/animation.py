@@ -1,0 +1,131 @@
+"""An animated GIF of the descent."""
+
+import io
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from gradfit import Problem, Result, options
+from gradfit.drawing import (
+    COLORS,
+    Landscape,
+    Picture,
+    draw_contours,
+    draw_costs,
+    drawable,
+    ending,
+    head,
+    new_figure,
+    styled,
+)
+from gradfit_plugins.pictures.fitted import curve_at, curve_inputs, draw_data, require_one_curve
+from gradfit_plugins.pictures.points import require_no_offset
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.figure import Figure
+
+DOTS_PER_INCH = 80
+# In milliseconds: all frames together, the longest for one, and the pause on the last.
+PLAYING_TIME, SLOWEST_FRAME, LAST_FRAME = 6_000, 700, 2_000
+
+
+@attrs.frozen(kw_only=True)
+class DescentAnimation(Picture):
+    """A GIF of the curve settling on the data while the path descends, for one input.
+
+    Two coefficients descend the contours of J. Any other number descend the cost's history.
+
+    Attributes:
+        file: A .gif name in the output folder.
+        frames: How many steps to show at most. Early steps, where most happens, get more frames.
+    """
+
+    default_file = "descent.gif"
+    suffixes = (".gif",)
+    size = (12.0, 5.0)
+
+    frames: int = attrs.field(default=60, validator=options.whole(2, 500))
+
+    def check(self, problem: Problem) -> None:
+        require_one_curve(self, problem)
+        require_no_offset(self, problem)
+
+    def fill(self, figure: "Figure", result: Result) -> None:
+        """A still of the last frame."""
+        _, move_to, last = self._stage(figure, result)
+        move_to(last)
+
+    def content(self, result: Result, suffix: str) -> bytes:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from PIL import Image
+
+        with styled():
+            figure = new_figure(self.size)
+            figure.set_dpi(DOTS_PER_INCH)
+            canvas: Any = FigureCanvasAgg(figure)
+            moving, move_to, last = self._stage(figure, result)
+            for artist in moving:
+                artist.set_animated(True)
+            canvas.draw()
+            backdrop = canvas.copy_from_bbox(figure.bbox)
+
+            def frame(step: int) -> Image.Image:
+                canvas.restore_region(backdrop)
+                move_to(step)
+                for artist in moving:
+                    figure.draw_artist(artist)
+                return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+            # One palette for all frames stops flicker, and lets each store only what changed.
+            palette = frame(last).quantize(255, Image.Quantize.MAXCOVERAGE)
+            first, *others = [
+                frame(step).quantize(palette=palette, dither=Image.Dither.NONE)
+                for step in self._shown_steps(result.history.iteration[: last + 1])
+            ]
+        pause = min(max(PLAYING_TIME // (len(others) + 1), 20), SLOWEST_FRAME)
+        buffer, pauses = io.BytesIO(), [pause] * len(others) + [LAST_FRAME]
+        timing = pauses if others else LAST_FRAME
+        first.save(buffer, "GIF", save_all=True, append_images=others, duration=timing, loop=0)
+        return buffer.getvalue()
+
+    def _shown_steps(self, iteration: np.ndarray) -> list[int]:
+        if len(iteration) <= self.frames:
+            return list(range(len(iteration)))
+        wanted = np.geomspace(iteration[0] + 4, iteration[-1] + 4, self.frames).round() - 4
+        return sorted(set(np.searchsorted(iteration, wanted).tolist()))
+
+    def _stage(
+        self, figure: "Figure", result: Result
+    ) -> tuple[list["Artist"], Callable[[int], None], int]:
+        """Draw what stays still. Give what moves, how to move it to a step, and the last step."""
+        problem, history = result.problem, result.history
+        iteration, cost, theta = history.iteration, history.cost, history.theta
+        left, right = figure.subplots(1, 2, width_ratios=[1, 1.05])
+        x = curve_inputs(draw_data(left, problem))
+        features = problem.design(x)
+        if problem.shape == (2,):
+            landscape = Landscape(result, [0, 1])
+            path = landscape.path(history)
+            draw_contours(right, landscape, [path])
+        else:
+            path = np.column_stack([iteration, drawable(cost)])
+            draw_costs(right, [history])
+            right.lines[0].set_alpha(0.3)
+            right.set(xlim=right.get_xlim(), ylim=right.get_ylim())
+        head(left, self.title or "The fit", " ")
+        head(right, "The descent", ending(result))
+        (curve,) = left.plot([], [], color=COLORS[1], linewidth=2.8)
+        (trail,) = right.plot([], [], color=COLORS[1], linewidth=1.8)
+        (ball,) = right.plot([], [], "o", color=COLORS[1], markersize=10, markeredgecolor="black")
+        caption = left.texts[-1]
+
+        def move_to(step: int) -> None:
+            curve.set_data(x, curve_at(problem, features, theta[step]))
+            trail.set_data(*path[: step + 1].T)
+            ball.set_data(*path[step : step + 1].T)
+            caption.set_text(f"iteration {iteration[step]:,} · cost {cost[step]:.6g}")
+
+        return [curve, trail, ball, caption], move_to, len(path) - 1

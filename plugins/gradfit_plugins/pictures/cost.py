@@ -1,0 +1,195 @@
+"""The cost: against iteration, and as a curve, contours or a surface with the steps taken on it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from gradfit import Array, Problem, Result, options
+from gradfit.drawing import (
+    COLORS,
+    Landscape,
+    Picture,
+    add_legend,
+    draw_contours,
+    draw_costs,
+    draw_path,
+    ending,
+    head,
+)
+from gradfit_plugins.pictures.fitted import one_of, tidy_3d
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+STAR: dict[str, Any] = {"marker": "*", "markersize": 15, "color": "white", "markeredgecolor": "k"}
+# A path's height is looked up at no more steps than this.
+PATH_STEPS = 600
+
+
+def _pair_of(kind: Any, value: Any) -> bool:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return is_pair and all(isinstance(v, kind) and not isinstance(v, bool) for v in value)
+
+
+span_of_theta = options.requiring(
+    lambda value: _pair_of(int | float, value) and -1e100 < value[0] < value[1] < 1e100,
+    "two numbers, the lower first",
+)
+two_names = options.requiring(
+    lambda value: _pair_of(str, value) and value[0] != value[1], "two different names"
+)
+
+
+def _with_heights(landscape: Landscape, path: Array) -> Array:
+    """The path's early steps and a spread of later ones, each with J as a last column."""
+    spread = np.geomspace(1, len(path), PATH_STEPS).round().astype(int) - 1
+    path = path[np.unique(spread)]
+    lifted = np.column_stack([path, landscape(path)])
+    return lifted[np.isfinite(lifted[:, -1])]
+
+
+@attrs.frozen(kw_only=True)
+class CostHistoryPlot(Picture):
+    """The cost against iteration.
+
+    Attributes:
+        scale: `linear`, `log` for the cost's axis, or `auto` for log scales where they help.
+    """
+
+    default_file = "cost-history.png"
+
+    scale: Any = attrs.field(default="auto", validator=one_of(("auto", "linear", "log")))
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        draw_costs(axes, [result.history], scale=self.scale)
+        final = f"final cost {result.cost:.6g}"
+        head(axes, self.title or "Cost against iteration", ending(result), final)
+
+
+@attrs.frozen(kw_only=True)
+class CostCurvePlot(Picture):
+    """The curve J(θ) of a model with one coefficient, with the steps taken on it.
+
+    Attributes:
+        span: The lowest and highest θ to draw. By default, enough to hold the steps.
+    """
+
+    default_file = "cost-curve.png"
+
+    span: Sequence[float] | None = attrs.field(
+        default=None, validator=options.optional(span_of_theta)
+    )
+
+    def check(self, problem: Problem) -> None:
+        if problem.shape != (1,):
+            raise self.refusal(
+                f"needs a model with one coefficient, and this one has {np.prod(problem.shape)}. "
+                "Leave the intercept out, or try cost_contour_plot."
+            )
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        landscape = Landscape(result, [0])
+        path = landscape.path(result.history)
+        mirrored = path if landscape.lowest is None else 2 * landscape.lowest - path
+        low, high = self.span or landscape.limits([mirrored, path])[0]
+        theta = np.linspace(low, high, 401)
+        axes.plot(theta, landscape(theta[:, None]), color=COLORS[0], label="J(θ)")
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+        draw_path(axes, _with_heights(landscape, path), markersize=6, linewidth=1.3)
+        if landscape.lowest is not None:
+            lowest = landscape.lowest[0]
+            label = f"lowest at θ = {lowest:.4g}"
+            axes.plot(lowest, landscape.floor, linestyle="", label=label, zorder=4, **STAR)
+        axes.set(xlabel=landscape.labels[0], ylabel="cost J(θ)")
+        head(axes, self.title or "The cost curve", ending(result), *landscape.remarks)
+        add_legend(axes, loc="upper center")
+
+
+@attrs.frozen(kw_only=True)
+class TwoCoefficientPicture(Picture):
+    """A picture of J over two coefficients.
+
+    Attributes:
+        coefficients: Their names; by default the first two. Others stay at their fitted values.
+    """
+
+    coefficients: Sequence[str] | None = attrs.field(
+        default=None, validator=options.optional(two_names)
+    )
+
+    def check(self, problem: Problem) -> None:
+        names = problem.design.names
+        if len(problem.shape) > 1:
+            raise self.refusal("cannot draw a cost with a column of θ for each class.")
+        if len(names) < 2:
+            raise self.refusal(
+                "needs two coefficients, and this model has one. Try cost_curve_plot."
+            )
+        for name in self.coefficients or ():
+            if name not in names:
+                listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+                raise self.refusal(f"was given {name!r}, but the coefficients are {listed}.")
+
+    def landscape(self, result: Result) -> Landscape:
+        named = [result.names.index(name) for name in self.coefficients or ()]
+        return Landscape(result, named or [0, 1])
+
+
+@attrs.frozen(kw_only=True)
+class CostContourPlot(TwoCoefficientPicture):
+    """The path of the descent on the contours of J over two coefficients."""
+
+    default_file = "cost-contour.png"
+    size = (8.0, 5.6)
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        landscape = self.landscape(result)
+        path = landscape.path(result.history)
+        draw_contours(axes, landscape, [path])
+        draw_path(axes, path)
+        title = self.title or "The path on the contours of J"
+        head(axes, title, ending(result), *landscape.remarks)
+        add_legend(axes)
+
+
+@attrs.frozen(kw_only=True)
+class CostSurfacePlot(TwoCoefficientPicture):
+    """The path of the descent on the 3-D surface of J over two coefficients."""
+
+    default_file = "cost-surface.png"
+    projection = "3d"
+    size = (8.0, 6.4)
+
+    def draw(self, axes: Any, result: Result) -> None:
+        from matplotlib.colors import PowerNorm
+
+        landscape = self.landscape(result)
+        path = landscape.path(result.history)
+        limits = landscape.limits([path])
+        a, b = np.meshgrid(*(np.linspace(*span, 45) for span in limits))
+        cost = landscape(np.stack([a, b], axis=-1))
+        lifted = _with_heights(landscape, path)
+        axes.computed_zorder = False
+        mesh = {"rstride": 1, "cstride": 1, "linewidth": 0.15, "edgecolor": "white"}
+        axes.plot_surface(a, b, cost, cmap="viridis", norm=PowerNorm(0.4), alpha=0.6, **mesh)
+        if len(lifted):
+            draw_path(axes, lifted, linewidth=2.2)
+        if landscape.lowest is not None:
+            lowest = (*landscape.lowest, landscape.floor)
+            axes.plot(*lowest, linestyle="", label="lowest cost", zorder=4, **STAR)
+        axes.view_init(30, _along_the_valley(landscape, limits))
+        tidy_3d(axes, [*landscape.labels, "cost J(θ)"])
+        title = self.title or "The path on the surface of J"
+        head(axes, title, ending(result), *landscape.remarks)
+        add_legend(axes, loc="upper left")
+
+
+def _along_the_valley(landscape: Landscape, limits: list[tuple[float, float]]) -> float:
+    """An azimuth that looks nearly down the valley, so that neither wall hides its floor."""
+    moves = landscape.whitening / np.ptp(limits, axis=1)
+    x, y = np.linalg.svd(moves)[2][0]
+    along = np.degrees(np.arctan2(y, x)) % 180 - 180
+    # Square on to a side of the box, the picture would lose its depth.
+    return min((-155, -115, -65, -25), key=lambda azimuth: abs(abs(azimuth - along) - 20))

@@ -1,0 +1,214 @@
+"""How well a finished fit does: residuals, coefficients, ROC and calibration."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from gradfit import Array, Problem, Result, options
+from gradfit.drawing import (
+    COLORS,
+    DASHES,
+    GREY,
+    MARKERS,
+    Picture,
+    add_legend,
+    as_label,
+    drawable,
+    ending,
+    head,
+    padded,
+)
+from gradfit_plugins.pictures.points import (
+    SHOWN_ROWS,
+    class_labels,
+    fitted,
+    sampling_remark,
+    scatter,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Curves are worked out from this many cells of the inputs at most.
+SCORED_CELLS, SCORED_ROWS = 5_000_000, 100_000
+SHOWN_COEFFICIENTS = 24
+SHOWN_CLASSES = 10
+
+
+def _unless_converged(result: Result) -> str:
+    return "" if result.status == "converged" else ending(result)
+
+
+def group_means(key: Array, values: Array, weight: Array, groups: int) -> tuple[Array, Array]:
+    """The mean key and value in groups of about equal weight. Equal keys share a group."""
+    _, distinct = np.unique(key, return_inverse=True)
+    mass = np.bincount(distinct, weight)
+    group = (groups * (np.cumsum(mass) - mass / 2) / mass.sum()).astype(int)[distinct]
+    total, keys, sums = (np.bincount(group, weight * part) for part in (1, key, values))
+    return keys[total > 0] / total[total > 0], sums[total > 0] / total[total > 0]
+
+
+@attrs.frozen(kw_only=True)
+class ResidualPlot(Picture):
+    """Residuals against fitted values, with their local mean. A bend or a fan is a warning."""
+
+    default_file = "residuals.png"
+
+    def check(self, problem: Problem) -> None:
+        if problem.cost.traits.target != "number":
+            raise self.refusal("needs a numeric target. For a classifier, try calibration_plot.")
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        block = result.problem.inputs.sample(SHOWN_ROWS)
+        remarks = _unless_converged(result), sampling_remark(result.problem, block)
+        mean = fitted(result, block.x, block.offset)
+        block, mean = block.pick(np.isfinite(mean)), mean[np.isfinite(mean)]
+        residual = block.y - mean
+        axes.axhline(0, color=GREY, linewidth=1.2)
+        if len(mean):
+            scatter(axes, block, mean, residual, color=COLORS[0], label="residual")
+        if (groups := min(len(mean) // 12, 12)) > 2:
+            trend = group_means(mean, residual, block.weigh(np.ones(len(mean))), groups)
+            axes.plot(*trend, color=COLORS[1], marker="o", markersize=4, label="local mean")
+            add_legend(axes)
+        axes.set(xlim=padded(mean), ylim=padded([*residual, *-residual], 0.08))
+        axes.set_xlabel(f"fitted {as_label(result.problem.target_name)}")
+        axes.set_ylabel("observed − fitted")
+        head(axes, self.title or "Residuals", *remarks)
+
+
+@attrs.frozen(kw_only=True)
+class CoefficientPlot(Picture):
+    """The coefficients with their confidence intervals, where valid ones exist.
+
+    Attributes:
+        level: The intervals' confidence level.
+        intercept: Whether to show the intercept, whose size often dwarfs the rest.
+    """
+
+    default_file = "coefficients.png"
+    size = (8.0, 5.6)
+
+    level: float = attrs.field(default=0.95, validator=options.fraction)
+    intercept: bool = attrs.field(default=False, validator=options.flag)
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        rows = list(result.summary(level=self.level).coefficients)
+        design, remarks = result.problem.design, [_unless_converged(result)]
+        if design.intercept and design.features and not self.intercept:
+            rows = [row for row in rows if row.name != design.names[0]]
+        if len(rows) > SHOWN_COEFFICIENTS:
+            # Sizes can be compared only after allowing for each column's units.
+            spread = dict(zip(design.names[::-1], result.problem.spread.flat[::-1], strict=False))
+            effect = drawable([abs(row.estimate) * spread.get(row.name, 1) for row in rows])
+            remarks.append(f"the {SHOWN_COEFFICIENTS} of {len(rows):,} that move the fit most")
+            rows = [rows[j] for j in sorted(np.argsort(-effect)[:SHOWN_COEFFICIENTS])]
+        estimate, low, high = drawable([(row.estimate, row.low, row.high) for row in rows]).T
+        place, clear = np.arange(len(rows)), (low > 0) | (high < 0)
+        unclear = np.isfinite(low) & ~clear
+        axes.axvline(0, color=GREY, linewidth=1.2)
+        axes.hlines(place, low, high, color=COLORS[0], linewidth=2.4)
+        dot: dict[str, Any] = {"color": COLORS[0], "markersize": 8, "markeredgewidth": 1.8}
+        axes.plot(estimate[~unclear], place[~unclear], "o", **dot)
+        axes.plot(estimate[unclear], place[unclear], "o", markerfacecolor="white", **dot)
+        size = 11 if len(rows) <= 16 else 9
+        axes.set_yticks(place, [as_label(row.title, 30) for row in rows], fontsize=size)
+        figures = axes.secondary_yaxis("right")
+        figures.set_yticks(place, [f"{row.estimate:.4g}".replace("-", "−") for row in rows])
+        figures.tick_params(length=0, labelcolor=GREY, labelsize=size)
+        figures.spines["right"].set_visible(False)
+        axes.set(xlim=padded([0, *estimate, *low, *high]), ylim=(len(rows) - 0.4, -0.6))
+        axes.set_xlabel("coefficient, for one unit of its column")
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        if np.isfinite(low).any():
+            remarks.append(f"{self.level * 100:g}% intervals")
+            remarks.append("hollow where one holds 0" * bool(unclear.any()))
+        else:
+            remarks.append("no valid intervals for this fit")
+        head(axes, self.title or "Coefficients", *remarks)
+
+
+@attrs.frozen(kw_only=True)
+class ClassifierPicture(Picture):
+    """A picture of a classifier's probabilities, with a line for each class against the rest."""
+
+    size = (7.0, 5.8)
+
+    def check(self, problem: Problem) -> None:
+        if problem.cost.traits.target == "number":
+            raise self.refusal("needs a classifier. For a numeric target, try residual_plot.")
+        if len(problem.classes or ()) > SHOWN_CLASSES:
+            raise self.refusal(f"can tell at most {SHOWN_CLASSES} classes apart.")
+
+    def lines(
+        self, axes: "Axes", result: Result, title: str
+    ) -> Iterator[tuple[Array, Array, Array, dict[str, Any]]]:
+        """Frame the axes, then give each class's chances, outcomes, weights and line style."""
+        problem = result.problem
+        scored = problem.held_out or problem
+        block = scored.inputs.sample(min(SCORED_ROWS, SCORED_CELLS // max(problem.rows.width, 1)))
+        rows = "on held-out rows" if problem.held_out else "on the training rows"
+        remarks = _unless_converged(result), rows, sampling_remark(scored, block)
+        head(axes, self.title or title, *remarks)
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        chances, labels = fitted(result, block.x, block.offset), class_labels(problem)
+        if not np.isfinite(chances).all():
+            return
+        weight = block.weigh(np.ones(len(block.y)))
+        if chances.ndim == 1:
+            label = f"{as_label(problem.target_name, 16)} = {labels[-1]}"
+            yield chances, block.y, weight, {"label": label}
+            return
+        for number, label in enumerate(labels):
+            look = {"label": label, "linestyle": DASHES[number % len(DASHES)]}
+            yield chances[:, number], (block.y == number) * 1.0, weight, look
+
+
+@attrs.frozen(kw_only=True)
+class RocPlot(ClassifierPicture):
+    """The ROC curve and the area under it, on held-out rows if the fit kept any."""
+
+    default_file = "roc.png"
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        for chance, outcome, weight, look in self.lines(axes, result, "ROC curve"):
+            _, rank = np.unique(-chance, return_inverse=True)
+            true, false = (
+                np.concatenate([[0], np.bincount(rank, weight * side).cumsum()])
+                for side in (outcome, 1 - outcome)
+            )
+            if true[-1] and false[-1]:
+                true, false = true / true[-1], false / false[-1]
+                look["label"] += f", AUC {np.trapezoid(true, false):.3f}"
+                axes.plot(false, true, **look)
+        axes.set(xlabel="false positive rate", ylabel="true positive rate")
+        add_legend(axes, loc="lower right")
+
+
+@attrs.frozen(kw_only=True)
+class CalibrationPlot(ClassifierPicture):
+    """How often a class occurs against how likely the model said it was.
+
+    Attributes:
+        groups: How many groups of about equal weight the rows are sorted into.
+    """
+
+    default_file = "calibration.png"
+
+    groups: int = attrs.field(default=10, validator=options.whole(2, 100))
+
+    def draw(self, axes: "Axes", result: Result) -> None:
+        highest = 0.0
+        for number, line in enumerate(self.lines(axes, result, "Calibration")):
+            chance, outcome, weight, look = line
+            said, seen = group_means(chance, outcome, weight, self.groups)
+            axes.plot(said, seen, marker=MARKERS[number % len(MARKERS)], markersize=7, **look)
+            highest = max(highest, said.max(), seen.max())
+        if 0 < highest < 0.5:  # a rare event would be lost in the corner
+            axes.set(xlim=padded([0, highest]), ylim=padded([0, highest]))
+        axes.set(xlabel="predicted probability", ylabel="observed frequency")
+        add_legend(axes, loc="upper left")

@@ -1,0 +1,70 @@
+"""The rows that pictures show as points, and what they need of a problem's inputs."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradfit import Array, Block, Problem, Result
+from gradfit.drawing import Picture, as_label, drawable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# More points than this hide each other, and only slow the picture down.
+SHOWN_ROWS = 4_000
+
+
+def require_inputs(picture: Picture, problem: Problem, count: int) -> None:
+    """Refuse a problem that does not have exactly this many inputs to put on axes."""
+    inputs = problem.design.inputs
+    names = list(dict.fromkeys(feature.category or feature.name for feature in inputs))
+    if len(names) != count:
+        listed = f" ({', '.join(names[:5])}{', ...' * (len(names) > 5)})" * bool(names)
+        raise picture.refusal(
+            f"needs {['one input', 'two inputs'][count - 1]}, and this fit has {len(names)}"
+            f"{listed}. coefficient_plot and cost_history_plot work for any number."
+        )
+    for feature in inputs:
+        if feature.category:
+            raise picture.refusal(f"needs numeric inputs, and {feature.category} is a category.")
+
+
+def require_no_offset(picture: Picture, problem: Problem) -> None:
+    if problem.inputs.sample(1).offset is not None:
+        raise picture.refusal(
+            "cannot draw a fit with an offset, which moves each row's prediction."
+        )
+
+
+def input_labels(problem: Problem) -> list[str]:
+    return [as_label(feature.name) for feature in problem.design.inputs]
+
+
+def class_labels(problem: Problem) -> list[str]:
+    return [as_label(label, 24) for label in problem.classes or (0, 1)]
+
+
+def sampling_remark(problem: Problem, block: Block) -> str:
+    shown, count = len(block.y), problem.inputs.count
+    return f"{shown:,} of {count:,} rows" if shown < count else ""
+
+
+def fitted(result: Result, inputs: Array, offset: Array | None = None) -> Array:
+    """The fit's means, or probabilities, for encoded inputs."""
+    return drawable(result.model.cost.mean(result.model.linear(inputs, offset)))
+
+
+def point_look(block: Block) -> dict[str, Any]:
+    """Smaller and fainter points the more there are, and larger ones for more weight."""
+    crowding = max(len(block.y) / 150, 1)
+    size: Any = max(34 / crowding**0.5, 7)
+    if block.weight is not None:
+        size *= np.clip(block.weight / block.weight.mean(), 0.15, 12)
+    return {"s": size, "alpha": max(0.85 / crowding**0.3, 0.3), "linewidths": 0}
+
+
+def scatter(axes: "Axes", block: Block, *coordinates: Array, **look: Any) -> None:
+    look = {**point_look(block), **look}
+    if look.get("marker") in ("x", "+"):
+        look["linewidths"] = 1.5  # these are nothing but lines
+    axes.scatter(*coordinates, **look)  # type: ignore[arg-type]

@@ -1,0 +1,55 @@
+"""The style and parts that pictures share. Any plugin may use them.
+
+Importing this does not load matplotlib.
+"""
+
+from gradfit.drawing.files import check_writable
+from gradfit.drawing.history import DASHES, draw_costs
+from gradfit.drawing.landscape import Landscape, draw_contours, draw_path
+from gradfit.drawing.picture import Picture, plot, usual_pictures
+from gradfit.drawing.style import (
+    COLORS,
+    GREY,
+    MARKERS,
+    add_legend,
+    as_label,
+    drawable,
+    ending,
+    head,
+    new_figure,
+    padded,
+    styled,
+    use_log_scale,
+)
+from gradfit.drawing.sweep import SweepRun, write_sweep_picture
+from gradfit.drawing.windows import NO_WINDOW, close_window, open_window, wait_for_windows
+
+__all__ = [
+    "COLORS",
+    "DASHES",
+    "GREY",
+    "MARKERS",
+    "NO_WINDOW",
+    "Landscape",
+    "Picture",
+    "SweepRun",
+    "add_legend",
+    "as_label",
+    "check_writable",
+    "close_window",
+    "draw_contours",
+    "draw_costs",
+    "draw_path",
+    "drawable",
+    "ending",
+    "head",
+    "new_figure",
+    "open_window",
+    "padded",
+    "plot",
+    "styled",
+    "use_log_scale",
+    "usual_pictures",
+    "wait_for_windows",
+    "write_sweep_picture",
+]

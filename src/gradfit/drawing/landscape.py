@@ -1,0 +1,194 @@
+"""The real objective over one or two coefficients, and paths across it."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradfit.core.design import linear
+from gradfit.core.history import History
+from gradfit.core.problem import Problem, loss_and_gradient
+from gradfit.core.values import Array
+from gradfit.drawing.style import COLORS, as_label, drawable, padded
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from gradfit.result import Result
+
+SAMPLE_ROWS = 3_000
+CELLS_AT_ONCE = 1 << 17
+# A path is cut where its cost is this many times as far above the lowest as it began.
+RUNAWAY = 12.0
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+class Landscape:
+    """J as a function of the chosen coefficients, with the others held at the fit's best θ.
+
+    On many rows the loss comes from a sample, shifted and tilted to have the whole data's value
+    and slope at that θ. The lowest point is then where the fit found it, not where the sample's is.
+
+    Attributes:
+        lowest: The chosen coefficients where J is lowest, or None if it falls for ever.
+        floor: J there.
+    """
+
+    def __init__(self, result: "Result", chosen: Sequence[int]) -> None:
+        problem, history = result.problem, result.history
+        self.problem, self.chosen = problem, list(chosen)
+        failed = result.status == "diverged"
+        self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.theta
+        self._block = block = problem.rows.sample(SAMPLE_ROWS)
+        self._z = linear(block, self._anchor)
+        first = problem.design.intercept
+        ones = np.ones(len(block.y))
+        self._columns = np.array([block.x[:, j - first] if j >= first else ones for j in chosen])
+        self._share = (
+            ones / len(ones) if block.weight is None else block.weight / block.weight.sum()
+        )
+        self._shift, self._tilt = 0.0, np.zeros(len(chosen))
+        if len(block.y) < problem.rows.count:
+            self._match_whole_data(problem)
+        self.whitening = self._whitening()
+        start = self._anchor[self.chosen]
+        self.lowest = None if result.status == "unbounded" else self._minimise(start, history)
+        self.floor = float(self(start if self.lowest is None else self.lowest))
+
+    def __call__(self, points: Array) -> Array:
+        """J at each point. The last axis runs over the chosen coefficients."""
+        flat = points.reshape(-1, len(self.chosen))
+        moves = flat - self._anchor[self.chosen]
+        batches = np.array_split(moves, 1 + len(moves) * len(self._z) // CELLS_AT_ONCE)
+        cost = np.concatenate([self._loss(batch) for batch in batches])
+        cost += self._shift + moves @ self._tilt
+        if self.problem.penalties:
+            theta, level = self._anchor.copy(), np.zeros(self._anchor.shape)
+            for number, point in enumerate(flat):
+                theta[self.chosen] = point
+                cost[number] = self.problem.penalise(theta, cost[number], level).cost
+        return drawable(cost).reshape(points.shape[:-1])
+
+    def path(self, history: History) -> Array:
+        """The chosen coefficients at each kept step, up to where a diverging run leaves view."""
+        height = drawable(history.cost) - self.floor
+        away = np.flatnonzero(~(height <= RUNAWAY * abs(height[0])))
+        # A run that comes back, as an oscillating one does, stays in view.
+        end = max(away[0], 2) if len(away) and away[-1] == len(height) - 1 else len(height)
+        path = drawable(history.theta[:end, self.chosen])
+        return path[np.isfinite(path).all(axis=1)]  # type: ignore[no-any-return]
+
+    def limits(self, paths: Sequence[Array]) -> list[tuple[float, float]]:
+        """For each coefficient, a range that holds the paths and both sides of the lowest point."""
+        points = np.concatenate(paths)
+        centre = points[-1] if self.lowest is None else self.lowest
+        # As far each way as changes the fitted values about as much as the path did.
+        sizes = np.sqrt(self._columns**2 @ self._share)
+        reach = np.abs((points - centre) * sizes).max() or np.abs(centre * sizes).max() or 1.0
+        room = 0.3 * reach / np.where(sizes > 0, sizes, 1)
+        beyond = centre - 0.35 * (points - centre)
+        around = np.concatenate([points, beyond, [centre - room, centre + room]])
+        return [padded(values, 0.12) for values in around.T]
+
+    @property
+    def labels(self) -> list[str]:
+        """An axis label for each chosen coefficient."""
+        design = self.problem.design
+        numbers = [str(j + (not design.intercept)).translate(_SUBSCRIPTS) for j in self.chosen]
+        names = [as_label(design.names[j], 30) for j in self.chosen]
+        return [f"θ{number} ({name})" for number, name in zip(numbers, names, strict=True)]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know of how J was found."""
+        held, rows = self._anchor.size - len(self.chosen), len(self._z)
+        return [
+            f"{held:,} other coefficient{'s' * (held > 1)} held fixed" * (held > 0),
+            f"J from {rows:,} of {self.problem.rows.count:,} rows"
+            * (rows < self.problem.rows.count),
+        ]
+
+    def _loss(self, moves: Array) -> Array:
+        z = self._z + moves @ self._columns
+        loss, _ = self.problem.cost(z.ravel(), np.tile(self._block.y, len(moves)))
+        return loss.reshape(z.shape) @ self._share
+
+    def _match_whole_data(self, problem: Problem) -> None:
+        kernel = functools.partial(loss_and_gradient, problem.cost, self._anchor)
+        loss, gradient = problem.rows.sweep(kernel)
+        sample_loss, slope = problem.cost(self._z, self._block.y)
+        weight = problem.rows.total_weight
+        self._shift = loss / weight - self._share @ sample_loss
+        self._tilt = gradient[self.chosen] / weight - self._columns @ (self._share * slope)
+
+    def _whitening(self) -> Array:
+        """Rows of moves that each change the fitted values by 1, in unrelated ways."""
+        columns = self._columns.T * np.sqrt(self._share)[:, None]
+        sizes = np.linalg.norm(columns, axis=0)
+        sizes[sizes == 0] = 1
+        values, vectors = np.linalg.eigh((columns / sizes).T @ (columns / sizes))
+        return (vectors / np.sqrt(np.maximum(values, 1e-14))).T / sizes  # type: ignore[no-any-return]
+
+    def _minimise(self, start: Array, history: History) -> Array:
+        from scipy.optimize import minimize
+
+        travelled = (history.theta[0, self.chosen] - start) @ self._columns
+        step = max(np.std(self._z), np.abs(travelled).mean()) or np.std(self._block.y) or 1.0
+        moves, size = step * self.whitening, len(start)
+
+        def height(amounts: Array) -> float:
+            return float(np.nan_to_num(self(start + amounts @ moves), nan=np.inf))
+
+        simplex = np.vstack([np.zeros(size), 0.3 * np.eye(size)])
+        settings = {"initial_simplex": simplex, "xatol": 1e-7, "fatol": np.inf}
+        found = minimize(height, simplex[0], method="Nelder-Mead", options=settings)
+        # Along a level valley, as redundant columns make, the fit's own point is as low as any.
+        gained = height(simplex[0]) - found.fun > 1e-10 * abs(found.fun)
+        return start + found.x @ moves if gained else start  # type: ignore[no-any-return]
+
+
+def draw_contours(axes: "Axes", landscape: Landscape, paths: Sequence[Array]) -> None:
+    """Shaded contours of J around these paths, with the lowest point starred."""
+    from matplotlib import colormaps, colors
+
+    xlim, ylim = landscape.limits(paths)
+    centre = paths[0][-1] if landscape.lowest is None else landscape.lowest
+    # Rings that follow the valley keep contours smooth, however narrow it is.
+    corners = np.array([[x, y] for x in xlim for y in ylim]) - centre
+    outermost = 1.05 * np.linalg.norm(corners @ np.linalg.inv(landscape.whitening), axis=1).max()
+    angle = np.linspace(0, 2 * np.pi, 97)
+    ring = np.column_stack([np.cos(angle), np.sin(angle)]) @ landscape.whitening
+    grid = centre + np.geomspace(2e-3, 1, 44)[:, None, None] * outermost * ring
+    cost = landscape(grid)
+    floor = min(landscape.floor, np.nanmin(cost))
+    top = np.nanmax(landscape(corners + centre), initial=floor) - floor
+    start = np.nanmax(landscape(np.array([path[0] for path in paths])), initial=floor) - floor
+    if top := min(top, 30 * start) or top:
+        # Each contour is twice as far above the lowest point as the last.
+        levels = np.log(top) + np.log(2) * np.arange(-13, 0)
+        height = np.log(np.maximum(np.nan_to_num(cost - floor, nan=1e200), 1e-9 * top))
+        shades = colors.ListedColormap(colormaps["Blues"](np.linspace(0.5, 0.02, 14)))
+        x, y = grid[..., 0], grid[..., 1]
+        axes.set_facecolor(shades(0))
+        bands = axes.contourf(x, y, height, levels, cmap=shades, extend="both")
+        axes.contour(x, y, height, levels, colors="#4F7FA8", linewidths=0.6, linestyles="solid")
+        bar = axes.figure.colorbar(bands, ax=axes, pad=0.01, aspect=28, ticks=levels[::-3])
+        bar.set_ticklabels([f"{float(f'{value:.2g}'):g}" for value in np.exp(levels[::-3])])
+        bar.set_label("cost above the lowest", fontsize=11)
+        bar.outline.set_visible(False)  # type: ignore[operator]
+    if landscape.lowest is not None:
+        star = {"marker": "*", "markersize": 15, "color": "white", "markeredgecolor": "black"}
+        axes.plot(*landscape.lowest, linestyle="", label="lowest cost", zorder=4, **star)  # type: ignore[arg-type]
+    axes.grid(False)
+    axes.set(xlim=xlim, ylim=ylim, xlabel=landscape.labels[0], ylabel=landscape.labels[1])
+
+
+def draw_path(axes: "Axes", path: Array, label: str | None = "steps", **look: Any) -> None:
+    """A path in two or three dimensions, with a dot at each step that stands clear of the last."""
+    span = np.ptp(path, axis=0)
+    steps = np.linalg.norm(np.diff(path, axis=0) / np.where(span > 0, span, 1), axis=1)
+    _, clear = np.unique(np.cumsum([0, *steps]) // 0.035, return_index=True)
+    look = {"color": COLORS[1], "marker": "o", "markersize": 4.5, "linewidth": 1.7, **look}
+    axes.plot(*path.T, markevery=list(clear[:150]), label=label, **{"zorder": 3, **look})
+    axes.plot(*path[:1].T, "o", color="white", markeredgecolor="black", markersize=8, zorder=5)

@@ -21,7 +21,7 @@ from gradfit.drawing import (
     styled,
 )
 from gradfit_plugins.pictures.fitted import curve_at, curve_inputs, draw_data, require_one_curve
-from gradfit_plugins.pictures.points import require_no_offset
+from gradfit_plugins.pictures.points import mark_dates, require_no_offset
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -105,6 +105,7 @@ class DescentAnimation(Picture):
         iteration, cost, theta = history.iteration, history.cost, history.theta
         left, right = figure.subplots(1, 2, width_ratios=[1, 1.05])
         x = curve_inputs(draw_data(left, problem))
+        mark_dates(result, left.xaxis)
         features = problem.design(x)
         if problem.shape == (2,):
             landscape = Landscape(result, [0, 1])

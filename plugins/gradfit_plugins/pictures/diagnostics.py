@@ -20,6 +20,7 @@ from gradfit.drawing import (
     head,
     padded,
 )
+from gradfit_plugins.pictures.fitted import one_of
 from gradfit_plugins.pictures.points import (
     SHOWN_ROWS,
     class_labels,
@@ -85,6 +86,7 @@ class CoefficientPlot(Picture):
 
     Attributes:
         level: The intervals' confidence level.
+        errors: Which standard errors they rest on: `auto`, `model` or `sandwich`.
         intercept: Whether to show the intercept, whose size often dwarfs the rest.
     """
 
@@ -92,10 +94,11 @@ class CoefficientPlot(Picture):
     size = (8.0, 5.6)
 
     level: float = attrs.field(default=0.95, validator=options.fraction)
+    errors: str = attrs.field(default="auto", validator=one_of(("auto", "model", "sandwich")))
     intercept: bool = attrs.field(default=False, validator=options.flag)
 
     def draw(self, axes: "Axes", result: Result) -> None:
-        rows = list(result.summary(level=self.level).coefficients)
+        rows = list(result.summary(self.level, self.errors).coefficients)
         design, remarks = result.problem.design, [_unless_converged(result)]
         if design.intercept and design.features and not self.intercept:
             rows = [row for row in rows if row.name != design.names[0]]

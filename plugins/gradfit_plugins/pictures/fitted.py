@@ -23,6 +23,7 @@ from gradfit_plugins.pictures.points import (
     class_labels,
     fitted,
     input_labels,
+    mark_dates,
     point_look,
     require_inputs,
     require_no_offset,
@@ -133,6 +134,7 @@ class FitPlot(Picture):
             axes.set_ylim(2 * low - high, 2 * high - low)
         else:
             axes.plot(x, fitted(result, x), linewidth=2.6, **line)  # type: ignore[arg-type]
+        mark_dates(result, axes.xaxis)
         title = f"{as_label(problem.target_name, 28)} against {input_labels(problem)[0]}"
         head(axes, self.title or title, ending(result), sampling_remark(problem, block))
         add_legend(axes, loc=self.legend)
@@ -198,6 +200,7 @@ class FittedSurfacePlot(Picture):
             axes.view_init(22, _looking_uphill(height))
         axes.set_zlim(padded([*block.y, *height.ravel()]))
         tidy_3d(axes, [*input_labels(problem), target_label(problem)])
+        mark_dates(result, axes.xaxis, axes.yaxis)
         title = f"The fitted surface for {as_label(problem.target_name, 28)}"
         head(axes, self.title or title, ending(result), sampling_remark(problem, block))
         add_legend(axes, loc="upper left")
@@ -249,6 +252,7 @@ class BoundaryPlot(Picture):
         axes.grid(False)
         names = input_labels(problem)
         axes.set(xlim=a[0, [0, -1]], ylim=b[[0, -1], 0], xlabel=names[0], ylabel=names[1])
+        mark_dates(result, axes.xaxis, axes.yaxis)
         remarks = ending(result), dashed, sampling_remark(problem, block)
         head(axes, self.title or "The decision boundary", *remarks)
         if len(labels) <= 12:

@@ -40,6 +40,17 @@ def input_labels(problem: Problem) -> list[str]:
     return [as_label(feature.name) for feature in problem.design.inputs]
 
 
+def mark_dates(result: Result, *axis_of_each_input: Any) -> None:
+    """Label with dates the axis of any input that holds them, as days since 1970."""
+    from matplotlib import dates
+
+    for axis, column in zip(axis_of_each_input, result.model.encoding.inputs, strict=False):
+        if column.kind == "date" and dates.get_epoch().startswith("1970-01-01"):
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
 def class_labels(problem: Problem) -> list[str]:
     return [as_label(label, 24) for label in problem.classes or (0, 1)]
 

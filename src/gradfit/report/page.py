@@ -1,0 +1,209 @@
+"""Gathering fits into sections, and writing the page."""
+
+import base64
+import os
+from collections.abc import Iterable, Sequence
+from importlib import metadata, resources
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+
+from gradfit import registry
+from gradfit.drawing import Picture, usual_pictures
+from gradfit.drawing.files import write_whole
+from gradfit.inference import Summary, score_rows
+from gradfit.report import verdict
+from gradfit.report.verdict import Verdict
+
+if TYPE_CHECKING:
+    from gradfit.result import Result
+
+MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
+
+
+class Expectation(NamedTuple):
+    """One check of a fit, in words."""
+
+    what: str
+    expected: str
+    actual: str
+    passed: bool
+
+
+class _Image(NamedTuple):
+    address: str
+    description: str
+    wide: bool = False
+
+    @classmethod
+    def of(cls, content: bytes, suffix: str, description: str, wide: bool = False) -> "_Image":
+        encoded = base64.b64encode(content).decode()
+        return cls(f"data:{MEDIA_TYPES[suffix.lower()]};base64,{encoded}", description, wide)
+
+
+@attrs.frozen(kw_only=True)
+class _Section:
+    title: str
+    ending: Verdict | None = None
+    explanation: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    about: Sequence[str] = ()
+    table_title: str = ""
+    table: tuple[Sequence[str], Sequence[Sequence[str]]] | None = None
+    table_notes: Sequence[str] = ()
+    scores: Sequence[tuple[str, str]] = ()
+    images: Sequence[_Image] = ()
+    missing_images: Sequence[str] = ()
+    left_out: Sequence[str] | None = None
+    expectations: Sequence[Expectation] = ()
+    spec: str | None = None
+    command: str | None = None
+
+    @property
+    def outcome(self) -> Verdict | None:
+        return verdict.of_expectations([check.passed for check in self.expectations])
+
+
+class Report:
+    """A page with a section for each thing added. It keeps no rows, so tables can be closed."""
+
+    def __init__(self, title: str = "gradfit report") -> None:
+        self.title = title
+        self._sections: list[_Section] = []
+
+    def add_fit(
+        self,
+        result: "Result",
+        *,
+        title: str | None = None,
+        about: Iterable[str] = (),
+        expectations: Iterable[Expectation] = (),
+        spec: str | None = None,
+        command: str | None = None,
+        summary: Summary | None = None,
+    ) -> None:
+        """Add a fit of any status, with its own pictures and the usual others.
+
+        Args:
+            result: The fit. Its rows are read again, so their table must still be open.
+            title: The section's heading.
+            about: Paragraphs of description.
+            expectations: What was checked.
+            spec: The YAML that reproduces the fit.
+            command: The command line that does.
+            summary: To use in place of `result.summary()`.
+        """
+        summary = summary or result.summary()
+        target, answered = result.problem.target_name, verdict.of_fit(result.status).tone != "bad"
+        images, missing = _pictures_of(result, summary)
+        dropped = [f"{result.rows_dropped:,} of the rows were not used."] * (
+            result.rows_dropped > 0
+        )
+        section = _Section(
+            title=title or f"A model of {target}",
+            ending=verdict.of_fit(result.status),
+            explanation=[verdict.in_words(summary.scores, target), result.message],
+            facts=[
+                ("target", target),
+                ("rows used", f"{result.rows_used:,}"),
+                ("iterations", f"{result.iterations:,}"),
+                (f"cost ({result.cost_name.replace('_', ' ')})", f"{result.cost:.6g}"),
+            ],
+            about=list(about),
+            table_title="Coefficients" if answered else "Where the coefficients ended (not a fit)",
+            table=summary.table(),
+            table_notes=summary.notes,
+            scores=score_rows(summary.scores),
+            images=images,
+            missing_images=missing,
+            left_out=[*dropped, *result.notes],
+            expectations=list(expectations),
+            spec=spec,
+            command=command,
+        )
+        self._sections.append(section)
+
+    def add_sweep(
+        self,
+        title: str,
+        columns: Sequence[str],
+        rows: Iterable[Sequence[str]],
+        *,
+        picture: str | os.PathLike[str] | None = None,
+        about: Iterable[str] = (),
+        expectations: Iterable[Expectation] = (),
+        spec: str | None = None,
+    ) -> None:
+        """Add a sweep: a table with a row for each run, and the picture that overlays them."""
+        images, missing = _embed([Path(picture)] if picture else [], wide=True)
+        section = _Section(
+            title=title,
+            about=list(about),
+            table_title="Runs",
+            table=(columns, list(rows)),
+            images=images,
+            missing_images=missing,
+            expectations=list(expectations),
+            spec=spec,
+        )
+        self._sections.append(section)
+
+    def add_skipped(self, title: str, reason: str) -> None:
+        """Add a spec that was not run."""
+        ending = Verdict("caution", "skipped", "This was not run.")
+        self._sections.append(_Section(title=title, ending=ending, explanation=[reason]))
+
+    def html(self) -> str:
+        """The page. It has no scripts, and refers to nothing outside itself."""
+        import jinja2
+
+        source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+        template = jinja2.Template(
+            source,
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        version = metadata.version("gradfit")
+        return template.render(title=self.title, sections=self._sections, version=version)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the page whole, or raise `InputError` and leave any earlier file as it was."""
+        write_whole(path, self.html().encode("utf-8", "replace"))
+
+
+def _embed(files: Iterable[Path], wide: bool = False) -> tuple[list[_Image], list[str]]:
+    images, missing = [], []
+    for file in dict.fromkeys(files):
+        if (suffix := file.suffix.lower()) in MEDIA_TYPES:
+            try:
+                content = file.read_bytes()
+            except OSError as error:
+                missing.append(f"{file.name} could not be read: {error.strerror}.")
+            else:
+                name = file.stem.replace("-", " ")
+                images.append(_Image.of(content, suffix, name, wide or suffix == ".gif"))
+    return images, missing
+
+
+def _pictures_of(result: "Result", summary: Summary) -> tuple[list[_Image], list[str]]:
+    images, missing = _embed(result.files)
+    drawn = {type(plugin) for plugin in result.plugins}
+    for picture in usual_pictures(result):
+        if type(picture) not in drawn:
+            name = registry.name_of(picture)
+            try:
+                content = _agreeing_with(summary, picture).content(result, ".png")
+            except Exception as error:  # one picture must not cost the user the page
+                missing.append(f"{name} could not be drawn: {error}")
+            else:
+                images.append(_Image.of(content, ".png", name.replace("_", " ")))
+    return images, missing
+
+
+def _agreeing_with(summary: Summary, picture: Picture) -> Picture:
+    """A picture of intervals shows the same ones as the table."""
+    settings = {"level": summary.level, "errors": summary.errors or "auto"}
+    return attrs.evolve(picture, **{k: v for k, v in settings.items() if hasattr(picture, k)})

@@ -1,0 +1,60 @@
+"""What a fit's ending and scores mean, in plain words."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from gradfit.core.values import Status
+
+Tone = Literal["good", "caution", "bad"]
+
+
+class Verdict(NamedTuple):
+    """`word` is for the table of contents, and `sentence` leads the section."""
+
+    tone: Tone
+    word: str
+    sentence: str
+
+
+ENDINGS: dict[Status, tuple[Tone, str]] = {
+    "converged": ("good", "The fit converged: it found the best coefficients for this model."),
+    "stopped": ("caution", "The fit was stopped, so these may not be the best coefficients."),
+    "capped": ("caution", "The fit ran out of iterations. Do not rely on these coefficients."),
+    "diverged": ("bad", "The fit diverged: its cost never settled, so it has no answer to give."),
+    "unbounded": ("bad", "No best fit exists: some coefficients would grow without limit."),
+}
+
+
+def of_fit(status: Status) -> Verdict:
+    tone, sentence = ENDINGS[status]
+    return Verdict(tone, status, sentence)
+
+
+def of_expectations(outcomes: list[bool]) -> Verdict | None:
+    if not outcomes:
+        return None
+    failed, count = outcomes.count(False), len(outcomes)
+    if count == 1:
+        sentence = f"The one expectation {'failed' if failed else 'was met'}."
+    elif failed:
+        sentence = f"{failed} of the {count} expectations failed."
+    else:
+        sentence = f"All {count} expectations were met."
+    return Verdict("bad", "failed", sentence) if failed else Verdict("good", "passed", sentence)
+
+
+def in_words(scores: Mapping[str, float], target: str) -> str:
+    """The one score that a newcomer can read, as a sentence, or nothing."""
+    if "accuracy" in scores:
+        claim = f"gives the right {target} for {_percent(scores['accuracy'])} of them"
+    elif scores.get("r_squared", -1) >= 0:
+        claim = f"accounts for {_percent(scores['r_squared'])} of the variation in {target}"
+    elif scores.get("deviance_explained", -1) >= 0:
+        claim = f"accounts for {_percent(scores['deviance_explained'])} of the deviance in {target}"
+    else:
+        return ""
+    return f"On the rows it was fitted to, the model {claim}."
+
+
+def _percent(share: float) -> str:
+    return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}"

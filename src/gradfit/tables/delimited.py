@@ -22,6 +22,8 @@ MAX_LINE = 1_000_000
 BLOCK_CHARACTERS = 4_000_000
 HEAD_ROWS = 200
 _HEAD_LINES = 10_000
+_HEAD_CHARACTERS = 200_000
+_FEWEST_HEAD_ROWS = 15
 _FOOTER_LINES = 50
 _ENCODING_SAMPLE = 4_000_000
 _ENCODINGS = (
@@ -85,8 +87,10 @@ class DelimitedText:
         if head and (declared := re.fullmatch(r'"?sep=([^\w"])"?\1*\r?\n', head[0], re.IGNORECASE)):
             separator, head = separator or declared[1], head[1:]
         offset = self._lines_read - len(head)
-        for mark in separator or ",;\t|":
-            check_width(min((line.count(mark) for line in head[:5]), default=0) * (mark != " ") + 1)
+        for mark in separator or ",;\t| ":
+            # Refuse before studying so many cells.
+            cells = (line.split(mark.strip(" ") or None) for line in head[:5])
+            check_width(min(map(len, cells), default=0))
         self._separator = separator or find_separator(head)
         if not (rows := split_rows(head, self._separator)):
             raise InputError("It is empty" + " after --skip-rows" * bool(offset) + ".")
@@ -110,7 +114,9 @@ class DelimitedText:
         """The first lines, up to a fair sample of those that are not empty or comments."""
         head, size, rows = list[str](), 0, 0
         while rows < HEAD_ROWS and size < BLOCK_CHARACTERS and len(head) < _HEAD_LINES:
-            if not (text := self._read(0)):
+            if (rows > _FEWEST_HEAD_ROWS and size > _HEAD_CHARACTERS) or not (
+                text := self._read(0)
+            ):
                 break
             head += _LINE.findall(text)
             size += len(text)
@@ -159,19 +165,18 @@ class DelimitedText:
             # Keep lines back, so that the whole footer is at hand when the file ends.
             overfull = len(text) > 4 * BLOCK_CHARACTERS
             cut = len(text) if overfull or _tail_start(following) else _tail_start(text)
-            if cut and (block := self._parse(text[:cut], request())):
-                yield block
-                text = text[cut:]
-            elif overfull:
-                raise _unclosed_quote(self._open_quote_line(text))
-            text += following
+            block, unfinished = self._parse(text[:cut], request())
+            yield block
+            if len(unfinished) > 2 * BLOCK_CHARACTERS:
+                raise _unclosed_quote(self._line)
+            text = unfinished + text[cut:] + following
         cut = _tail_start(text)
         tail = _LINE.findall(text, cut)
         end = find_footer(tail, self._separator, self._layout)
-        if text := text[:cut] + "".join(tail[:end]):
-            if not (block := self._parse(text, request())):
-                raise _unclosed_quote(self._open_quote_line(text))
-            yield block
+        block, unfinished = self._parse(text[:cut] + "".join(tail[:end]), request())
+        if unfinished:
+            raise _unclosed_quote(self._line)
+        yield block
         self._note_skipped(split_rows(tail[end:], self._separator), self._line - 1, "below")
         if self._empty_count:
             self._notes.append(f"Empty rows were skipped: {self._empty_count:,}.")
@@ -181,70 +186,48 @@ class DelimitedText:
                 f"the first on {self.place} {self._short_rows[0]}."
             )
 
-    def _parse(self, text: str, request: Request) -> Block | None:
-        """The rows of some whole lines, or None if they end inside a quoted cell."""
-        width, data = self._layout.width, text.encode()
-        # A column that keeps proving not to be plain is not worth parsing twice.
-        plain = {c: words for c, words in request.plain.items() if self._misses[c] < 3}
-        while True:
-            try:
-                cells = self._columns(data, width, plain, request.decimal)
-            except ValueError as error:
-                if "EOF inside string" in str(error):
-                    return None
-                if not (seen := re.search(r"saw (\d+)", str(error))):
-                    raise InputError(
-                        f"It cannot be parsed after line {self._line}: {error}"
-                    ) from None
-                check_width(int(seen[1]))
-                width = max(int(seen[1]), width + width // 4)
-                continue
-            if not (failed := [column for column in plain if cells[column].dtype != np.float64]):
-                break
-            self._misses.update(failed)
-            plain = {column: words for column, words in plain.items() if column not in failed}
-
+    def _parse(self, text: str, request: Request) -> tuple[Block, str]:
+        """The rows in some whole lines, and the last row's text if they end inside its quotes."""
+        cells, finished = self._cells(text.encode(), request)
         count = len(cells[0])
         spans = np.ones(count, np.int64)
         if text.count("\n") != count:
             for column in cells:
                 if column.dtype == object:
-                    spans += [cell.count("\n") for cell in column]
-        starts = np.cumsum(spans) - spans
+                    spans += np.fromiter((cell.count("\n") for cell in column), np.int64, count)
+        starts, length = np.cumsum(spans) - spans, int(spans.sum())
         lines = self._line + (starts if self.place == "line" else np.arange(count))
-        self._line += int(spans.sum()) if self.place == "line" else count
-        if (spans > 1).any():
+        self._line += length if self.place == "line" else count
+        if length > count:
             self._check_quotes(text, starts, spans, lines)
         keep = self._check_rows(cells, text, starts, spans, lines)
         cells = cells[: self._layout.width]
         if not keep.all():
             lines, cells = lines[keep], [column[keep] for column in cells]
-        return Block(lines, cells, self.file.tell(), request.decimal)
+        unfinished = "" if finished else text.split("\n", length)[-1]
+        return Block(lines, cells, self.file.tell(), request.decimal), unfinished
 
-    def _columns(
-        self, data: bytes, width: int, plain: dict[int, list[str]], decimal: str | None
-    ) -> list[NDArray[Any]]:
-        import pandas as pd
-
-        # Before 3.1, pandas rounds correctly only when asked to.
-        old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-        # An empty first row fixes the width, and makes every column of numbers float64.
-        first = self._separator.join(['""'] * width).encode() + b"\n"
-        frame = pd.read_csv(
-            io.BytesIO(first + data),
-            sep=r"\s+" if self._separator == " " else self._separator,
-            header=None,
-            dtype={column: object for column in range(width) if column not in plain},
-            na_values={column: ["", *words] for column, words in plain.items()},
-            keep_default_na=False,
-            decimal=decimal if decimal and decimal != self._separator else _NO_DECIMAL_MARK,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-            engine="c",
-            **({"float_precision": "round_trip"} if old else {}),
-        )
-        return [column.to_numpy()[1:] for _, column in frame.items()]
+    def _cells(self, data: bytes, request: Request) -> tuple[list[NDArray[Any]], bool]:
+        """Each column of the complete rows, and whether those were all the rows."""
+        width, rows = self._layout.width, None
+        # A column that keeps proving not to be plain is not worth parsing twice.
+        plain = {c: words for c, words in request.plain.items() if self._misses[c] < 3}
+        while True:
+            try:
+                cells = _read_csv(data, self._separator, width, rows, plain, request.decimal)
+            except ValueError as error:
+                if rows is None and (cut := re.search(r"inside string .* row (\d+)", str(error))):
+                    rows = int(cut[1])
+                elif wider := re.search(r"saw (\d+)", str(error)):
+                    check_width(int(wider[1]))
+                    width = max(int(wider[1]), width + width // 4)
+                else:
+                    raise InputError(f"It is malformed after line {self._line}: {error}") from None
+                continue
+            if not (failed := [column for column in plain if cells[column].dtype != np.float64]):
+                return cells, rows is None
+            self._misses.update(failed)
+            plain = {column: words for column, words in plain.items() if column not in failed}
 
     def _check_rows(
         self,
@@ -299,16 +282,44 @@ class DelimitedText:
                 except csv.Error:
                     raise _unclosed_quote(lines[row]) from None
 
-    def _open_quote_line(self, text: str) -> int:
-        odd = [index for index, line in enumerate(text.split("\n")) if line.count('"') % 2]
-        return self._line + (odd[-1] if odd else 0)
-
     def _note_skipped(self, rows: list[Row], offset: int, where: str) -> None:
         if rows:
             first, last = offset + rows[0].start + 1, offset + rows[-1].stop
             span = f"{self.place}s {first} to {last}" if last > first else f"{self.place} {first}"
             start = quoted(" ".join(rows[0].filled))
             self._notes.append(f"Skipped {span}, {where} the data, starting {start}.")
+
+
+def _read_csv(
+    data: bytes,
+    separator: str,
+    width: int,
+    rows: int | None,
+    plain: dict[int, list[str]],
+    decimal: str | None,
+) -> list[NDArray[Any]]:
+    import pandas as pd
+
+    # Before 3.1, pandas rounds correctly only when asked to.
+    old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+    # An empty first row fixes the width, and makes every column of numbers float64.
+    first = separator.join(['""'] * width).encode() + b"\n"
+    frame = pd.read_csv(
+        io.BytesIO(first + data),
+        sep=r"\s+" if separator == " " else separator,
+        header=None,
+        nrows=rows,
+        dtype={column: object for column in range(width) if column not in plain},
+        na_values={column: ["", *words] for column, words in plain.items()},
+        keep_default_na=False,
+        decimal=decimal if decimal and decimal != separator else _NO_DECIMAL_MARK,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        low_memory=False,
+        engine="c",
+        **({"float_precision": "round_trip"} if old else {}),
+    )
+    return [column.to_numpy()[1:] for _, column in frame.items()]
 
 
 def _unclosed_quote(line: int) -> InputError:

@@ -101,16 +101,32 @@ def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[object]]]:
     """The first sheet with rows of numbers, since a cover sheet may come before it."""
     fallback = None
     for name in names:
-        sheet = book.get_sheet_by_name(name)
-        if sheet.end:
-            _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
-            rows = sheet.to_python(skip_empty_area=False)
+        if rows := _sheet_rows(book, name):
             if sum(any(type(cell) in (int, float) for cell in row) for row in rows) > 2:
                 return name, rows
             fallback = fallback or (name, rows)
     if fallback is None:
         raise InputError("It is empty.")
     return fallback
+
+
+def _sheet_rows(book: Any, name: str) -> list[list[object]]:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    if not sheet.end:
+        return []
+    _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
+    rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
+    # A cell merged down a column belongs to each of its rows.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right <= sheet.end[1]:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
 
 
 def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:

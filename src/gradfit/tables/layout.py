@@ -107,10 +107,8 @@ def _first_row(rows: list[Row], kinds: dict[int, str], width: int) -> int:
         if alike and len(alike) >= len(odd):
             if _is_detail(rows, index, kinds, width):
                 continue
-            # Only a row that names most columns can be the header of this data.
-            if best is None or _names_values(rows[best], kinds):
-                return index if best is None else best
-            return best if 2 * len(rows[best].filled) > min(used, len(row.filled)) else index
+            named = best is not None and _can_head(rows[best], row, kinds, used)
+            return best if best is not None and named else index
         if best is None or _is_better_header(row, rows[best], kinds, used):
             best = index
     return best or 0
@@ -130,12 +128,14 @@ def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) 
     )
 
 
-def _names_values(row: Row, kinds: dict[int, str]) -> bool:
-    """Whether a row with empty cells names every column of values but the row labels."""
+def _can_head(names: Row, data: Row, kinds: dict[int, str], used: int) -> bool:
+    """Whether a row above the first data is its header, and not a title."""
+    count = len(names.filled)
+    if 2 * count > min(used, len(data.filled)) or (count > 1 and names.stop == data.start):
+        return True
+    # Columns of row labels often have no name.
     columns = kinds.keys() - {0}
-    return bool(columns) and all(
-        column < len(row.cells) and row.cells[column] for column in columns
-    )
+    return bool(columns) and all(any(names.cells[column : column + 1]) for column in columns)
 
 
 def _is_detail(rows: list[Row], index: int, kinds: dict[int, str], width: int) -> bool:
@@ -170,6 +170,8 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
     if not below:
         return any(_kind(cell) == "word" for cell in row.cells)
     odd, alike = _compare(row, kinds)
+    if not (odd or alike) and any(0 < column < len(row.cells) for column in kinds):
+        raise _doubt(row, offset)
     if not alike:
         return bool(odd) or not all(cell in beneath(i) for i, cell in enumerate(row.cells) if cell)
     numbers = [read_cell(row.cells[column])[2] for column in alike]
@@ -187,11 +189,15 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
     if counted and (len(row.filled) > 3 or not row.cells[0]):
         return True
     if odd or years or (counted and sum(value % 1 > 0 for value in under) > len(under) / 2):
-        raise InputError(
-            f"Line {offset + row.start + 1} could be the header or the first row of data: it holds "
-            f"{quoted(', '.join(row.cells))}. Say which with --header or --no-header."
-        )
+        raise _doubt(row, offset)
     return False
+
+
+def _doubt(row: Row, offset: int) -> InputError:
+    return InputError(
+        f"Line {offset + row.start + 1} could be the header or the first row of data: it holds "
+        f"{quoted(', '.join(row.cells))}. Say which with --header or --no-header."
+    )
 
 
 def _is_units(row: Row, kinds: dict[int, str]) -> bool:

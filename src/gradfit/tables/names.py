@@ -1,18 +1,17 @@
 """Column names: making them from a header, and finding the one a user means."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from gradfit.core.errors import InputError, did_you_mean
 
 
-def matching_columns(name: str, names: Iterable[str]) -> list[str]:
+def matching_columns(name: str, names: Collection[str]) -> list[str]:
     """The exact name if it is there, or else all that differ only in letter case and spaces."""
-    known = list(names)
-    if name in known:
+    if name in names:
         return [name]
     wanted = _folded(name)
-    return [other for other in known if _folded(other) == wanted]
+    return [other for other in names if _folded(other) == wanted]
 
 
 def match_column(name: str, names: Iterable[str]) -> str:

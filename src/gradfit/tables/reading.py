@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -182,7 +182,7 @@ class _Reading:
             raise InputError(f"It has more columns than {self.files[0].path}.")
         return names
 
-    def _declare(self, wanted: Iterable[str], names: Iterable[str]) -> None:
+    def _declare(self, wanted: Iterable[str], names: Collection[str]) -> None:
         self._declared.update(match for name in wanted for match in matching_columns(name, names))
 
     def _evidence(self, declared: Iterable[str]) -> Evidence:

@@ -98,7 +98,7 @@ def _is_spaced(lines: Sequence[str], found: str) -> bool:
         return False
     last = lines[-20:]
     rows = split_rows(last, " ")
-    if not found:
+    if not separated:
         heads_columns = len(split_rows(lines[:1], " ")[0].cells) == usual_width(rows)
         return heads_columns or _most(
             not _is_value(line) and any(map(_is_value, line.split())) for line in last
@@ -107,10 +107,11 @@ def _is_spaced(lines: Sequence[str], found: str) -> bool:
         return False
     if found == "," and spaced > separated:
         return _most(any(map(_is_value, row.cells)) for row in rows)
-    return _most(
+    joined = [
         any(sum(map(_is_value, cell.split())) > 1 and not _is_value(cell) for cell in row.cells)
         for row in split_rows(last, found)
-    )
+    ]
+    return any(joined) if spaced > separated else _most(joined)
 
 
 def _is_value(text: str) -> bool:

@@ -13,7 +13,7 @@ from gradfit.tables import spellings
 from gradfit.tables.names import listed, quoted
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.spellings import Look, flag_value
-from gradfit.tables.survey import FEW, Example, Sightings, Strings, Survey
+from gradfit.tables.survey import FEW, Example, Sightings, Strings, Survey, numeric_codes
 from gradfit.tables.table import Column, Kind
 
 MAX_LEVELS = 50_000
@@ -149,8 +149,13 @@ class Settler:
                 "categories with --categorical."
             )
 
+    def _is_assumed(self, word: str) -> bool:
+        """Whether a word could be missing by custom alone, being neither empty nor declared."""
+        declared = self.evidence.options.missing_values
+        return bool(word) and word not in declared and spellings.is_missing_word(word)
+
     def _note_missing(self, words: Collection[str], advice: str = "") -> None:
-        if assumed := sorted(set(words) - {"", *self.evidence.options.missing_values}):
+        if assumed := sorted(filter(self._is_assumed, words)):
             self._notes.append(f"In {self.name!r}, {listed(assumed)} is read as missing{advice}.")
 
     def _values(self, look: Look) -> tuple[Column, list[int]]:
@@ -159,7 +164,8 @@ class Settler:
             convention = self._convention(look, sightings)
             self._check_units(look, sightings)
         self._note_missing(self.survey.missing_words)
-        codes = _numeric_codes(self.evidence.options, convention) if look == "number" else []
+        declared = self.evidence.options.missing_values
+        codes = numeric_codes(declared, convention) if look == "number" else []
         spool, pieces, missing = self.survey.spool, [], 0
         for piece, is_strings in self.survey.pieces:
             values = (
@@ -250,7 +256,7 @@ class Settler:
         for piece, _ in self.survey.pieces:
             strings = spool.get_object(piece)
             positions = []
-            for word in self._blanked(strings, absent):
+            for word in _blanked(strings, absent):
                 if 1 < len(word) <= 6 and flag_value(word) is not None:
                     word = answers.setdefault(word.lower(), word)
                 if word and word not in levels:
@@ -268,7 +274,7 @@ class Settler:
         spool, pieces, missing = self.survey.spool, [], 0
         for piece, _ in self.survey.pieces:
             strings = spool.get_object(piece)
-            words = self._blanked(strings, absent)
+            words = _blanked(strings, absent)
             missing += int(np.count_nonzero(np.array([not word for word in words])[strings.codes]))
             same = words == strings.words
             pieces.append(piece if same else spool.put_object(strings._replace(words=words)))
@@ -278,15 +284,6 @@ class Settler:
         )
         return Column(self.name, "text", missing=missing, free_text=True), pieces
 
-    def _blanked(self, strings: Strings, absent: set[str]) -> list[str]:
-        """A block's distinct words, with those that mean "missing" made empty."""
-        words = ["" if word in absent else word for word in strings.words]
-        if strings.values is not None:
-            codes = _numeric_codes(self.evidence.options, 0)
-            for word in np.flatnonzero(np.isin(strings.values, codes).any(0)):
-                words[word] = ""
-        return words
-
     def _missing_in_text(self) -> set[str]:
         """Which of the words that can mean "missing" do so here, and are not categories."""
         words = self.survey.seen["word"].distinct if "word" in self.survey.seen else Counter()
@@ -294,7 +291,7 @@ class Settler:
         among_codes = bool(words) and not only_values and all(map(_CODE.fullmatch, words))
 
         def is_missing(word: str) -> bool:
-            if not word or word in self.evidence.options.missing_values:
+            if not self._is_assumed(word):
                 return True
             if word == "NA" and among_codes:
                 return False
@@ -316,17 +313,12 @@ class Settler:
         return absent
 
 
+def _blanked(strings: Strings, absent: set[str]) -> list[str]:
+    return ["" if word in absent else word for word in strings.words]
+
+
 def _chosen(strings: Strings, convention: int) -> NDArray[Any]:
     if strings.values is None:
         return np.full(len(strings.codes), np.nan)
     values: NDArray[Any] = strings.values[convention][strings.codes]
     return values
-
-
-def _numeric_codes(options: ReadOptions, convention: int) -> list[float]:
-    """The missing-value codes that are numbers, however the user and the file spell them."""
-    readings = map(spellings.read_cell, options.missing_values)
-    pairs = [(point, comma) for look, _, point, comma in readings if look == "number"]
-    return [
-        pair[1 - convention] if np.isnan(pair[convention]) else pair[convention] for pair in pairs
-    ]

@@ -1,13 +1,16 @@
 """The evidence that a column's cells give, gathered block by block before anything is decided."""
 
 from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from math import isnan
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.tables.spellings import Look, clean, read_cell
+from gradfit.tables.spellings import Look, Reading, clean, read_cell
 from gradfit.tables.spool import Spool
 
 FEW = 24
@@ -65,6 +68,10 @@ class Survey:
     parsed: set[tuple[Look, str | None]] = attrs.Factory(set)
     plain: bool = False
 
+    @cached_property
+    def _coded_values(self) -> list[float]:
+        return numeric_codes(self.missing_codes, 0)
+
     def count(self, look: Look) -> int:
         return self.seen[look].count if look in self.seen else 0
 
@@ -92,13 +99,20 @@ class Survey:
                 sightings.units[""] = Example(self.rows + row, f"{cells[row]:.15g}")
         return cells
 
+    def _unless_coded(self, word: str, reading: Reading) -> Reading:
+        """The reading, or "missing" if the cell is a declared code however it is read."""
+        look, _, *values = reading
+        coded = look == "number" and all(isnan(v) or v in self._coded_values for v in values)
+        return read_cell("") if coded or word in self.missing_codes else reading
+
     def _add_strings(self, cells: NDArray[Any]) -> Strings:
         import pandas as pd
 
         codes, distinct = pd.factorize(cells)
         words = [clean(word) for word in distinct]
-        missing = read_cell("")
-        readings = [missing if word in self.missing_codes else read_cell(word) for word in words]
+        readings = list(map(read_cell, words))
+        if self.missing_codes:
+            readings = list(map(self._unless_coded, words, readings))
         looks = np.array([_LOOK_CODES[reading[0]] for reading in readings])
         counts = np.bincount(codes)
         values = None
@@ -139,3 +153,9 @@ class Survey:
             self.plain &= look == "number" and not any(sightings.units)
         self.plain &= self.count("number") > self.count("word") + self.count("date")
         return Strings(codes.astype(np.int32), words, values)
+
+
+def numeric_codes(codes: Iterable[str], convention: int) -> list[float]:
+    """The missing-value codes that are numbers, under this convention where it can read them."""
+    pairs = [(point, comma) for look, _, point, comma in map(read_cell, codes) if look == "number"]
+    return [pair[1 - convention] if isnan(pair[convention]) else pair[convention] for pair in pairs]

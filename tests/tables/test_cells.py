@@ -1,0 +1,204 @@
+"""What a column's cells are taken to mean."""
+
+from datetime import date
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from gradfit import InputError
+from gradfit.tables import ReadOptions, flag_value, is_missing_word, match_column, read_strings
+
+
+def days(*parts):
+    return (date(*parts) - date(1970, 1, 1)).days
+
+
+def column_of(*cells):
+    return "a;n\n" + "".join(f"{cell};{n % 2}\n" for n, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "12", "1,234"], [1234.5, 12, 1234]),
+        (["1.234,5", "12", "1.234"], [1234.5, 12, 1234]),
+        (["1.234.567", "1.234"], [1234567, 1234]),
+        (["0.123", "1.234"], [0.123, 1.234]),
+        (["1\u00a0234,5", "1 234", "1'234"], [1234.5, 1234, 1234]),
+        (["12,34,567"], [1234567]),
+        (["−5", "(7.5)", "3-", "+2", "１２"], [-5, -7.5, -3, 2, 12]),
+        (["1,5e3", "2E-2"], [1500, 0.02]),
+        (["$1,200.50", "-$3", "($4)", "5"], [1200.5, -3, -4, 5]),
+        (["12,5 €", "3 €"], [12.5, 3]),
+        (["1.1%", "50 %", "0"], [0.011, 0.5, 0]),
+        (["1 year", "2 years", "3 years"], [1, 2, 3]),
+        (["18:30", "7:15 AM", "12:00 am"], [18.5, 7.25, 0]),
+        (["1", "NA", "n/a", "?", "-", "None", "#DIV/0!", ""], [1] + [None] * 7),
+        (["1", "-inf"], [1, -np.inf]),
+    ],
+)
+def test_numbers(read, cells, values):
+    table = read(column_of(*cells))
+    assert (table.columns["a"].kind, table.columns["a"].fault) == ("number", None)
+    assert table.values["a"] == values
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_numbers_are_correctly_rounded_early_and_late_in_a_file(read, mark):
+    rng = np.random.default_rng(0)
+    cells = [
+        f"{rng.integers(10**9)}.{rng.integers(10**12)}e{rng.integers(-99, 99)}" for _ in range(900)
+    ]
+    cells += ["9007199254740993", "2.2250738585072011e-308"]
+    table = read(column_of(*(cell.replace(".", mark) for cell in cells)))
+    assert table.values["a"] == [float(Fraction(cell)) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["2024-01-31", "2024/2/1", "2024年2月1日"], [days(2024, 1, 31), *[days(2024, 2, 1)] * 2]),
+        (["31/01/2024", "01.02.2024"], [days(2024, 1, 31), days(2024, 2, 1)]),
+        (["1/31/24", "1/2/99"], [days(2024, 1, 31), days(1999, 1, 2)]),
+        (["31 Jan 2024", "January 31, 2024", "31-JAN-24"], [days(2024, 1, 31)] * 3),
+        (["2024-03", "Mar 2024"], [days(2024, 3, 1)] * 2),
+        (["1970-01-02T06:00:00", "1970-01-02 08:00+02:00", "2 Jan 1970 6:00 AM"], [1.25] * 3),
+    ],
+)
+def test_dates_become_days(read, cells, values):
+    table = read(column_of(*cells))
+    assert (table.columns["a"].kind, table.columns["a"].fault) == ("date", None)
+    assert table.values["a"] == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "fault"),
+    [
+        (["1", "2", "about 3", "4"], "'a' holds numbers, but also 'about 3' on line 4"),
+        (
+            ["2024-01-01", "2024-02-30", "2024-03-01"],
+            "holds dates, but also '2024-02-30' on line 3",
+        ),
+        (["<0.1"] * 9 + list("123456"), "also '<0.1' on line 2 and 8 more"),
+        (["2", "1.234"], "'1.234' on line 3, which reads differently"),
+        (["01/02/2024", "03/04/2024"], "--date-order 'dmy' or"),
+        (["1.5", "2,5"], "'1.5' on line 2 with a decimal point, but '2,5' on line 3"),
+        (["13/01/2024", "01/13/2024"], "Write them all one way"),
+        (["5 kg", "500 g", "7 kg"], "mixes units: '5 kg' on line 2 and '500 g' on line 3"),
+        (["5%", "5", "7%"], "mixes units"),
+        (["59:30", "1:02:10", "58:00"], "mixes units"),
+    ],
+)
+def test_trouble_is_a_fault_of_that_column_alone(read, cells, fault):
+    columns = read(column_of(*cells)).columns
+    assert fault in columns["a"].fault
+    assert columns["a"].kind != "text"
+    assert columns["a"].missing == 0
+    assert columns["n"].fault is None
+
+
+def test_other_columns_settle_what_one_leaves_open(read):
+    table = read("a;b;c;d\n1.234;0,5;01/02/2024;13/02/2024\n")
+    assert (table.values["a"], table.values["c"]) == ([1234], [days(2024, 2, 1)])
+    assert "--decimal" in table.columns["a"].notes[0]
+    assert read("a;b\n1.234;0.5\n").values["a"] == [1.234]
+    assert read("a;b;c\n1.234;0.5;0,5\n").columns["a"].fault
+    assert read("a;version\n1.234;2.5\n", text=["version"]).columns["a"].fault
+
+
+def test_options_settle_what_the_file_leaves_open(read):
+    text = "a;b\n1.234;01/02/2024\n"
+    assert read(text, decimal=",", date_order="mdy").values == {
+        "a": [1234],
+        "b": [days(2024, 1, 2)],
+    }
+    assert read(text, decimal=".", date_order="dmy").values == {
+        "a": [1.234],
+        "b": [days(2024, 2, 1)],
+    }
+    assert "cannot be read with" in read("a;b\n1.5;1\n", decimal=",").columns["a"].fault
+
+
+def test_a_comma_separated_file_has_decimal_points(read):
+    assert read('a,b\n1.234,"1,234"\n').values == {"a": [1.234], "b": [1234]}
+
+
+def test_yes_and_no_in_any_case_are_a_flag(read):
+    table = read(column_of("Yes", " NO ", "Yes", "yes", "NA"))
+    assert table.values["a"] == [1, 0, 1, 1, None]
+    assert (table.columns["a"].kind, table.columns["a"].levels) == ("flag", ("NO", "Yes"))
+    assert read(column_of("true", "TRUE")).columns["a"].levels[0] == "false"
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["F", "F"], ["F", "F"]),
+        (["N", "T"], ["N", "T"]),
+        (["yes", "YES", "maybe"], ["yes", "yes", "maybe"]),
+        (["AA", "Aa", " AA "], ["AA", "Aa", "AA"]),
+        (["Zu\u0308rich", "Zürich"], ["Zürich", "Zürich"]),
+        (["1 low", "2 high", "1 low"], ["1 low", "2 high", "1 low"]),
+        (["A", "B", "1"], ["A", "B", "1"]),
+        (["EU", "NA", "APAC"], ["EU", "NA", "APAC"]),
+        (["Basic", "None", "Pro"], ["Basic", "None", "Pro"]),
+        (["K", "Na", "Mg"], ["K", "Na", "Mg"]),
+        (["male", "NA", "?"], ["male", None, None]),
+    ],
+)
+def test_categories(read, cells, values):
+    table = read(column_of(*cells))
+    assert (table.values["a"], table.columns["a"].fault) == (values, None)
+    assert bool(table.columns["a"].notes) == any(map(is_missing_word, cells))
+
+
+def test_how_the_numbers_spell_missing_holds_for_the_text(read):
+    assert read("a,b\nNone,None\nPro,1\n").values["a"] == [None, "Pro"]
+    assert read("a,b\nNA,NA\nmale,1\n", text=["a"]).values["a"] == [None, "male"]
+    assert read("a,b\nNA,NA\nDE,1\n").values["a"] == ["NA", "DE"]
+
+
+def test_declared_text_stays_as_written(read):
+    table = read("Zip,r,k\n007,NA,NA\n1.50,Asia,4\n", text=[" zip", "r", "k", "absent"])
+    assert table.values == {"Zip": ["007", "1.50"], "r": ["NA", "Asia"], "k": [None, "4"]}
+
+
+def test_declared_missing_codes_match_however_they_are_spelt(read):
+    text = "a;b;c\n-200;-200.0;unknown\n-200,0;1.5;u\n2,5;unknown;-200,0\n"
+    assert read(text, missing_values=[-200, "unknown"]).values == {
+        "a": [None, None, 2.5],
+        "b": [None, 1.5, None],
+        "c": [None, "u", None],
+    }
+
+
+def test_strings_from_a_frame_get_the_same_treatment():
+    column, values = read_strings("a", ["1.5", None, " 2 ", "oops"])
+    assert "'oops' on row 3" in column.fault
+    np.testing.assert_array_equal(values[:3], [1.5, np.nan, 2])
+    column, values = read_strings("a", ["1", None, "01"], ReadOptions(text=["a"]))
+    assert column.texts(values) == ["1", "", "01"]
+    assert [flag_value(word) for word in (" YES", "False", "perhaps")] == [1, 0, None]
+
+
+def test_match_column():
+    names = ["Age", "age", "Unit price"]
+    assert match_column("age", names) == "age"
+    assert match_column(" unit  PRICE", names) == "Unit price"
+    with pytest.raises(InputError, match="any of 'Age', 'age'"):
+        match_column("AGE", names)
+    with pytest.raises(InputError, match="Did you mean 'Unit price'"):
+        match_column("unit_prize", names)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        *(("separator", ";;"), ("decimal", ";"), ("date_order", "ymd"), ("encoding", "zip")),
+        *(("header", "no"), ("skip_rows", -1), ("skip_rows", True), ("sheet", 1.5)),
+    ],
+)
+def test_options_check_themselves(option, value):
+    with pytest.raises(InputError, match="--" + option.replace("_", "-")):
+        ReadOptions(**{option: value})

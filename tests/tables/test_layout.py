@@ -1,0 +1,223 @@
+"""Finding the table in a text file."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gradfit import InputError
+
+XY = {"x": [1.5, 3, 5], "y": [2, 4.25, 7]}
+BODY = "1.5,2\n3,4.25\n5,7\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\r\n1.5,2\r\n3,4.25\r\n5,7",
+        "x,y\r1.5,2\r3,4.25\r5,7\r",
+        "x,y\r\r\n1.5,2\r\r\n3,4.25\r\r\n5,7\r\r\n",
+        "x;y\n1,5;2\n3;4,25\n5;7\n",
+        "x\ty\n1,5\t2\n3\t4,25\n5\t7\n",
+        "x|y\n1.5|2\n3|4.25\n5|7\n",
+        "  x    y\n  1.5  2\n  3\t4.25\n  5    7  \n",
+        "x y\n1,5 2,0\n3,0 4,25\n5,0 7,0\n",
+        '"x", "y"\n"1.5", "2"\n"3", "4.25"\n"5", "7"\n',
+        " x , y \n 1.5 , 2 \n3,4.25\n5,7\n",
+        "sep=;\nx;y\n1,5;2\n3;4,25\n5;7\n",
+        "x,y,,\n1.5,2,,\n,,,\n3,4.25,,\n  \n5,7,,\n,,,\n\n",
+        "x,y\n1.5,2,\n3,4.25,,,\n5,7\n",
+        ",x,y\n,1.5,2\n,3,4.25\n,5,7\n",
+        "# x,y\n" + BODY,
+        "# made by hand\n# x y\n1.5 2\n3 4.25\n5 7\n",
+        "| x | y |\n|---|---|\n| 1.5 | 2 |\n| 3 | 4.25 |\n| 5 | 7 |\n",
+        "\n" * 300 + "x,y\n" + BODY,
+    ],
+)
+def test_ways_of_saving_one_table(read, text):
+    assert read(text).values == XY
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "note"),
+    [
+        ("Sales report\nx,y\n", "", "line 1, above"),
+        ("Sales report,\n,\nx,y\n", "", "line 1, above"),
+        ("Source,ONS\nExported,2024-01-05\n\nx,y\n", "", "lines 1 to 2, above"),
+        ("Rows,3\n\nx,y\n", "", "line 1, above"),
+        ("Sizes,Sizes\nx,y\n", "", "line 1, above"),
+        ("# remark\n" * 300 + "x,y\n", "", "lines 1 to 300, above"),
+        ("x,y\nm,kg\n", "", "line 2, above"),
+        ("x,y\n", "Source: ONS, 2020\n", "line 5, below"),
+        ("x,y\n", "\nprinted on Monday\n(3 rows)\n", "lines 6 to 7, below"),
+        ("x,y\n", "Provisional,\n" + ",\n" * 900, "line 5, below"),
+        ("x,y\n", "Total,13.25\n", "line 5, which sums"),
+        ("x,y\n", "Total,13.25\nMean,4.4167\n", "line 6, which sums"),
+    ],
+)
+def test_lines_around_the_data_are_skipped_and_noted(read, above, below, note):
+    table = read(above + BODY + below)
+    assert table.values == XY
+    assert note in table.notes
+    assert not any(column.fault for column in table.columns.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1,2,3\n4,5,6\n", {"x1": [1, 4], "x2": [2, 5], "y": [3, 6]}),
+        ("?,1\n2,3\n", {"x1": [None, 2], "y": [1, 3]}),
+        ("Bo,1\nAl,2\n", {"x1": ["Bo", "Al"], "y": [1, 2]}),
+        ("2019,1\n2020,2\n", {"x1": [2019, 2020], "y": [1, 2]}),
+        ("1,5;2,5\n3,5;4,5\n", {"x1": [1.5, 3.5], "y": [2.5, 4.5]}),
+        ("Item 1\t5\nItem 2\t6\n", {"x1": ["Item 1", "Item 2"], "y": [5, 6]}),
+        ("1,2,\n3,4,\n", {"x1": [1, 3], "y": [2, 4]}),
+        ("7\n8\n", {"y": [7, 8]}),
+    ],
+)
+def test_a_file_without_a_header_keeps_its_first_row(read, text, values):
+    table = read(text)
+    assert table.values == values
+    assert not table.has_header
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("name,2019,2020\nA,1.5,2\nB,3,4\n", ["name", "2019", "2020"]),
+        ("2019,2020,2021\n1,2,3\n4,5,6\n", ["2019", "2020", "2021"]),
+        ("y,400,410,420\n1,2,3,4\n4,5,6,7\n", ["y", "400", "410", "420"]),
+        ("place,1/22/20,1/23/20\nA,1,2\nB,3,4\n", ["place", "1/22/20", "1/23/20"]),
+        (",0,1\n0,.5,.6\n1,.2,.1\n", ["column 1", "0", "1"]),
+        (",name,x\nr1,Bo,NA\nr2,Al,1\n", ["column 1", "name", "x"]),
+        ('"x" "y"\n"1" 2 3\n"2" 4 5\n', ["column 1", "x", "y"]),
+        ("a,a,a (2)\n1,2,3\n4,5,6\n", ["a", "a (3)", "a (2)"]),
+        ("# of rooms,price\n1,2\n3,4\n", ["# of rooms", "price"]),
+        ("price (EUR, net);n\n1,5;2\n2,5;3\n", ["price (EUR, net)", "n"]),
+        ("Title\n\na,b,c\nu,v,w\nx,y,z\n", ["a", "b", "c"]),
+    ],
+)
+def test_unusual_headers(read, text, names):
+    table = read(text)
+    assert list(table.values) == names
+    assert len(table.places) == 2
+    assert [c.unnamed for c in table.columns.values()] == [n == "column 1" for n in names]
+
+
+@pytest.mark.parametrize("first", ["5,abc,3", "0,1,2", "NA,NA,NA"])
+def test_a_doubtful_first_row_is_the_users_to_settle(read, first):
+    text = first + "\n.5,.6,.1\n.2,.1,.9\n"
+    with pytest.raises(InputError, match=r"Line 1 .* --header or --no-header"):
+        read(text)
+    assert len(read(text, header=True).places) == 2
+    assert len(read(text, header=False).places) == 3
+
+
+def test_skip_rows_and_separator_can_be_given(read):
+    table = read("9:9\n8:8\nx:y\n1:2\n", skip_rows=2, separator=":")
+    assert (table.values, table.places) == ({"x": [1], "y": [2]}, ["line 4"])
+
+
+def test_one_column_keeps_its_empty_cells(read):
+    assert read("x\n1\n\n3\n\n\n").values == {"x": [1, None, 3]}
+    assert read("x\n1,5\n2\n").values == {"x": [1.5, 2]}
+    assert read("city\nNew York\nRome\n").values == {"city": ["New York", "Rome"]}
+
+
+def test_rows_that_end_early_are_kept_and_noted(read):
+    table = read("a,b\nu,2\nv\nw,7\nz,\n")
+    assert table.values == {"a": ["u", "v", "w", "z"], "b": [2, None, 7, None]}
+    assert "1, the first on line 3" in table.notes
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("firm,b\nx,2\ny,4\nTotal,6\n", 2),
+        ("firm,b\nTotal,6\nx,2\ny,4\n", 2),
+        ("firm,b\nx,2\ny,4\nz,1\nAll firms,7\n", 3),
+        ("firm,b\nx,2\ny,4\nz,1\n,7\n", 3),
+        ("a,b\n1,2\n2,4\n3,1\n4,3\n5,9\n15,19\n", 5),
+        ("firm,b\nShell,2\nBP,4\nTotal,3\n", 3),
+        ("sex,b\nM,1\nF,2\nTotal,3\nM,2\nF,4\nTotal,6\n", 6),
+        ("grade,b\nGood,2\nPoor,9\nAverage,3\n", 3),
+        ("a,b\n1,2\n2,4\n3,6\n", 3),
+    ],
+)
+def test_totals_are_told_from_data(read, text, rows):
+    assert len(read(text).places) == rows
+
+
+def test_totals_that_do_not_add_up_are_refused(read):
+    text = "firm,b\nx,2\ny,4\nTotal,30\n"
+    with pytest.raises(InputError, match=r"line 4 .* --categorical 'firm'"):
+        read(text)
+    assert read(text, text=["firm"]).values["b"] == [2, 4, 30]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("\n \n,,\n", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has more than the table's 2 cells"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 2 has more"),
+        ("x y\n1 2\n3 4\n5\n", "Line 4 has fewer"),
+        ('a,b\n1,u\n2,"v\n3,w\n', "quotation mark on line 3"),
+        ('a,b\n1,"u\n2,v\n3,"w\n4,x\n', "quotation mark on line 2"),
+        ("price\n1,5\n2,5\n", "one number or two"),
+        ("1," * 600_000, "Line 1 is longer than 1,000,000"),
+        ("1 " * 30_000, "30,000 columns"),
+        (bytes(range(256)) * 4, "not text"),
+        (b"\x1f\x8b\x08\x00", "compressed"),
+        ('[{"a": 1}]', "JSON"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_bad_files_get_a_message(read, content, message):
+    with pytest.raises(InputError, match=rf"table\.csv: .*{message}"):
+        read(content)
+
+
+def test_lines_are_the_files_own(read):
+    assert read('Title\n\na,b\n1,"u\nv"\n\n2,w\n').places == ["line 4", "line 7"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "city"),
+    [
+        *((name, "Zürich") for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        ("gbk", "北京市"),
+    ],
+)
+def test_encodings(read, encoding, city):
+    text = f"city,n\n{city},1\nRome,2\n"
+    assert read(text.encode(encoding)).values == {"city": [city, "Rome"], "n": [1, 2]}
+
+
+def test_an_encoding_can_be_given(read):
+    data = "city,n\nRome,2\nМосква,1\n".encode("cp1251")
+    assert read(data, encoding="cp1251").values["city"] == ["Rome", "Москва"]
+    with pytest.raises(InputError, match=r"Line 3 is not utf-8 .* --encoding"):
+        read(data, encoding="utf-8")
+
+
+WORDS = st.text('abc ,;|\t"\né', max_size=8).map(lambda middle: f"q{middle}z")
+NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@settings(max_examples=150)
+@given(
+    rows=st.lists(st.tuples(NUMBERS, WORDS, st.none() | NUMBERS), min_size=1, max_size=12),
+    separator=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_a_csv_writer_saves_comes_back(contents, tmp_path_factory, rows, separator, quoting):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows([("a", "b", "c"), *rows])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert list(zip(*contents(path).values.values(), strict=True)) == rows

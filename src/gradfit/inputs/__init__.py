@@ -1,5 +1,11 @@
-"""From what the user has (arrays, frames, tables) to checked numeric rows."""
+"""From what the user has (arrays, frames, tables) to checked numeric rows.
 
-from gradfit.inputs.dataset import DataOptions, Dataset, prepare
+Plain arrays need only the modules imported here. The rest are loaded when first used.
+"""
 
-__all__ = ["DataOptions", "Dataset", "prepare"]
+from gradfit.inputs.dataset import Dataset
+from gradfit.inputs.encoding import Encoding, Input, Shift
+from gradfit.inputs.options import DataOptions
+from gradfit.inputs.preparing import prepare, prepare_like
+
+__all__ = ["DataOptions", "Dataset", "Encoding", "Input", "Shift", "prepare", "prepare_like"]

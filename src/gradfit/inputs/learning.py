@@ -1,0 +1,247 @@
+"""Learning a table's encoding from its training rows: levels, classes and imputed values."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from gradfit.core.errors import InputError
+from gradfit.core.values import TargetKind
+from gradfit.inputs.census import Census, Questions, Screen
+from gradfit.inputs.dataset import Dataset, Keep
+from gradfit.inputs.encoding import Encoding, Input, Shift
+from gradfit.inputs.faults import about_missing
+from gradfit.inputs.frames import Frame
+from gradfit.inputs.levels import MANY_LEVELS, arrange, nearly_unique, numeral, word_for
+from gradfit.inputs.options import DataOptions
+from gradfit.inputs.preparing import require_width
+from gradfit.inputs.readers import UNSEEN, Reader, columns_of, input_reader, raw_reader
+from gradfit.inputs.roles import Roles, assign_roles, number_reader
+from gradfit.inputs.sources import BlockMaker, Encoder, source_of
+from gradfit.inputs.targets import Target, labelled_target, numeric_target, tidy
+from gradfit.tables import Column
+from gradfit.tables.names import listed, quoted
+
+
+def learn(
+    x: Any, y: Any, options: DataOptions, wanted: TargetKind | None, intercept: bool
+) -> Dataset:
+    frame = Frame(x)
+    roles = assign_roles(frame, y, options)
+    table, codes = roles.table, options.missing_values
+    columns = columns_of(table)
+    used = [name for name in (roles.target, *roles.features, roles.weight, roles.shift) if name]
+    for column in map(columns.__getitem__, used):
+        if column.fault and not (column.levels and column.name in roles.categorical):
+            raise InputError(column.fault)
+    features = tuple(raw_reader(columns[name], codes) for name in roles.features)
+    target = _target_reader(columns[roles.target], codes, wanted)
+    weight, shift = (number_reader(table, name, codes) for name in (roles.weight, roles.shift))
+    required = [target, weight, shift, *(() if options.missing == "impute" else features)]
+    plan = Plan(
+        roles,
+        options,
+        frame.from_file,
+        intercept,
+        features,
+        Screen(weight, tuple(reader for reader in required if reader and reader.gaps)),
+    )
+    labelled = target.levelled or (roles.target in roles.categorical and wanted != "number")
+    tallied = labelled or wanted == "classes"
+    census = attrs.evolve(
+        plan.questions([target] * tallied),
+        exposure=shift if options.exposure is not None else None,
+        checked=[target] * (tallied and not target.levelled),
+        few=None if tallied or wanted == "number" else target,
+    ).ask(table)
+    if not census.live:
+        why = dropped_note(census, table.count) if census.dropped else "All have zero weight."
+        raise InputError(f"There are no rows to fit. {why}")
+    if labelled:
+        coding = _labelled(plan, target, census, wanted)
+    else:
+        coding = numeric_target(target.name, census.few or census.weights(target), wanted)
+    inputs = plan.inputs(census)
+    kind, given = options.shift
+    encoding = Encoding(
+        inputs,
+        frame.names,
+        roles.target if roles.target in frame.names else None,
+        frame.named,
+        None if shift is None else Shift(kind, roles.shift if isinstance(given, str) else None),
+        codes,
+        options.level_case == "merge",
+    )
+    if not census.dropped:
+        plan = attrs.evolve(plan, screen=Screen(weight))
+    as_it_is = not labelled and coding.classes == (0, 1)
+    y_reader = target if as_it_is else class_reader(target.column, coding.classes, encoding)
+    plan = attrs.evolve(
+        plan,
+        maker=BlockMaker(plan.encoder(inputs), y_reader, plan.screen, shift, kind == "exposure"),
+    )
+    assert plan.maker is not None
+    notes = [*table.notes, *roles.notes, *(note for name in used for note in columns[name].notes)]
+    notes += [*coding.notes, *_assumed(plan, inputs, census)]
+    return Dataset(
+        source=source_of(table, plan.maker),
+        encoding=encoding,
+        target_name=roles.target,
+        weight_name=roles.weight or options.weight[0],
+        offset_name=roles.shift or kind,
+        target_kind=coding.kind,
+        classes=coding.classes,
+        counted=options.counts is not None,
+        rows_used=table.count - census.dropped,
+        rows_dropped=census.dropped,
+        notes=tuple(dict.fromkeys(notes)),
+        locate=table.locate,
+        plan=plan,
+    )
+
+
+@attrs.frozen(eq=False)
+class Plan:
+    """All that it takes to learn the inputs again from some of the rows."""
+
+    roles: Roles
+    options: DataOptions
+    from_file: bool
+    intercept: bool
+    features: tuple[Reader, ...]
+    screen: Screen
+    maker: BlockMaker | None = None
+
+    def questions(self, also_tallied: Sequence[Reader] = (), keep: Keep | None = None) -> Questions:
+        imputes = self.options.missing == "impute"
+        lenient = imputes or self.options.missing == "drop"
+        return Questions(
+            screen=self.screen,
+            refusal=None if lenient else about_missing(self.from_file),
+            watched=[reader for reader in self.features if imputes and reader.gaps],
+            tallied=[*filter(self._is_category, self.features), *also_tallied],
+            averaged=[r for r in self.features if imputes and not self._is_category(r)],
+            keep=keep,
+        )
+
+    def levels(self, reader: Reader, census: Census) -> dict[str, float]:
+        weights = {reader.spelling(value): w for value, w in census.weights(reader).items()}
+        return arrange(reader.name, weights, self.options.level_case, self.from_file)
+
+    def inputs(self, census: Census, fallback: Sequence[Input] = ()) -> tuple[Input, ...]:
+        """`fallback` gives the inputs for which the census found no value at all."""
+        inputs = []
+        for at, reader in enumerate(self.features):
+            if not (found := self._input(reader, census)) and not fallback:
+                raise InputError(
+                    f"{reader.name!r} is missing in every row, so it cannot be imputed."
+                )
+            inputs.append(found or fallback[at]._replace(baseline=True))
+        # Without an intercept, the first category's levels together take its place.
+        categories = [at for at, column in enumerate(inputs) if len(column.levels) > 1]
+        if categories and not self.intercept:
+            inputs[categories[0]] = inputs[categories[0]]._replace(baseline=False)
+        widest = max(inputs, key=lambda column: len(column.levels), default=Input(""))
+        cause = f" Column {widest.name!r} has {len(widest.levels):,} levels."
+        require_width(sum(column.width for column in inputs), cause * bool(widest.levels))
+        return tuple(inputs)
+
+    def encoder(self, inputs: tuple[Input, ...], census: Census | None = None) -> Encoder:
+        """Given the census that the inputs came from, unseen levels pass for the commonest."""
+        readers = []
+        for raw, column in zip(self.features, inputs, strict=True):
+            unseen = UNSEEN
+            if census and column.levels:
+                weights = list(self.levels(raw, census).values())
+                unseen = weights.index(max(weights)) if weights else 0
+            codes, merges = self.options.missing_values, self.options.level_case == "merge"
+            readers.append(input_reader(raw.column, column, codes, merges, unseen))
+        return Encoder(inputs, tuple(readers))
+
+    def relearn(self, dataset: Dataset, keep: Keep) -> Dataset:
+        questions = self.questions(keep=keep)
+        if not questions.tallied and not questions.watched:
+            return dataset
+        assert self.maker is not None
+        census = questions.ask(self.roles.table)
+        inputs = self.inputs(census, fallback=dataset.encoding.inputs)
+        maker = attrs.evolve(self.maker, encoder=self.encoder(inputs, census))
+        return attrs.evolve(
+            dataset,
+            source=source_of(self.roles.table, maker),
+            encoding=attrs.evolve(dataset.encoding, inputs=inputs),
+        )
+
+    def _is_category(self, reader: Reader) -> bool:
+        return reader.levelled or reader.name in self.roles.categorical
+
+    def _input(self, reader: Reader, census: Census) -> Input | None:
+        imputes = self.options.missing == "impute"
+        if self._is_category(reader):
+            if not (levels := self.levels(reader, census)):
+                return None
+            commonest = max(levels, key=levels.__getitem__)
+            return Input(reader.name, "category", tuple(levels), commonest if imputes else None)
+        column = Input(reader.name, "date" if reader.column.kind == "date" else "number")
+        if not imputes:
+            return column
+        average = census.averages[reader.name]
+        return column._replace(fill=average.mean) if average.weight else None
+
+
+def class_reader(column: Column, classes: Sequence[Any] | None, encoding: Encoding) -> Reader:
+    """The reader of a target: of its classes' numbers, if it has classes."""
+    if classes is None:
+        wanted = Input(column.name, "date" if column.kind == "date" else "number")
+    else:
+        wanted = Input(column.name, "category", tuple(map(word_for, classes)))
+    return input_reader(column, wanted, encoding.missing_values, encoding.merges_case)
+
+
+def _target_reader(column: Column, codes: tuple[str, ...], wanted: TargetKind | None) -> Reader:
+    if wanted == "number" and column.kind == "text" and None not in map(numeral, column.levels):
+        return input_reader(column, Input(column.name), codes)
+    return raw_reader(column, codes)
+
+
+def _labelled(plan: Plan, target: Reader, census: Census, wanted: TargetKind | None) -> Target:
+    levels = plan.levels(target, census)
+    if wanted is None and len(levels) > MANY_LEVELS and nearly_unique(len(levels), census.live):
+        raise InputError(
+            f"The target {target.name!r} has {len(levels):,} different labels in {census.live:,} "
+            f"rows. Name another column as {'--target' if plan.from_file else 'y'}."
+        )
+    labels = getattr(target.column, "labels", {})
+    if target.column.kind == "number":
+        labels = {word: tidy(float(word)) for word in levels}
+    return labelled_target(target.name, [labels.get(word, word) for word in levels], wanted)
+
+
+def dropped_note(census: Census, rows: int) -> str:
+    most = census.lacking.most_common()
+    causes = ", ".join(f"{name!r} in {count:,}" for name, count in most[:8])
+    return (
+        f"Dropped {census.dropped:,} of {rows:,} rows for missing values: {causes}"
+        + f", and {len(most) - 8} more columns" * (len(most) > 8)
+        + "."
+    )
+
+
+def _assumed(plan: Plan, inputs: Sequence[Input], census: Census) -> Iterator[str]:
+    if census.dropped:
+        yield dropped_note(census, plan.roles.table.count)
+    for column, reader in zip(inputs, plan.features, strict=True):
+        name, fill = column.name, column.fill
+        if column.kind == "date":
+            yield f"{name!r} holds dates, which are counted in days since 1970-01-01."
+        if len(column.levels) == 1:
+            yield f"{name!r} is {quoted(column.levels[0])} in every row, so it has no coefficient."
+        elif column.levels and column.baseline:
+            yield f"{name!r} is a category, and its baseline is {quoted(column.levels[0])}."
+        if column.levels and plan.options.level_case == "merge":
+            spellings = {reader.spelling(value) for value in census.weights(reader)}
+            if merged := sorted(spellings - set(column.levels)):
+                yield f"In {name!r}, {listed(merged)} joined levels that differ only in case."
+        if count := census.gaps[name]:
+            how = f"commonest level, {fill!r}" if column.levels else f"mean, {fill:.6g}"
+            yield f"Filled {count:,} missing value{'s' * (count > 1)} of {name!r} with its {how}."

@@ -1,0 +1,174 @@
+"""Tables whose partitions are Dask tasks. Work goes to the rows, and only its results come back."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import attrs
+import dask
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.inputs.cells import Profile, Settled, settle
+from gradfit.inputs.frames import Request, is_dask, read_cells
+from gradfit.tables.settling import MAX_LEVELS
+from gradfit.tables.table import Chunk, Column, MemoryTable, T, Table
+
+
+class Part(Protocol):
+    """What a partition's task gives. Its chunks count their rows from 0."""
+
+    def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]: ...
+
+
+@attrs.define(eq=False)
+class PartitionedTable(Table):
+    """`parts` are delayed `Part`s. Part `k` has the rows from `starts[k]`."""
+
+    columns: tuple[Column, ...]
+    parts: Sequence[Any]
+    starts: Sequence[int]
+    count: int
+
+    def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
+        task = functools.partial(_map_part, list(names), work)
+        return itertools.chain.from_iterable(self.run(task, self.parts, self.starts))
+
+    def run(self, function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
+        return run_in_order(function, *arguments)
+
+
+def delay(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+    """Like `map`, as tasks."""
+    task = dask.delayed(_Opaque(function), pure=False)
+    return [task(*each) for each in zip(*arguments, strict=True)]
+
+
+def run_in_order(function: Callable[..., T], *arguments: Sequence[Any], **how: Any) -> list[T]:
+    """Like `map`, on the workers. Of several refusals the first is raised, not the quickest."""
+    results = dask.compute(*delay(functools.partial(_or_refusal, function), *arguments), **how)
+    for result in results:
+        if isinstance(result, InputError):
+            raise result
+    return list(results)
+
+
+class _Opaque:
+    """Keeps Dask from searching and hashing a function's contents."""
+
+    __name__ = "gradfit"
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+
+def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:
+    try:
+        return function(*arguments)
+    except InputError as refusal:
+        return refusal
+
+
+def _map_part(names: list[str], work: Callable[[Chunk], T], part: Part, start: int) -> list[T]:
+    def renumbered(chunk: Chunk) -> T:
+        return work(Chunk(start + chunk.start, start + chunk.stop, chunk.values))
+
+    return list(part.map_chunks(names, renumbered))
+
+
+def dask_table(x: Any, request: Request) -> Table:
+    """A Dask array or frame, with loose vectors cut to match its partitions."""
+    if hasattr(x, "chunks") and x.ndim == 2:
+        if np.isnan(x.shape[1]):
+            x = x.copy().compute_chunk_sizes()
+        x = x.rechunk({1: -1})
+    pieces = _held(_partitions(x))
+    lengths = _lengths(x, pieces)
+    loose = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
+    request = request._replace(vectors=dict.fromkeys(request.vectors))
+    filled = [at for at, length in enumerate(lengths) if length]
+    arguments = [[each[at] for at in filled] for each in (pieces, *loose)]
+
+    profiles = {name: Profile() for name in (*request.positions, *request.vectors)}
+    for found in run_in_order(functools.partial(_profile, request), *arguments):
+        for name, profile in found.items():
+            profiles[name].extend(profile)
+    settled = {name: settle(name, p, request.missing_values) for name, p in profiles.items()}
+    return PartitionedTable(
+        tuple(column for column, _ in settled.values()),
+        _held(delay(functools.partial(_convert, request, settled), *arguments)),
+        list(itertools.accumulate(filter(None, lengths), initial=0))[:-1],
+        sum(lengths),
+    )
+
+
+def _partitions(collection: Any) -> list[Any]:
+    pieces = collection.to_delayed()
+    return list(pieces.ravel() if hasattr(collection, "chunks") else pieces)
+
+
+def _held(tasks: list[Any]) -> list[Any]:
+    """A cluster keeps results, spilling to disk. Without one they might not fit in memory."""
+    with contextlib.suppress(ImportError, ValueError):
+        from distributed import default_client
+
+        default_client()
+        return list(dask.persist(*tasks))
+    return tasks
+
+
+def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
+    if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
+        return list(collection.chunks[0])
+    return run_in_order(len, pieces)
+
+
+def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
+    if isinstance(vector, int | float):
+        return [vector] * len(lengths)
+    own = None
+    if is_dask(vector):
+        if hasattr(vector, "chunks") and vector.ndim == 2:
+            vector = vector.rechunk({1: -1})
+        pieces = _held(_partitions(vector))
+        if (own := _lengths(vector, pieces)) == lengths:
+            return pieces
+    if (rows := len(vector) if own is None else sum(own)) != sum(lengths):
+        raise InputError(f"x has {sum(lengths):,} rows, but {name!r} has {rows:,}.")
+    if own is None:
+        bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+        rows_of = getattr(vector, "iloc", vector)
+        return [dask.delayed(rows_of[a:b], traverse=False, pure=False) for a, b in bounds]
+    if not hasattr(vector, "chunks"):
+        raise InputError(
+            f"{name!r} is not partitioned as x is, so their rows may not belong together. Make "
+            "it a column of x, or pair rows by position with .to_dask_array(lengths=True)."
+        )
+    if np.isnan(vector.shape[0]):
+        vector = vector.copy().compute_chunk_sizes()
+    return _held(_partitions(vector.rechunk({0: tuple(lengths)})))
+
+
+def _with_vectors(request: Request, vectors: Sequence[Any]) -> Request:
+    return request._replace(vectors=dict(zip(request.vectors, vectors, strict=True)))
+
+
+def _profile(request: Request, x: Any, *vectors: Any) -> dict[str, Profile]:
+    cells, _ = read_cells(x, _with_vectors(request, vectors))
+    return {name: Profile.of(part, MAX_LEVELS) for name, part in cells.items()}
+
+
+def _convert(request: Request, settled: Mapping[str, Settled], x: Any, *vectors: Any) -> Part:
+    cells, count = read_cells(x, _with_vectors(request, vectors))
+    return _Converted((), {name: settled[name].convert(c) for name, c in cells.items()}, count)
+
+
+class _Converted(MemoryTable):
+    def __sizeof__(self) -> int:
+        """By this Dask knows to spill it, and not to move it."""
+        return sum(values.nbytes for values in self.values.values())

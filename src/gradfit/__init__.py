@@ -1,5 +1,7 @@
 """Regression by gradient descent that you can see into, take apart and trust."""
 
+from typing import TYPE_CHECKING, Any
+
 from gradfit import options, registry
 from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
@@ -24,9 +26,13 @@ from gradfit.core.values import (
 )
 from gradfit.files import atomic_write
 from gradfit.fitting import fit
-from gradfit.model import Model
+from gradfit.inputs import DataOptions
+from gradfit.model import Model, load
 from gradfit.penalty_path import fit_path
 from gradfit.result import Result
+
+if TYPE_CHECKING:
+    from gradfit.selection import cross_validate
 
 __all__ = [
     "MAX_COEFFICIENTS",
@@ -36,6 +42,7 @@ __all__ = [
     "ConvergenceWarning",
     "Cost",
     "CostTraits",
+    "DataOptions",
     "Design",
     "Feature",
     "FitError",
@@ -53,11 +60,21 @@ __all__ = [
     "Stop",
     "StopTraits",
     "atomic_write",
+    "cross_validate",
     "fit",
     "fit_path",
     "hookimpl",
     "linear",
+    "load",
     "loss_and_gradient",
     "options",
     "registry",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "cross_validate":
+        raise AttributeError(f"module 'gradfit' has no attribute {name!r}")
+    from gradfit.selection import cross_validate
+
+    return cross_validate

@@ -34,14 +34,14 @@ def number(value: float | None, digits: int = 6) -> str:
 
 
 def as_text(heading: str, table: Table, scores: Mapping[str, float], notes: Sequence[str]) -> str:
-    parts = [[_visible(heading)], _aligned([table[0], *table[1]]), _aligned(score_rows(scores))]
-    parts.append([_visible(note) for note in notes])
+    parts = [[visible(heading)], aligned([table[0], *table[1]]), aligned(score_rows(scores))]
+    parts.append([visible(note) for note in notes])
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
 def as_html(heading: str, table: Table, scores: Mapping[str, float], notes: Sequence[str]) -> str:
     def tagged(tag: str, texts: Sequence[str]) -> str:
-        return "".join(f"<{tag}>{html.escape(_visible(text))}</{tag}>" for text in texts)
+        return "".join(f"<{tag}>{html.escape(visible(text))}</{tag}>" for text in texts)
 
     def body(rows: Sequence[Sequence[str]]) -> str:
         return "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in rows)
@@ -55,17 +55,17 @@ def as_html(heading: str, table: Table, scores: Mapping[str, float], notes: Sequ
     )
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """Control characters in a name could move the cursor or reorder the line."""
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column to the left, and the others to the right."""
     from rich.cells import cell_len
 
-    cells = [[_visible(cell) for cell in row] for row in rows]
+    cells = [[visible(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
     def line(row: list[str]) -> str:

@@ -1,0 +1,27 @@
+"""A fitted model's scores on other rows."""
+
+from typing import TYPE_CHECKING, Any
+
+from gradfit.core.cost import Cost
+from gradfit.core.rows import Rows
+from gradfit.inference.scores import Scores, Tally, predicts_target, tally
+from gradfit.inputs import DataOptions, prepare_like
+from gradfit.inputs.guard import guarded_rows
+from gradfit.model import Model
+
+if TYPE_CHECKING:
+    from gradfit.result import Result
+
+
+def score_on(result: "Result", x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
+    """See `Result.score`."""
+    dataset = prepare_like(result.dataset, x, y, DataOptions(**data_options))
+    return tally_model(result.model, guarded_rows(dataset, result.model.cost)).scores
+
+
+def tally_model(model: Model, inputs: Rows, cost: Cost | None = None) -> Tally:
+    """`inputs` are encoded as the model's were. `cost` judges them in place of the model's own."""
+    design, theta = model.centred
+    cost = cost or model.cost
+    rows = inputs.mapped(design, len(design.features))
+    return tally(rows, cost, theta, predicts_target(inputs, cost))

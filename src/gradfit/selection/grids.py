@@ -1,0 +1,106 @@
+"""The degrees and penalty strengths to try, simplest model first."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradfit import registry
+from gradfit.composing import add_defaults, build_problem
+from gradfit.core.composition import Composition
+from gradfit.core.errors import InputError
+from gradfit.core.hooks import hookimpl
+from gradfit.core.values import Array
+from gradfit.fitting import fit
+from gradfit.inputs import Dataset
+from gradfit.numerics import scales_at
+
+Options = dict[str, Any]
+
+MAX_CANDIDATES = 2_000
+# Each option's plugin, and the plugin's own name for it.
+CHOICES = {
+    "degree": ("polynomial", "degree"),
+    "ridge": ("ridge", "strength"),
+    "lasso": ("lasso", "strength"),
+}
+# As multiples of the loss's curvature. The faint ones serve nearly collinear powers.
+RIDGES = [1e3, 1e2, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6, 1e-8]
+# As multiples of the least strength that sets every coefficient to 0.
+LASSOS = np.logspace(0, -4, 25).tolist()
+
+
+def plugins_for(options: Options) -> list[object]:
+    return [
+        registry.create(CHOICES[name][0], {CHOICES[name][1]: value})
+        for name, value in options.items()
+    ]
+
+
+def checked_grid(given: Options, plugins: Sequence[object]) -> Options:
+    """For each option that was given: "auto", or its valid values in order."""
+    grid: Options = {}
+    for name, values in given.items():
+        if values is None:
+            continue
+        if any(isinstance(plugin, registry.find(CHOICES[name][0])) for plugin in plugins):
+            raise InputError(f"{name} is being chosen, so leave {CHOICES[name][0]} out of plugins.")
+        if isinstance(values, str) and values == "auto" and name != "degree":
+            grid[name] = values
+            continue
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        values = list(itertools.islice(values, MAX_CANDIDATES + 1)) if several else [values]
+        if not values:
+            raise InputError(f"{name} lists nothing to try.")
+        for value in values:
+            plugins_for({name: value})
+        kind = int if name == "degree" else float
+        grid[name] = sorted(set(map(kind, values)), reverse=name != "degree")
+    sizes = [len(LASSOS) if values == "auto" else len(values) for values in grid.values()]
+    if math.prod(sizes) > MAX_CANDIDATES:
+        raise InputError(f"There are more than the limit of {MAX_CANDIDATES:,} candidates to try.")
+    return grid
+
+
+def strengths(
+    grid: Options, dataset: Dataset, plugins: Sequence[object], intercept: bool
+) -> list[Options]:
+    """The penalties to try with these plugins."""
+    lists = {name: grid[name] for name in ("ridge", "lasso") if name in grid}
+    if automatic := [name for name, values in lists.items() if values == "auto"]:
+        curvature, zeroing = _natural_scales(dataset, plugins, intercept)
+        made = {
+            "ridge": [10.0 ** round(math.log10(curvature)) * factor for factor in RIDGES],
+            "lasso": [1.06 * zeroing * factor for factor in LASSOS],  # still above, once rounded
+        }
+        for name in automatic:  # two grids multiply, so each is then half as fine
+            lists[name] = [float(f"{value:.2g}") for value in made[name][:: len(automatic)]]
+    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+
+
+class _NoColumns:
+    @hookimpl
+    def map_features(self, x: Array) -> Array:
+        return x[:, :0]
+
+
+def _natural_scales(
+    dataset: Dataset, plugins: Sequence[object], intercept: bool
+) -> tuple[float, float]:
+    """With the intercept alone: the loss's curvature, and the strongest pull of any column."""
+    composition = Composition(plugins)
+    add_defaults(composition, dataset)
+    problem = build_problem(composition, dataset, intercept)
+    theta = np.zeros(problem.shape)
+    if intercept:
+        null = fit(dataset, plugins=[_NoColumns(), problem.cost.plugin.instance])
+        theta[0] = null.theta[0]
+        problem.use_cost(null.model.cost)
+    else:
+        problem.retune(theta)
+    scales, spread = scales_at(problem, theta), problem.spread
+    pull = np.abs(problem.evaluate(theta).smooth_gradient[intercept:])
+    zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))
+    return scales.slope / scales.reach / 3 or 1.0, zeroing or 1.0

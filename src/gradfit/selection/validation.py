@@ -1,0 +1,101 @@
+"""What `gradfit.cross_validate` returns."""
+
+import math
+from typing import Any
+
+import attrs
+
+from gradfit.inference.display import SCORE_LABELS, Table, as_html, as_text, number
+
+
+@attrs.frozen
+class Candidate:
+    """One setting, and how it did on rows that it was not fitted to.
+
+    Attributes:
+        options: Its `degree`, `ridge` and `lasso`, where those were being chosen.
+        scores: Pooled over all held-out rows. AUC is the mean of the folds'.
+        loss: The mean held-out loss, by which candidates are ranked. Infinite after a `failure`.
+        loss_error: Its standard error, from how much the folds differ.
+        failure: Why it could not be fitted, if so.
+    """
+
+    options: dict[str, Any]
+    scores: dict[str, float] = attrs.Factory(dict)
+    loss: float = math.inf
+    loss_error: float | None = None
+    failure: str | None = None
+
+    @property
+    def title(self) -> str:
+        return ", ".join(f"{k} {v:g}" for k, v in self.options.items()) or "the model"
+
+    def to_dict(self) -> dict[str, Any]:
+        return attrs.asdict(self) | {"loss": None if self.failure else self.loss}
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Validation:
+    """Every candidate's held-out scores, and the best.
+
+    Attributes:
+        plugins: Those given, with the winning ones added: ready for `gradfit.fit`.
+        folds: How many there were, or None if one `holdout` share was used.
+    """
+
+    candidates: tuple[Candidate, ...]
+    best: Candidate
+    plugins: list[object]
+    folds: int | None
+    holdout: float | None
+    stratified: bool
+    seed: int
+    notes: list[str]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The best candidate's. They flatter it a little if it won among many."""
+        return self.best.scores
+
+    @property
+    def heading(self) -> str:
+        how = f"{self.folds}-fold cross-validation"
+        if self.holdout:
+            how = f"Holding out {100 * self.holdout:g}% of the rows"
+        chosen = f" chose {self.best.title}" if len(self.candidates) > 1 else ""
+        return f"{how} ({'stratified, ' * self.stratified}seed {self.seed}){chosen}"
+
+    def table(self) -> Table:
+        """The header and a row for each candidate."""
+        shown = [key for key in ("r_squared", "rmse", "accuracy", "auc") if key in self.scores]
+        header = ["", "mean loss", "std. error", *[SCORE_LABELS[key] for key in shown], ""]
+        rows = [
+            [
+                candidate.title,
+                "failed" if candidate.failure else number(candidate.loss),
+                number(candidate.loss_error, 2),
+                *[number(candidate.scores.get(key), 4) for key in shown],
+                "best" if candidate is self.best and len(self.candidates) > 1 else "",
+            ]
+            for candidate in self.candidates
+        ]
+        return header, rows
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON data."""
+        return {
+            "folds": self.folds,
+            "holdout": self.holdout,
+            "stratified": self.stratified,
+            "seed": self.seed,
+            "best": dict(self.best.options),
+            "scores": dict(self.scores),
+            "candidates": [candidate.to_dict() for candidate in self.candidates],
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return as_text(self.heading, self.table(), {}, self.notes)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.heading, self.table(), {}, self.notes)

@@ -1,0 +1,211 @@
+"""gradfit as scikit-learn estimators. It needs the `sklearn` extra."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import registry
+from gradfit.core.composition import Composition
+from gradfit.core.cost import Cost
+from gradfit.core.errors import FitError, InputError
+from gradfit.core.values import Array
+from gradfit.fitting import fit
+from gradfit.result import Result
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.utils import check_array, check_consistent_length
+    from sklearn.utils.metaestimators import available_if
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "gradfit.sklearn needs scikit-learn 1.6+: install gradfit[sklearn]."
+    ) from error
+
+__all__ = ["GradfitClassifier", "GradfitRegressor"]
+
+# Enough to give separated classes an optimum, and too little to move their boundary far.
+FAINT_RIDGE = 1e-6
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    def __init__(self, plugins: Sequence[object] | None = None, fit_intercept: bool = True) -> None:
+        self.plugins = plugins
+        self.fit_intercept = fit_intercept
+
+    def _composition(self) -> Composition:
+        return Composition(() if self.plugins is None else self.plugins)
+
+    def _named_cost(self) -> Cost | None:
+        plugin = self._composition().sole("pointwise_cost")
+        return Cost(plugin.instance) if plugin else None
+
+    def _fit(self, x: Array, y: Array, weight: Array | None, *added: object) -> Result:
+        plugins = [*(plugin.instance for plugin in self._composition().plugins), *added]
+        return fit(x, y, plugins=plugins, fit_intercept=self.fit_intercept, sample_weight=weight)
+
+    def _keep(self, result: Result) -> Self:
+        """Not the result itself, which would carry the training rows into every pickle."""
+        self.model_, self.n_iter_, self.notes_ = result.model, result.iterations, result.notes
+        theta, first = result.theta, result.model.design.intercept
+        self.coef_ = theta[first:].T.copy()
+        self.intercept_ = theta[0].copy() if first else np.zeros(theta.shape[1:])[()]
+        return self
+
+    def _linear(self, x: Any) -> Array:
+        check_is_fitted(self)
+        return self.model_.linear(validate_data(self, x, reset=False, dtype=np.float64))
+
+
+def _weights(sample_weight: Any, y: Array) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(len(y), sample_weight)
+    weight: Array = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    check_consistent_length(weight, y)
+    if weight.ndim != 1 or not weight.any():
+        raise InputError("sample_weight must hold one weight for each row, and not all zero.")
+    return weight
+
+
+class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A regressor. The cost is squared error unless one is among the plugins.
+
+    Args:
+        plugins: As for `gradfit.fit`.
+        fit_intercept: Whether to fit an intercept.
+
+    Attributes:
+        coef_: θ without the intercept, for the columns that any feature maps make.
+        intercept_: The intercept, or 0.
+        model_: The fitted `gradfit.Model`.
+        notes_: What was assumed or aliased.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        x, y = validate_data(self, X, y, y_numeric=True)
+        cost = self._named_cost()
+        if cost and cost.traits.target == "classes":
+            raise InputError(f"{cost.plugin.name} is a cost for classes: use GradfitClassifier.")
+        added = [] if cost else [registry.create("squared_error")]
+        return self._keep(self._fit(x, y.astype(np.float64), _weights(sample_weight, y), *added))
+
+    def predict(self, X: Any) -> Array:
+        z = self._linear(X)
+        return self.model_.cost.mean(z)
+
+
+class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """A classifier. The cost is logistic or multinomial unless one is among the plugins.
+
+    Where `gradfit.fit` refuses separated classes, this warns and still classifies.
+
+    Args:
+        plugins: As for `gradfit.fit`.
+        fit_intercept: Whether to fit an intercept.
+
+    Attributes:
+        classes_: The labels in order. One that had no weight is never predicted.
+        coef_: θ without the intercept: one row for two classes, or else a row for each.
+        intercept_: The intercept of each row, or 0.
+        model_: The fitted `gradfit.Model`, whose classes are numbered from 0.
+        notes_: What was assumed or aliased.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        x, y = validate_data(self, X, y)
+        check_classification_targets(y)
+        weight = _weights(sample_weight, y)
+        classes, numbers = np.unique(y, return_inverse=True)
+        seen = np.bincount(numbers, weight) > 0
+        added = self._cost_for(len(classes), int(seen.sum()))
+        numbers = np.maximum(np.cumsum(seen) - 1, 0)[numbers]
+        try:
+            result = self._fit(x, numbers, weight, *added)
+        except FitError as error:
+            if error.result.status != "unbounded":
+                raise
+            result, outcome = error.result, "Kept the coefficients that the update rule reached."
+            if not self._composition().sole("take_step"):
+                faint = registry.create("ridge", {"strength": FAINT_RIDGE})
+                result = self._fit(x, numbers, weight, *added, faint)
+                outcome = f"Fitted with Ridge({FAINT_RIDGE:g}), so probabilities are near 0 or 1."
+            result.notes.append(f"{error} {outcome}")
+            warnings.warn(result.notes[-1], ConvergenceWarning, stacklevel=2)
+        self.classes_, self._seen = classes, seen
+        self._keep(result)
+        self.coef_ = self._by_class(self.coef_.T, 0.0).T.reshape(-1, self.coef_.shape[-1])
+        self.intercept_ = self._by_class(np.array([self.intercept_]), -np.inf).ravel()
+        return self
+
+    def _cost_for(self, classes: int, seen: int) -> list[object]:
+        """The cost to add, if none is named."""
+        if seen < 2:
+            raise InputError("A classifier needs two classes, but only one class has any weight.")
+        cost = self._named_cost()
+        if cost is None:
+            return [registry.create("logistic" if classes == 2 else "multinomial")]
+        if cost.traits.target == "number":
+            raise InputError(
+                f"{cost.plugin.name} is not a cost for classes: its cost_traits must give the "
+                "target as 'binary' or 'classes'."
+            )
+        if cost.traits.target == "binary" and classes > 2:
+            raise InputError(f"Only binary classification is supported by {cost.plugin.name}.")
+        return []
+
+    def _by_class(self, values: Array, unseen: float) -> Array:
+        """From a column for each fitted class to scikit-learn's layout."""
+        if values.ndim == 1:
+            return values
+        if len(self.classes_) == 2:
+            return values[:, 1] - values[:, 0]
+        return self._with_unseen(values, unseen)
+
+    def _with_unseen(self, values: Array, unseen: float) -> Array:
+        whole = np.full((len(values), len(self.classes_)), unseen)
+        whole[:, self._seen] = values
+        return whole
+
+    def _has_probabilities(self) -> bool:
+        cost = self._named_cost()
+        return cost is None or "inverse_link" in cost.plugin
+
+    def decision_function(self, X: Any) -> Array:
+        return self._by_class(self._linear(X), -np.inf)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        z = self._linear(X)
+        if z.ndim == 1:
+            later = self.model_.cost.mean(z) > 0.5 if self._has_probabilities() else z > 0
+            return self.classes_[later.astype(np.intp)]
+        return self.classes_[self._seen][z.argmax(axis=1)]
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        z = self._linear(X)
+        chance = self.model_.cost.mean(z)
+        return (
+            self._with_unseen(chance, 0.0) if z.ndim == 2 else np.column_stack([1 - chance, chance])
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        try:
+            cost = self._named_cost()
+        except InputError:  # scikit-learn reads tags before `fit`, where such faults are named
+            cost = None
+        tags.classifier_tags.multi_class = cost is None or cost.traits.target == "classes"
+        return tags

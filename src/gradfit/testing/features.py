@@ -1,0 +1,52 @@
+"""The check of a feature map."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from gradfit.core.design import Stage
+from gradfit.core.values import Array
+from gradfit.testing import harness
+from gradfit.testing.harness import close, read_only, require
+
+
+def check_feature_map(plugin: object, x: Array | None = None) -> None:
+    """It must map each row alone, to finite and distinctly named columns, also after saving.
+
+    Args:
+        x: Inputs that suit it, if two columns of positive numbers do not.
+    """
+    x = read_only(np.exp(harness.sample()[0] / 2) if x is None else x)
+    x = x.reshape(len(x), -1)
+    with harness.checking(plugin, "feature map") as hooks:
+        y = np.random.default_rng(0).normal(size=len(x))
+        result = harness.require_reusable(lambda seed: harness.run(x[seed:], y[seed:], plugin))
+        stage = result.model.design.stages[0]
+        mapped = stage(x)
+        require(np.isfinite(mapped).all(), "its columns must be finite")
+        for rows in (slice(1), slice(3, 11), slice(None, None, -1)):
+            require(
+                close(stage(x[rows]), mapped[rows]),
+                "a row's features must not depend on the other rows of its block. Learn means and "
+                "ranges in learn_features",
+            )
+        require(len(set(result.names)) == len(result.names), "its columns' names must differ")
+        learnt = harness.through_json(stage.learnt, "what it learns")
+        require(
+            np.array_equal(Stage(harness.reloaded(hooks), learnt)(x), mapped),
+            "made again from its options and what it learnt, it must give the same columns",
+        )
+        if "shift_features" in hooks:
+            _check_shift(stage, x, mapped)
+
+
+def _check_shift(stage: Stage, x: Array, mapped: Array) -> None:
+    centre = [Fraction(j + 2, 4) for j in range(x.shape[1])]
+    terms = stage.plugin.call("shift_features", centre=centre, learnt=stage.learnt)
+    shifted = np.zeros(mapped.shape)
+    for i, j, factor in terms:
+        shifted[:, i] += float(factor) * (1.0 if j is None else mapped[:, j])
+    require(
+        close(shifted, stage(x - np.array(centre, dtype=np.float64)), 1e-8),
+        "shift_features must give the features of x - centre",
+    )

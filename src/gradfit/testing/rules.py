@@ -1,0 +1,94 @@
+"""The check of an update rule."""
+
+import copy
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+
+from gradfit import registry
+from gradfit.core.hooks import hookimpl
+from gradfit.core.values import Array, RuleTraits, Snapshot, State
+from gradfit.testing import harness
+from gradfit.testing.harness import close, require
+
+LONG_RUN, SHORT_RUN, INTERRUPTED_AT = 300, 25, 2
+
+
+@attrs.define
+class _Witness:
+    """Keeps every state of one fit, and a snapshot of an early one."""
+
+    states: list[State] = attrs.Factory(list)
+    kept: Snapshot | None = None
+
+    @hookimpl
+    def on_start(self, snapshot: Callable[[State], Snapshot]) -> Callable[[State], Snapshot]:
+        return snapshot
+
+    @hookimpl
+    def on_iteration(self, state: State, run: Callable[[State], Snapshot]) -> None:
+        self.states.append(state)
+        if state.iteration == INTERRUPTED_AT:
+            self.kept = copy.deepcopy(run(state))
+
+
+@attrs.frozen
+class _Resumer:
+    kept: Snapshot
+
+    @hookimpl
+    def resume_from(self) -> Snapshot:
+        return self.kept
+
+
+def check_update_rule(plugin: object) -> None:
+    """It must go downhill from the given θ, report true costs, and resume where it left off.
+
+    The sample's columns have size 1, so give it settings that suit those.
+    """
+    with harness.checking(plugin, "update rule") as hooks:
+        x, y = harness.sample()
+        for target in (y, (y > 0) * 1.0):
+            _check_descent(plugin, x, target)
+        harness.require_reusable(
+            lambda seed: harness.run(*harness.sample(2, seed), plugin, harness.cap(SHORT_RUN))
+        )
+        _check_resuming(plugin, x, (y > 0) * 1.0)
+        if hooks.call("rule_traits", RuleTraits()).takes_absolute_penalty:
+            lasso = registry.create("lasso", {"strength": 0.4})
+            result = harness.run(*harness.sample(3), plugin, lasso, harness.cap(LONG_RUN))
+            require(
+                result.theta[-1] == 0 and result.theta[1] != 0,
+                "it claims to take an absolute penalty, but does not reach a lasso's exact zeros",
+            )
+
+
+def _check_descent(plugin: object, x: Array, y: Array) -> None:
+    witness, start = _Witness(), np.array([-0.5, 0.25, -1.0])
+    result = harness.run(x, y, plugin, witness, harness.cap(LONG_RUN), initial_theta=start)
+    first, lowest = result.problem.evaluate(start), harness.run(x, y).cost
+    require(close(witness.states[0].theta, start, 1e-9), "it must start at the given θ")
+    require(
+        result.cost - lowest < (first.cost - lowest) / 2,
+        f"it must at least halve the excess cost of an easy problem in {LONG_RUN} steps",
+    )
+    for state in [*witness.states[:SHORT_RUN], witness.states[-1]]:
+        true = result.problem.evaluate(state.theta)
+        require(
+            close(state.cost, true.cost, 1e-8)
+            and np.abs(state.gradient - true.gradient).max() <= 1e-8 * np.abs(first.gradient).max(),
+            "a Point must hold the cost and gradient at its own θ, in the user's coordinates",
+        )
+
+
+def _check_resuming(plugin: object, x: Array, y: Array) -> None:
+    witness = _Witness()
+    whole = harness.run(x, y, plugin, harness.cap(SHORT_RUN), witness)
+    if witness.kept:
+        resumed = harness.run(x, y, plugin, harness.cap(SHORT_RUN), _Resumer(witness.kept))
+        require(
+            close(resumed.theta, whole.theta, 1e-7),
+            "a resumed fit must end where an unbroken one does. Return its memory from save_run, "
+            "and take it back from `saved` in on_start",
+        )

@@ -1,0 +1,102 @@
+"""Prediction intervals, and scores on other rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import metrics
+
+import gradfit
+from gradfit_plugins import Gamma, Huber, Poisson, Polynomial
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(400, 2))
+Y = X @ [1.0, -0.5] + RANDOM.normal(size=400)
+WEIGHT = RANDOM.uniform(0.5, 2, 400)
+
+
+def test_intervals_of_a_cubic_in_calendar_years():
+    year, new = np.arange(1990.0, 2020), np.array([1995.5, 2025])
+    expected = (
+        sm.OLS(Y[:30], np.vander(year - 2005, 4)).fit().get_prediction(np.vander(new - 2005, 4))
+    )
+    result = gradfit.fit(year, Y[:30], plugins=[Polynomial(3)])
+    for kind in ("confidence", "prediction"):
+        ends = np.column_stack(result.interval(new, kind)[1:])
+        assert_allclose(ends, expected.conf_int(obs=kind == "prediction"), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("cost", "target", "rows", "most"),
+    [
+        (Gamma(), lambda mean: stats.gamma(3, scale=mean / 3), 25, 0.93),
+        (Poisson(), lambda mean: stats.poisson(30 * mean), 8, 0.94),
+        (Poisson(), lambda mean: stats.nbinom(6 * mean, 1 / 6), 100, 0.94),
+    ],
+    ids=["gamma", "poisson", "overdispersed"],
+)
+def test_prediction_intervals_cover_as_promised(cost, target, rows, most):
+    random, new, covered = np.random.default_rng(1), np.array([-1, 0, 2.0]), []
+    truth = target(np.exp(new / 2))
+    for _ in range(60):
+        x = random.normal(size=rows)
+        result = gradfit.fit(x, target(np.exp(x / 2)).rvs(random_state=random), plugins=[cost])
+        _, low, high = result.interval(new, "prediction", level=0.9)
+        assert (low >= 0).all()
+        covered.append(truth.cdf(high) - truth.cdf(low - 1e-9))
+    assert 0.87 < np.mean(covered) < most
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "reason"),
+    [
+        (Y > 0, {}, "no distribution"),
+        (Y, {"plugins": [Huber()]}, "no distribution"),
+        (Y, {"sample_weight": WEIGHT}, "new rows' sample_weight"),
+    ],
+)
+def test_prediction_intervals_that_cannot_be_given(y, options, reason):
+    with pytest.raises(gradfit.InputError, match=reason):
+        gradfit.fit(X, y, **options).interval(X, "prediction")
+
+
+def test_scores_of_a_number():
+    result, x, y, weight = gradfit.fit(X[:200], Y[:200]), X[200:], Y[200:], WEIGHT[200:]
+    scores, pair = result.score(x, y, sample_weight=weight), (y, result.predict(x))
+    assert scores["r_squared"] == pytest.approx(metrics.r2_score(*pair, sample_weight=weight))
+    assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(*pair, sample_weight=weight))
+    squared = metrics.mean_squared_error(*pair, sample_weight=weight)
+    assert (scores["rmse"], scores["mean_loss"]) == pytest.approx((squared**0.5, squared / 2))
+
+
+@pytest.mark.parametrize("edges", [[0], [-1, 1]])
+def test_scores_of_classes_with_tied_rows(edges):
+    labels = np.array(["a", "b", "c"])[np.digitize(Y, edges)]
+    frame = pd.DataFrame({"x": X[:, 0].round(), "side": np.where(X[:, 1] > 0, "up", "down")})
+    frame = frame.assign(label=labels, w=WEIGHT)
+    result, new = gradfit.fit(frame[:200], "label", sample_weight="w"), frame[200:]
+    chance, weighted = result.predict_proba(new).round(13), {"sample_weight": new.w}
+    ranked = chance if len(edges) > 1 else chance[:, 1]
+    expected = {
+        "accuracy": metrics.accuracy_score(new.label, result.predict(new), **weighted),
+        "log_loss": metrics.log_loss(new.label, chance, **weighted),
+        "auc": metrics.roc_auc_score(new.label, ranked, multi_class="ovr", **weighted),
+    }
+    assert result.score(new) == pytest.approx(expected | {"mean_loss": expected["log_loss"]})
+
+
+def test_rows_of_one_class_keep_their_label_and_have_no_auc():
+    result, x = gradfit.fit(X, np.where(Y > 0, "yes", "no")), X[Y > 0]
+    scores = result.score(x, ["yes"] * len(x))
+    assert scores["accuracy"] == pytest.approx((result.predict(x) == "yes").mean())
+    assert "auc" not in scores
+
+
+def test_auc_of_many_rows_is_close_without_sorting_them():
+    random = np.random.default_rng(2)
+    x = np.where(random.random(150_000) < 0.3, 0, random.normal(size=150_000))
+    y = x + random.logistic(size=len(x)) > 2
+    scores = gradfit.fit(x[:2000], y[:2000]).score(x, y)
+    assert scores["auc"] == pytest.approx(metrics.roc_auc_score(y, x), abs=1e-6)

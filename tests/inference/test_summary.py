@@ -1,0 +1,196 @@
+"""When there are no standard errors, awkward data, and how a summary is shown."""
+
+import json
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import gradfit
+from gradfit_plugins import (
+    EarlyStopping,
+    GradientDescent,
+    GradientThreshold,
+    Huber,
+    IterationCap,
+    Lasso,
+    Logistic,
+    Poisson,
+    Polynomial,
+    Quantile,
+    Ridge,
+    Splines,
+)
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(100, 2))
+NOISE = RANDOM.normal(size=100)
+Y = 1 + X @ [2.0, -1.0] + NOISE
+OLS = sm.OLS(Y, sm.add_constant(X)).fit()
+
+
+@pytest.mark.parametrize(
+    ("plugins", "rows", "reason"),
+    [
+        ([Lasso(0.1)], 100, "penalty"),
+        ([Ridge(0.1)], 100, "penalty"),
+        ([Quantile()], 100, "kink"),
+        ([GradientDescent(0.01), IterationCap(5)], 100, "ended 'capped'"),
+        ([GradientDescent(0.01), GradientThreshold(0.005)], 100, "too far from the optimum"),
+        ([], 3, "as many coefficients as rows"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+def test_no_errors_and_why(plugins, rows, reason):
+    result = gradfit.fit(X[:rows], (Y - 0.9 * NOISE)[:rows], plugins=plugins)
+    summary = result.summary()
+    assert (summary.errors, summary.standard_errors) == (None, None)
+    assert reason in summary.notes[0]
+    assert "r_squared" in summary.scores
+    assert "aic" not in summary.scores
+    assert [line.estimate for line in summary.coefficients] == result.theta.tolist()
+    with pytest.raises(gradfit.InputError, match=reason):
+        result.interval(X)
+
+
+def test_a_failed_fit_has_a_summary_without_figures():
+    for y, plugins in [(X[:, 0] > 0, []), (Y, [GradientDescent(10.0)])]:
+        with pytest.raises(gradfit.FitError) as failure:
+            gradfit.fit(X, y, plugins=plugins)
+        summary = failure.value.result.summary()
+        assert (summary.errors, summary.scores) == (None, {})
+        assert failure.value.result.status in str(summary)
+
+
+@pytest.mark.parametrize("plugins", [[Ridge(0.0)], [GradientDescent(0.1), GradientThreshold(1e-8)]])
+def test_any_way_to_the_optimum_gives_the_same_errors(plugins):
+    assert_allclose(gradfit.fit(X, Y, plugins=plugins).summary().standard_errors, OLS.bse)
+
+
+def test_model_errors_are_refused_for_a_cost_that_is_no_likelihood():
+    summary = gradfit.fit(X, Y, plugins=[Huber()]).summary(errors="model")
+    assert summary.standard_errors is None
+    assert "only sandwich" in summary.notes[0]
+
+
+def test_redundant_columns_have_no_errors_and_leave_the_others_alone():
+    x = np.column_stack([X[:, 0], np.full(100, 7.0), X[:, 1], X @ [1, 2]])
+    summary = gradfit.fit(x, Y).summary()
+    assert_allclose(summary.standard_errors[[0, 1, 3]], OLS.bse)
+    assert summary.coefficients[2] == ("x2", None, 0.0, None, None, None, None)
+    assert summary.scores["aic"] == pytest.approx(OLS.aic)
+    assert "x2, x4" in summary.notes[0]
+
+
+def test_a_theta_spread_over_collinear_columns_has_no_errors():
+    result = gradfit.fit(X[:, [0, 0]], Y, plugins=[GradientDescent(0.1), GradientThreshold(1e-9)])
+    assert "not unique" in result.summary().notes[0]
+
+
+def test_a_group_of_one_row_is_not_given_a_tiny_sandwich_error():
+    x = np.column_stack([X, np.arange(100) == 0])
+    result = gradfit.fit(x, Y)
+    sandwich, model = (result.summary(errors=kind) for kind in ("sandwich", "model"))
+    assert sandwich.standard_errors[-1] == pytest.approx(model.standard_errors[-1], rel=0.05)
+
+
+def test_an_exact_fit_has_errors_of_zero_and_no_p_values():
+    summary = gradfit.fit(X, 0.1 + X[:, 0] / 3).summary()
+    assert summary.standard_errors.tolist() == [0, 0, 0]
+    assert summary.to_dict()["p_values"] == [None] * 3
+
+
+def test_a_constant_target_has_no_r_squared():
+    assert "r_squared" not in gradfit.fit(X, np.full(100, 0.3)).summary().scores
+
+
+def test_overdispersion_is_pointed_out():
+    def notes(mean):
+        y = np.random.default_rng(1).poisson(mean)
+        return gradfit.fit(X, y, plugins=[Poisson()]).summary().notes
+
+    assert notes(np.exp(2 + X[:, 0])) == []
+    assert "too small" in notes(np.exp(2 + X[:, 0] + NOISE))[0]
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-100, 1), (1e100, 1e-100), (1e-9, 1e100)])
+@pytest.mark.parametrize("errors", ["model", "sandwich"])
+def test_units_only_scale_the_errors(x_unit, y_unit, errors):
+    summary = gradfit.fit(X * [x_unit, 1], Y * y_unit).summary(errors=errors)
+    expected = OLS.bse if errors == "model" else OLS.HC1_se
+    assert_allclose(summary.standard_errors, expected * y_unit / [1, x_unit, 1], rtol=1e-10)
+
+
+def test_large_offsets_cost_no_digits():
+    x, y = 1.7e9 + np.arange(100.0), 1e9 + np.arange(100) / 50 + NOISE / 1000
+    u, v = (np.array([Fraction(value) for value in column]) for column in (x, y))
+    u, v = u - u.sum() / 100, v - v.sum() / 100
+    variance = (v @ v - (u @ v) ** 2 / (u @ u)) / 98 / (u @ u)
+    assert_allclose(gradfit.fit(x, y).summary().standard_errors[1], float(variance) ** 0.5, 1e-7)
+
+
+def test_feature_maps_and_held_out_rows():
+    result = gradfit.fit(X, Y, plugins=[Splines(1)])
+    expected = sm.OLS(Y, sm.add_constant(result.model.design(X))).fit()
+    assert_allclose(result.summary().standard_errors, expected.bse)
+    early = gradfit.fit(X, Y, plugins=[EarlyStopping(0.2)])
+    kept = ~EarlyStopping(0.2).hold_out(np.arange(100))
+    assert_allclose(
+        early.summary().standard_errors, sm.OLS(Y[kept], OLS.model.exog[kept]).fit().bse
+    )
+
+
+@pytest.mark.parametrize("plugins", [[], [Polynomial(2)], [Huber()], [Lasso(0.1)]])
+@pytest.mark.parametrize("changed", ["x", "y", "weight", "nan"])
+def test_arrays_changed_since_the_fit_never_give_other_figures(plugins, changed):
+    copies = 400  # more than one block, so that the result holds no prepared copy
+    x, y, weight = np.tile(X, (copies, 1)), np.tile(Y, copies), np.ones(100 * copies)
+    result = gradfit.fit(x, y, plugins=plugins, sample_weight=weight)
+    {"x": x[:, 0], "y": y, "weight": weight, "nan": y}[changed][7] += (
+        np.nan if changed == "nan" else 1
+    )
+    with pytest.raises(gradfit.InputError, match="changed since the fit"):
+        result.summary()
+
+
+def test_names_stay_text():
+    name = "<script>\x1b[2J$a$\u202e"
+    summary = gradfit.fit(pd.DataFrame({name: X[:, 0], "面积": X[:, 1], "<b>": Y}), "<b>").summary()
+    page, text = summary._repr_html_(), str(summary)
+    assert "&lt;script&gt;" in page
+    assert not any(raw in page for raw in ("<script>", "<b>", "\x1b"))
+    assert r"<script>\x1b[2J$a$\u202e" in text
+    intercept, wide = (line for line in text.splitlines() if line.startswith(("intercept", "面积")))
+    assert len(intercept) == len(wide) + 2  # each of its characters takes two cells
+
+
+def test_json_is_strict_and_nested_like_theta():
+    labels = np.array(["a", "b", "c"])[np.digitize(Y + 2 * NOISE, [0, 2])]
+    data = json.loads(json.dumps(gradfit.fit(X, labels).summary().to_dict(), allow_nan=False))
+    assert np.shape(data["confidence_intervals"]) == (3, 3, 2)
+    assert [row[0] for row in data["standard_errors"]] == [None] * 3
+
+
+def test_the_heading_names_the_positive_class():
+    frame = pd.DataFrame({"x": X[:, 0], "sold": np.where(Y > 1, "yes", "no")})
+    heading = gradfit.fit(frame, "sold", plugins=[Logistic()]).summary().heading
+    assert heading == "sold=yes: logistic on 100 rows, converged"
+
+
+@pytest.mark.parametrize("options", [{"level": 95}, {"level": "high"}, {"errors": "robust"}])
+def test_bad_options_are_named(options):
+    with pytest.raises(gradfit.InputError, match=next(iter(options))):
+        gradfit.fit(X, Y).summary(**options)
+
+
+def test_nothing_is_computed_until_asked_for():
+    code = (
+        "import sys, gradfit; gradfit.fit([1, 2, 4], [1, 3, 4]); "
+        "assert not {'scipy', 'gradfit.inference', 'gradfit.selection'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

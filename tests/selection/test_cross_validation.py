@@ -1,0 +1,164 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+import gradfit
+from gradfit_plugins import (
+    GradientDescent,
+    Huber,
+    Lasso,
+    Poisson,
+    Polynomial,
+    Quantile,
+    Ridge,
+    Standardize,
+)
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(120, 2))
+NOISE = RANDOM.normal(size=120)
+Y = X[:, 0] ** 2 - X[:, 1] + NOISE / 2
+CLASSES = np.where(X[:, 0] + NOISE > 0.5, "yes", "no")
+
+
+def test_leaving_one_out_gives_the_press_statistic():
+    press = sm.OLS(Y[:30], sm.add_constant(X[:30])).fit().get_influence().resid_press
+    validation = gradfit.cross_validate(X[:30], Y[:30], folds=30)
+    assert validation.scores["r_squared"] == pytest.approx(1 - (press**2).mean() / Y[:30].var())
+    assert validation.best.loss_error == pytest.approx(np.std(press**2 / 2, ddof=1) / 30**0.5)
+
+
+def test_scaling_imputation_and_levels_are_learnt_inside_each_fold():
+    size = np.where(np.arange(20) % 4 == 1, np.nan, X[:20, 0] * 50)
+    frame = pd.DataFrame({"size": size, "town": ["a"] + ["b"] * 6 + ["c"] * 13, "y": Y[:20]})
+    misses = []
+    for row in range(20):
+        rest, new = frame.drop(row), frame.iloc[row]
+        fill, towns = rest["size"].mean(), sorted(set(rest.town))[1:]
+        x = np.column_stack([rest["size"].fillna(fill), *[rest.town == town for town in towns]])
+        town = new.town if row else "c"  # an unseen level is taken for the commonest
+        own = [fill if np.isnan(new["size"]) else new["size"], *[town == t for t in towns]]
+        scaled, own = (x - x.mean(0)) / x.std(0), (own - x.mean(0)) / x.std(0)
+        matrix = scaled.T @ scaled / 19 + 0.5 * np.eye(len(own))
+        misses.append(new.y - rest.y.mean() - own @ np.linalg.solve(matrix, scaled.T @ rest.y / 19))
+    validation = gradfit.cross_validate(frame, "y", ridge=0.5, folds=20, missing="impute")
+    assert validation.best.loss == pytest.approx(np.mean(np.square(misses)) / 2, rel=1e-9)
+
+
+@pytest.mark.parametrize("cost", [[], [Huber()], [Quantile()]])
+def test_the_true_degree_is_chosen(cost):
+    validation = gradfit.cross_validate(X, Y, degree=[6, 1, 2], plugins=cost, folds=3)
+    assert validation.plugins == [Polynomial(2), *cost]
+
+
+def test_among_exact_fits_the_simplest_wins():
+    validation = gradfit.cross_validate(X[:, 0], X[:, 0] ** 2 / 3, degree=range(1, 7))
+    assert validation.best.options == {"degree": 2}
+
+
+def test_a_self_tuning_cost_judges_all_candidates_alike():
+    """By its own larger threshold, an underfitted Huber would be charged more than the others."""
+    together = gradfit.cross_validate(X, Y, degree=[1, 2], plugins=[Huber()])
+    alone = gradfit.cross_validate(X, Y, degree=2, plugins=[Huber()])
+    assert together.best.scores["mae"] == pytest.approx(alone.scores["mae"])
+    assert together.best.loss > alone.best.loss
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_automatic_strengths_beat_no_penalty_whatever_the_units(penalty):
+    random = np.random.default_rng(1)
+    x = random.normal(size=(60, 30))
+    y = x[:, :3].sum(axis=1) + random.normal(size=60) * 1.5
+    plain = gradfit.cross_validate(x, y, folds=3, **{penalty: "auto"})
+    scaled = gradfit.cross_validate(x * 1e-6 + 5, y * 1e6, folds=3, **{penalty: "auto"})
+    assert plain.scores["r_squared"] > max(
+        gradfit.cross_validate(x, y, folds=3).scores["r_squared"], 0
+    )
+    assert plain.best not in (plain.candidates[0], plain.candidates[-1])
+    assert scaled.scores["r_squared"] == pytest.approx(plain.scores["r_squared"], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("y", "cost"), [(Y, []), (CLASSES, []), (np.exp(5 + X[:, 0]).round(), [Poisson()])]
+)
+def test_the_lasso_grid_starts_where_every_coefficient_is_zero(y, cost):
+    validation = gradfit.cross_validate(X, y, lasso="auto", plugins=cost, holdout=0.3)
+    first, second = (Lasso(c.options["lasso"]) for c in validation.candidates[:2])
+    assert not gradfit.fit(X, y, plugins=[*cost, first]).theta[1:].any()
+    assert gradfit.fit(X, y, plugins=[*cost, second]).theta[1:].any()
+
+
+def test_the_seed_alone_fixes_the_result():
+    one, same, other = (gradfit.cross_validate(X, CLASSES, seed=s).to_dict() for s in (1, 1, 2))
+    assert one == same == json.loads(json.dumps(one, allow_nan=False))
+    assert one["scores"]["log_loss"] != other["scores"]["log_loss"]
+
+
+def test_observers_are_not_run_but_are_handed_back():
+    class Watcher:
+        @gradfit.hookimpl
+        def on_start(self):
+            raise AssertionError
+
+    given = [Standardize(), Watcher()]
+    validation = gradfit.cross_validate(X, Y, degree=2, ridge=[0.01], plugins=given)
+    assert validation.plugins == [Polynomial(2), *given, Ridge(0.01)]
+
+
+def test_a_fold_that_separates_is_still_scored():
+    x = np.arange(40.0)
+    y = (x >= 20) ^ (x == 10)
+    validation = gradfit.cross_validate(x, y)
+    assert validation.scores["accuracy"] >= 0.9
+    assert "1 of 5" in validation.notes[0]
+
+
+def test_a_candidate_that_separates_all_the_rows_cannot_win():
+    y = np.abs(X[:, 0]) > 1
+    validation = gradfit.cross_validate(X[:, 0], y, degree=[1, 2])
+    assert validation.best.options == {"degree": 1}
+    assert "separated" in validation.candidates[1].failure
+    assert "failed" in str(validation)
+    json.dumps(validation.to_dict(), allow_nan=False)
+    assert gradfit.cross_validate(X[:, 0], y, degree=[1, 2], ridge=0.01).best.options["degree"] == 2
+
+
+def test_if_no_candidate_fits_that_is_the_error():
+    with pytest.raises(gradfit.FitError, match="separated"):
+        gradfit.cross_validate(X, X[:, 0] > 0)
+    with pytest.raises(gradfit.FitError, match="learning rate"):
+        gradfit.cross_validate(X, Y, plugins=[GradientDescent(10.0)])
+
+
+def test_a_class_with_one_row_stays_in_training():
+    labels = np.where(np.arange(120) == 5, "odd", CLASSES)
+    validation = gradfit.cross_validate(X, labels, ridge=0.1)
+    assert validation.notes == ["A class with only one row is never held out: 'odd'."]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 1}, "folds must"),
+        ({"folds": 121}, "too few rows"),
+        ({"holdout": 20}, "holdout must"),
+        ({"seed": -1}, "seed must"),
+        ({"degree": "auto"}, "degree must"),
+        ({"degree": [1.5]}, "degree must"),
+        ({"ridge": "best"}, "strength must"),
+        ({"ridge": []}, "nothing to try"),
+        ({"lasso": range(10**9)}, "limit"),
+        ({"ridge": "auto", "plugins": [Ridge(1.0)]}, "leave ridge out"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(gradfit.InputError, match=message):
+        gradfit.cross_validate(X, Y, **options)
+
+
+def test_titanic(reference_data):
+    frame = pd.read_csv(reference_data / "titanic/train.csv")
+    assert gradfit.cross_validate(frame, "Survived", missing="impute").scores["accuracy"] >= 0.78

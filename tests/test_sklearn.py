@@ -1,0 +1,114 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+import gradfit
+from gradfit.sklearn import GradfitClassifier, GradfitRegressor
+from gradfit_plugins import (
+    GradientDescent,
+    Huber,
+    Logistic,
+    Multinomial,
+    Poisson,
+    Polynomial,
+    Ridge,
+)
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(300, 2))
+NOISY = X @ [1.0, -0.5] + RANDOM.logistic(size=300)
+LABELS = np.array(["low", "mid", "top"])[np.digitize(NOISY, [-1, 1])]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks(
+    [GradfitRegressor(), GradfitClassifier(), GradfitClassifier([Logistic(), Ridge(0.01)])]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("estimator", [GradfitRegressor(), GradfitClassifier()])
+def test_column_names_are_checked(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+def test_the_regressor_stays_one_on_a_target_of_zeros_and_ones():
+    y = (NOISY > 0) * 1
+    fitted, expected = GradfitRegressor().fit(X, y), sm.OLS(y, sm.add_constant(X)).fit()
+    np.testing.assert_allclose([fitted.intercept_, *fitted.coef_], expected.params, rtol=1e-10)
+    np.testing.assert_allclose(fitted.predict(X), expected.fittedvalues, rtol=1e-9)
+
+
+def test_a_named_cost_predicts_on_the_targets_scale():
+    y = np.random.default_rng(1).poisson(np.exp(X[:, 0]))
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit(tol=1e-12)
+    np.testing.assert_allclose(
+        GradfitRegressor([Poisson()]).fit(X, y).predict(X), expected.mu, 1e-7
+    )
+
+
+@pytest.mark.parametrize("plugins", [None, [Multinomial()]])
+def test_two_classes_have_one_row_of_coefficients(plugins):
+    fitted = GradfitClassifier(plugins).fit(X, np.where(NOISY > 0, "yes", "no"))
+    expected = sm.Logit(NOISY > 0, sm.add_constant(X)).fit(disp=0)
+    np.testing.assert_allclose(fitted.coef_, [expected.params[1:]], rtol=1e-7)
+    np.testing.assert_allclose(fitted.intercept_, expected.params[:1], rtol=1e-6)
+    np.testing.assert_allclose(fitted.decision_function(X), expected.fittedvalues, atol=1e-7)
+
+
+def test_probabilities_of_three_classes():
+    expected = sm.MNLogit(LABELS, sm.add_constant(X)).fit(disp=0).predict()
+    np.testing.assert_allclose(GradfitClassifier().fit(X, LABELS).predict_proba(X), expected, 1e-6)
+
+
+def test_a_class_without_weight_is_never_predicted():
+    fitted = GradfitClassifier().fit(X, LABELS, sample_weight=LABELS != "low")
+    without = GradfitClassifier().fit(X[LABELS != "low"], LABELS[LABELS != "low"])
+    assert fitted.classes_.tolist() == ["low", "mid", "top"]
+    assert fitted.predict(X).tolist() == without.predict(X).tolist()
+    np.testing.assert_allclose(fitted.predict_proba(X)[:, 1:], without.predict_proba(X), 1e-6)
+
+
+@pytest.mark.parametrize("plugins", [None, [GradientDescent(1.0)]])
+def test_separable_classes_warn_and_still_classify(plugins):
+    x = X + np.sign(X) * [0.2, 0]
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        fitted = GradfitClassifier(plugins).fit(x, x[:, 0] > 0)
+    assert fitted.score(x, x[:, 0] > 0) == 1
+
+
+def test_divergence_is_still_an_error():
+    with pytest.raises(gradfit.FitError, match="learning rate"):
+        GradfitRegressor([GradientDescent(10.0)]).fit(X, NOISY)
+
+
+def test_a_cost_of_the_wrong_kind_is_refused():
+    with pytest.raises(ValueError, match="Huber is not a cost for classes"):
+        GradfitClassifier([Huber()]).fit(X, LABELS)
+    with pytest.raises(ValueError, match="use GradfitClassifier"):
+        GradfitRegressor([Multinomial()]).fit(X, NOISY.round())
+
+
+def test_grid_search_over_plugins_in_a_pipeline():
+    frame, y = pd.DataFrame(X, columns=["a", "b"]), X[:, 0] ** 2 + NOISY / 10
+    grid = {"gradfitregressor__plugins": [[], [Polynomial(2)], [Polynomial(2), Ridge(100.0)]]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), GradfitRegressor()), grid).fit(frame, y)
+    assert search.best_params_ == {"gradfitregressor__plugins": [Polynomial(2)]}
+    assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(frame), search.predict(frame))
+
+
+def test_a_pickle_holds_no_training_rows():
+    assert len(pickle.dumps(GradfitRegressor().fit(X, NOISY))) < NOISY.nbytes

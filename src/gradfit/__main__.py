@@ -1,0 +1,5 @@
+"""`python -m gradfit`."""
+
+from gradfit.cli import main
+
+main()

@@ -1,0 +1,192 @@
+"""`gradfit fit`. Its options make a spec, which is run as any other is."""
+
+import functools
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+import typer
+from typer import Option
+
+from gradfit import registry
+from gradfit.cli import presenting, terminal
+from gradfit.cli.arguments import (
+    Json,
+    Report,
+    Show,
+    check_outputs,
+    listed,
+    numbers,
+    reads_tables,
+    text_option,
+)
+from gradfit.cli.model_options import model_plugins
+from gradfit.core.errors import FitError
+from gradfit.core.hooks import hookimpl
+from gradfit.core.output import Output
+from gradfit.drawing import Picture, check_writable, usual_pictures, wait_for_windows
+from gradfit.files import atomic_write
+from gradfit.inference.summary import check_options
+from gradfit.result import Result
+from gradfit.selection import Validation
+from gradfit.specs import Run, Spec, SpecRun
+from gradfit.specs.data import Data, Tables
+from gradfit.specs.expectations import FINISHED
+from gradfit.specs.pinning import pinned
+from gradfit.specs.plugin_entry import PluginEntry
+from gradfit.specs.running import DEFAULT_OUTPUT, GuardedOutput, fit_spec, validate
+from gradfit.specs.spec import VERSION
+from gradfit.specs.structure import structure
+
+DEFAULT_FOLDS = 5
+
+Text = str | None
+Texts = list[str] | None
+
+
+@reads_tables
+def fit(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="A table, or several with the same columns."),
+    ],
+    *,
+    target: Annotated[Text, text_option("COLUMN", "What to predict. Default: the last.")] = None,
+    features: Annotated[Texts, text_option("A,B", "The inputs. Default: all usable.")] = None,
+    categorical: Annotated[Texts, text_option("A,B", "Columns that hold categories.")] = None,
+    weights: Annotated[Text, text_option("COLUMN", "Each row's relative precision.")] = None,
+    counts: Annotated[Text, text_option("COLUMN", "How many times each row occurs.")] = None,
+    offset: Annotated[Text, text_option("COLUMN", "Added to the linear prediction.")] = None,
+    exposure: Annotated[Text, text_option("COLUMN", "Its logarithm is the offset.")] = None,
+    missing: Annotated[str, text_option("drop|impute|refuse", "Incomplete rows.")] = "drop",
+    level_case: Annotated[Text, text_option("merge|keep", "Levels like Paris and paris.")] = None,
+    cost: Annotated[Text, text_option("NAME", "The cost. Default: by the target.")] = None,
+    quantile: Annotated[float | None, text_option("Q", "Fit this quantile.")] = None,
+    degree: Annotated[Text, text_option("N", "Polynomial degree, or 1,2,3 to choose.")] = None,
+    ridge: Annotated[Text, text_option("S", "Strength, or a list or auto to choose.")] = None,
+    lasso: Annotated[Text, text_option("S", "Strength, or a list or auto to choose.")] = None,
+    no_intercept: Annotated[bool, Option("--no-intercept", help="Fit no intercept.")] = False,
+    plugin: Annotated[Texts, text_option("'name: {option: value}'", "Add a plugin.")] = None,
+    initial_theta: Annotated[Text, text_option("A,B", "Where the descent starts.")] = None,
+    errors: Annotated[str, text_option("auto|model|sandwich", "Standard errors.")] = "auto",
+    level: Annotated[float, text_option("P", "The confidence intervals' level.")] = 0.95,
+    cv: Annotated[int | None, text_option("FOLDS", "Score by cross-validation.")] = None,
+    holdout: Annotated[float | None, text_option("SHARE", "Score on held-out rows.")] = None,
+    seed: Annotated[int | None, text_option("N", "For the folds, and seeded plugins.")] = None,
+    save: Annotated[Path | None, text_option("MODEL.json", "Save the model.")] = None,
+    save_spec: Annotated[Path | None, text_option("SPEC.yaml", "Pin the fit as a spec.")] = None,
+    report: Report = None,
+    output: Annotated[Path | None, text_option("DIR", "Draw pictures, in this folder.")] = None,
+    show: Show = False,
+    json: Json = False,
+    scheduler: Annotated[Text, text_option("ADDRESS", "Read and fit on a Dask cluster.")] = None,
+    reading: dict[str, Any],
+) -> None:
+    """Fit a model to a CSV, text, Excel or Parquet file."""
+    check_options(level, errors)
+    plugins, grid = model_plugins(cost, quantile, degree, ridge, lasso, plugin or [])
+    data = {
+        "file": str(files[0]) if len(files) == 1 else [str(file) for file in files],
+        "target": target,
+        "features": listed(features),
+        "categorical": listed(categorical) or [],
+        "weights": weights,
+        "counts": counts,
+        "offset": offset,
+        "exposure": exposure,
+        "missing": missing,
+        "level_case": level_case,
+    }
+    spec = Spec(
+        version=VERSION,
+        title=f"Fit of {files[0].name}",
+        seed=seed,
+        data=structure(data | reading, Data),
+        fit_intercept=not no_intercept,
+        initial_theta=None if initial_theta is None else numbers("--initial-theta", initial_theta),
+        plugins=plugins,
+        holdout=holdout,
+        cv=DEFAULT_FOLDS if grid and cv is None and holdout is None else cv,
+    )
+    check_outputs([save, save_spec, report], files)
+    observers = [registry.create("progress_bar")]
+    if (output or show) and not any(isinstance(entry.create(), Picture) for entry in plugins):
+        output = output or DEFAULT_OUTPUT / files[0].stem
+        check_writable(output / Picture.default_file)
+        observers.append(UsualPictures())
+    written = GuardedOutput(output or Path(), show, inputs=files)
+
+    with Tables(_reader(scheduler)) as tables:
+        with terminal.stdout_kept_clean():
+            spec, validation = _choose(spec, tables, grid) if grid else (spec, None)
+            run = fit_spec(spec, tables, written, observers, validation, level=level, errors=errors)
+        try:
+            with terminal.stdout_kept_clean():
+                _write_files(spec, run, save, save_spec, report)
+        finally:  # a full disk must not cost the user the result
+            _show(run, json)
+    wait_for_windows()
+    if run.result.status not in FINISHED:
+        raise typer.Exit(terminal.FAILED)
+
+
+class UsualPictures:
+    """Draws whichever built-in pictures suit the fit."""
+
+    @hookimpl
+    def on_finish(self, result: Result, output: Output) -> None:
+        for picture in usual_pictures(result):
+            picture.on_finish(result, output, picture.on_start(result.problem, output))
+
+
+def _choose(spec: Spec, tables: Tables, grid: dict[str, Any]) -> tuple[Spec, Validation | None]:
+    """The spec with the plugins that did best on held-out rows."""
+    try:
+        with terminal.progress("Cross-validating"):
+            validation = validate(spec, tables, **grid)
+    except FitError as error:
+        # No candidate could be fitted. Fitting one to all the rows says why, in the usual form.
+        terminal.say(f"Nothing could be chosen: {error}", error=True)
+        return attrs.evolve(spec, plugins=list(map(PluginEntry.of, error.result.plugins))), None
+    return attrs.evolve(spec, plugins=list(map(PluginEntry.of, validation.plugins))), validation
+
+
+def _reader(scheduler: str | None) -> Any:
+    if scheduler is None:
+        return terminal.read_showing_progress
+    from gradfit.inputs.cluster import read_on_cluster
+
+    return functools.partial(read_on_cluster, scheduler)
+
+
+def _write_files(
+    spec: Spec, run: Run, save: Path | None, save_spec: Path | None, report: Path | None
+) -> None:
+    result = run.result
+    if save and not run.has_model:
+        result.notes.append(f"No model was saved, as the fit ended {result.status}.")
+    elif save:
+        result.save(save)
+        result.files.append(save)
+    if save_spec and run.interrupted:
+        result.notes.append("No spec was saved, as an interrupted fit cannot be repeated.")
+    elif save_spec:
+        with atomic_write(save_spec) as draft:
+            draft.write_text(pinned(spec, run, save_spec.parent).text, encoding="utf-8")
+        result.files.append(save_spec)
+    if report:
+        page = presenting.ReportPage(spec.heading)
+        # The page may be mailed, so it names the data without the folders around it.
+        page.add(SpecRun(pinned(spec, run, Path(spec.data.files[0]).parent), [run]))
+        page.write(report)
+        result.files.append(report)
+
+
+def _show(run: Run, json: bool) -> None:
+    if not json:
+        presenting.show_run(run)
+        presenting.show_files(run.result.files)
+        return
+    terminal.show_json(presenting.as_json(run))
+    if run.result.status not in FINISHED:
+        terminal.say(run.result.message, error=True)

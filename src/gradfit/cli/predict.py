@@ -1,0 +1,204 @@
+"""`gradfit predict`."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import attrs
+import numpy as np
+import typer
+
+import gradfit
+from gradfit.cli import terminal
+from gradfit.cli.arguments import check_outputs, listed, reads_tables, text_option
+from gradfit.core.errors import InputError
+from gradfit.files import atomic_write
+from gradfit.inference.display import visible
+from gradfit.model import Model
+from gradfit.tables import Chunk, ReadOptions, Table, match_column
+from gradfit.tables.names import matching_columns, quoted
+
+if TYPE_CHECKING:
+    from gradfit.inputs.new_rows import Fault, PredictedRows
+
+MOST_REASONS = 20
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+@reads_tables
+def predict(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL.json", help="From fit --save.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The rows to predict.")],
+    *,
+    output: Annotated[Path | None, text_option("FILE.csv", "Default: standard output.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", metavar="A,B", help="Columns to carry through.")
+    ] = None,
+    offset: Annotated[str | None, text_option("COLUMN", "Default: the fit's column.")] = None,
+    exposure: Annotated[str | None, text_option("COLUMN", "Default: the fit's column.")] = None,
+    reading: dict[str, Any],
+) -> None:
+    """Write a saved model's prediction for each row of a file, as CSV."""
+    check_outputs([output], [model_file, *files])
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise InputError(f"Predictions are written as CSV, so {output} would not open. Use .csv.")
+    stdout = sys.stdout
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(terminal.stdout_kept_clean())
+        model = gradfit.load(model_file)
+        reading["missing_values"] = [
+            *model.encoding.missing_values,
+            *reading.get("missing_values", []),
+        ]
+        shifts = [offset, exposure, model.encoding.shift and model.encoding.shift.column]
+        table, carried = _open(
+            stack, files, model, listed(ids) or [], shifts, ReadOptions(**reading)
+        )
+        parts = model.predict_rows(table, offset=offset, exposure=exposure)
+        header = [*carried, *_prediction_columns(model)]
+        if len(set(header)) < len(header):
+            raise InputError(f"--id: the output would have a column twice: {', '.join(header)}.")
+
+        stream = _destination(stack, output, stdout)
+        as_cell = _as_visible_cell if stream.isatty() else _as_cell
+        # A bar would be torn by rows that go to the same terminal.
+        advance = None if stream.isatty() else stack.enter_context(terminal.progress("Predicting"))
+        writer, account = csv.writer(stream, lineterminator="\n"), _Account()
+        writer.writerow(map(as_cell, header))
+        for part in parts:
+            texts = [map(as_cell, itertools.islice(c, len(part.ok))) for c in carried.values()]
+            writer.writerows(zip(*texts, *_prediction_cells(model, part, as_cell), strict=True))
+            account.add(part)
+            if advance:
+                advance(part.start + len(part.ok), table.count)
+        stream.flush()
+        sentences = [*_reading_notes(model, table), *account.sentences(table)]
+    for sentence in [*sentences, *([f"Wrote {output}"] if output else [])]:
+        terminal.say(sentence, error=True)
+
+
+def _open(
+    stack: contextlib.ExitStack,
+    files: list[Path],
+    model: Model,
+    ids: list[str],
+    shifts: Sequence[Any],
+    options: ReadOptions,
+) -> tuple[Table, dict[str, Iterator[str]]]:
+    """The table, and the cells of each id column as they were typed."""
+
+    def read(text: Sequence[str]) -> Table:
+        reader = terminal.read_showing_progress(files, attrs.evolve(options, text=text))
+        return stack.enter_context(reader)
+
+    categories = model.encoding.categories
+    numeric = [i.name for i in model.encoding.inputs if i.name not in categories]
+    # A column cannot be both numbers and text in one reading.
+    twice = any(matching_columns(name, [*numeric, *filter(None, shifts)]) for name in ids)
+    table = read(categories if twice else [*categories, *ids])
+    names = [match_column(name, [column.name for column in table.columns]) for name in ids]
+    source = read(names) if twice else table
+    return table, {name: _cells(source, name) for name in names}
+
+
+def _cells(table: Table, name: str) -> Iterator[str]:
+    (column,) = (column for column in table.columns if column.name == name)
+
+    def texts(chunk: Chunk) -> list[str]:
+        return column.texts(chunk.values[name])
+
+    return itertools.chain.from_iterable(table.map_chunks([name], texts))
+
+
+def _destination(stack: contextlib.ExitStack, output: Path | None, stdout: TextIO) -> TextIO:
+    if output:
+        draft = stack.enter_context(atomic_write(output))
+        return stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
+    if isinstance(stdout, io.TextIOWrapper) and not stdout.isatty():
+        stdout.reconfigure(encoding="utf-8", newline="")
+    return stdout
+
+
+def _prediction_columns(model: Model) -> list[str]:
+    classes = model.classes or ()
+    if len(classes) == 2:
+        return ["prediction", "probability"]
+    return ["prediction", *(f"probability_{label}" for label in classes)]
+
+
+def _prediction_cells(
+    model: Model, part: "PredictedRows", as_cell: Callable[[str], str]
+) -> list[list[Any]]:
+    """Column by column. The csv module writes a float to its last digit, and None as empty."""
+    columns: list[Any] = [part.predictions]
+    if model.classes is not None:
+        assert part.probabilities is not None
+        labels = np.array([as_cell(str(label)) for label in model.classes], dtype=object)
+        shown = part.probabilities.T[1:] if len(labels) == 2 else part.probabilities.T
+        columns = [labels[part.probabilities.argmax(axis=1)], *shown]
+    cells = np.full((len(columns), len(part.ok)), None)
+    cells[:, part.ok] = [column.astype(object) for column in columns]
+    return cells.tolist()  # type: ignore[no-any-return]
+
+
+def _as_cell(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def _as_visible_cell(text: str) -> str:
+    return visible(_as_cell(text))
+
+
+def _reading_notes(model: Model, table: Table) -> list[str]:
+    used = [given.name for given in model.encoding.inputs]
+    columns = [column for column in table.columns if matching_columns(column.name, used)]
+    notes = [*table.notes, *(note for column in columns for note in column.notes)]
+    return [f"Note: {note}" for note in notes]
+
+
+@attrs.define
+class _Account:
+    """Which rows got no prediction and why, and what was filled in."""
+
+    empty: int = 0
+    counts: Counter[str] = attrs.Factory(Counter)
+    first: dict[str, "Fault"] = attrs.Factory(dict)
+    imputed: Counter[str] = attrs.Factory(Counter)
+
+    def add(self, part: "PredictedRows") -> None:
+        self.empty += int((~part.ok).sum())
+        self.imputed.update(part.imputed)
+        for fault in part.faults:
+            self.counts[fault.reason] += fault.count
+            self.first.setdefault(fault.reason, fault)
+
+    def sentences(self, table: Table) -> list[str]:
+        sentences = [
+            f"Note: {quoted(name)} is missing in {_rows(count)}, and was filled in as in the fit."
+            for name, count in self.imputed.items()
+            if count
+        ]
+        if self.empty:
+            sentences.append(f"The prediction is empty in {self.empty:,} of {_rows(table.count)}:")
+        for reason, count in self.counts.most_common(MOST_REASONS):
+            fault = self.first[reason]
+            example = f", {quoted(fault.example)}" if fault.example else ""
+            first = f"first at {table.locate(fault.row)}{example}"
+            sentences.append(f"  {reason} in {_rows(count)} ({first}).")
+        if len(self.counts) > MOST_REASONS:
+            sentences.append(f"  There are {len(self.counts) - MOST_REASONS} more reasons.")
+        return sentences
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

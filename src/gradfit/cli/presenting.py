@@ -1,0 +1,163 @@
+"""A finished run as text, as JSON and as a report page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from gradfit.cli.terminal import say, show_list, show_table
+from gradfit.inference.display import number, score_rows
+from gradfit.specs import Check, Run, Spec, SpecRun
+from gradfit.specs.expectations import coefficient_names
+
+
+def as_json(run: Run) -> dict[str, Any]:
+    result = run.result
+    return {
+        "status": result.status,
+        "message": result.message,
+        "iterations": result.iterations,
+        "cost": float(result.cost),
+        "cost_name": result.cost_name,
+        "target": result.model.target_name,
+        "classes": result.classes,
+        "rows_used": result.rows_used,
+        "rows_dropped": result.rows_dropped,
+        "names": result.names,
+        "theta": result.theta.tolist(),
+        **run.summary.to_dict(),
+        "validation": run.validation and run.validation.to_dict(),
+        "held_out": run.held_out,
+        "notes": run.notes,
+        "files": result.files,
+    }
+
+
+def spec_as_json(outcome: SpecRun) -> list[dict[str, Any]]:
+    """An object for each run. A skipped spec has one, with the usual keys."""
+    if outcome.skipped:
+        empty = "iterations cost rows_used rows_dropped names theta standard_errors passed"
+        skipped = {"status": "skipped", "message": outcome.skipped, "notes": []}
+        return [{"spec": outcome.spec.name, **skipped, **dict.fromkeys(empty.split())}]
+    return [
+        {
+            "spec": outcome.spec.name,
+            "passed": run.passed and not outcome.interrupted,
+            "label": run.label,
+            "settings": run.settings,
+            **as_json(run),
+            "checks": [check._asdict() for check in run.checks],
+            "sweep_picture": outcome.picture,
+        }
+        for run in outcome.runs
+    ]
+
+
+def show_run(run: Run) -> None:
+    result, summary = run.result, run.summary
+    say(summary.heading)
+    say(result.message)
+    header, rows = summary.table()
+    show_table([header, *rows])
+    dropped = [("rows dropped", f"{result.rows_dropped:,}")] * bool(result.rows_dropped)
+    progress = [("iterations", f"{result.iterations:,}"), ("cost", number(result.cost))]
+    show_table([*progress, *dropped, *score_rows(summary.scores)])
+    if validation := run.validation:
+        show_list([validation.heading])
+        if len(validation.candidates) > 1:
+            header, rows = validation.table()
+            show_table([header, *rows])
+        show_table(score_rows(validation.scores))
+    show_list([f"Note: {note}" for note in run.notes])
+
+
+def show_spec_run(outcome: SpecRun) -> None:
+    spec = outcome.spec
+    say(f"== {spec.name}: {spec.title}" if spec.title else f"== {spec.name}")
+    if outcome.skipped:
+        say(f"Skipped. {outcome.skipped}")
+        return
+    if spec.sweep:
+        header, rows = sweep_table(outcome.runs)
+        show_table([header, *rows])
+        show_list(_sweep_remarks(outcome.runs))
+    else:
+        show_run(outcome.runs[0])
+    if outcome.checks:
+        show_table([("check", "expected", "actual", ""), *map(_check_row, outcome.checks)])
+    show_files(outcome.files)
+    show_list([f"{spec.name} {outcome.verdict}."])
+
+
+def show_files(files: Sequence[Path]) -> None:
+    show_list([f"Wrote {file}" for file in files])
+
+
+def sweep_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
+    header = ["run", "status", "iterations", "cost"]
+    rows = [
+        [run.label, run.result.status, f"{run.result.iterations:,}", number(run.result.cost)]
+        for run in runs
+    ]
+    names = coefficient_names(runs[0].result)
+    if any(run.validation for run in runs):
+        header += ["training error", "held-out error"]
+        for row, run in zip(rows, runs, strict=True):
+            row += map(number, run.errors)
+    elif len(names) <= 4 and all(coefficient_names(run.result) == names for run in runs):
+        header += names
+        for row, run in zip(rows, runs, strict=True):
+            row += map(number, run.result.theta.ravel())
+    return header, rows
+
+
+def _sweep_remarks(runs: Sequence[Run]) -> list[str]:
+    """Why any run fell short, and the notes, those that all runs share only once."""
+    shared = [note for note in runs[0].notes if all(note in run.notes for run in runs)]
+    remarks = [f"Note: {note}" for note in shared]
+    for run in runs:
+        own = [note for note in run.result.notes if note not in shared]
+        ending = [run.result.message] if run.result.status != "converged" else []
+        remarks += [f"{run.label}: {sentence}" for sentence in [*ending, *own]]
+    return remarks
+
+
+def _check_row(check: Check) -> tuple[str, ...]:
+    return check.what, check.expected, check.actual, "ok" if check.passed else "FAILED"
+
+
+class ReportPage:
+    """The report, built up while each spec's data is still open."""
+
+    def __init__(self, title: str) -> None:
+        from gradfit.report import Report
+
+        self._report = Report(title)
+
+    def add(self, outcome: SpecRun) -> None:
+        from gradfit.report import Expectation
+
+        spec, report = outcome.spec, self._report
+        if outcome.skipped:
+            report.add_skipped(spec.heading, outcome.skipped)
+            return
+        checks = [Expectation(*check) for check in outcome.checks]
+        common: dict[str, Any] = {"expectations": checks, "spec": spec.text}
+        if spec.sweep:
+            about = [*_about(spec), *_sweep_remarks(outcome.runs)]
+            table = sweep_table(outcome.runs)
+            report.add_sweep(spec.heading, *table, picture=outcome.picture, about=about, **common)
+            return
+        (run,) = outcome.runs
+        about = _about(spec)
+        if run.validation:
+            scores = ", ".join(" ".join(row) for row in score_rows(run.held_out))
+            about += [f"{run.validation.heading}: {scores}.", *run.validation.notes]
+        report.add_fit(run.result, title=spec.heading, about=about, summary=run.summary, **common)
+
+    def write(self, path: Path) -> None:
+        self._report.write(path)
+
+
+def _about(spec: Spec) -> list[str]:
+    source = spec.source and f"Source: {spec.source}"
+    return list(filter(None, [spec.description, source, *spec.notes]))

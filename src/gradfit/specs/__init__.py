@@ -1,0 +1,17 @@
+"""Specs: fits written down in YAML, which double as tests."""
+
+from gradfit.specs.outcome import Check, Run, SpecRun
+from gradfit.specs.running import run_spec
+from gradfit.specs.schema import spec_schema
+from gradfit.specs.spec import Spec, builtin_specs, load_spec
+
+__all__ = [
+    "Check",
+    "Run",
+    "Spec",
+    "SpecRun",
+    "builtin_specs",
+    "load_spec",
+    "run_spec",
+    "spec_schema",
+]

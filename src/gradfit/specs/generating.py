@@ -1,0 +1,111 @@
+"""Seeded data with known coefficients."""
+
+import math
+import re
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.core.values import Array
+from gradfit.specs.document import Fault
+from gradfit.specs.structure import suggest
+
+MAX_ROWS = 1_000_000
+MAX_CELLS = 20_000_000
+TARGET = "y"
+
+
+@attrs.frozen(kw_only=True)
+class Draw:
+    """How one column's values come about. Give one of `uniform`, `normal` and `steps`.
+
+    Attributes:
+        uniform: Random between [low, high].
+        normal: Random with [mean, standard deviation].
+        steps: Evenly spaced over [first, last].
+        sorted: Whether the values are then put in rising order.
+    """
+
+    uniform: list[float] | None = None
+    normal: list[float] | None = None
+    steps: list[float] | None = None
+    sorted: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        given = [kind for kind in ("uniform", "normal", "steps") if getattr(self, kind) is not None]
+        if len(given) != 1:
+            raise InputError("Give exactly one of uniform, normal and steps.")
+        pair = getattr(self, given[0])
+        if len(pair) != 2 or not math.isfinite(float(pair[1]) - float(pair[0])):
+            raise Fault((given[0],), f"{given[0]!r} must be a list of two finite numbers.")
+        if self.uniform and pair[1] < pair[0]:
+            raise Fault(("uniform",), "'uniform' must be [low, high], in that order.")
+        if self.normal and pair[1] < 0:
+            raise Fault(("normal",), "The standard deviation in 'normal' cannot be negative.")
+
+    def values(self, rows: int, random: np.random.Generator) -> Array:
+        first, second = map(float, self.uniform or self.normal or self.steps or ())
+        if self.steps:
+            values = np.linspace(first, second, rows)
+        else:
+            values = (random.uniform if self.uniform else random.normal)(first, second, rows)
+        return np.sort(values) if self.sorted else values
+
+
+@attrs.frozen(kw_only=True)
+class Generate:
+    """Inputs drawn in the order given, then noise, and a target `y` that is a polynomial in them.
+
+    Attributes:
+        rows: How many rows.
+        inputs: Each input's name, and how it is drawn.
+        coefficients: The true coefficient of each term: `intercept`, `x`, `x^2`, `a*b`.
+        noise: What is added to `y`.
+    """
+
+    rows: int
+    inputs: dict[str, Draw]
+    coefficients: dict[str, float]
+    noise: Draw | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not 1 <= self.rows <= MAX_ROWS:
+            raise Fault(("rows",), f"'rows' must be from 1 to the limit of {MAX_ROWS:,}.")
+        for name in self.inputs:
+            if name in (TARGET, "intercept") or not re.fullmatch(r"[^*^]+", name):
+                rule = f"cannot be {TARGET} or intercept, or hold * or ^"
+                raise Fault(("inputs", name), f"The name of an input {rule}.")
+        if self.cells > MAX_CELLS:
+            raise Fault(("rows",), f"It generates over the limit of {MAX_CELLS:,} values.")
+
+    @property
+    def cells(self) -> int:
+        """How many values it takes to make."""
+        factors = sum(len(self._factors(term)) for term in self.coefficients)
+        return self.rows * max(len(self.inputs), factors)
+
+    def columns(self, seed: int) -> dict[str, Array]:
+        random = np.random.default_rng(seed)
+        inputs = {name: draw.values(self.rows, random) for name, draw in self.inputs.items()}
+        target = np.zeros(self.rows)
+        with np.errstate(all="ignore"):  # the fit names the row of any overflow
+            for term, coefficient in self.coefficients.items():
+                powers = (inputs[name] ** power for name, power in self._factors(term))
+                target += float(coefficient) * math.prod(powers)
+            if self.noise:
+                target += self.noise.values(self.rows, random)
+        return {**inputs, TARGET: target}
+
+    def _factors(self, term: str) -> list[tuple[str, int]]:
+        """A term's name is looked up part by part, and never evaluated."""
+        factors = []
+        for factor in [] if term == "intercept" else term.split("*"):
+            name, raised, power = (part.strip() for part in factor.partition("^"))
+            if name not in self.inputs:
+                hint = suggest(name, ["intercept", *self.inputs])
+                raise Fault(("coefficients", term), f"There is no input {name!r}.{hint}")
+            if raised and not re.fullmatch(r"[0-9]{1,2}", power):
+                raise Fault(("coefficients", term), "A power is a whole number below 100.")
+            factors.append((name, int(power or 1)))
+        return factors

@@ -1,0 +1,60 @@
+"""The optimum by numpy or scipy alone, as a second opinion on gradfit's solvers."""
+
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.core.problem import Problem
+from gradfit.core.values import Array
+from gradfit.result import Result
+
+MAX_CELLS = 50_000_000
+
+
+def distance_from_optimum(result: Result) -> float:
+    """The largest difference between a fitted coefficient and the independent optimum's."""
+    problem = result.problem
+    gap = result.theta - independent_optimum(problem, result.cost_name)
+    # Adding the same to every class changes nothing, unless a penalty sees it.
+    if gap.ndim == 2:
+        free = slice(int(problem.design.intercept)) if problem.penalties else slice(None)
+        gap[free] -= gap[free, :1].copy()
+    return float(np.abs(gap).max())
+
+
+def independent_optimum(problem: Problem, cost_name: str) -> Array:
+    if not problem.smooth or problem.absolute_penalty is not None:
+        raise InputError("it needs a smooth cost and no lasso")
+    if problem.rows.count * problem.shape[0] > MAX_CELLS:
+        raise InputError(f"rows times columns is over the limit of {MAX_CELLS:,}")
+    block = problem.rows.sample(problem.rows.count)
+    weight = np.ones(len(block.y)) if block.weight is None else block.weight
+    root = np.sqrt(weight / weight.sum())
+    x = np.column_stack([np.ones(len(root)), block.x]) if problem.design.intercept else block.x
+    x = x * root[:, None]
+    scale = np.linalg.norm(x, axis=0)
+    scale[scale == 0] = 1
+    x /= scale
+    if not problem.penalties and np.linalg.matrix_rank(x) < x.shape[1]:
+        raise InputError("the columns are too nearly collinear for numpy to find one optimum")
+    if cost_name == "squared_error" and not problem.penalties:
+        y = block.y if block.offset is None else block.y - block.offset
+        return np.asarray(np.linalg.lstsq(x, y * root)[0] / scale)
+    # A penalty can settle directions that the rows leave open, so those must stay in the search.
+    floor = (1e-4 if problem.penalties else 0) * np.eye(x.shape[1])
+    return _minimise(problem, np.linalg.inv(np.linalg.qr(np.vstack([x, floor]), "r") * scale))
+
+
+def _minimise(problem: Problem, basis: Array) -> Array:
+    """Search from zero along `basis`, in which the columns are orthonormal."""
+    from scipy import optimize
+
+    def objective(position: Array) -> tuple[float, Array]:
+        point = problem.evaluate(basis @ position.reshape(problem.shape))
+        return point.cost, (basis.T @ point.gradient).ravel()
+
+    with np.errstate(all="ignore"):
+        start = np.zeros(problem.shape).ravel()
+        near = optimize.minimize(objective, start, jac=True, method="BFGS", tol=1e-12).x
+        # Costs settle only half the digits; the gradient settles the rest.
+        found = optimize.root(lambda position: objective(position)[1], near, method="lm").x
+    return np.asarray(basis @ found.reshape(problem.shape))

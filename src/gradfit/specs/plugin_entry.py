@@ -1,0 +1,69 @@
+"""A plugin as specs and `--plugin` write it: `name` or `name: {option: value}`."""
+
+import inspect
+import re
+from typing import Any, Self
+
+import attrs
+
+from gradfit import registry
+from gradfit.core.errors import InputError
+from gradfit.specs.document import Fault
+from gradfit.specs.structure import default_of, describe
+
+
+@attrs.frozen
+class PluginEntry:
+    """The name of an installed plugin, and options that it has accepted."""
+
+    name: str
+    options: dict[str, Any] = attrs.Factory(dict)
+
+    def __attrs_post_init__(self) -> None:
+        try:
+            self.create()
+        except InputError as error:
+            blamed = [o for o in self.options if re.search(_blaming(o), str(error))]
+            raise Fault((self.name, *blamed[:1]), str(error)) from None
+
+    @classmethod
+    def from_plain(cls, value: Any) -> Self:
+        if isinstance(value, str):
+            return cls(value)
+        if isinstance(value, dict) and len(value) == 1:
+            ((name, options),) = value.items()
+            if isinstance(options, dict | None):
+                return cls(name, options or {})
+            registry.find(name)
+            raise InputError(
+                f"The options of {name} must be written {{option: value}}, not {describe(options)}."
+            )
+        hint = " Indent its options further than its name." if isinstance(value, dict) else ""
+        raise InputError(f"A plugin is written name, or name: {{option: value}}.{hint}")
+
+    @classmethod
+    def of(cls, plugin: Any) -> Self:
+        """The entry that makes this plugin again."""
+        fields = attrs.fields(type(plugin)) if attrs.has(type(plugin)) else ()
+        defaults = {field.alias: default_of(field) for field in fields}
+        options = registry.options_of(plugin).items()
+        chosen = {name: value for name, value in options if value != defaults.get(name, ...)}
+        return cls(registry.name_of(plugin), chosen)
+
+    def to_plain(self) -> Any:
+        return {self.name: self.options} if self.options else self.name
+
+    def create(self, seed: int | None = None) -> object:
+        """An instance. One that takes a seed, and was given none, gets `seed`."""
+        seeded = seed is not None and "seed" in self.parameters
+        return registry.create(
+            self.name, {"seed": seed, **self.options} if seeded else self.options
+        )
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(registry.find(self.name)).parameters)
+
+
+def _blaming(option: str) -> str:
+    return rf"no option '{re.escape(option)}'|\b{re.escape(option)} must\b"

@@ -1,0 +1,150 @@
+"""Fit each run of a spec, and check it."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gradfit.core.errors import ConvergenceWarning, FitError, InputError
+from gradfit.core.output import Output
+from gradfit.fitting import fit
+from gradfit.result import Result
+from gradfit.selection import Validation, cross_validate
+from gradfit.specs.data import Tables
+from gradfit.specs.expectations import check_run
+from gradfit.specs.outcome import Run, SpecRun
+from gradfit.specs.spec import Spec
+from gradfit.specs.sweep import ADDED_PLUGIN, expand, short_names
+
+DEFAULT_OUTPUT = Path("gradfit-output")
+
+
+@attrs.define
+class GuardedOutput(Output):
+    """An output folder in which no plugin is given the path of a file that is being read."""
+
+    inputs: Sequence[Path] = ()
+
+    def path(self, name: str | os.PathLike[str]) -> Path:
+        path = super().path(name)
+        refuse_overwrite(path, self.inputs)
+        return path
+
+
+def refuse_overwrite(path: Path, inputs: Sequence[Path]) -> None:
+    """Another path, a symbolic link and a hard link are all the same file."""
+    real = os.path.realpath(path)
+    for given in inputs:
+        if os.path.exists(real) and os.path.exists(given) and os.path.samefile(real, given):
+            raise InputError(f"Writing {path} would overwrite the input {given}.")
+
+
+def run_spec(
+    spec: Spec,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    show: bool = False,
+    tables: Tables | None = None,
+    observers: Sequence[object] = (),
+) -> SpecRun:
+    """Run a spec. A failed expectation is in what it returns; only bad input raises.
+
+    Args:
+        spec: From `load_spec`.
+        output: The only folder that it may write in. Left out, `gradfit-output/NAME`.
+        show: Whether pictures also open in windows.
+        tables: Keeps the data open, for a caller that will use the training rows afterwards.
+        observers: Plugins to add to every run.
+    """
+    if tables is None:
+        with Tables() as tables:
+            return run_spec(spec, output, show=show, tables=tables, observers=observers)
+    if spec.how_to_supply:
+        return SpecRun(spec, skipped=spec.how_to_supply)
+    folder = DEFAULT_OUTPUT / spec.name if output is None else Path(output)
+    whole = GuardedOutput(folder, show, confined=True, inputs=spec.inputs)
+    variants, outcome = expand(spec), SpecRun(spec)
+    for number, variant in enumerate(variants, 1):
+        own = attrs.evolve(whole, files=[])
+        try:
+            own.folder = whole.path(f"run-{number}") if spec.sweep else folder
+            run = fit_spec(variant.spec, tables, own, observers)
+        except InputError as error:
+            where = ", ".join(filter(None, [str(spec.path or spec.name), variant.label]))
+            raise InputError(f"{where}: {error}") from None
+        outcome.runs.append(attrs.evolve(run, label=variant.label, settings=variant.settings))
+        if run.interrupted:
+            return outcome
+    by_label = {run.label: run for run in outcome.runs}
+    for run, variant in zip(outcome.runs, variants, strict=True):
+        run.checks = check_run(run, variant.expects, by_label)
+    if spec.sweep:
+        _overlay(outcome, whole)
+    return outcome
+
+
+def fit_spec(
+    spec: Spec,
+    tables: Tables,
+    output: Output,
+    observers: Sequence[object] = (),
+    validation: Validation | None = None,
+    **summary_options: Any,
+) -> Run:
+    """The one fit that a spec describes, leaving aside its sweep and its expectations."""
+    arguments = _arguments(spec, tables)
+    arguments["plugins"] += observers
+    result = _fit_to_the_end(**arguments, initial_theta=spec.initial_theta, output=output)
+    run = Run(result=result, summary=result.summary(**summary_options), validation=validation)
+    if (spec.holdout or spec.cv) and not validation and run.has_model and not run.interrupted:
+        try:
+            run.validation = validate(spec, tables)
+        except FitError as error:
+            result.notes.append(f"There are no held-out scores, as a fit for them failed: {error}")
+    return run
+
+
+def validate(spec: Spec, tables: Tables, **grid: Any) -> Validation:
+    """Score a spec's model, or a grid of variations on it, on held-out rows."""
+    split = {"folds": spec.cv} if spec.cv else {"holdout": spec.holdout}
+    return cross_validate(**_arguments(spec, tables), seed=spec.seed or 0, **split, **grid)
+
+
+def _arguments(spec: Spec, tables: Tables) -> dict[str, Any]:
+    return {
+        "x": tables.of(spec.data, spec.folder, spec.seed or 0),
+        "y": spec.data.target,
+        "plugins": [entry.create(spec.seed) for entry in spec.plugins],
+        "fit_intercept": spec.fit_intercept,
+        **spec.data.fit_options,
+    }
+
+
+def _fit_to_the_end(**arguments: Any) -> Result:
+    """A result of any status. What `fit` would warn of is in its message and notes."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", r"\w+ failed after the fit")
+        try:
+            return fit(**arguments)
+        except FitError as error:
+            return error.result  # type: ignore[no-any-return]
+
+
+def _overlay(outcome: SpecRun, output: Output) -> None:
+    from gradfit.drawing import SweepRun, write_sweep_picture
+
+    def drawn(run: Run) -> SweepRun:
+        settings = short_names(run.settings)
+        if ADDED_PLUGIN in settings or "initial_theta" in settings:
+            settings = {"run": run.label}
+        return SweepRun(settings, run.result, *run.errors)
+
+    try:
+        runs = [drawn(run) for run in outcome.runs]
+        outcome.picture = write_sweep_picture(runs, output, title=outcome.spec.heading)
+    except Exception as error:  # a picture must never cost the results
+        outcome.runs[-1].result.notes.append(f"The sweep's picture failed: {error}")

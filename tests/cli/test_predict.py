@@ -1,0 +1,118 @@
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gradfit as library
+
+
+@pytest.fixture
+def predict(gradfit):
+    """Fit one file, and predict for this text. Gives the rows and standard error."""
+
+    def fit_and_predict(text, options="", training="towns.csv"):
+        assert gradfit(f"fit {training} --save m.json").status == 0
+        Path("new.csv").write_text(text, encoding="utf-8")
+        done = gradfit(f"predict m.json new.csv {options}")
+        assert done.status == 0, done.err
+        return list(csv.reader(io.StringIO(done.out))), done.err
+
+    return fit_and_predict
+
+
+def numbers(rows, column=-1):
+    return [round(float(row[column]), 9) if row[column] else None for row in rows[1:]]
+
+
+def test_columns_are_matched_by_name(predict):
+    rows, err = predict("extra,Town, size \nq,b,10\nr,a,0.5\n")
+    assert (rows[0], numbers(rows), err) == (["prediction"], [31, 2], "")
+
+
+def test_bad_rows_stay_empty_and_are_explained(predict):
+    rows, err = predict("size,town\n1,a\n,a\n2,z\n3,b\n,b\n")
+    assert numbers(rows) == [3, None, None, 17, None]
+    assert "empty in 3 of 5 rows" in err
+    assert "'size' is missing in 2 rows (first at line 3)" in err
+    assert "(first at line 4, 'z')" in err
+
+
+def test_imputed_cells_are_counted(predict):
+    rows, err = predict("size,town\n,a\n1,b\n", training="towns.csv --missing impute")
+    assert numbers(rows) == [7.4, 13]
+    assert "'size' is missing in 1 row" in err
+
+
+def test_ids_come_through_as_typed_and_never_as_formulas(predict):
+    ids = ["007", "12345678901234567890", "-5", "1.50", "=1+1", "@A1", "-2+3", "é, ü"]
+    rows, _ = predict("key,size,town\n" + "".join(f'"{key}",1,a\n' for key in ids), "--id KEY")
+    assert [row[0] for row in rows] == ["key", *ids[:4], "'=1+1", "'@A1", "'-2+3", "é, ü"]
+
+
+def test_an_input_can_also_be_the_id(predict):
+    rows, _ = predict("size,town\n01,a\n2.50,b\n", "--id size,town")
+    assert [row[:2] for row in rows[1:]] == [["01", "a"], ["2.50", "b"]]
+    assert numbers(rows) == [3, 16]
+
+
+def test_predictions_keep_their_last_digit(predict):
+    x = np.random.default_rng(0).normal(size=50)
+    rows, _ = predict("\n".join(["x", *map(repr, x.tolist())]), training="line.csv")
+    assert [float(row[0]) for row in rows[1:]] == library.load("m.json").predict(x).tolist()
+
+
+def test_two_classes_give_a_label_and_its_probability(predict):
+    Path("two.csv").write_text("g,y\na,no\na,no\na,no\na,yes\nb,no\nb,yes\nb,yes\nb,yes\n")
+    rows, _ = predict("g\na\nb\nc\n", training="two.csv")
+    assert [row[0] for row in rows] == ["prediction", "no", "yes", ""]
+    assert (rows[0][1], numbers(rows)) == ("probability", [0.25, 0.75, None])
+
+
+def test_more_classes_give_a_probability_each(predict):
+    Path("three.csv").write_text("g,y\n" + "a,=p\na,=p\na,q\na,r\nb,=p\nb,q\nb,r\nb,r\n")
+    rows, _ = predict("g\na\nb\n", training="three.csv")
+    assert rows[0] == ["prediction", "probability_=p", "probability_q", "probability_r"]
+    assert [row[0] for row in rows[1:]] == ["'=p", "r"]
+    assert numbers(rows) == [0.25, 0.5]
+
+
+def test_the_fits_missing_codes_still_hold(predict):
+    rows, _ = predict("x\n-200\n1\n", training="line.csv --missing-values -200")
+    assert numbers(rows) == [None, 3.05]
+
+
+def test_a_refusal_leaves_the_earlier_output_whole(gradfit, predict):
+    predict("size,town\n1,a\n", "--output out.csv")
+    before = Path("out.csv").read_text()
+    done = gradfit("predict m.json line.csv --output out.csv")
+    assert (done.status, Path("out.csv").read_text()) == (2, before)
+    assert "'size'" in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("m.json line.csv --output line.csv", "overwrite"),
+        ("m.json line.csv --output ./m.json", "overwrite"),
+        ("m.json line.csv --output out.xlsx", "CSV"),
+        ("m.json line.csv --id key", "no column 'key'"),
+        ("line.csv m.json", "line.csv"),
+        ("absent.json line.csv", "absent.json"),
+    ],
+)
+def test_a_mistake_exits_2_before_any_output(gradfit, arguments, words):
+    gradfit("fit line.csv --save m.json")
+    done = gradfit(f"predict {arguments}")
+    assert (done.status, done.out) == (2, "")
+    assert words in done.err
+
+
+def test_the_kaggle_walk_through(gradfit, reference_data):
+    files = reference_data / "titanic"
+    options = "--target Survived --missing impute --save m.json --cv 5 --json"
+    assert gradfit(f"fit {options}", files / "train.csv").json["held_out"]["accuracy"] >= 0.78
+    rows = gradfit("predict m.json --id PassengerId", files / "test.csv").out.splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == [str(key) for key in range(892, 1310)]
+    assert {row.split(",")[1] for row in rows} == {"0", "1"}

@@ -1,0 +1,130 @@
+import pytest
+
+from gradfit import InputError
+from gradfit.specs import load_spec, run_spec
+
+# The default rows have the optimum (1.15, 1.9), a cost of 0.05625 and an R² of 1 - 0.45 / 18.5.
+DESCENT = "plugins: [gradient_descent: {learning_rate: %s}, iteration_cap: {iterations: 5}]\n"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "actual"),
+    [
+        ("status: converged", "status: capped", "converged"),
+        ("theta: {x: [1.89, 1.91]}", "theta: {x: [1.91, .inf]}", "1.9"),
+        ("theta: {intercept: [1, 2]}", "theta: {intercpt: [1, 2]}", "Did you mean 'intercept'"),
+        ("theta: [[1, 2], [1, 2]]", "theta: [[1, 2]]", "2"),
+        ("standard_errors: {x: [0.212, 0.213]}", "standard_errors: {x: [0, 0.2]}", "0.2121"),
+        ("cost: [0.056, 0.057]", "cost: [0, 0.056]", "0.056"),
+        ("iterations: [0, 5]", "iterations: [6, 9]", ""),
+        ("rows_used: 4", "rows_used: 5", "4"),
+        ("scores: {r_squared: [0.975, 0.976]}", "scores: {r_squared: [0.98, 1]}", "0.9756"),
+        ("scores: {deviance: [0, 1]}", "scores: {auc: [0, 1]}", "r_squared"),
+        ("cost_never_rises: true", "cost_never_rises: false", "never rose"),
+    ],
+)
+def test_each_check_can_pass_and_fail(run, right, wrong, actual):
+    passing = run(f"expect: {{{right}}}")
+    assert passing.passed
+    assert passing.checks
+    failing = run(f"expect: {{{wrong}}}")
+    assert not failing.passed
+    assert actual in failing.checks[0].actual
+
+
+@pytest.mark.parametrize(("rate", "status"), [(0.01, "capped"), (5, "diverged")])
+def test_a_fit_that_falls_short_fails_unless_that_is_expected(run, rate, status):
+    assert not run(DESCENT % rate).passed
+    assert run(DESCENT % rate + f"expect: {{status: {status}}}").passed
+
+
+def test_a_rising_cost_is_seen(run):
+    outcome = run(DESCENT % 5 + "expect: {status: diverged, cost_never_rises: true}")
+    assert [check.passed for check in outcome.checks] == [True, False]
+
+
+def test_rounding_at_the_optimum_is_not_a_rise(run):
+    assert run("""
+        plugins: [gradient_descent: {learning_rate: 0.3}, gradient_threshold: {tolerance: 1e-14}]
+        expect: {cost_never_rises: true}
+    """).passed
+
+
+def test_the_distance_from_the_optimum_is_the_largest_gap(run):
+    outcome = run("""
+        initial_theta: [1, 1.5]
+        plugins: [gradient_descent, iteration_cap: {iterations: 0}]
+        expect: {status: capped, optimum_within: 0.39}
+    """)
+    assert outcome.checks[1][2:] == ("0.4", False)
+
+
+@pytest.mark.parametrize(
+    "plugins",
+    [
+        "squared_error",
+        "ridge: {strength: 0.3}",
+        "poisson",
+        "gamma",
+        "huber",
+        "multinomial",
+        "multinomial, ridge: {strength: 0.1}",
+    ],
+)
+def test_scipy_and_the_automatic_solver_agree(run, plugins):
+    rows = [[1000 + 7 * n % 11, 1 + n % 4, 1 + n % 3] for n in range(30)]
+    outcome = run(f"""
+        data: {{columns: [x, w, y], weights: w, rows: {rows}}}
+        plugins: [{plugins}]
+        expect: {{optimum_within: 1e-6}}
+    """)
+    assert outcome.passed, outcome.checks
+
+
+def test_an_optimum_that_cannot_be_measured_does_not_pass(run):
+    (check,) = run("plugins: [quantile]\nexpect: {optimum_within: 100}").checks
+    assert not check.passed
+    assert "smooth" in check.actual
+
+
+def test_a_sweep_runs_every_combination_with_its_own_expectations(run):
+    outcome = run("""
+        plugins: [polynomial]
+        sweep: {polynomial.degree: [1, 3], fit_intercept: [true, false]}
+        runs:
+          - when: {polynomial.degree: 3}
+            expect: {cost: [0, 1e-20]}
+          - when: {polynomial.degree: 1, fit_intercept: true}
+            label: line
+            expect:
+              cost: {below: ["degree 1, fit_intercept false", "degree 3, fit_intercept true"]}
+    """)
+    assert [len(run.result.theta) for run in outcome.runs] == [2, 1, 4, 3]
+    verdicts = [[check.passed for check in run.checks] for run in outcome.runs]
+    assert verdicts == [[True, False], [], [True], [False]]
+    assert outcome.checks[0].what == "line: cost"
+    assert outcome.picture.as_posix() == "gradfit-output/spec/sweep.png"
+    assert outcome.picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_seed_reaches_the_data_and_seeded_plugins(load):
+    spec = load("""
+        data:
+          generate: {rows: 9, inputs: {x: {normal: [0, 1]}}, coefficients: {x^2: 1}}
+        plugins: [mini_batch, early_stopping: {seed: 5}, iteration_cap: {iterations: 1}]
+    """)
+    first, again, other = (run_spec(spec.using(seed=seed)).runs[0].result for seed in (3, 3, 4))
+    assert first.history.cost[0] == again.history.cost[0] != other.history.cost[0]
+    assert [plugin.seed for plugin in other.plugins[:2]] == [4, 5]
+    assert "seed: 4" in spec.using(seed=4).text
+
+
+def test_what_is_swept_cannot_also_be_replaced(load):
+    with pytest.raises(InputError, match="sweeps seed"):
+        load("sweep: {seed: [1, 2]}").using(seed=3)
+
+
+def test_data_that_the_user_supplies_is_skipped_not_passed():
+    outcome = run_spec(load_spec("titanic-kaggle"))
+    assert "--data FILE" in outcome.skipped
+    assert not outcome.passed

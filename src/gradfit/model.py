@@ -1,7 +1,7 @@
 """A fitted model: all that predicting needs, and none of the training rows."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -71,12 +71,9 @@ class Model:
         return self._map(self._probabilities, x, offset, exposure)
 
     def predict_rows(
-        self, x: Any, carry: Sequence[str] = (), offset: Any = None, exposure: Any = None
+        self, x: Any, offset: Any = None, exposure: Any = None
     ) -> "Iterator[PredictedRows]":
-        """Predict a block of rows at a time, passing over bad rows and saying why.
-
-        `carry` names columns whose values come along.
-        """
+        """Predict a block of rows at a time, passing over bad rows and saying why."""
         from gradfit.inputs.new_rows import NewRows, PredictedRows, read_new_rows
 
         def predicted(rows: NewRows) -> PredictedRows:
@@ -88,7 +85,7 @@ class Model:
             )
 
         width = len(self.design.features)
-        return map(predicted, read_new_rows(self.encoding, x, offset, exposure, carry, width))
+        return map(predicted, read_new_rows(self.encoding, x, offset, exposure, width))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `gradfit.load`. The file is either whole or untouched."""

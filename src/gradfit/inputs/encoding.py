@@ -70,10 +70,14 @@ class Encoding:
         """The inputs that are best read as text, whatever they look like."""
         return tuple(column.name for column in self.inputs if column.kind == "category")
 
+    @property
+    def untargeted(self) -> tuple[str, ...]:
+        return tuple(name for name in self.layout if name != self.target)
+
     @functools.cached_property
     def plain(self) -> bool:
         """Whether an array of finite numbers, a column for each input, is already encoded."""
-        in_order = self.named or tuple(column.name for column in self.inputs) == self.layout
+        in_order = tuple(column.name for column in self.inputs) == self.untargeted
         numbers = all(column.kind == "number" for column in self.inputs)
         return in_order and numbers and not self.missing_values
 

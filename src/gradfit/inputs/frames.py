@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -139,6 +140,8 @@ def _split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
         return None, [pandas.Series(x).rename_axis(_BY_POSITION)]
     if pandas and isinstance(x, pandas.Series):
         return None if x.name is None else [str(x.name).strip()], [x]
+    if isinstance(x, str | os.PathLike):
+        raise InputError(f"{name} is a file's name; read it with gradfit.tables.read_table.")
     if hasattr(x, "toarray"):
         raise InputError(f"{name} is a sparse matrix; pass {name}.toarray().")
     if isinstance(x, Mapping):

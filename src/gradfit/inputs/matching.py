@@ -87,7 +87,7 @@ class Match:
             encoding.named or all(matching_columns(n, frame.names) for n in wanted)
         ):
             return None
-        untargeted = tuple(name for name in encoding.layout if name != encoding.target)
+        untargeted = encoding.untargeted
         layouts = [untargeted]
         if not frame.named:
             layouts += [encoding.layout, wanted]

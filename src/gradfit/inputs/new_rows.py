@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -44,7 +44,6 @@ class NewRows:
     Attributes:
         faults: Each row that is not ok is counted once, under its first reason.
         imputed: How many cells of each column were filled in.
-        carried: The raw values of the columns that were asked for, in all rows.
     """
 
     start: int
@@ -53,7 +52,6 @@ class NewRows:
     offset: Array | None
     faults: list[Fault]
     imputed: dict[str, int]
-    carried: Mapping[str, NDArray[Any]]
 
 
 @attrs.frozen(eq=False)
@@ -82,17 +80,17 @@ def map_new_rows(
         for at in range(0, max(len(inputs), 1), size):
             yield work(np.asarray(inputs[at : at + size], np.float64), None)
         return
-    table, reading = _bind(encoding, x, offset, exposure, (), width)
+    table, reading = _bind(encoding, x, offset, exposure, width)
     with located(table.locate):
         for results in table.map_chunks(reading.names, functools.partial(_strictly, reading, work)):
             yield from results
 
 
 def read_new_rows(
-    encoding: Encoding, x: Any, offset: Any, exposure: Any, carry: Sequence[str], width: int
+    encoding: Encoding, x: Any, offset: Any, exposure: Any, width: int
 ) -> Iterator[NewRows]:
     """Every row, good or bad. An absent or unreadable column is refused before the first."""
-    table, reading = _bind(encoding, x, offset, exposure, carry, width)
+    table, reading = _bind(encoding, x, offset, exposure, width)
     chunks = table.map_chunks(reading.names, lambda chunk: chunk)
     return itertools.chain.from_iterable(map(reading, chunks))
 
@@ -116,13 +114,12 @@ class _Reading:
     encoder: Encoder
     shift: Reader | None
     exposure: bool
-    carry: Sequence[str]
     block_rows: int
 
     @property
     def names(self) -> list[str]:
         read = [reader.name for reader in (*self.encoder.readers, self.shift) if reader]
-        return list(dict.fromkeys([*read, *self.carry]))
+        return list(dict.fromkeys(read))
 
     def __call__(self, chunk: Chunk) -> Iterator[NewRows]:
         return itertools.starmap(self._read, pieces(chunk, self.block_rows))
@@ -172,20 +169,18 @@ class _Reading:
             offset,
             faults,
             {name: count for name, gap in gaps.items() if (count := int((gap & ok).sum()))},
-            {name: values[name] for name in self.carry},
         )
 
 
 def _bind(
-    encoding: Encoding, x: Any, offset: Any, exposure: Any, carry: Sequence[str], width: int
+    encoding: Encoding, x: Any, offset: Any, exposure: Any, width: int
 ) -> tuple[Table, _Reading]:
     match = Match(encoding, x)
     kind, shift = match.shift(DataOptions(offset=offset, exposure=exposure))
-    carry = list(map(match.frame.find, carry))
-    table, encoder = match.bind([shift, *carry])
+    table, encoder = match.bind([shift])
     reader = number_reader(table, shift, encoding.missing_values)
     size = _block_rows(max(width, encoder.width))
-    return table, _Reading(encoder, reader, kind == "exposure", carry, size)
+    return table, _Reading(encoder, reader, kind == "exposure", size)
 
 
 def _strictly(reading: _Reading, work: Callable[[Array, Array | None], T], chunk: Chunk) -> list[T]:

@@ -18,6 +18,7 @@ from gradfit.drawing import (
     ending,
     head,
     new_figure,
+    padded,
     styled,
 )
 from gradfit_plugins.pictures.fitted import curve_at, curve_inputs, draw_data, require_one_curve
@@ -80,11 +81,16 @@ class DescentAnimation(Picture):
                 return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
             # One palette for all frames stops flicker, and lets each store only what changed.
-            palette = frame(last).quantize(255, Image.Quantize.MAXCOVERAGE)
+            palette = frame(last).quantize(255)
             first, *others = [
                 frame(step).quantize(palette=palette, dither=Image.Dither.NONE)
                 for step in self._shown_steps(result.history.iteration[: last + 1])
             ]
+        # Pillow matches colours only roughly, which would leave the page a little grey.
+        colors, paper = first.getpalette() or [], 3 * int(np.asarray(first)[0, 0])
+        colors[paper : paper + 3] = 255, 255, 255
+        for image in (first, *others):
+            image.putpalette(colors)
         pause = min(max(PLAYING_TIME // (len(others) + 1), 20), SLOWEST_FRAME)
         buffer, pauses = io.BytesIO(), [pause] * len(others) + [LAST_FRAME]
         timing = pauses if others else LAST_FRAME
@@ -107,6 +113,9 @@ class DescentAnimation(Picture):
         x = curve_inputs(draw_data(left, problem))
         mark_dates(result, left.xaxis)
         features = problem.design(x)
+        early = np.concatenate([curve_at(problem, features, step) for step in theta[:3]])
+        low, high = left.get_ylim()
+        left.set_ylim(padded([low, high, *early.clip(2 * low - high, 2 * high - low)], 0.02))
         if problem.shape == (2,):
             landscape = Landscape(result, [0, 1])
             path = landscape.path(history)
@@ -116,7 +125,7 @@ class DescentAnimation(Picture):
             draw_costs(right, [history])
             right.lines[0].set_alpha(0.3)
             right.set(xlim=right.get_xlim(), ylim=right.get_ylim())
-        head(left, self.title or "The fit", " ")
+        head(left, self.title or "The fit", "iteration")
         head(right, "The descent", ending(result))
         (curve,) = left.plot([], [], color=COLORS[1], linewidth=2.8)
         (trail,) = right.plot([], [], color=COLORS[1], linewidth=1.8)

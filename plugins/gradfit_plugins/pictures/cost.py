@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from gradfit import Array, Problem, Result, options
+from gradfit import Problem, Result, options
 from gradfit.drawing import (
-    COLORS,
     Landscape,
     Picture,
     add_legend,
     draw_contours,
     draw_costs,
+    draw_curve,
     draw_path,
+    draw_star,
     ending,
     head,
 )
@@ -22,10 +23,6 @@ from gradfit_plugins.pictures.fitted import one_of, tidy_3d
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-STAR: dict[str, Any] = {"marker": "*", "markersize": 15, "color": "white", "markeredgecolor": "k"}
-# A path's height is looked up at no more steps than this.
-PATH_STEPS = 600
 
 
 def _pair_of(kind: Any, value: Any) -> bool:
@@ -40,14 +37,6 @@ span_of_theta = options.requiring(
 two_names = options.requiring(
     lambda value: _pair_of(str, value) and value[0] != value[1], "two different names"
 )
-
-
-def _with_heights(landscape: Landscape, path: Array) -> Array:
-    """The path's early steps and a spread of later ones, each with J as a last column."""
-    spread = np.geomspace(1, len(path), PATH_STEPS).round().astype(int) - 1
-    path = path[np.unique(spread)]
-    lifted = np.column_stack([path, landscape(path)])
-    return lifted[np.isfinite(lifted[:, -1])]
 
 
 @attrs.frozen(kw_only=True)
@@ -92,17 +81,8 @@ class CostCurvePlot(Picture):
     def draw(self, axes: "Axes", result: Result) -> None:
         landscape = Landscape(result, [0])
         path = landscape.path(result.history)
-        mirrored = path if landscape.lowest is None else 2 * landscape.lowest - path
-        low, high = self.span or landscape.limits([mirrored, path])[0]
-        theta = np.linspace(low, high, 401)
-        axes.plot(theta, landscape(theta[:, None]), color=COLORS[0], label="J(θ)")
-        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-        draw_path(axes, _with_heights(landscape, path), markersize=6, linewidth=1.3)
-        if landscape.lowest is not None:
-            lowest = landscape.lowest[0]
-            label = f"lowest at θ = {lowest:.4g}"
-            axes.plot(lowest, landscape.floor, linestyle="", label=label, zorder=4, **STAR)
-        axes.set(xlabel=landscape.labels[0], ylabel="cost J(θ)")
+        draw_curve(axes, landscape, [path], self.span)
+        draw_path(axes, landscape.lifted(path), markersize=6, linewidth=1.3)
         head(axes, self.title or "The cost curve", ending(result), *landscape.remarks)
         add_legend(axes, loc="upper center")
 
@@ -170,15 +150,13 @@ class CostSurfacePlot(TwoCoefficientPicture):
         limits = landscape.limits([path])
         a, b = np.meshgrid(*(np.linspace(*span, 45) for span in limits))
         cost = landscape(np.stack([a, b], axis=-1))
-        lifted = _with_heights(landscape, path)
+        lifted = landscape.lifted(path)
         axes.computed_zorder = False
         mesh = {"rstride": 1, "cstride": 1, "linewidth": 0.15, "edgecolor": "white"}
         axes.plot_surface(a, b, cost, cmap="viridis", norm=PowerNorm(0.4), alpha=0.6, **mesh)
-        if len(lifted):
-            draw_path(axes, lifted, linewidth=2.2)
+        draw_path(axes, lifted, linewidth=2.2)
         if landscape.lowest is not None:
-            lowest = (*landscape.lowest, landscape.floor)
-            axes.plot(*lowest, linestyle="", label="lowest cost", zorder=4, **STAR)
+            draw_star(axes, [*landscape.lowest, landscape.floor])
         axes.view_init(30, _along_the_valley(landscape, limits))
         tidy_3d(axes, [*landscape.labels, "cost J(θ)"])
         title = self.title or "The path on the surface of J"

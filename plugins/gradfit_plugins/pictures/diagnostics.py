@@ -74,7 +74,7 @@ class ResidualPlot(Picture):
             trend = group_means(mean, residual, block.weigh(np.ones(len(mean))), groups)
             axes.plot(*trend, color=COLORS[1], marker="o", markersize=4, label="local mean")
             add_legend(axes)
-        axes.set(xlim=padded(mean), ylim=padded([*residual, *-residual], 0.08))
+        axes.set(xlim=padded(mean), ylim=padded([0, *residual], 0.1))
         axes.set_xlabel(f"fitted {as_label(result.problem.target_name)}")
         axes.set_ylabel("observed − fitted")
         head(axes, self.title or "Residuals", *remarks)

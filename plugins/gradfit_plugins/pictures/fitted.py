@@ -243,7 +243,7 @@ class BoundaryPlot(Picture):
             own = block.y == number
             own_look = {**look, "s": np.broadcast_to(look["s"], own.shape)[own], "label": label}
             marker = MARKERS[number % len(MARKERS)]
-            axes.scatter(*block.x[own].T, color=shade, marker=marker, zorder=3, **own_look)  # type: ignore[misc]
+            axes.scatter(*block.x[own].T, color=shade, marker=marker, zorder=3, **own_look)
         dashed = ""
         if len(labels) == 2 and (chance[:, 1] < 0.25).any() and (chance[:, 1] > 0.75).any():
             second = chance[:, 1].reshape(a.shape)

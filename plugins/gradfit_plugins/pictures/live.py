@@ -47,11 +47,11 @@ class Screen:
             self.x = curve_inputs(draw_data(left[0], problem))
             self.features = problem.design(self.x)
             (self.curve,) = left[0].plot([], [], color=COLORS[1], linewidth=2.6)
-            head(left[0], "The fit", " ")
+            head(left[0], "The fit")
         (self.line,) = self.axes.plot([], [], color=COLORS[0])
         use_log_scale(self.axes, "x", from_zero=True)
         self.axes.set(xlabel="iteration (log scale)", ylabel="cost J(θ)", xlim=(0, 10))
-        head(self.axes, title, " ")
+        head(self.axes, title, "iteration")
         self.caption = self.axes.texts[-1]
         self.moving = [artist for artist in (self.curve, self.line, self.caption) if artist]
         for artist in self.moving:

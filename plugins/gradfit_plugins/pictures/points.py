@@ -45,7 +45,7 @@ def mark_dates(result: Result, *axis_of_each_input: Any) -> None:
     from matplotlib import dates
 
     for axis, column in zip(axis_of_each_input, result.model.encoding.inputs, strict=False):
-        if column.kind == "date" and dates.get_epoch().startswith("1970-01-01"):
+        if column.kind == "date" and dates.get_epoch().startswith("1970-01-01"):  # type: ignore[no-untyped-call]
             locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
@@ -78,4 +78,4 @@ def scatter(axes: "Axes", block: Block, *coordinates: Array, **look: Any) -> Non
     look = {**point_look(block), **look}
     if look.get("marker") in ("x", "+"):
         look["linewidths"] = 1.5  # these are nothing but lines
-    axes.scatter(*coordinates, **look)  # type: ignore[arg-type]
+    axes.scatter(*coordinates, **look)

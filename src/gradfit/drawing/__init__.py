@@ -5,7 +5,8 @@ Importing this does not load matplotlib.
 
 from gradfit.drawing.files import check_writable
 from gradfit.drawing.history import DASHES, draw_costs
-from gradfit.drawing.landscape import Landscape, draw_contours, draw_path
+from gradfit.drawing.landscape import Landscape
+from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
 from gradfit.drawing.picture import Picture, plot, usual_pictures
 from gradfit.drawing.style import (
     COLORS,
@@ -39,7 +40,9 @@ __all__ = [
     "close_window",
     "draw_contours",
     "draw_costs",
+    "draw_curve",
     "draw_path",
+    "draw_star",
     "drawable",
     "ending",
     "head",

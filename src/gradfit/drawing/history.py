@@ -15,13 +15,29 @@ Scale = Literal["auto", "linear", "log"]
 DASHES = ("-", "--", "-.", ":")
 # Each step of a run this short gets its own dot.
 DOTTED_STEPS = 40
+# What is left above the lowest cost is followed down to this share of what there was at the start.
+SMALLEST_SHARE = 1e-8
 
 
 def draw_costs(
-    axes: "Axes", histories: Sequence[History], labels: Sequence[str] = (), scale: Scale = "auto"
+    axes: "Axes",
+    histories: Sequence[History],
+    labels: Sequence[str] = (),
+    scale: Scale = "auto",
+    lowest: float | None = None,
 ) -> None:
-    """A line for each history. `auto` uses log scales where linear ones would hide the descent."""
+    """A line for each history. `auto` uses log scales where linear ones would hide the descent.
+
+    Given the `lowest` cost, the lines show what is left above it, which tells slow from fast.
+    """
     runs = [(history.iteration, drawable(history.cost)) for history in histories]
+    if lowest is not None:
+        least = SMALLEST_SHARE * max(cost[0] - lowest for _, cost in runs)
+        ends = [np.flatnonzero(cost - lowest > least).max(initial=0) + 2 for _, cost in runs]
+        runs = [
+            (iteration[:end], np.maximum(cost[:end] - lowest, least))
+            for (iteration, cost), end in zip(runs, ends, strict=True)
+        ]
     for number, (iteration, cost) in enumerate(runs):
         axes.plot(
             iteration,
@@ -30,6 +46,7 @@ def draw_costs(
             linestyle=DASHES[number % len(DASHES)],
             marker="o" if len(cost) <= DOTTED_STEPS else None,
             markersize=5,
+            linewidth=2.2 if len(runs) == 1 else 1.8,
             label=labels[number] if labels else None,
         )
     costs = np.concatenate([cost[np.isfinite(cost)] for _, cost in runs])
@@ -48,7 +65,8 @@ def draw_costs(
         axes.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=7)
         axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("iteration" + " (log scale)" * log_steps)
-    axes.set_ylabel("cost J(θ)" + " (log scale)" * bool(log_cost))
+    name = "cost J(θ)" if lowest is None else "cost above the lowest"
+    axes.set_ylabel(name + " (log scale)" * bool(log_cost))
 
 
 def _settles_at(iteration: np.ndarray, height: np.ndarray) -> float:

@@ -1,8 +1,8 @@
-"""The real objective over one or two coefficients, and paths across it."""
+"""The real objective over one or two coefficients."""
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,14 +10,13 @@ from gradfit.core.design import linear
 from gradfit.core.history import History
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.values import Array
-from gradfit.drawing.style import COLORS, as_label, drawable, padded
+from gradfit.drawing.style import as_label, drawable, padded
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from gradfit.result import Result
 
 SAMPLE_ROWS = 3_000
+LIFTED_STEPS = 600
 CELLS_AT_ONCE = 1 << 17
 # A path is cut where its cost is this many times as far above the lowest as it began.
 RUNAWAY = 12.0
@@ -77,7 +76,13 @@ class Landscape:
         # A run that comes back, as an oscillating one does, stays in view.
         end = max(away[0], 2) if len(away) and away[-1] == len(height) - 1 else len(height)
         path = drawable(history.theta[:end, self.chosen])
-        return path[np.isfinite(path).all(axis=1)]  # type: ignore[no-any-return]
+        return path[np.isfinite(path).all(axis=1)]
+
+    def lifted(self, path: Array) -> Array:
+        """The path's early steps and a spread of later ones, each with J as a last column."""
+        path = path[np.unique(np.geomspace(1, len(path), LIFTED_STEPS).round().astype(int) - 1)]
+        lifted = np.column_stack([path, self(path)])
+        return lifted[np.isfinite(lifted[:, -1])]
 
     def limits(self, paths: Sequence[Array]) -> list[tuple[float, float]]:
         """For each coefficient, a range that holds the paths and both sides of the lowest point."""
@@ -119,7 +124,7 @@ class Landscape:
         loss, gradient = problem.rows.sweep(kernel)
         sample_loss, slope = problem.cost(self._z, self._block.y)
         weight = problem.rows.total_weight
-        self._shift = loss / weight - self._share @ sample_loss
+        self._shift = float(loss / weight - self._share @ sample_loss)
         self._tilt = gradient[self.chosen] / weight - self._columns @ (self._share * slope)
 
     def _whitening(self) -> Array:
@@ -145,50 +150,4 @@ class Landscape:
         found = minimize(height, simplex[0], method="Nelder-Mead", options=settings)
         # Along a level valley, as redundant columns make, the fit's own point is as low as any.
         gained = height(simplex[0]) - found.fun > 1e-10 * abs(found.fun)
-        return start + found.x @ moves if gained else start  # type: ignore[no-any-return]
-
-
-def draw_contours(axes: "Axes", landscape: Landscape, paths: Sequence[Array]) -> None:
-    """Shaded contours of J around these paths, with the lowest point starred."""
-    from matplotlib import colormaps, colors
-
-    xlim, ylim = landscape.limits(paths)
-    centre = paths[0][-1] if landscape.lowest is None else landscape.lowest
-    # Rings that follow the valley keep contours smooth, however narrow it is.
-    corners = np.array([[x, y] for x in xlim for y in ylim]) - centre
-    outermost = 1.05 * np.linalg.norm(corners @ np.linalg.inv(landscape.whitening), axis=1).max()
-    angle = np.linspace(0, 2 * np.pi, 97)
-    ring = np.column_stack([np.cos(angle), np.sin(angle)]) @ landscape.whitening
-    grid = centre + np.geomspace(2e-3, 1, 44)[:, None, None] * outermost * ring
-    cost = landscape(grid)
-    floor = min(landscape.floor, np.nanmin(cost))
-    top = np.nanmax(landscape(corners + centre), initial=floor) - floor
-    start = np.nanmax(landscape(np.array([path[0] for path in paths])), initial=floor) - floor
-    if top := min(top, 30 * start) or top:
-        # Each contour is twice as far above the lowest point as the last.
-        levels = np.log(top) + np.log(2) * np.arange(-13, 0)
-        height = np.log(np.maximum(np.nan_to_num(cost - floor, nan=1e200), 1e-9 * top))
-        shades = colors.ListedColormap(colormaps["Blues"](np.linspace(0.5, 0.02, 14)))
-        x, y = grid[..., 0], grid[..., 1]
-        axes.set_facecolor(shades(0))
-        bands = axes.contourf(x, y, height, levels, cmap=shades, extend="both")
-        axes.contour(x, y, height, levels, colors="#4F7FA8", linewidths=0.6, linestyles="solid")
-        bar = axes.figure.colorbar(bands, ax=axes, pad=0.01, aspect=28, ticks=levels[::-3])
-        bar.set_ticklabels([f"{float(f'{value:.2g}'):g}" for value in np.exp(levels[::-3])])
-        bar.set_label("cost above the lowest", fontsize=11)
-        bar.outline.set_visible(False)  # type: ignore[operator]
-    if landscape.lowest is not None:
-        star = {"marker": "*", "markersize": 15, "color": "white", "markeredgecolor": "black"}
-        axes.plot(*landscape.lowest, linestyle="", label="lowest cost", zorder=4, **star)  # type: ignore[arg-type]
-    axes.grid(False)
-    axes.set(xlim=xlim, ylim=ylim, xlabel=landscape.labels[0], ylabel=landscape.labels[1])
-
-
-def draw_path(axes: "Axes", path: Array, label: str | None = "steps", **look: Any) -> None:
-    """A path in two or three dimensions, with a dot at each step that stands clear of the last."""
-    span = np.ptp(path, axis=0)
-    steps = np.linalg.norm(np.diff(path, axis=0) / np.where(span > 0, span, 1), axis=1)
-    _, clear = np.unique(np.cumsum([0, *steps]) // 0.035, return_index=True)
-    look = {"color": COLORS[1], "marker": "o", "markersize": 4.5, "linewidth": 1.7, **look}
-    axes.plot(*path.T, markevery=list(clear[:150]), label=label, **{"zorder": 3, **look})
-    axes.plot(*path[:1].T, "o", color="white", markeredgecolor="black", markersize=8, zorder=5)
+        return start + found.x @ moves if gained else start

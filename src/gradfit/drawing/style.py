@@ -167,7 +167,7 @@ def use_log_scale(axes: "Axes", which: Literal["x", "y"], from_zero: bool = Fals
 
     def minor_tick(value: float, _: int) -> str:
         low, high = sorted(axis.get_view_interval())
-        if from_zero or high > 50 * low:
+        if from_zero or high > 400 * low:
             return ""
         return _log_tick(value) if high < 3 * low or f"{value:.0e}"[0] in "25" else ""
 

@@ -10,7 +10,8 @@ import numpy as np
 from gradfit.core.output import Output
 from gradfit.drawing.files import render, write_whole
 from gradfit.drawing.history import DASHES, draw_costs
-from gradfit.drawing.landscape import Landscape, draw_contours, draw_path
+from gradfit.drawing.landscape import Landscape
+from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
 from gradfit.drawing.picture import show
 from gradfit.drawing.style import (
     COLORS,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
     from gradfit.result import Result
 
-SIZE = (13.0, 5.6)
+SIZE = (13.0, 6.0)
 LEGEND_ENTRIES = 12
 
 
@@ -73,22 +74,24 @@ def _fill(figure: "Figure", runs: Sequence[SweepRun], title: str | None) -> None
     best = min(runs, key=lambda run: np.nan_to_num(run.result.cost, nan=np.inf)).result
     shared = all(_same_objective(run.result, best) for run in runs)
     limit = _stable_limit(runs, best) if shared else None
+    lowest = None
     if limit:
         left, right = figure.subplots(1, 2)
         _draw_rates(right, runs, limit)
-    elif shared and best.theta.shape == (2,):
+    elif shared and best.theta.shape in ((1,), (2,)):
         left, right = figure.subplots(1, 2)
         _draw_paths(right, runs, best)
+        lowest = best.cost if best.status == "converged" else None
     else:
         figure.set_size_inches(9, SIZE[1])
         left = figure.subplots()
     labels = [_describe(run.settings) + _fate(run.result) for run in runs]
-    draw_costs(left, [run.result.history for run in runs], labels)
+    draw_costs(left, [run.result.history for run in runs], labels, lowest=lowest)
     start = max(run.result.history.cost[0] for run in runs)
     if left.get_yscale() == "log" and left.get_ylim()[1] > 1e3 * start:
-        left.set_ylim(top=1e3 * start, bottom=max(best.cost / 2, left.get_ylim()[0]))
+        left.set_ylim(left.dataLim.minposy / 2, 1e3 * start)
     head(left, "Cost against iteration")
-    _legend_if_legible(left, len(runs))
+    _legend_if_legible(left, len(runs), loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
 
 
 def _describe(settings: Mapping[str, Any]) -> str:
@@ -106,17 +109,17 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
-def _legend_if_legible(axes: "Axes", entries: int) -> None:
+def _legend_if_legible(axes: "Axes", entries: int, **place: Any) -> None:
     if entries <= LEGEND_ENTRIES:
-        add_legend(axes, handlelength=3)
+        add_legend(axes, handlelength=3, **place)
 
 
 def _same_objective(result: "Result", best: "Result") -> bool:
     if result.names != best.names or result.theta.shape != best.theta.shape:
         return False
     probes = (best.history.theta[0] + 1, best.theta)
-    costs = [[r.problem.evaluate(theta).cost for theta in probes] for r in (result, best)]
-    return bool(np.allclose(*costs, rtol=1e-9, atol=0, equal_nan=True))  # type: ignore[call-arg]
+    own, other = [[r.problem.evaluate(theta).cost for theta in probes] for r in (result, best)]
+    return bool(np.allclose(own, other, rtol=1e-9, atol=0, equal_nan=True))
 
 
 def _stable_limit(runs: Sequence[SweepRun], best: "Result") -> float | None:
@@ -145,13 +148,13 @@ def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
         marker = {"converged": "o", "diverged": "X"}.get(status, "^")
         axes.plot(rate, steps, marker, markersize=12, color=COLORS[number % len(COLORS)])
         if len(runs) <= LEGEND_ENTRIES:
-            place = {"textcoords": "offset points", "ha": "left" if rate > limit else "right"}
-            shift = (-6 if rate > limit else 6, 11)
-            axes.annotate(status, (rate, steps), shift, fontsize=10, **place)  # type: ignore[arg-type]
+            side, shift = ("left", 11) if rate > limit else ("right", -11)
+            place = (rate, steps), (shift, 0)
+            axes.annotate(status, *place, textcoords="offset points", ha=side, va="center")
     use_log_scale(axes, "x")
     use_log_scale(axes, "y")
     low, high = min(*rates, limit), max(*rates, limit)
-    room = max(high / low, 10) ** 0.2
+    room = max(high / low, 10) ** 0.3
     axes.axvspan(limit, high * room, color=GREY, alpha=0.1, linewidth=0)
     axes.axvline(
         limit, color="black", linestyle="--", linewidth=1.5, label=f"stable limit {limit:.4g}"
@@ -164,13 +167,17 @@ def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
 
 
 def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], best: "Result") -> None:
-    landscape = Landscape(best, [0, 1])
+    landscape = Landscape(best, range(best.theta.size))
     paths = [landscape.path(run.result.history) for run in runs]
-    draw_contours(axes, landscape, paths)
+    if best.theta.size == 1:
+        draw_curve(axes, landscape, paths, color="#B0B0B0")
+        paths = [landscape.lifted(path) for path in paths]
+    else:
+        draw_contours(axes, landscape, paths)
     for number, path in enumerate(paths):
-        look = {"color": COLORS[number % len(COLORS)], "linestyle": DASHES[number % len(DASHES)]}
-        draw_path(axes, path, None, markersize=3, **look)
-    head(axes, "The paths on the contours of J", *landscape.remarks)
+        look = {"color": COLORS[number % len(COLORS)], "marker": MARKERS[number % len(MARKERS)]}
+        draw_path(axes, path, None, linewidth=1.2, zorder=3 - number / len(paths) / 2, **look)
+    head(axes, "The paths to the lowest cost", *landscape.remarks)
 
 
 def _draw_errors(panels: Sequence["Axes"], runs: Sequence[SweepRun]) -> None:

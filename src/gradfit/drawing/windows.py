@@ -44,8 +44,9 @@ def close_window(figure: "Figure") -> None:
     """Close a window from `open_window`, if the user has not already."""
     from matplotlib import pyplot
 
-    _forget(figure)
-    pyplot.close(figure)
+    if figure in _open:
+        _open.remove(figure)
+        pyplot.close(figure)
 
 
 def wait_for_windows() -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from importlib import metadata, resources
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
@@ -159,7 +159,7 @@ class Report:
         import jinja2
 
         source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        template = jinja2.Template(
+        template: jinja2.Template = jinja2.Template(
             source,
             autoescape=True,
             undefined=jinja2.StrictUndefined,
@@ -205,5 +205,5 @@ def _pictures_of(result: "Result", summary: Summary) -> tuple[list[_Image], list
 
 def _agreeing_with(summary: Summary, picture: Picture) -> Picture:
     """A picture of intervals shows the same ones as the table."""
-    settings = {"level": summary.level, "errors": summary.errors or "auto"}
+    settings: dict[str, Any] = {"level": summary.level, "errors": summary.errors or "auto"}
     return attrs.evolve(picture, **{k: v for k, v in settings.items() if hasattr(picture, k)})

@@ -1,0 +1,176 @@
+"""The numbers in each picture, against values worked out here."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from matplotlib.colors import to_rgba
+from sklearn.metrics import roc_auc_score
+
+from gradfit.drawing import Landscape, SweepRun
+from gradfit.drawing.sweep import sweep_figure
+from gradfit_plugins import (
+    AutomaticSolver,
+    GradientDescent,
+    IterationCap,
+    Lasso,
+    Momentum,
+    Poisson,
+    Polynomial,
+    Ridge,
+)
+
+
+def labelled(axes, start):
+    (artist,) = [a for a in (*axes.lines, *axes.collections) if a.get_label().startswith(start)]
+    return artist
+
+
+def legend_of(axes):
+    return [text.get_text() for text in axes.get_legend().get_texts()]
+
+
+def test_the_fitted_curve_is_the_least_squares_one(fit, line):
+    (axes,) = fit(*line, Polynomial(2)).plot("fit_plot").axes
+    x, curve = labelled(axes, "fit").get_data()
+    np.testing.assert_allclose(curve, np.polyval(np.polyfit(*line, 2), x.ravel()))
+    np.testing.assert_array_equal(labelled(axes, "data").get_offsets(), np.column_stack(line))
+
+
+def test_the_look_of_the_linear_fit_tutorial(fit, line):
+    look = {"marker": "x", "point_color": "black", "line_color": "red", "legend": "upper left"}
+    figure = fit(*line).plot("fit_plot", point_label="Training Data", line_label="_Fit", **look)
+    (axes,) = figure.axes
+    figure.draw_without_rendering()
+    assert legend_of(axes) == ["Training Data", "_Fit"]
+    assert axes.lines[0].get_color() == "red"
+    assert tuple(axes.collections[0].get_edgecolor()[0, :3]) == to_rgba("black")[:3]
+    box = axes.get_legend().get_window_extent().transformed(axes.transAxes.inverted())
+    assert box.x1 < 0.5 < box.y0
+
+
+@pytest.mark.parametrize("start", [0.0, 2.0])
+def test_the_cost_curve_is_the_tutorials_parabola(fit, start):
+    x = [0, 1, 1, 3, 3]
+    result = fit(x, x, GradientDescent(0.1), fit_intercept=False, initial_theta=[start])
+    (axes,) = result.plot("cost_curve_plot", span=[0, 2]).axes
+    for name in ("J(θ)", "steps"):
+        theta, cost = labelled(axes, name).get_data()
+        np.testing.assert_allclose(cost, 2 * theta**2 - 4 * theta + 2, atol=1e-12)
+    assert theta[:2] == pytest.approx([start, start - 0.4 * (start - 1)])
+    assert labelled(axes, "J(θ)").get_xdata()[[0, -1]].tolist() == [0, 2]
+
+
+def test_the_landscape_has_weights_offsets_and_penalties(fit, plane):
+    x, random = plane[0], np.random.default_rng(2)
+    y, weight, offset = random.poisson(3, 80), random.uniform(1, 4, 80), random.normal(0, 0.2, 80)
+    plugins = Poisson(), Ridge(0.3), Lasso(0.01)
+    result = fit(x, y, *plugins, sample_weight=weight, offset=offset)
+    for a, b in random.normal(size=(4, 2)):
+        expected = result.problem.evaluate(np.array([b, result.theta[1], a])).cost
+        assert Landscape(result, [2, 0])(np.array([a, b])) == pytest.approx(expected)
+
+
+def test_a_sampled_landscape_is_lowest_where_the_whole_data_is(fit):
+    random = np.random.default_rng(3)
+    x = random.normal(size=50_000)
+    y = x + random.normal(0, 5, len(x))
+    landscape = Landscape(fit(x, y), [0, 1])
+    assert landscape.remarks[-1] == "J from 3,000 of 50,000 rows"
+    np.testing.assert_allclose(landscape.lowest, np.polyfit(x, y, 1)[::-1], atol=1e-5)
+    assert landscape(np.array([2.0, 3.0])) == pytest.approx(np.mean((2 + 3 * x - y) ** 2) / 2, 0.02)
+
+
+@pytest.mark.parametrize("rate", [0.001, 5.0], ids=["capped", "diverged"])
+def test_the_star_marks_the_optimum_even_if_the_run_missed_it(fit, line, rate):
+    result = fit(*line, GradientDescent(rate), IterationCap(20))
+    axes = result.plot("cost_contour_plot").axes[0]
+    star = labelled(axes, "lowest").get_xydata()[0]
+    np.testing.assert_allclose(star, np.polyfit(*line, 1)[::-1], atol=1e-5)
+    np.testing.assert_array_equal(
+        labelled(axes, "steps").get_xydata()[:2], result.history.theta[:2]
+    )
+    assert axes.get_xlim()[0] < star[0] < axes.get_xlim()[1]
+
+
+def test_contours_are_level_in_a_very_narrow_valley(fit, line):
+    x, y = line[0] + 2000, line[1]
+    axes = fit(x, y).plot("cost_contour_plot").axes[0]
+    floor = np.mean((np.polyval(np.polyfit(x, y, 1), x) - y) ** 2) / 2
+    contours = axes.collections[1]
+    a, b = contours.get_paths()[5].vertices.T
+    cost = np.mean((a[:, None] + b[:, None] * x - y) ** 2, axis=1) / 2
+    np.testing.assert_allclose(cost - floor, np.exp(contours.levels[5]), rtol=0.02)
+
+
+def test_log_scales_appear_only_where_they_help(fit, line):
+    (long,) = fit(*line, GradientDescent(0.01)).plot("cost_history_plot").axes
+    assert (long.get_xscale(), long.get_yscale()) == ("symlog", "log")
+    (short,) = fit(*line, GradientDescent(0.001), IterationCap(30)).plot("cost_history_plot").axes
+    assert (short.get_xscale(), short.get_yscale()) == ("linear", "linear")
+
+
+def test_the_boundary_is_where_the_odds_are_even(fit, plane):
+    x, y = plane[0], plane[1] > 0
+    theta = sm.Logit(y, sm.add_constant(x)).fit(disp=0).params
+    (axes,) = fit(x, y).plot("boundary_plot").axes
+    boundary = next(c for c in axes.collections if not getattr(c, "filled", True))
+    points = boundary.get_paths()[0].vertices
+    np.testing.assert_allclose(theta[0] + points @ theta[1:], 0, atol=1e-6)
+
+
+def test_residuals_and_intervals_match_statsmodels(fit, plane):
+    result, reference = fit(*plane), sm.OLS(plane[1], sm.add_constant(plane[0])).fit()
+    points = labelled(result.plot("residual_plot").axes[0], "residual").get_offsets()
+    np.testing.assert_allclose(points, np.column_stack([reference.fittedvalues, reference.resid]))
+    bars = result.plot("coefficient_plot", level=0.9).axes[0].collections[0].get_segments()
+    np.testing.assert_allclose(np.array(bars)[:, :, 0], reference.conf_int(0.1)[1:])
+
+
+def test_many_coefficients_are_cut_to_those_that_matter_whatever_their_units(fit):
+    random = np.random.default_rng(4)
+    x = random.normal(size=(200, 40))
+    y = 5 * x[:, 39] + random.normal(size=200)
+    x[:, 39] *= 1e9
+    names = [t.get_text() for t in fit(x, y).plot("coefficient_plot").axes[0].get_yticklabels()]
+    assert (len(names), names[-1]) == (24, "x40")
+
+
+def test_roc_and_calibration_count_weights_and_ties(fit):
+    x, y, counts = [0, 0, 1, 1, 2, 2], [0, 1, 0, 1, 0, 1], [30, 10, 20, 20, 10, 30]
+    result = fit(x, y, counts=counts)
+    (axes,) = result.plot("roc_plot").axes
+    assert legend_of(axes) == [f"y = 1, AUC {roc_auc_score(y, x, sample_weight=counts):.3f}"]
+    points = labelled(result.plot("calibration_plot").axes[0], "y = 1").get_xydata()
+    np.testing.assert_allclose(points, [[0.25, 0.25], [0.5, 0.5], [0.75, 0.75]])
+
+
+def test_a_sweep_of_rates_marks_the_exact_stable_limit(fit, line):
+    runs = [SweepRun({"learning_rate": r}, fit(*line, GradientDescent(r))) for r in (0.3, 0.9)]
+    costs, rates = sweep_figure(runs).axes
+    design = sm.add_constant(line[0])
+    limit = 2 / np.linalg.eigvalsh(design.T @ design / len(design))[-1]
+    assert labelled(rates, "stable limit").get_xdata()[0] == pytest.approx(limit)
+    assert legend_of(costs) == ["learning rate 0.3", "learning rate 0.9 (diverged)"]
+
+
+def test_a_sweep_overlays_paths_only_on_an_objective_they_share(fit, line):
+    rules = {"momentum": Momentum(0.1), "automatic": AutomaticSolver()}
+    runs = [SweepRun({"rule": name}, fit(*line, rule)) for name, rule in rules.items()]
+    assert sweep_figure(runs).axes[1].get_xlabel() == "θ₀ (intercept)"
+    runs = [SweepRun({"ridge": s}, fit(*line, Ridge(s))) for s in (0.1, 1)]
+    assert len(sweep_figure(runs).axes) == 1
+
+
+def test_a_sweep_with_held_out_rows_rings_the_lowest_error(fit, line):
+    result = fit(*line)
+    runs = [
+        SweepRun(
+            {"ridge": ridge, "degree": degree}, result, 1 / degree, abs(degree - 3) + ridge + 1
+        )
+        for ridge in (0.5, 0)
+        for degree in (9, 1, 3)
+    ]
+    training, held_out = sweep_figure(runs).axes
+    assert legend_of(training) == ["ridge 0.5", "ridge 0"]
+    assert labelled(held_out, "ridge 0.5").get_xydata().tolist() == [[1, 3.5], [3, 1.5], [9, 7.5]]
+    assert legend_of(held_out) == ["lowest: ridge 0, degree 3"]

@@ -1,0 +1,1 @@
+"""What builds the documentation site beyond mkdocs itself. None of it is in the wheel."""

@@ -1,0 +1,15 @@
+"""Plain text and tables as Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+
+def plain(text: object) -> str:
+    """Text on one line, in which only `backticks` still mean anything."""
+    parts = re.split(r"(`[^`]+`)", " ".join(str(text).split()))
+    parts[::2] = [re.sub(r"[\\*_|<&$\[]", lambda m: f"&#{ord(m[0])};", p) for p in parts[::2]]
+    return "".join(parts)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -150,7 +150,7 @@ class DelimitedText:
         if not self._lines_read:
             text = text.removeprefix("\ufeff")
         if "\r" in text and text.count("\r") != text.count("\r\n"):
-            text = re.sub("\r+\n|\r", "\n", text)
+            text = re.sub("\r(?!\n)", "\n", text)
         text = text.replace("\0", "").removesuffix("\x1a")
         if text and not text.endswith("\n"):
             text += "\n"
@@ -253,7 +253,7 @@ class DelimitedText:
         last_named = max(i for i, name in enumerate(self._layout.header or "x" * width) if name)
         for row in suspects:
             line = physical[starts[row]]
-            if not line.strip(separator + ' "\t\r'):
+            if not line.replace(separator, "").replace('"', "").strip():
                 keep[row] = False
                 self._empty_count += 1
             elif separator == " ":

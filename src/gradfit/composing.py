@@ -53,6 +53,7 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         composition.having("smooth_penalty", "absolute_penalty"),
         dataset.classes,
         dataset.target_name,
+        rule=composition.rule,
         rule_traits=composition.rule_traits,
         notes=list(dataset.notes),
     )

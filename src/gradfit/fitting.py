@@ -50,7 +50,7 @@ def fit(
     """
     composition = Composition(plugins)
     named = tuple(plugin.instance for plugin in composition.plugins)
-    dataset = dataset_for(composition, x, y, data_options)
+    dataset = dataset_for(composition, x, y, data_options, fit_intercept)
     add_defaults(composition, dataset)
     with threads_for(dataset):
         problem = build_problem(composition, dataset, fit_intercept)
@@ -59,10 +59,16 @@ def fit(
         return descend(composition, named, dataset, problem, theta, output)
 
 
-def dataset_for(composition: Composition, x: Any, y: Any, options: dict[str, Any]) -> Dataset:
+def dataset_for(
+    composition: Composition, x: Any, y: Any, options: dict[str, Any], fit_intercept: bool = True
+) -> Dataset:
     cost = composition.sole("pointwise_cost")
     return prepare(
-        x, y, DataOptions(**options), Cost(cost.instance).traits.target if cost else None
+        x,
+        y,
+        DataOptions(**options),
+        Cost(cost.instance).traits.target if cost else None,
+        fit_intercept,
     )
 
 

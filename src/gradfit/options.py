@@ -5,6 +5,7 @@ Use them as `attrs.field(validator=gradfit.options.positive)`.
 
 import math
 import numbers
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -49,3 +50,10 @@ below_one = requiring(lambda value: _is_number(value) and 0 <= value < 1, "0 or 
 flag = requiring(lambda value: isinstance(value, bool), "true or false")
 text = requiring(lambda value: isinstance(value, str), "text")
 optional = attrs.validators.optional
+
+
+def path(value: Any) -> str:
+    """A converter for a file name, given as text or as a path."""
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise InputError(f"path must be a file name, not {value!r}.")
+    return str(value)

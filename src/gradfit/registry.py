@@ -22,7 +22,7 @@ def _built_in() -> dict[str, metadata.EntryPoint]:
 
 def installed() -> list[metadata.EntryPoint]:
     """Every plugin on offer, built-in ones first. Two packages may offer the same name."""
-    others = [e for e in metadata.entry_points(group=GROUP) if e != _built_in().get(e.name)]
+    others = [e for e in metadata.entry_points(group=GROUP) if e not in _built_in().values()]
     return [*_built_in().values(), *sorted(others, key=lambda entry: entry.name)]
 
 
@@ -75,6 +75,8 @@ def create(name: str, options: Mapping[str, Any] | None = None) -> object:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"{name}: {str(error).rpartition('__init__() ')[2]}.") from None
+    except Exception as error:
+        raise InputError(f"The plugin {name!r} is broken: {error!r}") from error
 
 
 def name_of(plugin: object) -> str:

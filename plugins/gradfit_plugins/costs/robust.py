@@ -20,13 +20,11 @@ class Huber:
     Attributes:
         threshold: In the target's units. Left out, it is 1.345 × median|residual| / 0.67449,
             re-estimated until it settles.
-        estimated: Whether `threshold` is only a first estimate, to be refined in the same way.
     """
 
     threshold: float | None = attrs.field(
         default=None, validator=options.optional(options.positive)
     )
-    estimated: bool = attrs.field(default=False, validator=options.flag)
 
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
@@ -43,17 +41,43 @@ class Huber:
         return (np.abs(z - y) <= (self.threshold or np.inf)).astype(np.float64)
 
     @gradfit.hookimpl
-    def retune_cost(self, z: Array, y: Array, weight: Array | None) -> dict[str, Any] | None:
-        if self.threshold and not self.estimated:
+    def retune_cost(
+        self, z: Array, y: Array, weight: Array | None, retuned: dict[str, Any]
+    ) -> dict[str, Any] | None:
+        if self.threshold and not retuned:
             return None
-        size = np.abs(z - y)
-        typical = float(weighted_quantile(size, weight, 0.5))
+        typical = float(weighted_quantile(np.abs(z - y), weight, 0.5))
         # When most rows fit exactly the estimate would shrink for ever, so it stops at rounding.
         rounding = 1e-15 * float(np.abs(z).mean() or np.abs(y).mean() or 1.0)
-        threshold = max(EFFICIENCY * typical / NORMAL_MEDIAN, 100 * rounding)
-        if self.threshold and abs(threshold - self.threshold) <= 1e-10 * threshold + 8 * rounding:
+        estimate = max(EFFICIENCY * typical / NORMAL_MEDIAN, 100 * rounding)
+        if not self.threshold:
+            return {"threshold": estimate, "memo": []}
+        if abs(estimate - self.threshold) <= 1e-10 * estimate + 8 * rounding:
             return None
-        return {"threshold": threshold, "estimated": True}
+        trials = [*retuned["memo"][-2:], [self.threshold, estimate]]
+        return {"threshold": max(_extrapolate(trials), 100 * rounding), "memo": trials}
+
+
+def _extrapolate(trials: list[list[float]]) -> float:
+    """The next threshold, from recent (threshold, estimate) pairs.
+
+    Taking each estimate in turn can need thousands of rounds. The estimate is piecewise linear in
+    the threshold, so three pairs on one line show where it is heading.
+    """
+    threshold, estimate = trials[-1]
+    runs, rises = np.diff(trials, axis=0).T
+    if len(trials) < 3 or not runs.all():
+        return estimate
+    before, slope = rises / runs
+    if abs(slope - before) > 0.1 * abs(1 - slope):
+        return estimate
+    if slope >= 1:  # it is moving away from this line's fixed point, slowly at first
+        leap = np.sign(estimate - threshold) * max(abs(estimate - threshold), 2 * abs(runs[-1]))
+    else:
+        leap = (estimate - threshold) / (1 - slope)
+    return float(
+        np.clip(threshold + leap, min(estimate, threshold / 2), max(estimate, 2 * threshold))
+    )
 
 
 @attrs.frozen

@@ -17,7 +17,7 @@ Knots = list[list[float]]
 
 @attrs.frozen
 class Splines:
-    """B-splines in each input, with knots at quantiles. Beyond the training range they are straight.
+    """B-splines in each input, with knots at quantiles, and straight beyond the training range.
 
     Indicators and other inputs with only two values pass through unchanged.
 

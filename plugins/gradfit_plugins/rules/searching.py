@@ -12,7 +12,8 @@ from gradfit.numerics import centre, scales_at, search_line
 from gradfit_plugins.rules.fixed_rate import Memory
 from gradfit_plugins.rules.shortcut import evaluator, shrink
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, RouteFollower
-from gradfit_plugins.solver.routes import Route, enter, newton_route
+from gradfit_plugins.solver.newton import TOLERANCE
+from gradfit_plugins.solver.routes import Route, Start, enter, newton_route
 from gradfit_plugins.solver.space import length
 
 NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
@@ -72,19 +73,21 @@ class LBFGS(RouteFollower):
 
     memory: int = attrs.field(default=10, validator=options.whole(1, 1000))
 
-    def plan(self, problem: Problem, theta: Array | None) -> Route:
+    def plan(self, problem: Problem, start: Start) -> Route:
         centring = centre(problem)
-        working, (space, start) = centring.problem, enter(problem, centring, theta)
-        point = working.evaluate(start)
+        working, (space, theta) = centring.problem, enter(problem, centring, start)
+        point = working.evaluate(theta)
         pairs: collections.deque[tuple[Array, Array]] = collections.deque(maxlen=self.memory)
         while True:
-            yield centring.user_point(point)
+            yield centring.user_point(point, np.inf)
             gradient, scales = space.gradient(point.gradient), scales_at(working, point.theta)
             if not gradient.any():
                 return NO_LOWER_POINT
             step = (
                 _two_loops(gradient, pairs) if pairs else gradient * scales.reach / length(gradient)
             )
+            if length(step) <= TOLERANCE / 10 * scales.spread + space.rounding(point.theta):
+                return NO_LOWER_POINT
             better = search_line(
                 working.evaluate,
                 point,
@@ -121,8 +124,8 @@ def _two_loops(gradient: Array, pairs: collections.deque[tuple[Array, Array]]) -
 class Newton(RouteFollower):
     """Newton's method with a line search, and an exact Hessian at every step."""
 
-    def plan(self, problem: Problem, theta: Array | None) -> Route:
-        return newton_route(problem, theta, price=0.0)
+    def plan(self, problem: Problem, start: Start) -> Route:
+        return newton_route(problem, start, price=0.0)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

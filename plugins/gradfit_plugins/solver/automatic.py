@@ -3,8 +3,8 @@
 import attrs
 
 import gradfit
-from gradfit import Array, Point, Problem, RuleTraits, Stop
-from gradfit_plugins.solver.routes import Route, route_to_optimum
+from gradfit import Array, Centred, Point, Problem, RuleTraits, Stop
+from gradfit_plugins.solver.routes import Route, Start, route_to_optimum
 
 DEFAULT_CAP = 2_000
 
@@ -21,7 +21,7 @@ class RouteFollower:
 
     __slots__ = ()
 
-    def plan(self, problem: Problem, theta: Array | None) -> Route:
+    def plan(self, problem: Problem, start: Start) -> Route:
         raise NotImplementedError
 
     @gradfit.hookimpl
@@ -29,8 +29,10 @@ class RouteFollower:
         return Journey()
 
     @gradfit.hookimpl
-    def first_point(self, theta: Array | None, problem: Problem, run: Journey) -> Point:
-        run.route = self.plan(problem, theta)
+    def first_point(
+        self, theta: Array | None, centred: Centred | None, problem: Problem, run: Journey
+    ) -> Point:
+        run.route = self.plan(problem, (theta, centred))
         return next(run.route)
 
     @gradfit.hookimpl
@@ -46,8 +48,8 @@ class RouteFollower:
 class AutomaticSolver(RouteFollower):
     """Find the optimum of any cost and penalty, whatever the columns' units. It has no settings."""
 
-    def plan(self, problem: Problem, theta: Array | None) -> Route:
-        return route_to_optimum(problem, theta)
+    def plan(self, problem: Problem, start: Start) -> Route:
+        return route_to_optimum(problem, start)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

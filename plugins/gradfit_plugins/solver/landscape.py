@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Block, Point, Problem, Stop, linear
+from gradfit import Array, Block, Point, Problem, State, Stop, linear
 from gradfit.numerics import centre, loss_hessian, penalty_hessian, scales_at
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
 from gradfit_plugins.solver.newton import TOLERANCE
-from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, route_to_optimum
+from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, Start, route_to_optimum
 
 
 class Optimum(NamedTuple):
@@ -20,10 +20,10 @@ class Optimum(NamedTuple):
     stop: Stop
 
 
-def find_optimum(problem: Problem, theta: Array | None) -> Optimum:
-    """Run the automatic solver from θ, leaving the problem's notes and cost as they are."""
+def find_optimum(problem: Problem, start: Start = (None, None)) -> Optimum:
+    """Run the automatic solver, leaving the problem's notes and cost as they are."""
     problem = attrs.evolve(problem, notes=[], held_out=None)
-    route = route_to_optimum(problem, theta)
+    route = route_to_optimum(problem, start)
     point = next(route)
     for _ in range(DEFAULT_CAP):
         stop = AT_THE_OPTIMUM
@@ -33,9 +33,9 @@ def find_optimum(problem: Problem, theta: Array | None) -> Optimum:
                 continue
         except StopIteration as end:
             stop = end.value
-        if stop.status != "converged" or not problem.retune(point.theta):
+        if stop.status != "converged" or not problem.retune(point.theta, point.centred):
             return Optimum(point, stop)
-        route = route_to_optimum(problem, point.theta)
+        route = route_to_optimum(problem, (point.theta, point.centred))
         point = next(route)
     return Optimum(point, Stop("The automatic solver did not settle."))
 
@@ -50,11 +50,11 @@ def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None =
     return np.linalg.eigvalsh(hessian) if np.isfinite(hessian).all() else np.array([np.inf])
 
 
-def distance(problem: Problem, theta: Array, optimum: Point) -> float:
-    """The root mean square gap between the fitted values at θ and at the optimum, over their spread."""
+def distance(problem: Problem, state: State, optimum: Point) -> float:
+    """The root mean square gap between two sets of fitted values, over the optimum's spread."""
     centring = centre(problem)
-    best = centring.from_user(optimum.theta)
-    gap = centring.from_user(theta - optimum.theta)
+    best = centring.from_user(optimum.theta, optimum.centred)
+    gap = centring.from_user(state.theta, state.centred) - best
     gap /= scales_at(centring.problem, best).spread
     if gap.ndim == 2:  # adding the same to every class changes nothing
         gap -= gap[:, :1].copy()

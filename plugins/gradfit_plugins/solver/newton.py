@@ -8,11 +8,12 @@ import numpy as np
 
 from gradfit import Array, Point, Problem
 from gradfit.numerics import Scales, scales_at, search_line
-from gradfit_plugins.solver.space import Space, length
+from gradfit_plugins.solver.space import EPSILON, Space, length
 
-EPSILON = float(np.finfo(np.float64).eps)
 # The relative distance from the optimum that counts as none.
 TOLERANCE = 1e-11
+# A route reports a distance below this only once it knows that a finite optimum exists.
+VOUCHED = 1e-6
 
 
 @attrs.define(eq=False)
@@ -22,16 +23,16 @@ class NewtonSearch:
     Attributes:
         hessian: The current estimate, in `space`.
         price: What a Hessian costs, in evaluations. At 0, every step gets a fresh one.
-        fresh: Whether `hessian` is exact at `point`.
+        evaluate: A quicker stand-in for `problem.evaluate`.
+        fresh: Whether `hessian` is exact at `point`. If so at the start, it is taken as constant.
         remaining: The length of the next step, relative to the spread of the fitted values.
     """
 
-    problem: Problem
     space: Space
     point: Point
     hessian: Array | None
     price: float
-    evaluate: Callable[[Array], Point]
+    evaluate: Callable[[Array], Point] | None = None
     fresh: bool = False
     remaining: float = attrs.field(init=False, default=math.inf)
     _recent: list[float] = attrs.field(init=False, factory=list)
@@ -44,6 +45,23 @@ class NewtonSearch:
         self._constant = self.fresh
         self._scales = scales_at(self.problem, self.point.theta)
         self._aim()
+
+    @property
+    def problem(self) -> Problem:
+        return self.space.problem
+
+    def vouches(self) -> bool:
+        """Whether the optimum is surely finite, as a vanishing step under a firm Hessian proves."""
+        hessian = self.refresh()
+        firmest = hessian.diagonal().max(initial=0)
+        if (factor := self.problem.absolute_penalty) is not None:
+            unpenalised = self.space.gradient(factor) == 0
+            hessian = hessian[unpenalised][:, unpenalised]
+        try:
+            np.linalg.cholesky(hessian - 1e-7 * firmest * np.eye(len(hessian)))
+        except np.linalg.LinAlgError:
+            return False
+        return self.remaining <= 10 * VOUCHED
 
     def refresh(self) -> Array:
         """Make the Hessian exact, and return it."""
@@ -82,9 +100,9 @@ class NewtonSearch:
     @property
     def _rounding(self) -> float:
         """A bound on the `remaining` that rounding alone can cause."""
-        whitening, scales = self.space.whitening, self._scales
-        terms = float(np.abs(self.point.theta.T * whitening.size).sum())
-        return 1e-10 + 30 * EPSILON * (terms + whitening.condition * scales.reach) / scales.spread
+        in_gradient = EPSILON * self.space.whitening.condition * self._scales.reach
+        in_z = self.space.rounding(self.point.theta)
+        return 1e-10 + 30 * (in_z + in_gradient) / self._scales.spread
 
     def _aim(self) -> None:
         if self.hessian is None:
@@ -94,11 +112,19 @@ class NewtonSearch:
         radius = math.inf if self._constant else 10 * max(scales.reach, scales.spread)
         self._direction = self.space.newton_step(self.hessian, self.point, scales, radius)
         self.remaining = length(self.space.whitening.root @ self._direction) / scales.spread
+        if self.problem.absolute_penalty is not None and self._gradient_is_rounding():
+            self.remaining = 0.0  # between collinear columns, rounding alone makes long steps
         self._recent.append(self.remaining)
+
+    def _gradient_is_rounding(self) -> bool:
+        assert self.hessian is not None
+        from_z = self.hessian.diagonal().max(initial=0) * self.space.rounding(self.point.theta)
+        gradient = np.abs(self.space.gradient(self.point.gradient)).max(initial=0)
+        return bool(gradient <= 30 * (EPSILON * self._scales.slope + from_z))
 
     def _search(self) -> Point | None:
         return search_line(
-            self.evaluate,
+            self.evaluate or self.problem.evaluate,
             self.point,
             self._direction,
             absolute_penalty=self.problem.absolute_penalty,

@@ -96,7 +96,7 @@ def parabola_of(problem: Problem) -> tuple[Centring, Parabola] | None:
 
 def _expand(problem: Problem) -> Parabola | None:
     rows, anchor = problem.rows, np.zeros(problem.shape)
-    # Expanding about the optimum of a sample leaves the Gram matrix only a small correction to make.
+    # Expanding about a sample's optimum leaves the Gram matrix only a small correction to make.
     if rows.count > (size := max(2000, 10 * len(anchor))) * 8:
         sample = attrs.evolve(problem, inputs=Rows.of(problem.inputs.sample(size)), cache={})
         if (rough := _expand(sample)) and rough.whitening.condition <= ILL_CONDITIONED:

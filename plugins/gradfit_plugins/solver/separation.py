@@ -16,7 +16,7 @@ from gradfit.numerics import centre, penalty_hessian, whiten
 Conditions = Callable[[Block], tuple[Array, Array]]
 
 SLACK = 1e-9
-MAX_ROUNDS = 60
+MAX_ROUNDS, MAX_DIRECTIONS = 60, 20
 WORST_ROWS = 200
 
 
@@ -66,7 +66,6 @@ def _conditions(cost: Cost, classes: int, axes: Array, block: Block) -> tuple[Ar
 
 def _find(problem: Problem) -> Stop | None:
     working = centre(problem).problem
-    rows, classes = working.rows, problem.shape[1] if len(problem.shape) == 2 else 0
     whitening = whiten(working)
     movable = whitening.kept.copy()
     if problem.penalties:
@@ -76,32 +75,43 @@ def _find(problem: Problem) -> Stop | None:
         movable &= ~held.reshape(len(movable), -1).any(axis=1)
     if not movable.any():
         return None
-    scaled = np.diag(1 / np.where(movable, whitening.size, 1.0))[:, movable]
     # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
-    axes = scaled if problem.penalties or whitening.condition < 1e4 else whitening.basis
+    whitened = not problem.penalties and whitening.condition > 1e4
+    scaled = np.diag(1 / np.where(movable, whitening.size, 1.0))
+    moves, escaped = _escape(working, whitening.basis if whitened else scaled[:, movable])
+    if not escaped:
+        return None
+    pull = np.abs(moves).max(axis=2) * whitening.size
+    pull = (pull / pull.max(axis=1, keepdims=True)).sum(axis=0)
+    first = int(problem.design.intercept)
+    blamed = [j for j in np.argsort(-pull) if j >= first and pull[j] > 1e-7]
+    for count in range(min(len(blamed), 4)):  # the few that pull hardest may be enough
+        chosen = [0] * first + blamed[:count]
+        if chosen and _escape(working, scaled[:, chosen])[1] == escaped:
+            del blamed[count:]
+            break
+    return Stop(_explain(problem, sorted(blamed), escaped), "unbounded")
+
+
+def _escape(problem: Problem, axes: Array) -> tuple[Array, int]:
+    """Unbounded moves of θ within these axes, and how many rows they let escape."""
+    rows, classes = problem.rows, problem.shape[1] if len(problem.shape) == 2 else 0
     conditions = functools.partial(_conditions, problem.cost, classes, axes)
     known = conditions(rows.sample(max(500, 5 * axes.shape[1])))[0]
     found: list[Array] = []
-    escaped = 0
     # Each direction may explain only some of the rows, so look again among the rest.
-    while len(found) < 8:
+    while True:
         total, escaped = rows.sweep(functools.partial(_unexplained, conditions, found))
-        direction, known = _direction(working, conditions, known, total / rows.count)
-        if direction is None:
-            break
+        direction, known = _direction(problem, conditions, known, total / rows.count)
+        if direction is None or len(found) == MAX_DIRECTIONS:
+            return axes @ np.reshape(
+                found, (len(found), axes.shape[1], max(classes - 1, 1))
+            ), escaped
         found.append(direction)
-    if not found:
-        return None
-    pull = np.abs(found).reshape(len(found), axes.shape[1], -1).max(axis=2)
-    if axes is not scaled:
-        moves = axes @ np.reshape(found, (len(found), axes.shape[1], -1))
-        pull = (np.abs(moves).max(axis=2) * whitening.size)[:, movable]
-    blamed = np.flatnonzero(movable)[(pull > 1e-7 * pull.max(axis=1, keepdims=True)).any(axis=0)]
-    return Stop(_explain(problem, blamed.tolist(), escaped), "unbounded")
 
 
 def _unexplained(conditions: Conditions, found: list[Array], block: Block) -> tuple[Array, int]:
-    """The sum of the conditions that no direction so far satisfies strictly; the rows that any do."""
+    """The sum of the conditions that no direction meets strictly, and how many rows escape."""
     matrix, row = conditions(block)
     strict = (matrix @ np.reshape(found, (-1, matrix.shape[1])).T > 1e-7).any(axis=1)
     return matrix[~strict].sum(axis=0), len(np.unique(row[strict]))
@@ -146,7 +156,7 @@ def _worst(direction: Array, *parts: Array) -> Array:
 
 def _explain(problem: Problem, blamed: list[int], escaped: int) -> str:
     target, count = problem.target_name, problem.rows.count
-    names = [problem.design.names[j] for j in blamed if j or not problem.design.intercept]
+    names = [problem.design.names[j] for j in blamed]
     if not names:
         return (
             f"No finite optimum exists: {target!r} never takes one of its outcomes (every row is "
@@ -154,7 +164,8 @@ def _explain(problem: Problem, blamed: list[int], escaped: int) -> str:
             "target and the weights."
         )
     columns = ", ".join(map(repr, names[:10])) + (" and others" if len(names) > 10 else "")
-    if problem.cost.traits.target == "number" and not problem.classes:
+    ones_escape = len(problem.shape) == 2 or _escapes(problem.cost, np.ones(1)).any()
+    if not ones_escape:
         cause = f"{target!r} is 0 in all {escaped:,} rows of a group picked out by {columns}"
     elif escaped == count and len(problem.shape) == 1:
         cause = f"the classes of {target!r} are perfectly separated by {columns}"

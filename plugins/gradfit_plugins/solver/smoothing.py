@@ -39,8 +39,8 @@ def sharpen(problem: Problem, space: Space, theta: Array) -> Iterator[tuple[Arra
 
     A blur of width h moves the optimum by about h, along a path that ends as a straight line.
     """
-    scales = scales_at(problem, theta)
-    width, earlier = 2 * max(scales.reach, 1e-3 * scales.spread), None
+    scales, earlier = scales_at(problem, theta), None
+    width = widest = 2 * max(_typical_miss(problem, theta), 1e-3 * scales.spread)
     while True:
         blurred = attrs.evolve(problem, cost=Cost(_Blurred(problem.cost, width)))
         start = theta
@@ -49,14 +49,21 @@ def sharpen(problem: Problem, space: Space, theta: Array) -> Iterator[tuple[Arra
             if problem.absolute_penalty is not None:
                 start = np.where(theta * start > 0, start, 0.0)
         solved, settled = _solve_blurred(blurred, space, start, width, scales)
-        earlier, theta = None if width >= scales.reach else theta, solved
-        scales = scales_at(problem, theta, scales.reach)
-        terms = float(np.abs(theta.T * space.whitening.size).sum())
-        if width <= max(1e-10 * scales.reach, 1e-13 * terms, 1e-290):
+        earlier, theta = None if width == widest else theta, solved
+        scales = scales_at(problem, theta, width)
+        if width <= max(1e-10 * scales.reach, 50 * space.rounding(theta), 1e-16 * widest):
             yield theta, 0.0 if settled else math.inf
             return
         yield theta, max(width / scales.spread, 1e-5)
         width /= SHARPENING
+
+
+def _typical_miss(problem: Problem, theta: Array) -> float:
+    """How far from their kinks the rows typically are, not counting those that sit on one."""
+    block = problem.rows.sample(1000)
+    loss, slope = problem.cost(gradfit.linear(block, theta), block.y)
+    missed = (loss != 0) & (slope != 0)
+    return float(np.median(np.abs(loss[missed] / slope[missed]))) if missed.any() else 1.0
 
 
 def _solve_blurred(
@@ -81,6 +88,8 @@ def _solve_blurred(
         aimed = length(space.whitening.root @ direction)
         moved = length(space.whitening.root @ (better.theta - point.theta))
         point, radius = better, max(4 * width, 4 * moved)
-        if max(aimed, moved) <= 1e-2 * width:
+        rounding = 4 * space.rounding(point.theta)
+        # In a blur that is barely wider than rounding, the slopes are too noisy to aim by.
+        if max(aimed, moved) <= 1e-2 * width + rounding or moved <= rounding > 1e-4 * width:
             return point.theta, True
     return point.theta, False

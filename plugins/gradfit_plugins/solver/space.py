@@ -5,9 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Point, Problem
-from gradfit.numerics import Scales, Whitening, loss_hessian, penalty_hessian, whiten
+from gradfit.numerics import Scales, Whitening, loss_hessian, penalty_hessian, scales_at, whiten
 from gradfit_plugins.solver.lasso_step import lasso_target
 
+EPSILON = float(np.finfo(np.float64).eps)
 # Past this condition number, rows are whitened before they are summed into a Hessian.
 SUM_THEN_WHITEN_UP_TO = 1e5
 
@@ -57,6 +58,10 @@ class Space:
         """The θ with the same fitted values in which redundant columns have 0."""
         whitening = self.whitening
         return theta if whitening.kept.all() else self.basis @ (whitening.root @ theta)
+
+    def rounding(self, theta: Array) -> float:
+        """The rounding error in a typical fitted value."""
+        return EPSILON * float(np.abs(theta.T * self.whitening.size).sum())
 
     def gradient(self, gradient: Array) -> Array:
         return (self.basis.T @ gradient).ravel()[self.free]
@@ -122,6 +127,12 @@ class Space:
             if length(target - start) <= radius:
                 break
         return self.direction(target - start)
+
+
+def typical_curvature(problem: Problem) -> float:
+    """The size of the loss's second derivative at θ = 0."""
+    scales = scales_at(problem, np.zeros(problem.shape))
+    return scales.slope / scales.reach / 2 or 1.0
 
 
 def length(vector: Array) -> float:

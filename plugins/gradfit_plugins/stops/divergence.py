@@ -19,6 +19,7 @@ RUNAWAY_RECORDS, RUNAWAY_FACTOR = 5, 1e6
 class _Watch:
     start: Array | None = None
     last: float = math.inf
+    first: float = math.inf
     record: float = math.inf
     rises: int = 0
     records: int = 0
@@ -40,7 +41,8 @@ class DivergenceCheck:
         cost, last, run.last = state.cost, run.last, state.cost
         if cost <= last:
             if run.start is None:
-                run.start, run.record = state.theta, cost + RUNAWAY_FACTOR * (abs(cost) or 1e-300)
+                run.start, run.first = state.theta, cost
+                run.record = cost + RUNAWAY_FACTOR * (abs(cost) or 1e-300)
             return None
         if cost - last <= 1e-12 * abs(last):
             return None
@@ -49,19 +51,22 @@ class DivergenceCheck:
             run.record, run.records = cost, run.records + 1
             if run.records >= RUNAWAY_RECORDS and state.remaining is None:
                 return Stop(f"The cost is growing without bound, to {cost:.3g} so far.", "diverged")
-        quadratic = problem.cost.traits.quadratic
-        if run.rises != (SUSPICIOUS_QUADRATIC_RISES if quadratic else SUSPICIOUS_RISES):
-            return None
-        rate, limit = problem.rule_traits.learning_rate, _stable_limit(problem)
-        if rate is None or limit is None or rate < limit:
-            return None
-        trouble = "growing without bound" if quadratic else "oscillating, and can never settle"
-        return Stop(f"The cost is {trouble}.", "diverged")
+        if problem.cost.traits.quadratic:
+            suspicious = run.rises == SUSPICIOUS_QUADRATIC_RISES
+        else:
+            suspicious = run.rises == SUSPICIOUS_RISES or cost == run.record
+        return _unstable(problem) if suspicious else None
 
     @gradfit.hookimpl
-    def review_stop(self, stop: Stop, problem: Problem, run: _Watch) -> Stop | None:
+    def review_stop(self, stop: Stop, state: State, problem: Problem, run: _Watch) -> Stop | None:
         rate = problem.rule_traits.learning_rate
-        if stop.status != "diverged" or rate is None or run.start is None:
+        if rate is None or run.start is None:
+            return None
+        if stop.status in ("capped", "converged") and state.cost > run.first:
+            if run.records and state.cost - run.first > RUNAWAY_FACTOR * abs(run.first):
+                stop = Stop(f"The cost blew up, to {run.record:.3g}.", "diverged")
+            stop = _unstable(problem) or stop
+        if stop.status != "diverged":
             return None
         advice = f"The learning rate {rate:g} is too large"
         if limit := _stable_limit(problem):
@@ -76,6 +81,15 @@ class DivergenceCheck:
         )
 
 
+def _unstable(problem: Problem) -> Stop | None:
+    rate, limit = problem.rule_traits.learning_rate, _stable_limit(problem)
+    if rate is None or limit is None or rate < limit:
+        return None
+    if problem.cost.traits.quadratic:
+        return Stop("The cost is growing without bound.", "diverged")
+    return Stop("The cost is oscillating, and can never settle.", "diverged")
+
+
 def _stable_limit(problem: Problem) -> float | None:
     """The rate above which the optimum repels the rule, if the rule and the cost have one."""
     stability = problem.rule_traits.stability
@@ -85,7 +99,7 @@ def _stable_limit(problem: Problem) -> float | None:
         theta, largest = np.zeros(problem.shape), 0.0
         settled = problem.cost.traits.quadratic and problem.absolute_penalty is None
         if not settled:
-            point, stop = find_optimum(problem, None)
+            point, stop = find_optimum(problem)
             theta, settled = point.theta, stop.status == "converged"
         if settled:
             held = None if problem.absolute_penalty is None else problem.absolute_penalty > 0

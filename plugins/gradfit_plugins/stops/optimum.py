@@ -7,7 +7,8 @@ import gradfit
 from gradfit import Array, Problem, State, Stop
 from gradfit.numerics import centre, whiten
 from gradfit_plugins.solver.landscape import curvatures, distance, find_optimum
-from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, VOUCHED
+from gradfit_plugins.solver.newton import VOUCHED
+from gradfit_plugins.solver.routes import AT_THE_OPTIMUM
 
 NEAR_ENOUGH = 0.01
 # A fit that was stopped on purpose is measured only if that takes a moment.
@@ -27,7 +28,7 @@ class OptimumCheck:
             return None
         if stop.status == "stopped" and problem.rows.count * state.theta.size > QUICK_CELLS:
             return None
-        optimum, ending = find_optimum(problem, state.theta)
+        optimum, ending = find_optimum(problem, (state.theta, state.centred))
         if ending.status == "unbounded":
             if stop.status == "stopped":
                 return attrs.evolve(stop, reason=f"{stop.reason} {ending.reason}")
@@ -37,12 +38,14 @@ class OptimumCheck:
             return attrs.evolve(_short(stop), reason=unknown)
         if state.centred is None:
             _note_collinear(problem)
-        gap = distance(problem, state.theta, optimum)
+        gap = distance(problem, state, optimum)
         # With kinks, many θ can share the lowest cost.
         if not problem.smooth and state.cost - optimum.cost <= 1e-9 * abs(optimum.cost):
             gap = 0.0
+        if gap < 1e-9 and stop.status == "converged":
+            return None
         if gap < NEAR_ENOUGH:
-            near = f"The fitted values are within {gap:.1g} of their spread from the optimum's."
+            near = f"The fitted values differ from the optimum's by {gap:.2g} of their spread."
             return attrs.evolve(stop, reason=f"{stop.reason} {near}")
         sentences = [
             stop.reason,

@@ -15,7 +15,8 @@ class Cost:
 
     def __init__(self, instance: Any, retuned: dict[str, Any] | None = None) -> None:
         self.retuned = retuned or {}
-        self.plugin = Plugin(attrs.evolve(instance, **retuned) if retuned else instance)
+        options = {name: value for name, value in self.retuned.items() if name != "memo"}
+        self.plugin = Plugin(attrs.evolve(instance, **options) if options else instance)
         self.traits: CostTraits = self.plugin.call("cost_traits", CostTraits())
 
     def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.values import (
     Array,
+    Centred,
     CostTraits,
     Feature,
     Point,
@@ -85,10 +86,13 @@ class CostHooks(Protocol):
         """Which targets the cost cannot take."""
 
     @hookspec
-    def retune_cost(self, z: Array, y: Array, weight: Array | None) -> dict[str, Any] | None:
+    def retune_cost(
+        self, z: Array, y: Array, weight: Array | None, retuned: dict[str, Any]
+    ) -> dict[str, Any] | None:
         """Re-estimate the cost's own options, such as a scale, or return None once settled.
 
-        The fit goes on with `attrs.evolve(plugin, **options)`. Rows that are not in memory arrive
+        The fit goes on with `attrs.evolve(plugin, **options)`. The last return value comes back
+        as `retuned`, and may hold any JSON data under "memo". Rows that are not in memory arrive
         as a large sample.
         """
 
@@ -129,8 +133,13 @@ class UpdateRuleHooks(Protocol):
         """The next θ, or its `Point` if already evaluated, or a `Stop` if there is no step."""
 
     @hookspec
-    def first_point(self, theta: Array | None, problem: "Problem", run: Any) -> Point:
-        """Where to begin: at `theta`, or anywhere if None. Called again if the cost is retuned."""
+    def first_point(
+        self, theta: Array | None, centred: Centred | None, problem: "Problem", run: Any
+    ) -> Point:
+        """Where to begin: at `theta`, or anywhere if None.
+
+        It is called again whenever the cost is retuned, with the last point's `centred`.
+        """
 
     @hookspec
     def rule_traits(self) -> RuleTraits:
@@ -188,7 +197,7 @@ class ObserverHooks(Protocol):
 
     @hookspec
     def save_run(self, run: Any) -> dict[str, Any]:
-        """The numbers and arrays from which `on_start` can rebuild `run`."""
+        """Numbers and arrays, never changed afterwards, from which `on_start` rebuilds `run`."""
 
     @hookspec
     def resume_from(self, problem: "Problem", output: "Output") -> Snapshot | None:

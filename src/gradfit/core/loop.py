@@ -13,7 +13,7 @@ from gradfit.core.history import History
 from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
-from gradfit.core.values import Array, Point, Snapshot, State, Stop
+from gradfit.core.values import Array, Centred, Point, Snapshot, State, Stop
 
 
 class Outcome(NamedTuple):
@@ -32,6 +32,10 @@ class Descent(contextlib.ExitStack):
         self.composition, self.problem, self.output = composition, problem, output
         self.history = History(math.prod(problem.shape))
         self.runs: dict[Plugin, Any] = {}
+        self._savers: dict[Plugin, str] = {}
+        for plugin in composition.having("save_run"):
+            namesakes = sum(other.name == plugin.name for other in self._savers)
+            self._savers[plugin] = plugin.name + "'" * namesakes
 
     def run(self, theta: Array | None) -> Outcome:
         """Step from θ (or from where the rule chooses) until something stops the fit."""
@@ -58,7 +62,7 @@ class Descent(contextlib.ExitStack):
         return failures
 
     def snapshot(self, state: State) -> Snapshot:
-        saved = [self._call(plugin, "save_run") for plugin in self.composition.plugins]
+        saved = {name: self._call(plugin, "save_run") for plugin, name in self._savers.items()}
         return Snapshot(state.iteration, state.theta, saved, self.problem.cost.retuned)
 
     def _call(self, plugin: Plugin, hook: str, **offered: Any) -> Any:
@@ -73,9 +77,9 @@ class Descent(contextlib.ExitStack):
             theta = resumed.theta
             problem.use_cost(Cost(problem.cost.plugin.instance, resumed.retuned_cost))
         else:
-            problem.retune(np.zeros(problem.shape) if theta is None else theta)
-        all_saved = resumed.runs if resumed else [None] * len(plugins)
-        for plugin, saved in zip(plugins, all_saved, strict=True):
+            problem.retune(np.zeros(problem.shape) if theta is None else theta, None)
+        for plugin in plugins:
+            saved = resumed.runs.get(self._savers.get(plugin, "")) if resumed else None
             self.runs[plugin] = self._call(plugin, "on_start", saved=saved, snapshot=self.snapshot)
             if "on_close" in plugin:
                 self.callback(self._call, plugin, "on_close")
@@ -87,8 +91,10 @@ class Descent(contextlib.ExitStack):
             )
         return state
 
-    def _first_point(self, theta: Array | None) -> Point:
-        point: Point | None = self._call(self.composition.rule, "first_point", theta=theta)
+    def _first_point(self, theta: Array | None, centred: Centred | None = None) -> Point:
+        point: Point | None = self._call(
+            self.composition.rule, "first_point", theta=theta, centred=centred
+        )
         return point or self.problem.evaluate(
             np.zeros(self.problem.shape) if theta is None else theta
         )
@@ -121,22 +127,23 @@ class Descent(contextlib.ExitStack):
                     if not (retunes and stop.status == "converged"):
                         return stop
                     if settled is None:
-                        settled = not problem.retune(state.theta)
+                        settled = not problem.retune(state.theta, state.centred)
                     if settled:
                         return stop
             if settled is False:
-                point = self._first_point(state.theta)
+                point = self._first_point(state.theta, state.centred)
             elif type(point := step(state)) is not Point:
                 if not isinstance(point, Stop):
                     point = problem.evaluate(self._checked(point))
-                elif point.status == "converged" and problem.retune(state.theta):
-                    point = self._first_point(state.theta)
+                elif point.status == "converged" and problem.retune(state.theta, state.centred):
+                    point = self._first_point(state.theta, state.centred)
                 else:
                     return point
             iteration = state.iteration + 1
             # A slow rule may never converge, so its cost is also retuned at 1, 2, 4, ... steps.
-            if retunes and not iteration & (iteration - 1) and isfinite(point.cost):
-                point = self._first_point(point.theta) if problem.retune(point.theta) else point
+            due = retunes and not iteration & (iteration - 1) and isfinite(point.cost)
+            if due and problem.retune(point.theta, point.centred):
+                point = self._first_point(point.theta, point.centred)
             self.state = state = new(State, (iteration, *point))
 
     def _checked(self, returned: Any) -> Array:

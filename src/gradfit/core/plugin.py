@@ -69,6 +69,12 @@ def _find_methods(instance: object, name: str) -> dict[str, _Method]:
         attribute: options.get("specname") or attribute
         for attribute in dir(instance)
         if (options := _marker().parse_hookimpl_opts(instance, attribute)) is not None
+        # Another plugin's hook, kept in an attribute, is not a hook of this one.
+        and (
+            attribute in _KNOWN_HOOKS
+            or inspect.ismodule(instance)
+            or hasattr(type(instance), attribute)
+        )
     }
     for hook in marked.values():
         if hook not in _KNOWN_HOOKS:

@@ -12,7 +12,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.design import Design, linear
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
-from gradfit.core.values import Array, Point, RuleTraits
+from gradfit.core.values import Array, Centred, Point, RuleTraits
 
 RETUNE_SAMPLE_ROWS = 200_000
 
@@ -37,7 +37,8 @@ class Problem:
     classes: tuple[Any, ...] | None = None
     target_name: str = "y"
     smooth: bool = True
-    rule_traits: RuleTraits = RuleTraits()
+    rule: Plugin | None = None
+    rule_traits: RuleTraits = attrs.Factory(RuleTraits)
     held_out: "Problem | None" = None
     notes: list[str] = attrs.Factory(list)
     cache: dict[Any, Any] = attrs.Factory(dict)
@@ -113,21 +114,22 @@ class Problem:
             self.cache["spread"] = self.rows.moments.spread
         return np.reshape(self.cache["spread"], (-1, 1)[: len(self.shape)])
 
-    def retune(self, theta: Array) -> bool:
+    def retune(self, theta: Array, centred: Centred | None) -> bool:
         """Let the cost re-estimate its options at θ, and say whether they changed."""
         if "retune_cost" not in self.cost.plugin:
             return False
-        if self.rows.source.whole is None:
-            if "retune sample" not in self.cache:
-                self.cache["retune sample"] = Rows.of(self.inputs.sample(RETUNE_SAMPLE_ROWS))
-            rows = self.cache["retune sample"].mapped(self.design, self.rows.width)
-        else:
-            rows = self.rows
+        if "retune rows" not in self.cache:
+            at_hand = self.inputs.source.whole is not None
+            sample = None if at_hand else Rows.of(self.inputs.sample(RETUNE_SAMPLE_ROWS))
+            self.cache["retune rows"] = sample or self.inputs
+        design, theta = centred or (self.design, theta)
+        rows = self.cache["retune rows"].mapped(design, len(design.features))
         parts = rows.sweep(lambda block: [(linear(block, theta), block.y, block.weight)])
         z, y, weight = (
             None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)
         )
-        options = self.cost.plugin.call("retune_cost", z=z, y=y, weight=weight)
+        offered = {"z": z, "y": y, "weight": weight, "retuned": self.cost.retuned}
+        options = self.cost.plugin.call("retune_cost", **offered)
         if options:
             self.use_cost(Cost(self.cost.plugin.instance, options))
         return bool(options)

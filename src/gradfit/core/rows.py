@@ -198,17 +198,22 @@ def _tally(block: Block) -> tuple[int, float]:
 def _block_moments(block: Block) -> tuple[float, Array, Array]:
     weight = _tally(block)[1]
     share = np.full(len(block.y), 1 / weight) if block.weight is None else block.weight / weight
-    # About the first row, a constant column has a spread of exactly zero.
-    deviation = block.x - block.x[0]
+    # About one of its own values, a column's offset cannot cancel and a constant is exactly zero.
+    origin = block.x[share.argmax()]
+    deviation = block.x - origin
     shift = share @ deviation
-    deviation -= shift
-    deviation *= deviation
-    return weight, block.x[0] + shift, np.sqrt(share @ deviation)
+    if block.weight is not None:
+        deviation *= np.sqrt(share * len(share))[:, None]
+    size = np.sqrt(np.einsum("ij,ij->j", deviation, deviation))
+    extreme = ~((size > 1e-140) & (size < 1e140))
+    size[extreme] = np.hypot.reduce(deviation[:, extreme], axis=0, initial=0.0)
+    size /= np.sqrt(len(share))
+    return weight, origin + shift, np.sqrt(np.abs(size - shift)) * np.sqrt(np.abs(size + shift))
 
 
 def _merge_moments(
     left: tuple[float, Array, Array], right: tuple[float, Array, Array]
 ) -> tuple[float, Array, Array]:
     weight = left[0] + right[0]
-    a, b, gap = left[0] / weight, right[0] / weight, right[1] - left[1]
-    return weight, left[1] + b * gap, np.sqrt(a * left[2] ** 2 + b * right[2] ** 2 + a * b * gap**2)
+    a, b, gap = np.sqrt(left[0] / weight), np.sqrt(right[0] / weight), right[1] - left[1]
+    return weight, left[1] + b * b * gap, np.hypot(np.hypot(a * left[2], b * right[2]), a * b * gap)

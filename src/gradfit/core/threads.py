@@ -58,4 +58,4 @@ def map_in_order(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
         yield from map(work, items)
         return
     with own_threads() as threads, ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(work, items)
+        yield from (pool.map if threads > 1 else map)(work, items)

@@ -78,11 +78,11 @@ class Stop:
 
 @attrs.frozen(eq=False)
 class Snapshot:
-    """All that a run needs in order to go on: `runs` holds each plugin's `save_run`, in order."""
+    """All that a run needs in order to go on: `runs` holds each plugin's `save_run`, by name."""
 
     iteration: int
     theta: Array
-    runs: list[dict[str, Any] | None]
+    runs: dict[str, dict[str, Any]]
     retuned_cost: dict[str, Any]
 
 

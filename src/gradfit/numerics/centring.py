@@ -43,7 +43,12 @@ class Centring:
     def to_user(self, theta: Array) -> Array:
         return self._to_user.times(theta)
 
-    def from_user(self, theta: Array) -> Array:
+    def from_user(self, theta: Array | None, centred: Centred | None = None) -> Array:
+        """None means 0. `centred`, the same θ in its centred form, has more digits if it fits."""
+        if theta is None:
+            return np.zeros(self.problem.shape)
+        if centred and centred.design is self.problem.design:
+            return centred.theta
         return self._from_user.times(theta)
 
     def gradient_to_user(self, gradient: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Coordinates in which the columns are uncorrelated and of size 1, and which columns are redundant."""
+"""Coordinates in which the columns are uncorrelated and of size 1, less the redundant ones."""
 
 import functools
 from collections.abc import Callable

@@ -1,0 +1,172 @@
+import pickle
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gradfit
+import gradfit_plugins as gp
+from gradfit import InputError, hookimpl, registry
+from oracles import own_cost, run, sample
+
+X, Y = sample()
+
+
+class Misspelt:
+    @hookimpl
+    def on_iteraton(self, state): ...
+
+
+class WrongArgument:
+    @hookimpl
+    def on_iteration(self, stat): ...
+
+
+class Undecorated(gp.SquaredError):
+    def pointwise_cost(self, z, y):
+        return abs(z - y), np.sign(z - y)
+
+
+class LinkOnly:
+    @hookimpl
+    def inverse_link(self, z):
+        return z
+
+
+class Wrapper:
+    @hookimpl(tryfirst=True)
+    def on_iteration(self, state): ...
+
+
+class FlatMap:
+    @hookimpl
+    def map_features(self, x):
+        return x[:, 0]
+
+
+class Counter:
+    def __init__(self):
+        self.seen = []
+
+    @hookimpl
+    def on_iteration(self, state):
+        self.seen.append(state.iteration)
+
+
+@pytest.mark.parametrize(
+    ("plugins", "message"),
+    [
+        ([gp.SquaredError(), gp.Huber()], "one cost, but was given SquaredError and Huber"),
+        ([gp.Adam(), gp.Newton()], "one update rule"),
+        ([Misspelt()], "on_iteraton is not a hook. Did you mean 'on_iteration'"),
+        ([WrongArgument()], "stat"),
+        ([gp.SquaredError], r"is a class.*SquaredError\(\)"),
+        ([object()], "not a plugin"),
+        (["squared_error"], "not a plugin"),
+        ([Undecorated()], "pointwise_cost is named like a hook but lacks"),
+        ([LinkOnly()], "also needs pointwise_cost"),
+        ([Wrapper()], "order they are given"),
+        ([FlatMap()], "2-D array"),
+        ([own_cost(lambda z, y: (np.mean((z - y) ** 2), z - y))], r"shapes \(\) and"),
+        ([own_cost(lambda z, y: (z - y) ** 2)], "loss and slope"),
+        ([gp.Quantile(), gp.LBFGS()], "LBFGS needs a smooth cost"),
+        ([own_cost(lambda z, y: (abs(z - y), np.sign(z - y))), gp.Newton()], "has a kink"),
+        ([gp.Lasso(0.1), gp.Adam()], "cannot reach the exact zeros"),
+        ([gp.Polynomial(100)], "limit of 5,000"),
+    ],
+)
+def test_mistakes_are_named_before_the_first_step(plugins, message):
+    counter = Counter()
+    with pytest.raises(InputError, match=message):
+        gradfit.fit(X, Y, plugins=[counter, *plugins])
+    assert counter.seen == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gp.GradientDescent(learning_rate=0),
+        lambda: gp.GradientDescent(learning_rate="0.1"),
+        lambda: gp.Polynomial(degree=2.7),
+        lambda: gp.IterationCap(True),
+        lambda: gp.Ridge(float("nan")),
+        lambda: gp.Lasso(1, standardize="no"),
+        lambda: gp.Quantile(1),
+    ],
+)
+def test_bad_options_are_refused(make):
+    with pytest.raises(InputError, match="must be"):
+        make()
+
+
+def test_initial_theta_of_the_wrong_length_names_the_coefficients():
+    with pytest.raises(InputError, match="intercept, x1, x2, x3"):
+        gradfit.fit(X, Y, initial_theta=[0, 0])
+
+
+def test_one_instance_serves_many_fits_at_once():
+    plugins = [gp.Standardize(), gp.Huber(), gp.Momentum(0.1), gp.CostPlateau()]
+    problems = [sample(seed=seed) for seed in range(6)]
+    alone = [run(*problem, *plugins).theta for problem in problems]
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(lambda problem: run(*problem, *plugins).theta, problems))
+    np.testing.assert_array_equal(together, alone)
+
+
+def test_equal_instances_both_apply():
+    twice = gradfit.fit(X, Y, plugins=[gp.Ridge(0.1), gp.Ridge(0.1)])
+    np.testing.assert_allclose(twice.theta, gradfit.fit(X, Y, plugins=[gp.Ridge(0.2)]).theta)
+
+
+def test_a_module_can_be_a_plugin():
+    module = types.ModuleType("stopper")
+    module.should_stop = hookimpl(lambda state: gradfit.Stop("enough") if state.iteration else None)
+    result = gradfit.fit(X, Y, plugins=[gp.GradientDescent(), module])
+    assert (result.status, result.iterations) == ("stopped", 1)
+
+
+def test_a_plugin_may_keep_another_plugins_hook():
+    cost = own_cost(lambda z, y: cost.inner(z, y))
+    cost.inner = gp.SquaredError().pointwise_cost
+    np.testing.assert_allclose(run(X, Y, cost).theta, run(X, Y).theta)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cost"),
+    [("number", "squared_error"), ("binary", "logistic"), ("count", "squared_error")],
+)
+def test_the_result_names_the_default_cost(kind, cost):
+    assert gradfit.fit(*sample(kind)).cost_name == cost
+
+
+def test_a_result_can_be_pickled():
+    result = gradfit.fit(X, Y, plugins=[gp.Polynomial(2)])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).predict(X), result.predict(X))
+
+
+def test_every_built_in_is_registered_under_its_name_in_snake_case():
+    entries = [e for e in registry.installed() if registry.package_of(e) == "gradfit"]
+    assert {entry.name: registry.load(entry) for entry in entries} == {
+        registry.name_of(getattr(gp, name)): getattr(gp, name) for name in gp.__all__
+    }
+
+
+def test_the_registry_offers_the_nearest_name():
+    with pytest.raises(InputError, match="Did you mean 'polynomial'"):
+        registry.create("polynomal")
+    with pytest.raises(InputError, match="Did you mean 'degree'"):
+        registry.create("polynomial", {"degre": 2})
+    with pytest.raises(InputError, match="strength"):
+        registry.create("ridge")
+
+
+def test_another_package_cannot_take_over_a_built_in_name(tmp_path, monkeypatch):
+    info = tmp_path / "rival-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: rival\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[gradfit]\nsquared_error = gone:A\nlost = gone:B\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert registry.find("squared_error") is gp.SquaredError
+    with pytest.raises(InputError, match="'lost' from rival is broken"):
+        registry.find("lost")

@@ -1,0 +1,87 @@
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import threadpoolctl
+
+import gradfit
+import gradfit_plugins as gp
+from gradfit import Block, Rows
+from oracles import glm, own_cost, sample, with_ones
+
+X, Y = sample("binary", rows=150_000, columns=20)
+
+
+def blas_threads():
+    return [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+
+
+def watched_logistic(threads):
+    def cost(z, y):
+        threads.add(threading.get_ident())
+        return np.logaddexp(0, z) - y * z, 1 / (1 + np.exp(-z)) - y
+
+    return own_cost(cost)
+
+
+def test_a_million_rows_by_fifty_columns_agree_with_lstsq():
+    x, y = sample(rows=1_000_000, columns=50)
+    expected = np.linalg.lstsq(with_ones(x), y)[0]
+    np.testing.assert_allclose(gradfit.fit(x, y).theta, expected, rtol=0, atol=1e-13)
+
+
+def test_a_users_cost_gets_the_threaded_pass_and_blas_is_left_as_found():
+    threads, before = set(), blas_threads()
+    result = gradfit.fit(X, Y, plugins=[watched_logistic(threads)])
+    assert threads - {threading.get_ident()} or min(before) == 1
+    assert blas_threads() == before
+    np.testing.assert_allclose(result.theta, glm(X, Y, sm.families.Binomial()), atol=1e-10)
+
+
+def test_thread_limits_are_respected_and_change_no_digit(monkeypatch):
+    expected, threads = gradfit.fit(X, Y, plugins=[watched_logistic(set())]).theta, set()
+    with threadpoolctl.threadpool_limits(1):
+        limited = gradfit.fit(X, Y, plugins=[watched_logistic(threads)]).theta
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    gradfit.fit(X, Y, plugins=[watched_logistic(threads)])
+    assert threads == {threading.get_ident()}
+    np.testing.assert_array_equal(limited, expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("cost", [gp.SquaredError(), gp.Logistic()])
+def test_a_fit_adds_under_a_quarter_of_x_to_memory(order, cost):
+    x, y = sample("binary", rows=400_000, columns=30)
+    x = np.asarray(x, order=order)
+    with threadpoolctl.threadpool_limits(2):
+        tracemalloc.start()
+        gradfit.fit(x, y, plugins=[cost])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < x.nbytes / 4
+
+
+def test_the_first_bad_row_is_named_also_in_large_data():
+    x = X.copy()
+    x[[100_001, *range(120_000, 150_000)], 4] = np.inf
+    with pytest.raises(gradfit.InputError, match=r"'x5'.*row 100,?001"):
+        gradfit.fit(x, Y)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_moments_survive_offsets_weights_and_extreme_units(unit):
+    x = np.c_[X[:, :2], np.ones(len(X))] + [0, 1e9, 0]
+    weight = np.arange(len(x)) % 3 * 1.0
+    mean, spread = Rows.of(Block(x * unit, Y, weight, None, range(len(x)))).moments
+    repeated = np.repeat(x - [0, 1e9, 0], weight.astype(int), axis=0)
+    np.testing.assert_allclose(mean / unit, repeated.mean(axis=0) + np.array([0, 1e9, 0]))
+    np.testing.assert_allclose(spread / unit, repeated.std(axis=0), rtol=1e-7)
+
+
+def test_a_sample_sees_every_phase_of_periodic_rows_and_no_weightless_one():
+    weight = (np.arange(len(X)) % 50 < 5) * 1.0
+    block = Rows.of(Block(X, Y, weight, None, range(len(X)))).sample(300)
+    assert 200 < len(block.y) < 400
+    assert set(block.numbers % 50) == {0, 1, 2, 3, 4}

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import gradfit
+import gradfit_plugins as gp
+from oracles import own_cost, run, sample, with_ones
+
+COSTS = [
+    ("number", gp.SquaredError()),
+    ("number", gp.Huber(1.0)),
+    ("binary", gp.Logistic()),
+    ("classes", gp.Multinomial()),
+    ("count", gp.Poisson()),
+    ("amount", gp.Gamma()),
+    ("binary", own_cost(gp.Logistic().pointwise_cost)),
+]
+
+
+def assert_optimal(x, y, cost, theta, ridge, lasso):
+    """The conditions that are necessary and sufficient for the optimum of a convex objective."""
+    slope = cost.pointwise_cost(with_ones(x) @ theta, y)[1]
+    np.testing.assert_allclose(slope.mean(axis=0), 0, atol=1e-9)
+    scaled = (theta[1:].T * x.std(axis=0)).T
+    pull = ((x - x.mean(axis=0)) / x.std(axis=0)).T @ slope / len(y) + ridge * scaled
+    np.testing.assert_allclose(pull[scaled != 0], -lasso * np.sign(scaled[scaled != 0]), atol=1e-9)
+    assert (np.abs(pull[scaled == 0]) <= lasso + 1e-9).all()
+
+
+@pytest.mark.parametrize(("kind", "cost"), COSTS)
+@pytest.mark.parametrize(("ridge", "lasso"), [(0.1, 0), (0, 0.05), (0.1, 0.05)])
+@pytest.mark.parametrize("shape", [(150, 8), (25, 60), (25_000, 8)])
+def test_penalised_fits_meet_the_optimality_conditions(kind, cost, ridge, lasso, shape):
+    x, y = sample(kind, *shape)
+    x[:, 1] = x[:, 0]
+    x = (x + 3) * np.logspace(-3, 3, shape[1])
+    result = gradfit.fit(x, y, plugins=[cost, gp.Ridge(ridge), gp.Lasso(lasso)])
+    assert_optimal(x, y, cost, result.theta, ridge, lasso)
+
+
+def test_unstandardised_ridge_has_its_closed_form_and_its_cost():
+    x, y = sample()
+    x *= [1, 10, 100]
+    a = with_ones(x)
+    theta = np.linalg.solve(a.T @ a / len(y) + np.diag([0, 2, 2, 2]), a.T @ y / len(y))
+    result = gradfit.fit(x, y, plugins=[gp.Ridge(2, standardize=False)])
+    np.testing.assert_allclose(result.theta, theta, rtol=1e-11)
+    assert result.cost == pytest.approx(np.mean((a @ theta - y) ** 2) / 2 + theta[1:] @ theta[1:])
+
+
+@pytest.mark.parametrize(
+    "rule", [gp.AutomaticSolver(), gp.GradientDescent(0.5), gp.Backtracking(), gp.Newton()]
+)
+def test_lasso_zeros_are_exact(rule):
+    x, y = sample(columns=10)
+    theta = gradfit.fit(x, y, plugins=[gp.Lasso(0.2), rule]).theta
+    assert 0 < np.count_nonzero(theta[1:]) < 10
+    assert_optimal(x, y, gp.SquaredError(), theta, 0, 0.2)
+
+
+@pytest.mark.parametrize("penalty", [gp.Ridge(0.1), gp.Lasso(0.1)])
+def test_a_constant_column_gets_zero(penalty):
+    x, y = sample()
+    theta = gradfit.fit(np.c_[x, np.full(len(y), 0.3)], y, plugins=[penalty]).theta
+    np.testing.assert_allclose(theta, [*gradfit.fit(x, y, plugins=[penalty]).theta, 0], rtol=1e-10)
+
+
+def test_quantile_with_lasso_reaches_the_linear_programmes_cost():
+    x, y = sample(columns=6)
+    a, rows = with_ones(x), len(y)
+    factor = np.r_[0, 0.05 * x.std(axis=0)]
+    aim = np.r_[factor, factor, np.full(2 * rows, 0.5 / rows)]
+    lowest = linprog(aim, A_eq=np.c_[a, -a, np.eye(rows), -np.eye(rows)], b_eq=y).fun
+    assert run(x, y, gp.Quantile(), gp.Lasso(0.05)).cost == pytest.approx(lowest, rel=1e-9)
+
+
+def test_a_users_penalty_may_tie_coefficients_together():
+    class Alike:
+        @gradfit.hookimpl
+        def smooth_penalty(self, theta):
+            return np.sum((theta - theta.mean()) ** 2) / 2, theta - theta.mean()
+
+    x, y = sample()
+    a, stiffness = with_ones(x), np.zeros((4, 4))
+    stiffness[1:, 1:] = np.eye(3) - 1 / 3
+    theta = np.linalg.solve(a.T @ a / len(y) + stiffness, a.T @ y / len(y))
+    np.testing.assert_allclose(run(x, y, Alike()).theta, theta, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["number", "binary"])
+def test_a_path_gives_the_same_as_separate_fits(kind):
+    x, y = sample(kind, columns=8)
+    penalties = [[gp.Lasso(0.2)], [gp.Lasso(0.05), gp.Ridge(0.1)], [gp.Ridge(0.01)], [gp.Lasso(0)]]
+    path = gradfit.fit_path(x, y, penalties=penalties, plugins=[gp.Polynomial(1)])
+    for penalty, result in zip(penalties, path, strict=True):
+        np.testing.assert_allclose(result.theta, run(x, y, *penalty).theta, rtol=1e-8)
+
+
+def test_a_failing_step_of_a_path_loses_no_other():
+    x = np.arange(10.0)
+    with pytest.warns(gradfit.ConvergenceWarning, match="separated"):
+        path = gradfit.fit_path(x, x > 4, penalties=[gp.Ridge(1), gp.Ridge(0), gp.Ridge(0.1)])
+    assert [result.status for result in path] == ["converged", "unbounded", "converged"]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,7 @@ from gradfit.sklearn import GradfitClassifier, GradfitRegressor
 from gradfit_plugins import (
     GradientDescent,
     Huber,
+    Lasso,
     Logistic,
     Multinomial,
     Poisson,
@@ -112,3 +114,23 @@ def test_grid_search_over_plugins_in_a_pipeline():
 
 def test_a_pickle_holds_no_training_rows():
     assert len(pickle.dumps(GradfitRegressor().fit(X, NOISY))) < NOISY.nbytes
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "y"),
+    [
+        (linear_model.Ridge(30.0), GradfitRegressor([Ridge(30 / 300, False)]), NOISY),
+        (
+            linear_model.ElasticNet(0.2, l1_ratio=0.25, tol=1e-12),
+            GradfitRegressor([Lasso(0.05, False), Ridge(0.15, False)]),
+            NOISY,
+        ),
+        (
+            linear_model.LogisticRegression(C=0.1, solver="newton-cg", tol=1e-12),
+            GradfitClassifier([Ridge(1 / (0.1 * 300), False)]),
+            LABELS,
+        ),
+    ],
+)
+def test_the_guides_conversions_of_penalties(theirs, ours, y):
+    np.testing.assert_allclose(ours.fit(X, y).coef_, theirs.fit(X, y).coef_, rtol=1e-6)

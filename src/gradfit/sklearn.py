@@ -190,8 +190,8 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         z = self._linear(X)
         if z.ndim == 1:
             later = self.model_.cost.mean(z) > 0.5 if self._has_probabilities() else z > 0
-            return self.classes_[later.astype(np.intp)]
-        return self.classes_[self._seen][z.argmax(axis=1)]
+            return np.asarray(self.classes_[later.astype(np.intp)])
+        return np.asarray(self.classes_[self._seen][z.argmax(axis=1)])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:

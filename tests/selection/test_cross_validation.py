@@ -97,6 +97,14 @@ def test_the_seed_alone_fixes_the_result():
     assert one["scores"]["log_loss"] != other["scores"]["log_loss"]
 
 
+def test_counts_are_validated_as_repeated_rows_would_be():
+    x, y, counts = np.array([0, 0, 1, 1, 2, 2]), np.array([0, 1] * 3), [21, 3, 9, 7, 5, 11]
+    counted = gradfit.cross_validate(x, y, counts=counts, folds=56)
+    repeated = gradfit.cross_validate(np.repeat(x, counts), np.repeat(y, counts), folds=56)
+    assert counted.scores == pytest.approx(repeated.scores)
+    assert gradfit.cross_validate(x, y, counts=np.multiply(counts, 7)).scores["auc"] > 0.65
+
+
 def test_observers_are_not_run_but_are_handed_back():
     class Watcher:
         @gradfit.hookimpl

@@ -83,9 +83,8 @@ def _best_intercept(null: Problem, start: Array) -> Array:
     point, reach = null.evaluate(start), scales_at(null, start).reach
     for _ in range(MAX_NULL_STEPS):
         hessian = loss_hessian(null, point.theta, reach)
-        step = -np.linalg.lstsq(hessian, point.gradient.ravel(), rcond=1e-12)[0].reshape(
-            start.shape
-        )
+        solved = np.linalg.lstsq(hessian, -point.gradient.ravel(), rcond=1e-12)[0]
+        step = np.asarray(solved, dtype=np.float64).reshape(start.shape)
         if np.abs(step).max() <= 1e-4 * reach:
             return np.asarray(point.theta + step)
         with np.errstate(all="ignore"):

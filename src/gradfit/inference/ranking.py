@@ -57,4 +57,4 @@ def _histograms(scorer: Scorer, edges: Array, block: Block) -> tuple[Array, ...]
     score, *weights = scorer(block)
     below = np.searchsorted(edges, score)
     bins = 2 * below + (np.append(edges, np.nan)[below] == score)
-    return tuple(np.bincount(bins, weight, 2 * len(edges) + 1) for weight in weights)
+    return tuple(np.asarray(np.bincount(bins, w, 2 * len(edges) + 1), float) for w in weights)

@@ -105,7 +105,7 @@ class Summary:
 
 
 def _listed(values: Any) -> Any:
-    return None if values is None else np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    return None if values is None else np.ma.masked_invalid(values).tolist()
 
 
 def check_options(level: float, errors: str) -> None:
@@ -171,7 +171,7 @@ def _heading(result: "Result") -> str:
 def _notes(result: "Result", uncertainty: Uncertainty) -> list[str]:
     notes = list(uncertainty.notes)
     kept = uncertainty.estimated.reshape(len(result.names), -1).any(axis=1)
-    if redundant := [name for name, keep in zip(result.names, kept, strict=True) if not keep]:
+    if redundant := [result.names[j] for j in np.flatnonzero(~kept)]:
         notes.append(
             f"Redundant columns have no standard errors ({', '.join(redundant)}); the others' are "
             "those of the model without them."

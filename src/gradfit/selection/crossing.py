@@ -117,7 +117,7 @@ def _check_split(folds: Any, holdout: Any, seed: Any) -> None:
 
     if not (is_whole(folds) and 2 <= folds <= MAX_FOLDS):
         raise InputError(f"folds must be a whole number from 2 to {MAX_FOLDS:,}, not {folds!r}.")
-    if holdout is not None and not (isinstance(holdout, numbers.Real) and 0 < holdout < 1):
+    if holdout is not None and not (isinstance(holdout, numbers.Real) and 0 < float(holdout) < 1):
         raise InputError(f"holdout must be above 0 and below 1, such as 0.2, not {holdout!r}.")
     if not (is_whole(seed) and seed >= 0):
         raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}.")

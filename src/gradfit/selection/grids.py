@@ -99,7 +99,7 @@ def _natural_scales(
         theta[0] = null.theta[0]
         problem.use_cost(null.model.cost)
     else:
-        problem.retune(theta)
+        problem.retune(theta, None)
     scales, spread = scales_at(problem, theta), problem.spread
     pull = np.abs(problem.evaluate(theta).smooth_gradient[intercept:])
     zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))

@@ -35,6 +35,7 @@ class Fold:
     shares: Array
     span: tuple[float, float]
     seed: int
+    counted: bool
 
     def held(self, numbers: Numbers) -> Array:
         draw = _uniform(numbers, self.seed)
@@ -86,7 +87,8 @@ class _Side:
 def _reweighted(fold: Fold, held: bool, block: Block) -> Block:
     share = fold.held(block.numbers)
     share = share if held else 1 - share
-    return block._replace(weight=share if block.weight is None else share * block.weight)
+    weight = share if block.weight is None else share * block.weight
+    return block._replace(weight=np.round(weight) if fold.counted else weight)
 
 
 def _work_on(fold: Fold, held: bool, work: Callable[[Block], T], block: Block) -> T:
@@ -127,7 +129,10 @@ def split(
             quotas = [total // folds + ((k - turn) % folds < total % folds) for k in range(folds)]
         held[:, own], turn = _deal(random, units[own].astype(np.int64), quotas), turn + total
     spans = itertools.pairwise(edges)
-    made = [Fold(numbers, part / units, span, seed) for part, span in zip(held, spans, strict=True)]
+    made = [
+        Fold(numbers, part / units, span, seed, counted)
+        for part, span in zip(held, spans, strict=True)
+    ]
     return made, np.flatnonzero(totals == 1).tolist()
 
 

@@ -69,8 +69,9 @@ def read_only(values: Array) -> Array:
 def run(x: Array, y: Array, *plugins: object, **options: Any) -> Result:
     """The result, whatever its status."""
     with tempfile.TemporaryDirectory() as folder:
+        options.setdefault("output", folder)
         try:
-            return fit(x, y, plugins=plugins, **{"output": folder} | options)
+            return fit(x, y, plugins=plugins, **options)
         except FitError as error:
             result: Result = error.result
             return result

@@ -28,7 +28,7 @@ def check_observer(plugin: object, x: Array | None = None, y: Array | None = Non
             (*line, True),
             (*line, False),
             (*plane, True),
-            (plane[0], (plane[1] > 0) * 1.0, True),
+            (plane[0], np.heaviside(plane[1], 0), True),
         ]
         if x is not None and y is not None:
             samples = [(x, y, True)]
@@ -39,7 +39,7 @@ def check_observer(plugin: object, x: Array | None = None, y: Array | None = Non
                 refusal = error
                 continue
             for others in ([harness.cap(0)], [harness.cap(100), harness.descent(1e3)]):
-                _observe(plugin, inputs, target, [*others], intercept)
+                _observe(plugin, inputs, target, others, intercept)
             return
         raise refusal
 

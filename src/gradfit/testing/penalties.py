@@ -13,7 +13,7 @@ SPREAD = (0.5, 1.0, 3.0, 0.0)
 
 
 def check_penalty(plugin: object) -> None:
-    """Its gradient must be that of its value, and its factors 0 or more, with classes or without."""
+    """Its gradient must be that of its value, and its factors 0 or more, for any cost."""
     with harness.checking(plugin, "penalty") as hooks:
         for shape in ((len(SPREAD),), (len(SPREAD), 3)):
             theta = read_only(np.random.default_rng(0).normal(size=shape))

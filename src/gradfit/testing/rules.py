@@ -49,12 +49,12 @@ def check_update_rule(plugin: object) -> None:
     """
     with harness.checking(plugin, "update rule") as hooks:
         x, y = harness.sample()
-        for target in (y, (y > 0) * 1.0):
+        for target in (y, np.heaviside(y, 0)):
             _check_descent(plugin, x, target)
         harness.require_reusable(
             lambda seed: harness.run(*harness.sample(2, seed), plugin, harness.cap(SHORT_RUN))
         )
-        _check_resuming(plugin, x, (y > 0) * 1.0)
+        _check_resuming(plugin, x, np.heaviside(y, 0))
         if hooks.call("rule_traits", RuleTraits()).takes_absolute_penalty:
             lasso = registry.create("lasso", {"strength": 0.4})
             result = harness.run(*harness.sample(3), plugin, lasso, harness.cap(LONG_RUN))

@@ -179,10 +179,10 @@ def test_a_saved_spec_allows_for_rounding(gradfit, options):
 
 def test_names_are_neither_markup_nor_escapes(gradfit):
     Path("odd.csv").write_text("[/red],b\x1b[2Jc,:smile:\n1,2,3\n2,1,5\n3,5,4\n4,1,9\n")
-    out = gradfit("fit odd.csv").out
+    out = gradfit("fit odd.csv --encoding utf-8").out
     assert "[/red]" in out
     assert ":smile:" in out
-    assert "\x1b" not in out + gradfit("fit odd.csv --target nothing").err
+    assert "\x1b" not in out + gradfit("fit odd.csv --encoding utf-8 --target nothing").err
 
 
 def test_pictures_and_the_report_are_written_and_named(gradfit, tmp_path):

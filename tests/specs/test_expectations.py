@@ -19,7 +19,7 @@ DESCENT = "plugins: [gradient_descent: {learning_rate: %s}, iteration_cap: {iter
         ("iterations: [0, 5]", "iterations: [6, 9]", ""),
         ("rows_used: 4", "rows_used: 5", "4"),
         ("scores: {r_squared: [0.975, 0.976]}", "scores: {r_squared: [0.98, 1]}", "0.9756"),
-        ("scores: {deviance: [0, 1]}", "scores: {auc: [0, 1]}", "r_squared"),
+        ("scores: {deviance: [0, 1]}", "scores: {accuracy: [0, 1]}", "r_squared"),
         ("cost_never_rises: true", "cost_never_rises: false", "never rose"),
     ],
 )

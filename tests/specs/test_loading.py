@@ -39,7 +39,7 @@ RATES = "plugins: [gradient_descent]\nsweep: {gradient_descent.learning_rate: [0
         ("expect:\n  cost: [2, 1]", 2, "[low, high]"),
         ("expect:\n  cost: [1, 2, 3]", 2, "[low, high]"),
         ("expect:\n  held_out: {rmse: [0, 1]}", 2, "needs 'holdout'"),
-        ("title: a\n\tseed: 1", 2, "not valid YAML"),
+        ("title: a\n\tseed: 1", 2, "in place of the tab"),
         ("title: *nowhere", 1, "not valid YAML"),
         ("version: 2\nnew_key: 1", 1, "Upgrade"),
         ("title: !!python/object/apply:os.getcwd []", 1, "plain data"),

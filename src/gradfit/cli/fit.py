@@ -21,7 +21,7 @@ from gradfit.cli.arguments import (
     text_option,
 )
 from gradfit.cli.model_options import model_plugins
-from gradfit.core.errors import FitError
+from gradfit.core.errors import FitError, InputError
 from gradfit.core.hooks import hookimpl
 from gradfit.core.output import Output
 from gradfit.drawing import Picture, check_writable, usual_pictures, wait_for_windows
@@ -48,7 +48,7 @@ Texts = list[str] | None
 def fit(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="A table, or several with the same columns."),
+        typer.Argument(metavar="FILE", help="A table, or several with the same columns."),
     ],
     *,
     target: Annotated[Text, text_option("COLUMN", "What to predict. Default: the last.")] = None,
@@ -118,8 +118,9 @@ def fit(
 
     with Tables(_reader(scheduler)) as tables:
         with terminal.stdout_kept_clean():
-            spec, validation = _choose(spec, tables, grid) if grid else (spec, None)
-            run = fit_spec(spec, tables, written, observers, validation, level=level, errors=errors)
+            spec, run = _fit(
+                spec, grid, tables, written, observers=observers, level=level, errors=errors
+            )
         try:
             with terminal.stdout_kept_clean():
                 _write_files(spec, run, save, save_spec, report)
@@ -139,16 +140,23 @@ class UsualPictures:
             picture.on_finish(result, output, picture.on_start(result.problem, output))
 
 
-def _choose(spec: Spec, tables: Tables, grid: dict[str, Any]) -> tuple[Spec, Validation | None]:
-    """The spec with the plugins that did best on held-out rows."""
+def _fit(
+    spec: Spec, grid: dict[str, Any], tables: Tables, output: Output, **options: Any
+) -> tuple[Spec, Run]:
+    """The fit, and its spec with whatever cross-validation chose from the grid."""
+    if not grid:
+        return spec, fit_spec(spec, tables, output, **options)
     try:
         with terminal.progress("Cross-validating"):
             validation = validate(spec, tables, **grid)
     except FitError as error:
-        # No candidate could be fitted. Fitting one to all the rows says why, in the usual form.
-        terminal.say(f"Nothing could be chosen: {error}", error=True)
-        return attrs.evolve(spec, plugins=list(map(PluginEntry.of, error.result.plugins))), None
-    return attrs.evolve(spec, plugins=list(map(PluginEntry.of, validation.plugins))), validation
+        run = Run(result=error.result, summary=error.result.summary())
+        if run.has_model:  # of one fold only, so it must not pass for the answer
+            raise InputError(f"No candidate could be scored. {error}") from None
+        run.result.notes.append("No candidate could be fitted; this is the first that failed.")
+        return attrs.evolve(spec, plugins=list(map(PluginEntry.of, run.result.plugins))), run
+    spec = attrs.evolve(spec, plugins=list(map(PluginEntry.of, validation.plugins)))
+    return spec, fit_spec(spec, tables, output, validation=validation, **options)
 
 
 def _reader(scheduler: str | None) -> Any:

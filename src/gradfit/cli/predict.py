@@ -37,7 +37,7 @@ _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 @reads_tables
 def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL.json", help="From fit --save.")],
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The rows to predict.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="The rows to predict.")],
     *,
     output: Annotated[Path | None, text_option("FILE.csv", "Default: standard output.")] = None,
     ids: Annotated[

@@ -145,7 +145,15 @@ class ReportPage:
         if spec.sweep:
             about = [*_about(spec), *_sweep_remarks(outcome.runs)]
             table = sweep_table(outcome.runs)
-            report.add_sweep(spec.heading, *table, picture=outcome.picture, about=about, **common)
+            files = [(run.label, run.result.files) for run in outcome.runs]
+            report.add_sweep(
+                spec.heading,
+                *table,
+                picture=outcome.picture,
+                run_files=files,
+                about=about,
+                **common,
+            )
             return
         (run,) = outcome.runs
         about = _about(spec)

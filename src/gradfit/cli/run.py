@@ -22,7 +22,7 @@ from gradfit.specs.spec import specs_in
 def run(
     specs: Annotated[
         list[Path],
-        typer.Argument(metavar="SPEC...", help="Spec files, folders of them, or built-in names."),
+        typer.Argument(metavar="SPEC", help="Spec files, folders of them, or built-in names."),
     ],
     *,
     data: Annotated[Path | None, text_option("FILE", "Use this in place of the spec's.")] = None,

@@ -77,7 +77,7 @@ class Document:
         except MaxDepthExceededError as error:
             raise InputError(f"{origin}, line {error.problem_mark.line + 1}: {_TOO_DEEP}") from None
         except MarkedYAMLError as error:
-            raise InputError(f"{origin}, {_syntax_fault(error)}") from None
+            raise InputError(f"{origin}, {_syntax_fault(error, text)}") from None
         except (YAMLError, AssertionError) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(f"{origin} is not valid YAML: {reason}.") from None
@@ -134,13 +134,17 @@ class Document:
             raise Fault(place[:1], f"Its aliases expand to more than {limit}.")
 
 
-def _syntax_fault(error: MarkedYAMLError) -> str:
+def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
     mark = error.problem_mark or error.context_mark
     context = error.context or ""
     if error.context_mark and error.context_mark.line != mark.line:
         context += f" from line {error.context_mark.line + 1}"
     account = ", ".join(filter(None, [context, error.problem]))
-    return f"line {mark.line + 1}: This is not valid YAML: {account}."
+    # These look like spaces, so the parser's own account of them is a riddle.
+    nearby = "".join(text.splitlines()[max(mark.line - 1, 0) : mark.line + 1])
+    blanks = {"\t": "tab", "\xa0": "no-break space"}
+    hints = [f" Use spaces in place of the {blanks[c]}." for c in blanks if c in nearby]
+    return f"line {mark.line + 1}: This is not valid YAML: {account}.{''.join(hints)}"
 
 
 def to_yaml(content: Any) -> str:

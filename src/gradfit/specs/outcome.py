@@ -1,12 +1,11 @@
 """What running a spec gives."""
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
-from gradfit.inference import Summary, tally_model
+from gradfit.inference import Summary
 from gradfit.result import Result
 from gradfit.selection import Validation
 
@@ -30,6 +29,7 @@ class Run:
     Attributes:
         result: There is one whatever its status, `diverged` included.
         validation: The scores on held-out rows, if any were asked for.
+        errors: In a sweep, the RMSE or log loss on the training and on the held-out rows.
         label: Its name within a sweep.
         settings: The swept values that it had.
     """
@@ -37,6 +37,7 @@ class Run:
     result: Result
     summary: Summary
     validation: Validation | None = None
+    errors: tuple[float | None, float | None] = (None, None)
     label: str = ""
     settings: dict[str, Any] = attrs.Factory(dict)
     checks: list[Check] = attrs.Factory(list)
@@ -52,16 +53,6 @@ class Run:
     @property
     def held_out(self) -> dict[str, float]:
         return dict(self.validation.scores) if self.validation else {}
-
-    @functools.cached_property
-    def errors(self) -> tuple[float | None, float | None]:
-        """The usual measure of error for this kind of target, on training and on held-out rows."""
-        if not self.validation:
-            return None, None
-        model = self.result.model
-        training = tally_model(model, self.result.problem.inputs, model.cost).scores
-        key = next((key for key in ("log_loss", "rmse") if key in training), "mean_loss")
-        return training.get(key), self.held_out.get(key)
 
     @property
     def notes(self) -> list[str]:

@@ -11,6 +11,7 @@ import attrs
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
 from gradfit.fitting import fit
+from gradfit.inference import tally_model
 from gradfit.result import Result
 from gradfit.selection import Validation, cross_validate
 from gradfit.specs.data import Tables
@@ -75,7 +76,10 @@ def run_spec(
         except InputError as error:
             where = ", ".join(filter(None, [str(spec.path or spec.name), variant.label]))
             raise InputError(f"{where}: {error}") from None
-        outcome.runs.append(attrs.evolve(run, label=variant.label, settings=variant.settings))
+        run.label, run.settings = variant.label, variant.settings
+        if spec.sweep and run.validation:
+            run.errors = _errors(run)
+        outcome.runs.append(run)
         if run.interrupted:
             return outcome
     by_label = {run.label: run for run in outcome.runs}
@@ -132,6 +136,12 @@ def _fit_to_the_end(**arguments: Any) -> Result:
             return fit(**arguments)
         except FitError as error:
             return error.result  # type: ignore[no-any-return]
+
+
+def _errors(run: Run) -> tuple[float | None, float | None]:
+    training = tally_model(run.result.model, run.result.problem.inputs).scores
+    key = next((key for key in ("log_loss", "rmse") if key in training), "mean_loss")
+    return training.get(key), run.held_out.get(key)
 
 
 def _overlay(outcome: SpecRun, output: Output) -> None:

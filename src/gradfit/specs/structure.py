@@ -118,7 +118,7 @@ def _mismatch(value: Any, options: list[Any], place: Place) -> str:
     wanted = " or ".join([*map(str, words), *(_WORDS[form] for form in forms if form in _WORDS)])
     hint = ""
     if isinstance(value, str):
-        hint = did_you_mean(value, map(str, words))
+        hint = did_you_mean(value, [word for word in words if isinstance(word, str)])
     elif str in options and isinstance(value, int | float | dict):
         hint = " To make it text, put it in quotes."
     return f"{_subject(place)} must be {wanted}, not {describe(value)}.{hint}"

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+import tomllib
 import types
 import warnings
 from pathlib import Path
@@ -116,3 +117,18 @@ def test_the_nav_lists_every_page_and_no_other():
     assert sorted(listed) == sorted(
         page.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]
     )
+
+
+def test_the_site_turns_maths_into_mathml_and_lists_every_plugin(monkeypatch):
+    pytest.importorskip("mkdocstrings_handlers.python")
+    markdown = pytest.importorskip("markdown")
+    monkeypatch.syspath_prepend(ROOT)
+    page = markdown.markdown(
+        "Rate $\\alpha < 2$, not `$x$`.\n\n$$\n\\frac{a}{b}\n$$\n\n<!-- generated: plugins -->",
+        extensions=["tables", "pymdownx.arithmatex", "website.extension"],
+        extension_configs={"pymdownx.arithmatex": {"generic": True}},
+    )
+    assert re.findall(r'<math [^>]*display="(\w+)"', page) == ["inline", "block"]
+    assert "<mfrac>" in page
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert set(re.findall(r"<h3><code>(\w+)", page)) == set(project["entry-points"]["gradfit"])

@@ -102,6 +102,11 @@ def test_contours_are_level_in_a_very_narrow_valley(fit, line):
     np.testing.assert_allclose(cost - floor, np.exp(contours.levels[5]), rtol=0.02)
 
 
+def test_the_lowest_point_stays_at_the_fit_between_redundant_columns(fit, line):
+    result = fit(np.column_stack([line[0], line[0]]), line[1])
+    np.testing.assert_allclose(Landscape(result, [1, 2]).lowest, [np.polyfit(*line, 1)[0], 0])
+
+
 def test_log_scales_appear_only_where_they_help(fit, line):
     (long,) = fit(*line, GradientDescent(0.01)).plot("cost_history_plot").axes
     assert (long.get_xscale(), long.get_yscale()) == ("symlog", "log")

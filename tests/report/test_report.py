@@ -45,7 +45,7 @@ def awkward_report(tmp_path_factory):
     report = Report(MARKUP)
     texts = {"title": MARKUP, "about": [MARKUP], "spec": MARKUP, "command": MARKUP}
     report.add_fit(result, expectations=checks, **texts)
-    report.add_sweep(MARKUP, [MARKUP, LONG], [[LONG, MARKUP]], picture=result.files[0])
+    report.add_sweep(MARKUP, [MARKUP, LONG], [[LONG, MARKUP]], run_files=[(MARKUP, result.files)])
     report.add_skipped(LONG, MARKUP)
     path = tmp_path_factory.mktemp("mailed") / "page.html"
     report.write(path)
@@ -84,7 +84,7 @@ def test_the_command_writes_a_report_whose_spec_reproduces_the_fit(browser, tmp_
     page, _ = opened(browser, tmp_path / "fit.html")
     cells = page.locator(".numbers tbody td:first-of-type").all_inner_texts()
     assert list(map(float, cells)) == pytest.approx(np.polyfit(X, Y, 1)[::-1], rel=1e-5)
-    assert "1 of the rows" in page.inner_text("main")
+    assert "Dropped 1 of 13 rows" in page.inner_text("main")
 
     (tmp_path / "spec.yaml").write_text(page.inner_text("pre.spec"), "utf-8")
     command("run", "spec.yaml", "--report", "run.html")
@@ -96,7 +96,7 @@ def test_the_page_gives_the_verdict_and_what_was_left_out(awkward_report):
     text = html.unescape(awkward_report.read_text("utf-8"))
     assert "The fit converged" in text
     assert "1 of the 2 expectations failed." in text
-    assert "1 of the rows" in text
+    assert "Dropped 1 of 12 rows" in text
 
 
 def test_a_diverged_fit_is_not_presented_as_an_answer():

@@ -47,7 +47,7 @@ class Screen:
             self.x = curve_inputs(draw_data(left[0], problem))
             self.features = problem.design(self.x)
             (self.curve,) = left[0].plot([], [], color=COLORS[1], linewidth=2.6)
-            head(left[0], "The fit")
+            head(left[0], "The fit", "as it stands")
         (self.line,) = self.axes.plot([], [], color=COLORS[0])
         use_log_scale(self.axes, "x", from_zero=True)
         self.axes.set(xlabel="iteration (log scale)", ylabel="cost J(θ)", xlim=(0, 10))
@@ -63,18 +63,21 @@ class Screen:
     def give_up(self) -> None:
         self.next_frame = math.inf
 
-    def show(self, theta: gradfit.Array, caption: str) -> None:
+    def show(self, theta: gradfit.Array, caption: str) -> float:
+        """Paint a frame and give its time in seconds, or 0 for one of the few that redraw all."""
+        began = time.perf_counter()
         self.line.set_data(self.iterations, drawable(self.costs))
         self.caption.set_text(caption)
         if self.curve:
             self.curve.set_data(self.x, curve_at(self.problem, self.features, theta))
-        if self._make_room() or self.backdrop is None:
+        if redrawn := self._make_room() or self.backdrop is None:
             self.canvas.draw()
         else:
             self.canvas.restore_region(self.backdrop)  # type: ignore[attr-defined]
             self._paint()
             self.canvas.blit()
         self.canvas.flush_events()
+        return 0.0 if redrawn else time.perf_counter() - began
 
     def freeze(self) -> None:
         """Make it an ordinary figure, which can be zoomed and saved."""
@@ -99,7 +102,9 @@ class Screen:
                 use_log_scale(axes, "y")
             axes.set_ylabel("cost J(θ) (log scale)")
         if axes.get_yscale() == "log":
-            axes.set_ylim(costs[costs > 0].min() / 3, high * 1.5)
+            low = costs[costs > 0].min()
+            room = max(3, (high / low) ** 0.5)  # growing with the range keeps redraws few
+            axes.set_ylim(low / room, high * (room if high == costs[-1] > costs[0] else 1.5))
         else:
             axes.set_ylim(padded(costs, 0.3))
         return True
@@ -150,16 +155,16 @@ class LiveWindow:
             run.iterations.append(state.iteration)
             run.costs.append(state.cost)
             run.next_kept = state.iteration * KEPT_SPACING
-        if (began := time.perf_counter()) < run.next_frame:
+        if time.perf_counter() < run.next_frame:
             return
         try:
-            run.show(state.theta, f"iteration {state.iteration:,} · cost {state.cost:.6g}")
+            took = run.show(state.theta, f"iteration {state.iteration:,} · cost {state.cost:.6g}")
         except Exception as error:  # a lost display must not cost the user the fit
             run.problem.note(f"The live window stopped following the fit: {error}")
             run.give_up()
-        now = time.perf_counter()
-        took = now - began if len(run.costs) > 1 else 0  # the first frame also opens the window
-        run.next_frame = max(run.next_frame, now + max(self.interval, WORK_PER_FRAME * took))
+        else:
+            pause = max(self.interval, WORK_PER_FRAME * took)
+            run.next_frame = max(run.next_frame, time.perf_counter() + pause)
 
     @gradfit.hookimpl
     def on_finish(self, result: Result, output: Output, run: Screen | None) -> None:

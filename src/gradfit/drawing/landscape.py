@@ -132,8 +132,11 @@ class Landscape:
         columns = self._columns.T * np.sqrt(self._share)[:, None]
         sizes = np.linalg.norm(columns, axis=0)
         sizes[sizes == 0] = 1
-        values, vectors = np.linalg.eigh((columns / sizes).T @ (columns / sizes))
-        return (vectors / np.sqrt(np.maximum(values, 1e-14))).T / sizes  # type: ignore[no-any-return]
+        tall = np.vstack([columns / sizes, np.zeros(len(sizes))])  # even with a single row
+        _, values, vectors = np.linalg.svd(tall, full_matrices=False)
+        # A move that changes nothing, between redundant columns, gets an ordinary length.
+        values[values < 1e-12] = 1
+        return np.asarray(vectors / values[:, None] / sizes)
 
     def _minimise(self, start: Array, history: History) -> Array:
         from scipy.optimize import minimize

@@ -69,6 +69,7 @@ def draw_contours(axes: "Axes", landscape: Landscape, paths: Sequence[Array]) ->
     if landscape.lowest is not None:
         draw_star(axes, landscape.lowest)
     axes.grid(False)
+    axes.locator_params(nbins=6)
     axes.set(xlim=xlim, ylim=ylim, xlabel=landscape.labels[0], ylabel=landscape.labels[1])
 
 

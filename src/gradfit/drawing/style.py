@@ -65,7 +65,7 @@ def _settings() -> dict[str, Any]:
         "axes.labelsize": 13,
         "axes.grid": True,
         "axes.axisbelow": True,
-        "axes.formatter.limits": (-4, 7),
+        "axes.formatter.limits": (-4, 6),
         "axes.formatter.offset_threshold": 6,
         "grid.color": "#E8E8E8",
         "lines.linewidth": 2.2,
@@ -118,6 +118,7 @@ def head(axes: "Axes", title: str, *remarks: str) -> None:
     lines = textwrap.wrap(" · ".join(filter(None, remarks)), int(inches * 14.5))
     title = textwrap.fill(as_label(title, 160), int(inches * 10))
     axes.set_title(title, loc="left", fontsize=15, pad=10 + 13 * len(lines), y=1)
+    axes.yaxis.get_offset_text().set(x=-0.01, ha="right")  # a factor such as 1e9 makes way
     axes.annotate(
         "\n".join(lines),
         (0, 1),

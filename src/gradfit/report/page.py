@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gradfit.result import Result
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
+SWEEP_PICTURES = 12
 
 
 class Expectation(NamedTuple):
@@ -35,6 +36,7 @@ class _Image(NamedTuple):
     address: str
     description: str
     wide: bool = False
+    caption: str = ""
 
     @classmethod
     def of(cls, content: bytes, suffix: str, description: str, wide: bool = False) -> "_Image":
@@ -97,9 +99,6 @@ class Report:
         summary = summary or result.summary()
         target, answered = result.problem.target_name, verdict.of_fit(result.status).tone != "bad"
         images, missing = _pictures_of(result, summary)
-        dropped = [f"{result.rows_dropped:,} of the rows were not used."] * (
-            result.rows_dropped > 0
-        )
         section = _Section(
             title=title or f"A model of {target}",
             ending=verdict.of_fit(result.status),
@@ -107,6 +106,7 @@ class Report:
             facts=[
                 ("target", target),
                 ("rows used", f"{result.rows_used:,}"),
+                ("rows left out", f"{result.rows_dropped:,}"),
                 ("iterations", f"{result.iterations:,}"),
                 (f"cost ({result.cost_name.replace('_', ' ')})", f"{result.cost:.6g}"),
             ],
@@ -117,7 +117,7 @@ class Report:
             scores=score_rows(summary.scores),
             images=images,
             missing_images=missing,
-            left_out=[*dropped, *result.notes],
+            left_out=list(result.notes),
             expectations=list(expectations),
             spec=spec,
             command=command,
@@ -131,12 +131,23 @@ class Report:
         rows: Iterable[Sequence[str]],
         *,
         picture: str | os.PathLike[str] | None = None,
+        run_files: Iterable[tuple[str, Sequence[Path]]] = (),
         about: Iterable[str] = (),
         expectations: Iterable[Expectation] = (),
         spec: str | None = None,
     ) -> None:
-        """Add a sweep: a table with a row for each run, and the picture that overlays them."""
+        """Add a sweep: a table with a row for each run, and the picture that overlays them.
+
+        `run_files` pairs each run's label with the files it wrote, whose pictures follow.
+        """
         images, missing = _embed([Path(picture)] if picture else [], wide=True)
+        for label, files in run_files:
+            if len(images) > SWEEP_PICTURES:
+                missing.append("The pictures of later runs are left out, to keep the page small.")
+                break
+            own, unread = _embed(files)
+            images += [image._replace(caption=label) for image in own]
+            missing += unread
         section = _Section(
             title=title,
             about=list(about),

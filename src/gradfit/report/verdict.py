@@ -46,7 +46,7 @@ def of_expectations(outcomes: list[bool]) -> Verdict | None:
 def in_words(scores: Mapping[str, float], target: str) -> str:
     """The one score that a newcomer can read, as a sentence, or nothing."""
     if "accuracy" in scores:
-        claim = f"gives the right {target} for {_percent(scores['accuracy'])} of them"
+        claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of them"
     elif scores.get("r_squared", -1) >= 0:
         claim = f"accounts for {_percent(scores['r_squared'])} of the variation in {target}"
     elif scores.get("deviance_explained", -1) >= 0:

@@ -11,6 +11,7 @@ import threadpoolctl
 from numpy.testing import assert_allclose
 
 import gradfit
+from gradfit.selection import splitting
 from gradfit.tables import MemoryTable, read_table, spool
 
 RANDOM = np.random.default_rng(0)
@@ -19,16 +20,17 @@ FRAME["sold"] = np.where((FRAME.age - 45) / 15 + RANDOM.logistic(size=900) > 0, 
 FRAME = FRAME.assign(age=FRAME.age.mask(RANDOM.random(900) < 0.1)).sort_values("sold")
 
 
-def assert_as_in_memory(rows):
+def assert_as_in_memory(rows, monkeypatch):
     found, expected = (gradfit.fit(x, "sold", missing="impute") for x in (rows, FRAME))
     one, other = found.summary(errors="sandwich"), expected.summary(errors="sandwich")
     assert_allclose(one.covariance, other.covariance, rtol=1e-8)
     assert one.scores == pytest.approx(other.scores, rel=1e-9)
     assert expected.score(rows) == pytest.approx(expected.score(FRAME), rel=1e-9)
-    one, other = (
-        gradfit.cross_validate(x, "sold", missing="impute", holdout=0.3) for x in (rows, FRAME)
-    )
-    assert one.scores == pytest.approx(other.scores, rel=1e-9)
+    options = {"missing": "impute", "holdout": 0.3}
+    gathered = gradfit.cross_validate(FRAME, "sold", **options).scores
+    monkeypatch.setattr(splitting, "GATHERED_CELLS", 0)
+    for x in (rows, FRAME):
+        assert gradfit.cross_validate(x, "sold", **options).scores == pytest.approx(gathered, 1e-9)
 
 
 def test_on_disk(tmp_path, monkeypatch):
@@ -38,13 +40,15 @@ def test_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "CHUNK_BYTES", 1000)
     with read_table(sorted(tmp_path.iterdir())) as table:
         assert not isinstance(table, MemoryTable)
-        assert_as_in_memory(table)
+        assert_as_in_memory(table, monkeypatch)
 
 
-def test_on_a_cluster():
+def test_on_a_cluster(monkeypatch):
     settings = {"n_workers": 1, "processes": True, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster):
-        assert_as_in_memory(dd.from_pandas(FRAME.reset_index(drop=True), npartitions=2))
+        assert_as_in_memory(
+            dd.from_pandas(FRAME.reset_index(drop=True), npartitions=2), monkeypatch
+        )
 
 
 def test_a_summarys_memory_does_not_grow_with_the_rows():

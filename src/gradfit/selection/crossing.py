@@ -16,11 +16,10 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
-from gradfit.core.rows import Rows
-from gradfit.fitting import fit
+from gradfit.fitting import dataset_for, fit
 from gradfit.inference import tally_model
 from gradfit.inference.scores import Tally
-from gradfit.inputs import DataOptions, Dataset, prepare
+from gradfit.inputs import Dataset
 from gradfit.inputs.guard import guarded_rows
 from gradfit.penalty_path import fit_path
 from gradfit.result import Result
@@ -29,8 +28,6 @@ from gradfit.selection.splitting import Fold, split
 from gradfit.selection.validation import Candidate, Validation
 
 MAX_FOLDS = 1_000
-# Held-out rows up to this size are read once, not once for each candidate.
-GATHERED_CELLS = 2_000_000
 # A ridge worth this many rows gives a separated fold an optimum, and changes little else.
 FAINT_ROWS = 0.01
 FITTING_HOOKS = [
@@ -71,9 +68,7 @@ def cross_validate(
     given = [plugin.instance for plugin in composition.plugins]
     shared = [plugin.instance for plugin in composition.having(*FITTING_HOOKS)]
     grid = checked_grid({"degree": degree, "ridge": ridge, "lasso": lasso}, given)
-    named = composition.sole("pointwise_cost")
-    wanted = Cost(named.instance).traits.target if named else None
-    dataset = prepare(x, y, DataOptions(**data_options), wanted, fit_intercept)
+    dataset = dataset_for(composition, x, y, data_options, fit_intercept)
     add_defaults(composition, dataset)
     cost = Cost(composition.having("pointwise_cost")[0].instance)
     classes = dataset.classes if cost.traits.target != "number" else None
@@ -172,8 +167,6 @@ class _Contest:
     def play(self, fold: Fold) -> None:
         training, held_out = fold.sides(self.dataset)
         rows = guarded_rows(held_out, self.cost)
-        if rows.count * rows.width <= GATHERED_CELLS:
-            rows = Rows.of(rows.sample(rows.count))
         # A cost that tunes itself to each fit would judge each by another measure.
         judge = None
         for group in self.groups:

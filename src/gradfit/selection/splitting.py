@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.blocks import Block, Source
+from gradfit.core.blocks import ArraySource, Block, Source
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
@@ -20,6 +20,8 @@ Numbers = NDArray[np.int64]
 
 # A class with up to this many rows is dealt out exactly. Chance balances a larger one to about 2%.
 DEALT_ROWS = 20_000
+# Up to this size, a side is copied once: picking its rows on every pass doubles the time.
+GATHERED_CELLS = 6_000_000
 
 
 @attrs.frozen(eq=False)
@@ -52,7 +54,7 @@ class Fold:
         """The rows to fit and those to score, both encoded with what the first alone teach."""
         dataset = dataset.learnt_from(self.trains_on)
         training, held_out = (
-            attrs.evolve(dataset, source=_Side(dataset.source, self, held))
+            attrs.evolve(dataset, source=_gathered(_Side(dataset.source, self, held)))
             for held in (False, True)
         )
         return training, held_out
@@ -82,6 +84,14 @@ class _Side:
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
         return self.source.map_partitions(functools.partial(_work_on, self.fold, self.held, work))
+
+
+def _gathered(side: _Side) -> Source:
+    rows = Rows(side, side.width)
+    if rows.count * (rows.width + 3) > GATHERED_CELLS:
+        return side
+    x, y, weight, offset, _ = rows.sample(rows.count)
+    return ArraySource(Block(x, y, None if np.all(weight == 1) else weight, offset, range(len(y))))
 
 
 def _reweighted(fold: Fold, held: bool, block: Block) -> Block:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 
 import dask.array as da
 import dask.dataframe as dd
@@ -161,3 +162,11 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, awkward, files, tmp_pat
     in_memory = read_table(files) if kind == "files" else awkward
     assert_same(found, gradfit.fit(in_memory, "y", missing="drop", plugins=[Poisson()]))
     client.wait_for_workers(2)
+
+
+def test_a_scheduler_that_does_not_answer(monkeypatch):
+    monkeypatch.setattr("gradfit.inputs.cluster.CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="Cannot reach a Dask scheduler"):
+            read_on_cluster(f"tcp://127.0.0.1:{deaf.getsockname()[1]}", ["rows.csv"])

@@ -55,6 +55,8 @@ def read_on_cluster(
 
 
 def _connect(address: str) -> Any:
+    if not address:  # Dask would start a cluster of its own.
+        raise InputError("The scheduler's address is empty.")
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

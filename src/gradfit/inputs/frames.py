@@ -45,10 +45,10 @@ class Frame:
             self.names, self.named = tuple(column.name for column in x.columns), x.has_header
             return
         # A Dask collection's empty stand-in has the same columns.
-        if is_dask(x) and not hasattr(x, "chunks"):
-            x = x._meta
-        elif is_dask(x):
+        if is_dask_array(x):
             x = np.empty((0, *x.shape[1:]), x.dtype)
+        elif is_dask(x):
+            x = x._meta
         else:
             x = self.x = _as_array(x, "x") if isinstance(x, list | tuple | range) else x
         header, vectors = _split(x)
@@ -98,14 +98,18 @@ class Frame:
 
 
 def is_dask(given: Any) -> bool:
-    return hasattr(given, "__dask_graph__") and hasattr(given, "to_delayed")
+    return hasattr(type(given), "__dask_graph__") and hasattr(type(given), "to_delayed")
+
+
+def is_dask_array(given: Any) -> bool:
+    return is_dask(given) and hasattr(type(given), "chunks")
 
 
 def own_name(vector: Any) -> str | None:
     """The name of a series, or of a frame's only column."""
     columns = getattr(vector, "columns", None)
     name = getattr(vector, "name", None) if columns is None else next(iter(columns), None)
-    return name.strip() or None if isinstance(name, str) and not hasattr(vector, "chunks") else None
+    return name.strip() or None if isinstance(name, str) and not is_dask_array(vector) else None
 
 
 def read_cells(x: Any, request: Request) -> tuple[dict[str, Cells], int]:
@@ -218,6 +222,7 @@ class _JoinedTable(Table):
         self._table, self._loose = table, loose.values
         self.columns: tuple[Column, ...] = (*table.columns, *loose.columns)
         self.count, self.notes, self.has_header = table.count, table.notes, table.has_header
+        self.runs_in_parallel = getattr(table, "runs_in_parallel", False)
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
         loose = {name: self._loose[name] for name in names if name in self._loose}

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from gradfit.core.blocks import Source
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
 from gradfit.inputs.census import Census, Questions, Screen
@@ -15,7 +16,7 @@ from gradfit.inputs.frames import Frame
 from gradfit.inputs.levels import MANY_LEVELS, arrange, nearly_unique, numeral, word_for
 from gradfit.inputs.options import DataOptions
 from gradfit.inputs.preparing import require_width
-from gradfit.inputs.readers import UNSEEN, Reader, columns_of, input_reader, raw_reader
+from gradfit.inputs.readers import Reader, columns_of, input_reader, raw_reader
 from gradfit.inputs.roles import Roles, assign_roles, number_reader
 from gradfit.inputs.sources import BlockMaker, Encoder, source_of
 from gradfit.inputs.targets import Target, labelled_target, numeric_target, tidy
@@ -28,69 +29,32 @@ def learn(
 ) -> Dataset:
     frame = Frame(x)
     roles = assign_roles(frame, y, options)
-    table, codes = roles.table, options.missing_values
-    columns = columns_of(table)
-    used = [name for name in (roles.target, *roles.features, roles.weight, roles.shift) if name]
-    for column in map(columns.__getitem__, used):
-        if column.fault and not (column.levels and column.name in roles.categorical):
-            raise InputError(column.fault)
-    features = tuple(raw_reader(columns[name], codes) for name in roles.features)
-    target = _target_reader(columns[roles.target], codes, wanted)
-    weight, shift = (number_reader(table, name, codes) for name in (roles.weight, roles.shift))
-    required = [target, weight, shift, *(() if options.missing == "impute" else features)]
-    plan = Plan(
-        roles,
-        options,
-        frame.from_file,
-        intercept,
-        features,
-        Screen(weight, tuple(reader for reader in required if reader and reader.gaps)),
-    )
-    labelled = target.levelled or (roles.target in roles.categorical and wanted != "number")
-    tallied = labelled or wanted == "classes"
-    census = attrs.evolve(
-        plan.questions([target] * tallied),
-        exposure=shift if options.exposure is not None else None,
-        checked=[target] * (tallied and not target.levelled),
-        few=None if tallied or wanted == "number" else target,
-    ).ask(table)
-    if not census.live:
-        why = dropped_note(census, table.count) if census.dropped else "All have zero weight."
-        raise InputError(f"There are no rows to fit. {why}")
-    if labelled:
-        coding = _labelled(plan, target, census, wanted)
-    else:
-        coding = numeric_target(target.name, census.few or census.weights(target), wanted)
-    inputs = plan.inputs(census)
+    table, plan = roles.table, Plan.of(roles, options, frame.from_file, intercept, wanted)
+    census, target = _examine(plan, wanted)
     kind, given = options.shift
     encoding = Encoding(
-        inputs,
+        plan.inputs(census),
         frame.names,
         roles.target if roles.target in frame.names else None,
         frame.named,
-        None if shift is None else Shift(kind, roles.shift if isinstance(given, str) else None),
-        codes,
+        Shift(kind, roles.shift if isinstance(given, str) else None) if roles.shift else None,
+        options.missing_values,
         options.level_case == "merge",
     )
     if not census.dropped:
-        plan = attrs.evolve(plan, screen=Screen(weight))
-    as_it_is = not labelled and coding.classes == (0, 1)
-    y_reader = target if as_it_is else class_reader(target.column, coding.classes, encoding)
-    plan = attrs.evolve(
-        plan,
-        maker=BlockMaker(plan.encoder(inputs), y_reader, plan.screen, shift, kind == "exposure"),
-    )
-    assert plan.maker is not None
-    notes = [*table.notes, *roles.notes, *(note for name in used for note in columns[name].notes)]
-    notes += [*coding.notes, *_assumed(plan, inputs, census)]
+        plan = attrs.evolve(plan, screen=Screen(plan.screen.weight))
+    if plan.target.levelled or target.classes not in (None, (0, 1)):
+        plan = attrs.evolve(plan, target=class_reader(plan.target.column, target.classes, encoding))
+    notes = [*table.notes, *roles.notes, *(note for c in roles.columns for note in c.notes)]
+    notes += [*target.notes, *_assumed(plan, encoding.inputs, census)]
     return Dataset(
-        source=source_of(table, plan.maker),
+        source=plan.source(encoding.inputs, census),
         encoding=encoding,
         target_name=roles.target,
         weight_name=roles.weight or options.weight[0],
         offset_name=roles.shift or kind,
-        target_kind=coding.kind,
-        classes=coding.classes,
+        target_kind=target.kind,
+        classes=target.classes,
         counted=options.counts is not None,
         rows_used=table.count - census.dropped,
         rows_dropped=census.dropped,
@@ -100,26 +64,74 @@ def learn(
     )
 
 
+def _examine(plan: "Plan", wanted: TargetKind | None) -> tuple[Census, Target]:
+    """The census of the training rows, and what it shows the target to be."""
+    roles, target, questions = plan.roles, plan.target, plan.questions()
+    labelled = target.levelled or (roles.target in roles.categorical and wanted != "number")
+    if labelled or wanted == "classes":
+        questions = attrs.evolve(questions, tallied=[*questions.tallied, target])
+    elif wanted != "number":
+        questions = attrs.evolve(questions, few=target)
+    census = attrs.evolve(
+        questions,
+        exposure=None if plan.options.exposure is None else plan.shift,
+        checked=[reader for reader in questions.tallied if not reader.levelled],
+    ).ask(roles.table)
+    if not census.live:
+        why = dropped_note(census, roles.table.count) if census.dropped else "All have zero weight."
+        raise InputError(f"There are no rows to fit. {why}")
+    if labelled:
+        return census, _labelled(plan, target, census, wanted)
+    return census, numeric_target(target.name, census.few or census.weights(target), wanted)
+
+
 @attrs.frozen(eq=False)
 class Plan:
-    """All that it takes to learn the inputs again from some of the rows."""
+    """How a table's columns are read: all that it takes to learn the inputs from any rows."""
 
     roles: Roles
     options: DataOptions
     from_file: bool
     intercept: bool
     features: tuple[Reader, ...]
+    target: Reader
+    shift: Reader | None
     screen: Screen
-    maker: BlockMaker | None = None
 
-    def questions(self, also_tallied: Sequence[Reader] = (), keep: Keep | None = None) -> Questions:
+    @classmethod
+    def of(
+        cls,
+        roles: Roles,
+        options: DataOptions,
+        from_file: bool,
+        intercept: bool,
+        wanted: TargetKind | None,
+    ) -> "Plan":
+        table, codes, columns = roles.table, options.missing_values, columns_of(roles.table)
+        for column in roles.columns:
+            declared = column.name in roles.categorical
+            if column.fault and not (declared and column.levels):
+                raise InputError(column.fault)
+            if declared and column.kind == "date":
+                raise InputError(
+                    f"{column.name!r} was read as dates. For categories, name it in the "
+                    "ReadOptions' text as well."
+                )
+        features = tuple(raw_reader(columns[name], codes) for name in roles.features)
+        target = _target_reader(columns[roles.target], codes, wanted)
+        weight, shift = (number_reader(table, name, codes) for name in (roles.weight, roles.shift))
+        required = [target, weight, shift, *(() if options.missing == "impute" else features)]
+        screen = Screen(weight, tuple(reader for reader in required if reader and reader.gaps))
+        return cls(roles, options, from_file, intercept, features, target, shift, screen)
+
+    def questions(self, keep: Keep | None = None) -> Questions:
         imputes = self.options.missing == "impute"
         lenient = imputes or self.options.missing == "drop"
         return Questions(
             screen=self.screen,
             refusal=None if lenient else about_missing(self.from_file),
             watched=[reader for reader in self.features if imputes and reader.gaps],
-            tallied=[*filter(self._is_category, self.features), *also_tallied],
+            tallied=list(filter(self._is_category, self.features)),
             averaged=[r for r in self.features if imputes and not self._is_category(r)],
             keep=keep,
         )
@@ -146,31 +158,26 @@ class Plan:
         require_width(sum(column.width for column in inputs), cause * bool(widest.levels))
         return tuple(inputs)
 
-    def encoder(self, inputs: tuple[Input, ...], census: Census | None = None) -> Encoder:
-        """Given the census that the inputs came from, unseen levels pass for the commonest."""
+    def source(self, inputs: tuple[Input, ...], census: Census) -> Source:
+        """In rows that the census passed over, an unknown level passes for the commonest."""
+        codes, merges = self.options.missing_values, self.options.level_case == "merge"
         readers = []
         for raw, column in zip(self.features, inputs, strict=True):
-            unseen = UNSEEN
-            if census and column.levels:
-                weights = list(self.levels(raw, census).values())
-                unseen = weights.index(max(weights)) if weights else 0
-            codes, merges = self.options.missing_values, self.options.level_case == "merge"
-            readers.append(input_reader(raw.column, column, codes, merges, unseen))
-        return Encoder(inputs, tuple(readers))
+            weights = [*(self.levels(raw, census).values() if column.levels else ()), 0]
+            commonest = weights.index(max(weights))
+            readers.append(input_reader(raw.column, column, codes, merges, commonest))
+        encoder, exposure = Encoder(inputs, tuple(readers)), self.options.exposure is not None
+        maker = BlockMaker(encoder, self.target, self.screen, self.shift, exposure)
+        return source_of(self.roles.table, maker)
 
     def relearn(self, dataset: Dataset, keep: Keep) -> Dataset:
-        questions = self.questions(keep=keep)
+        questions = self.questions(keep)
         if not questions.tallied and not questions.watched:
             return dataset
-        assert self.maker is not None
         census = questions.ask(self.roles.table)
         inputs = self.inputs(census, fallback=dataset.encoding.inputs)
-        maker = attrs.evolve(self.maker, encoder=self.encoder(inputs, census))
-        return attrs.evolve(
-            dataset,
-            source=source_of(self.roles.table, maker),
-            encoding=attrs.evolve(dataset.encoding, inputs=inputs),
-        )
+        encoding = attrs.evolve(dataset.encoding, inputs=inputs)
+        return attrs.evolve(dataset, source=self.source(inputs, census), encoding=encoding)
 
     def _is_category(self, reader: Reader) -> bool:
         return reader.levelled or reader.name in self.roles.categorical

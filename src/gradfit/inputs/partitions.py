@@ -1,8 +1,8 @@
 """Tables whose partitions are Dask tasks. Work goes to the rows, and only its results come back."""
 
-import contextlib
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.inputs.cells import Profile, Settled, settle
-from gradfit.inputs.frames import Request, is_dask, read_cells
+from gradfit.inputs.frames import Request, is_dask, is_dask_array, read_cells
 from gradfit.tables.settling import MAX_LEVELS
 from gradfit.tables.table import Chunk, Column, MemoryTable, T, Table
 
@@ -31,6 +31,7 @@ class PartitionedTable(Table):
     parts: Sequence[Any]
     starts: Sequence[int]
     count: int
+    runs_in_parallel = True
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
         task = functools.partial(_map_part, list(names), work)
@@ -83,10 +84,6 @@ def _map_part(names: list[str], work: Callable[[Chunk], T], part: Part, start: i
 
 def dask_table(x: Any, request: Request) -> Table:
     """A Dask array or frame, with loose vectors cut to match its partitions."""
-    if hasattr(x, "chunks") and x.ndim == 2:
-        if np.isnan(x.shape[1]):
-            x = x.copy().compute_chunk_sizes()
-        x = x.rechunk({1: -1})
     pieces = _held(_partitions(x))
     lengths = _lengths(x, pieces)
     loose = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
@@ -108,22 +105,23 @@ def dask_table(x: Any, request: Request) -> Table:
 
 
 def _partitions(collection: Any) -> list[Any]:
-    pieces = collection.to_delayed()
-    return list(pieces.ravel() if hasattr(collection, "chunks") else pieces)
+    if not is_dask_array(collection):
+        return list(collection.to_delayed())
+    whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    return list(whole_rows.to_delayed().ravel())
 
 
 def _held(tasks: list[Any]) -> list[Any]:
     """A cluster keeps results, spilling to disk. Without one they might not fit in memory."""
-    with contextlib.suppress(ImportError, ValueError):
-        from distributed import default_client
-
-        default_client()
-        return list(dask.persist(*tasks))
-    return tasks
+    try:
+        sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return tasks
+    return list(dask.persist(*tasks))
 
 
 def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
-    if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
+    if is_dask_array(collection) and not np.isnan(collection.shape[0]):
         return list(collection.chunks[0])
     return run_in_order(len, pieces)
 
@@ -133,8 +131,6 @@ def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
         return [vector] * len(lengths)
     own = None
     if is_dask(vector):
-        if hasattr(vector, "chunks") and vector.ndim == 2:
-            vector = vector.rechunk({1: -1})
         pieces = _held(_partitions(vector))
         if (own := _lengths(vector, pieces)) == lengths:
             return pieces
@@ -144,7 +140,7 @@ def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
         bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
         rows_of = getattr(vector, "iloc", vector)
         return [dask.delayed(rows_of[a:b], traverse=False, pure=False) for a, b in bounds]
-    if not hasattr(vector, "chunks"):
+    if not is_dask_array(vector):
         raise InputError(
             f"{name!r} is not partitioned as x is, so their rows may not belong together. Make "
             "it a column of x, or pair rows by position with .to_dask_array(lengths=True)."

@@ -39,6 +39,15 @@ class Roles(NamedTuple):
     categorical: frozenset[str]
     notes: tuple[str, ...]
 
+    @property
+    def columns(self) -> list[Column]:
+        """Those that have a role."""
+        known, names = (
+            columns_of(self.table),
+            (self.target, *self.features, self.weight, self.shift),
+        )
+        return [known[name] for name in names if name is not None]
+
 
 def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
     weight, shift = (

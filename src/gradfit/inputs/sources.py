@@ -1,7 +1,9 @@
 """A table's rows as numeric blocks. They are encoded a block at a time, so memory stays flat."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import attrs
@@ -11,12 +13,15 @@ from numpy.typing import NDArray
 
 from gradfit.core.blocks import ArraySource, Block, Source
 from gradfit.core.rows import BLOCK_CELLS
+from gradfit.core.threads import own_threads
 from gradfit.core.values import Array
 from gradfit.inputs.census import Screen, Values
 from gradfit.inputs.encoding import Input
 from gradfit.inputs.faults import located
 from gradfit.inputs.readers import Reader
 from gradfit.tables.table import Chunk, MemoryTable, T, Table
+
+_MOST_CHUNKS_AT_ONCE = 4
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -136,11 +141,34 @@ class TableSource:
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
         on_chunk = functools.partial(_on_block, self._maker, work)
         with located(self._table.locate):
-            yield from self._table.map_chunks(self._maker.names, on_chunk)
+            if getattr(self._table, "runs_in_parallel", False):
+                yield from self._table.map_chunks(self._maker.names, on_chunk)
+            else:
+                yield from _on_threads(self._table, self._maker.names, on_chunk)
+
+
+def _on_threads(table: Table, names: list[str], work: Callable[[Chunk], T]) -> Iterator[T]:
+    """`map_chunks`, reading the next chunk while threads work on the last few."""
+    with own_threads() as allowed:
+        threads = min(allowed, _MOST_CHUNKS_AT_ONCE)
+        if threads == 1:
+            yield from table.map_chunks(names, work)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            pending: deque[Future[T]] = deque()
+            for future in table.map_chunks(names, lambda chunk: pool.submit(work, chunk)):
+                pending.append(future)
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
 
 
 def _on_block(maker: BlockMaker, work: Callable[[Block], T], chunk: Chunk) -> T:
-    return work(maker(chunk))
+    block = maker(chunk)
+    if block.weight is not None and not block.weight.all():
+        # Rows are far quicker to pick from columns than from the encoded matrix.
+        block = block.pick(np.flatnonzero(block.weight))
+    return work(block if maker.screen.weight else block._replace(weight=None))
 
 
 def source_of(table: Table, maker: BlockMaker) -> Source:

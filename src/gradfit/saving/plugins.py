@@ -61,8 +61,10 @@ def revive(saved: Mapping[str, Any], supplied: Iterable[object]) -> object:
         return given
     if package is not None and installed:
         return registry.create(name, options)
+    if isinstance(given, type):
+        return given(**options)
     if given is not None:
-        return (given if isinstance(given, type) else type(given))(**options)
+        return given if describe(given)["options"] == options else type(given)(**options)
     if package is None:
         raise InputError(
             f"It needs the plugin {name!r}, which came from no installed package. Pass its class: "

@@ -3,7 +3,7 @@ title: Learning rates
 description: >-
   One line, fitted at four learning rates. Too small a rate crawls. The largest stable rate is 2
   divided by the Hessian's largest eigenvalue, which is 0.914 for these inputs. Just under it the
-  descent zigzags and is slow again, and just over it the cost grows without bound.
+  descent zigzags and is slow again, and over it the cost grows without bound.
 seed: 0
 data:
   generate:
@@ -19,7 +19,7 @@ plugins:
   - iteration_cap: {iterations: 2000}
   - cost_contour_plot
 sweep:
-  gradient_descent.learning_rate: [0.002, 0.5, 0.9, 0.95]
+  gradient_descent.learning_rate: [0.002, 0.5, 0.9, 1.2]
 runs:
   - when: {gradient_descent.learning_rate: 0.002}
     label: too small
@@ -40,7 +40,7 @@ runs:
       status: converged
       cost_never_rises: true
       optimum_within: 1e-3
-  - when: {gradient_descent.learning_rate: 0.95}
+  - when: {gradient_descent.learning_rate: 1.2}
     label: too large
     expect:
       status: diverged

@@ -197,3 +197,19 @@ def test_pictures_and_the_report_are_written_and_named(gradfit, tmp_path):
 def test_nothing_is_written_unless_asked_for(gradfit):
     gradfit("fit line.csv")
     assert sorted(os.listdir()) == ["line.csv", "towns.csv"]
+
+
+def test_a_set_of_files_is_fitted_on_a_cluster(gradfit):
+    distributed = pytest.importorskip("distributed")
+    Path("more.csv").write_text("x,y\n1.5,9\n")
+    with distributed.LocalCluster(
+        n_workers=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as cluster:
+        done = gradfit("fit line.csv more.csv --json --scheduler", cluster.scheduler_address)
+    assert done.json["theta"] == approx([2.15, 1.9])

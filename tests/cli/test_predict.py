@@ -39,6 +39,12 @@ def test_bad_rows_stay_empty_and_are_explained(predict):
     assert "(first at line 4, 'z')" in err
 
 
+def test_a_prediction_that_overflows_is_empty_too(predict):
+    rows, err = predict("x\n1\n1e308\n", training="line.csv")
+    assert numbers(rows) == [3.05, None]
+    assert "too large for a number in 1 row (first at line 3)" in err
+
+
 def test_imputed_cells_are_counted(predict):
     rows, err = predict("size,town\n,a\n1,b\n", training="towns.csv --missing impute")
     assert numbers(rows) == [7.4, 13]

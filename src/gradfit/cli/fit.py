@@ -28,7 +28,6 @@ from gradfit.drawing import Picture, check_writable, usual_pictures, wait_for_wi
 from gradfit.files import atomic_write
 from gradfit.inference.summary import check_options
 from gradfit.result import Result
-from gradfit.selection import Validation
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import Data, Tables
 from gradfit.specs.expectations import FINISHED

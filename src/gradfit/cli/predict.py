@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import attrs
 import numpy as np
 import typer
+from numpy.typing import NDArray
 
 import gradfit
 from gradfit.cli import terminal
@@ -26,10 +27,11 @@ from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
 
 if TYPE_CHECKING:
-    from gradfit.inputs.new_rows import Fault, PredictedRows
+    from gradfit.inputs.new_rows import PredictedRows
 
 MOST_REASONS = 20
 
+_OVERFLOW = "the prediction is too large for a number"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
@@ -52,38 +54,45 @@ def predict(
     if output and output.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"Predictions are written as CSV, so {output} would not open. Use .csv.")
     stdout = sys.stdout
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(terminal.stdout_kept_clean())
+    with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):
         model = gradfit.load(model_file)
-        reading["missing_values"] = [
-            *model.encoding.missing_values,
-            *reading.get("missing_values", []),
-        ]
+        codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
+        options = ReadOptions(**reading, missing_values=codes)
         shifts = [offset, exposure, model.encoding.shift and model.encoding.shift.column]
-        table, carried = _open(
-            stack, files, model, listed(ids) or [], shifts, ReadOptions(**reading)
-        )
+        table, carried = _open(stack, files, model, listed(ids) or [], shifts, options)
         parts = model.predict_rows(table, offset=offset, exposure=exposure)
-        header = [*carried, *_prediction_columns(model)]
-        if len(set(header)) < len(header):
-            raise InputError(f"--id: the output would have a column twice: {', '.join(header)}.")
-
-        stream = _destination(stack, output, stdout)
-        as_cell = _as_visible_cell if stream.isatty() else _as_cell
-        # A bar would be torn by rows that go to the same terminal.
-        advance = None if stream.isatty() else stack.enter_context(terminal.progress("Predicting"))
-        writer, account = csv.writer(stream, lineterminator="\n"), _Account()
-        writer.writerow(map(as_cell, header))
-        for part in parts:
-            texts = [map(as_cell, itertools.islice(c, len(part.ok))) for c in carried.values()]
-            writer.writerows(zip(*texts, *_prediction_cells(model, part, as_cell), strict=True))
-            account.add(part)
-            if advance:
-                advance(part.start + len(part.ok), table.count)
-        stream.flush()
+        with _destination(output, stdout) as stream:
+            account = _write(stream, model, parts, carried, table.count)
         sentences = [*_reading_notes(model, table), *account.sentences(table)]
     for sentence in [*sentences, *([f"Wrote {output}"] if output else [])]:
         terminal.say(sentence, error=True)
+
+
+def _write(
+    stream: TextIO,
+    model: Model,
+    parts: Iterator["PredictedRows"],
+    carried: dict[str, Iterator[str]],
+    total: int,
+) -> "_Account":
+    header = [*carried, *_prediction_columns(model)]
+    if len(set(header)) < len(header):
+        raise InputError(f"--id: the output would have a column twice: {', '.join(header)}.")
+    as_cell = _as_visible_cell if stream.isatty() else _as_cell
+    writer, account = csv.writer(stream, lineterminator="\n"), _Account()
+    writer.writerow(map(as_cell, header))
+    # A bar would be torn by rows that go to the same terminal.
+    with terminal.progress("Predicting", hidden=stream.isatty()) as advance:
+        for part in parts:
+            answered = _answered(model, part)
+            texts = [map(as_cell, itertools.islice(c, len(part.ok))) for c in carried.values()]
+            cells = _prediction_cells(model, part, as_cell)
+            cells[:, ~answered] = None
+            writer.writerows(zip(*texts, *cells.tolist(), strict=True))
+            account.add(part, answered)
+            advance(part.start + len(part.ok), total)
+    stream.flush()
+    return account
 
 
 def _open(
@@ -119,13 +128,15 @@ def _cells(table: Table, name: str) -> Iterator[str]:
     return itertools.chain.from_iterable(table.map_chunks([name], texts))
 
 
-def _destination(stack: contextlib.ExitStack, output: Path | None, stdout: TextIO) -> TextIO:
+@contextlib.contextmanager
+def _destination(output: Path | None, stdout: TextIO) -> Iterator[TextIO]:
     if output:
-        draft = stack.enter_context(atomic_write(output))
-        return stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
+        with atomic_write(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        return
     if isinstance(stdout, io.TextIOWrapper) and not stdout.isatty():
         stdout.reconfigure(encoding="utf-8", newline="")
-    return stdout
+    yield stdout
 
 
 def _prediction_columns(model: Model) -> list[str]:
@@ -135,19 +146,29 @@ def _prediction_columns(model: Model) -> list[str]:
     return ["prediction", *(f"probability_{label}" for label in classes)]
 
 
+def _answered(model: Model, part: "PredictedRows") -> NDArray[np.bool_]:
+    """The rows that could be read, less any whose prediction overflowed."""
+    answered = part.ok.copy()
+    if part.probabilities is not None:
+        answered[part.ok] = np.isfinite(part.probabilities).all(axis=1)
+    elif model.classes is None:
+        answered[part.ok] = np.isfinite(part.predictions)
+    return answered
+
+
 def _prediction_cells(
     model: Model, part: "PredictedRows", as_cell: Callable[[str], str]
-) -> list[list[Any]]:
+) -> NDArray[Any]:
     """Column by column. The csv module writes a float to its last digit, and None as empty."""
-    columns: list[Any] = [part.predictions]
+    cells = np.full((len(_prediction_columns(model)), len(part.ok)), None)
+    values = part.predictions.tolist()
     if model.classes is not None:
-        assert part.probabilities is not None
-        labels = np.array([as_cell(str(label)) for label in model.classes], dtype=object)
-        shown = part.probabilities.T[1:] if len(labels) == 2 else part.probabilities.T
-        columns = [labels[part.probabilities.argmax(axis=1)], *shown]
-    cells = np.full((len(columns), len(part.ok)), None)
-    cells[:, part.ok] = [column.astype(object) for column in columns]
-    return cells.tolist()  # type: ignore[no-any-return]
+        labels = {label: as_cell(str(label)) for label in set(values)}
+        values = [labels[label] for label in values]
+    cells[0, part.ok] = np.array(values, dtype=object)
+    if part.probabilities is not None:
+        cells[1:, part.ok] = part.probabilities.T[1 - len(cells) :]
+    return cells
 
 
 def _as_cell(text: str) -> str:
@@ -172,15 +193,18 @@ class _Account:
 
     empty: int = 0
     counts: Counter[str] = attrs.Factory(Counter)
-    first: dict[str, "Fault"] = attrs.Factory(dict)
+    first: dict[str, tuple[int, str]] = attrs.Factory(dict)
     imputed: Counter[str] = attrs.Factory(Counter)
 
-    def add(self, part: "PredictedRows") -> None:
-        self.empty += int((~part.ok).sum())
+    def add(self, part: "PredictedRows", answered: NDArray[np.bool_]) -> None:
+        self.empty += int((~answered).sum())
         self.imputed.update(part.imputed)
         for fault in part.faults:
             self.counts[fault.reason] += fault.count
-            self.first.setdefault(fault.reason, fault)
+            self.first.setdefault(fault.reason, (fault.row, fault.example))
+        if (overflowed := np.flatnonzero(part.ok & ~answered)).size:
+            self.counts[_OVERFLOW] += overflowed.size
+            self.first.setdefault(_OVERFLOW, (part.start + int(overflowed[0]), ""))
 
     def sentences(self, table: Table) -> list[str]:
         sentences = [
@@ -191,9 +215,8 @@ class _Account:
         if self.empty:
             sentences.append(f"The prediction is empty in {self.empty:,} of {_rows(table.count)}:")
         for reason, count in self.counts.most_common(MOST_REASONS):
-            fault = self.first[reason]
-            example = f", {quoted(fault.example)}" if fault.example else ""
-            first = f"first at {table.locate(fault.row)}{example}"
+            row, example = self.first[reason]
+            first = f"first at {table.locate(row)}" + (f", {quoted(example)}" if example else "")
             sentences.append(f"  {reason} in {_rows(count)} ({first}).")
         if len(self.counts) > MOST_REASONS:
             sentences.append(f"  There are {len(self.counts) - MOST_REASONS} more reasons.")

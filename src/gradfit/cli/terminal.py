@@ -63,9 +63,9 @@ def stdout_kept_clean() -> contextlib.AbstractContextManager[object]:
 
 
 @contextlib.contextmanager
-def progress(activity: str) -> Iterator[Callable[[int, int], None]]:
+def progress(activity: str, hidden: bool = False) -> Iterator[Callable[[int, int], None]]:
     """A bar on standard error, if that is a terminal. Tell it how much is done, and of what."""
-    if not sys.stderr.isatty():
+    if hidden or not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich.console import Console

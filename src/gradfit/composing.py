@@ -10,6 +10,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design
 from gradfit.core.errors import InputError
+from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.inputs import Dataset
@@ -68,11 +69,18 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
 
 
 def drop_idle_penalties(problem: Problem) -> None:
-    """Penalties of strength 0 leave a fit exactly as it is without them."""
-    if problem.penalties and problem.absolute_penalty is None:
-        probe = np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
-        if not any(problem.smooth_penalty(size * probe)[0] for size in (1.0, -1e30)):
-            problem.penalties = ()
+    """A penalty of strength 0 leaves a fit exactly as it is without it."""
+    shape = (problem.shape[0] - problem.design.intercept, *problem.shape[1:])
+
+    def acts(penalty: Plugin) -> bool:
+        spread = np.ones((shape[0], 1)[: len(shape)])
+        probe = np.sin(np.arange(1.0, np.prod(shape) + 1)).reshape(shape)
+        return bool(np.any(penalty.call("absolute_penalty", 0, spread=spread))) or any(
+            penalty.call("smooth_penalty", [0], theta=size * probe, spread=spread)[0]
+            for size in (1.0, -1e30)
+        )
+
+    problem.penalties = [penalty for penalty in problem.penalties if acts(penalty)]
 
 
 def check_pairing(composition: Composition, problem: Problem) -> None:
@@ -106,7 +114,7 @@ def starting_theta(given: Any, problem: Problem) -> Array | None:
 
 @attrs.frozen
 class _Side:
-    holder: Any
+    holder: Plugin
     held: bool
 
     def __call__(self, index: Any) -> Any:

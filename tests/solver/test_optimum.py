@@ -48,6 +48,25 @@ def test_nearly_parallel_columns_are_kept_and_solved(gap):
     np.testing.assert_allclose(gradfit.fit(x, y).theta, theta, rtol=1e-15 / gap)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_powers_of_nearly_parallel_columns_fit_at_least_as_well_as_those_of_one(seed):
+    x, noise = sample(columns=2, seed=seed)
+    x[:, 1] = 1e5 * (x[:, 0] + 1e-9 * x[:, 1])
+    y = 10 + 1e-6 * noise
+    assert (
+        gradfit.fit(x, y, plugins=[gp.Polynomial(2)]).cost <= run(x[:, 0], y, gp.Polynomial(2)).cost
+    )
+
+
+@pytest.mark.parametrize("ridge", [1e-4, 1e-2])
+def test_hubers_threshold_settles_when_a_penalty_makes_it_swing(ridge):
+    x, noise = sample(rows=300, columns=4)
+    y = x.sum(axis=1) + 1e-6 * noise
+    result = gradfit.fit(x, y, plugins=[gp.Huber(), gp.Ridge(ridge)])
+    estimate = 1.345 * np.median(np.abs(result.predict(x) - y)) / 0.67449
+    assert result.model.cost.plugin.instance.threshold == pytest.approx(estimate, rel=1e-5)
+
+
 @pytest.mark.parametrize("unit", [1e-180, 1e180])
 @pytest.mark.parametrize("kind", ["number", "binary"])
 def test_units_whose_squares_do_not_fit_in_a_double(unit, kind):

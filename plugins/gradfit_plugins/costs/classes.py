@@ -31,13 +31,13 @@ class Logistic:
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:
-        tail = np.exp(-np.abs(z))
+        tail: Array = np.exp(-np.abs(z))
         return tail / (1 + tail) ** 2
 
     @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
         tail = np.exp(-np.abs(z))
-        return np.where(z >= 0, 1.0, tail) / (1 + tail)
+        return np.asarray(np.where(z >= 0, 1.0, tail) / (1 + tail))
 
     @gradfit.hookimpl
     def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
@@ -84,7 +84,8 @@ class Multinomial:
     @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
         odds: Array = np.exp(z - z.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:

@@ -42,20 +42,38 @@ class Huber:
 
     @gradfit.hookimpl
     def retune_cost(
-        self, z: Array, y: Array, weight: Array | None, retuned: dict[str, Any]
+        self, z: Array, y: Array, weight: Array | None, retuned: dict[str, Any], converged: bool
     ) -> dict[str, Any] | None:
         if self.threshold and not retuned:
             return None
         typical = float(weighted_quantile(np.abs(z - y), weight, 0.5))
         # When most rows fit exactly the estimate would shrink for ever, so it stops at rounding.
-        rounding = 1e-15 * float(np.abs(z).mean() or np.abs(y).mean() or 1.0)
+        sizes = np.abs(y[:: len(y) // 1000 + 1])
+        usual = np.median(sizes[sizes > 0]) if sizes.any() else np.abs(y).max() or 1.0
+        rounding = 1e-15 * float(max(np.abs(z).mean(), usual))
         estimate = max(EFFICIENCY * typical / NORMAL_MEDIAN, 100 * rounding)
-        if not self.threshold:
+        if not (self.threshold and converged):
             return {"threshold": estimate, "memo": []}
-        if abs(estimate - self.threshold) <= 1e-10 * estimate + 8 * rounding:
+        trials = [*retuned["memo"], [self.threshold, estimate]]
+        following = max(_close_in(trials) or _extrapolate(trials[-3:]), 100 * rounding)
+        if (
+            min(abs(np.array([estimate, following]) - self.threshold))
+            <= 1e-11 * estimate + 4 * rounding
+        ):
             return None
-        trials = [*retuned["memo"][-2:], [self.threshold, estimate]]
-        return {"threshold": max(_extrapolate(trials), 100 * rounding), "memo": trials}
+        return {"threshold": following, "memo": trials}
+
+
+def _close_in(trials: list[list[float]]) -> float | None:
+    """A threshold between the latest that was too small and too large, once there are both."""
+    under = [trial for trial in trials if trial[1] > trial[0]]
+    over = [trial for trial in trials if trial[1] <= trial[0]]
+    if not (under and over):
+        return None
+    (low, low_estimate), (high, high_estimate) = under[-1], over[-1]
+    if len(trials) % 3 == 0:  # interpolation alone can creep along one end
+        return float(np.sqrt(low) * np.sqrt(high))
+    return low + (high - low) * (low_estimate - low) / (low_estimate - low + high - high_estimate)
 
 
 def _extrapolate(trials: list[list[float]]) -> float:
@@ -93,7 +111,7 @@ class Quantile:
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
         residual = z - y
-        slope = (residual > 0) - self.quantile
+        slope: Array = np.subtract(residual > 0, self.quantile)
         return slope * residual, slope
 
     @gradfit.hookimpl

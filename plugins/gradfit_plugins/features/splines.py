@@ -36,7 +36,9 @@ class Splines:
                 f"Splines: {self.knots} knots in {rows.width} inputs make more than the limit of "
                 f"{gradfit.MAX_COEFFICIENTS:,} columns."
             )
-        ends = rows.sweep(lambda block: np.array([-block.x.min(0), block.x.max(0)]), np.maximum)
+        ends = rows.sweep(
+            lambda block: np.array([-block.x.min(0), block.x.max(0)]), lambda a, b: np.maximum(a, b)
+        )
         sample = rows.sample(KNOT_SAMPLE_ROWS)
         levels = np.linspace(0, 1, self.knots + 2)[1:-1]
         learnt = []

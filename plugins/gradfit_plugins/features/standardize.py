@@ -23,4 +23,6 @@ class Standardize:
     @gradfit.hookimpl
     def map_features(self, x: Array, learnt: dict[str, list[float]]) -> Array:
         spread = np.array(learnt["spread"])
-        return (x - np.array(learnt["mean"])) / np.where(spread > 0, spread, np.inf)
+        centred: Array = x - np.array(learnt["mean"])
+        centred /= np.where(spread > 0, spread, np.inf)
+        return centred

@@ -47,7 +47,8 @@ class Backtracking:
             if enough > 1e-10 * abs(state.cost):
                 accepted = point.cost <= state.cost - enough / 2
             else:  # the cost's own change is lost in rounding, but the gradient's is not
-                accepted = np.vdot(point.smooth_gradient - state.smooth_gradient, move) <= enough
+                change = point.smooth_gradient - state.smooth_gradient
+                accepted = float(np.vdot(change, move)) <= enough
             if accepted:
                 run.arrays["rate"] = np.array(rate)
                 return point

@@ -47,7 +47,8 @@ def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None =
         hessian += penalty_hessian(problem, theta)
     if among is not None:
         hessian = hessian[among][:, among]
-    return np.linalg.eigvalsh(hessian) if np.isfinite(hessian).all() else np.array([np.inf])
+    finite = np.isfinite(hessian).all()
+    return np.asarray(np.linalg.eigvalsh(hessian) if finite else [np.inf], dtype=np.float64)
 
 
 def distance(problem: Problem, state: State, optimum: Point) -> float:

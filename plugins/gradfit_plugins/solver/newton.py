@@ -77,7 +77,7 @@ class NewtonSearch:
             if self.fresh:
                 return False
             self.refresh()
-            self._stalled = self._stalled and self.remaining <= self._rounding
+            self._stalled = self._stalled and self.at_rounding
         before, previous, self.point = self.remaining, self.point, point
         if before > 1e-2:
             self._scales = scales_at(self.problem, point.theta, self._scales.reach)
@@ -88,14 +88,15 @@ class NewtonSearch:
             else:
                 self.hessian = None
         self._aim()
-        self._stalled = before / 2 < self.remaining <= self._rounding
+        self._stalled = self.remaining > before / 2 and self.at_rounding
         if not self._stalled and self._is_slow():
             self.refresh()
         return True
 
     @property
     def at_rounding(self) -> bool:
-        return self.remaining <= max(self._rounding, 1e-8)
+        """Whether the next step could be the work of rounding alone."""
+        return self.remaining <= self._rounding or self._gradient_is_rounding()
 
     @property
     def _rounding(self) -> float:

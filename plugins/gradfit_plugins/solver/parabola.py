@@ -39,6 +39,16 @@ class Parabola:
         point = self.problem.evaluate(theta)
         return point.cost, point.gradient
 
+    @property
+    def spread(self) -> Array | None:
+        """The columns' standard deviations, if the Gram matrix gives them without cancelling."""
+        if not self.problem.design.intercept:
+            return None
+        square = self.gram.diagonal()[1:]
+        variance = square - self.gram[0, 1:] ** 2
+        safe = (variance > 1e-2 * square) & (square > 1e-280) & (square < 1e280)
+        return np.sqrt(variance) if safe.all() else None
+
     @functools.cached_property
     def whitening(self) -> Whitening:
         return whiten(self.problem, known_gram=self.gram, cholesky_up_to=ILL_CONDITIONED)

@@ -11,7 +11,7 @@ from gradfit_plugins.solver.parabola import WELL_CONDITIONED, Parabola, parabola
 from gradfit_plugins.solver.pilot import solve_sample
 from gradfit_plugins.solver.separation import find_separation
 from gradfit_plugins.solver.smoothing import sharpen
-from gradfit_plugins.solver.space import Space, typical_curvature
+from gradfit_plugins.solver.space import Space, length, typical_curvature
 
 # A θ or None, and its centred form if known.
 Start = tuple[Array | None, Centred | None]
@@ -81,7 +81,7 @@ def follow(problem: Problem, centring: Centring, search: NewtonSearch, bounded: 
         if not search.advance():
             if not bounded and (unbounded := find_separation(problem)):
                 return unbounded
-            if search.at_rounding:
+            if search.at_rounding or search.remaining <= 1e-8:
                 return AT_THE_OPTIMUM
             break
     if len(problem.shape) == 2:
@@ -105,17 +105,22 @@ def _least_squares(problem: Problem, centring: Centring, parabola: Parabola, sta
     yield centring.user_point(Point(theta, loss, gradient, gradient), np.inf)
     note_redundant(problem, parabola.whitening)
     lowest, digits = parabola.optimum
-    point = centring.user_point(lowest, 0.0)
+    left = length(parabola.whitening.basis.T @ lowest.gradient) / parabola.curvature
+    size = length(parabola.whitening.root @ lowest.theta) + np.sqrt(abs(loss) / parabola.curvature)
+    settled = left <= 1e-6 * size
+    point = centring.user_point(lowest, 0.0 if settled else np.inf)
     if np.isfinite(lowest.theta + digits).all():
         point = point._replace(theta=centring.to_user_exactly(lowest.theta, digits))
     yield point
-    return AT_THE_OPTIMUM
+    return AT_THE_OPTIMUM if settled else STUCK
 
 
 def _penalised_parabola(
     problem: Problem, centring: Centring, parabola: Parabola, start: Start
 ) -> Route:
     working = centring.problem
+    if (spread := parabola.spread) is not None:
+        problem.cache.setdefault("spread", spread)  # saves the penalties a pass of their own
     space = Space.of(working, parabola.curvature, parabola.gram)
     note_redundant(problem, space.whitening)
     theta = space.enter(centring.from_user(*start))

@@ -9,11 +9,12 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Problem, Stop
 from gradfit.numerics import centre, penalty_hessian, whiten
 
-Conditions = Callable[[Block], tuple[Array, Array]]
+Conditions = Callable[[Block], tuple[Array, NDArray[np.intp]]]
 
 SLACK = 1e-9
 MAX_ROUNDS, MAX_DIRECTIONS = 60, 20
@@ -49,7 +50,9 @@ def _escapes(cost: Cost, y: Array) -> Array:
     return ways[position]
 
 
-def _conditions(cost: Cost, classes: int, axes: Array, block: Block) -> tuple[Array, Array]:
+def _conditions(
+    cost: Cost, classes: int, axes: Array, block: Block
+) -> tuple[Array, NDArray[np.intp]]:
     """Rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
     intercept = len(axes) > block.x.shape[1]
     x = block.x @ axes[intercept:] + (axes[0] if intercept else 0)

@@ -146,7 +146,8 @@ def _solve(hessian: Array, gradient: Array) -> Array | None:
         pivots = np.linalg.cholesky(hessian).diagonal()
     except np.linalg.LinAlgError:
         return None
-    return np.linalg.solve(hessian, gradient) if pivots.min() > 1e-7 * pivots.max() else None
+    firm = pivots.min() > 1e-7 * pivots.max()
+    return np.asarray(np.linalg.solve(hessian, gradient), dtype=np.float64) if firm else None
 
 
 def _squarable(size: Array) -> bool:
@@ -162,6 +163,6 @@ def _scaling(problem: Problem, ridge: Array | None, known_gram: Array | None) ->
     else:
         size = np.sqrt(known_gram.diagonal())
     kept = size > 1e-14 * np.abs(np.append(0.0, design.centre) if design.centre is not None else 0)
-    size = np.sqrt(size**2 + (0 if ridge is None else ridge))
-    scale = 2.0 ** np.round(np.log2(np.where(kept, size, 1.0)))
+    size = size if ridge is None else np.hypot(size, np.sqrt(ridge))
+    scale: Array = np.exp2(np.round(np.log2(np.where(kept, size, 1.0))))
     return Whitening(np.diag(scale)[kept], np.diag(1 / scale)[:, kept], kept, size, 1.0)

@@ -82,12 +82,12 @@ def _measure(problem: Problem, theta: Array, gauge: _Gauge) -> None:
     hessian = space.hessian(working, theta, scales.reach)
     to_space = centring.to_user(space.basis).T
     if theta.ndim == 2:
-        to_space = np.kron(to_space, np.eye(theta.shape[1]))[space.free]
+        to_space = np.kron(to_space, np.eye(theta.shape[1]))[space.free].astype(np.float64)
     if np.isfinite(hessian).all():
         values, vectors = np.linalg.eigh(hessian)
         # Where the cost is flat, a gradient at rounding level must still count as none.
         values = np.maximum(np.abs(values), 1e-4 * scales.slope / scales.reach + 1e-300)
-        gauge.to_step = (vectors / values).T @ to_space / scales.spread
+        gauge.to_step = np.asarray((vectors / values).T @ to_space / scales.spread, np.float64)
     else:
         gauge.to_step = np.full(to_space.shape, np.inf)
     gauge.rounding = 1e-14 * scales.size / scales.spread

@@ -35,9 +35,9 @@ class Block(NamedTuple):
 
     def _numbers(self, rows: NDArray[Any]) -> NDArray[np.int64]:
         if not isinstance(self.index, range):
-            return self.index[rows]
+            return np.asarray(self.index[rows])
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return self.index.start + self.index.step * positions
+        return np.asarray(self.index.start + self.index.step * positions)
 
     @property
     def numbers(self) -> NDArray[np.int64]:

@@ -38,10 +38,10 @@ class Cost:
         """Each row's second derivative. `reach` is the distance in z over which slopes change."""
         if "pointwise_curvature" in self.plugin:
             return np.asarray(self.plugin.call("pointwise_curvature", z=z, y=y), dtype=np.float64)
-        width = 1e-5 * reach + 1e-14 * np.abs(z).max()
+        width = 1e-5 * reach + 1e-14 * float(np.abs(z).max())
 
         def difference(nudge: Array | float) -> Array:
-            return (self(z + nudge, y)[1] - self(z - nudge, y)[1]) / (2 * width)
+            return np.asarray(self(z + nudge, y)[1] - self(z - nudge, y)[1]) / (2 * width)
 
         if z.ndim == 1:
             return difference(width)

@@ -1,7 +1,7 @@
 """From input columns to the features that θ multiplies."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -15,7 +15,8 @@ from gradfit.core.values import Array, Feature
 MAX_COEFFICIENTS = 5_000
 
 
-class Stage(NamedTuple):
+@attrs.frozen(eq=False)
+class Stage:
     """A feature map with what it learnt."""
 
     plugin: Plugin
@@ -29,7 +30,7 @@ class Stage(NamedTuple):
                 f"{self.plugin.name}.map_features returned shape {mapped.shape} for {len(x)} "
                 "rows; it must return a 2-D array with one row for each."
             )
-        return mapped  # type: ignore[no-any-return]
+        return mapped
 
 
 @attrs.frozen(eq=False)

@@ -87,13 +87,13 @@ class CostHooks(Protocol):
 
     @hookspec
     def retune_cost(
-        self, z: Array, y: Array, weight: Array | None, retuned: dict[str, Any]
+        self, z: Array, y: Array, weight: Array | None, retuned: dict[str, Any], converged: bool
     ) -> dict[str, Any] | None:
         """Re-estimate the cost's own options, such as a scale, or return None once settled.
 
         The fit goes on with `attrs.evolve(plugin, **options)`. The last return value comes back
-        as `retuned`, and may hold any JSON data under "memo". Rows that are not in memory arrive
-        as a large sample.
+        as `retuned`, and may hold any JSON data under "memo". `converged` says whether z is
+        the optimum for the present options. Rows that are not in memory arrive as a large sample.
         """
 
     @hookspec

@@ -72,12 +72,12 @@ class Descent(contextlib.ExitStack):
     def _start(self, theta: Array | None) -> State:
         problem, plugins = self.problem, self.composition.plugins
         resumer = self.composition.sole("resume_from")
-        resumed: Snapshot | None = resumer and self._call(resumer, "resume_from")
+        resumed: Snapshot | None = self._call(resumer, "resume_from") if resumer else None
         if resumed:
             theta = resumed.theta
             problem.use_cost(Cost(problem.cost.plugin.instance, resumed.retuned_cost))
         else:
-            problem.retune(np.zeros(problem.shape) if theta is None else theta, None)
+            problem.retune(np.zeros(problem.shape) if theta is None else theta, None, False)
         for plugin in plugins:
             saved = resumed.runs.get(self._savers.get(plugin, "")) if resumed else None
             self.runs[plugin] = self._call(plugin, "on_start", saved=saved, snapshot=self.snapshot)
@@ -141,8 +141,8 @@ class Descent(contextlib.ExitStack):
                     return point
             iteration = state.iteration + 1
             # A slow rule may never converge, so its cost is also retuned at 1, 2, 4, ... steps.
-            due = retunes and not iteration & (iteration - 1) and isfinite(point.cost)
-            if due and problem.retune(point.theta, point.centred):
+            due = retunes and point.remaining is None and not iteration & (iteration - 1)
+            if due and isfinite(point.cost) and problem.retune(point.theta, point.centred, False):
                 point = self._first_point(point.theta, point.centred)
             self.state = state = new(State, (iteration, *point))
 

@@ -114,7 +114,7 @@ class Problem:
             self.cache["spread"] = self.rows.moments.spread
         return np.reshape(self.cache["spread"], (-1, 1)[: len(self.shape)])
 
-    def retune(self, theta: Array, centred: Centred | None) -> bool:
+    def retune(self, theta: Array, centred: Centred | None, converged: bool = True) -> bool:
         """Let the cost re-estimate its options at θ, and say whether they changed."""
         if "retune_cost" not in self.cost.plugin:
             return False
@@ -128,8 +128,8 @@ class Problem:
         z, y, weight = (
             None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)
         )
-        offered = {"z": z, "y": y, "weight": weight, "retuned": self.cost.retuned}
-        options = self.cost.plugin.call("retune_cost", **offered)
+        offered = {"weight": weight, "retuned": self.cost.retuned, "converged": converged}
+        options = self.cost.plugin.call("retune_cost", z=z, y=y, **offered)
         if options:
             self.use_cost(Cost(self.cost.plugin.instance, options))
         return bool(options)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.design import Design
 from gradfit.core.problem import Problem
@@ -17,15 +18,15 @@ CENTRE_ROWS = 255
 class _Shift(NamedTuple):
     """A matrix that is the identity plus `values` at (`rows`, `columns`)."""
 
-    rows: Array
-    columns: Array
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
     values: Array
     exact: list[Fraction] | None = None
 
     def times(self, theta: Array, transposed: bool = False) -> Array:
         rows, columns = (self.columns, self.rows) if transposed else (self.rows, self.columns)
         result = np.array(theta)
-        np.add.at(result, rows, (theta[columns].T * self.values).T)  # type: ignore[arg-type,index]
+        np.add.at(result, rows, (theta[columns].T * self.values).T)
         return result
 
 
@@ -98,7 +99,7 @@ def _centred_design(
     rows: Rows, design: Design, inputs: bool, beyond: float
 ) -> tuple[Design, _Shift, _Shift]:
     nowhere = np.zeros(0, dtype=np.intp)
-    identity = _Shift(nowhere, nowhere, np.zeros(0))  # type: ignore[arg-type]
+    identity = _Shift(nowhere, nowhere, np.zeros(0))
     if not design.intercept:
         return design, identity, identity
     x = rows.sample(CENTRE_ROWS).x
@@ -114,12 +115,12 @@ def _centred_design(
     if (np.abs(middle) <= beyond * np.where(deviation > 0, deviation, 1e-3)).all():
         return design, identity, identity
     columns = np.arange(1, len(middle) + 1)
-    there, back = (_Shift(0 * columns, columns, sign * middle) for sign in (-1, 1))  # type: ignore[arg-type]
+    there, back = (_Shift(0 * columns, columns, sign * middle) for sign in (-1, 1))
     return attrs.evolve(design, centre=middle), there, back
 
 
 def _expansion(design: Design, middle: Array) -> _Shift:
-    plugin, learnt = design.stages[-1]
+    plugin, learnt = design.stages[-1].plugin, design.stages[-1].learnt
     centre = [Fraction(value) for value in middle.tolist()]
     terms = [
         (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))

@@ -66,11 +66,11 @@ def penalty_hessian(problem: Problem, theta: Array) -> Array:
     def change(nudge: Array) -> Array:
         nudge = nudge.reshape(theta.shape)
         above, below = (problem.smooth_penalty(theta + s * nudge)[1] for s in (1, -1))
-        return (above - below).ravel() / 2
+        return np.asarray(above - below).ravel() / 2
 
     # Most penalties treat each coefficient alone, which two probes confirm.
     diagonal, other = change(width) / width, width * np.sin(np.arange(1.0, theta.size + 1))
     if np.allclose(change(other), diagonal * other, rtol=1e-4, atol=0):
         return np.diag(diagonal)
     hessian = np.array([change(nudge) for nudge in np.diag(width)]) / width[:, None]
-    return (hessian + hessian.T) / 2
+    return np.asarray(hessian + hessian.T) / 2

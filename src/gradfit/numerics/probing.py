@@ -1,5 +1,6 @@
 """What a few rows reveal about a cost: its scale, its kinks, and whether its claims are true."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
 def _root_mean_square(values: Array) -> float:
     largest = float(np.abs(values).max())
     scaled = values.ravel() / (largest or 1.0)
-    return largest * float(scaled @ scaled / len(scaled)) ** 0.5
+    return largest * math.sqrt(scaled @ scaled / len(scaled))
 
 
 def _slope_and_reach(
@@ -68,7 +69,7 @@ def _slope_and_reach(
     # Gallop from the guess to a bracket of exponents, then halve it.
     short = long = int(np.log2(guess))
     upward = not changes_enough(2.0**long)
-    for leap in 2 ** np.arange(11):
+    for leap in (1 << k for k in range(11)):
         short, long = (
             (long, min(long + leap, 1000)) if upward else (max(short - leap, -1000), short)
         )
@@ -89,7 +90,7 @@ def examine_cost(problem: Problem) -> bool:
         zero = np.zeros((len(y), *problem.shape[1:]))
         reach = _slope_and_reach(cost, zero, y, 1.0, 0.0)[1]
         z, y, width = _probes(cost, zero, y, reach if reach > 1e-300 else 1.0)
-        for direction in np.eye(z.shape[1]) if z.ndim == 2 else [np.float64(1)]:
+        for direction in np.eye(z.shape[1]) if z.ndim == 2 else [np.array(1.0)]:
             _check_slope(cost, z, y, width, direction)
         if cost.traits.quadratic:
             _check_quadratic(cost, z, y, width)

@@ -86,11 +86,15 @@ def _block_triangle(weigh: RowWeight, intercept: bool, block: Block) -> Array:
     columns[:, intercept:] = block.x
     if (weight := weigh(block)) is not None:
         columns *= np.sqrt(weight)[:, None]
-    return np.linalg.qr(columns, mode="r")
+    return _triangle(columns)
 
 
 def _merge_triangles(upper: Array, lower: Array) -> Array:
-    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+    return _triangle(np.vstack([upper, lower]))
+
+
+def _triangle(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _noise(size: Array, design: Design) -> Array:
@@ -112,7 +116,7 @@ def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
     if not 1e-140 < size.min() <= size.max() < 1e140:
         return None
     try:
-        root = np.linalg.cholesky(matrix / size / size[:, None]).T
+        root = np.asarray(np.linalg.cholesky(matrix / size / size[:, None]).T, dtype=np.float64)
     except np.linalg.LinAlgError:
         return None
     basis = _invert_triangle(root)
@@ -140,7 +144,10 @@ def _by_triangle(triangle: Array, design: Design) -> Whitening:
         if (length := np.linalg.norm(new)) > noise @ np.abs(recipe):
             directions[rank], basis[rank], kept[j] = new / length, recipe / length, True
             rank += 1
-    whitening = _scaled_back(directions[:rank] @ columns.T, basis[:rank].T, kept, scale)
+    # The recipes are only rough. Back substitution makes RW = I to rounding.
+    root, basis = directions[:rank] @ columns.T, np.zeros((len(size), rank))
+    basis[kept] = np.linalg.solve(np.triu(root[:, kept]), np.eye(rank))
+    whitening = _scaled_back(root, basis, kept, scale)
     return attrs.evolve(whitening, size=size)
 
 

@@ -1,0 +1,1 @@
+"""Speed and accuracy beside other libraries. Run them from the root of the checkout."""

@@ -124,11 +124,12 @@ def test_the_site_turns_maths_into_mathml_and_lists_every_plugin(monkeypatch):
     markdown = pytest.importorskip("markdown")
     monkeypatch.syspath_prepend(ROOT)
     page = markdown.markdown(
-        "Rate $\\alpha < 2$, not `$x$`.\n\n$$\n\\frac{a}{b}\n$$\n\n<!-- generated: plugins -->",
+        "Rate $\\alpha < 2$, not `$x$`.\n\n"
+        "$$\n\\begin{aligned} a &< \\frac{b}{c} \\end{aligned}\n$$\n\n<!-- generated: plugins -->",
         extensions=["tables", "pymdownx.arithmatex", "website.extension"],
         extension_configs={"pymdownx.arithmatex": {"generic": True}},
     )
     assert re.findall(r'<math [^>]*display="(\w+)"', page) == ["inline", "block"]
-    assert "<mfrac>" in page
+    assert re.findall(r"<mi>(.*?)</mi>", page)[1:] == ["a", "b", "c"]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     assert set(re.findall(r"<h3><code>(\w+)", page)) == set(project["entry-points"]["gradfit"])

@@ -3,6 +3,7 @@
 A line `<!-- generated: NAME ARGUMENT -->` is replaced by what the generator NAME returns.
 """
 
+import html
 import re
 from xml.etree.ElementTree import Element
 
@@ -41,7 +42,10 @@ class MathAsMathML(Treeprocessor):
         for element in root.iter():
             if element.get("class") == "arithmatex" and element.text:
                 display = "block" if element.tag == "div" else "inline"
-                mathml = convert(element.text.strip()[2:-2], display=display)
+                latex = html.unescape(element.text).strip()[2:-2].replace("{aligned}", "{align*}")
+                mathml = convert(latex, display=display)
+                if re.search(r"<mi>(&|&amp;|\\\w+)</mi>", mathml):  # what it did not understand
+                    raise ValueError(f"latex2mathml cannot convert this: {latex}")
                 element.text = self.md.htmlStash.store(mathml)
 
 

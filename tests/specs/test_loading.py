@@ -44,6 +44,7 @@ RATES = "plugins: [gradient_descent]\nsweep: {gradient_descent.learning_rate: [0
         ("version: 2\nnew_key: 1", 1, "Upgrade"),
         ("title: !!python/object/apply:os.getcwd []", 1, "plain data"),
         ("title: a\ndata: {target: y}", 2, "exactly one of"),
+        ('data:\n  file: "a\\0.csv"', 2, "does not name a file"),
         ("data:\n  file: a.csv\n  weights: w\n  counts: n", 4, "not both"),
         ("data:\n  file: a.csv\n  encoding: klingon", 3, "encoding"),
         ("data:\n  columns: [x, y]\n  rows:\n    - [1, 2]\n    - [3]", 5, "Row 2 has 1"),
@@ -137,6 +138,11 @@ def test_a_spec_cannot_write_outside_its_folder(load, tmp_path, plugin, file):
     with pytest.raises(InputError, match="outside the output folder"):
         run_spec(spec, "own")
     assert not Path("out.png").exists()
+
+
+def test_a_specs_file_name_cannot_lead_out_of_the_output_folder(load):
+    load("plugins: [cost_history_plot]").path.rename("...yaml")
+    assert run_spec(load_spec("...yaml")).files == [Path("gradfit-output/spec/cost-history.png")]
 
 
 def test_a_spec_cannot_overwrite_its_data(load):

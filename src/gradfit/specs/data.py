@@ -1,6 +1,7 @@
 """A spec's `data`: where the rows come from, and which columns play which part."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -78,6 +79,8 @@ class Data:
         for one, other in [("weights", "counts"), ("offset", "exposure")]:
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise Fault((other,), f"Give {one} or {other}, not both.")
+        if self.file is not None and not (self.files and all(map(_can_name_a_file, self.files))):
+            raise Fault(("file",), f"{self.file!r} does not name a file.")
         for key in _READER_KEYS:
             try:
                 ReadOptions(**{key: getattr(self, key)})
@@ -131,6 +134,13 @@ class Tables(contextlib.ExitStack):
             else:
                 self._open[key] = self.enter_context(self._read(paths, options))
         return self._open[key]
+
+
+def _can_name_a_file(name: str) -> bool:
+    try:
+        return bool(name) and b"\0" not in os.fsencode(name)
+    except UnicodeEncodeError:
+        return False
 
 
 def _generated(generate: Generate, seed: int) -> Table:

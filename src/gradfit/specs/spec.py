@@ -82,7 +82,8 @@ class Spec:
 
     @property
     def name(self) -> str:
-        return self.path.stem if self.path else "fit"
+        # It names the output folder, so "..", from a file called "...yaml", will not do.
+        return (self.path.stem.strip(".") or "spec") if self.path else "fit"
 
     @property
     def heading(self) -> str:

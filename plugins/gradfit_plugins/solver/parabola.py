@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Block, Cost, Point, Problem, Rows
+from gradfit import Array, Block, Cost, Point, Problem
 from gradfit.numerics import Centring, Whitening, centre, gram, scales_at, whiten
 from gradfit_plugins.solver import compensated
 
@@ -108,7 +108,7 @@ def _expand(problem: Problem) -> Parabola | None:
     rows, anchor = problem.rows, np.zeros(problem.shape)
     # Expanding about a sample's optimum leaves the Gram matrix only a small correction to make.
     if rows.count > (size := max(2000, 10 * len(anchor))) * 8:
-        sample = attrs.evolve(problem, inputs=Rows.of(problem.inputs.sample(size)), cache={})
+        sample = problem.on_sample(size)
         if (rough := _expand(sample)) and rough.whitening.condition <= ILL_CONDITIONED:
             basis = rough.whitening.basis
             anchor = -(basis @ (basis.T @ rough.gradient)) / rough.curvature

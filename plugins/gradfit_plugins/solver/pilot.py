@@ -5,7 +5,7 @@ import math
 import attrs
 import numpy as np
 
-from gradfit import Array, Problem, Rows
+from gradfit import Array, Problem
 from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
 from gradfit_plugins.solver.space import Space, typical_curvature
 
@@ -23,10 +23,7 @@ def solve_sample(problem: Problem) -> tuple[Space, Array, Array] | None:
     rows = min(max(count // 24, 40 * size, 4000), MAX_CELLS // problem.shape[0])
     if count < 4 * rows or rows < 10 * size:
         return None
-    if (key := ("pilot rows", problem.inputs)) not in problem.cache:
-        problem.cache[key] = Rows.of(problem.inputs.sample(rows))
-    # The shared cache has the spread of all the rows, so both problems have the same penalty.
-    sample = attrs.evolve(problem, inputs=problem.cache[key])
+    sample = problem.on_sample(rows)
     curvature = typical_curvature(sample)
     space = Space.of(sample, curvature)
     if not space.whitening.kept.all():

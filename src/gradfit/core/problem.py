@@ -66,6 +66,15 @@ class Problem:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
+    def on_sample(self, size: int) -> "Problem":
+        """The same objective over about `size` of the rows, penalised by the spread of them all."""
+        if (key := ("sample", self.inputs, size)) not in self.cache:
+            self.cache[key] = Rows.of(self.inputs.sample(size)), {}
+        rows, cache = self.cache[key]
+        if self.penalties:
+            cache["spread"] = self.spread
+        return attrs.evolve(self, inputs=rows, cache=cache)
+
     def evaluate(self, theta: Array) -> Point:
         """The objective and its gradient, from one pass over the rows."""
         rows = self.rows
@@ -118,12 +127,9 @@ class Problem:
         """Let the cost re-estimate its options at θ, and say whether they changed."""
         if "retune_cost" not in self.cost.plugin:
             return False
-        if "retune rows" not in self.cache:
-            at_hand = self.inputs.source.whole is not None
-            sample = None if at_hand else Rows.of(self.inputs.sample(RETUNE_SAMPLE_ROWS))
-            self.cache["retune rows"] = sample or self.inputs
+        source = self if self.inputs.source.whole else self.on_sample(RETUNE_SAMPLE_ROWS)
         design, theta = centred or (self.design, theta)
-        rows = self.cache["retune rows"].mapped(design, len(design.features))
+        rows = source.inputs.mapped(design, len(design.features))
         parts = rows.sweep(lambda block: [(linear(block, theta), block.y, block.weight)])
         z, y, weight = (
             None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)

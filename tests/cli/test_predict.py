@@ -45,6 +45,11 @@ def test_a_prediction_that_overflows_is_empty_too(predict):
     assert "too large for a number in 1 row (first at line 3)" in err
 
 
+def test_a_row_of_empty_cells_keeps_its_place(predict):
+    rows, _ = predict("size,town\n,\n1,a\n,\n\n3,b\n,\n,\n")
+    assert numbers(rows) == [None, 3, None, 17]
+
+
 def test_imputed_cells_are_counted(predict):
     rows, err = predict("size,town\n,a\n1,b\n", training="towns.csv --missing impute")
     assert numbers(rows) == [7.4, 13]

@@ -254,8 +254,10 @@ class DelimitedText:
         for row in suspects:
             line = physical[starts[row]]
             if not line.replace(separator, "").replace('"', "").strip():
-                keep[row] = False
-                self._empty_count += 1
+                has_cells = separator != " " and line.count(separator) >= max(last_named, 1)
+                if not (self.options.keep_empty_rows and has_cells):
+                    keep[row] = False
+                    self._empty_count += 1
             elif separator == " ":
                 if len(split_rows([line], " ")[0].cells) < width:
                     raise InputError(

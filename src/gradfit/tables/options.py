@@ -34,6 +34,7 @@ class ReadOptions:
         sheet: A workbook's sheet, by name or by number from 1.
         missing_values: More codes for a missing cell. A number matches however it is spelt.
         text: Columns to keep as text, whatever they look like. Absent names are ignored.
+        keep_empty_rows: Whether a row of empty cells among the data stays, as missing values.
     """
 
     separator: str | None = attrs.field(default=None, converter=_separator)
@@ -45,6 +46,7 @@ class ReadOptions:
     sheet: str | int | None = None
     missing_values: tuple[str, ...] = attrs.field(default=(), converter=_words)
     text: tuple[str, ...] = attrs.field(default=(), converter=_words)
+    keep_empty_rows: bool = False
 
     def __attrs_post_init__(self) -> None:
         checks = {

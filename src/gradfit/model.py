@@ -40,6 +40,11 @@ class Model:
     def names(self) -> list[str]:
         return self.design.names
 
+    @property
+    def gives_probabilities(self) -> bool:
+        """A classifier's cost with no inverse link, such as a hinge, only scores its classes."""
+        return self.cost.traits.target != "number" and "inverse_link" in self.cost.plugin
+
     def linear(self, inputs: Array, offset: Any = None) -> Array:
         """z for rows that are already encoded."""
         design, theta = self.centred
@@ -66,8 +71,10 @@ class Model:
 
     def predict_proba(self, x: Any, offset: Any = None, exposure: Any = None) -> Array:
         """Each row's probability of each class, in the order of `classes`."""
-        if self.cost.traits.target == "number":
-            raise InputError(f"{self.cost.plugin.name} predicts numbers, not classes: use predict.")
+        if not self.gives_probabilities:
+            numbers = self.cost.traits.target == "number"
+            why = "predicts numbers, not classes" if numbers else "has no inverse_link"
+            raise InputError(f"{self.cost.plugin.name} {why}, so it gives no probabilities.")
         return self._map(self._probabilities, x, offset, exposure)
 
     def predict_rows(
@@ -76,12 +83,14 @@ class Model:
         """Predict a block of rows at a time, passing over bad rows and saying why."""
         from gradfit.inputs.new_rows import NewRows, PredictedRows, read_new_rows
 
+        probable = self.classes is not None and self.gives_probabilities
+
         def predicted(rows: NewRows) -> PredictedRows:
             known = rows.inputs, rows.offset
             return PredictedRows(
                 **attrs.asdict(rows, recurse=False),
                 predictions=self._predictions(*known),
-                probabilities=None if self.classes is None else self._probabilities(*known),
+                probabilities=self._probabilities(*known) if probable else None,
             )
 
         width = len(self.design.features)
@@ -110,11 +119,14 @@ class Model:
         return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
 
     def _predictions(self, inputs: Array, offset: Array | None) -> NDArray[Any]:
+        mean = self._mean(inputs, offset)
         if self.classes is None:
-            return self._mean(inputs, offset)
+            return mean
+        cut = 0.5 if self.gives_probabilities else 0.0
+        chosen = mean.argmax(axis=1) if mean.ndim == 2 else (mean > cut).astype(np.intp)
         mixed = len({isinstance(label, str) for label in self.classes}) > 1
         labels = np.array(self.classes, object if mixed else None)
-        return np.asarray(labels[self._probabilities(inputs, offset).argmax(axis=1)])
+        return np.asarray(labels[chosen])
 
 
 def load(path: str | os.PathLike[str], plugins: Iterable[object] = ()) -> Model:

@@ -128,6 +128,7 @@ def test_a_masked_value_is_missing():
         ({"x": "points.csv"}, "read_table"),
         ({"x": None}, "array"),
         ({"x": [[1, 2], [3]], "y": [1, 2]}, "same length"),
+        ({"x": [10**400, 1], "y": [1, 2]}, "range of a float"),
         ({"x": X + 1j}, "complex"),
         ({"y": Y + 1j}, "complex"),
         ({"x": scipy.sparse.csr_array(X)}, "toarray"),

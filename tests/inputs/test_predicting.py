@@ -42,12 +42,20 @@ def test_columns_without_names_are_matched_by_position(file_of):
         assert_allclose(named.predict(x)[0], 8)
     x = TRAIN[["a", "b"]].to_numpy()
     unnamed = gradfit.fit(x, x @ [2, -3])
-    for rows in (TRAIN[["a", "b"]], {"x2": TRAIN.b, "x1": TRAIN.a}):
+    for rows in (TRAIN[["a", "b"]], {"x2": TRAIN.b, "x1": TRAIN.a}, pd.DataFrame(x)[[1, 0]]):
         assert_allclose(unnamed.predict(rows), x @ [2, -3], atol=1e-12)
     assert_allclose(gradfit.fit(x, x @ [2, -3], features=[1, 0]).predict(x), x @ [2, -3])
     assert_allclose(gradfit.fit([1, 2, 3], [2, 4, 6]).predict(5), [10])
-    with pytest.raises(InputError, match="has 3 columns, but the model needs 2"):
+    with pytest.raises(InputError, match="columns is 3, but the model needs 2"):
         unnamed.predict(np.ones((4, 3)))
+    with pytest.raises(InputError, match="needs a column 'x1'"):
+        unnamed.predict({"x2": [1], "other": [2]})
+
+
+def test_single_rows_and_single_values():
+    result = gradfit.fit(TRAIN, "y")
+    assert_allclose(result.predict(TRAIN.iloc[1]), [15])
+    assert_allclose(result.predict({"a": [0, 1], "b": 0, "g": "u"}), [1, 3])
 
 
 def test_an_order_that_could_be_either_is_refused():
@@ -58,6 +66,7 @@ def test_an_order_that_could_be_either_is_refused():
 
 def test_no_rows_give_no_predictions():
     assert gradfit.fit(TRAIN, "y").predict(TRAIN[:0]).shape == (0,)
+    assert gradfit.fit(TRAIN, "y").predict([]).shape == (0,)
     classifier = gradfit.fit([1, 2, 3, 4], [0, 1, 0, 1])
     assert classifier.predict_proba([]).shape == (0, 2)
 
@@ -146,3 +155,20 @@ def test_the_hard_cases(reference_data):
     assert_allclose(predict("swapped_columns"), cases["swapped_columns"]["right"]["predictions"])
     with pytest.raises(InputError, match="'site' is 'delta'"):
         predict("unseen_category")
+
+
+def test_a_classifier_without_a_link_cuts_at_zero_and_gives_no_probabilities():
+    class Signs:
+        @gradfit.hookimpl
+        def pointwise_cost(self, z, y):
+            return (z - (2 * y - 1)) ** 2 / 2, z - (2 * y - 1)
+
+        @gradfit.hookimpl
+        def cost_traits(self):
+            return gradfit.CostTraits(target="binary")
+
+    result = gradfit.fit([-1, -1, 1, 1], list("aabb"), plugins=[Signs()])
+    assert result.predict([-0.1, 0.1]).tolist() == ["a", "b"]
+    assert next(result.model.predict_rows([0.1])).probabilities is None
+    with pytest.raises(InputError, match="no inverse_link"):
+        result.predict_proba([0.1])

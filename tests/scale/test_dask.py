@@ -155,6 +155,12 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, awkward, files, tmp_pat
             if state.iteration == 1:
                 armed.touch()
 
+    def keep_files_on_disk():
+        from gradfit.tables import spool
+
+        spool.MEMORY_BYTES = 1000
+
+    client.run(keep_files_on_disk)
     with read_on_cluster(client.scheduler.address, files) as table:
         x = table if kind == "files" else dd.from_pandas(awkward, npartitions=4)
         found = gradfit.fit(x, "y", missing="drop", plugins=[Fatal()])

@@ -23,7 +23,7 @@ from gradfit.tables import Column, ReadOptions, read_strings
 CellKind = Literal["number", "date", "flag", "text", "category"]
 
 _ENOUGH_EVIDENCE = 1000
-_NUMBER_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
+_NUMBER_TYPES = (numbers.Real, decimal.Decimal)
 
 
 @attrs.frozen
@@ -233,7 +233,7 @@ def _from_objects(vector: Any, categorical: bool) -> Cells:
         codes, distinct = pd.factorize(vector)
     except (TypeError, NotImplementedError):
         return _unusable(len(vector), "lists or other containers")
-    labels = tuple(at.item() if isinstance(at, np.number | np.bool_) else at for at in distinct)
+    labels = tuple(_plain(label, categorical) for label in distinct)
     types = set(map(type, labels))
 
     def only(*wanted: type) -> bool:
@@ -244,7 +244,10 @@ def _from_objects(vector: Any, categorical: bool) -> Cells:
     if categorical:
         return Cells("category", codes, labels)
     if only(*_NUMBER_TYPES):
-        return Cells("number", np.array([*labels, np.nan], np.float64)[codes])
+        try:
+            return Cells("number", np.array([*labels, np.nan], np.float64)[codes])
+        except OverflowError:
+            return _unusable(len(vector), "numbers past the range of a float")
     if only(datetime.date, np.datetime64):
         moments = pd.to_datetime([*labels, None], utc=True).tz_localize(None)
         return to_cells(moments.to_numpy()[codes], categorical)
@@ -253,6 +256,13 @@ def _from_objects(vector: Any, categorical: bool) -> Cells:
     if complex in types:
         return _unusable(len(vector), "complex numbers")
     return Cells("text", codes, labels)
+
+
+def _plain(label: Any, categorical: bool) -> Any:
+    """As a level, float32's 0.1 is 0.1."""
+    if categorical and isinstance(label, np.floating):
+        return float(str(label))
+    return label.item() if isinstance(label, np.number | np.bool_) else label
 
 
 def _unusable(count: int, what: str) -> Cells:

@@ -1,5 +1,6 @@
 """One view of arrays, frames and tables: named columns, to which loose vectors can be added."""
 
+import datetime
 import functools
 import numbers
 import os
@@ -150,7 +151,11 @@ def _split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
         raise InputError(f"{name} is a sparse matrix; pass {name}.toarray().")
     if isinstance(x, Mapping):
         header = [str(key).strip() for key in x]
-        return header, [_loose_vector(v, key, 1) for key, v in zip(header, x.values(), strict=True)]
+        count = max(
+            (len(v) for v in x.values() if hasattr(v, "__len__") and not _lone(v)), default=1
+        )
+        pairs = zip(header, x.values(), strict=True)
+        return header, [_loose_vector(vector, key, count) for key, vector in pairs]
     if not isinstance(x, np.ndarray | list | tuple | range) and (found := _split_foreign(x, name)):
         return found
     array = _as_array(x, name)
@@ -189,8 +194,14 @@ def _as_array(given: Any, name: str) -> NDArray[Any]:
     return np.asarray(given, dtype=object) if mixed else array
 
 
+def _lone(given: Any) -> bool:
+    """Whether it is one value, which stands for every row's."""
+    one_cell = isinstance(given, np.ndarray) and not given.ndim
+    return one_cell or given is None or isinstance(given, numbers.Real | str | datetime.date)
+
+
 def _loose_vector(given: Any, name: str, count: int) -> Any:
-    if isinstance(given, numbers.Real | str):
+    if _lone(given):
         return np.broadcast_to(np.array(given), count)
     vectors = _split(given.compute() if is_dask(given) else given, repr(name))[1]
     if len(vectors) != 1:

@@ -216,7 +216,7 @@ def _labelled(plan: Plan, target: Reader, census: Census, wanted: TargetKind | N
     if wanted is None and len(levels) > MANY_LEVELS and nearly_unique(len(levels), census.live):
         raise InputError(
             f"The target {target.name!r} has {len(levels):,} different labels in {census.live:,} "
-            f"rows. Name another column as {'--target' if plan.from_file else 'y'}."
+            f"rows. Name another column with {'--target' if plan.from_file else 'y='}."
         )
     labels = getattr(target.column, "labels", {})
     if target.column.kind == "number":
@@ -237,10 +237,10 @@ def dropped_note(census: Census, rows: int) -> str:
 def _assumed(plan: Plan, inputs: Sequence[Input], census: Census) -> Iterator[str]:
     if census.dropped:
         yield dropped_note(census, plan.roles.table.count)
+    for name in (column.name for column in plan.roles.columns if column.kind == "date"):
+        yield f"{name!r} holds dates, which are counted in days since 1970-01-01."
     for column, reader in zip(inputs, plan.features, strict=True):
         name, fill = column.name, column.fill
-        if column.kind == "date":
-            yield f"{name!r} holds dates, which are counted in days since 1970-01-01."
         if len(column.levels) == 1:
             yield f"{name!r} is {quoted(column.levels[0])} in every row, so it has no coefficient."
         elif column.levels and column.baseline:

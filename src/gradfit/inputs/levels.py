@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from gradfit.core.errors import InputError
 from gradfit.inputs.options import spelt
 from gradfit.inputs.targets import tidy
@@ -19,8 +17,8 @@ MANY_LEVELS = 20
 
 def word_for(label: Any) -> str:
     """The level that a Python value stands for: 2.0 and 2 are both `2`."""
-    if isinstance(label, float | np.floating):
-        return str(tidy(float(str(label))))
+    if isinstance(label, float):
+        return str(tidy(float(label)))
     if isinstance(label, datetime.datetime):
         return label.isoformat().removesuffix("T00:00:00")
     return clean(label.decode(errors="replace") if isinstance(label, bytes) else str(label))

@@ -1,5 +1,6 @@
 """Finding a fitted model's columns in new data: by name or, failing names, by position."""
 
+import sys
 from collections.abc import Collection
 from typing import Any, Literal
 
@@ -31,8 +32,7 @@ class Match:
         """The data's column for one that the training data had, if it is there."""
         if name is None or self._by_position is not None:
             return (self._by_position or {}).get(name or "")
-        names = self.frame.names
-        return match_column(name, names) if matching_columns(name, names) else None
+        return match_column(name, self.frame.names) if self._has(name) else None
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
@@ -83,9 +83,7 @@ class Match:
         wanted = tuple(column.name for column in encoding.inputs)
         if not wanted and not frame.named:
             return {}
-        if frame.named and (
-            encoding.named or all(matching_columns(n, frame.names) for n in wanted)
-        ):
+        if frame.named and (encoding.named or any(self._has(name) for name in wanted)):
             return None
         untargeted = encoding.untargeted
         layouts = [untargeted]
@@ -96,24 +94,34 @@ class Match:
         fitting = [layout for layout in layouts if len(layout) == len(frame.names)]
         if not fitting:
             raise InputError(
-                f"The data has {len(frame.names)} columns, but the model needs {len(untargeted)} "
-                f"in their order, {listed(untargeted)}, or its inputs by name."
+                f"The data's number of columns is {len(frame.names)}, but the model needs "
+                f"{len(untargeted)} in their order ({listed(untargeted)}), or its inputs by name."
             )
         if encoding.named and wanted in fitting and wanted != fitting[0]:
             raise InputError(
                 f"Columns without names could be in the training data's order, {listed(fitting[0])}"
                 f", or in the model's, {listed(wanted)}. Give them names."
             )
-        return dict(zip(fitting[0], frame.names, strict=True))
+        # pandas labels an array's columns by position, and they may have been moved since.
+        positions = list(map(str, range(len(frame.names))))
+        names = positions if set(frame.names) == set(positions) else frame.names
+        return dict(zip(fitting[0], names, strict=True))
+
+    def _has(self, name: str) -> bool:
+        return bool(matching_columns(name, self.frame.names))
 
 
 def as_rows(encoding: Encoding, x: Any) -> Any:
-    """A number or a flat list is one row, if it is as long as the model has inputs."""
+    """A number, a flat list with a value for each input, or a frame's row, as a table."""
+    names = [column.name for column in encoding.inputs]
     if isinstance(x, int | float | str | np.generic):
         return [x]
-    flat = isinstance(x, np.ndarray) and x.ndim == 1 and not x.dtype.names
-    if isinstance(x, list | tuple) and all(np.ndim(cell) == 0 for cell in x[:1]):
-        flat = True
-    if flat and len(x) == len(encoding.inputs) > 1:
-        return x[None, :] if isinstance(x, np.ndarray) else [x]
-    return x
+    if isinstance(x, list | tuple) and not x:
+        return np.empty((0, len(encoding.untargeted)))
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(x, pandas.Series) and names and all(n in x.index for n in names):
+        return x.to_frame().T
+    if isinstance(x, np.ndarray):
+        return x[None, :] if x.shape == (len(names),) and not x.dtype.names else x
+    flat = isinstance(x, list | tuple) and np.ndim(x[0]) == 0
+    return [x] if flat and len(x) == len(names) else x

@@ -127,7 +127,7 @@ def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
 
 
 def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
-    if isinstance(vector, int | float):
+    if np.isscalar(vector):
         return [vector] * len(lengths)
     own = None
     if is_dask(vector):

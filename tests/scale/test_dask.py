@@ -25,7 +25,13 @@ Y = X @ [1, 0.2, 0.01, 5] + RNG.normal(size=3000)
 @pytest.fixture(scope="module")
 def cluster():
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        # Even with no dashboard, the scheduler would take a fixed port for its health page.
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as cluster:
         yield cluster
 
@@ -167,7 +173,7 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, awkward, files, tmp_pat
     assert (tmp_path / "died").exists()
     in_memory = read_table(files) if kind == "files" else awkward
     assert_same(found, gradfit.fit(in_memory, "y", missing="drop", plugins=[Poisson()]))
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):

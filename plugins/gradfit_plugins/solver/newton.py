@@ -79,7 +79,7 @@ class NewtonSearch:
             self.refresh()
             self._stalled = self._stalled and self.at_rounding
         before, previous, self.point = self.remaining, self.point, point
-        if before > 1e-2:
+        if before > 0.1:
             self._scales = scales_at(self.problem, point.theta, self._scales.reach)
         if not self._constant:
             self.fresh = False

@@ -24,13 +24,12 @@ def solve_sample(problem: Problem) -> tuple[Space, Array, Array] | None:
     if count < 4 * rows or rows < 10 * size:
         return None
     sample = problem.on_sample(rows)
-    curvature = typical_curvature(sample)
-    space = Space.of(sample, curvature)
+    space = Space.of(sample)
     if not space.whitening.kept.all():
         return None
     price = hessian_price(sample)
     whitened = price and problem.absolute_penalty is None
-    guess = curvature * np.eye(len(space.free)) if whitened else None
+    guess = typical_curvature(sample) * np.eye(len(space.free)) if whitened else None
     search = NewtonSearch(space, sample.evaluate(np.zeros(problem.shape)), guess, price)
     for _ in range(MAX_STEPS):
         if search.remaining <= VOUCHED or not search.advance():

@@ -11,7 +11,7 @@ from gradfit_plugins.solver.parabola import WELL_CONDITIONED, Parabola, parabola
 from gradfit_plugins.solver.pilot import solve_sample
 from gradfit_plugins.solver.separation import find_separation
 from gradfit_plugins.solver.smoothing import sharpen
-from gradfit_plugins.solver.space import Space, length, typical_curvature
+from gradfit_plugins.solver.space import Space, length
 
 # A θ or None, and its centred form if known.
 Start = tuple[Array | None, Centred | None]
@@ -63,7 +63,7 @@ def newton_route(problem: Problem, start: Start, price: float) -> Route:
 
 def enter(problem: Problem, centring: Centring, start: Start) -> tuple[Space, Array]:
     """The whitened space of the centred problem, and the starting θ in it."""
-    space = Space.of(centring.problem, typical_curvature(centring.problem))
+    space = Space.of(centring.problem)
     note_redundant(problem, space.whitening)
     return space, space.enter(centring.from_user(*start))
 
@@ -121,7 +121,7 @@ def _penalised_parabola(
     working = centring.problem
     if (spread := parabola.spread) is not None:
         problem.cache.setdefault("spread", spread)  # saves the penalties a pass of their own
-    space = Space.of(working, parabola.curvature, parabola.gram)
+    space = Space.of(working, parabola.gram)
     note_redundant(problem, space.whitening)
     theta = space.enter(centring.from_user(*start))
     if space.whitening.condition > WELL_CONDITIONED:

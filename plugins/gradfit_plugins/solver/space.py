@@ -30,12 +30,12 @@ class Space:
     free: NDArray[np.intp]
 
     @classmethod
-    def of(cls, problem: Problem, curvature: float, known_gram: Array | None = None) -> "Space":
-        """`curvature` is the loss's typical one, against which a penalty's is weighed."""
+    def of(cls, problem: Problem, known_gram: Array | None = None) -> "Space":
         ridge = None
         if problem.penalties:
             stiffness = penalty_hessian(problem, np.zeros(problem.shape)).diagonal()
-            ridge = np.abs(stiffness).reshape(problem.shape[0], -1).mean(axis=1) / curvature
+            ridge = np.abs(stiffness).reshape(problem.shape[0], -1).mean(axis=1)
+            ridge /= typical_curvature(problem)
         if problem.absolute_penalty is None:
             key = ("whitening", problem.rows)
             whitening = None if problem.penalties else problem.cache.get(key)

@@ -78,7 +78,7 @@ def _measure(problem: Problem, theta: Array, gauge: _Gauge) -> None:
     centring = centre(problem)
     working, theta = centring.problem, centring.from_user(theta)
     scales = scales_at(working, theta)
-    space = Space.of(working, scales.slope / scales.reach or 1.0)
+    space = Space.of(working)
     hessian = space.hessian(working, theta, scales.reach)
     to_space = centring.to_user(space.basis).T
     if theta.ndim == 2:

@@ -31,7 +31,7 @@ class Composition:
 
     def having(self, *hooks: str) -> list[Plugin]:
         """The plugins that have any of these hooks."""
-        return [plugin for plugin in self.plugins if any(hook in plugin for hook in hooks)]
+        return [plugin for plugin in self.plugins if not plugin.hooks.isdisjoint(hooks)]
 
     def sole(self, hook: str) -> Plugin | None:
         return next((plugin for plugin in self.plugins if hook in plugin), None)

@@ -38,6 +38,7 @@ class Plugin:
             self._methods = known
         else:
             self._methods = _methods_by_class[type(instance)] = _find_methods(instance, self.name)
+        self.hooks = frozenset(self._methods)
 
     def __contains__(self, hook: str) -> bool:
         return hook in self._methods

@@ -96,10 +96,7 @@ class Rows:
         """About `size` rows spread evenly through the data, the same wherever it is stored."""
         if size >= self.count:
             return self._small or join_blocks(self.sweep(lambda block: [block]))
-        stride = self.count / size
-        # Jitter, because a fixed stride would see one phase of periodic data.
-        slots = np.arange(int(self.source.count / stride))
-        positions = np.unique(((slots + slots * 0.6180339887498949 % 1) * stride).astype(np.int64))
+        positions = _spread_positions(self.source.count, self.count / size)
         if self.source.whole is not None and self.count * 4 > self.source.count:
             block = self.take(positions)
         else:
@@ -140,6 +137,14 @@ class Rows:
             block = _prepare(self.guard.check, self.steps, self.source.whole)
         self.guard.check = None
         return block if len(block.y) else None
+
+
+@functools.lru_cache(8)
+def _spread_positions(count: int, stride: float) -> NDArray[np.int64]:
+    """One in each stride, at a varying place: a fixed one would see one phase of periodic data."""
+    slots = np.arange(int(count / stride))
+    positions = ((slots + slots * 0.6180339887498949 % 1) * stride).astype(np.int64)
+    return positions[np.diff(positions, prepend=-1) > 0]
 
 
 def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw: Block) -> Block:

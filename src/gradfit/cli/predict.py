@@ -57,7 +57,7 @@ def predict(
     with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):
         model = gradfit.load(model_file)
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
-        options = ReadOptions(**reading, missing_values=codes, keep_empty_rows=True)
+        options = ReadOptions(**reading, missing_values=codes, verbatim=True)
         shifts = [offset, exposure, model.encoding.shift and model.encoding.shift.column]
         table, carried = _open(stack, files, model, listed(ids) or [], shifts, options)
         parts = model.predict_rows(table, offset=offset, exposure=exposure)

@@ -255,7 +255,7 @@ class DelimitedText:
             line = physical[starts[row]]
             if not line.replace(separator, "").replace('"', "").strip():
                 has_cells = separator != " " and line.count(separator) >= max(last_named, 1)
-                if not (self.options.keep_empty_rows and has_cells):
+                if not (self.options.verbatim and has_cells):
                     keep[row] = False
                     self._empty_count += 1
             elif separator == " ":

@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
+from datetime import timedelta
 from typing import IO, Any
 
 import attrs
@@ -115,14 +116,15 @@ def _sheet_rows(book: Any, name: str) -> list[list[object]]:
 
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges or ()
     except MergedCellsNotSupported:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), ()
     if not sheet.end:
         return []
     _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
     rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
     # A cell merged down a column belongs to each of its rows.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         if left == right <= sheet.end[1]:
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
@@ -143,6 +145,9 @@ def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:
 
 
 def _spelt(cell: object, decimal: str | None) -> str:
+    if isinstance(cell, timedelta):
+        hours, rest = divmod(cell, timedelta(hours=1))
+        return f"{hours}{str(rest).removeprefix('0')}"
     if not isinstance(cell, float):
         return str(cell)
     text = repr(cell).removesuffix(".0")
@@ -193,6 +198,8 @@ def _is_scalar(kind: Any) -> bool:
 def _cells(array: Any, as_text: bool) -> NDArray[Any]:
     import pyarrow as pa
 
+    if pa.types.is_duration(array.type):  # in days, as in a frame
+        array = pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D"))
     numeric = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
     dated = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
     if as_text or not (numeric or dated):

@@ -168,7 +168,7 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
         return [other.cells[column] for other in below if any(other.cells[column : column + 1])]
 
     if not below:
-        return any(_kind(cell) == "word" for cell in row.cells)
+        return all(_kind(cell) == "word" for cell in row.filled)
     odd, alike = _compare(row, kinds)
     if not (odd or alike) and any(0 < column < len(row.cells) for column in kinds):
         raise _doubt(row, offset)

@@ -34,7 +34,9 @@ class ReadOptions:
         sheet: A workbook's sheet, by name or by number from 1.
         missing_values: More codes for a missing cell. A number matches however it is spelt.
         text: Columns to keep as text, whatever they look like. Absent names are ignored.
-        keep_empty_rows: Whether a row of empty cells among the data stays, as missing values.
+        verbatim: For rows to predict. A row of empty cells among the data stays, as does an
+            unlabelled one that adds up the others, and `text` columns stay as typed.
+        expected: The decimal marks and date orders of a related file, for where this shows none.
     """
 
     separator: str | None = attrs.field(default=None, converter=_separator)
@@ -46,7 +48,8 @@ class ReadOptions:
     sheet: str | int | None = None
     missing_values: tuple[str, ...] = attrs.field(default=(), converter=_words)
     text: tuple[str, ...] = attrs.field(default=(), converter=_words)
-    keep_empty_rows: bool = False
+    verbatim: bool = False
+    expected: tuple[str, ...] = attrs.field(default=(), converter=_words)
 
     def __attrs_post_init__(self) -> None:
         checks = {

@@ -249,7 +249,7 @@ class _Reading:
             for last, cells in sorted(file.edges.items(), reverse=True):
                 words = {names[name]: word for name, word in cells.items() if name in names}
                 if len(file.summaries) < 4 and is_summary(
-                    table, file.blocks, last, words, self._declared
+                    table, file.blocks, last, words, self._declared, self.options.verbatim
                 ):
                     row = edge_row(table, file.blocks, last)
                     note = f"Skipped {table.locate(row)}, which sums up the other rows."

@@ -93,12 +93,12 @@ class Evidence:
 
     def choice(self, look: Look) -> str | None:
         """The convention for a column that does not show its own, if the rest settles one."""
-        votes = self.votes[look]
         if given := self.given(look):
             return given
-        if len(votes) == 1:
-            return _CONVENTIONS[look].choices[min(votes)]
-        return self.usual_decimal if look == "number" and not votes else None
+        choices = _CONVENTIONS[look].choices
+        shown = {choices[vote] for vote in self.votes[look]}
+        likely = shown or set(choices) & {self.usual_decimal, *self.options.expected}
+        return min(likely) if len(likely) == 1 else None
 
 
 @attrs.define
@@ -159,10 +159,11 @@ class Settler:
             self._notes.append(f"In {self.name!r}, {listed(assumed)} is read as missing{advice}.")
 
     def _values(self, look: Look) -> tuple[Column, list[int]]:
-        convention = 0
+        convention, unit, shown = 0, "", self.evidence.choice(look)
         if sightings := self.survey.seen.get(look):
             convention = self._convention(look, sightings)
-            self._check_units(look, sightings)
+            unit = self._unit(look, sightings)
+            shown = _CONVENTIONS[look].choices[convention] if sightings.only else shown
         self._note_missing(self.survey.missing_words)
         declared = self.evidence.options.missing_values
         codes = numeric_codes(declared, convention) if look == "number" else []
@@ -180,7 +181,9 @@ class Settler:
         if self._faults:
             # Unreadable cells have no value, but must not pass for an empty column.
             missing = self.survey.rows - sum(seen.count for seen in self.survey.seen.values())
-        return Column(self.name, self.kind, missing=missing), pieces
+        # Workbooks and Parquet have decimal points too, so one says nothing of the user's habits.
+        shown = None if shown == "." else shown
+        return Column(self.name, self.kind, missing=missing, convention=shown, unit=unit), pieces
 
     def _convention(self, look: Look, sightings: Sightings) -> int:
         ways, only = _CONVENTIONS[look], sightings.only
@@ -214,7 +217,7 @@ class Settler:
         )
         return 0
 
-    def _check_units(self, look: Look, sightings: Sightings) -> None:
+    def _unit(self, look: Look, sightings: Sightings) -> str:
         # An amount is often typed without its currency sign, or "1 year" beside "2 years".
         units = {
             unit.removesuffix("s") or unit: example for unit, example in sightings.units.items()
@@ -231,6 +234,7 @@ class Settler:
         elif unit:
             meaning = spellings.UNIT_MEANINGS.get(unit, f"numbers are read without their {unit!r}")
             self._notes.append(f"In {self.name!r}, {meaning}.")
+        return unit if look == "number" else ""
 
     def _flags(self) -> tuple[Column, list[int]]:
         tally = self.survey.seen["word"].distinct
@@ -249,7 +253,8 @@ class Settler:
         return Column(self.name, "flag", levels, self.survey.rows - tally.total()), pieces
 
     def _text(self) -> tuple[Column, list[int]]:
-        spool, absent = self.survey.spool, self._missing_in_text()
+        verbatim = self.declared_text and self.evidence.options.verbatim
+        spool, absent = self.survey.spool, set[str]() if verbatim else self._missing_in_text()
         levels: dict[str, int] = {}
         answers: dict[str, str] = {}
         pieces, missing, characters = [], 0, 0
@@ -257,7 +262,7 @@ class Settler:
             strings = spool.get_object(piece)
             positions = []
             for word in _blanked(strings, absent):
-                if 1 < len(word) <= 6 and flag_value(word) is not None:
+                if not verbatim and 1 < len(word) <= 6 and flag_value(word) is not None:
                     word = answers.setdefault(word.lower(), word)
                 if word and word not in levels:
                     levels[word] = len(levels)

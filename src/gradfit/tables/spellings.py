@@ -56,7 +56,7 @@ _INFINITE = {
     for word in ("inf", "infinity", "∞")
 }
 
-_CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
+_CLOCK = r"(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
 _TIME = re.compile(_CLOCK)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE = re.compile(

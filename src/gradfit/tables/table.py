@@ -32,6 +32,8 @@ class Column:
             the place and the remedy. Raised only if the column is used.
         free_text: Whether it is text with too many distinct values to list. It then has no
             `levels` and a `fault`, and its values are the strings themselves, empty where missing.
+        convention: "," for numbers with a decimal comma, or "dmy" or "mdy" for dates in that order.
+        unit: What its numbers were written with, such as "kg" or "%".
     """
 
     name: str
@@ -42,6 +44,8 @@ class Column:
     notes: tuple[str, ...] = ()
     fault: str | None = None
     free_text: bool = False
+    convention: str | None = None
+    unit: str = ""
 
     def texts(self, values: NDArray[Any]) -> list[str]:
         """A text column's values as strings, empty where missing."""

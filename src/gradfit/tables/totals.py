@@ -38,7 +38,12 @@ class _Figure:
 
 
 def is_summary(
-    table: SpooledTable, blocks: range, last: bool, words: dict[str, str], text: Collection[str]
+    table: SpooledTable,
+    blocks: range,
+    last: bool,
+    words: dict[str, str],
+    text: Collection[str],
+    labelled_only: bool,
 ) -> bool:
     """Whether the first or last row of these blocks sums or averages the others.
 
@@ -46,7 +51,7 @@ def is_summary(
     """
     labels = (n for n, w in words.items() if _PERHAPS_TOTAL.search(w[:40]) or _MEAN.fullmatch(w))
     label = next(labels, None)
-    if not (last or label):
+    if not label and (labelled_only or not last):
         return False
     columns = {column.name: column for column in table.columns}
     numeric = [column for column in table.columns if column.kind == "number"]

@@ -22,9 +22,8 @@ X = RNG.normal(size=(3000, 4)) * [1, 10, 100, 0.1] + [0, 50, 0, 3]
 Y = X @ [1, 0.2, 0.01, 5] + RNG.normal(size=3000)
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with distributed.LocalCluster(
+def start_cluster():
+    return distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
         processes=True,
@@ -32,8 +31,20 @@ def cluster():
         dashboard_address=None,
         # Even with no dashboard, the scheduler would take a fixed port for its health page.
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    )
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with start_cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def own_client():
+    """For a test that kills a worker, which a LocalCluster does not always replace."""
+    with start_cluster() as cluster, distributed.Client(cluster) as client:
+        yield client
 
 
 @pytest.fixture
@@ -142,7 +153,7 @@ def test_files_that_disagree_or_are_absent(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["frame", "files"])
-def test_a_worker_may_die_in_the_middle_of_a_fit(client, awkward, files, tmp_path, kind):
+def test_a_worker_may_die_in_the_middle_of_a_fit(own_client, awkward, files, tmp_path, kind):
     armed, parent = tmp_path / "armed", os.getpid()
 
     class Fatal:
@@ -166,14 +177,13 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, awkward, files, tmp_pat
 
         spool.MEMORY_BYTES = 1000
 
-    client.run(keep_files_on_disk)
-    with read_on_cluster(client.scheduler.address, files) as table:
+    own_client.run(keep_files_on_disk)
+    with read_on_cluster(own_client.scheduler.address, files) as table:
         x = table if kind == "files" else dd.from_pandas(awkward, npartitions=4)
         found = gradfit.fit(x, "y", missing="drop", plugins=[Fatal()])
     assert (tmp_path / "died").exists()
     in_memory = read_table(files) if kind == "files" else awkward
     assert_same(found, gradfit.fit(in_memory, "y", missing="drop", plugins=[Poisson()]))
-    client.wait_for_workers(2, timeout=60)
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):

@@ -127,3 +127,15 @@ def test_the_kaggle_walk_through(gradfit, reference_data):
     rows = gradfit("predict m.json --id PassengerId", files / "test.csv").out.splitlines()[1:]
     assert [row.split(",")[0] for row in rows] == [str(key) for key in range(892, 1310)]
     assert {row.split(",")[1] for row in rows} == {"0", "1"}
+
+
+def test_a_row_that_happens_to_sum_the_others_is_predicted(predict):
+    rows, _ = predict("x,other\n" + "1,2\n" * 5 + "5,10\n", training="line.csv")
+    assert [float(row[0]) for row in rows[1:]] == pytest.approx([3.05] * 5 + [10.65])
+
+
+def test_ids_and_levels_that_look_missing_stay_as_typed(predict):
+    Path("t.csv").write_text(Path("towns.csv").read_text().replace(",b,", ",None,"))
+    rows, _ = predict("id,size,town\nNone,1,None\nyes,None,a\nYes,2,a\n", "--id id", "t.csv")
+    assert [row[0] for row in rows[1:]] == ["None", "yes", "Yes"]
+    assert float(rows[1][1]) == pytest.approx(13)

@@ -194,3 +194,8 @@ def test_nothing_is_computed_until_asked_for():
         "assert not {'scipy', 'gradfit.inference', 'gradfit.selection'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_huge_counts_do_not_overflow_the_area_under_the_curve():
+    result = gradfit.fit([1, 2, 3, 4], [0, 1, 0, 1], counts=[1e200] * 4)
+    assert result.summary().scores["auc"] == pytest.approx(0.75)

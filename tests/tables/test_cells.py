@@ -202,3 +202,17 @@ def test_match_column():
 def test_options_check_themselves(option, value):
     with pytest.raises(InputError, match="--" + option.replace("_", "-")):
         ReadOptions(**{option: value})
+
+
+def test_invisible_characters_make_no_level_and_spoil_no_number(read):
+    table = read("k,y\nNew York,1\nNew\u00a0York,\u200e2\nNew York\u200b,3\n")
+    assert table.values == {"k": ["New York"] * 3, "y": [1, 2, 3]}
+
+
+def test_a_month_and_year_is_a_date(read):
+    assert read("m,y\n01/1970,1\n2/1970,5\n").values["m"] == [0, 31]
+
+
+def test_two_digit_years_that_leave_the_century_open_are_refused(read):
+    assert "four digits" in read("born,y\n13/05/55,1\n14/06/75,2\n").columns["born"].fault
+    assert not read("born,y\n13/05/25,1\n14/06/75,2\n").columns["born"].fault

@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from datetime import date, datetime
+import zipfile
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import openpyxl
@@ -151,3 +152,27 @@ def test_importing_the_reader_loads_no_heavy_library():
     heavy = {"pandas", "pyarrow", "clevercsv", "chardet", "python_calamine"}
     code = f"import sys, gradfit.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_open_document_sheet_is_read(contents, tmp_path):
+    def row(*cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    number = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = [row(*map(word.format, "xy")), *(row(*map(number.format, (n, n / 4))) for n in (1, 3))]
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="s">{"".join(rows)}</table:table>')
+    assert contents(tmp_path / "book.ods").values == {"x": [1, 3], "y": [0.25, 0.75]}
+
+
+def test_durations_are_numbers_whatever_their_length_or_resolution(contents, tmp_path):
+    spans = [timedelta(minutes=45), timedelta(hours=36), timedelta(days=50)]
+    book = save_workbook(tmp_path / "book.xlsx", data=[["t"], *([span] for span in spans)])
+    assert contents(book).values == {"t": [0.75, 36, 1200]}
+    for unit in ("s", "ns"):
+        table = pa.table({"t": pa.array([*spans, None], pa.duration(unit))})
+        pq.write_table(table, tmp_path / "t.parquet")
+        assert contents(tmp_path / "t.parquet").values == {"t": [0.03125, 1.5, 50, None]}

@@ -55,7 +55,9 @@ def test_ways_of_saving_one_table(read, text):
         ("x,y\n", "\nprinted on Monday\n(3 rows)\n", "lines 6 to 7, below"),
         ("x,y\n", "Provisional,\n" + ",\n" * 900, "line 5, below"),
         ("x,y\n", "Total,13.25\n", "line 5, which sums"),
-        ("x,y\n", "Total,13.25\nMean,4.4167\n", "line 6, which sums"),
+        ("x,y\n", "Total,13.25\nMean,4.4167\n", "lines 5 to 6, below"),
+        ("x,y\n", "Mean,4.4167\nStd. dev.,2.5\nMin,2\nMax,7\n", "lines 5 to 8, below"),
+        ('x,y\nHow big?,How much?\n"{""ImportId"":""Q1""}",{}\n', "", "lines 2 to 3, above"),
     ],
 )
 def test_lines_around_the_data_are_skipped_and_noted(read, above, below, note):
@@ -222,3 +224,13 @@ def test_what_a_csv_writer_saves_comes_back(contents, tmp_path_factory, rows, se
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(text.getvalue().encode())
     assert list(zip(*contents(path).values.values(), strict=True)) == rows
+
+
+@pytest.mark.parametrize("labels", [("Ann", "Mean", "Max"), ("min", "mean", "max") * 2])
+def test_names_and_categories_are_not_taken_for_statistics(read, labels):
+    rows = "".join(f"{label},{n * n}\n" for n, label in enumerate((*labels, "Max")))
+    assert read("k,y\nBo,7\n" + rows).values["k"] == ["Bo", *labels, "Max"]
+
+
+def test_a_single_row_with_numbers_is_data(read):
+    assert read("1,2,a\n").values == {"x1": [1], "x2": [2], "y": ["a"]}

@@ -43,9 +43,11 @@ def _area(rows: Rows, scorer: Scorer) -> float | None:
     share = 1.0 if rows.count <= EXACT_ROWS else EDGES / rows.count
     edges = np.unique(np.concatenate(rows.sweep(functools.partial(_sampled, scorer, share))))
     positive, negative = rows.sweep(functools.partial(_histograms, scorer, edges))
-    if not (pairs := positive.sum() * negative.sum()):
+    if not (positive.any() and negative.any()):
         return None
-    return float(positive @ (np.cumsum(negative) - negative / 2) / pairs)
+    # Shares, since the number of pairs can overflow.
+    negative = negative / negative.sum()
+    return min(1.0, float(positive @ (np.cumsum(negative) - negative / 2) / positive.sum()))
 
 
 def _sampled(scorer: Scorer, share: float, block: Block) -> list[Array]:

@@ -15,6 +15,11 @@ from gradfit.tables.spellings import flag_value, is_plainly_missing, read_cell
 _REMARK = re.compile(
     r"[#*©]+ |\*+\w|```|(?:data )?(?:sources?|notes?|quelle|注|数据来源) ?[:：]", re.IGNORECASE
 )
+_CENTRE = "mean|average|avg|median|mittelwert|moyenne"
+_STATISTIC = re.compile(
+    rf"{_CENTRE}|total|sum|summe|count|n|min(imum)?|max(imum)?|range|var(iance)?|sd|sem?"
+    r"|st(d|andard)?(dev(iation)?|err(or)?)|std|standardabweichung"
+)
 _ANNOTATION = re.compile(r"[(\[].*[)\]]|-|:?[-=]{3}[-=+:]*")
 
 
@@ -53,9 +58,10 @@ def find_layout(rows: list[Row], separator: str, header: bool | None, offset: in
     names = [" ".join(cell.split()) for cell in row.cells]
     # numpy and gnuplot write the header as a comment.
     names[0] = re.sub("^# (?!of )", "", names[0])
-    if below and _is_units(below[0], kinds):
-        return Layout(names, len(names), below[0].stop, [*rows[:top], below[0]], kinds)
-    return Layout(names, len(names), row.stop, rows[:top], kinds)
+    # Qualtrics puts the questions under the header, and then their ids.
+    survey = len(below) > 1 and below[1].cells[0].startswith('{"ImportId"')
+    more = below[: 2 if survey else bool(below) and _is_units(below[0], kinds)]
+    return Layout(names, len(names), [row, *more][-1].stop, [*rows[:top], *more], kinds)
 
 
 def _unhashed(row: Row, width: int) -> Row:
@@ -76,7 +82,25 @@ def find_footer(lines: Sequence[str], separator: str, layout: Layout) -> int:
             if not _is_remark(rows[0], gap, layout):
                 break
         end = index
-    return end
+    return _statistics_start(lines[:end], separator)
+
+
+def _statistics_start(lines: Sequence[str], separator: str) -> int:
+    """Where last rows such as `Mean` and `SD` begin. A lone one is for `totals` to judge."""
+    rows = split_rows(lines, separator)
+    labels = [re.sub(r"[\s.:]", "", row.filled[0]).lower() for row in rows]
+    found: list[str] = []
+    for label in reversed(labels):
+        if label in found or not _STATISTIC.fullmatch(label):
+            break
+        found.append(label)
+    if found[-1:] in (["max"], ["min"]) and not {"max", "min"} <= set(found):
+        found.pop()  # someone's name
+    # Labels that recur are categories.
+    centres = [label for label in found if re.fullmatch(_CENTRE, label)]
+    if 1 < len(found) < len(rows) and any(labels.count(label) == 1 for label in centres):
+        return rows[-len(found)].start
+    return len(lines)
 
 
 def _is_remark(row: Row, after_gap: bool, layout: Layout) -> bool:

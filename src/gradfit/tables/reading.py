@@ -162,7 +162,10 @@ class _Reading:
 
     def _add(self, names: list[str], block: Block) -> None:
         for name, cells in zip(names, block.cells, strict=True):
-            self._surveys[name].add(cells, block.decimal)
+            if self.options.verbatim and name in self._declared:
+                self._surveys[name].add_as_typed(cells)
+            else:
+                self._surveys[name].add(cells, block.decimal)
         self.table.add_block(block.lines)
 
     def _align(self, source: Source) -> list[str]:
@@ -206,7 +209,10 @@ class _Reading:
         used = [
             name
             for name, survey in self._surveys.items()
-            if self._header[name] or survey.seen or survey.missing_words - {""}
+            if self._header[name]
+            or name in self._declared
+            or survey.seen
+            or survey.missing_words - {""}
         ]
         if not used:
             raise InputError(f"{self.files[0].path}: It is empty.")
@@ -220,7 +226,7 @@ class _Reading:
         """Give the table its columns, unless some must first be read again as strings."""
         table = self.table
         self._declare(self.options.text, list(names.values()))
-        declared = {name for name, shown in names.items() if shown in self._declared}
+        declared = {name for name, shown in names.items() if self._declared & {name, shown}}
         evidence = self._evidence(declared)
         settlers = {
             name: Settler(shown, self._surveys[name], evidence, name in declared, table.locate)

@@ -19,6 +19,7 @@ from gradfit.tables.table import Column, Kind
 MAX_LEVELS = 50_000
 _MAX_LEVEL_CHARACTERS = 8_000_000
 _STRAY_SPELLINGS = 5
+_DAY_OF_2000, _DAY_OF_2040 = 10_957, 25_567
 _CODE = re.compile("[A-Z]{2,5}")
 
 
@@ -168,6 +169,7 @@ class Settler:
         declared = self.evidence.options.missing_values
         codes = numeric_codes(declared, convention) if look == "number" else []
         spool, pieces, missing = self.survey.spool, [], 0
+        earliest, latest = np.inf, -np.inf
         for piece, is_strings in self.survey.pieces:
             values = (
                 _chosen(spool.get_object(piece), convention)
@@ -178,6 +180,14 @@ class Settler:
                 values[np.isin(values, codes)] = np.nan
             missing += int(np.count_nonzero(np.isnan(values)))
             pieces.append(spool.put(values) if is_strings or coded else piece)
+            if unit == "yy":
+                earliest = np.fmin.reduce(values, initial=earliest)
+                latest = np.fmax.reduce(values, initial=latest)
+        if earliest < _DAY_OF_2000 and latest >= _DAY_OF_2040:
+            self._faults.append(
+                f"Column {self.name!r} has two-digit years on both sides of 68, so it does not "
+                "show their century. Write the years with four digits."
+            )
         if self._faults:
             # Unreadable cells have no value, but must not pass for an empty column.
             missing = self.survey.rows - sum(seen.count for seen in self.survey.seen.values())
@@ -234,7 +244,7 @@ class Settler:
         elif unit:
             meaning = spellings.UNIT_MEANINGS.get(unit, f"numbers are read without their {unit!r}")
             self._notes.append(f"In {self.name!r}, {meaning}.")
-        return unit if look == "number" else ""
+        return unit
 
     def _flags(self) -> tuple[Column, list[int]]:
         tally = self.survey.seen["word"].distinct

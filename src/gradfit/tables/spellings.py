@@ -33,9 +33,9 @@ FLAG_PAIRS = (
 )
 _FLAGS = {word: value for pair in FLAG_PAIRS for value, word in enumerate(pair)}
 
-_TYPOGRAPHY = str.maketrans(
-    "０１２３４５６７８９．，＋－％−–’\u00a0\u202f\u2009", "0123456789.,+-%--'   "
-)
+# Text copied from a web page brings no-break and zero-width spaces, and direction marks.
+_INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\u200e\u200f\u2060\ufeff")
+_TYPOGRAPHY = str.maketrans("０１２３４５６７８９．，＋－％−–’", "0123456789.,+-%--'")
 _CURRENCY = r"(?:US|[ACR])?\$|[€£¥￥₹₩₽₺₪]|USD |EUR |GBP |CHF "
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _DRESSED_NUMBER = re.compile(
@@ -62,7 +62,8 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE = re.compile(
     r"(?:(?P<a>\d{1,4}|[A-Za-z]{3,9})(?:[-/.年]|\.? )(?P<b>\d{1,2}|[A-Za-z]{3,9})"
     r"(?:[-/.月]|[.,]? )(?P<c>\d{1,4})日?|(?P<year>[12]\d{3})-(?P<month>\d\d)"
-    rf"|(?P<name>[A-Za-z]{{3,9}})[ -](?P<named_year>\d{{4}}))(?:(?:T|,? )(?P<time>{_CLOCK}))?"
+    r"|(?P<name>[A-Za-z]{3,9}(?=[ -])|\d\d?(?=/(?:19|20)))[ /-](?P<named_year>\d{4}))"
+    rf"(?:(?:T|,? )(?P<time>{_CLOCK}))?"
 )
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
@@ -85,8 +86,10 @@ UNIT_MEANINGS = {
 
 
 def clean(cell: str) -> str:
-    """A cell without surrounding spaces, and with one spelling of each accent."""
-    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
+    """A cell without surrounding spaces or invisible marks, and with one spelling of accents."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+    return cell.strip()
 
 
 def is_missing_word(word: str) -> bool:

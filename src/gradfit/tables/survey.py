@@ -82,6 +82,11 @@ class Survey:
             self.pieces.append((self.spool.put(self._add_values(cells, decimal)), False))
         self.rows += len(cells)
 
+    def add_as_typed(self, cells: NDArray[Any]) -> None:
+        """Keep strings without studying them, which is most of the cost of a column of ids."""
+        self.pieces.append((self.spool.put_object(_distinct(cells)), True))
+        self.rows += len(cells)
+
     def _add_values(self, cells: NDArray[Any], decimal: str | None) -> NDArray[Any]:
         look: Look = "date" if cells.dtype.kind == "M" else "number"
         if look == "date":
@@ -106,10 +111,7 @@ class Survey:
         return read_cell("") if coded or word in self.missing_codes else reading
 
     def _add_strings(self, cells: NDArray[Any]) -> Strings:
-        import pandas as pd
-
-        codes, distinct = pd.factorize(cells)
-        words = [clean(word) for word in distinct]
+        codes, words, _ = _distinct(cells)
         readings = list(map(read_cell, words))
         if self.missing_codes:
             readings = list(map(self._unless_coded, words, readings))
@@ -152,7 +154,14 @@ class Survey:
                     sightings.units[unit] = example(word)
             self.plain &= look == "number" and not any(sightings.units)
         self.plain &= self.count("number") > self.count("word") + self.count("date")
-        return Strings(codes.astype(np.int32), words, values)
+        return Strings(codes, words, values)
+
+
+def _distinct(cells: NDArray[Any]) -> Strings:
+    import pandas as pd
+
+    codes, distinct = pd.factorize(cells)
+    return Strings(codes.astype(np.int32), list(map(clean, distinct)), None)
 
 
 def numeric_codes(codes: Iterable[str], convention: int) -> list[float]:

@@ -33,7 +33,7 @@ class Column:
         free_text: Whether it is text with too many distinct values to list. It then has no
             `levels` and a `fault`, and its values are the strings themselves, empty where missing.
         convention: "," for numbers with a decimal comma, or "dmy" or "mdy" for dates in that order.
-        unit: What its numbers were written with, such as "kg" or "%".
+        unit: What its values were written with, such as "kg" or "%".
     """
 
     name: str

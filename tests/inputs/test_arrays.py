@@ -111,6 +111,8 @@ def test_a_masked_value_is_missing():
         ({"sample_weight": with_value(np.ones(40), 8, np.nan)}, "'sample_weight' is missing"),
         ({"sample_weight": np.zeros(40)}, "no rows"),
         ({"counts": with_value(np.ones(40), 2, 0.5)}, "'counts' is 0.5 in row 2"),
+        ({"counts": with_value(np.ones(40), [2, 3], 1e308)}, "in row 2; the limit"),
+        ({"sample_weight": np.full(40, 1e308)}, "in row 0; the limit"),
         ({"offset": with_value(Y, 1, np.nan)}, "'offset' is missing in row 1"),
         ({"exposure": np.ones(40)}, "log link"),
         ({"exposure": np.ones(40), "plugins": [SquaredError()]}, "log link"),

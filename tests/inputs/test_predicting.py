@@ -172,3 +172,12 @@ def test_a_classifier_without_a_link_cuts_at_zero_and_gives_no_probabilities():
     assert next(result.model.predict_rows([0.1])).probabilities is None
     with pytest.raises(InputError, match="no inverse_link"):
         result.predict_proba([0.1])
+
+
+def test_another_unit_is_refused(file_of):
+    result = gradfit.fit(file_of("mass;y\n1,5 kg;3\n2,5 kg;5\n4 kg;8\n"))
+    assert result.model.encoding.inputs[0].convention == ","
+    assert_allclose(result.predict({"mass": ["3 kg"]}), [6])
+    for rows in ({"mass": ["3000 g"]}, file_of("mass,note\n3000 g,a\n")):
+        with pytest.raises(InputError, match="'mass' is in 'g', but the model was fitted on 'kg'"):
+            result.predict(rows)

@@ -147,6 +147,10 @@ def test_files_that_disagree_or_are_absent(cluster, tmp_path):
         assert_allclose(gradfit.fit(table).theta, [2, 0, 6], atol=1e-12)
     with pytest.raises(InputError, match=r"Cannot read .*c\.csv"):
         read_on_cluster(address, [a, c])
+    a.write_text("g,y\n1 kg,1\n2 kg,2\n")
+    b.write_text("g,y\n300 g,7\n400 g,9\n")
+    with read_on_cluster(address, [a, b]) as table, pytest.raises(InputError, match="mixes units"):
+        gradfit.fit(table)
     c.write_text("h,y\n1,2\n")
     with pytest.raises(InputError, match="columns are not those of"):
         read_on_cluster(address, [a, c])

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
+from gradfit.inputs.readers import distinct_units
 from gradfit.tables import Chunk, Column, MemoryTable, ReadOptions, Table, read_table
 from gradfit.tables.names import listed, matching_columns
 from gradfit.tables.settling import MAX_LEVELS
@@ -213,6 +214,9 @@ def _merged(same: Sequence[Column], surveys: Sequence[_Survey]) -> Column:
         kind = "date" if "number" not in kinds else "number"
         held = " but ".join(f"{found} values in {path}" for found, path in kinds.items())
         faults.append(f"Column {name!r} holds {held}. Correct it, or name it in --categorical.")
+    units = distinct_units(column.unit for column in same)
+    if kind == "number" and len(units) > 1:
+        faults.append(f"Column {name!r} mixes units: {listed(sorted(units))}. Write it one way.")
     free_text = kind == "text" and (len(levels) > MAX_LEVELS or any(c.free_text for c in same))
     if free_text:
         faults.append(f"Column {name!r} has too many different values to be categories.")
@@ -225,4 +229,6 @@ def _merged(same: Sequence[Column], surveys: Sequence[_Survey]) -> Column:
         tuple(dict.fromkeys(note for column in same for note in column.notes)),
         faults[0] if faults else None,
         free_text,
+        convention=next((column.convention for column in same if column.convention), None),
+        unit=max(column.unit for column in same),
     )

@@ -16,6 +16,8 @@ class Input(NamedTuple):
         levels: A category's levels, in sorted order.
         fill: What stands in for a missing value, if the model imputes: a number, or a level.
         baseline: Whether the first level goes without an indicator.
+        convention: How the training file wrote it: "," for a decimal comma, "dmy" or "mdy".
+        unit: What its values were written with, such as "kg".
     """
 
     name: str
@@ -23,6 +25,8 @@ class Input(NamedTuple):
     levels: tuple[str, ...] = ()
     fill: float | str | None = None
     baseline: bool = True
+    convention: str | None = None
+    unit: str = ""
 
     @property
     def width(self) -> int:

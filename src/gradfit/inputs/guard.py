@@ -13,6 +13,9 @@ from gradfit.core.values import Array, Feature
 from gradfit.inputs.dataset import Dataset
 from gradfit.inputs.faults import NEGATIVE, NOT_FINITE, BadRowError, about_missing, refuse
 
+# Beyond these, counts are no longer exact and a sum of weights can overflow.
+_MOST_COUNT, _MOST_WEIGHT = 1e15, 1e290
+
 
 @attrs.frozen
 class _RowCheck:
@@ -38,6 +41,8 @@ class _RowCheck:
         if (weight := block.weight) is not None:
             _require_finite(block, self.weight, weight)
             refuse(self.weight, weight, weight < 0, block.index, NEGATIVE)
+            most = _MOST_COUNT if self.counted else _MOST_WEIGHT
+            refuse(self.weight, weight, weight > most, block.index, f"the limit is {most:.0e}")
             if self.counted:
                 why = "counts are whole numbers of rows, and weights are for anything else"
                 refuse(self.weight, weight, weight != np.rint(weight), block.index, why)

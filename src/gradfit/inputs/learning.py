@@ -189,7 +189,13 @@ class Plan:
                 return None
             commonest = max(levels, key=levels.__getitem__)
             return Input(reader.name, "category", tuple(levels), commonest if imputes else None)
-        column = Input(reader.name, "date" if reader.column.kind == "date" else "number")
+        raw = reader.column
+        column = Input(
+            raw.name,
+            "date" if raw.kind == "date" else "number",
+            convention=raw.convention,
+            unit=raw.unit,
+        )
         if not imputes:
             return column
         average = census.averages[reader.name]

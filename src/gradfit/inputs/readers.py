@@ -1,6 +1,6 @@
 """Reading a table's column as a model's input, whatever kind the table took it for."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -132,15 +132,30 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
         words = [word if kept else None for word, kept in zip(column.levels, known, strict=True)]
         read, numbers = read_strings(column.name, words)
         if not read.fault and (read.kind == wanted.kind or read.missing == len(words)):
+            _require_unit(read, wanted)
             gaps = bool(column.missing or read.missing)
             return Reader(column, np.append(numbers, np.nan), gaps=gaps)
         strays = [word for word in words if word and read_cell(word)[0] == "word"]
         found = f"text, such as {listed(strays or column.levels, 3)}"
     elif (column.kind == "date") == (wanted.kind == "date"):
+        _require_unit(column, wanted)
         return attrs.evolve(raw, levelled=False)
     else:
         found = f"{column.kind}s"
     raise InputError(f"Column {column.name!r} must hold {wanted.kind}s, but it holds {found}.")
+
+
+def _require_unit(column: Column, wanted: Input) -> None:
+    """Bare numbers are taken to be in the model's unit."""
+    if column.kind == "number" and len(distinct_units([column.unit, wanted.unit])) > 1:
+        raise InputError(
+            f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
+            f"{wanted.unit!r}. Convert it."
+        )
+
+
+def distinct_units(units: Iterable[str]) -> set[str]:
+    return {unit.removesuffix("s") or unit for unit in units if unit}
 
 
 def _days(wanted: Input) -> dict[float, int]:

@@ -139,3 +139,31 @@ def test_ids_and_levels_that_look_missing_stay_as_typed(predict):
     rows, _ = predict("id,size,town\nNone,1,None\nyes,None,a\nYes,2,a\n", "--id id", "t.csv")
     assert [row[0] for row in rows[1:]] == ["None", "yes", "Yes"]
     assert float(rows[1][1]) == pytest.approx(13)
+
+
+def test_the_training_file_settles_decimal_commas_and_date_order(predict, gradfit):
+    # y = days since 1970 + km / 1000
+    rows = ["13/01/1970;1.000,0;13", "01/01/1970;500;0,5", "03/01/1970;2.000;4", "02/01/1970;0;1"]
+    Path("t.csv").write_text("\n".join(["day;km;y", *rows]))
+    rows, _ = predict("day;km\n01/02/1970;1.500\n", training="t.csv")
+    assert float(rows[1][0]) == pytest.approx(32.5)
+    Path("new.csv").write_text("day,km\n01/02/1970,1.500\n")
+    done = gradfit("predict m.json new.csv")
+    assert (done.status, done.out) == (2, "")
+    assert "--decimal" in done.err
+
+
+def test_a_percentage_without_its_sign_is_refused(predict, gradfit):
+    Path("t.csv").write_text("rate,y\n1%,1\n2%,2\n4%,4\n")
+    rows, _ = predict("rate\n0.05\n", training="t.csv")
+    assert float(rows[1][0]) == pytest.approx(5)
+    Path("new.csv").write_text("rate\n0.5\n5\n")
+    done = gradfit("predict m.json new.csv")
+    assert (done.status, done.out) == (2, "")
+    assert "5 on line 3" in done.err
+
+
+def test_full_width_letters_and_doubled_spaces_make_no_new_level(predict):
+    Path("t.csv").write_text("k,y\na b,1\nａ b,2\na  b,3\nc,7\nc,9\n", encoding="utf-8")
+    rows, _ = predict("k\na b\nｃ\n", training="t.csv")
+    assert [float(row[0]) for row in rows[1:]] == pytest.approx([2, 8])

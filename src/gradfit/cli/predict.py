@@ -57,10 +57,12 @@ def predict(
     with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):
         model = gradfit.load(model_file)
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
-        options = ReadOptions(**reading, missing_values=codes, verbatim=True)
+        habits = [given.convention for given in model.encoding.inputs]
+        options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=habits)
         shifts = [offset, exposure, model.encoding.shift and model.encoding.shift.column]
         table, carried = _open(stack, files, model, listed(ids) or [], shifts, options)
         parts = model.predict_rows(table, offset=offset, exposure=exposure)
+        _check_percentages(model, table)
         with _destination(output, stdout) as stream:
             account = _write(stream, model, parts, carried, table.count)
         sentences = [*_reading_notes(model, table), *account.sentences(table)]
@@ -117,6 +119,20 @@ def _open(
     names = [match_column(name, [column.name for column in table.columns]) for name in ids]
     source = read(names) if twice else table
     return table, {name: _cells(source, name) for name in names}
+
+
+def _check_percentages(model: Model, table: Table) -> None:
+    """Where the fit read 5%, a spreadsheet stores 0.05, but a bare 5 would be 500%."""
+    shares = [given.name for given in model.encoding.inputs if given.unit == "%"]
+    bare = [c.name for c in table.columns if c.kind == "number" and not c.unit]
+    names = [name for share in shares for name in matching_columns(share, bare)]
+    for chunk in table.map_chunks(names, lambda chunk: chunk):
+        for name, values in chunk.values.items():
+            if (large := np.flatnonzero(np.abs(values) > 1)).size:
+                raise InputError(
+                    f"Column {name!r} had % signs in the fit, but has {values[large[0]]:g} on "
+                    f"{table.locate(chunk.start + int(large[0]))}. Write it with % signs too."
+                )
 
 
 def _cells(table: Table, name: str) -> Iterator[str]:

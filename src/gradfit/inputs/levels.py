@@ -13,6 +13,8 @@ from gradfit.tables.names import listed
 from gradfit.tables.spellings import are_flags, clean, flag_value
 
 MANY_LEVELS = 20
+# East Asian keyboards type a full-width twin of each ASCII character.
+_HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 def word_for(label: Any) -> str:
@@ -88,6 +90,7 @@ def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], obje
         answer = flag_value(word)
         if answer is not None and only_flags:
             return answer
+        word = " ".join(word.translate(_HALF_WIDTH).split())
         return word.casefold() if merges_case or (answer is not None and len(word) > 1) else word
 
     return key

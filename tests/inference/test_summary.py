@@ -196,6 +196,17 @@ def test_nothing_is_computed_until_asked_for():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_huge_counts_do_not_overflow_the_area_under_the_curve():
-    result = gradfit.fit([1, 2, 3, 4], [0, 1, 0, 1], counts=[1e200] * 4)
+def test_huge_weights_do_not_overflow_the_area_under_the_curve():
+    result = gradfit.fit([1, 2, 3, 4], [0, 1, 0, 1], sample_weight=[1e200] * 4)
     assert result.summary().scores["auc"] == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("errors", ["model", "sandwich"])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_standard_errors_do_not_depend_on_the_unit_of_the_weights(unit, errors):
+    x, y, weights = [1, 2, 3, 4, 6], [1, 3, 2, 5, 6], np.array([1, 2, 1, 3, 2])
+    peer = sm.WLS(y, sm.add_constant(x), weights).fit(
+        "pinv", "nonrobust" if errors == "model" else "HC1"
+    )
+    summary = gradfit.fit(x, y, sample_weight=weights * unit).summary(errors=errors)
+    assert_allclose(summary.standard_errors, peer.bse, rtol=1e-9)

@@ -83,7 +83,7 @@ class _Kernels:
     theta: Array
     reach: float
     expected: bool
-    counted: bool
+    weight_unit: float | None  # the mean of relative weights, whose squares could leave the range
     basis: Array
 
     def sums(self, block: Block) -> tuple[Array | float, ...]:
@@ -138,7 +138,7 @@ class _Kernels:
 
     def _variance(self, block: Block, squares: Array) -> Array:
         """Repeated rows vary apart, so a count enters once where a weight enters squared."""
-        return block.weigh(squares if self.counted else block.weigh(squares))
+        return block.weigh(block.weigh(squares) / self.weight_unit if self.weight_unit else squares)
 
 
 def _outer_sum(x: Array, each: Array) -> Array:
@@ -170,7 +170,8 @@ def uncertainty_of(fitted: Fitted, asked: str) -> Uncertainty:
         raise NoErrors("there are as many coefficients as rows, so none is left to measure noise")
 
     reach, counted = scales_at(problem, theta).reach, fitted.result.dataset.counted
-    kernels = _Kernels(problem.cost, theta, reach, errors == "model", counted, whitening.basis)
+    unit = None if counted else problem.rows.total_weight / fitted.observations
+    kernels = _Kernels(problem.cost, theta, reach, errors == "model", unit, whitening.basis)
     kernels, sums, inverse_root = _curvature(fitted, kernels)
     exact = theta.ndim == 1 and sums.slope_squared <= sums.rounding
     pearson = 0.0 if exact or freedom <= 0 else sums.pearson / freedom
@@ -260,7 +261,8 @@ def _sandwich(
     pooled = sums.slope_squared / sums.total_curvature
     meat, alone = fitted.problem.rows.sweep(functools.partial(kernels.meat, inverse_root, pooled))
     values, vectors = np.linalg.eigh(inverse_root.T @ meat @ inverse_root)
-    return inverse_root @ (vectors * np.sqrt(np.maximum(values, 0))), alone
+    spread = np.sqrt(np.maximum(values, 0) * (kernels.weight_unit or 1.0))
+    return inverse_root @ (vectors * spread), alone
 
 
 def _in_theta(basis: Array, whitened: Array, shape: tuple[int, ...]) -> Array:

@@ -98,6 +98,7 @@ def one_sided(self, state):
 
 
 def meddle(self, state):
+    state.gradient.setflags(write=True)
     state.gradient[:] /= 2
 
 

@@ -10,6 +10,7 @@ from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.history import History
 from gradfit.core.hooks import hookimpl
 from gradfit.core.output import Output
+from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.rows import Rows
 from gradfit.core.values import (
@@ -50,6 +51,7 @@ __all__ = [
     "InputError",
     "Model",
     "Output",
+    "Plugin",
     "Point",
     "Problem",
     "Result",

@@ -13,9 +13,9 @@ from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
+from gradfit.examining import examine_cost, examine_maps, examine_penalties
 from gradfit.inputs import Dataset
 from gradfit.inputs.guard import guarded_rows
-from gradfit.numerics.probing import examine_cost
 
 DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
 
@@ -60,27 +60,13 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
     )
     if (size := int(np.prod(problem.shape))) > MAX_COEFFICIENTS:
         raise InputError(f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")
-    drop_idle_penalties(problem)
+    examine_maps(problem, dataset)
+    examine_penalties(problem)
     problem.smooth = examine_cost(problem)
     if held_out is not None:
         problem.held_out = attrs.evolve(problem, inputs=held_out, penalties=(), cache={})
     check_pairing(composition, problem)
     return problem
-
-
-def drop_idle_penalties(problem: Problem) -> None:
-    """A penalty of strength 0 leaves a fit exactly as it is without it."""
-    shape = (problem.shape[0] - problem.design.intercept, *problem.shape[1:])
-
-    def acts(penalty: Plugin) -> bool:
-        spread = np.ones((shape[0], 1)[: len(shape)])
-        probe = np.sin(np.arange(1.0, np.prod(shape) + 1)).reshape(shape)
-        return bool(np.any(penalty.call("absolute_penalty", 0, spread=spread))) or any(
-            penalty.call("smooth_penalty", [0], theta=size * probe, spread=spread)[0]
-            for size in (1.0, -1e30)
-        )
-
-    problem.penalties = [penalty for penalty in problem.penalties if acts(penalty)]
 
 
 def check_pairing(composition: Composition, problem: Problem) -> None:

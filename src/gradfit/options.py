@@ -29,18 +29,27 @@ def requiring(accepts: Callable[[Any], bool], wanted: str) -> Validator:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    return (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, bool)
+        and value == value
+        and value not in (math.inf, -math.inf)
+    )
 
 
 def whole(least: int, most: int | None = None) -> Validator:
-    """A whole number from `least` to `most`."""
-
-    def accepts(value: Any) -> bool:
-        is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        return is_whole and value >= least and (most is None or value <= most)
-
+    """A whole number from `least` to `most`. One written as `1e5` becomes an int."""
     span = f"of {least} or more" if most is None else f"from {least} to {most:,}"
-    return requiring(accepts, f"a whole number {span}")
+    check = requiring(
+        lambda value: _is_number(value) and value % 1 == 0 and least <= value <= (most or value),
+        f"a whole number {span}",
+    )
+
+    def validate(plugin: Any, option: "attrs.Attribute[Any]", value: Any) -> None:
+        check(plugin, option, value)
+        object.__setattr__(plugin, option.name, int(value))
+
+    return validate
 
 
 positive = requiring(lambda value: _is_number(value) and value > 0, "a number above 0")

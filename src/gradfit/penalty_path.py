@@ -6,10 +6,11 @@ from typing import Any
 
 import attrs
 
-from gradfit.composing import add_defaults, build_problem, check_pairing, drop_idle_penalties
+from gradfit.composing import add_defaults, build_problem, check_pairing
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
+from gradfit.examining import examine_penalties
 from gradfit.fitting import dataset_for, descend, threads_for
 from gradfit.result import Result
 
@@ -51,7 +52,7 @@ def fit_path(
             problem = attrs.evolve(
                 base, penalties=composition.having(*PENALTY_HOOKS), notes=list(base.notes)
             )
-            drop_idle_penalties(problem)
+            examine_penalties(problem)
             check_pairing(composition, problem)
             theta = (
                 results[-1].theta

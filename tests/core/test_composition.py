@@ -100,6 +100,10 @@ def test_bad_options_are_refused(make):
         make()
 
 
+def test_a_whole_number_may_be_written_with_an_exponent():
+    assert repr(gp.IterationCap(1e5)) == "IterationCap(iterations=100000)"
+
+
 def test_initial_theta_of_the_wrong_length_names_the_coefficients():
     with pytest.raises(InputError, match="intercept, x1, x2, x3"):
         gradfit.fit(X, Y, initial_theta=[0, 0])

@@ -1,6 +1,7 @@
 """Smooth curves in each input."""
 
 from collections.abc import Sequence
+from typing import TypedDict
 
 import attrs
 import numpy as np
@@ -11,8 +12,15 @@ from gradfit.numerics import weighted_quantile
 
 KNOT_SAMPLE_ROWS = 100_000
 
-# For each input, its knots with both ends; none for an input that passes through.
-Knots = list[list[float]]
+
+class Learnt(TypedDict):
+    """Each input's knots, ends included (none if it passes through), and its first basis function.
+
+    A whole basis sums to 1, so it starts from the second unless it must stand in for an intercept.
+    """
+
+    knots: list[list[float]]
+    first: list[int]
 
 
 @attrs.frozen
@@ -30,7 +38,7 @@ class Splines:
     degree: int = attrs.field(default=3, validator=options.whole(1, 5))
 
     @gradfit.hookimpl
-    def learn_features(self, rows: gradfit.Rows) -> Knots:
+    def learn_features(self, rows: gradfit.Rows, intercept: bool) -> Learnt:
         if rows.width * (self.knots + self.degree) > gradfit.MAX_COEFFICIENTS:
             raise gradfit.InputError(
                 f"Splines: {self.knots} knots in {rows.width} inputs make more than the limit of "
@@ -46,19 +54,23 @@ class Splines:
             curved = ((values > low) & (values < high)).any()
             inner = weighted_quantile(values, sample.weight, levels)
             learnt.append(np.unique([low, *inner, high]).tolist() if curved else [])
-        return learnt
+        first = [1] * len(learnt)
+        if not intercept and any(learnt):
+            first[[bool(knots) for knots in learnt].index(True)] = 0
+        return {"knots": learnt, "first": first}
 
     @gradfit.hookimpl
-    def map_features(self, x: Array, learnt: Knots) -> Array:
-        pairs = zip(x.T, learnt, strict=True)
-        return np.column_stack([self._basis(v, knots) if knots else v for v, knots in pairs])
+    def map_features(self, x: Array, learnt: Learnt) -> Array:
+        inputs = zip(x.T, learnt["knots"], learnt["first"], strict=True)
+        return np.column_stack(
+            [self._basis(v, knots, first) if knots else v for v, knots, first in inputs]
+        )
 
-    def _basis(self, values: Array, knots: list[float]) -> Array:
+    def _basis(self, values: Array, knots: list[float], first: int) -> Array:
         from scipy.interpolate import BSpline
 
         padded = [knots[0]] * self.degree + knots + [knots[-1]] * self.degree
-        # The full basis sums to 1, which the intercept already provides.
-        splines = BSpline(padded, np.eye(len(knots) + self.degree - 1)[:, 1:], self.degree)
+        splines = BSpline(padded, np.eye(len(knots) + self.degree - 1)[:, first:], self.degree)
         inside = np.clip(values, knots[0], knots[-1])
         basis: Array = splines(inside)
         if (outside := values != inside).any():
@@ -66,9 +78,9 @@ class Splines:
         return basis
 
     @gradfit.hookimpl
-    def name_features(self, features: Sequence[Feature], learnt: Knots) -> list[Feature]:
+    def name_features(self, features: Sequence[Feature], learnt: Learnt) -> list[Feature]:
         names = []
-        for feature, knots in zip(features, learnt, strict=True):
-            pieces = range(1, len(knots) + self.degree - 1)
+        for feature, knots, first in zip(features, learnt["knots"], learnt["first"], strict=True):
+            pieces = range(first, len(knots) + self.degree - 1)
             names += [Feature(f"{feature.name}:spline{k}") for k in pieces] if knots else [feature]
         return names

@@ -13,8 +13,9 @@ from gradfit_plugins.rules.fixed_rate import Memory
 from gradfit_plugins.rules.shortcut import evaluator, shrink
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, RouteFollower
 from gradfit_plugins.solver.newton import TOLERANCE
-from gradfit_plugins.solver.routes import Route, Start, enter, newton_route
+from gradfit_plugins.solver.routes import Route, enter, newton_route
 from gradfit_plugins.solver.space import length
+from gradfit_plugins.solver.starting import Start
 
 NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
 

@@ -4,7 +4,8 @@ import attrs
 
 import gradfit
 from gradfit import Array, Centred, Point, Problem, RuleTraits, Stop
-from gradfit_plugins.solver.routes import Route, Start, route_to_optimum
+from gradfit_plugins.solver.routes import Route, route_to_optimum
+from gradfit_plugins.solver.starting import Start
 
 DEFAULT_CAP = 2_000
 

@@ -10,7 +10,8 @@ from gradfit import Array, Block, Point, Problem, State, Stop, linear
 from gradfit.numerics import centre, loss_hessian, penalty_hessian, scales_at
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
 from gradfit_plugins.solver.newton import TOLERANCE
-from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, Start, route_to_optimum
+from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, route_to_optimum
+from gradfit_plugins.solver.starting import ANYWHERE, is_sound
 
 
 class Optimum(NamedTuple):
@@ -20,10 +21,11 @@ class Optimum(NamedTuple):
     stop: Stop
 
 
-def find_optimum(problem: Problem, start: Start = (None, None)) -> Optimum:
+def find_optimum(problem: Problem, state: State | None = None) -> Optimum:
     """Run the automatic solver, leaving the problem's notes and cost as they are."""
     problem = attrs.evolve(problem, notes=[], held_out=None)
-    route = route_to_optimum(problem, start)
+    sound = state is not None and is_sound(problem, state.cost)
+    route = route_to_optimum(problem, (state.theta, state.centred) if state and sound else ANYWHERE)
     point = next(route)
     for _ in range(DEFAULT_CAP):
         stop = AT_THE_OPTIMUM

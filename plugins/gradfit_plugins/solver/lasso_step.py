@@ -15,7 +15,8 @@ def lasso_target(hessian: Array, gradient: Array, start: Array, factor: Array) -
     sign = np.sign(point) * ~free
     solved, batch = False, 16
     for _ in range(50 + 20 * len(start)):
-        slope = gradient + hessian @ (point - start)
+        moved = np.flatnonzero(point != start)
+        slope = gradient + (point - start)[moved] @ hessian[moved]
         added = np.zeros(0, dtype=np.intp)
         if solved:
             excess = np.where(free | (sign != 0), 0.0, np.abs(slope) - factor * (1 + 1e-11))
@@ -27,7 +28,7 @@ def lasso_target(hessian: Array, gradient: Array, start: Array, factor: Array) -
             active = np.flatnonzero(free | (sign != 0))
             move = np.zeros(len(point))
             pull = (slope + factor * sign)[active]
-            move[active] = -np.linalg.solve(hessian[active][:, active], pull)
+            move[active] = -np.linalg.solve(hessian[np.ix_(active, active)], pull)
             backward = move[added] * sign[added] <= 0
             if not backward.any():
                 break

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable
 
-import attrs
 import numpy as np
 
 from gradfit import Array, Point, Problem
-from gradfit.numerics import Scales, scales_at, search_line
+from gradfit.numerics import scales_at, search_line
 from gradfit_plugins.solver.space import EPSILON, Space, length
 
 # The relative distance from the optimum that counts as none.
@@ -16,78 +15,82 @@ TOLERANCE = 1e-11
 VOUCHED = 1e-6
 
 
-@attrs.define(eq=False)
 class NewtonSearch:
     """A search that knows, at each point, its next step and so how far it has to go.
 
     Attributes:
-        hessian: The current estimate, in `space`.
-        price: What a Hessian costs, in evaluations. At 0, every step gets a fresh one.
-        evaluate: A quicker stand-in for `problem.evaluate`.
-        fresh: Whether `hessian` is exact at `point`. If so at the start, it is taken as constant.
-        remaining: The length of the next step, relative to the spread of the fitted values.
+        direction: The next step.
+        remaining: Its length, relative to the spread of the fitted values.
     """
 
-    space: Space
-    point: Point
-    hessian: Array | None
-    price: float
-    evaluate: Callable[[Array], Point] | None = None
-    fresh: bool = False
-    remaining: float = attrs.field(init=False, default=math.inf)
-    _recent: list[float] = attrs.field(init=False, factory=list)
-    _stalled: bool = attrs.field(init=False, default=False)
-    _constant: bool = attrs.field(init=False)
-    _direction: Array = attrs.field(init=False)
-    _scales: Scales = attrs.field(init=False)
+    def __init__(
+        self,
+        space: Space,
+        point: Point,
+        price: float = 0.0,
+        hessian: Array | None = None,
+        parabola: Callable[[Array], Point] | None = None,
+    ) -> None:
+        """Begin at `point`.
 
-    def __attrs_post_init__(self) -> None:
-        self._constant = self.fresh
-        self._scales = scales_at(self.problem, self.point.theta)
-        self._aim()
-
-    @property
-    def problem(self) -> Problem:
-        return self.space.problem
+        Args:
+            price: What a Hessian costs, in evaluations. At 0, every step gets a fresh one.
+            hessian: A first estimate of it, in `space`.
+            parabola: A quicker `problem.evaluate`, for a problem whose Hessian is always that one.
+        """
+        self.problem, self.point, self.space = space.problem, point, space
+        self._price, self._parabola = price, parabola
+        self._plain = space  # distances are measured here, also once `space` is reweighted
+        self._scales = scales_at(self.problem, point.theta)
+        self._recent: list[float] = []
+        self._fresh, self._firm, self._stalled = parabola is not None, False, False
+        if hessian is None:
+            self.refresh()
+        else:
+            self.hessian = hessian
+            self._aim()
 
     def vouches(self) -> bool:
         """Whether the optimum is surely finite, as a vanishing step under a firm Hessian proves."""
-        hessian = self.refresh()
-        firmest = hessian.diagonal().max(initial=0)
-        if (factor := self.problem.absolute_penalty) is not None:
-            unpenalised = self.space.gradient(factor) == 0
-            hessian = hessian[unpenalised][:, unpenalised]
-        try:
-            np.linalg.cholesky(hessian - 1e-7 * firmest * np.eye(len(hessian)))
-        except np.linalg.LinAlgError:
-            return False
-        return self.remaining <= 10 * VOUCHED
+        self.refresh()
+        longest = self.remaining * self._scales.spread * math.sqrt(self.problem.rows.count)
+        return self._firm and self.remaining <= 10 * VOUCHED and longest < self._scales.reach / 10
 
-    def refresh(self) -> Array:
-        """Make the Hessian exact, and return it."""
-        if self.hessian is None or not self.fresh:
-            self.hessian = self.space.hessian(self.problem, self.point.theta, self._scales.reach)
-            self.fresh, self._recent = True, []
-            self._aim()
-        return self.hessian
+    def refresh(self) -> None:
+        """Make the Hessian exact."""
+        if self._fresh:
+            return
+        problem, theta, reach = self.problem, self.point.theta, self._scales.reach
+        for again in (False, True):
+            self.hessian = self.space.hessian(problem, theta, reach)
+            self._firm = self.space.is_firm(self.hessian)
+            if self._firm or again:
+                break
+            before, self.space = self.space, self._plain.reweighted(theta, reach)
+            if self.space is before:
+                break
+        self._fresh, self._recent = True, []
+        self._aim()
 
     def advance(self) -> bool:
         """Take a step, or say that no step can improve on this point."""
         while self._stalled or not (point := self._search()):
-            if self.fresh:
+            if self._fresh:
                 return False
             self.refresh()
             self._stalled = self._stalled and self.at_rounding
-        before, previous, self.point = self.remaining, self.point, point
-        if before > 0.1:
-            self._scales = scales_at(self.problem, point.theta, self._scales.reach)
-        if not self._constant:
-            self.fresh = False
-            if self.price:
-                self._update(previous, point)
-            else:
-                self.hessian = None
-        self._aim()
+        before, previous, self.point, scales = self.remaining, self.point, point, self._scales
+        moved = length(self._plain.whitening.root @ (point.theta - previous.theta))
+        if moved > min(scales.spread, scales.reach) / 10:
+            self._scales = scales_at(self.problem, point.theta, scales.reach)
+        self._fresh = self._parabola is not None
+        if self._fresh:
+            self._aim()
+        elif self._price:
+            self._update(previous, point)
+            self._aim()
+        else:
+            self.refresh()
         self._stalled = self.remaining > before / 2 and self.at_rounding
         if not self._stalled and self._is_slow():
             self.refresh()
@@ -95,63 +98,53 @@ class NewtonSearch:
 
     @property
     def at_rounding(self) -> bool:
-        """Whether the next step could be the work of rounding alone."""
-        return self.remaining <= self._rounding or self._gradient_is_rounding()
-
-    @property
-    def _rounding(self) -> float:
-        """A bound on the `remaining` that rounding alone can cause."""
-        in_gradient = EPSILON * self.space.whitening.condition * self._scales.reach
-        in_z = self.space.rounding(self.point.theta)
-        return 1e-10 + 30 * (in_z + in_gradient) / self._scales.spread
+        """Whether the gradient could be the work of rounding alone."""
+        from_z = self.hessian.diagonal().max(initial=0) * self.space.rounding(self.point.theta)
+        from_sums = EPSILON * self._scales.slope
+        return bool(self._gradient <= 30 * (from_z + from_sums) * self.space.whitening.condition)
 
     def _aim(self) -> None:
-        if self.hessian is None:
-            self.refresh()
-            return
         scales = self._scales
-        radius = math.inf if self._constant else 10 * max(scales.reach, scales.spread)
-        self._direction = self.space.newton_step(self.hessian, self.point, scales, radius)
-        self.remaining = length(self.space.whitening.root @ self._direction) / scales.spread
-        if self.problem.absolute_penalty is not None and self._gradient_is_rounding():
+        radius = math.inf if self._parabola else 10 * max(scales.reach, scales.spread)
+        self.direction = self.space.newton_step(self.hessian, self.point, scales, radius)
+        self._gradient = float(np.abs(self.space.gradient(self.point.gradient)).max(initial=0))
+        self.remaining = length(self._plain.whitening.root @ self.direction) / scales.spread
+        # A wrong Hessian can make any step look short, but not make the rows' slopes cancel.
+        if not self._gradient <= 1e4 * self.remaining * scales.slope:
+            share = self._gradient / scales.slope if self._gradient < scales.slope else 1.0
+            self.remaining = max(self.remaining, share / 1e4)
+        if self.problem.absolute_penalty is not None and self._fresh and self.at_rounding:
             self.remaining = 0.0  # between collinear columns, rounding alone makes long steps
         self._recent.append(self.remaining)
 
-    def _gradient_is_rounding(self) -> bool:
-        assert self.hessian is not None
-        from_z = self.hessian.diagonal().max(initial=0) * self.space.rounding(self.point.theta)
-        gradient = np.abs(self.space.gradient(self.point.gradient)).max(initial=0)
-        return bool(gradient <= 30 * (EPSILON * self._scales.slope + from_z))
-
     def _search(self) -> Point | None:
         return search_line(
-            self.evaluate or self.problem.evaluate,
+            self._parabola or self.problem.evaluate,
             self.point,
-            self._direction,
+            self.direction,
             absolute_penalty=self.problem.absolute_penalty,
-            flatten_to=0.35 if self.fresh else 0.6,
+            flatten_to=0.35 if self._fresh else 0.6,
             cost_scale=self._scales.slope * (self._scales.reach + 1e-8 * self._scales.size),
         )
 
     def _update(self, previous: Point, point: Point) -> None:
         """The BFGS update."""
-        assert self.hessian is not None
         step = self.space.coordinates(point.theta - previous.theta)
         size = length(step)
         change = self.space.gradient(point.smooth_gradient - previous.smooth_gradient) / size
         step /= size
         expected = self.hessian @ step
         seen, assumed = float(change @ step), float(expected @ step)
-        if seen > 1e-6 * assumed > 0:
-            self.hessian = self.hessian + np.outer(change, change / seen)
-            self.hessian -= np.outer(expected, expected / assumed)
+        if 1e6 * assumed > seen > 1e-6 * assumed > 0:
+            pair = np.array([change, expected])
+            self.hessian = self.hessian + (pair.T / [seen, -assumed]) @ pair
 
     def _is_slow(self) -> bool:
         """Whether, at the recent rate, the steps to come would cost more than a fresh Hessian."""
-        if self.fresh or len(self._recent) < 4 or self.remaining <= TOLERANCE:
+        if self._fresh or len(self._recent) < 4 or self.remaining <= TOLERANCE:
             return False
-        digits_a_step = math.log10(self._recent[-4] / self.remaining) / 3
-        return digits_a_step * (self.price + 6) < math.log10(self.remaining / TOLERANCE)
+        digits_a_step = float(np.log10(self._recent[-4] / self.remaining)) / 3
+        return digits_a_step * (self._price + 6) < math.log10(self.remaining / TOLERANCE)
 
 
 def hessian_price(problem: Problem) -> float:

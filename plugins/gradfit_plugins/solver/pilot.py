@@ -2,19 +2,19 @@
 
 import math
 
-import attrs
 import numpy as np
 
 from gradfit import Array, Problem
 from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
 from gradfit_plugins.solver.space import Space, typical_curvature
+from gradfit_plugins.solver.starting import first_guess
 
 MAX_CELLS = 4_000_000
 MAX_STEPS = 75
 
 
-def solve_sample(problem: Problem) -> tuple[Space, Array, Array] | None:
-    """A space, and the sample's optimum and Hessian in it, or None if a sample will not do.
+def start_from_sample(problem: Problem, given: Array | None, price: float) -> NewtonSearch | None:
+    """A search of all the rows from a sample's optimum and Hessian, or None if they will not do.
 
     A sample that misses a rare category or class is collinear or separated, and is given up. One
     that is neither proves the same of all the rows.
@@ -27,13 +27,18 @@ def solve_sample(problem: Problem) -> tuple[Space, Array, Array] | None:
     space = Space.of(sample)
     if not space.whitening.kept.all():
         return None
-    price = hessian_price(sample)
-    whitened = price and problem.absolute_penalty is None
+    sample_price = hessian_price(sample)
+    whitened = sample_price and problem.absolute_penalty is None
     guess = typical_curvature(sample) * np.eye(len(space.free)) if whitened else None
-    search = NewtonSearch(space, sample.evaluate(np.zeros(problem.shape)), guess, price)
+    first = sample.evaluate(first_guess(space))
+    search = NewtonSearch(space, first, sample_price, guess)
     for _ in range(MAX_STEPS):
         if search.remaining <= VOUCHED or not search.advance():
             break
-    if not search.vouches():
+    if not search.vouches() or search.space is not space:
         return None
-    return attrs.evolve(space, problem=problem), search.point.theta, search.refresh()
+    point = problem.evaluate(search.point.theta if given is None else given)
+    # An outlier that the sample missed can make its optimum a terrible start.
+    if not (point.cost <= first.cost or point.cost <= problem.evaluate(first.theta).cost):
+        return None
+    return NewtonSearch(Space(problem, space.whitening), point, price, search.hessian)

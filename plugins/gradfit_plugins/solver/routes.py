@@ -4,23 +4,26 @@ from collections.abc import Generator
 
 import numpy as np
 
-from gradfit import Array, Centred, Point, Problem, Stop
+from gradfit import Array, Point, Problem, Stop
 from gradfit.numerics import Centring, Whitening, centre
 from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
 from gradfit_plugins.solver.parabola import WELL_CONDITIONED, Parabola, parabola_of
-from gradfit_plugins.solver.pilot import solve_sample
-from gradfit_plugins.solver.separation import find_separation
+from gradfit_plugins.solver.pilot import start_from_sample
+from gradfit_plugins.solver.separation import find_separation, separation_along
 from gradfit_plugins.solver.smoothing import sharpen
 from gradfit_plugins.solver.space import Space, length
+from gradfit_plugins.solver.starting import ANYWHERE, Start, first_guess, is_sound
 
-# A θ or None, and its centred form if known.
-Start = tuple[Array | None, Centred | None]
 Route = Generator[Point, None, Stop]
 
 AT_THE_OPTIMUM = Stop("Reached the optimum: no step can improve on it.", "converged")
-STUCK = Stop("The solver could make no more progress.", warn=True)
+STUCK = Stop(
+    "The solver could make no more progress. A cost of your own must have a lowest point, and stay "
+    "finite at extreme predictions.",
+    warn=True,
+)
 # Newton's method needs more steps than these only on separated data, or on a cost with near kinks.
-SUSPECT_SEPARATION_AT, SUSPECT_KINKS_AT = 25, 60
+SUSPECT_SEPARATION_AT, SUSPECT_KINKS_AT = 30, 80
 # Offsets of up to this many deviations cost fewer digits than are worth a subtraction in each pass.
 HARMLESS_OFFSET = 2e3
 
@@ -30,34 +33,31 @@ def route_to_optimum(problem: Problem, start: Start) -> Route:
     if quadratic := parabola_of(problem):
         route = _penalised_parabola if problem.penalties else _least_squares
         return route(problem, *quadratic, start)
+    if start[0] is not None and start[1] is None:
+        return _from_given(problem, start[0])
     if not problem.smooth:
         centring = centre(problem)
         return _sharpening(centring, *enter(problem, centring, start))
-    if start[0] is not None and start[1] is None:
-        return _from_given(problem, start[0])
     price = hessian_price(problem)
     centring = centre(problem, HARMLESS_OFFSET if price else 0.0)
-    if price and (pilot := solve_sample(centring.problem)):
-        working, (space, theta, hessian) = centring.problem, pilot
-        point = working.evaluate(theta if start[0] is None else centring.from_user(*start))
-        return follow(problem, centring, NewtonSearch(space, point, hessian, price), bounded=True)
+    given = None if start[0] is None else centring.from_user(*start)
+    if price and (search := start_from_sample(centring.problem, given, price)):
+        return follow(problem, centring, search, bounded=True)
     return newton_route(problem, start, price)
 
 
 def _from_given(problem: Problem, theta: Array) -> Route:
-    """Far out on an exponential, Newton steps crawl or vanish, so a bad start is abandoned."""
     centring = centre(problem)
-    given = centring.problem.evaluate(centring.from_user(theta))
-    point = centring.user_point(given, np.inf)
+    point = centring.user_point(centring.problem.evaluate(centring.from_user(theta)), np.inf)
     yield point
-    sound = given.cost <= centring.problem.evaluate(centring.from_user(None)).cost
-    return (yield from route_to_optimum(problem, (theta, point.centred) if sound else (None, None)))
+    start = (theta, point.centred) if is_sound(problem, point.cost) else ANYWHERE
+    return (yield from route_to_optimum(problem, start))
 
 
 def newton_route(problem: Problem, start: Start, price: float) -> Route:
     centring = centre(problem)
     space, theta = enter(problem, centring, start)
-    search = NewtonSearch(space, centring.problem.evaluate(theta), None, price)
+    search = NewtonSearch(space, centring.problem.evaluate(theta), price)
     return follow(problem, centring, search, bounded=False)
 
 
@@ -65,19 +65,25 @@ def enter(problem: Problem, centring: Centring, start: Start) -> tuple[Space, Ar
     """The whitened space of the centred problem, and the starting θ in it."""
     space = Space.of(centring.problem)
     note_redundant(problem, space.whitening)
+    if start[0] is None:
+        return space, first_guess(space)
     return space, space.enter(centring.from_user(*start))
 
 
 def follow(problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool) -> Route:
     """Take Newton steps, making sure on the way that there is an optimum to reach."""
+    space = search.space
     for steps in range(SUSPECT_KINKS_AT + search.point.theta.size):
-        if not bounded and (search.remaining <= VOUCHED or steps == SUSPECT_SEPARATION_AT):
-            if not search.vouches() and (unbounded := find_separation(problem)):
-                if not steps:
-                    yield centring.user_point(search.point, np.inf)
-                return unbounded
-            bounded = True
-        yield centring.user_point(search.point, search.remaining)
+        unbounded = None
+        if not bounded and steps >= 10 and not steps % 5:
+            search.refresh()
+            unbounded = separation_along(problem, search.point.theta, search.direction)
+        due = search.remaining <= VOUCHED or steps == SUSPECT_SEPARATION_AT
+        if due and not (bounded or unbounded):
+            unbounded, bounded = None if search.vouches() else find_separation(problem), True
+        yield centring.user_point(search.point, np.inf if unbounded else search.remaining)
+        if unbounded:
+            return unbounded
         if not search.advance():
             if not bounded and (unbounded := find_separation(problem)):
                 return unbounded
@@ -86,7 +92,7 @@ def follow(problem: Problem, centring: Centring, search: NewtonSearch, bounded: 
             break
     if len(problem.shape) == 2:
         return STUCK
-    return (yield from _sharpening(centring, search.space, search.point.theta))
+    return (yield from _sharpening(centring, space, search.point.theta))
 
 
 def _sharpening(centring: Centring, space: Space, start: Array) -> Route:
@@ -125,14 +131,14 @@ def _penalised_parabola(
     note_redundant(problem, space.whitening)
     theta = space.enter(centring.from_user(*start))
     if space.whitening.condition > WELL_CONDITIONED:
-        search = NewtonSearch(space, working.evaluate(theta), None, 0.0)
+        search = NewtonSearch(space, working.evaluate(theta))
         return follow(problem, centring, search, bounded=True)
 
     def evaluate(theta: Array) -> Point:
         return working.penalise(theta, *parabola.loss_at(theta))
 
     hessian = space.matrix(parabola.curvature * parabola.gram) + space.penalty_hessian(theta)
-    search = NewtonSearch(space, evaluate(theta), hessian, 0.0, evaluate=evaluate, fresh=True)
+    search = NewtonSearch(space, evaluate(theta), hessian=hessian, parabola=evaluate)
     return follow(problem, centring, search, bounded=True)
 
 

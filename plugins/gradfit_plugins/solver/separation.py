@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Problem, Stop
 from gradfit.numerics import centre, penalty_hessian, whiten
+from gradfit_plugins.solver.space import Space
 
 Conditions = Callable[[Block], tuple[Array, NDArray[np.intp]]]
 
-SLACK = 1e-9
+# A gain above the first counts as an escape, and a loss below the second as rounding.
+STRICT, SLACK = 1e-7, 1e-9
 MAX_ROUNDS, MAX_DIRECTIONS = 60, 20
 WORST_ROWS = 200
 
@@ -53,9 +55,8 @@ def _escapes(cost: Cost, y: Array) -> Array:
 def _conditions(
     cost: Cost, classes: int, axes: Array, block: Block
 ) -> tuple[Array, NDArray[np.intp]]:
-    """Rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
-    intercept = len(axes) > block.x.shape[1]
-    x = block.x @ axes[intercept:] + (axes[0] if intercept else 0)
+    """Unit rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
+    x = _unit_rows(axes, block)
     numbers = np.arange(len(x))
     if not classes:
         way = _escapes(cost, block.y)
@@ -65,6 +66,54 @@ def _conditions(
     contrast = np.eye(classes)[block.y.astype(np.intp)][:, None, :] - np.eye(classes)
     row, rival = np.nonzero(contrast.any(axis=2))
     return (x[row, :, None] * contrast[row, rival, None, 1:]).reshape(len(row), -1), row
+
+
+def _unit_rows(axes: Array, block: Block) -> Array:
+    """At one length, no row's violation can hide below the tolerance beside a wild one."""
+    intercept = len(axes) > block.x.shape[1]
+    x = block.x @ axes[intercept:] + (axes[0] if intercept else 0)
+    return np.asarray(x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300))
+
+
+def _typical_sizes(problem: Problem, otherwise: Array) -> Array:
+    """The median size of each column's values that are not 0, which no outlier can set."""
+    columns = np.abs(problem.rows.sample(1000).x).T
+    first = int(problem.design.intercept)
+    sizes = np.where(otherwise > 0, otherwise, 1.0)
+    for j, column in enumerate(columns, first):
+        if (real := column[column > 1e-9 * np.median(column)]).size > len(column) / 100:
+            sizes[j] = np.median(real)
+    return sizes
+
+
+def separation_along(problem: Problem, *directions: Array) -> Stop | None:
+    """The `unbounded` ending if one of these centred directions proves it, with no programme.
+
+    On separated data, Newton's own θ or its next step soon is such a direction.
+    """
+    if problem.penalties:
+        return None
+    working = centre(problem).problem
+    sizes = _typical_sizes(working, Space.of(working).whitening.size)
+    for direction in directions:
+        scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
+        if 0 < (largest := np.abs(scaled).max()) < np.inf:
+            kernel = functools.partial(_count_escapes, problem.cost, sizes, scaled / largest)
+            violated, escaped = working.rows.sweep(kernel)
+            if escaped and not violated:
+                return _blame(problem, sizes, (scaled / largest)[None], escaped)
+    return None
+
+
+def _count_escapes(cost: Cost, sizes: Array, direction: Array, block: Block) -> tuple[int, int]:
+    """How many rows move the wrong way, and how many the right way."""
+    move = _unit_rows(np.diag(1 / sizes), block) @ direction
+    if move.shape[1] > 1:
+        gain = move[np.arange(len(move)), block.y.astype(np.intp)][:, None] - move
+    else:
+        way = _escapes(cost, block.y)[:, None]
+        gain = np.where(way == 0, -np.abs(move), way * move)
+    return int((gain.min(axis=1) < -SLACK).sum()), int((gain.max(axis=1) > STRICT).sum())
 
 
 def _find(problem: Problem) -> Stop | None:
@@ -78,19 +127,24 @@ def _find(problem: Problem) -> Stop | None:
         movable &= ~held.reshape(len(movable), -1).any(axis=1)
     if not movable.any():
         return None
+    sizes = _typical_sizes(working, whitening.size)
     # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
     whitened = not problem.penalties and whitening.condition > 1e4
-    scaled = np.diag(1 / np.where(movable, whitening.size, 1.0))
-    moves, escaped = _escape(working, whitening.basis if whitened else scaled[:, movable])
-    if not escaped:
-        return None
-    pull = np.abs(moves).max(axis=2) * whitening.size
+    moves, escaped = _escape(
+        working, whitening.basis if whitened else np.diag(1 / sizes)[:, movable]
+    )
+    return _blame(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
+
+
+def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
+    """Name the columns behind these unbounded moves of the scaled θ."""
+    pull = np.abs(moves).max(axis=2)
     pull = (pull / pull.max(axis=1, keepdims=True)).sum(axis=0)
     first = int(problem.design.intercept)
-    blamed = [j for j in np.argsort(-pull) if j >= first and pull[j] > 1e-7]
+    blamed = [j for j in np.argsort(-pull) if j >= first and pull[j] > 1e-6]
     for count in range(min(len(blamed), 4)):  # the few that pull hardest may be enough
-        chosen = [0] * first + blamed[:count]
-        if chosen and _escape(working, scaled[:, chosen])[1] == escaped:
+        axes = np.diag(1 / sizes)[:, [0] * first + blamed[:count]]
+        if axes.size and _escape(centre(problem).problem, axes)[1] >= escaped:
             del blamed[count:]
             break
     return Stop(_explain(problem, sorted(blamed), escaped), "unbounded")
@@ -116,7 +170,7 @@ def _escape(problem: Problem, axes: Array) -> tuple[Array, int]:
 def _unexplained(conditions: Conditions, found: list[Array], block: Block) -> tuple[Array, int]:
     """The sum of the conditions that no direction meets strictly, and how many rows escape."""
     matrix, row = conditions(block)
-    strict = (matrix @ np.reshape(found, (-1, matrix.shape[1])).T > 1e-7).any(axis=1)
+    strict = (matrix @ np.reshape(found, (-1, matrix.shape[1])).T > STRICT).any(axis=1)
     return matrix[~strict].sum(axis=0), len(np.unique(row[strict]))
 
 
@@ -124,10 +178,10 @@ def _direction(
     problem: Problem, conditions: Conditions, known: Array, aim: Array
 ) -> tuple[Array | None, Array]:
     """The direction that gains most on `aim` for its 1-norm, which favours few columns."""
-    from scipy.optimize import linprog
-
     if (largest := np.abs(aim).max()) < 1e-13:
         return None, known
+    from scipy.optimize import linprog
+
     gain = np.concatenate([aim, -aim]) / largest
     for _ in range(MAX_ROUNDS):
         solution = linprog(
@@ -176,7 +230,10 @@ def _explain(problem: Problem, blamed: list[int], escaped: int) -> str:
         cause = (
             f"the classes of {target!r} are separated by {columns} in {escaped:,} of {count:,} rows"
         )
+    penalise = "Add a penalty such as Ridge(0.01) (--ridge 0.01)"
+    if problem.penalties:
+        penalise = "The penalty does not reach them: try standardize=False"
     return (
         f"No finite optimum exists: {cause}, so the cost falls for ever as the coefficients grow. "
-        "Add a penalty such as Ridge(0.01) (--ridge 0.01), or drop or merge these columns."
+        f"{penalise}, or drop or merge these columns."
     )

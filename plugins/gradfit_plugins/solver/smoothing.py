@@ -69,6 +69,7 @@ def _typical_miss(problem: Problem, theta: Array) -> float:
 def _solve_blurred(
     problem: Problem, space: Space, theta: Array, width: float, scales: Scales
 ) -> tuple[Array, bool]:
+    """The optimum of a blurred problem, and whether it was reached."""
     point, radius = problem.evaluate(theta), 4 * width
     for _ in range(100 + 10 * theta.size):
         if length(space.gradient(point.gradient)) <= 1e-14 * scales.slope:
@@ -83,13 +84,13 @@ def _solve_blurred(
             flatten_to=0.2,
             cost_scale=math.inf,
         )
-        if better is None:
-            return point.theta, True
         aimed = length(space.whitening.root @ direction)
-        moved = length(space.whitening.root @ (better.theta - point.theta))
-        point, radius = better, max(4 * width, 4 * moved)
-        rounding = 4 * space.rounding(point.theta)
+        moved = length(space.whitening.root @ ((better or point).theta - point.theta))
+        point, radius = better or point, max(4 * width, 4 * moved)
         # In a blur that is barely wider than rounding, the slopes are too noisy to aim by.
-        if max(aimed, moved) <= 1e-2 * width + rounding or moved <= rounding > 1e-4 * width:
-            return point.theta, True
+        rounding = 4 * space.rounding(point.theta)
+        close = 1e-2 * width + rounding
+        if moved <= rounding or max(aimed, moved) <= close:
+            allowed = 10 * close * hessian.diagonal().max(initial=0) + 1e-9 * scales.slope
+            return point.theta, length(space.gradient(point.gradient)) <= allowed
     return point.theta, False

@@ -13,6 +13,7 @@ from gradfit_plugins.solver.landscape import curvatures, find_optimum
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
 # Without a known limit: so many record highs, this far above the starting cost.
 RUNAWAY_RECORDS, RUNAWAY_FACTOR = 5, 1e6
+TRIAL_ROWS, TRIAL_STEPS = 2000, 40
 
 
 @attrs.define
@@ -61,6 +62,13 @@ class DivergenceCheck:
     def review_stop(self, stop: Stop, state: State, problem: Problem, run: _Watch) -> Stop | None:
         rate = problem.rule_traits.learning_rate
         if rate is None or run.start is None:
+            if (
+                stop.status == "capped"
+                and state.remaining is None
+                and 4 * run.rises > state.iteration
+            ):
+                swings = f"The cost rose in {run.rises:,} of them: the steps are too long."
+                return Stop(f"{stop.reason} {swings}", "capped")
             return None
         if stop.status in ("capped", "converged") and state.cost > run.first:
             if run.records and state.cost - run.first > RUNAWAY_FACTOR * abs(run.first):
@@ -69,7 +77,7 @@ class DivergenceCheck:
         if stop.status != "diverged":
             return None
         advice = f"The learning rate {rate:g} is too large"
-        if limit := _stable_limit(problem):
+        if (limit := _stable_limit(problem)) and limit <= rate:
             where = "" if problem.cost.traits.quadratic else " near the optimum"
             advice += f": the largest stable one{where} is {limit:.6g}"
         if working := _working_rate(problem, run.start, min(limit or rate, rate)):
@@ -110,19 +118,31 @@ def _stable_limit(problem: Problem) -> float | None:
 
 
 def _working_rate(problem: Problem, start: Array, too_large: float) -> float | None:
-    """A round rate under which plain descent from the same start does go steadily down."""
+    """A round rate at which a trial of the same rule, from the same start, does go down."""
     largest = float(curvatures(problem, start)[-1])
     rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
-    first = problem.evaluate(start)
+    sample = problem.on_sample(TRIAL_ROWS)
     for _ in range(40):
         unit = 10.0 ** math.floor(math.log10(rate))
         rate = float(f"{math.floor(rate / unit + 1e-9) * unit:.0e}")
-        point = first
-        for _ in range(0 if problem.cost.traits.quadratic else 30):
-            previous, point = point, problem.evaluate(point.theta - rate * point.gradient)
-            if not point.cost <= previous.cost + 1e-9 * abs(previous.cost):
-                break
-        else:
+        try:
+            rule = gradfit.Plugin(attrs.evolve(problem.rule.instance, learning_rate=rate))  # type: ignore[union-attr,misc]
+        except (TypeError, ValueError):  # a rule whose rate cannot be set gets the estimate
+            return rate
+        if _goes_down(rule, sample, start):
             return rate
         rate /= 3
     return None
+
+
+def _goes_down(rule: gradfit.Plugin, problem: Problem, start: Array) -> bool:
+    run = rule.call("on_start", problem=problem, output=gradfit.Output(), saved=None, snapshot=None)
+    point = problem.evaluate(start)
+    costs = [point.cost]
+    for step in range(TRIAL_STEPS):
+        taken = rule.call("take_step", state=State(step, *point), problem=problem, run=run)
+        if isinstance(taken, Stop):
+            break
+        point = taken if isinstance(taken, gradfit.Point) else problem.evaluate(taken)
+        costs.append(point.cost)
+    return bool(np.max(costs[len(costs) // 2 :]) <= costs[0] + 1e-9 * abs(costs[0]))

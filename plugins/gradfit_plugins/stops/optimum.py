@@ -21,14 +21,18 @@ class OptimumCheck:
 
     @gradfit.hookimpl
     def review_stop(self, stop: Stop, state: State, problem: Problem) -> Stop | None:
-        if stop.status in ("diverged", "unbounded") or stop.theta is not None:
+        if stop.status in ("diverged", "unbounded"):
             return None
+        if stop.theta is not None:
+            if stop.status != "converged":
+                return None
+            state = State(state.iteration, *problem.evaluate(stop.theta))
         vouched = state.remaining is not None and state.remaining <= VOUCHED
         if stop.status == "converged" and (vouched or stop is AT_THE_OPTIMUM):
             return None
         if stop.status == "stopped" and problem.rows.count * state.theta.size > QUICK_CELLS:
             return None
-        optimum, ending = find_optimum(problem, (state.theta, state.centred))
+        optimum, ending = find_optimum(problem, state)
         if ending.status == "unbounded":
             if stop.status == "stopped":
                 return attrs.evolve(stop, reason=f"{stop.reason} {ending.reason}")
@@ -50,18 +54,20 @@ class OptimumCheck:
         sentences = [
             stop.reason,
             f"The fit is short of the optimum: its fitted values are off by {gap:.1%} of their "
-            f"spread, and its cost is {state.cost:.6g} where {optimum.cost:.6g} is possible.",
+            "spread.",
         ]
+        if "retune_cost" not in problem.cost.plugin:  # or the two costs would not be comparable
+            sentences.append(f"Its cost is {state.cost:.6g}, where {optimum.cost:.6g} is possible.")
         if state.centred is None:
             sentences += _diagnose(problem, optimum.theta, stop)
-        elif stop.status != "stopped":
-            sentences.append("Leave out the stop that ended it, or loosen the cap.")
+        else:
+            sentences.append("The automatic solver, with its default stops, gets there.")
         return attrs.evolve(_short(stop), reason=" ".join(sentences))
 
 
 def _short(stop: Stop) -> Stop:
     """A convergence test that was met far from the optimum only stopped the fit."""
-    return Stop(stop.reason, warn=True) if stop.status == "converged" else stop
+    return attrs.evolve(stop, status="stopped", warn=True) if stop.status == "converged" else stop
 
 
 def _note_collinear(problem: Problem) -> None:
@@ -92,6 +98,8 @@ def _diagnose(problem: Problem, optimum: Array, stop: Stop) -> list[str]:
     traits = problem.rule_traits
     if traits.learning_rate and traits.stability and 0 < 10 * traits.learning_rate * largest < 1:
         remedies.append(f"raise the learning rate towards {1 / largest:.1g}")
+    elif traits.learning_rate and traits.learning_rate * largest > 0.1 and condition < 100:
+        remedies.append("lower the learning rate or let it decay")
     if stop.status == "converged":
         remedies.append(
             "drop the stop that was met, whose tolerance does not suit this data's scale"

@@ -20,7 +20,7 @@ class _Gauge:
 
     to_step: Array | None = None
     rounding: float = 0.0
-    previous: Array | None = None
+    last: Array = attrs.Factory(lambda: np.zeros(0))
 
 
 @attrs.frozen
@@ -42,10 +42,9 @@ class ScaleFreeStop:
         if state.remaining is not None:
             return self._converged() if state.remaining <= self.tolerance else None
         step = state.iteration
-        if not step & 63 and problem.smooth:
-            if np.array_equal(state.theta, run.previous):  # type: ignore[arg-type]
-                return Stop("The steps have become too small to change θ.", "converged")
-            run.previous = state.theta
+        if not step & 63 and problem.smooth and np.array_equal(state.theta, run.last):
+            return Stop("The steps have become too small to change θ.", "converged")
+        run.last = state.theta
         if step == SUSPECT_SEPARATION_AT and (unbounded := find_separation(problem)):
             return unbounded
         if not problem.smooth:  # at a kink the gradient says nothing of the distance
@@ -68,8 +67,7 @@ class ScaleFreeStop:
 
     def _converged(self) -> Stop:
         return Stop(
-            f"Reached the optimum: another step would move the fitted values by under "
-            f"{self.tolerance:g} of their spread.",
+            f"A step would move the fitted values by under {self.tolerance:g} of their spread.",
             "converged",
         )
 

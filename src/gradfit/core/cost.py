@@ -20,8 +20,8 @@ class Cost:
         self.traits: CostTraits = self.plugin.call("cost_traits", CostTraits())
 
     def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:
-        """Each row's loss and slope."""
-        returned = self.plugin.call("pointwise_cost", z=z, y=y)
+        """Each row's loss and slope. The plugin gets its own z, which it may write into."""
+        returned = self.plugin.call("pointwise_cost", z=z.copy(), y=y)
         if isinstance(returned, tuple | list) and len(returned) == 2:
             loss, slope = np.asarray(returned[0]), np.asarray(returned[1])
             if loss.shape == y.shape and slope.shape == z.shape:

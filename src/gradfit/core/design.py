@@ -54,7 +54,10 @@ class Design:
     ) -> "Design":
         features, stages = tuple(inputs), []
         for plugin in maps:
-            stage = Stage(plugin, plugin.call("learn_features", rows=rows, features=features))
+            learnt = plugin.call(
+                "learn_features", rows=rows, features=features, intercept=intercept
+            )
+            stage = Stage(plugin, learnt)
             width = stage(rows.sample(3).x).shape[1]
             features = _name_features(stage, features, width)
             rows = rows.mapped(stage, width)

@@ -38,7 +38,7 @@ class FeatureMapHooks(Protocol):
     """Feature maps chain in the order given. Only `map_features` is required."""
 
     @hookspec
-    def learn_features(self, rows: "Rows", features: Sequence[Feature]) -> Any:
+    def learn_features(self, rows: "Rows", features: Sequence[Feature], intercept: bool) -> Any:
         """What the map needs from the training rows, as JSON data. It comes back as `learnt`."""
 
     @hookspec

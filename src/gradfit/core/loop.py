@@ -112,6 +112,7 @@ class Descent(contextlib.ExitStack):
         retunes = "retune_cost" in problem.cost.plugin
         while True:
             state.theta.setflags(write=False)
+            state.gradient.setflags(write=False)
             record(state)
             for observe in observers:
                 observe(state)

@@ -72,7 +72,7 @@ class Stop:
     status: Status = attrs.field(
         default="stopped", validator=attrs.validators.in_(get_args(Status))
     )
-    theta: Array | None = None
+    theta: Array | None = attrs.field(default=None, converter=attrs.converters.optional(np.array))
     warn: bool = False
 
 

@@ -3,8 +3,8 @@
 from gradfit.numerics.centring import Centring, centre
 from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
 from gradfit.numerics.line_search import search_line
-from gradfit.numerics.probing import Scales, scales_at
 from gradfit.numerics.quantiles import weighted_quantile
+from gradfit.numerics.scales import Scales, scales_at
 from gradfit.numerics.whitening import Whitening, whiten
 
 __all__ = [

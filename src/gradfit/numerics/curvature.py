@@ -72,5 +72,5 @@ def penalty_hessian(problem: Problem, theta: Array) -> Array:
     diagonal, other = change(width) / width, width * np.sin(np.arange(1.0, theta.size + 1))
     if np.allclose(change(other), diagonal * other, rtol=1e-4, atol=0):
         return np.diag(diagonal)
-    hessian = np.array([change(nudge) for nudge in np.diag(width)]) / width[:, None]
-    return np.asarray(hessian + hessian.T) / 2
+    hessian: Array = np.array([change(nudge) for nudge in np.diag(width)]) / width[:, None]
+    return (hessian + hessian.T) / 2

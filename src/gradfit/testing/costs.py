@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.core.cost import Cost
 from gradfit.core.values import Array
-from gradfit.numerics.probing import examine_cost
+from gradfit.examining import examine_cost
 from gradfit.testing import harness
 from gradfit.testing.harness import close, read_only, require
 

@@ -1,86 +1,69 @@
-"""What a few rows reveal about a cost: its scale, its kinks, and whether its claims are true."""
+"""Try a fit's cost, penalties and feature maps on a few rows, and refuse any that is wrong."""
 
-import math
-from typing import NamedTuple
+import functools
 
 import numpy as np
 
 from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
-from gradfit.core.design import linear
 from gradfit.core.errors import InputError
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
+from gradfit.inputs import Dataset
+from gradfit.numerics.scales import EPSILON, slope_and_reach
 
-EPSILON = float(np.finfo(np.float64).eps)
-SCALE_ROWS, CHECK_ROWS = 256, 24
-
-
-class Scales(NamedTuple):
-    """Sizes at one θ, which make tolerances independent of the data's units.
-
-    Attributes:
-        spread: The standard deviation of the fitted values z, but at least 1% of `reach`.
-        size: Their root mean square.
-        slope: The mean size of the cost's slope.
-        reach: The distance in z over which slopes change by about their own size.
-    """
-
-    spread: float
-    size: float
-    slope: float
-    reach: float
+CHECK_ROWS = 24
 
 
-def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
-    """The scales at θ, from a small sample. A `guess` near `reach` saves time."""
-    rows = problem.rows
-    if (key := ("scale sample", rows)) not in problem.cache:
-        problem.cache[key] = rows.sample(SCALE_ROWS)
-    block: Block = problem.cache[key]
+def examine_maps(problem: Problem, dataset: Dataset) -> None:
+    """Refuse a map whose rows depend on each other, or that makes a value which is not finite."""
+    if not problem.design.stages:
+        return
+    x = problem.inputs.sample(CHECK_ROWS).x
     with np.errstate(all="ignore"):
-        z = linear(block, theta)
-        size = _root_mean_square(z)
-        slope, reach = _slope_and_reach(problem.cost, z, block.y, guess, 64 * EPSILON * size)
-        spread = _root_mean_square(z - z.sum(axis=0) / len(z))
-    return Scales(max(spread, reach / 100), size, slope, reach)
-
-
-def _root_mean_square(values: Array) -> float:
-    largest = float(np.abs(values).max())
-    scaled = values.ravel() / (largest or 1.0)
-    return largest * math.sqrt(scaled @ scaled / len(scaled))
-
-
-def _slope_and_reach(
-    cost: Cost, z: Array, y: Array, guess: float, least: float
-) -> tuple[float, float]:
-    slope = float(np.abs(cost(z, y)[1]).sum()) / z.size
-    if z.ndim == 2:  # class scores are log odds, whose unit is fixed
-        return slope, 1.0
-    twice = np.concatenate([y, y])
-
-    def changes_enough(width: float) -> bool:
-        slopes = cost(np.concatenate([z + width, z - width]), twice)[1]
-        return not np.abs(slopes[: len(z)] - slopes[len(z) :]).sum() < 0.5 * slope * len(z)
-
-    if not 0 < slope < np.inf:
-        return 0.0, max(least, 1e-300)
-    # Gallop from the guess to a bracket of exponents, then halve it.
-    short = long = int(np.log2(guess))
-    upward = not changes_enough(2.0**long)
-    for leap in (1 << k for k in range(11)):
-        short, long = (
-            (long, min(long + leap, 1000)) if upward else (max(short - leap, -1000), short)
+        for stage in problem.design.stages:
+            x, alone = stage(x), stage(x[-1:])
+            slack = 1e-9 * np.nan_to_num(np.abs(x), posinf=0).max(axis=0)
+            if not np.isclose(x[-1:], alone, rtol=0, atol=slack, equal_nan=True).all():
+                raise InputError(
+                    f"{stage.plugin.name}.map_features must not let a row depend on the other "
+                    "rows of its block. Take means and the like in learn_features."
+                )
+    for row, column in problem.rows.sweep(_first_not_finite)[:1]:
+        raise InputError(
+            f"The feature {problem.design.features[column].name!r} is not finite in "
+            f"{dataset.locate(row)}, once the feature maps have made it."
         )
-        if changes_enough(2.0**long if upward else 2.0**short) == upward:
-            break
-    else:
-        return slope, guess
-    while long - short > 1:
-        middle = (short + long) // 2
-        short, long = (short, middle) if changes_enough(2.0**middle) else (middle, long)
-    return slope, max(float(2.0**long), least)
+
+
+def _first_not_finite(block: Block) -> list[tuple[int, int]]:
+    if np.isfinite(block.x).all():
+        return []
+    row, column = np.argwhere(~np.isfinite(block.x))[0]
+    return [(int(block.index[row]), int(column))]
+
+
+def examine_penalties(problem: Problem) -> None:
+    """Refuse a penalty whose gradient is wrong, and drop any of strength 0."""
+    shape = (problem.shape[0] - problem.design.intercept, *problem.shape[1:])
+    spread, acting = np.ones((shape[0], 1)[: len(shape)]), []
+    for penalty in problem.penalties:
+        probe = np.sin(np.arange(1.0, np.prod(shape) + 1)).reshape(shape)
+        smooth = functools.partial(penalty.call, "smooth_penalty", (0, 0 * probe), spread=spread)
+        (value, gradient), nudge = smooth(theta=probe), 1e-6 * probe * np.abs(probe)
+        if np.shape(gradient) != shape:
+            raise InputError(f"{penalty.name}.smooth_penalty must give a gradient shaped like θ.")
+        secant = (smooth(theta=probe + nudge)[0] - smooth(theta=probe - nudge)[0]) / 2
+        slack = 1e-4 * np.abs(gradient * nudge).sum() + 1e3 * EPSILON * abs(value)
+        if abs(secant - np.vdot(gradient, nudge)) > slack:
+            raise InputError(
+                f"{penalty.name}.smooth_penalty returns a gradient that is not the derivative of "
+                "its value."
+            )
+        absolute = np.any(penalty.call("absolute_penalty", 0, spread=spread))
+        if absolute or value or smooth(theta=-1e30 * probe)[0]:
+            acting.append(penalty)
+    problem.penalties = acting
 
 
 def examine_cost(problem: Problem) -> bool:
@@ -88,8 +71,9 @@ def examine_cost(problem: Problem) -> bool:
     cost, y = problem.cost, problem.inputs.sample(CHECK_ROWS).y
     with np.errstate(all="ignore"):
         zero = np.zeros((len(y), *problem.shape[1:]))
-        reach = _slope_and_reach(cost, zero, y, 1.0, 0.0)[1]
+        reach = slope_and_reach(cost, zero, y, 1.0, 0.0)[1]
         z, y, width = _probes(cost, zero, y, reach if reach > 1e-300 else 1.0)
+        _check_row_wise(cost, z, y)
         for direction in np.eye(z.shape[1]) if z.ndim == 2 else [np.array(1.0)]:
             _check_slope(cost, z, y, width, direction)
         if cost.traits.quadratic:
@@ -108,6 +92,17 @@ def _probes(cost: Cost, zero: Array, y: Array, reach: float) -> tuple[Array, Arr
     moves = [size * reach * wobble for size in (-2.5, -0.6, -0.02, 0.02, 0.6, 2.5)]
     z = np.concatenate([centre + move for centre in centres for move in moves])
     return z, np.tile(y, len(z) // len(y)), reach
+
+
+def _check_row_wise(cost: Cost, z: Array, y: Array) -> None:
+    some = np.argsort(y, kind="stable")[: len(y) // 3]
+    together, apart = cost(z, y)[1][some], cost(z[some], y[some])[1]
+    if (np.abs(together - apart) > 1e-9 * np.abs(together)).any():
+        raise InputError(
+            f"{cost.plugin.name}.pointwise_cost must not let a row depend on the other rows of its "
+            "block, such as their number or mean. gradfit takes the mean itself, and "
+            "sample_weight can weigh rows."
+        )
 
 
 def _check_slope(cost: Cost, z: Array, y: Array, reach: float, direction: Array) -> None:

@@ -28,6 +28,16 @@ def test_heavy_tails_that_a_sample_misses(seed):
     assert_poisson_optimum(x, y, run(x, y, gp.Poisson()))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_amounts_that_span_seventy_orders_of_magnitude(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy((60, 8))
+    z = x / x.std(axis=0) @ rng.normal(size=8)
+    y = np.exp(np.clip(12 * z / z.std(), -80, 80)) * rng.exponential(size=60)
+    slope = 1 - y / gradfit.fit(x, y, plugins=[gp.Gamma()]).predict(x)
+    assert (np.abs(slope @ with_ones(x)) <= 1e-8 * (np.abs(slope) @ np.abs(with_ones(x)))).all()
+
+
 def test_offsets_that_span_twenty_orders_of_magnitude():
     x, y = sample("count")
     offset = np.linspace(1, 52, len(y))
@@ -93,6 +103,7 @@ def test_many_separated_classes_and_levels():
     x = rng.normal(size=(600, 20))
     assert run(x, (x @ rng.normal(size=(20, 8))).argmax(1), gp.Multinomial()).status == "unbounded"
     level, y = np.arange(4000) % 100, rng.random(4000) < 0.05
+    y[level == 0] = False
     empty = sum(not y[level == k].any() for k in range(100))
     message = run({"level": level}, y, categorical=["level"]).message
     assert f"in {40 * empty} of 4,000 rows" in message

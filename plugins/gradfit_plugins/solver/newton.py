@@ -100,12 +100,13 @@ class NewtonSearch:
     def at_rounding(self) -> bool:
         """Whether the gradient could be the work of rounding alone."""
         from_z = self.hessian.diagonal().max(initial=0) * self.space.rounding(self.point.theta)
-        from_sums = EPSILON * self._scales.slope
-        return bool(self._gradient <= 30 * (from_z + from_sums) * self.space.whitening.condition)
+        from_sums = EPSILON * self._scales.slope * self.space.whitening.condition
+        return bool(self._gradient <= 30 * (from_z + from_sums))
 
     def _aim(self) -> None:
         scales = self._scales
-        radius = math.inf if self._parabola else 10 * max(scales.reach, scales.spread)
+        radius = 10 * scales.reach * (1 + math.log1p(scales.spread / scales.reach))
+        radius = math.inf if self._parabola else radius
         self.direction = self.space.newton_step(self.hessian, self.point, scales, radius)
         self._gradient = float(np.abs(self.space.gradient(self.point.gradient)).max(initial=0))
         self.remaining = length(self._plain.whitening.root @ self.direction) / scales.spread

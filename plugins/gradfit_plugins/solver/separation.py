@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Block, Cost, Problem, Stop
-from gradfit.numerics import centre, penalty_hessian, whiten
+from gradfit import Array, Block, Cost, Problem, Stop, linear
+from gradfit.numerics import centre, penalty_hessian, scales_at, whiten
 from gradfit_plugins.solver.space import Space
 
 Conditions = Callable[[Block], tuple[Array, NDArray[np.intp]]]
@@ -86,16 +86,23 @@ def _typical_sizes(problem: Problem, otherwise: Array) -> Array:
     return sizes
 
 
-def separation_along(problem: Problem, *directions: Array) -> Stop | None:
-    """The `unbounded` ending if one of these centred directions proves it, with no programme.
+def separation_along(problem: Problem, theta: Array, step: Array) -> Stop | None:
+    """The `unbounded` ending if Newton's centred θ or next step proves it, with no programme.
 
-    On separated data, Newton's own θ or its next step soon is such a direction.
+    On separated data θ soon is an unbounded direction, or else the part of it that moves none of
+    the rows which are still in doubt.
     """
     if problem.penalties:
         return None
     working = centre(problem).problem
     sizes = _typical_sizes(working, Space.of(working).whitening.size)
-    for direction in directions:
+    if theta.ndim == 1:
+        doubtful = 1e-4 * scales_at(working, theta).slope
+        pinned = whiten(
+            working, row_weight=functools.partial(_in_doubt, problem.cost, theta, doubtful)
+        )
+        step = theta - pinned.basis @ (pinned.root @ theta)
+    for direction in (theta, step):
         scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
         if 0 < (largest := np.abs(scaled).max()) < np.inf:
             kernel = functools.partial(_count_escapes, problem.cost, sizes, scaled / largest)
@@ -103,6 +110,11 @@ def separation_along(problem: Problem, *directions: Array) -> Stop | None:
             if escaped and not violated:
                 return _blame(problem, sizes, (scaled / largest)[None], escaped)
     return None
+
+
+def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
+    slope = cost(linear(block, theta), block.y)[1]
+    return ((np.abs(slope) > doubtful) | (_escapes(cost, block.y) == 0)).astype(np.float64)
 
 
 def _count_escapes(cost: Cost, sizes: Array, direction: Array, block: Block) -> tuple[int, int]:

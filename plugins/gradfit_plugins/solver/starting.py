@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from gradfit import Array, Centred, Problem
-from gradfit.numerics import centre
+from gradfit import Array, Centred, Cost, Problem
+from gradfit.numerics import centre, scales_at
 from gradfit_plugins.solver.space import Space
 
 # A θ or None, and its centred form if known.
 Start = tuple[Array | None, Centred | None]
 ANYWHERE: Start = (None, None)
+# With a link, a start this far from the targets takes many steps to come down from.
+FAR_ON_A_LINK = 8
 
 
 def is_sound(problem: Problem, cost: float) -> bool:
@@ -19,14 +21,18 @@ def is_sound(problem: Problem, cost: float) -> bool:
 
 
 def first_guess(space: Space) -> Array:
-    """0 or, for a cost that compares z with y, whichever is lowest of 0, the median and a line."""
+    """The lowest of 0, a level and a line through the z at which each row's own loss is least."""
     problem = space.problem
     zero, cost = np.zeros(problem.shape), problem.cost
-    if cost.traits.target != "number" or "inverse_link" in cost.plugin or len(zero) > 500:
+    linked = "inverse_link" in cost.plugin
+    if cost.traits.target != "number" or len(zero) > 500:
+        return zero
+    if linked and scales_at(problem, zero).reach < FAR_ON_A_LINK:
         return zero
     sample = problem.on_sample(200 + 4 * len(zero))
     block, first = sample.rows.sample(sample.rows.count), int(problem.design.intercept)
-    target = block.y if block.offset is None else block.y - block.offset
+    target = _linked(cost, block.y) if linked else block.y
+    target = target if block.offset is None else target - block.offset
     level = zero.copy()
     level[:first] = np.median(target)
     columns = block.x @ space.basis[first:] + (space.basis[0] if first else 0)
@@ -34,3 +40,12 @@ def first_guess(space: Space) -> Array:
     guesses = [zero, level, line]
     costs = [sample.evaluate(guess).cost for guess in guesses]
     return guesses[int(np.nan_to_num(costs, nan=np.inf).argmin())]
+
+
+def _linked(cost: Cost, y: Array) -> Array:
+    """Where each slope changes sign. Rows where it never does get the lowest of the others."""
+    z = np.zeros(len(y))
+    for step in 256 / 2.0 ** np.arange(14):
+        z -= step * np.sign(cost(z, y)[1])
+    found = np.abs(z) < 500
+    return np.where(found, z, z[found].min() if found.any() else 0.0)

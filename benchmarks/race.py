@@ -117,7 +117,10 @@ def _climb(race: str, rival: str, answer: np.ndarray, pipe) -> None:
         fit(few, 0.1)  # imports and compilation are not timed
     pipe.send(None)
     for tolerance in TOLERANCES:
-        seconds, theta = timed(functools.partial(fit, data, tolerance))
+        work = functools.partial(fit, data, tolerance)
+        seconds, theta = timed(work)
+        if seconds < 0.03:  # too short to judge by one run
+            seconds = min(timed(work)[0] for _ in range(10))
         pipe.send((tolerance, seconds, error(data, theta, answer)))
 
 

@@ -1,5 +1,6 @@
 """Regression by gradient descent that you can see into, take apart and trust."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from gradfit import options, registry
@@ -25,15 +26,27 @@ from gradfit.core.values import (
     Stop,
     StopTraits,
 )
-from gradfit.files import atomic_write
-from gradfit.fitting import fit
-from gradfit.inputs import DataOptions
-from gradfit.model import Model, load
-from gradfit.penalty_path import fit_path
-from gradfit.result import Result
 
 if TYPE_CHECKING:
+    from gradfit.files import atomic_write
+    from gradfit.fitting import fit
+    from gradfit.inputs import DataOptions
+    from gradfit.model import Model, load
+    from gradfit.penalty_path import fit_path
+    from gradfit.result import Result
     from gradfit.selection import cross_validate
+
+# What lies around the core is imported when it is first used.
+_HOMES = {
+    "atomic_write": "files",
+    "fit": "fitting",
+    "DataOptions": "inputs",
+    "Model": "model",
+    "load": "model",
+    "fit_path": "penalty_path",
+    "Result": "result",
+    "cross_validate": "selection",
+}
 
 __all__ = [
     "MAX_COEFFICIENTS",
@@ -75,8 +88,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name != "cross_validate":
+    if name not in _HOMES:
         raise AttributeError(f"module 'gradfit' has no attribute {name!r}")
-    from gradfit.selection import cross_validate
+    value = globals()[name] = getattr(importlib.import_module(f"gradfit.{_HOMES[name]}"), name)
+    return value
 
-    return cross_validate
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,34 +4,40 @@ import functools
 import inspect
 import re
 from collections.abc import Mapping
-from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from gradfit.core.errors import InputError, did_you_mean
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
 GROUP = "gradfit"
 
 
 @functools.cache
-def _built_in() -> dict[str, metadata.EntryPoint]:
+def _built_in() -> dict[str, "EntryPoint"]:
+    from importlib import metadata  # a third of numpy's own import time
+
     entries = metadata.distribution("gradfit").entry_points.select(group=GROUP)
     return {entry.name: entry for entry in entries}
 
 
-def installed() -> list[metadata.EntryPoint]:
+def installed() -> list["EntryPoint"]:
     """Every plugin on offer, built-in ones first. Two packages may offer the same name."""
+    from importlib import metadata
+
     others = [e for e in metadata.entry_points(group=GROUP) if e not in _built_in().values()]
     return [*_built_in().values(), *sorted(others, key=lambda entry: entry.name)]
 
 
-def package_of(entry: metadata.EntryPoint) -> str:
+def package_of(entry: "EntryPoint") -> str:
     return entry.dist.name if entry.dist else entry.module
 
 
 @functools.cache
-def load(entry: metadata.EntryPoint) -> type:
+def load(entry: "EntryPoint") -> type:
     """The class behind an entry point. A broken one is named, and affects no other."""
     try:
         loaded = entry.load()

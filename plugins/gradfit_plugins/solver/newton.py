@@ -43,11 +43,12 @@ class NewtonSearch:
         self._plain = space  # distances are measured here, also once `space` is reweighted
         self._scales = scales_at(self.problem, point.theta)
         self._recent: list[float] = []
-        self._fresh, self._firm, self._stalled = parabola is not None, False, False
+        self._since_scales = self._since_hessian = 0.0
+        self._fresh, self._stalled = parabola is not None, False
         if hessian is None:
             self.refresh()
         else:
-            self.hessian = hessian
+            self._adopt(hessian)
             self._aim()
 
     def vouches(self) -> bool:
@@ -62,14 +63,13 @@ class NewtonSearch:
             return
         problem, theta, reach = self.problem, self.point.theta, self._scales.reach
         for again in (False, True):
-            self.hessian = self.space.hessian(problem, theta, reach)
-            self._firm = self.space.is_firm(self.hessian)
+            self._adopt(self.space.hessian(problem, theta, reach))
             if self._firm or again:
                 break
             before, self.space = self.space, self._plain.reweighted(theta, reach)
             if self.space is before:
                 break
-        self._fresh, self._recent = True, []
+        self._fresh, self._recent, self._since_hessian = True, [], 0.0
         self._aim()
 
     def advance(self) -> bool:
@@ -81,9 +81,15 @@ class NewtonSearch:
             self._stalled = self._stalled and self.at_rounding
         before, previous, self.point, scales = self.remaining, self.point, point, self._scales
         moved = length(self._plain.whitening.root @ (point.theta - previous.theta))
-        if moved > min(scales.spread, scales.reach) / 10:
-            self._scales = scales_at(self.problem, point.theta, scales.reach)
-        self._fresh = self._parabola is not None
+        self._since_scales += moved
+        self._since_hessian += moved
+        if self._since_scales > min(scales.spread, scales.reach) / 2:
+            self._scales, self._since_scales = (
+                scales_at(self.problem, point.theta, scales.reach),
+                0.0,
+            )
+        barely_moved = self._fresh and self._firm and self._since_hessian < 1e-5 * scales.reach
+        self._fresh = barely_moved or self._parabola is not None
         if self._fresh:
             self._aim()
         elif self._price:
@@ -103,12 +109,21 @@ class NewtonSearch:
         from_sums = EPSILON * self._scales.slope * self.space.whitening.condition
         return bool(self._gradient <= 30 * (from_z + from_sums))
 
+    def _adopt(self, hessian: Array) -> None:
+        self.hessian, self._firm = hessian, self.space.is_firm(hessian)
+        plain = self._firm and self.problem.absolute_penalty is None
+        self._inverse = np.linalg.inv(hessian) if plain else None
+
     def _aim(self) -> None:
         scales = self._scales
         radius = 10 * scales.reach * (1 + math.log1p(scales.spread / scales.reach))
         radius = math.inf if self._parabola else radius
-        self.direction = self.space.newton_step(self.hessian, self.point, scales, radius)
-        self._gradient = float(np.abs(self.space.gradient(self.point.gradient)).max(initial=0))
+        gradient = self.space.gradient(self.point.gradient)
+        self._gradient = float(np.abs(gradient).max(initial=0))
+        if self._inverse is not None and length(step := -(self._inverse @ gradient)) <= radius:
+            self.direction = self.space.direction(step)
+        else:
+            self.direction = self.space.newton_step(self.hessian, self.point, scales, radius)
         self.remaining = length(self._plain.whitening.root @ self.direction) / scales.spread
         # A wrong Hessian can make any step look short, but not make the rows' slopes cancel.
         if not self._gradient <= 1e4 * self.remaining * scales.slope:
@@ -139,6 +154,11 @@ class NewtonSearch:
         if 1e6 * assumed > seen > 1e-6 * assumed > 0:
             pair = np.array([change, expected])
             self.hessian = self.hessian + (pair.T / [seen, -assumed]) @ pair
+            if self._inverse is not None:
+                undone = self._inverse @ change
+                pair = np.array([step, undone])
+                mix = np.array([[1 + change @ undone / seen, -1], [-1, 0]]) / seen
+                self._inverse = self._inverse + pair.T @ mix @ pair
 
     def _is_slow(self) -> bool:
         """Whether, at the recent rate, the steps to come would cost more than a fresh Hessian."""

@@ -7,7 +7,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Block, Cost, Point, Problem
-from gradfit.numerics import Centring, Whitening, centre, gram, scales_at, whiten
+from gradfit.numerics import Centring, Whitening, centre, column_sums, gram, scales_at, whiten
 from gradfit_plugins.solver import compensated
 
 # Up to this size, extra precision costs only milliseconds.
@@ -133,7 +133,7 @@ def _expansion_sums(
     span = 1e3 * (reach + np.abs(z).max() + np.abs(slope).max() / curvature)
     uneven = np.abs(cost(z + span, block.y)[1] - slope - curvature * span).max()
     slope = block.weigh(slope)
-    gradient = np.concatenate([[slope.sum()] * intercept, slope @ block.x])
+    gradient = np.concatenate([[slope.sum()] * intercept, column_sums(block.x, slope)])
     return matrix, float(block.total(loss)), gradient, int(uneven > 1e-12 * curvature * span)
 
 

@@ -24,6 +24,8 @@ STUCK = Stop(
 )
 # Newton's method needs more steps than these only on separated data, or on a cost with near kinks.
 SUSPECT_SEPARATION_AT, SUSPECT_KINKS_AT = 30, 80
+# Coming down a steep exponential takes longer, but the cost then keeps falling fast.
+MAX_NEWTON_STEPS = 500
 # Offsets of up to this many deviations cost fewer digits than are worth a subtraction in each pass.
 HARMLESS_OFFSET = 2e3
 
@@ -72,8 +74,12 @@ def enter(problem: Problem, centring: Centring, start: Start) -> tuple[Space, Ar
 
 def follow(problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool) -> Route:
     """Take Newton steps, making sure on the way that there is an optimum to reach."""
-    space = search.space
-    for steps in range(SUSPECT_KINKS_AT + search.point.theta.size):
+    space, costs = search.space, []
+    for steps in range(MAX_NEWTON_STEPS + search.point.theta.size):
+        costs.append(search.point.cost)
+        overdue = steps >= SUSPECT_KINKS_AT + search.point.theta.size
+        if overdue and costs[-10] - costs[-1] < abs(costs[-1]) / 10:
+            break
         unbounded = None
         if not bounded and steps >= 10 and not steps % 5:
             search.refresh()

@@ -114,7 +114,7 @@ def separation_along(problem: Problem, theta: Array, step: Array) -> Stop | None
 
 def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
     slope = cost(linear(block, theta), block.y)[1]
-    return ((np.abs(slope) > doubtful) | (_escapes(cost, block.y) == 0)).astype(np.float64)
+    return np.where((np.abs(slope) > doubtful) | (_escapes(cost, block.y) == 0), 1.0, 0.0)
 
 
 def _count_escapes(cost: Cost, sizes: Array, direction: Array, block: Block) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Whitened coordinates, in which Newton steps do not depend on the columns' units."""
 
 import functools
+import math
 
 import attrs
 import numpy as np
@@ -36,6 +37,7 @@ class Space:
     problem: Problem
     whitening: Whitening
     free: NDArray[np.intp] = attrs.field(init=False)
+    _sums_first: bool = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         problem = self.problem
@@ -45,6 +47,8 @@ class Space:
         elif free.ndim == 2 and problem.design.intercept:
             free[0, 0] = False
         self.free = np.flatnonzero(free)
+        mild = self.whitening.condition <= SUM_THEN_WHITEN_UP_TO
+        self._sums_first = mild and _squarable(self.whitening.size)
 
     @classmethod
     def of(cls, problem: Problem, known_gram: Array | None = None) -> "Space":
@@ -92,12 +96,15 @@ class Space:
         return EPSILON * float(np.abs(theta.T * self.whitening.size).sum())
 
     def gradient(self, gradient: Array) -> Array:
-        return (self.basis.T @ gradient).ravel()[self.free]
+        whole = self.basis.T @ gradient
+        return whole if whole.ndim == 1 else whole.ravel()[self.free]
 
     def coordinates(self, theta: Array) -> Array:
         return (self.whitening.root @ theta).ravel()[self.free]
 
     def direction(self, step: Array) -> Array:
+        if len(self.problem.shape) == 1:
+            return self.basis @ step
         whole = np.zeros((self.basis.shape[1], *self.problem.shape[1:]))
         whole.ravel()[self.free] = step
         return self.basis @ whole
@@ -117,12 +124,13 @@ class Space:
 
     def hessian(self, problem: Problem, theta: Array, reach: float) -> Array:
         """The Hessian of the smooth part of a problem that shares this space's columns."""
-        if self.whitening.condition <= SUM_THEN_WHITEN_UP_TO and _squarable(self.whitening.size):
+        if self._sums_first:
             hessian = self.matrix(loss_hessian(problem, theta, reach))
         else:
             hessian = _part(loss_hessian(problem, theta, reach, self.basis), self.free)
-        hessian += self.penalty_hessian(theta)
-        return hessian if np.isfinite(hessian).all() else np.zeros(hessian.shape)
+        if problem.penalties:
+            hessian += self.penalty_hessian(theta)
+        return hessian if math.isfinite(hessian.sum()) else np.zeros(hessian.shape)
 
     def penalty_hessian(self, theta: Array) -> Array | float:
         smooth = any("smooth_penalty" in penalty for penalty in self.problem.penalties)
@@ -177,7 +185,7 @@ def typical_curvature(problem: Problem) -> float:
 
 def length(vector: Array) -> float:
     """The Euclidean length, safe from overflow and underflow."""
-    return float(np.hypot.reduce(vector.ravel(), initial=0.0))
+    return math.hypot(*vector.ravel().tolist())
 
 
 def _part(matrix: Array, axes: NDArray[np.intp]) -> Array:

@@ -37,7 +37,9 @@ def first_guess(space: Space) -> Array:
     level[:first] = np.median(target)
     columns = block.x @ space.basis[first:] + (space.basis[0] if first else 0)
     line = level + space.basis @ np.linalg.lstsq(columns, target - level[0], rcond=1e-6)[0]
-    guesses = [zero, level, line]
+    top = zero.copy()
+    top[:first] = target.max()  # the safe side of an exponential, however wild the targets
+    guesses = [zero, level, line, top]
     costs = [sample.evaluate(guess).cost for guess in guesses]
     return guesses[int(np.nan_to_num(costs, nan=np.inf).argmin())]
 

@@ -54,6 +54,16 @@ class Block(NamedTuple):
         return values.sum(axis=0) if self.weight is None else self.weight @ values
 
 
+def column_sums(x: Array, factor: Array) -> Array:
+    """Xᵀ @ factor. numpy holds the GIL for a result of under 500 numbers, so this makes several."""
+    if x.size < 1 << 16 or factor.ndim > 1:
+        return x.T @ factor
+    pieces = 500 // x.shape[1] + 1
+    even = len(x) - len(x) % pieces
+    sums = factor[:even].reshape(pieces, 1, -1) @ x[:even].reshape(pieces, -1, x.shape[1])
+    return np.asarray(sums.sum(axis=(0, 1)) + factor[even:] @ x[even:])
+
+
 def join_blocks(blocks: Sequence[Block]) -> Block:
     def joined(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)
@@ -95,6 +105,8 @@ class ArraySource:
         self.weighted = whole.weight is not None
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
-        size = max(PARTITION_CELLS // max(self.width, 8), 4096)
+        # An even number of equal parts, so that threads finish together.
+        parts = -(-self.count // max(PARTITION_CELLS // max(self.width, 8), 2048))
+        size = -(-self.count // (parts + parts % 2 * (parts > 1)))
         starts = range(0, self.count, size)
         return map_in_order(lambda start: work(self.whole.pick(slice(start, start + size))), starts)

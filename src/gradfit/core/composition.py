@@ -25,7 +25,7 @@ class Composition:
             ("hold_out", "plugin that holds rows out"),
             ("resume_from", "plugin that resumes it"),
         ]:
-            if hook in self.plugins[-1] and len(rivals := self.having(hook)) > 1:
+            if hook in self.plugins[-1].hooks and len(rivals := self.having(hook)) > 1:
                 names = " and ".join(rival.name for rival in rivals)
                 raise InputError(f"A fit takes one {role}, but was given {names}.")
 
@@ -34,7 +34,7 @@ class Composition:
         return [plugin for plugin in self.plugins if not plugin.hooks.isdisjoint(hooks)]
 
     def sole(self, hook: str) -> Plugin | None:
-        return next((plugin for plugin in self.plugins if hook in plugin), None)
+        return next((plugin for plugin in self.plugins if hook in plugin.hooks), None)
 
     @property
     def rule(self) -> Plugin:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, column_sums
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design, linear
 from gradfit.core.plugin import Plugin
@@ -55,7 +55,7 @@ class Problem:
             self.cache[key] = self.inputs.mapped(design, len(design.features))
         return self.cache[key]  # type: ignore[no-any-return]
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, ...]:
         """θ's shape: a row for each name and, for a cost over classes, a column for each class."""
         size = self.design.intercept + len(self.design.features)
@@ -152,7 +152,7 @@ def loss_and_gradient(cost: Cost, theta: Array, block: Block) -> tuple[float, Ar
     slope = block.weigh(slope)
     gradient = np.empty(theta.shape)
     first = len(theta) - block.x.shape[1]
-    gradient[first:] = block.x.T @ slope
+    gradient[first:] = column_sums(block.x, slope)
     if first:
         gradient[0] = slope.sum(axis=0)
     return block.total(loss), gradient

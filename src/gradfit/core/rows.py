@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.blocks import ArraySource, Block, Source, join_blocks
+from gradfit.core.blocks import ArraySource, Block, Source, column_sums, join_blocks
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
 
@@ -97,6 +97,8 @@ class Rows:
         if size >= self.count:
             return self._small or join_blocks(self.sweep(lambda block: [block]))
         positions = _spread_positions(self.source.count, self.count / size)
+        if self._small and len(self._small.y) == self.source.count:
+            return self._small.pick(positions)
         if self.source.whole is not None and self.count * 4 > self.source.count:
             block = self.take(positions)
         else:
@@ -206,7 +208,7 @@ def _block_moments(block: Block) -> tuple[float, Array, Array]:
     # About one of its own values, a column's offset cannot cancel and a constant is exactly zero.
     origin = block.x[share.argmax()]
     deviation = block.x - origin
-    shift = share @ deviation
+    shift = column_sums(deviation, share)
     if block.weight is not None:
         deviation *= np.sqrt(share * len(share))[:, None]
     size = np.sqrt(np.einsum("ij,ij->j", deviation, deviation))

@@ -14,7 +14,7 @@ U = TypeVar("U")
 # BLAS's thread count belongs to the process, so fits that overlap share one hold on it.
 _lock = threading.Lock()
 _holders = 0
-_allowed = 1
+_pool: ThreadPoolExecutor | None = None
 _limiter: Any = None
 
 
@@ -35,27 +35,30 @@ def _allowed_threads() -> int:
 
 
 @contextlib.contextmanager
-def own_threads() -> Iterator[int]:
-    """Hold BLAS to one thread, and give the number of threads that may be used in its place."""
-    global _holders, _allowed, _limiter
+def own_threads() -> Iterator[ThreadPoolExecutor | None]:
+    """Hold BLAS to one thread, and give a pool with the threads it had, if that is several."""
+    global _holders, _pool, _limiter
     with _lock:
         if not _holders:
-            _allowed = _allowed_threads()
+            threads = _allowed_threads()
+            _pool = ThreadPoolExecutor(threads) if threads > 1 else None
             _limiter = _blas().limit(limits=1)
         _holders += 1
     try:
-        yield _allowed
+        yield _pool
     finally:
         with _lock:
             _holders -= 1
             if not _holders:
+                if _pool:
+                    _pool.shutdown()
                 _limiter.restore_original_limits()
 
 
 def map_in_order(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-    """Like `map`, on threads when there is more than one item."""
+    """Like `map`, on threads when there is more than one item. `work` must not call it again."""
     if len(items) < 2:
         yield from map(work, items)
         return
-    with own_threads() as threads, ThreadPoolExecutor(threads) as pool:
-        yield from (pool.map if threads > 1 else map)(work, items)
+    with own_threads() as pool:
+        yield from (pool.map if pool else map)(work, items)

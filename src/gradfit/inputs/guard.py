@@ -5,7 +5,7 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, column_sums
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Guard, Rows
@@ -51,7 +51,7 @@ class _RowCheck:
         if not len(block.y):
             return
         # A sum is finite only if every term is, and is far cheaper than testing each.
-        if not np.isfinite(np.ones(len(block.y)) @ block.x).all():
+        if not np.isfinite(column_sums(block.x, np.ones(len(block.y)))).all():
             bad = ~np.isfinite(block.x)
             column = int(bad[bad.any(axis=1).argmax()].argmax())
             _require_finite(block, self.features[column].name, block.x[:, column])

@@ -3,7 +3,7 @@
 import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import attrs
@@ -149,18 +149,16 @@ class TableSource:
 
 def _on_threads(table: Table, names: list[str], work: Callable[[Chunk], T]) -> Iterator[T]:
     """`map_chunks`, reading the next chunk while threads work on the last few."""
-    with own_threads() as allowed:
-        threads = min(allowed, _MOST_CHUNKS_AT_ONCE)
-        if threads == 1:
+    with own_threads() as pool:
+        if pool is None:
             yield from table.map_chunks(names, work)
             return
-        with ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[T]] = deque()
-            for future in table.map_chunks(names, lambda chunk: pool.submit(work, chunk)):
-                pending.append(future)
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        pending: deque[Future[T]] = deque()
+        for future in table.map_chunks(names, lambda chunk: pool.submit(work, chunk)):
+            pending.append(future)
+            if len(pending) > _MOST_CHUNKS_AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _on_block(maker: BlockMaker, work: Callable[[Block], T], chunk: Chunk) -> T:

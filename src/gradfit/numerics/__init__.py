@@ -1,5 +1,6 @@
 """Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
 
+from gradfit.core.blocks import column_sums
 from gradfit.numerics.centring import Centring, centre
 from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
 from gradfit.numerics.line_search import search_line
@@ -12,6 +13,7 @@ __all__ = [
     "Scales",
     "Whitening",
     "centre",
+    "column_sums",
     "gram",
     "loss_hessian",
     "penalty_hessian",

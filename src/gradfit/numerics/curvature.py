@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, column_sums
 from gradfit.core.cost import Cost
 from gradfit.core.design import linear
 from gradfit.core.problem import Problem
@@ -13,13 +13,14 @@ from gradfit.core.values import Array
 
 def gram(x: Array, weight: Array | None, intercept: bool) -> Array:
     """AᵀWA, where A is x after a column of ones if there is an intercept."""
-    if weight is not None and np.count_nonzero(weight) < len(weight) // 2:
+    least = 1.0 if weight is None else weight.min(initial=1.0)
+    if weight is not None and least <= 0 and np.count_nonzero(weight) < len(weight) // 2:
         x, weight = x[weight != 0], weight[weight != 0]
     if weight is None:
-        inner = x.T @ x
-    elif (weight >= 0).all():  # the symmetric product takes half the time
+        inner: Array = np.dot(x.T, x)
+    elif least >= 0:  # the symmetric product takes half the time
         scaled = x * np.sqrt(weight)[:, None]
-        inner = scaled.T @ scaled
+        inner = np.dot(scaled.T, scaled)
     else:
         inner = x.T @ (x * weight[:, None])
     if not intercept:
@@ -27,7 +28,7 @@ def gram(x: Array, weight: Array | None, intercept: bool) -> Array:
     weight = np.ones(len(x)) if weight is None else weight
     whole = np.empty((len(inner) + 1, len(inner) + 1))
     whole[0, 0], whole[1:, 1:] = weight.sum(), inner
-    whole[0, 1:] = whole[1:, 0] = weight @ x
+    whole[0, 1:] = whole[1:, 0] = column_sums(x, weight)
     return whole
 
 
@@ -37,8 +38,14 @@ def loss_hessian(problem: Problem, theta: Array, reach: float, basis: Array | No
     With a `basis`, each row is moved into it first. That takes longer than converting the sum,
     but does not square the condition number.
     """
+    key = ("constant Hessian", problem.rows, problem.cost)
+    if basis is None and key in problem.cache:
+        return np.array(problem.cache[key])
     kernel = functools.partial(_block_hessian, problem.cost, theta, reach, basis)
-    return problem.rows.sweep(kernel) / problem.rows.total_weight
+    hessian = problem.rows.sweep(kernel) / problem.rows.total_weight
+    if basis is None and problem.cost.traits.quadratic:
+        problem.cache[key] = hessian.copy()
+    return hessian
 
 
 def _block_hessian(

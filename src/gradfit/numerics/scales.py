@@ -54,29 +54,34 @@ def _root_mean_square(values: Array) -> float:
 def slope_and_reach(
     cost: Cost, z: Array, y: Array, guess: float, least: float
 ) -> tuple[float, float]:
-    slope = float(np.abs(cost(z, y)[1]).sum()) / z.size
+    """The mean size of the slopes, and the least power of 2 over which they change by half that."""
     if z.ndim == 2:  # class scores are log odds, whose unit is fixed
-        return slope, 1.0
-    twice = np.concatenate([y, y])
+        return float(np.abs(cost(z, y)[1]).mean()), 1.0
 
-    def changes_enough(width: float) -> bool:
-        slopes = cost(np.concatenate([z + width, z - width]), twice)[1]
-        return not np.abs(slopes[: len(z)] - slopes[len(z) :]).sum() < 0.5 * slope * len(z)
+    def try_widths(*exponents: int) -> tuple[float, list[bool]]:
+        moves = [0.0, *(side * 2.0**k for side in (1, -1) for k in exponents)]
+        at = np.add.outer(moves, z)
+        slopes = cost(at.ravel(), np.concatenate([y] * len(moves)))[1].reshape(at.shape)
+        total = float(np.abs(slopes[0]).sum())
+        change = np.abs(slopes[1 : len(exponents) + 1] - slopes[len(exponents) + 1 :]).sum(axis=1)
+        return total / len(z), [not value < total / 2 for value in change.tolist()]
 
+    long = int(math.log2(guess))
+    short = long - 1
+    slope, (short_is_enough, long_is_enough) = try_widths(short, long)
     if not 0 < slope < np.inf:
         return 0.0, max(least, 1e-300)
-    # Gallop from the guess to a bracket of exponents, then halve it.
-    short = long = int(np.log2(guess))
-    upward = not changes_enough(2.0**long)
-    for leap in (1 << k for k in range(11)):
-        short, long = (
-            (long, min(long + leap, 1000)) if upward else (max(short - leap, -1000), short)
-        )
-        if changes_enough(2.0**long if upward else 2.0**short) == upward:
-            break
-    else:
-        return slope, guess
+    if short_is_enough or not long_is_enough:  # gallop to a bracket of exponents, then halve it
+        upward = not long_is_enough
+        for leap in (1 << k for k in range(11)):
+            short, long = (
+                (long, min(long + leap, 1000)) if upward else (max(short - leap, -1000), short)
+            )
+            if try_widths(long if upward else short)[1] == [upward]:
+                break
+        else:
+            return slope, guess
     while long - short > 1:
         middle = (short + long) // 2
-        short, long = (short, middle) if changes_enough(2.0**middle) else (middle, long)
+        short, long = (short, middle) if try_widths(middle)[1][0] else (middle, long)
     return slope, max(float(2.0**long), least)

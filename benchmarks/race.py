@@ -25,7 +25,8 @@ ACCURACY = 1e-6
 TOLERANCES = [10.0**-k for k in range(2, 15)]
 # A peer is given up once it takes this many times as long as the fastest so far.
 PATIENCE, LONGEST_SECONDS = 3, 60
-TURN_SECONDS, LEAST_TURNS, MOST_TURNS = 8, 5, 200
+# A turn is one run, or as many as fill TURN_SECONDS.
+TURNS, TURN_SECONDS, MOST_RUNS = 7, 0.1, 50
 
 
 class Race(NamedTuple):
@@ -180,13 +181,11 @@ def run(name: str) -> str:
         raise SystemExit(f"gradfit is off by {gap:.1e} on {race.title}")
     field["bare"] = functools.partial(np.dot, data.x, np.ones(data.x.shape[1]))
     times: dict[str, list[float]] = {runner: [] for runner in field}
-    turns = int(np.clip(TURN_SECONDS / fastest / len(field), LEAST_TURNS, MOST_TURNS))
-    for _ in range(1 + turns):  # the first turn warms up
+    runs = int(np.clip(TURN_SECONDS / fastest, 1, MOST_RUNS))
+    for _ in range(1 + TURNS):  # the first turn warms up
         for runner, work in field.items():
-            time.sleep(
-                min(0.2, 10 * fastest) if fastest > 0.05 else 0
-            )  # let the last one's threads go idle
-            times[runner].append(timed(work)[0])
+            time.sleep(0.2)  # let the last runner's threads go idle
+            times[runner].append(statistics.median(timed(work)[0] for _ in range(runs)))
     median = {runner: statistics.median(seconds[1:]) for runner, seconds in times.items()}
     bare, own = median.pop("bare"), median.pop("gradfit")
     best = min(median, key=median.__getitem__)

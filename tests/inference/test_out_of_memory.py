@@ -64,4 +64,4 @@ def test_a_summarys_memory_does_not_grow_with_the_rows():
 
     gradfit.fit(FRAME, "sold", missing="drop").summary()  # its imports are not to be counted
     with threadpoolctl.threadpool_limits(1):
-        assert peak(300_000) + 700_000 > peak(1_000_000)
+        assert peak(500_000) + 700_000 > peak(2_000_000)

@@ -189,3 +189,11 @@ def test_the_suggested_rate_works_for_the_rule_in_use(data, cost, rule):
 def test_splines_without_an_intercept_can_fit_a_constant():
     result = gradfit.fit(X, np.full(len(X), 5.0), plugins=[gp.Splines()], fit_intercept=False)
     np.testing.assert_allclose(result.predict(X), 5)
+
+
+def test_a_first_guess_that_an_unsampled_outlier_spoils_is_not_taken():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 2))
+    y = rng.poisson(np.exp(20 + x[:, 0]))
+    x[1, 0] = 150
+    assert_poisson_optimum(x, y, run(x, y, gp.Poisson()))

@@ -10,6 +10,7 @@ from gradfit import Array, Block, Point, Problem, State, Stop, linear
 from gradfit.numerics import centre, loss_hessian, penalty_hessian, scales_at
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
 from gradfit_plugins.solver.newton import TOLERANCE
+from gradfit_plugins.solver.parabola import parabola_of
 from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, route_to_optimum
 from gradfit_plugins.solver.starting import ANYWHERE, is_sound
 
@@ -24,7 +25,7 @@ class Optimum(NamedTuple):
 def find_optimum(problem: Problem, state: State | None = None) -> Optimum:
     """Run the automatic solver, leaving the problem's notes and cost as they are."""
     problem = attrs.evolve(problem, notes=[], held_out=None)
-    sound = state is not None and is_sound(problem, state.cost)
+    sound = state is not None and not parabola_of(problem) and is_sound(problem, state.cost)
     route = route_to_optimum(problem, (state.theta, state.centred) if state and sound else ANYWHERE)
     point = next(route)
     for _ in range(DEFAULT_CAP):
@@ -44,7 +45,11 @@ def find_optimum(problem: Problem, state: State | None = None) -> Optimum:
 
 def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None = None) -> Array:
     """The eigenvalues, in rising order, of the Hessian at θ or of its part `among` some axes."""
-    hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
+    if quadratic := parabola_of(problem):
+        to_user, parabola = quadratic[0].gradient_to_user, quadratic[1]
+        hessian = parabola.curvature * to_user(to_user(parabola.gram).T)
+    else:
+        hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
     if problem.penalties:
         hessian += penalty_hessian(problem, theta)
     if among is not None:

@@ -1,5 +1,6 @@
 """Newton's method, with quasi-Newton updates wherever a fresh Hessian would not pay."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -105,9 +106,24 @@ class NewtonSearch:
     @property
     def at_rounding(self) -> bool:
         """Whether the gradient could be the work of rounding alone."""
-        from_z = self.hessian.diagonal().max(initial=0) * self.space.rounding(self.point.theta)
         from_sums = EPSILON * self._scales.slope * self.space.whitening.condition
-        return bool(self._gradient <= 30 * (from_z + from_sums))
+        curvature = self.hessian.diagonal().max(initial=0)
+
+        def explained_by(rounding_in_z: float) -> bool:
+            return bool(self._gradient <= 30 * (from_sums + curvature * rounding_in_z))
+
+        # A θ that has run so far off that z has no digits left is no excuse.
+        return explained_by(self.space.rounding(self.point.theta)) and (
+            explained_by(0.0) or explained_by(1e-6 * self._unit_of_z)
+        )
+
+    @functools.cached_property
+    def _unit_of_z(self) -> float:
+        """The targets' size or, under a link, the cost's own scale."""
+        problem = self.problem
+        if "inverse_link" in problem.cost.plugin:
+            return scales_at(problem, np.zeros(problem.shape)).reach
+        return problem.rows.sweep(lambda block: float(np.abs(block.y).max()), max)
 
     def _adopt(self, hessian: Array) -> None:
         self.hessian, self._firm = hessian, self.space.is_firm(hessian)
@@ -120,6 +136,10 @@ class NewtonSearch:
         radius = math.inf if self._parabola else radius
         gradient = self.space.gradient(self.point.gradient)
         self._gradient = float(np.abs(gradient).max(initial=0))
+        # Between collinear columns under a lasso, rounding alone would make long steps.
+        if self.problem.absolute_penalty is not None and self._fresh and self.at_rounding:
+            self.direction, self.remaining = np.zeros(self.point.theta.shape), 0.0
+            return
         if self._inverse is not None and length(step := -(self._inverse @ gradient)) <= radius:
             self.direction = self.space.direction(step)
         else:
@@ -129,8 +149,6 @@ class NewtonSearch:
         if not self._gradient <= 1e4 * self.remaining * scales.slope:
             share = self._gradient / scales.slope if self._gradient < scales.slope else 1.0
             self.remaining = max(self.remaining, share / 1e4)
-        if self.problem.absolute_penalty is not None and self._fresh and self.at_rounding:
-            self.remaining = 0.0  # between collinear columns, rounding alone makes long steps
         self._recent.append(self.remaining)
 
     def _search(self) -> Point | None:

@@ -18,8 +18,8 @@ Route = Generator[Point, None, Stop]
 
 AT_THE_OPTIMUM = Stop("Reached the optimum: no step can improve on it.", "converged")
 STUCK = Stop(
-    "The solver could make no more progress. A cost of your own must have a lowest point, and stay "
-    "finite at extreme predictions.",
+    "The solver could make no more progress. Look for extreme weights or values, and check that "
+    "the cost has a lowest point and stays finite.",
     warn=True,
 )
 # Newton's method needs more steps than these only on separated data, or on a cost with near kinks.
@@ -72,7 +72,9 @@ def enter(problem: Problem, centring: Centring, start: Start) -> tuple[Space, Ar
     return space, space.enter(centring.from_user(*start))
 
 
-def follow(problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool) -> Route:
+def follow(
+    problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool, may_blur: bool = True
+) -> Route:
     """Take Newton steps, making sure on the way that there is an optimum to reach."""
     space, costs = search.space, []
     for steps in range(MAX_NEWTON_STEPS + search.point.theta.size):
@@ -96,9 +98,14 @@ def follow(problem: Problem, centring: Centring, search: NewtonSearch, bounded: 
             if search.at_rounding or search.remaining <= 1e-8:
                 return AT_THE_OPTIMUM
             break
-    if len(problem.shape) == 2:
+    if len(problem.shape) == 2 or not may_blur:
         return STUCK
-    return (yield from _sharpening(centring, space, search.point.theta))
+    # Blurring gets past near kinks, but on a smooth cost only the true gradient gives the verdict.
+    point = search.point
+    for theta, _ in sharpen(centring.problem, space, point.theta):
+        point = min(point, centring.problem.evaluate(theta), key=lambda found: found.cost)
+        yield centring.user_point(point, np.inf)
+    return (yield from follow(problem, centring, NewtonSearch(space, point), True, may_blur=False))
 
 
 def _sharpening(centring: Centring, space: Space, start: Array) -> Route:

@@ -53,7 +53,8 @@ class Space:
     @classmethod
     def of(cls, problem: Problem, known_gram: Array | None = None) -> "Space":
         if problem.penalties:
-            ridge = _stiffness(problem) / typical_curvature(problem)
+            ridge = _stiffness(problem)
+            ridge /= typical_curvature(problem) if ridge.any() else 1.0
             if problem.absolute_penalty is None:
                 return cls(problem, whiten(problem, ridge=ridge, known_gram=known_gram))
             return cls(problem, _scaling(problem, ridge, known_gram))
@@ -133,7 +134,7 @@ class Space:
         return hessian if math.isfinite(hessian.sum()) else np.zeros(hessian.shape)
 
     def penalty_hessian(self, theta: Array) -> Array | float:
-        smooth = any("smooth_penalty" in penalty for penalty in self.problem.penalties)
+        smooth = _has_smooth_penalty(self.problem)
         return self.matrix(penalty_hessian(self.problem, theta)) if smooth else 0.0
 
     def is_firm(self, hessian: Array) -> bool:
@@ -210,8 +211,14 @@ def _squarable(size: Array) -> bool:
     return bool(((size == 0) | ((size > 1e-100) & (size < 1e100))).all())
 
 
+def _has_smooth_penalty(problem: Problem) -> bool:
+    return any("smooth_penalty" in penalty for penalty in problem.penalties)
+
+
 def _stiffness(problem: Problem) -> Array:
     """The smooth penalties' curvature in each row of θ."""
+    if not _has_smooth_penalty(problem):
+        return np.zeros(problem.shape[0])
     diagonal = penalty_hessian(problem, np.zeros(problem.shape)).diagonal()
     return np.asarray(np.abs(diagonal).reshape(problem.shape[0], -1).mean(axis=1))
 

@@ -1,6 +1,7 @@
 """Where to begin. Far out on an exponential or a plateau, Newton steps crawl or vanish."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gradfit import Array, Centred, Cost, Problem
 from gradfit.numerics import centre, scales_at
@@ -37,15 +38,17 @@ def first_guess(space: Space) -> Array:
     level[:first] = np.median(target)
     columns = block.x @ space.basis[first:] + (space.basis[0] if first else 0)
     line = level + space.basis @ np.linalg.lstsq(columns, target - level[0], rcond=1e-6)[0]
-    top = zero.copy()
-    top[:first] = target.max()  # the safe side of an exponential, however wild the targets
-    guesses = [zero, level, line, top]
-    costs = [sample.evaluate(guess).cost for guess in guesses]
+    guesses = [zero, level, line]
+    if linked and first:  # the safe side of an exponential, however wild the targets
+        guesses.append(zero.copy())
+        guesses[-1][0] = _linked(cost, problem.rows.sweep(lambda rows: [rows.y.max()], max))[0]
+    costs = [problem.evaluate(guess).cost for guess in guesses]  # a sample could miss an outlier
     return guesses[int(np.nan_to_num(costs, nan=np.inf).argmin())]
 
 
-def _linked(cost: Cost, y: Array) -> Array:
+def _linked(cost: Cost, targets: ArrayLike) -> Array:
     """Where each slope changes sign. Rows where it never does get the lowest of the others."""
+    y = np.asarray(targets, dtype=np.float64)
     z = np.zeros(len(y))
     for step in 256 / 2.0 ** np.arange(14):
         z -= step * np.sign(cost(z, y)[1])

@@ -59,10 +59,13 @@ def whiten(
     rows, design = problem.rows, problem.design
     weigh = row_weight or _own_weight
     with np.errstate(all="ignore"):
-        matrix = known_gram
+        key = ("gram", rows)
+        matrix = problem.cache.get(key) if known_gram is None and not row_weight else known_gram
         if matrix is None:
             kernel = functools.partial(_block_gram, weigh, design.intercept)
             matrix = rows.sweep(kernel) / rows.total_weight
+        if not row_weight:
+            problem.cache[key] = matrix
         found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), design)
         if found and found.condition <= cholesky_up_to:
             return found

@@ -123,7 +123,9 @@ class NewtonSearch:
         problem = self.problem
         if "inverse_link" in problem.cost.plugin:
             return scales_at(problem, np.zeros(problem.shape)).reach
-        return problem.rows.sweep(lambda block: float(np.abs(block.y).max()), max)
+        if (key := ("largest target", problem.inputs)) not in problem.cache:
+            problem.cache[key] = problem.inputs.sweep(lambda block: np.abs(block.y).max(), max)
+        return float(problem.cache[key])
 
     def _adopt(self, hessian: Array) -> None:
         self.hessian, self._firm = hessian, self.space.is_firm(hessian)

@@ -150,7 +150,7 @@ def test_chinese_names_use_a_system_font(fit, line):
 
 
 def test_dates_are_labelled_as_dates(fit, line):
-    days = np.datetime64("2001-01-01") + (line[0] * 700).astype(int)
+    days = np.datetime64("2001-01-01") + (line[0] * 700).astype("timedelta64[D]")
     figure = fit({"day": days}, line[1]).plot("fit_plot")
     figure.draw_without_rendering()
     assert "2003" in [text.get_text() for text in figure.axes[0].get_xticklabels()]

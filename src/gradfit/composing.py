@@ -17,6 +17,7 @@ from gradfit.examining import examine_cost, examine_maps, examine_penalties
 from gradfit.inputs import Dataset
 from gradfit.inputs.guard import guarded_rows
 
+PENALTY_HOOKS = ("smooth_penalty", "absolute_penalty")
 DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
 
 
@@ -51,7 +52,7 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         rows,
         Design.learn(rows, dataset.encoding.features, maps, fit_intercept),
         cost,
-        composition.having("smooth_penalty", "absolute_penalty"),
+        composition.having(*PENALTY_HOOKS),
         dataset.classes,
         dataset.target_name,
         rule=composition.rule,

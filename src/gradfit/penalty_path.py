@@ -6,15 +6,13 @@ from typing import Any
 
 import attrs
 
-from gradfit.composing import add_defaults, build_problem, check_pairing
+from gradfit.composing import PENALTY_HOOKS, add_defaults, build_problem, check_pairing
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
 from gradfit.examining import examine_penalties
 from gradfit.fitting import dataset_for, descend, threads_for
 from gradfit.result import Result
-
-PENALTY_HOOKS = ("smooth_penalty", "absolute_penalty")
 
 
 def fit_path(

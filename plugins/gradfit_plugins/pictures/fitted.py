@@ -18,6 +18,7 @@ from gradfit.drawing import (
     head,
     padded,
 )
+from gradfit.numerics import affine
 from gradfit_plugins.pictures.points import (
     SHOWN_ROWS,
     class_labels,
@@ -61,8 +62,7 @@ def curve_inputs(block: Block) -> Array:
 
 def curve_at(problem: Problem, features: Array, theta: Array) -> Array:
     """The fitted values at any θ along the way."""
-    first = problem.design.intercept
-    return drawable(problem.cost.mean(features @ theta[first:] + (theta[0] if first else 0)))
+    return drawable(problem.cost.mean(affine(features, theta)))
 
 
 def require_one_curve(picture: Picture, problem: Problem) -> None:

@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Block, Point, Problem, State, Stop, linear
-from gradfit.numerics import centre, loss_hessian, penalty_hessian, scales_at
+from gradfit import Array, Block, Point, Problem, State, Stop
+from gradfit.numerics import affine, centre, loss_hessian, penalty_hessian, scales_at
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
 from gradfit_plugins.solver.newton import TOLERANCE
 from gradfit_plugins.solver.parabola import parabola_of
@@ -68,7 +68,7 @@ def distance(problem: Problem, state: State, optimum: Point) -> float:
         gap -= gap[:, :1].copy()
 
     def squares(block: Block) -> float:
-        return float(np.sum(block.total(linear(block._replace(offset=None), gap) ** 2)))
+        return float(np.sum(block.total(affine(block.x, gap) ** 2)))
 
     rows = centring.problem.rows
     return float(np.sqrt(rows.sweep(squares) / rows.total_weight))

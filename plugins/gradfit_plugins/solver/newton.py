@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gradfit import Array, Point, Problem
-from gradfit.numerics import scales_at, search_line
-from gradfit_plugins.solver.space import EPSILON, Space, length
+from gradfit.numerics import EPSILON, scales_at, search_line
+from gradfit_plugins.solver.space import Space, length
 
 # The relative distance from the optimum that counts as none.
 TOLERANCE = 1e-11
@@ -85,10 +85,8 @@ class NewtonSearch:
         self._since_scales += moved
         self._since_hessian += moved
         if self._since_scales > min(scales.spread, scales.reach) / 2:
-            self._scales, self._since_scales = (
-                scales_at(self.problem, point.theta, scales.reach),
-                0.0,
-            )
+            self._scales = scales_at(self.problem, point.theta, scales.reach)
+            self._since_scales = 0.0
         barely_moved = self._fresh and self._firm and self._since_hessian < 1e-5 * scales.reach
         self._fresh = barely_moved or self._parabola is not None
         if self._fresh:

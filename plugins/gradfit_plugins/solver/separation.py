@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Problem, Stop, linear
-from gradfit.numerics import centre, penalty_hessian, scales_at, whiten
+from gradfit.numerics import affine, centre, penalty_hessian, scales_at, whiten
 from gradfit_plugins.solver.space import Space
 
 Conditions = Callable[[Block], tuple[Array, NDArray[np.intp]]]
@@ -70,8 +70,7 @@ def _conditions(
 
 def _unit_rows(axes: Array, block: Block) -> Array:
     """At one length, no row's violation can hide below the tolerance beside a wild one."""
-    intercept = len(axes) > block.x.shape[1]
-    x = block.x @ axes[intercept:] + (axes[0] if intercept else 0)
+    x = affine(block.x, axes)
     return np.asarray(x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300))
 
 

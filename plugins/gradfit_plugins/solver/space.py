@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Point, Problem, linear
 from gradfit.numerics import (
+    EPSILON,
     Scales,
     Whitening,
     gram,
@@ -19,7 +20,6 @@ from gradfit.numerics import (
 )
 from gradfit_plugins.solver.lasso_step import lasso_target
 
-EPSILON = float(np.finfo(np.float64).eps)
 # Past this condition number, rows are whitened before they are summed into a Hessian.
 SUM_THEN_WHITEN_UP_TO = 1e5
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradfit import Array, Centred, Cost, Problem
-from gradfit.numerics import centre, scales_at
+from gradfit.numerics import affine, centre, scales_at
 from gradfit_plugins.solver.space import Space
 
 # A θ or None, and its centred form if known.
@@ -36,7 +36,7 @@ def first_guess(space: Space) -> Array:
     target = target if block.offset is None else target - block.offset
     level = zero.copy()
     level[:first] = np.median(target)
-    columns = block.x @ space.basis[first:] + (space.basis[0] if first else 0)
+    columns = affine(block.x, space.basis)
     line = level + space.basis @ np.linalg.lstsq(columns, target - level[0], rcond=1e-6)[0]
     guesses = [zero, level, line]
     if linked and first:  # the safe side of an exponential, however wild the targets

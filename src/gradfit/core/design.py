@@ -82,13 +82,18 @@ class Design:
         return x if self.centre is None else x - self.centre
 
 
+def affine(x: Array, theta: Array) -> Array:
+    """x @ θ. A θ with one more row than x has columns begins with an intercept."""
+    if len(theta) == x.shape[1]:
+        return x @ theta
+    z = x @ theta[1:]
+    z += theta[0]
+    return z
+
+
 def linear(block: Block, theta: Array) -> Array:
-    """z for a block of features. A θ with one more row than they have columns has an intercept."""
-    if len(theta) > block.x.shape[1]:
-        z = block.x @ theta[1:]
-        z += theta[0]
-    else:
-        z = block.x @ theta
+    """z for a block of features, with its offset."""
+    z = affine(block.x, theta)
     return z if block.offset is None else (z.T + block.offset).T
 
 

@@ -14,8 +14,8 @@ from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
 from gradfit.core.design import linear
 from gradfit.core.values import Array
-from gradfit.inference.fitted import EPSILON, Fitted, term_sizes
-from gradfit.numerics import gram, scales_at, whiten
+from gradfit.inference.fitted import Fitted, term_sizes
+from gradfit.numerics import EPSILON, affine, gram, scales_at, whiten
 
 Errors = Literal["model", "sandwich"]
 
@@ -115,7 +115,7 @@ class _Kernels:
     def _terms(self, block: Block) -> tuple[Array, Array, Array]:
         cost, theta, basis = self.cost, self.theta, self.basis
         z, intercept = linear(block, theta), len(theta) > block.x.shape[1]
-        x = block.x @ basis[intercept:] + (basis[0] if intercept else 0)
+        x = affine(block.x, basis)
         if self.expected and "pointwise_information" in cost.plugin:
             curvature = np.asarray(cost.plugin.call("pointwise_information", z=z))
         else:

@@ -12,12 +12,10 @@ from gradfit.core.design import linear
 from gradfit.core.errors import InputError
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics import Centring, centre
+from gradfit.numerics import EPSILON, Centring, centre
 
 if TYPE_CHECKING:
     from gradfit.result import Result
-
-EPSILON = float(np.finfo(np.float64).eps)
 
 
 @attrs.frozen(eq=False)

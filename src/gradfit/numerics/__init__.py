@@ -1,17 +1,20 @@
 """Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
 
 from gradfit.core.blocks import column_sums
+from gradfit.core.design import affine
 from gradfit.numerics.centring import Centring, centre
 from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
 from gradfit.numerics.line_search import search_line
 from gradfit.numerics.quantiles import weighted_quantile
-from gradfit.numerics.scales import Scales, scales_at
+from gradfit.numerics.scales import EPSILON, Scales, scales_at
 from gradfit.numerics.whitening import Whitening, whiten
 
 __all__ = [
+    "EPSILON",
     "Centring",
     "Scales",
     "Whitening",
+    "affine",
     "centre",
     "column_sums",
     "gram",

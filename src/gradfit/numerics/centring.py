@@ -55,9 +55,6 @@ class Centring:
     def gradient_to_user(self, gradient: Array) -> Array:
         return self._from_user.times(gradient, transposed=True)
 
-    def gradient_from_user(self, gradient: Array) -> Array:
-        return self._to_user.times(gradient, transposed=True)
-
     def to_user_exactly(self, high: Array, low: Array) -> Array:
         """The user's θ for a centred θ of `high + low`, rounded only once."""
         shift = self._to_user

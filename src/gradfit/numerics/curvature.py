@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.core.blocks import Block, column_sums
 from gradfit.core.cost import Cost
-from gradfit.core.design import linear
+from gradfit.core.design import affine, linear
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 
@@ -54,7 +54,7 @@ def _block_hessian(
     curvature = block.weigh(cost.curvature(linear(block, theta), block.y, reach))
     x, intercept = block.x, len(theta) > block.x.shape[1]
     if basis is not None:
-        x, intercept = x @ basis[intercept:] + (basis[0] if intercept else 0), False
+        x, intercept = affine(x, basis), False
     if theta.ndim == 1:
         return gram(x, curvature, intercept)
     size, classes = x.shape[1] + intercept, theta.shape[1]

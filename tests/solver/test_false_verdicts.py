@@ -38,6 +38,17 @@ def test_amounts_that_span_seventy_orders_of_magnitude(seed):
     assert (np.abs(slope @ with_ones(x)) <= 1e-8 * (np.abs(slope) @ np.abs(with_ones(x)))).all()
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_weights_that_span_sixteen_orders_of_magnitude(seed):
+    x, y = sample("count", 20, 10, seed)
+    weight, a = 10 ** np.random.default_rng(seed).uniform(-8, 8, len(y)), with_ones(x)
+    y += 1  # without zeros, an optimum exists
+    result = gradfit.fit(x, y, plugins=[gp.Poisson()], sample_weight=weight)
+    root = np.sqrt(weight * (mean := np.exp(a @ result.theta)))
+    newton_step = np.linalg.lstsq(a * root[:, None], root * (y / mean - 1))[0]
+    assert np.abs(a @ newton_step).max() < 1e-6
+
+
 def test_offsets_that_span_twenty_orders_of_magnitude():
     x, y = sample("count")
     offset = np.linspace(1, 52, len(y))

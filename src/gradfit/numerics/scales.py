@@ -21,7 +21,7 @@ class Scales(NamedTuple):
     Attributes:
         spread: The standard deviation of the fitted values z, but at least 1% of `reach`.
         size: Their root mean square.
-        slope: The mean size of the cost's slope.
+        slope: The mean size of the cost's slope, weighted if that makes it less.
         reach: The distance in z over which slopes change by about their own size.
     """
 
@@ -41,6 +41,9 @@ def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
         z = linear(block, theta)
         size = _root_mean_square(z)
         slope, reach = slope_and_reach(problem.cost, z, block.y, guess, 64 * EPSILON * size)
+        if block.weight is not None:  # a row of next to no weight may be left with any slope
+            sizes = np.abs(problem.cost(z, block.y)[1])
+            slope = min(slope, float(np.mean(block.total(sizes)) / block.weight.sum()))
         spread = _root_mean_square(z - z.sum(axis=0) / len(z))
     return Scales(max(spread, reach / 100), size, slope, reach)
 

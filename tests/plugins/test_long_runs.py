@@ -48,6 +48,21 @@ def test_a_resumed_run_ends_at_the_same_theta(tmp_path, plugins, error, seconds)
     np.testing.assert_array_equal(resumed.theta, alone.theta)
 
 
+@pytest.mark.parametrize("kind", ["number", "binary", "classes"])
+@pytest.mark.parametrize("stop_at", [1, 4])
+@pytest.mark.parametrize("rule", [gp.LBFGS(3), gp.Newton(), gp.AutomaticSolver()])
+def test_a_searching_rule_resumes(tmp_path, kind, stop_at, rule):
+    x, y = sample(kind)
+    x, checkpoint = x + 1e3, gp.Checkpoint(tmp_path / "run.json")
+    plugins = [rule, {"number": gp.Huber(), "binary": gp.Logistic()}.get(kind, gp.Multinomial())]
+    run(x, y, *plugins, checkpoint, gp.IterationCap(stop_at))
+    resumed, alone = run(x, y, *plugins, checkpoint), run(x, y, *plugins)
+    assert resumed.history.iteration[0] == stop_at
+    assert resumed.status == "converged"
+    exact = isinstance(rule, gp.LBFGS)
+    np.testing.assert_allclose(resumed.theta, alone.theta, rtol=0 if exact else 1e-8)
+
+
 def test_a_killed_process_resumes(tmp_path):
     script = """
 import os, gradfit, gradfit_plugins as gp, numpy as np

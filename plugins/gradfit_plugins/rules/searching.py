@@ -1,20 +1,19 @@
 """Rules that choose their own step length."""
 
-import collections
 from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Point, Problem, RuleTraits, State, Stop, options
-from gradfit.numerics import centre, scales_at, search_line
+from gradfit import Array, Centred, Point, Problem, RuleTraits, State, Stop, options
+from gradfit.numerics import Centring, centre, scales_at, search_line
 from gradfit_plugins.rules.fixed_rate import Memory
 from gradfit_plugins.rules.shortcut import evaluator, shrink
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, RouteFollower
 from gradfit_plugins.solver.newton import TOLERANCE
 from gradfit_plugins.solver.routes import Route, enter, newton_route
-from gradfit_plugins.solver.space import length
+from gradfit_plugins.solver.space import Space, length
 from gradfit_plugins.solver.starting import Start
 
 NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
@@ -65,8 +64,19 @@ class Backtracking:
         return RuleTraits(takes_kinks=False, takes_absolute_penalty=True)
 
 
+@attrs.define
+class _Trail:
+    """Where L-BFGS stands in centred columns, and its recent moves with their changes of slope."""
+
+    saved: dict[str, Any] | None
+    centring: Centring = attrs.field(init=False)
+    space: Space = attrs.field(init=False)
+    point: Point = attrs.field(init=False)
+    pairs: list[tuple[Array, Array]] = attrs.field(init=False)
+
+
 @attrs.frozen
-class LBFGS(RouteFollower):
+class LBFGS:
     """Limited-memory BFGS, in whitened coordinates so that the columns' units do not matter.
 
     Attributes:
@@ -75,42 +85,57 @@ class LBFGS(RouteFollower):
 
     memory: int = attrs.field(default=10, validator=options.whole(1, 1000))
 
-    def plan(self, problem: Problem, start: Start) -> Route:
-        centring = centre(problem)
-        working, (space, theta) = centring.problem, enter(problem, centring, start)
-        point = working.evaluate(theta)
-        pairs: collections.deque[tuple[Array, Array]] = collections.deque(maxlen=self.memory)
-        while True:
-            yield centring.user_point(point, np.inf)
-            gradient, scales = space.gradient(point.gradient), scales_at(working, point.theta)
-            if not gradient.any():
-                return NO_LOWER_POINT
-            step = (
-                _two_loops(gradient, pairs) if pairs else gradient * scales.reach / length(gradient)
-            )
-            if length(step) <= TOLERANCE / 10 * scales.spread + space.rounding(point.theta):
-                return NO_LOWER_POINT
-            better = search_line(
-                working.evaluate,
-                point,
-                -space.direction(step),
-                flatten_to=0.9,
-                cost_scale=scales.slope * scales.reach,
-            )
-            if better is None:
-                return NO_LOWER_POINT
-            move = space.coordinates(better.theta - point.theta)
-            change = space.gradient(better.gradient) - gradient
-            if move @ change > 0:
-                pairs.append((move, change))
-            point = better
+    @gradfit.hookimpl
+    def on_start(self, saved: dict[str, Any] | None) -> _Trail:
+        return _Trail(saved)
+
+    @gradfit.hookimpl
+    def first_point(
+        self, theta: Array | None, centred: Centred | None, problem: Problem, run: _Trail
+    ) -> Point:
+        run.centring, run.pairs = centre(problem), []
+        run.space, theta = enter(problem, run.centring, (theta, centred))
+        if run.saved:
+            theta, run.pairs = run.saved["theta"], [tuple(pair) for pair in run.saved["pairs"]]
+            run.saved = None
+        run.point = run.centring.problem.evaluate(theta)
+        return run.centring.user_point(run.point, np.inf)
+
+    @gradfit.hookimpl
+    def take_step(self, run: _Trail) -> Point | Stop:
+        working, space, point, pairs = run.centring.problem, run.space, run.point, run.pairs
+        gradient, scales = space.gradient(point.gradient), scales_at(working, point.theta)
+        if not gradient.any():
+            return NO_LOWER_POINT
+        step = _two_loops(gradient, pairs) if pairs else gradient * scales.reach / length(gradient)
+        if length(step) <= TOLERANCE / 10 * scales.spread + space.rounding(point.theta):
+            return NO_LOWER_POINT
+        better = search_line(
+            working.evaluate,
+            point,
+            -space.direction(step),
+            flatten_to=0.9,
+            cost_scale=scales.slope * scales.reach,
+        )
+        if better is None:
+            return NO_LOWER_POINT
+        move = space.coordinates(better.theta - point.theta)
+        change = space.gradient(better.gradient) - gradient
+        if move @ change > 0:
+            run.pairs = [*pairs, (move, change)][-self.memory :]
+        run.point = better
+        return run.centring.user_point(better, np.inf)
+
+    @gradfit.hookimpl
+    def save_run(self, run: _Trail) -> dict[str, Any]:
+        return {"theta": run.point.theta, "pairs": np.array(run.pairs)}
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
         return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False)
 
 
-def _two_loops(gradient: Array, pairs: collections.deque[tuple[Array, Array]]) -> Array:
+def _two_loops(gradient: Array, pairs: list[tuple[Array, Array]]) -> Array:
     step, shares = gradient, []
     for move, change in reversed(pairs):
         shares.append(move @ step / (move @ change))

@@ -1,5 +1,6 @@
 """Fill the roles that a fit leaves empty, and refuse what cannot work, before the first step."""
 
+import math
 from typing import Any
 
 import attrs
@@ -36,9 +37,9 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
         add("scale_free_stop")
     if not any(traits.caps_iterations for traits in named):
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
-    for name in ("divergence_check", "optimum_check"):
-        if not any(isinstance(p.instance, registry.find(name)) for p in composition.plugins):
-            add(name)
+    for check in map(registry.find, ("divergence_check", "optimum_check")):
+        if not any(isinstance(plugin.instance, check) for plugin in composition.plugins):
+            composition.add(check())
 
 
 def build_problem(composition: Composition, dataset: Dataset, fit_intercept: bool) -> Problem:
@@ -59,7 +60,7 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         rule_traits=composition.rule_traits,
         notes=list(dataset.notes),
     )
-    if (size := int(np.prod(problem.shape))) > MAX_COEFFICIENTS:
+    if (size := math.prod(problem.shape)) > MAX_COEFFICIENTS:
         raise InputError(f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")
     examine_maps(problem, dataset)
     examine_penalties(problem)

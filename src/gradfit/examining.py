@@ -1,6 +1,8 @@
 """Try a fit's cost, penalties and feature maps on a few rows, and refuse any that is wrong."""
 
 import functools
+import weakref
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,19 @@ from gradfit.inputs import Dataset
 from gradfit.numerics.scales import EPSILON, slope_and_reach
 
 CHECK_ROWS = 24
+
+
+class _Passed(NamedTuple):
+    """A verdict stands for as long as the cost gives the very same answers at the probes."""
+
+    question: object
+    z: Array
+    y: Array
+    answers: list[bytes]
+    smooth: bool
+
+
+_last_passed: weakref.WeakKeyDictionary[type, _Passed] = weakref.WeakKeyDictionary()
 
 
 def examine_maps(problem: Problem, dataset: Dataset) -> None:
@@ -45,6 +60,8 @@ def _first_not_finite(block: Block) -> list[tuple[int, int]]:
 
 def examine_penalties(problem: Problem) -> None:
     """Refuse a penalty whose gradient is wrong, and drop any of strength 0."""
+    if not problem.penalties:
+        return
     shape = (problem.shape[0] - problem.design.intercept, *problem.shape[1:])
     spread, acting = np.ones((shape[0], 1)[: len(shape)]), []
     for penalty in problem.penalties:
@@ -68,8 +85,13 @@ def examine_penalties(problem: Problem) -> None:
 
 def examine_cost(problem: Problem) -> bool:
     """Refuse a cost whose slope or claims are wrong, and say whether it is smooth."""
-    cost, y = problem.cost, problem.inputs.sample(CHECK_ROWS).y
+    cost, targets = problem.cost, sorted(set(problem.inputs.sample(CHECK_ROWS).y.tolist()))
+    kind, question = type(cost.plugin.instance), (cost.traits, problem.shape[1:], targets)
     with np.errstate(all="ignore"):
+        last = _last_passed.get(kind)
+        if last and last.question == question and last.answers == _answers(cost, last.z, last.y):
+            return last.smooth
+        y = np.array((targets * CHECK_ROWS)[:CHECK_ROWS])
         zero = np.zeros((len(y), *problem.shape[1:]))
         reach = slope_and_reach(cost, zero, y, 1.0, 0.0)[1]
         z, y, width = _probes(cost, zero, y, reach if reach > 1e-300 else 1.0)
@@ -78,9 +100,14 @@ def examine_cost(problem: Problem) -> bool:
             _check_slope(cost, z, y, width, direction)
         if cost.traits.quadratic:
             _check_quadratic(cost, z, y, width)
-        if cost.traits.smooth is not None:
-            return cost.traits.smooth
-        return z.ndim == 2 or not _has_kink(cost, z, y, width)
+        if (smooth := cost.traits.smooth) is None:
+            smooth = z.ndim == 2 or not _has_kink(cost, z, y, width)
+        _last_passed[kind] = _Passed(question, z, y, _answers(cost, z, y), smooth)
+    return smooth
+
+
+def _answers(cost: Cost, z: Array, y: Array) -> list[bytes]:
+    return [part.tobytes() for part in cost(z, y.copy())]
 
 
 def _probes(cost: Cost, zero: Array, y: Array, reach: float) -> tuple[Array, Array, float]:
@@ -95,7 +122,7 @@ def _probes(cost: Cost, zero: Array, y: Array, reach: float) -> tuple[Array, Arr
 
 
 def _check_row_wise(cost: Cost, z: Array, y: Array) -> None:
-    some = np.argsort(y, kind="stable")[: len(y) // 3]
+    some = np.argsort(y, kind="stable")[np.arange(-1, len(y) // 3)]
     together, apart = cost(z, y)[1][some], cost(z[some], y[some])[1]
     if (np.abs(together - apart) > 1e-9 * np.abs(together)).any():
         raise InputError(

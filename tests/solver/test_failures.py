@@ -144,6 +144,15 @@ def test_a_wrong_slope_is_refused(slope, unit):
         gradfit.fit(X, (Y + 100) * unit, plugins=[cost])
 
 
+def test_a_cost_that_passed_once_is_refused_after_it_changes():
+    factor = [1.0]
+    cost = own_cost(lambda z, y: ((z - y) ** 2 / 2, factor[0] * (z - y)))
+    assert gradfit.fit(X, Y, plugins=[cost]).status == "converged"
+    factor[0] = 1.001
+    with pytest.raises(gradfit.InputError, match="not the derivative"):
+        gradfit.fit(X, Y, plugins=[cost])
+
+
 def test_a_false_claim_to_be_quadratic_is_refused():
     class Boastful(gp.Huber):
         @gradfit.hookimpl

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradfit import Array, Point, Problem, Stop
 from gradfit.numerics import Centring, Whitening, centre
+from gradfit_plugins.solver.direct import direct_path
 from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
 from gradfit_plugins.solver.parabola import WELL_CONDITIONED, Parabola, parabola_of
 from gradfit_plugins.solver.pilot import start_from_sample
@@ -41,11 +42,18 @@ def route_to_optimum(problem: Problem, start: Start) -> Route:
         centring = centre(problem)
         return _sharpening(centring, *enter(problem, centring, start))
     price = hessian_price(problem)
+    if not price and start[0] is None and (path := direct_path(problem)):
+        return _along(path)
     centring = centre(problem, HARMLESS_OFFSET if price else 0.0)
     given = None if start[0] is None else centring.from_user(*start)
     if price and (search := start_from_sample(centring.problem, given, price)):
         return follow(problem, centring, search, bounded=True)
     return newton_route(problem, start, price)
+
+
+def _along(path: list[Point]) -> Route:
+    yield from path
+    return AT_THE_OPTIMUM
 
 
 def _from_given(problem: Problem, theta: Array) -> Route:

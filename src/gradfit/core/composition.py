@@ -6,6 +6,13 @@ from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import RuleTraits, StopTraits
 
+_SOLE_ROLES = {
+    "pointwise_cost": "cost",
+    "take_step": "update rule",
+    "hold_out": "plugin that holds rows out",
+    "resume_from": "plugin that resumes it",
+}
+
 
 class Composition:
     """Plugins in the order given. Adding one names any clash with the others."""
@@ -18,16 +25,12 @@ class Composition:
             self.add(instance)
 
     def add(self, instance: object) -> None:
-        self.plugins.append(Plugin(instance))
-        for hook, role in [
-            ("pointwise_cost", "cost"),
-            ("take_step", "update rule"),
-            ("hold_out", "plugin that holds rows out"),
-            ("resume_from", "plugin that resumes it"),
-        ]:
-            if hook in self.plugins[-1].hooks and len(rivals := self.having(hook)) > 1:
-                names = " and ".join(rival.name for rival in rivals)
-                raise InputError(f"A fit takes one {role}, but was given {names}.")
+        plugin = Plugin(instance)
+        for hook in sorted(_SOLE_ROLES.keys() & plugin.hooks):
+            if rival := self.sole(hook):
+                names = f"{rival.name} and {plugin.name}"
+                raise InputError(f"A fit takes one {_SOLE_ROLES[hook]}, but was given {names}.")
+        self.plugins.append(plugin)
 
     def having(self, *hooks: str) -> list[Plugin]:
         """The plugins that have any of these hooks."""

@@ -6,7 +6,6 @@ import json
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
@@ -31,20 +30,6 @@ def houses(rows=60):
             "price": rng.normal(100, 10, rows).round(3),
         }
     )
-
-
-@pytest.fixture(params=["pandas", "polars", "arrow", "file"])
-def convert(request, tmp_path):
-    def to_file(frame):
-        frame.to_csv(tmp_path / "data.csv", index=False)
-        return read_table(tmp_path / "data.csv")
-
-    return {
-        "pandas": lambda frame: frame,
-        "polars": pl.from_pandas,
-        "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
-        "file": to_file,
-    }[request.param]
 
 
 def rows_of(dataset):

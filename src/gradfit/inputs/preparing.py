@@ -11,6 +11,7 @@ from gradfit.core.blocks import ArraySource, Block
 from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
+from gradfit.inputs.copies import copies_in_matrix, copy_note
 from gradfit.inputs.dataset import Dataset
 from gradfit.inputs.encoding import Encoding, Input, Shift, made_up_names
 from gradfit.inputs.options import DataOptions
@@ -29,7 +30,7 @@ def prepare(
         raise InputError("An exposure needs a cost with a log link: name one, such as poisson.")
     matrix = _ready_matrix(x, y, options)
     if matrix is not None and (dataset := _from_numbers(matrix, y, options, wanted)):
-        return dataset
+        return _noting_copies(dataset, matrix, y)
     from gradfit.inputs.learning import learn
 
     if matrix is None:
@@ -37,12 +38,25 @@ def prepare(
     # Only the vectors need thought, and x is spared a pass.
     dataset = learn(matrix[:, :0], y, options, wanted, intercept)
     assert dataset.source.whole is not None
-    return attrs.evolve(
+    dataset = attrs.evolve(
         dataset,
         source=ArraySource(dataset.source.whole._replace(x=matrix)),
         encoding=_numbers_encoding(matrix.shape[1], dataset.encoding.shift),
         plan=None,
     )
+    return _noting_copies(dataset, matrix, y)
+
+
+def _noting_copies(dataset: Dataset, x: NDArray[Any], y: Any) -> Dataset:
+    """An array's columns go by position, so one that repeats the target stays, with a note."""
+    assert dataset.source.whole is not None
+    # The data set has the numbers of the classes in place of their values.
+    given = None if dataset.classes is None else plain_numbers(np.asarray(y))
+    target = dataset.source.whole.y if given is None else given.reshape(-1)
+    if x.shape[1] < 2 or not (copies := copies_in_matrix(x, target)):
+        return dataset
+    notes = [copy_note(dataset.encoding.layout[at]) for at in copies]
+    return attrs.evolve(dataset, notes=(*dataset.notes, *notes))
 
 
 def prepare_like(

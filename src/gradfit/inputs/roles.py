@@ -1,22 +1,20 @@
 """Which column is the target, which are inputs, and which are left out."""
 
-import functools
 import numbers
 import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gradfit.core.errors import InputError
 from gradfit.inputs.census import Questions, Screen
+from gradfit.inputs.copies import copies_in_table, copy_note
 from gradfit.inputs.encoding import Input
 from gradfit.inputs.frames import Frame, own_name
 from gradfit.inputs.levels import MANY_LEVELS, nearly_unique
 from gradfit.inputs.options import DataOptions, spelt
 from gradfit.inputs.preparing import require_width
 from gradfit.inputs.readers import Reader, columns_of, input_reader, raw_reader
-from gradfit.tables import Chunk, Column, Table
+from gradfit.tables import Column, Table
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_]+")
 _ID_WORDS = {"id", "uuid", "guid"}
@@ -71,9 +69,17 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
     if not table.count:
         raise InputError("There are no rows to fit: the data is empty.")
     if options.features is None and features:
-        twin = own_name(y)
-        if twin in features and len(features) > 1 and _same_values(table, twin, target):
-            features.remove(target := twin)
+        copies = copies_in_table(table, features, target) if len(features) > 1 else []
+        if copies and frame.named and target in frame.vectors:
+            twin = own_name(y) if own_name(y) in copies else None
+            if twin is None:
+                twin = copies[0]
+                notes.append(
+                    f"Left out {twin!r}: it equals y in every row, so it is taken for the target. "
+                    "To keep it as an input, name it in features=."
+                )
+            features.remove(twin)
+            target = twin if _are_read_alike(table, twin, target) else target
         reasons = _reasons_to_leave_out(table, features, categorical, weight, options)
         left_out = [f"Left out {name!r}: {why}." for name, why in reasons.items()]
         if len(reasons) == len(features):
@@ -83,6 +89,7 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
             )
         notes += left_out
         features = [name for name in features if name not in reasons]
+        notes += [copy_note(name) for name in copies if name in features and len(features) > 1]
     return Roles(table, target, weight, shift, tuple(features), categorical, tuple(notes))
 
 
@@ -112,16 +119,9 @@ def _refuse_clashes(target: str, features: Sequence[str], others: Collection[str
         raise InputError(f"{twice!r} is named twice among the features.")
 
 
-def _same_values(table: Table, first: str, second: str) -> bool:
-    """Whether the target was taken from a frame that still holds it."""
+def _are_read_alike(table: Table, *names: str) -> bool:
     columns = columns_of(table)
-    if columns[first].levels != columns[second].levels or columns[first].free_text:
-        return False
-    return all(table.map_chunks([first, second], functools.partial(_equal, first, second)))
-
-
-def _equal(first: str, second: str, chunk: Chunk) -> bool:
-    return np.array_equal(chunk.values[first], chunk.values[second], equal_nan=True)
+    return len({(columns[name].kind, frozenset(columns[name].levels)) for name in names}) == 1
 
 
 def _reasons_to_leave_out(

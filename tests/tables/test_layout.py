@@ -144,7 +144,7 @@ def test_rows_that_end_early_are_kept_and_noted(read):
         ("firm,b\nx,2\ny,4\nz,1\n,7\n", 3),
         ("a,b\n1,2\n2,4\n3,1\n4,3\n5,9\n15,19\n", 5),
         ("firm,b\nShell,2\nBP,4\nTotal,3\n", 3),
-        ("sex,b\nM,1\nF,2\nTotal,3\nM,2\nF,4\nTotal,6\n", 6),
+        ("sex,b\nM,1\nF,2\nTotal,3\nM,2\nF,4\nTotal,6\n", 4),
         ("grade,b\nGood,2\nPoor,9\nAverage,3\n", 3),
         ("a,b\n1,2\n2,4\n3,6\n", 3),
     ],

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -13,12 +14,14 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.tables.formats import open_source
+from gradfit.tables.labels import LabelledRows
 from gradfit.tables.names import listed, matching_columns, unique_names
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.settling import Evidence, Settler
 from gradfit.tables.source import Block, Request, Source
 from gradfit.tables.spellings import clean
 from gradfit.tables.spool import Spool, SpooledTable
+from gradfit.tables.subtotals import Doubt, find_subtotals
 from gradfit.tables.survey import Survey
 from gradfit.tables.table import Column, Places, Table
 from gradfit.tables.totals import edge_row, is_summary
@@ -27,6 +30,7 @@ FilePath = str | os.PathLike[str]
 Progress = Callable[[int, int], object]
 
 _DEFAULTS = ReadOptions()
+_LINES_SHOWN = 10
 
 
 def read_table(
@@ -82,11 +86,13 @@ def _new_survey(spool: Spool, options: ReadOptions) -> Survey:
 
 @attrs.define
 class _File:
-    """A file, its summary rows by line, and from the last reading its blocks and outer rows."""
+    """A file, the lines of its summary rows, and what the last reading saw of its rows."""
 
     path: Path
     summaries: dict[int, str] = attrs.Factory(dict)
+    subtotals: list[int] = attrs.Factory(list)
     blocks: range = range(0)
+    labelled: dict[str, LabelledRows] = attrs.Factory(dict)
     edges: dict[bool, dict[str, str]] = attrs.Factory(dict)
 
     @contextmanager
@@ -98,6 +104,21 @@ class _File:
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror or error}.") from None
 
+    def watch(self, names: list[str], block: Block, start: int) -> None:
+        """Keep the words by which summary rows are known."""
+        self.edges.setdefault(False, _words(names, block, 0))
+        self.edges[True] = _words(names, block, -1)
+        for name, cells in zip(names, block.cells, strict=True):
+            if cells.dtype == object:
+                self.labelled[name].add(cells, start)
+
+    def notes(self, place: str) -> list[str]:
+        lines, notes = sorted(self.subtotals), list(self.summaries.values())
+        if len(lines) > 1:
+            shown = ", ".join(map(str, lines[:_LINES_SHOWN])) + ", …" * (len(lines) > _LINES_SHOWN)
+            return [f"Skipped {len(lines):,} subtotals or means, on {place}s {shown}.", *notes]
+        return [*(f"Skipped {place} {line}, which sums up other rows." for line in lines), *notes]
+
     def size(self) -> int:
         with self.named_in_errors():
             status = self.path.stat()
@@ -108,7 +129,7 @@ class _File:
 
 @attrs.define
 class _Reading:
-    """One pass over the files. If it must be redone, it adds to `as_strings` or `summaries`."""
+    """One pass over the files. If it must be redone, it adds to `as_strings` or to a file."""
 
     files: list[_File]
     options: ReadOptions
@@ -126,13 +147,13 @@ class _Reading:
         for index, file in enumerate(self.files):
             starts.append(table.count)
             with file.named_in_errors(), file.path.open("rb") as stream:
-                source = open_source(stream, self.options, file.summaries)
+                source = open_source(stream, self.options, [*file.summaries, *file.subtotals])
                 for done in self._survey(file, source):
                     if self.progress:
                         self.progress(sum(sizes[:index]) + min(done, sizes[index]), sum(sizes))
             several = len(self.files) > 1
             wordings.append(f"{source.place} #" + f" of {file.path}" * several)
-            notes = [*source.notes, *file.summaries.values()]
+            notes = [*source.notes, *file.notes(source.place)]
             table.notes += tuple(f"{file.path}: " * several + note for note in notes)
         if not table.count:
             raise InputError(f"{self.files[0].path}: It has a header but no rows of data.")
@@ -150,13 +171,12 @@ class _Reading:
         self._declare([*self.options.text, *source.categories], names)
         if source.usual_decimal is None:
             self._usual_decimal = None
-        first, file.edges = len(self.table.lines), {}
+        first, file.edges, file.labelled = len(self.table.lines), {}, defaultdict(LabelledRows)
         for block in source.blocks(lambda: self._request(names)):
             if len(block.lines):
-                self._add(names, block)
                 if not source.exported:
-                    file.edges.setdefault(False, _words(names, block, 0))
-                    file.edges[True] = _words(names, block, -1)
+                    file.watch(names, block, self.table.count)
+                self._add(names, block)
             yield block.done
         file.blocks = range(first, len(self.table.lines))
 
@@ -250,19 +270,42 @@ class _Reading:
         return True
 
     def _found_summaries(self, names: dict[str, str]) -> bool:
-        table, found = self.table, False
-        for file in self.files:
-            for last, cells in sorted(file.edges.items(), reverse=True):
-                words = {names[name]: word for name, word in cells.items() if name in names}
-                if len(file.summaries) < 4 and is_summary(
-                    table, file.blocks, last, words, self._declared, self.options.verbatim
-                ):
-                    row = edge_row(table, file.blocks, last)
-                    note = f"Skipped {table.locate(row)}, which sums up the other rows."
-                    file.summaries[table.line(row)] = note
-                    found = True
-                    break
+        found, doubts = False, []
+        for file in filter(lambda file: file.edges, self.files):
+            labelled = {names[name]: rows for name, rows in file.labelled.items() if name in names}
+            rows, doubt = find_subtotals(self.table, file.blocks, labelled, self.options.verbatim)
+            file.subtotals += map(self.table.line, rows)
+            found |= bool(rows) or self._found_total(file, names)
+            doubts += [doubt] if doubt else []
+        # A prediction for one row too many does no harm.
+        for doubt in () if found or self.options.verbatim else doubts:
+            self._raise_unless_declared(doubt)
         return found
+
+    def _found_total(self, file: _File, names: dict[str, str]) -> bool:
+        table = self.table
+        for last, cells in sorted(file.edges.items(), reverse=True):
+            words = {names[name]: word for name, word in cells.items() if name in names}
+            if len(file.summaries) < 4 and is_summary(
+                table, file.blocks, last, words, self._declared, self.options.verbatim
+            ):
+                row = edge_row(table, file.blocks, last)
+                note = f"Skipped {table.locate(row)}, which sums up the other rows."
+                file.summaries[table.line(row)] = note
+                return True
+        return False
+
+    def _raise_unless_declared(self, doubt: Doubt) -> None:
+        what = (
+            f"By its cell in {doubt.column!r}, the row on {self.table.locate(doubt.row)} looks "
+            f"like a subtotal or a row of means, but {doubt.reason}."
+        )
+        if doubt.column not in self._declared:
+            raise InputError(
+                f"{what} Delete such rows, or keep them as data with "
+                f"--categorical {doubt.column!r}."
+            )
+        self.table.notes += (f"{what} It is kept as data.",)
 
 
 def _words(names: list[str], block: Block, row: int) -> dict[str, str]:

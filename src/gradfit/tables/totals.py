@@ -7,17 +7,14 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
+from gradfit.tables.labels import MEAN_WORDS, TOTAL_WORDS
+from gradfit.tables.runs import ROUNDING
 from gradfit.tables.spool import SpooledTable
 from gradfit.tables.table import Column
 
-_TOTAL_WORDS = (
-    "totals?|totale|totaal|totalt|sum|suma|summe|somme|gesamt|insgesamt|合计|总计|合計|итого"
-)
-_TOTAL = re.compile(rf"(grand |overall )?({_TOTAL_WORDS}) ?:?", re.IGNORECASE)
-_PERHAPS_TOTAL = re.compile(rf"\b({_TOTAL_WORDS}|all|overall)\b", re.IGNORECASE)
-_MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne|平均值?) ?:?", re.IGNORECASE)
-# Printed totals are often sums of more digits than the rows show.
-_ROUNDING = 0.005
+_TOTAL = re.compile(rf"(grand |overall )?({TOTAL_WORDS}) ?:?", re.IGNORECASE)
+_PERHAPS_TOTAL = re.compile(rf"\b({TOTAL_WORDS}|all|overall)\b", re.IGNORECASE)
+_MEAN = re.compile(rf"({MEAN_WORDS}) ?:?", re.IGNORECASE)
 
 
 @attrs.frozen
@@ -66,12 +63,11 @@ def is_summary(
         return False
     among_values = columns[label].kind != "text"
     if _MEAN.fullmatch(words[label]):
-        means = [f.equals(f.total / f.count, _ROUNDING) for f in figures]
         beside_total = any(map(_TOTAL.fullmatch, columns[label].levels))
-        return last and (among_values or beside_total or (bool(means) and all(means)))
+        return last and (among_values or beside_total)
     if not _TOTAL.fullmatch(words[label]):
         return False
-    if among_values or any(f.equals(f.total, _ROUNDING) for f in figures):
+    if among_values or any(f.equals(f.total, ROUNDING) for f in figures):
         return True
     if label not in text and any(f.is_largest for f in figures):
         raise InputError(

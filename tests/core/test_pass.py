@@ -26,10 +26,13 @@ def watched_logistic(threads):
     return own_cost(cost)
 
 
-def test_a_million_rows_by_fifty_columns_agree_with_lstsq():
+@pytest.mark.parametrize("origin", [0, 64])
+def test_a_million_rows_by_fifty_columns_agree_with_lstsq(origin):
     x, y = sample(rows=1_000_000, columns=50)
-    expected = np.linalg.lstsq(with_ones(x), y)[0]
-    np.testing.assert_allclose(gradfit.fit(x, y).theta, expected, rtol=0, atol=1e-13)
+    x += origin
+    expected, theta = np.linalg.lstsq(with_ones(x - origin), y)[0], gradfit.fit(x, y).theta
+    np.testing.assert_allclose(theta[1:], expected[1:], rtol=0, atol=1e-13)
+    assert theta[0] + origin * theta[1:].sum() == pytest.approx(expected[0], abs=1e-13)
 
 
 def test_a_users_cost_gets_the_threaded_pass_and_blas_is_left_as_found():

@@ -89,6 +89,18 @@ def test_weights_and_offsets_agree_with_statsmodels(kind, cost, family, rows, ow
     np.testing.assert_allclose(result.theta[1:] * UNITS, expected[1:], rtol=1e-7)
 
 
+def test_offsets_cost_nearly_parallel_columns_no_digits_on_large_data():
+    x, y = sample("binary", 100_000, 6)
+    mixed = x.copy()
+    mixed[:, 1:] = x[:, :1] + 1e-5 * x[:, 1:]
+    mixed += 1000
+    x = np.c_[mixed[:, 0] - 1000, (mixed[:, 1:] - mixed[:, :1]) * 2**17]  # without rounding
+    fitted = with_ones(x) @ glm(x, y, sm.families.Binomial())
+    theta = gradfit.fit(mixed, y).theta
+    z = (mixed - 1000) @ theta[1:]
+    np.testing.assert_allclose(z - z.mean(), fitted - fitted.mean(), atol=1e-9, rtol=0)
+
+
 def test_multinomial_agrees_with_statsmodels_on_large_data():
     x, y = sample("classes", rows=30_000)
     expected = sm.MNLogit(y, with_ones(x)).fit(disp=False, tol=1e-12).params

@@ -4,16 +4,22 @@ import math
 
 import numpy as np
 
-from gradfit import Array, Problem
+from gradfit import Problem
+from gradfit.numerics import Centring, centre
 from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
 from gradfit_plugins.solver.space import Space, typical_curvature
-from gradfit_plugins.solver.starting import first_guess
+from gradfit_plugins.solver.starting import Start, first_guess
 
 MAX_CELLS = 4_000_000
 MAX_STEPS = 75
+# Offsets of up to this many deviations cost fewer digits than are worth a subtraction in each pass,
+# as long as they leave the columns' condition number below the second figure.
+HARMLESS_OFFSET, HARMLESS_CONDITION = 2e3, 1e5
 
 
-def start_from_sample(problem: Problem, given: Array | None, price: float) -> NewtonSearch | None:
+def start_from_sample(
+    problem: Problem, start: Start, price: float
+) -> tuple[Centring, NewtonSearch] | None:
     """A search of all the rows from a sample's optimum and Hessian, or None if they will not do.
 
     A sample that misses a rare category or class is collinear or separated, and is given up. One
@@ -23,8 +29,11 @@ def start_from_sample(problem: Problem, given: Array | None, price: float) -> Ne
     rows = min(max(count // 24, 40 * size, 4000), MAX_CELLS // problem.shape[0])
     if count < 4 * rows or rows < 10 * size:
         return None
-    sample = problem.on_sample(rows)
-    space = Space.of(sample)
+    for beyond in (HARMLESS_OFFSET, 0.0):
+        centring = centre(problem, beyond)
+        space = Space.of(sample := centring.problem.on_sample(rows))
+        if space.whitening.condition <= HARMLESS_CONDITION:
+            break
     if not space.whitening.kept.all():
         return None
     sample_price = hessian_price(sample)
@@ -37,8 +46,9 @@ def start_from_sample(problem: Problem, given: Array | None, price: float) -> Ne
             break
     if not search.vouches() or search.space is not space:
         return None
-    point = problem.evaluate(search.point.theta if given is None else given)
+    working = centring.problem
+    point = working.evaluate(search.point.theta if start[0] is None else centring.from_user(*start))
     # An outlier that the sample missed can make its optimum a terrible start.
-    if not (point.cost <= first.cost or point.cost <= problem.evaluate(first.theta).cost):
+    if not (point.cost <= first.cost or point.cost <= working.evaluate(first.theta).cost):
         return None
-    return NewtonSearch(Space(problem, space.whitening), point, price, search.hessian)
+    return centring, NewtonSearch(Space(working, space.whitening), point, price, search.hessian)

@@ -27,8 +27,6 @@ STUCK = Stop(
 SUSPECT_SEPARATION_AT, SUSPECT_KINKS_AT = 30, 80
 # Coming down a steep exponential takes longer, but the cost then keeps falling fast.
 MAX_NEWTON_STEPS = 500
-# Offsets of up to this many deviations cost fewer digits than are worth a subtraction in each pass.
-HARMLESS_OFFSET = 2e3
 
 
 def route_to_optimum(problem: Problem, start: Start) -> Route:
@@ -44,10 +42,8 @@ def route_to_optimum(problem: Problem, start: Start) -> Route:
     price = hessian_price(problem)
     if not price and start[0] is None and (path := direct_path(problem)):
         return _along(path)
-    centring = centre(problem, HARMLESS_OFFSET if price else 0.0)
-    given = None if start[0] is None else centring.from_user(*start)
-    if price and (search := start_from_sample(centring.problem, given, price)):
-        return follow(problem, centring, search, bounded=True)
+    if price and (pilot := start_from_sample(problem, start, price)):
+        return follow(problem, *pilot, bounded=True)
     return newton_route(problem, start, price)
 
 

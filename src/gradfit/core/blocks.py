@@ -64,6 +64,17 @@ def column_sums(x: Array, factor: Array) -> Array:
     return np.asarray(sums.sum(axis=(0, 1)) + factor[even:] @ x[even:])
 
 
+def less_each_row(x: Array, row: Array) -> Array:
+    """x − row. numpy pays for each line that it starts, so many rows are taken as one line."""
+    if x.size < 1 << 15 or not x.flags.c_contiguous:
+        return x - row
+    line, result = np.tile(row, 8192 // len(row) + 1), np.empty(x.size)
+    even, cells = x.size - x.size % len(line), x.ravel()
+    np.subtract(cells[:even].reshape(-1, len(line)), line, result[:even].reshape(-1, len(line)))
+    np.subtract(cells[even:], line[: x.size - even], result[even:])
+    return result.reshape(x.shape)
+
+
 def join_blocks(blocks: Sequence[Block]) -> Block:
     def joined(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)

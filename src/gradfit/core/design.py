@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, less_each_row
 from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
@@ -76,10 +76,10 @@ class Design:
             x = stage(x)
         if self.centre_inputs:
             assert self.centre is not None
-            return self.stages[-1](x - self.centre)
+            return self.stages[-1](less_each_row(x, self.centre))
         if self.stages:
             x = self.stages[-1](x)
-        return x if self.centre is None else x - self.centre
+        return x if self.centre is None else less_each_row(x, self.centre)
 
 
 def affine(x: Array, theta: Array) -> Array:

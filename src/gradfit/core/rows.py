@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.blocks import ArraySource, Block, Source, column_sums, join_blocks
+from gradfit.core.blocks import ArraySource, Block, Source, column_sums, join_blocks, less_each_row
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
 
@@ -207,7 +207,7 @@ def _block_moments(block: Block) -> tuple[float, Array, Array]:
     share = np.full(len(block.y), 1 / weight) if block.weight is None else block.weight / weight
     # About one of its own values, a column's offset cannot cancel and a constant is exactly zero.
     origin = block.x[share.argmax()]
-    deviation = block.x - origin
+    deviation = less_each_row(block.x, origin)
     shift = column_sums(deviation, share)
     if block.weight is not None:
         deviation *= np.sqrt(share * len(share))[:, None]

@@ -80,7 +80,7 @@ def centre(problem: Problem, beyond: float = 0.0) -> Centring:
     """Centre the problem's columns, if it has an intercept to make up for it.
 
     Subtracting takes time on every pass, so it is skipped if no column's centre is more than
-    `beyond` times its typical deviation. Powers are always centred.
+    half its typical deviation from 0, or `beyond` times that deviation. Powers are always centred.
     """
     design = problem.design
     # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
@@ -109,7 +109,8 @@ def _centred_design(
         centred = attrs.evolve(design, centre=middle, centre_inputs=True)
         return centred, _expansion(design, middle), _expansion(design, -middle)
     deviation = (ordered[len(x) * 9 // 10] - ordered[len(x) // 10]) / 2
-    if (np.abs(middle) <= beyond * np.where(deviation > 0, deviation, 1e-3)).all():
+    harmless = np.where(deviation > 0, max(beyond, 0.5) * deviation, 1e-3 * beyond)
+    if (np.abs(middle) <= harmless).all():
         return design, identity, identity
     columns = np.arange(1, len(middle) + 1)
     there, back = (_Shift(0 * columns, columns, sign * middle) for sign in (-1, 1))

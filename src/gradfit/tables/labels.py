@@ -51,7 +51,8 @@ class LabelledRows:
         if (room := MOST_LABELS + 1 - len(self.rows)) <= 0:
             return
         text = "\n".join(cells.tolist()).lower()
-        if any(stem in text for stem in _STEMS):
+        # A letter is ruled out far sooner than a stem, and ids and dates lack most letters.
+        if any(all(map(text.__contains__, (*stem, stem))) for stem in _STEMS):
             codes, words = pd.factorize(cells)
             labels = np.fromiter(map(_label, words), np.uint8)[codes]
             rows = np.flatnonzero(labels)[:room]

@@ -74,6 +74,8 @@ _MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n i
 _SURELY_A_WORD = re.compile(
     rf"(?!{'|'.join(name[:3] for name in _MONTH_NAMES)}|(?i:{_CURRENCY}))[a-z]"
 )
+TELLING_LETTERS = 4
+_STARTS_OF_VALUES = {word[:TELLING_LETTERS] for word in (*_MISSING_WORDS, *_INFINITE)}
 _LONGEST_VALUE = 64
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -119,6 +121,12 @@ def are_flags(words: Iterable[str]) -> bool:
         return False
     both_answers = len({_FLAGS[word] for word in folded}) == 2
     return not letters or (both_answers and (letters <= {"y", "n"} or letters <= {"t", "f"}))
+
+
+def starts_a_word(start: str) -> bool:
+    """Whether every cell with these first `TELLING_LETTERS` is a word."""
+    folded = start.lower()
+    return bool(_SURELY_A_WORD.match(folded)) and folded not in _STARTS_OF_VALUES
 
 
 def read_cell(cell: str) -> Reading:

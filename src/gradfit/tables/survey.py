@@ -10,12 +10,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.tables.spellings import Look, Reading, clean, read_cell
+from gradfit.tables.bulk import LOOK_CODES, LOOKS, Readings, clean_cells, read_cells
+from gradfit.tables.spellings import Look, read_cell
 from gradfit.tables.spool import Spool
 
 FEW = 24
-_LOOKS: tuple[Look, ...] = ("missing", "number", "date", "word")
-_LOOK_CODES = {look: code for code, look in enumerate(_LOOKS)}
 
 
 class Example(NamedTuple):
@@ -104,22 +103,20 @@ class Survey:
                 sightings.units[""] = Example(self.rows + row, f"{cells[row]:.15g}")
         return cells
 
-    def _unless_coded(self, word: str, reading: Reading) -> Reading:
-        """The reading, or "missing" if the cell is a declared code however it is read."""
-        look, _, *values = reading
-        coded = look == "number" and all(isnan(v) or v in self._coded_values for v in values)
-        return read_cell("") if coded or word in self.missing_codes else reading
+    def _blank_coded(self, words: list[str], readings: Readings) -> None:
+        """Make "missing" of each cell that is a declared code however it is read."""
+        looks, _, values = readings
+        coded = (np.isnan(values) | np.isin(values, self._coded_values)).all(axis=0)
+        coded &= looks == LOOK_CODES["number"]
+        coded |= np.fromiter(map(self.missing_codes.__contains__, words), bool, len(words))
+        looks[coded], values[:, coded] = LOOK_CODES["missing"], np.nan
 
     def _add_strings(self, cells: NDArray[Any]) -> Strings:
         codes, words, _ = _distinct(cells)
-        readings = list(map(read_cell, words))
+        looks, units, values = readings = read_cells(words)
         if self.missing_codes:
-            readings = list(map(self._unless_coded, words, readings))
-        looks = np.array([_LOOK_CODES[reading[0]] for reading in readings])
+            self._blank_coded(words, readings)
         counts = np.bincount(codes)
-        values = None
-        if np.isin(looks, (_LOOK_CODES["number"], _LOOK_CODES["date"])).any():
-            values = np.array([[r[2] for r in readings], [r[3] for r in readings]])
 
         def example(word: int) -> Example:
             # Words are numbered in order of appearance, so the lowest is the earliest.
@@ -127,7 +124,7 @@ class Survey:
 
         self.plain = True
         for code in np.unique(looks):
-            look, members = _LOOKS[code], np.flatnonzero(looks == code)
+            look, members = LOOKS[code], np.flatnonzero(looks == code)
             if look == "missing":
                 self.missing_words.update(words[word] for word in members)
                 continue
@@ -136,7 +133,7 @@ class Survey:
             for word in members[: 2 * FEW]:
                 if len(sightings.distinct) <= FEW or words[word] in sightings.distinct:
                     sightings.distinct[words[word]] += int(counts[word])
-            if look == "word" or values is None:
+            if look == "word":
                 self.plain = False
                 continue
             unread = np.isnan(values[:, members])
@@ -146,22 +143,21 @@ class Survey:
             differing = members[~unread.any(0) & (values[0, members] != values[1, members])]
             if len(differing) and not sightings.twofold:
                 sightings.twofold = example(differing[0])
-            for word in members.tolist():
-                unit = readings[word][1]
-                # Zero is the same in any unit, and is often written without one.
-                is_new = unit not in sightings.units and (unit or readings[word][2] != 0)
-                if is_new and len(sightings.units) <= FEW:
-                    sightings.units[unit] = example(word)
+            # Zero is the same in any unit, and is often written without one.
+            shown = members[(units[members] != "") | (values[0, members] != 0)]
+            for unit in dict.fromkeys(units[shown].tolist()):
+                if unit not in sightings.units and len(sightings.units) <= FEW:
+                    sightings.units[unit] = example(shown[(units[shown] == unit).argmax()])
             self.plain &= look == "number" and not any(sightings.units)
         self.plain &= self.count("number") > self.count("word") + self.count("date")
-        return Strings(codes, words, values)
+        return Strings(codes, words, None if np.isnan(values).all() else values)
 
 
 def _distinct(cells: NDArray[Any]) -> Strings:
     import pandas as pd
 
     codes, distinct = pd.factorize(cells)
-    return Strings(codes.astype(np.int32), list(map(clean, distinct)), None)
+    return Strings(codes.astype(np.int32), clean_cells(distinct.tolist()), None)
 
 
 def numeric_codes(codes: Iterable[str], convention: int) -> list[float]:

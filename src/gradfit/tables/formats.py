@@ -6,24 +6,20 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from datetime import timedelta
 from typing import IO, Any
 
 import attrs
-import numpy as np
-from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.tables.delimited import DelimitedText, open_text
 from gradfit.tables.names import listed, matching_columns
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.source import Block, Request, Source, check_width
-from gradfit.tables.spellings import clean
+from gradfit.tables.source import Source
 
 MAX_WORKBOOK_BYTES = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
-_PARQUET_BLOCK_CELLS = 500_000
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
 _COMPRESSED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
@@ -157,52 +153,9 @@ def _spelt(cell: object, decimal: str | None) -> str:
 
 def _open_parquet(file: IO[bytes], size: int) -> Source:
     try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
+        import pyarrow  # noqa: F401
     except ImportError:
         raise InputError("Parquet needs pyarrow: pip install 'gradfit[parquet]'.") from None
+    from gradfit.tables.parquet import open_parquet
 
-    try:
-        parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"It cannot be read as Parquet: {error}") from None
-    check_width(len(parquet.schema_arrow))
-    fields = list(enumerate(parquet.schema_arrow))
-    kept = [(index, field) for index, field in fields if _is_scalar(field.type)]
-    others = [field.name for _, field in fields if not _is_scalar(field.type)]
-
-    def blocks(request: Callable[[], Request]) -> Iterator[Block]:
-        done, rows = 0, min(65_536, _PARQUET_BLOCK_CELLS // max(len(fields), 1))
-        try:
-            for batch in parquet.iter_batches(rows, use_threads=False):
-                text = request().text
-                cells = [_cells(batch.column(i), n in text) for n, (i, _) in enumerate(kept)]
-                lines = np.arange(done + 1, done + len(batch) + 1)
-                done += len(batch)
-                yield Block(lines, cells, size * done // parquet.metadata.num_rows)
-        except pa.ArrowException as error:
-            raise InputError(f"It cannot be read as Parquet: {error}") from None
-
-    header = ["" if f.name.startswith("__index_level_") else clean(f.name) for _, f in kept]
-    notes = [f"Left out {listed(others)}: lists, records or bytes."] if others else []
-    categories = [clean(field.name) for _, field in kept if pa.types.is_dictionary(field.type)]
-    return Source(header, blocks, notes, place="row", exported=True, categories=categories)
-
-
-def _is_scalar(kind: Any) -> bool:
-    import pyarrow as pa
-
-    return not (pa.types.is_nested(kind) or re.search("binary|extension", str(kind)))
-
-
-def _cells(array: Any, as_text: bool) -> NDArray[Any]:
-    import pyarrow as pa
-
-    if pa.types.is_duration(array.type):  # in days, as in a frame
-        array = pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D"))
-    numeric = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
-    dated = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
-    if as_text or not (numeric or dated):
-        array = array.cast(pa.string()).fill_null("")
-    cells: NDArray[Any] = array.to_numpy(zero_copy_only=False)
-    return cells.astype(np.float64, copy=False) if numeric and not as_text else cells
+    return open_parquet(file, size)

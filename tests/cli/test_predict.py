@@ -3,6 +3,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gradfit as library
@@ -167,3 +168,13 @@ def test_full_width_letters_and_doubled_spaces_make_no_new_level(predict):
     Path("t.csv").write_text("k,y\na b,1\nａ b,2\na  b,3\nc,7\nc,9\n", encoding="utf-8")
     rows, _ = predict("k\na b\nｃ\n", training="t.csv")
     assert [float(row[0]) for row in rows[1:]] == pytest.approx([2, 8])
+
+
+def test_ids_that_need_quotes_stay_in_their_cells(gradfit):
+    gradfit("fit line.csv --save line.json")
+    for name in ["a,b", 'a "b"', "a\nb", "a\r=1", "plain"]:
+        pd.DataFrame({"id": [name, "z"], "x": [0, None]}).to_parquet("new.parquet")
+        gradfit("predict line.json new.parquet --id id --output p.csv")
+        found = pd.read_csv("p.csv")
+        assert found.id.tolist() == [name, "z"]
+        assert found.prediction.tolist() == pytest.approx([1.15, float("nan")], nan_ok=True)

@@ -81,20 +81,31 @@ def _write(
     if len(set(header)) < len(header):
         raise InputError(f"--id: the output would have a column twice: {', '.join(header)}.")
     as_cell = _as_visible_cell if stream.isatty() else _as_cell
-    writer, account = csv.writer(stream, lineterminator="\n"), _Account()
-    writer.writerow(map(as_cell, header))
+    account = _Account()
+    _write_rows(stream, [[as_cell(name)] for name in header])
     # A bar would be torn by rows that go to the same terminal.
     with terminal.progress("Predicting", hidden=stream.isatty()) as advance:
         for part in parts:
             answered = _answered(model, part)
-            texts = [map(as_cell, itertools.islice(c, len(part.ok))) for c in carried.values()]
+            texts = [[*map(as_cell, itertools.islice(c, len(part.ok)))] for c in carried.values()]
             cells = _prediction_cells(model, part, as_cell)
-            cells[:, ~answered] = None
-            writer.writerows(zip(*texts, *cells.tolist(), strict=True))
+            cells[:, ~answered] = ""
+            _write_rows(stream, [*texts, *cells.tolist()])
             account.add(part, answered)
             advance(part.start + len(part.ok), total)
     stream.flush()
     return account
+
+
+def _write_rows(stream: TextIO, columns: list[list[str]]) -> None:
+    """Cells that need no quotes are joined, which is several times as fast as the csv module."""
+    rows, text = zip(*columns, strict=True), "".join(map("".join, columns))
+    if any(mark in text for mark in ',"\r\n') or (len(columns) == 1 and "" in columns[0]):
+        # The csv module may leave a lone carriage return unquoted, where it would end the row.
+        quoting: Any = csv.QUOTE_ALL if re.search("\r(?!\n)", text) else csv.QUOTE_MINIMAL
+        csv.writer(stream, lineterminator="\n", quoting=quoting).writerows(rows)
+    else:
+        stream.write("\n".join([*map(",".join, rows), ""]))
 
 
 def _open(
@@ -175,15 +186,14 @@ def _answered(model: Model, part: "PredictedRows") -> NDArray[np.bool_]:
 def _prediction_cells(
     model: Model, part: "PredictedRows", as_cell: Callable[[str], str]
 ) -> NDArray[Any]:
-    """Column by column. The csv module writes a float to its last digit, and None as empty."""
-    cells = np.full((len(_prediction_columns(model)), len(part.ok)), None)
+    """Column by column, with each number to its last digit."""
+    cells = np.full((len(_prediction_columns(model)), len(part.ok)), "", object)
     values = part.predictions.tolist()
-    if model.classes is not None:
-        labels = {label: as_cell(str(label)) for label in set(values)}
-        values = [labels[label] for label in values]
-    cells[0, part.ok] = np.array(values, dtype=object)
+    spell = repr if model.classes is None else {v: as_cell(str(v)) for v in set(values)}.get
+    cells[0, part.ok] = np.fromiter(map(spell, values), object)
     if part.probabilities is not None:
-        cells[1:, part.ok] = part.probabilities.T[1 - len(cells) :]
+        for column, shares in zip(cells[1:], part.probabilities.T[1 - len(cells) :], strict=True):
+            column[part.ok] = np.fromiter(map(repr, shares.tolist()), object)
     return cells
 
 

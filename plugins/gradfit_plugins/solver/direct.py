@@ -12,7 +12,7 @@ from gradfit import Array, Centred, Point, Problem
 from gradfit.numerics import scales_at, search_line
 from gradfit_plugins.solver.newton import TOLERANCE
 
-# The rows are copied several times over.
+# The rows are copied several times over, and never brought back from a cluster.
 MAX_CELLS = 100_000
 MAX_STEPS = 15
 # Of the curvature-weighted columns, offsets included: at most four digits are lost to rounding.
@@ -27,7 +27,8 @@ class _TroubleError(Exception):
 
 def direct_path(problem: Problem) -> list[Point] | None:
     """The points from θ = 0 to the optimum of a smooth cost, or None if that takes more care."""
-    small = problem.rows.count * problem.shape[0] <= MAX_CELLS
+    rows = problem.rows
+    small = rows.source.whole is not None and rows.count * problem.shape[0] <= MAX_CELLS
     if problem.penalties or len(problem.shape) > 1 or not small:
         return None
     try:

@@ -8,12 +8,15 @@ import numpy as np
 
 from gradfit import Array, Point, Problem
 from gradfit.numerics import EPSILON, scales_at, search_line
+from gradfit_plugins.solver.rough_hessian import RoughHessian, rough_price
 from gradfit_plugins.solver.space import Space, length
 
 # The relative distance from the optimum that counts as none.
 TOLERANCE = 1e-11
 # A route reports a distance below this only once it knows that a finite optimum exists.
 VOUCHED = 1e-6
+# From this near the optimum, two steps with the Hessian there reach it.
+ROUGH_WITHIN = 4e-4
 
 
 class NewtonSearch:
@@ -46,6 +49,7 @@ class NewtonSearch:
         self._recent: list[float] = []
         self._since_scales = self._since_hessian = 0.0
         self._fresh, self._stalled = parabola is not None, False
+        self._may_be_rough = bool(price)  # each search considers it once
         if hessian is None:
             self.refresh()
         else:
@@ -75,7 +79,9 @@ class NewtonSearch:
 
     def advance(self) -> bool:
         """Take a step, or say that no step can improve on this point."""
-        while self._stalled or not (point := self._search()):
+        rough = self._rough_hessian()
+        while self._stalled or not (point := self._search(rough)):
+            rough = None
             if self._fresh:
                 return False
             self.refresh()
@@ -92,7 +98,11 @@ class NewtonSearch:
         if self._fresh:
             self._aim()
         elif self._price:
-            self._update(previous, point)
+            if rough and (hessian := rough.at(point)) is not None:
+                self._adopt(hessian)
+                self._recent = []
+            else:
+                self._update(previous, point)
             self._aim()
         else:
             self.refresh()
@@ -151,9 +161,9 @@ class NewtonSearch:
             self.remaining = max(self.remaining, share / 1e4)
         self._recent.append(self.remaining)
 
-    def _search(self) -> Point | None:
+    def _search(self, rough: RoughHessian | None) -> Point | None:
         return search_line(
-            self._parabola or self.problem.evaluate,
+            self._parabola or rough or self.problem.evaluate,
             self.point,
             self.direction,
             absolute_penalty=self.problem.absolute_penalty,
@@ -177,6 +187,18 @@ class NewtonSearch:
                 pair = np.array([step, undone])
                 mix = np.array([[1 + change @ undone / seen, -1], [-1, 0]]) / seen
                 self._inverse = self._inverse + pair.T @ mix @ pair
+
+    def _rough_hessian(self) -> RoughHessian | None:
+        """One for the next pass, if that ends near enough for it to save more than it takes."""
+        if not (self._may_be_rough and len(self._recent) > 1 and self.remaining > TOLERANCE):
+            return None
+        rate = self.remaining / self._recent[-2]
+        if rate * self.remaining > ROUGH_WITHIN or not rate < 0.5:
+            return None
+        self._may_be_rough = False
+        steps_after = math.log(TOLERANCE / self.remaining) / math.log(rate) - 1
+        pays = steps_after - 2 > rough_price(self.point.theta.size)
+        return RoughHessian.of(self.space, self._scales.reach) if pays else None
 
     def _is_slow(self) -> bool:
         """Whether, at the recent rate, the steps to come would cost more than a fresh Hessian."""

@@ -10,7 +10,7 @@ from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
 from gradfit_plugins.solver.space import Space, typical_curvature
 from gradfit_plugins.solver.starting import Start, first_guess
 
-MAX_CELLS = 4_000_000
+ONE_ROW_IN, MAX_CELLS = 32, 4_000_000
 MAX_STEPS = 75
 # Offsets of up to this many deviations cost fewer digits than are worth a subtraction in each pass,
 # as long as they leave the columns' condition number below the second figure.
@@ -26,7 +26,7 @@ def start_from_sample(
     that is neither proves the same of all the rows.
     """
     count, size = problem.rows.count, math.prod(problem.shape)
-    rows = min(max(count // 24, 40 * size, 4000), MAX_CELLS // problem.shape[0])
+    rows = min(max(count // ONE_ROW_IN, 40 * size, 4000), MAX_CELLS // problem.shape[0])
     if count < 4 * rows or rows < 10 * size:
         return None
     for beyond in (HARMLESS_OFFSET, 0.0):

@@ -11,7 +11,7 @@ from gradfit.core.values import Array
 
 T = TypeVar("T")
 
-PARTITION_CELLS = 1 << 20
+PARTITION_CELLS = 1 << 21
 
 
 class Block(NamedTuple):
@@ -55,9 +55,12 @@ class Block(NamedTuple):
 
 
 def column_sums(x: Array, factor: Array) -> Array:
-    """Xᵀ @ factor. numpy holds the GIL for a result of under 500 numbers, so this makes several."""
+    """Xᵀ @ factor, without holding the GIL or copying x."""
     if x.size < 1 << 16 or factor.ndim > 1:
         return x.T @ factor
+    if x.flags.c_contiguous:
+        return np.asarray(np.dot(factor, x))
+    # `dot` would copy, and `@` lets other threads run only if it makes over 500 numbers.
     pieces = 500 // x.shape[1] + 1
     even = len(x) - len(x) % pieces
     sums = factor[:even].reshape(pieces, 1, -1) @ x[:even].reshape(pieces, -1, x.shape[1])
@@ -68,7 +71,7 @@ def less_each_row(x: Array, row: Array) -> Array:
     """x − row. numpy pays for each line that it starts, so many rows are taken as one line."""
     if x.size < 1 << 15 or not x.flags.c_contiguous:
         return x - row
-    line, result = np.tile(row, 8192 // len(row) + 1), np.empty(x.size)
+    line, result = np.tile(row, 8192 // len(row) + 1), np.empty(x.size, x.dtype)
     even, cells = x.size - x.size % len(line), x.ravel()
     np.subtract(cells[:even].reshape(-1, len(line)), line, result[:even].reshape(-1, len(line)))
     np.subtract(cells[even:], line[: x.size - even], result[even:])

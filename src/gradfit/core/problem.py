@@ -147,12 +147,16 @@ class Problem:
 
 
 def loss_and_gradient(cost: Cost, theta: Array, block: Block) -> tuple[float, Array]:
-    """The kernel: one block's weighted sums of the loss and of its gradient."""
-    loss, slope = cost(linear(block, theta), block.y)
+    """The kernel of `Problem.evaluate`."""
+    return sums_at(cost, linear(block, theta), len(theta) > block.x.shape[1], block)
+
+
+def sums_at(cost: Cost, z: Array, intercept: bool, block: Block) -> tuple[float, Array]:
+    """A block's weighted sums of the loss and of its gradient, given its z."""
+    loss, slope = cost(z, block.y)
     slope = block.weigh(slope)
-    gradient = np.empty(theta.shape)
-    first = len(theta) - block.x.shape[1]
-    gradient[first:] = column_sums(block.x, slope)
-    if first:
+    gradient = np.empty((intercept + block.x.shape[1], *z.shape[1:]))
+    gradient[intercept:] = column_sums(block.x, slope)
+    if intercept:
         gradient[0] = slope.sum(axis=0)
     return block.total(loss), gradient

@@ -128,7 +128,9 @@ class Rows:
     @property
     def _block_rows(self) -> int:
         widest = max(self.width, self.source.width, 1)
-        return min(max(BLOCK_CELLS // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
+        # Copies of a block must stay a small share of middling data.
+        cells = BLOCK_CELLS // (1 if self.source.count * widest > 32 * BLOCK_CELLS else 2)
+        return min(max(cells // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
 
     @functools.cached_property
     def _small(self) -> Block | None:

@@ -1,7 +1,8 @@
 """Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
 
-from gradfit.core.blocks import column_sums
+from gradfit.core.blocks import column_sums, less_each_row
 from gradfit.core.design import affine
+from gradfit.core.problem import sums_at
 from gradfit.numerics.centring import Centring, centre
 from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
 from gradfit.numerics.line_search import search_line
@@ -18,10 +19,12 @@ __all__ = [
     "centre",
     "column_sums",
     "gram",
+    "less_each_row",
     "loss_hessian",
     "penalty_hessian",
     "scales_at",
     "search_line",
+    "sums_at",
     "weighted_quantile",
     "whiten",
 ]

@@ -1,0 +1,82 @@
+"""A Hessian of all the rows in single precision, summed on a pass that is being made anyway.
+
+It only steers: costs and gradients keep every digit, so the optimum does too.
+"""
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Block, Cost, Point, linear
+from gradfit.numerics import gram, less_each_row, sums_at
+from gradfit_plugins.solver.space import Space
+
+# Rounding of 1e-7, magnified by the columns' variance inflation, must leave a few digits.
+MAX_INFLATION = 1e4
+# Squares of columns and weights must stay inside single precision's range.
+MAX_SIZE = 1e12
+
+
+@attrs.define
+class RoughHessian:
+    """Like `problem.evaluate`, but its first call also finds the Hessian in `space`."""
+
+    space: Space
+    centre: Array
+    reach: float
+    _found: tuple[Point, Array] | None = None
+
+    @classmethod
+    def of(cls, space: Space, reach: float) -> "RoughHessian | None":
+        """None if single precision would not do."""
+        problem, root = space.problem, space.whitening.root
+        if len(problem.shape) > 1 or problem.absolute_penalty is not None:
+            return None
+        first = int(problem.design.intercept)
+        spread = np.hypot.reduce(root[first:, first:], axis=0, initial=0.0)
+        inflation = ((space.basis[first:] * spread[:, None]) ** 2).sum(axis=1)
+        if not ((inflation < MAX_INFLATION) & (spread < MAX_SIZE) & (spread > 1 / MAX_SIZE)).all():
+            return None
+        centre = root[0, 1:] / root[0, 0] if first else 0 * spread
+        return cls(space, np.where(np.abs(centre) > spread, centre, 0).astype(np.float32), reach)
+
+    def __call__(self, theta: Array) -> Point:
+        space, problem = self.space, self.space.problem
+        if self._found:
+            return problem.evaluate(theta)
+        kernel = functools.partial(_block_sums, problem.cost, theta, self.reach, self.centre)
+        rows = problem.rows
+        (loss, gradient, matrix), weight = rows.sweep(kernel), rows.total_weight
+        point = problem.penalise(theta, float(loss) / weight, gradient / weight)
+        basis = space.basis.copy()
+        if problem.design.intercept:
+            basis[0] += self.centre @ basis[1:]
+        self._found = point, basis.T @ (matrix / weight) @ basis + space.penalty_hessian(theta)
+        return point
+
+    def at(self, point: Point) -> Array | None:
+        """The Hessian, if it was found at this very point and is firm."""
+        if self._found and self._found[0] is point and np.isfinite(hessian := self._found[1]).all():
+            return hessian if self.space.is_firm(hessian) else None
+        return None
+
+
+def rough_price(size: int) -> float:
+    """About how many passes' time it adds, for this many coefficients."""
+    return 0.9 + size / 60
+
+
+def _block_sums(
+    cost: Cost, theta: Array, reach: float, centre: Array, block: Block
+) -> tuple[float, Array, Array]:
+    z, intercept = linear(block, theta), len(theta) > len(centre)
+    loss, gradient = sums_at(cost, z, intercept, block)
+    x: NDArray[Any] = block.x.astype(np.float32)
+    weight = block.weigh(cost.curvature(z, block.y, reach))
+    unit = np.abs(weight).max() or 1.0
+    x = less_each_row(x, centre) if centre.any() else x
+    matrix = gram(x, (weight / unit).astype(np.float32), intercept)
+    return loss, gradient, matrix.astype(np.float64) * unit

@@ -102,7 +102,8 @@ def examine_cost(problem: Problem) -> bool:
             _check_quadratic(cost, z, y, width)
         if (smooth := cost.traits.smooth) is None:
             smooth = z.ndim == 2 or not _has_kink(cost, z, y, width)
-        _last_passed[kind] = _Passed(question, z, y, _answers(cost, z, y), smooth)
+        if not cost.traits.quadratic:  # that claim was tried far beyond the probes
+            _last_passed[kind] = _Passed(question, z, y, _answers(cost, z, y), smooth)
     return smooth
 
 

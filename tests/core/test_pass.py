@@ -66,6 +66,12 @@ def test_a_fit_adds_under_a_quarter_of_x_to_memory(order, cost):
     assert peak < x.nbytes / 4
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_narrow_inputs_are_centred_in_double_precision(dtype):
+    result, x = gradfit.fit(X + 1000, Y), np.rint(X + 1000)
+    np.testing.assert_array_equal(result.model.linear(x.astype(dtype)), result.model.linear(x))
+
+
 def test_the_first_bad_row_is_named_also_in_large_data():
     x = X.copy()
     x[[100_001, *range(120_000, 150_000)], 4] = np.inf

@@ -61,6 +61,39 @@ def test_a_cost_that_bends_down_is_left_to_the_careful_route():
     assert path_for(*sample(), cauchy) is None
 
 
+def test_ctrl_c_keeps_the_steps_so_far():
+    calls = iter(range(3))
+
+    class Impatient(gp.Logistic):
+        @gradfit.hookimpl
+        def pointwise_curvature(self, z):
+            if next(calls, None) is None:
+                raise KeyboardInterrupt
+            return super().pointwise_curvature(z)
+
+    result = gradfit.fit(X, Y, plugins=[Impatient()])
+    assert (result.status, result.iterations) == ("stopped", 2)
+    np.testing.assert_array_equal(result.theta, gradfit.fit(X, Y).history.theta[2])
+
+
+@pytest.mark.parametrize("rows", [200, 50_000])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_a_cost_may_give_long_doubles_or_one_curvature_for_all_rows(rows, weighted):
+    long = own_cost(lambda z, y: ((z - y) ** 2 / np.longdouble(2), np.longdouble(z - y)))
+
+    class Even(type(long)):
+        @gradfit.hookimpl
+        def pointwise_curvature(self):
+            return 1.0
+
+    x, y = sample(rows=rows, columns=8)
+    weight = np.linspace(1, 2, rows) if weighted else None
+    expected = sm.GLM(y, with_ones(x), var_weights=weight).fit().params
+    for cost in (long, Even()):
+        theta = gradfit.fit(x, y, plugins=[cost], sample_weight=weight).theta
+        np.testing.assert_allclose(theta, expected, atol=1e-10)
+
+
 def test_an_overstated_curvature_does_not_pass_for_convergence():
     class Stiff(gp.Logistic):
         @gradfit.hookimpl

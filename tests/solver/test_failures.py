@@ -159,6 +159,7 @@ def test_a_false_claim_to_be_quadratic_is_refused():
         def cost_traits(self):
             return gradfit.CostTraits(quadratic=True)
 
+    gradfit.fit(X, Y, plugins=[Boastful(1e100)])  # true of this one, which vouches for no other
     with pytest.raises(gradfit.InputError, match="claims to be quadratic"):
         gradfit.fit(X, Y, plugins=[Boastful(500.0)])
 

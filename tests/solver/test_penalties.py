@@ -74,6 +74,19 @@ def test_quantile_with_lasso_reaches_the_linear_programmes_cost():
     assert run(x, y, gp.Quantile(), gp.Lasso(0.05)).cost == pytest.approx(lowest, rel=1e-9)
 
 
+@pytest.mark.parametrize("rows", [20, 5_000])
+def test_lasso_sees_past_one_row_that_outweighs_the_rest(rows):
+    x, y = sample(rows=rows)
+    weight = np.r_[np.full(rows - 1, 1e-13 / rows), 1.0]
+    y[:-1] += 1e7
+    theta = gradfit.fit(x, y, plugins=[gp.Lasso(1e-3)], sample_weight=weight).theta
+    # The heavy row is fitted all but exactly, which leaves a plain lasso in the gaps from it.
+    gaps, share = x[:-1] - x[-1], weight[0] / weight.sum()
+    spread = np.sqrt(share * (gaps**2).sum(axis=0))
+    pull = share * (gaps @ theta[1:] - (y[:-1] - y[-1])) @ gaps / spread
+    np.testing.assert_allclose(pull, -1e-3 * np.sign(theta[1:]), rtol=1e-5)
+
+
 def test_a_users_penalty_may_tie_coefficients_together():
     class Alike:
         @gradfit.hookimpl

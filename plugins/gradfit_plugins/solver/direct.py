@@ -5,6 +5,7 @@ starts afresh.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -25,16 +26,28 @@ class _TroubleError(Exception):
     """The cost is not strictly convex, the columns are ill conditioned, or progress is slow."""
 
 
-def direct_path(problem: Problem) -> list[Point] | None:
+def direct_path(problem: Problem) -> Iterable[Point] | None:
     """The points from θ = 0 to the optimum of a smooth cost, or None if that takes more care."""
     rows = problem.rows
     small = rows.source.whole is not None and rows.count * problem.shape[0] <= MAX_CELLS
     if problem.penalties or len(problem.shape) > 1 or not small:
         return None
+    table = _Table(problem)
     try:
-        return _Table(problem).descend()
+        table.descend()
     except (_TroubleError, np.linalg.LinAlgError):
         return None
+    except KeyboardInterrupt:
+        if not table.path:
+            raise
+        return _cut_short(table.user_points())
+    return table.user_points()
+
+
+def _cut_short(points: list[Point]) -> Iterator[Point]:
+    """The steps made before Ctrl-C, none of them vouched for, and then the interrupt itself."""
+    yield from (point._replace(remaining=math.inf) for point in points)
+    raise KeyboardInterrupt
 
 
 class _Table:
@@ -43,6 +56,7 @@ class _Table:
     def __init__(self, problem: Problem) -> None:
         rows, first = problem.rows, int(problem.design.intercept)
         self.block = block = rows.sample(rows.count)
+        self.path: list[tuple[Point, float]] = []  # each with its distance still to go
         self.cost, self.design = problem.cost, problem.design
         even = np.full(len(block.y), 1 / len(block.y))
         self.share = even if block.weight is None else block.weight / rows.total_weight
@@ -58,8 +72,8 @@ class _Table:
         differences = "pointwise_curvature" not in self.cost.plugin
         self.reach = scales_at(problem, 0 * self.centre).reach if differences else 1.0
 
-    def descend(self) -> list[Point]:
-        point, path = self._evaluate(np.zeros(len(self.centre))), []
+    def descend(self) -> None:
+        point, path = self._evaluate(np.zeros(len(self.centre))), self.path
         curvature = self._curvature()
         inverse = self._inverse_hessian(curvature)
         for _ in range(MAX_STEPS):
@@ -73,7 +87,7 @@ class _Table:
                 bound = abs(curvature.max() * step.dot(point.gradient))
                 if not bound < (1e-7 * self.share.dot(np.abs(self.slope))) ** 2:
                     break
-                return self._for_the_user(path)
+                return
             found = search_line(self._evaluate, point, step, flatten_to=0.35)
             if found is None or found is not self.latest:
                 break
@@ -103,7 +117,8 @@ class _Table:
             raise _TroubleError
         return inverse
 
-    def _for_the_user(self, path: list[tuple[Point, float]]) -> list[Point]:
+    def user_points(self) -> list[Point]:
+        path = self.path
         thetas = np.array([point.theta for point, _ in path])
         gradients = np.array([point.gradient for point, _ in path])
         thetas[:, 0] -= thetas.dot(self.centre)

@@ -1,6 +1,6 @@
 """The ways to the optimum, each a generator of points that ends with a `Stop`."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def route_to_optimum(problem: Problem, start: Start) -> Route:
     return newton_route(problem, start, price)
 
 
-def _along(path: list[Point]) -> Route:
+def _along(path: Iterable[Point]) -> Route:
     yield from path
     return AT_THE_OPTIMUM
 

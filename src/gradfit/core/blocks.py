@@ -71,7 +71,7 @@ def less_each_row(x: Array, row: Array) -> Array:
     """x − row. numpy pays for each line that it starts, so many rows are taken as one line."""
     if x.size < 1 << 15 or not x.flags.c_contiguous:
         return x - row
-    line, result = np.tile(row, 8192 // len(row) + 1), np.empty(x.size, x.dtype)
+    line, result = np.tile(row, 8192 // len(row) + 1), np.empty(x.size, np.result_type(x, row))
     even, cells = x.size - x.size % len(line), x.ravel()
     np.subtract(cells[:even].reshape(-1, len(line)), line, result[:even].reshape(-1, len(line)))
     np.subtract(cells[even:], line[: x.size - even], result[even:])

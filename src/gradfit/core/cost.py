@@ -23,7 +23,7 @@ class Cost:
         """Each row's loss and slope. The plugin gets its own z, which it may write into."""
         returned = self.plugin.call("pointwise_cost", z=z.copy(), y=y)
         if isinstance(returned, tuple | list) and len(returned) == 2:
-            loss, slope = np.asarray(returned[0]), np.asarray(returned[1])
+            loss, slope = np.asarray(returned[0], float), np.asarray(returned[1], float)
             if loss.shape == y.shape and slope.shape == z.shape:
                 return loss, slope
             got = f"shapes {loss.shape} and {slope.shape}"
@@ -37,7 +37,8 @@ class Cost:
     def curvature(self, z: Array, y: Array, reach: float) -> Array:
         """Each row's second derivative. `reach` is the distance in z over which slopes change."""
         if "pointwise_curvature" in self.plugin:
-            return np.asarray(self.plugin.call("pointwise_curvature", z=z, y=y), dtype=np.float64)
+            given = np.asarray(self.plugin.call("pointwise_curvature", z=z, y=y), float)
+            return np.full(z.shape, given.item()) if given.size == 1 else given
         width = 1e-5 * reach + 1e-14 * float(np.abs(z).max())
 
         def difference(nudge: Array | float) -> Array:

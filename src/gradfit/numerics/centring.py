@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from gradfit.core.design import Design
 from gradfit.core.problem import Problem
-from gradfit.core.rows import Rows
 from gradfit.core.values import Array, Centred, Point
 
 CENTRE_ROWS = 255
@@ -86,20 +85,26 @@ def centre(problem: Problem, beyond: float = 0.0) -> Centring:
     # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
     inputs = bool(design.stages) and not problem.penalties
     inputs = inputs and "shift_features" in design.stages[-1].plugin
-    if (key := ("centring", problem.inputs, design, inputs, beyond)) not in problem.cache:
-        problem.cache[key] = _centred_design(problem.inputs, design, inputs, beyond)
+    # A lasso's columns are never whitened, so one heavy row off centre would make them parallel.
+    by_weight = problem.inputs.source.weighted and any(
+        "absolute_penalty" in penalty for penalty in problem.penalties
+    )
+    if (
+        key := ("centring", problem.inputs, design, inputs, by_weight, beyond)
+    ) not in problem.cache:
+        problem.cache[key] = _centred_design(problem, inputs, by_weight, beyond)
     centred, *shifts = problem.cache[key]
     return Centring(attrs.evolve(problem, design=centred), *shifts)
 
 
 def _centred_design(
-    rows: Rows, design: Design, inputs: bool, beyond: float
+    problem: Problem, inputs: bool, by_weight: bool, beyond: float
 ) -> tuple[Design, _Shift, _Shift]:
-    nowhere = np.zeros(0, dtype=np.intp)
+    design, nowhere = problem.design, np.zeros(0, dtype=np.intp)
     identity = _Shift(nowhere, nowhere, np.zeros(0))
     if not design.intercept:
         return design, identity, identity
-    x = rows.sample(CENTRE_ROWS).x
+    x = problem.inputs.sample(CENTRE_ROWS).x
     for stage in design.stages[: -1 if inputs else None]:
         x = stage(x)
     # The median is a value of the column, so whole numbers stay whole and a constant becomes 0.
@@ -109,6 +114,8 @@ def _centred_design(
         centred = attrs.evolve(design, centre=middle, centre_inputs=True)
         return centred, _expansion(design, middle), _expansion(design, -middle)
     deviation = (ordered[len(x) * 9 // 10] - ordered[len(x) // 10]) / 2
+    if by_weight:
+        middle, deviation = problem.rows.moments
     harmless = np.where(deviation > 0, max(beyond, 0.5) * deviation, 1e-3 * beyond)
     if (np.abs(middle) <= harmless).all():
         return design, identity, identity

@@ -71,3 +71,9 @@ def test_an_array_keeps_a_column_that_equals_the_target_with_a_note(options):
 def test_a_second_column_with_a_named_target_s_values_is_noted(convert):
     result = gradfit.fit(convert(HOUSES.assign(paid=HOUSES.price)), "price")
     assert any("'paid' equals the target" in note for note in result.notes)
+
+
+def test_a_refusal_for_want_of_inputs_names_the_copy_that_was_left_out():
+    data = pd.DataFrame({"id": range(60), "price": HOUSES.price})
+    with pytest.raises(gradfit.InputError, match=r"Left out 'price'.*Left out 'id'"):
+        gradfit.fit(data, data.price.to_numpy())

@@ -70,11 +70,12 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
         raise InputError("There are no rows to fit: the data is empty.")
     if options.features is None and features:
         copies = copies_in_table(table, features, target) if len(features) > 1 else []
+        copied = []
         if copies and frame.named and target in frame.vectors:
             twin = own_name(y) if own_name(y) in copies else None
             if twin is None:
                 twin = copies[0]
-                notes.append(
+                copied.append(
                     f"Left out {twin!r}: it equals y in every row, so it is taken for the target. "
                     "To keep it as an input, name it in features=."
                 )
@@ -84,10 +85,10 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
         left_out = [f"Left out {name!r}: {why}." for name, why in reasons.items()]
         if len(reasons) == len(features):
             raise InputError(
-                f"No column is left to fit on. {' '.join(left_out[:5])} "
+                f"No column is left to fit on. {' '.join([*copied, *left_out[:5]])} "
                 f"Name the columns to use with {spelt(frame.from_file, 'features')}."
             )
-        notes += left_out
+        notes += [*copied, *left_out]
         features = [name for name in features if name not in reasons]
         notes += [copy_note(name) for name in copies if name in features and len(features) > 1]
     return Roles(table, target, weight, shift, tuple(features), categorical, tuple(notes))

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from gradfit import InputError
 from gradfit.tables import parquet, spool
 from gradfit.tables.source import Request
 
@@ -37,3 +38,9 @@ def test_long_text_comes_in_short_blocks(tmp_path, monkeypatch, kind):
         lengths = [len(block.lines) for block in blocks]
     assert sum(lengths) == 2000
     assert max(lengths) <= 100
+
+
+def test_a_file_of_lists_alone_is_refused_for_that(contents, tmp_path):
+    pq.write_table(pa.table({"list": [[1], [2]]}), tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="only lists, records or bytes"):
+        contents(tmp_path / "t.parquet")

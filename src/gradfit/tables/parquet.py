@@ -33,6 +33,8 @@ def open_parquet(file: IO[bytes], size: int) -> Source:
     check_width(len(schema))
     kept = [field for field in schema if _is_scalar(field.type)]
     others = [field.name for field in schema if not _is_scalar(field.type)]
+    if others and not kept:
+        raise InputError("Its columns hold only lists, records or bytes.")
 
     def blocks(request: Callable[[], Request]) -> Iterator[Block]:
         done = 0

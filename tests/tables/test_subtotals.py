@@ -130,3 +130,64 @@ def test_categories_that_read_like_labels_are_data(read, word, top):
         cells = zip(names, *rng.integers(0, top, (2, 150)), strict=True)
         rows = [f"{name},{a},{b}\n" for name, a, b in cells]
         assert len(read("grade,a,b\n" + "".join(rows)).places) == 150
+
+
+GRADED = "Good,4,51\nPoor,2,38\nFair,9,44\nGood,1,67\nPoor,7,30\nFair,3,58\nGood,8,49\n"
+CORNERS = [(a, b, c) for a in (100, 180) for b in (20, 90) for c in (310, 450)]
+DESIGN = "".join(f"corner,{a},{b},{c},{a + b + c + n % 3}\n" for n, (a, b, c) in enumerate(CORNERS))
+DAYS = [(3.2, 11.8), (5.1, 16.3), (-1.4, 7.2), (8.3, 21.9), (6.6, 12.4)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"grade,a,y\n{GRADED}Average,6,71\n",
+        f"grade,a,y\nAverage,6,71\n{GRADED}",
+        "surgery,a,y\n" + GRADED.replace("Good", "Total").replace("Poor", "Subtotal"),
+        "surgery,a,y\n" + GRADED.replace("Poor", "Subtotal gastrectomy"),
+        "stat,t\n" + "".join(f"min,{a}\nmax,{b}\navg,{(a + b) / 2:.1f}\n" for a, b in DAYS),
+        f"run,a,b,c,y\n{DESIGN},140,55,380,576\n",
+        f"run,a,b,c,y\n{DESIGN},140,55,380,630\n",
+        f"run,a,b,c,y\n{DESIGN}Mean,140,55,380,630\n",
+        "note,grams,y\na,500,39.98\n,250,19.99\nc,500,39.98\na,250,19.99\n,750,59.97\n",
+        "loss,a,y\nNo,0,0\nPart,0,0\nTotal,1000,500\nPart,2500,500\nNo,1000,0\nTotal,1000,0\n"
+        "Part,0,500\nNo,1000,0\n",
+    ],
+)
+def test_ordinary_files_keep_every_row(read, text):
+    table = read(text)
+    assert (len(table.places), table.notes) == (text.count("\n") - 1, "")
+
+
+def test_a_pivot_table_s_means_are_skipped_though_it_calls_them_totals(read):
+    parts = grouped(lambda name, rows: [rows, summary(rows, f"{name} Total", how="mean")])
+    closing = summary(SALES, "Grand Total", how="mean")
+    assert read(csv(*parts, closing)).values == SALES.to_dict("list")
+
+
+@pytest.mark.parametrize("how", ["sum", "mean"])
+@pytest.mark.parametrize("index", ["shop", ["region", "shop"]])
+def test_the_margin_of_a_pandas_pivot_table_is_skipped(read, index, how):
+    text = SALES.pivot_table(NUMBERS, index, aggfunc=how, margins=True).to_csv()
+    assert sorted(read(text).values["sales"]) == sorted(SALES.sales)
+
+
+@pytest.mark.parametrize("how", ["count", "max", "min"])
+def test_a_spreadsheet_s_other_subtotals_are_refused(read, how):
+    parts = grouped(lambda name, rows: [rows, summary(rows, f"{name} {how.title()}", how=how)])
+    text = csv(*parts, summary(SALES, f"Grand {how.title()}", how=how))
+    with pytest.raises(InputError, match=r"line 18 .* any subtotals.*--categorical 'region'"):
+        read(text)
+    assert len(read(text, text=["region"]).places) == 17
+
+
+@pytest.mark.parametrize("closing", [[], [summary(SALES, "Grand Total")]])
+@pytest.mark.parametrize("layout", ["excel", "bare", "above", "means"])
+def test_rows_to_predict_keep_their_subtotals(read, layout, closing):
+    text = csv(*grouped(LAYOUTS[layout]), *closing)
+    assert len(read(text, verbatim=True).places) == text.count("\n") - 1
+
+
+def test_rows_to_predict_lose_a_closing_row_of_means(read):
+    text = csv(SALES, summary(SALES, "Average", how="mean"))
+    assert read(text, verbatim=True).values == SALES.to_dict("list")

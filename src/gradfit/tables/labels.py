@@ -62,9 +62,10 @@ class LabelledRows:
 
 def _label(cell: str) -> int:
     word = clean(cell).lower()
-    if len(word) > _LONGEST_LABEL or not (match := _LABEL.search(word)):
+    if len(word) > _LONGEST_LABEL or not _LABEL.search(word):
         return 0
-    label = Label.MEAN if match["mean"] else Label.SUM
-    if not _QUALIFIERS.sub("", _LABEL.sub("", word)):
-        label |= Label.BARE
-    return label | Label.SUBTOTAL if match["subtotal"] else label
+    label = Label(0) if _QUALIFIERS.sub("", _LABEL.sub("", word)) else Label.BARE
+    for match in _LABEL.finditer(word):
+        label |= Label.MEAN if match["mean"] else Label.SUM
+        label |= Label.SUBTOTAL if match["subtotal"] else 0
+    return label

@@ -16,7 +16,7 @@ _REMARK = re.compile(
     r"[#*©]+ |\*+\w|```|(?:data )?(?:sources?|notes?|quelle|注|数据来源) ?[:：]", re.IGNORECASE
 )
 _CENTRE = "mean|average|avg|median|mittelwert|moyenne"
-_STATISTIC = re.compile(
+STATISTIC = re.compile(
     rf"{_CENTRE}|total|sum|summe|count|n|min(imum)?|max(imum)?|range|var(iance)?|sd|sem?"
     r"|st(d|andard)?(dev(iation)?|err(or)?)|std|standardabweichung"
 )
@@ -91,7 +91,7 @@ def _statistics_start(lines: Sequence[str], separator: str) -> int:
     labels = [re.sub(r"[\s.:]", "", row.filled[0]).lower() for row in rows]
     found: list[str] = []
     for label in reversed(labels):
-        if label in found or not _STATISTIC.fullmatch(label):
+        if label in found or not STATISTIC.fullmatch(label):
             break
         found.append(label)
     if found[-1:] in (["max"], ["min"]) and not {"max", "min"} <= set(found):

@@ -34,8 +34,8 @@ class ReadOptions:
         sheet: A workbook's sheet, by name or by number from 1.
         missing_values: More codes for a missing cell. A number matches however it is spelt.
         text: Columns to keep as text, whatever they look like. Absent names are ignored.
-        verbatim: For rows to predict. A row of empty cells among the data stays, as does an
-            unlabelled one that adds up the others, and `text` columns stay as typed.
+        verbatim: For rows to predict. A row of empty cells among the data stays, as do
+            subtotals and an unlabelled total, and `text` columns stay as typed.
         expected: The decimal marks and date orders of a related file, for where this shows none.
     """
 

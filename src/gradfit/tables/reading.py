@@ -104,12 +104,12 @@ class _File:
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror or error}.") from None
 
-    def watch(self, names: list[str], block: Block, start: int) -> None:
+    def watch(self, names: list[str], block: Block, start: int, labels: bool) -> None:
         """Keep the words by which summary rows are known."""
         self.edges.setdefault(False, _words(names, block, 0))
         self.edges[True] = _words(names, block, -1)
         for name, cells in zip(names, block.cells, strict=True):
-            if cells.dtype == object:
+            if labels and cells.dtype == object:
                 self.labelled[name].add(cells, start)
 
     def notes(self, place: str) -> list[str]:
@@ -175,7 +175,7 @@ class _Reading:
         for block in source.blocks(lambda: self._request(names)):
             if len(block.lines):
                 if not source.exported:
-                    file.watch(names, block, self.table.count)
+                    file.watch(names, block, self.table.count, not self.options.verbatim)
                 self._add(names, block)
             yield block.done
         file.blocks = range(first, len(self.table.lines))
@@ -273,12 +273,13 @@ class _Reading:
         found, doubts = False, []
         for file in filter(lambda file: file.edges, self.files):
             labelled = {names[name]: rows for name, rows in file.labelled.items() if name in names}
-            rows, doubt = find_subtotals(self.table, file.blocks, labelled, self.options.verbatim)
+            # Predictions must line up with their rows, and one too many does no harm.
+            keep = self.options.verbatim
+            rows, doubt = ([], None) if keep else find_subtotals(self.table, file.blocks, labelled)
             file.subtotals += map(self.table.line, rows)
             found |= bool(rows) or self._found_total(file, names)
             doubts += [doubt] if doubt else []
-        # A prediction for one row too many does no harm.
-        for doubt in () if found or self.options.verbatim else doubts:
+        for doubt in () if found else doubts:
             self._raise_unless_declared(doubt)
         return found
 
@@ -302,8 +303,8 @@ class _Reading:
         )
         if doubt.column not in self._declared:
             raise InputError(
-                f"{what} Delete such rows, or keep them as data with "
-                f"--categorical {doubt.column!r}."
+                f"{what} Delete such rows, or keep them as data with --categorical "
+                f"{doubt.column!r}. If that column is no input, name the inputs with --features."
             )
         self.table.notes += (f"{what} It is kept as data.",)
 

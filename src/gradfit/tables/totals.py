@@ -15,6 +15,8 @@ from gradfit.tables.table import Column
 _TOTAL = re.compile(rf"(grand |overall )?({TOTAL_WORDS}) ?:?", re.IGNORECASE)
 _PERHAPS_TOTAL = re.compile(rf"\b({TOTAL_WORDS}|all|overall)\b", re.IGNORECASE)
 _MEAN = re.compile(rf"({MEAN_WORDS}) ?:?", re.IGNORECASE)
+# How a spreadsheet closes a table that it has given subtotals.
+_GRAND = re.compile(r"grand (total|average|count|max|min|product|stddevp?|varp?)", re.IGNORECASE)
 
 
 @attrs.frozen
@@ -48,7 +50,8 @@ def is_summary(
     """
     labels = (n for n, w in words.items() if _PERHAPS_TOTAL.search(w[:40]) or _MEAN.fullmatch(w))
     label = next(labels, None)
-    if not label and (labelled_only or not last):
+    grand = next((name for name, word in words.items() if last and _GRAND.fullmatch(word)), None)
+    if not (label := label or grand) and (labelled_only or not last):
         return False
     columns = {column.name: column for column in table.columns}
     numeric = [column for column in table.columns if column.kind == "number"]
@@ -62,18 +65,24 @@ def is_summary(
     if label is None or _recurs(table, blocks, columns[label], words[label]):
         return False
     among_values = columns[label].kind != "text"
+    means = [f for f in figures if f.equals(f.total / f.count, ROUNDING if labelled_only else 1e-9)]
+    averages = last and len(means) == len(figures) and any(f.count > 2 for f in means)
     if _MEAN.fullmatch(words[label]):
         beside_total = any(map(_TOTAL.fullmatch, columns[label].levels))
-        return last and (among_values or beside_total)
-    if not _TOTAL.fullmatch(words[label]):
-        return False
-    if among_values or any(f.equals(f.total, ROUNDING) for f in figures):
+        return last and (among_values or beside_total or (labelled_only and averages))
+    total = bool(_TOTAL.fullmatch(words[label]))
+    if total and (among_values or any(f.equals(f.total, ROUNDING) for f in figures)):
         return True
-    if label not in text and any(f.is_largest for f in figures):
+    if labelled_only:
+        return False
+    # A pivot table's margin of means has more digits than a row of data would match.
+    if averages and any(round(f.value, 2) != f.value != f.largest for f in means):
+        return True
+    if label not in text and (label == grand or (total and any(f.is_largest for f in figures))):
         raise InputError(
             f"The row on {table.locate(edge_row(table, blocks, last))} is labelled "
-            f"{words[label]!r}, but the other rows do not add up to it. Delete it, or keep it as "
-            f"data with --categorical {label!r}."
+            f"{words[label]!r}, but the other rows do not add up to it. Delete it and any "
+            f"subtotals, or keep it as data with --categorical {label!r}."
         )
     return False
 

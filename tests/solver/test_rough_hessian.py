@@ -9,7 +9,7 @@ import gradfit
 import gradfit_plugins as gp
 from gradfit_plugins.solver.rough_hessian import RoughHessian
 from gradfit_plugins.solver.space import Space
-from oracles import glm, sample, with_ones
+from oracles import glm, own_cost, sample, with_ones
 
 X, Y = sample("binary", 30_000, 6)
 RAW = (X.cumsum(axis=1) + np.array([0, 500, -40, 0, 3, 900])) * np.geomspace(1e-4, 1e5, 6)
@@ -38,8 +38,11 @@ def test_columns_beyond_single_precision_go_without(x):
     assert RoughHessian.of(Space.of(gradfit.fit(x, Y).problem), 1.0) is None
 
 
-def test_a_large_fit_needs_few_steps_and_loses_no_digits():
+@pytest.mark.parametrize(
+    "cost", [gp.Logistic(), own_cost(lambda z, y: (np.logaddexp(0, z) - y * z, expit(z) - y))]
+)
+def test_a_large_fit_needs_few_steps_and_loses_no_digits(cost):
     x, y = sample("binary", 200_000, 20)
-    result = gradfit.fit(x, y)
+    result = gradfit.fit(x, y, plugins=[cost])
     assert result.iterations <= 5
     np.testing.assert_allclose(result.theta, glm(x, y, sm.families.Binomial()), atol=1e-11, rtol=0)

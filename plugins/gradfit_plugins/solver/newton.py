@@ -34,6 +34,7 @@ class NewtonSearch:
         price: float = 0.0,
         hessian: Array | None = None,
         parabola: Callable[[Array], Point] | None = None,
+        goal: float = TOLERANCE,
     ) -> None:
         """Begin at `point`.
 
@@ -41,9 +42,10 @@ class NewtonSearch:
             price: What a Hessian costs, in evaluations. At 0, every step gets a fresh one.
             hessian: A first estimate of it, in `space`.
             parabola: A quicker `problem.evaluate`, for a problem whose Hessian is always that one.
+            goal: The `remaining` at which the caller will stop.
         """
         self.problem, self.point, self.space = space.problem, point, space
-        self._price, self._parabola = price, parabola
+        self._price, self._parabola, self._goal = price, parabola, goal
         self._plain = space  # distances are measured here, also once `space` is reweighted
         self._scales = scales_at(self.problem, point.theta)
         self._recent: list[float] = []
@@ -190,22 +192,22 @@ class NewtonSearch:
 
     def _rough_hessian(self) -> RoughHessian | None:
         """One for the next pass, if that ends near enough for it to save more than it takes."""
-        if not (self._may_be_rough and len(self._recent) > 1 and self.remaining > TOLERANCE):
+        if not (self._may_be_rough and len(self._recent) > 1 and self.remaining > self._goal):
             return None
         rate = self.remaining / self._recent[-2]
         if rate * self.remaining > ROUGH_WITHIN or not rate < 0.5:
             return None
         self._may_be_rough = False
-        steps_after = math.log(TOLERANCE / self.remaining) / math.log(rate) - 1
+        steps_after = math.log(self._goal / self.remaining) / math.log(rate) - 1
         pays = steps_after - 2 > rough_price(self.point.theta.size)
         return RoughHessian.of(self.space, self._scales.reach) if pays else None
 
     def _is_slow(self) -> bool:
         """Whether, at the recent rate, the steps to come would cost more than a fresh Hessian."""
-        if self._fresh or len(self._recent) < 4 or self.remaining <= TOLERANCE:
+        if self._fresh or len(self._recent) < 4 or self.remaining <= self._goal:
             return False
         digits_a_step = float(np.log10(self._recent[-4] / self.remaining)) / 3
-        return digits_a_step * (self._price + 6) < math.log10(self.remaining / TOLERANCE)
+        return digits_a_step * (self._price + 6) < math.log10(self.remaining / self._goal)
 
 
 def hessian_price(problem: Problem) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Block, Cost, Point, Problem
-from gradfit.numerics import Centring, Whitening, centre, column_sums, gram, scales_at, whiten
+from gradfit.numerics import Centring, Whitening, centre, gradient_sum, gram, scales_at, whiten
 from gradfit_plugins.solver import compensated
 
 # Up to this size, extra precision costs only milliseconds.
@@ -132,8 +132,7 @@ def _expansion_sums(
     loss, slope = cost(z, block.y)
     span = 1e3 * (reach + np.abs(z).max() + np.abs(slope).max() / curvature)
     uneven = np.abs(cost(z + span, block.y)[1] - slope - curvature * span).max()
-    slope = block.weigh(slope)
-    gradient = np.concatenate([[slope.sum()] * intercept, column_sums(block.x, slope)])
+    gradient = gradient_sum(block, slope, intercept)
     return matrix, float(block.total(loss)), gradient, int(uneven > 1e-12 * curvature * span)
 
 

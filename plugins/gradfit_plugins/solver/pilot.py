@@ -40,7 +40,7 @@ def start_from_sample(
     whitened = sample_price and problem.absolute_penalty is None
     guess = typical_curvature(sample) * np.eye(len(space.free)) if whitened else None
     first = sample.evaluate(first_guess(space))
-    search = NewtonSearch(space, first, sample_price, guess)
+    search = NewtonSearch(space, first, sample_price, guess, goal=VOUCHED)
     for _ in range(MAX_STEPS):
         if search.remaining <= VOUCHED or not search.advance():
             break

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Point, linear
-from gradfit.numerics import gram, less_each_row, sums_at
+from gradfit.numerics import gradient_sum, gram, less_each_row
 from gradfit_plugins.solver.space import Space
 
 # Rounding of 1e-7, magnified by the columns' variance inflation, must leave a few digits.
@@ -73,10 +73,11 @@ def _block_sums(
     cost: Cost, theta: Array, reach: float, centre: Array, block: Block
 ) -> tuple[float, Array, Array]:
     z, intercept = linear(block, theta), len(theta) > len(centre)
-    loss, gradient = sums_at(cost, z, intercept, block)
+    loss, slope = cost(z, block.y)
+    gradient = gradient_sum(block, slope, intercept)
     x: NDArray[Any] = block.x.astype(np.float32)
-    weight = block.weigh(cost.curvature(z, block.y, reach))
+    weight = block.weigh(cost.curvature(z, block.y, reach, slope))
     unit = np.abs(weight).max() or 1.0
     x = less_each_row(x, centre) if centre.any() else x
     matrix = gram(x, (weight / unit).astype(np.float32), intercept)
-    return loss, gradient, matrix.astype(np.float64) * unit
+    return block.total(loss), gradient, matrix.astype(np.float64) * unit

@@ -57,7 +57,11 @@ class Space:
             ridge /= typical_curvature(problem) if ridge.any() else 1.0
             if problem.absolute_penalty is None:
                 return cls(problem, whiten(problem, ridge=ridge, known_gram=known_gram))
-            return cls(problem, _scaling(problem, ridge, known_gram))
+            if ridge.any():
+                return cls(problem, _scaling(problem, ridge, known_gram))
+            if (key := ("scaling", problem.rows)) not in problem.cache:  # shared along a path
+                problem.cache[key] = _scaling(problem, None, known_gram)
+            return cls(problem, problem.cache[key])
         if (key := ("whitening", problem.rows)) not in problem.cache:
             problem.cache[key] = whiten(problem, known_gram=known_gram)
         return cls(problem, problem.cache[key])

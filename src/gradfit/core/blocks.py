@@ -1,5 +1,6 @@
 """Blocks of rows, and the sources that hold them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -11,7 +12,7 @@ from gradfit.core.values import Array
 
 T = TypeVar("T")
 
-PARTITION_CELLS = 1 << 21
+PARTITION_CELLS = 1 << 20
 
 
 class Block(NamedTuple):
@@ -119,8 +120,9 @@ class ArraySource:
         self.weighted = whole.weight is not None
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
-        # An even number of equal parts, so that threads finish together.
-        parts = -(-self.count // max(PARTITION_CELLS // max(self.width, 8), 2048))
-        size = -(-self.count // (parts + parts % 2 * (parts > 1)))
+        rows = max(PARTITION_CELLS // max(self.width, 8), 2048)
+        # Pairs of equal parts, so that threads finish together, of up to twice that many rows.
+        parts = 2 * math.ceil(self.count / (4 * rows)) if self.count > rows else 1
+        size = math.ceil(self.count / parts)
         starts = range(0, self.count, size)
         return map_in_order(lambda start: work(self.whole.pick(slice(start, start + size))), starts)

@@ -34,14 +34,19 @@ class Cost:
             f"{y.shape} and {z.shape}, but returned {got}."
         )
 
-    def curvature(self, z: Array, y: Array, reach: float) -> Array:
-        """Each row's second derivative. `reach` is the distance in z over which slopes change."""
+    def curvature(self, z: Array, y: Array, reach: float, slope: Array | None = None) -> Array:
+        """Each row's second derivative. `reach` is the distance in z over which slopes change.
+
+        Given the `slope` at z, finite differences are one-sided: half the work, for five digits.
+        """
         if "pointwise_curvature" in self.plugin:
             given = np.asarray(self.plugin.call("pointwise_curvature", z=z, y=y), float)
             return np.full(z.shape, given.item()) if given.size == 1 else given
         width = 1e-5 * reach + 1e-14 * float(np.abs(z).max())
 
         def difference(nudge: Array | float) -> Array:
+            if slope is not None:
+                return np.asarray(self(z + nudge, y)[1] - slope) / width
             return np.asarray(self(z + nudge, y)[1] - self(z - nudge, y)[1]) / (2 * width)
 
         if z.ndim == 1:

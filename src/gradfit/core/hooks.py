@@ -5,7 +5,6 @@ A method takes only the arguments it needs, by name. `run` is whatever the same 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -26,6 +25,8 @@ from gradfit.core.values import (
 )
 
 if TYPE_CHECKING:
+    from fractions import Fraction
+
     from gradfit.core.output import Output
     from gradfit.core.problem import Problem
     from gradfit.core.rows import Rows
@@ -53,8 +54,8 @@ class FeatureMapHooks(Protocol):
 
     @hookspec
     def shift_features(
-        self, centre: Sequence[Fraction], learnt: Any
-    ) -> Iterable[tuple[int, int | None, Fraction]]:
+        self, centre: Sequence["Fraction"], learnt: Any
+    ) -> Iterable[tuple[int, int | None, "Fraction"]]:
         """Write the features of `x - centre` exactly in terms of the features of `x`.
 
         Each `(i, j, c)` adds `c` times feature `j` (or 1, for None) to shifted feature `i`. It

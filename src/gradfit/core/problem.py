@@ -147,16 +147,13 @@ class Problem:
 
 
 def loss_and_gradient(cost: Cost, theta: Array, block: Block) -> tuple[float, Array]:
-    """The kernel of `Problem.evaluate`."""
-    return sums_at(cost, linear(block, theta), len(theta) > block.x.shape[1], block)
+    """The kernel: one block's weighted sums of the loss and of its gradient."""
+    loss, slope = cost(linear(block, theta), block.y)
+    return block.total(loss), gradient_sum(block, slope, len(theta) > block.x.shape[1])
 
 
-def sums_at(cost: Cost, z: Array, intercept: bool, block: Block) -> tuple[float, Array]:
-    """A block's weighted sums of the loss and of its gradient, given its z."""
-    loss, slope = cost(z, block.y)
+def gradient_sum(block: Block, slope: Array, intercept: bool) -> Array:
+    """A block's weighted sum of the loss's gradient, from each row's slope."""
     slope = block.weigh(slope)
-    gradient = np.empty((intercept + block.x.shape[1], *z.shape[1:]))
-    gradient[intercept:] = column_sums(block.x, slope)
-    if intercept:
-        gradient[0] = slope.sum(axis=0)
-    return block.total(loss), gradient
+    sums = column_sums(block.x, slope)
+    return np.concatenate([slope.sum(axis=0, keepdims=True), sums]) if intercept else sums

@@ -5,8 +5,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -14,7 +16,7 @@ U = TypeVar("U")
 # BLAS's thread count belongs to the process, so fits that overlap share one hold on it.
 _lock = threading.Lock()
 _holders = 0
-_pool: ThreadPoolExecutor | None = None
+_pool: "ThreadPoolExecutor | None" = None
 _limiter: Any = None
 
 
@@ -35,8 +37,10 @@ def _allowed_threads() -> int:
 
 
 @contextlib.contextmanager
-def own_threads() -> Iterator[ThreadPoolExecutor | None]:
+def own_threads() -> Iterator["ThreadPoolExecutor | None"]:
     """Hold BLAS to one thread, and give a pool with the threads it had, if that is several."""
+    from concurrent.futures import ThreadPoolExecutor
+
     global _holders, _pool, _limiter
     with _lock:
         if not _holders:

@@ -2,7 +2,7 @@
 
 from gradfit.core.blocks import column_sums, less_each_row
 from gradfit.core.design import affine
-from gradfit.core.problem import sums_at
+from gradfit.core.problem import gradient_sum
 from gradfit.numerics.centring import Centring, centre
 from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
 from gradfit.numerics.line_search import search_line
@@ -18,13 +18,13 @@ __all__ = [
     "affine",
     "centre",
     "column_sums",
+    "gradient_sum",
     "gram",
     "less_each_row",
     "loss_hessian",
     "penalty_hessian",
     "scales_at",
     "search_line",
-    "sums_at",
     "weighted_quantile",
     "whiten",
 ]

@@ -25,8 +25,9 @@ ACCURACY = 1e-6
 TOLERANCES = [10.0**-k for k in range(2, 15)]
 # A peer is given up once it takes this many times as long as the fastest so far.
 PATIENCE, LONGEST_SECONDS = 3, 60
-# A turn is one run, or as many as fill TURN_SECONDS.
-TURNS, TURN_SECONDS, MOST_RUNS = 7, 0.1, 50
+# A turn is one run, or as many as fill TURN_SECONDS. Short runs are noisier, so they get more turns.
+TURN_SECONDS, MOST_RUNS = 0.1, 50
+RACE_SECONDS, FEWEST_TURNS, MOST_TURNS = 5, 7, 31
 
 
 class Race(NamedTuple):
@@ -182,7 +183,8 @@ def run(name: str) -> str:
     field["bare"] = functools.partial(np.dot, data.x, np.ones(data.x.shape[1]))
     times: dict[str, list[float]] = {runner: [] for runner in field}
     runs = int(np.clip(TURN_SECONDS / fastest, 1, MOST_RUNS))
-    for _ in range(1 + TURNS):  # the first turn warms up
+    turns = int(np.clip(RACE_SECONDS / fastest, FEWEST_TURNS, MOST_TURNS))
+    for _ in range(1 + turns):  # the first turn warms up
         for runner, work in field.items():
             time.sleep(0.2)  # let the last runner's threads go idle
             times[runner].append(statistics.median(timed(work)[0] for _ in range(runs)))

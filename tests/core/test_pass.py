@@ -72,6 +72,14 @@ def test_narrow_inputs_are_centred_in_double_precision(dtype):
     np.testing.assert_array_equal(result.model.linear(x.astype(dtype)), result.model.linear(x))
 
 
+def test_kernels_get_aligned_blocks_of_an_array_at_an_odd_address():
+    x = np.frombuffer(b"?" + X.tobytes(), offset=1).reshape(X.shape)
+    assert not x.flags.aligned
+    blocks = Rows.of(Block(x, Y, None, None, range(len(x)))).sweep(lambda block: [block.x])
+    assert all(block.flags.aligned for block in blocks)
+    np.testing.assert_array_equal(np.concatenate(blocks), X)
+
+
 def test_the_first_bad_row_is_named_also_in_large_data():
     x = X.copy()
     x[[100_001, *range(120_000, 150_000)], 4] = np.inf

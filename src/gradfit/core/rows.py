@@ -165,7 +165,9 @@ def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw
 
 def _read_only(values: Any) -> Any:
     if values is not None:
-        values = np.asarray(values, dtype=np.float64).view()
+        values = np.asarray(values, dtype=np.float64)
+        # BLAS cannot take an array that came off a socket at an odd address.
+        values = values.view() if values.flags.aligned else values.copy("K")
         values.setflags(write=False)
     return values
 

@@ -22,6 +22,8 @@ def copy_note(name: str) -> str:
 
 
 def copies_in_matrix(x: NDArray[Any], y: NDArray[Any]) -> list[int]:
+    if x.dtype == y.dtype and y[0] == y[0] and y[0].item() not in x[0].tolist():
+        return []  # the usual case, where the arrays below would slow a small fit
     alike = _same(x[:_FIRST_ROWS], y[:_FIRST_ROWS, None]).all(axis=0)
     return [at for at in np.flatnonzero(alike).tolist() if _same(x[:, at], y).all()]
 

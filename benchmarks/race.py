@@ -25,7 +25,7 @@ ACCURACY = 1e-6
 TOLERANCES = [10.0**-k for k in range(2, 15)]
 # A peer is given up once it takes this many times as long as the fastest so far.
 PATIENCE, LONGEST_SECONDS = 3, 60
-# A turn is one run, or as many as fill TURN_SECONDS. Short runs are noisier, so they get more turns.
+# A turn is one run, or as many as fill TURN_SECONDS. Short runs are noisier, and get more turns.
 TURN_SECONDS, MOST_RUNS = 0.1, 50
 RACE_SECONDS, FEWEST_TURNS, MOST_TURNS = 5, 7, 31
 

@@ -9,7 +9,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, linear
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.history import History
-from gradfit.core.hooks import hookimpl
+from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem, loss_and_gradient
@@ -28,23 +28,23 @@ from gradfit.core.values import (
 )
 
 if TYPE_CHECKING:
+    from gradfit.api.fit import fit
+    from gradfit.api.path import fit_path
+    from gradfit.api.result import Result
     from gradfit.files import atomic_write
-    from gradfit.fitting import fit
-    from gradfit.inputs import DataOptions
-    from gradfit.model import Model, load
-    from gradfit.penalty_path import fit_path
-    from gradfit.result import Result
+    from gradfit.fitting.model import Model, load
     from gradfit.selection import cross_validate
+    from gradfit.terms import DataOptions
 
 # What lies around the core is imported when it is first used.
 _HOMES = {
     "atomic_write": "files",
-    "fit": "fitting",
-    "DataOptions": "inputs",
-    "Model": "model",
-    "load": "model",
-    "fit_path": "penalty_path",
-    "Result": "result",
+    "fit": "api.fit",
+    "DataOptions": "terms",
+    "Model": "fitting.model",
+    "load": "fitting.model",
+    "fit_path": "api.path",
+    "Result": "api.result",
     "cross_validate": "selection",
 }
 

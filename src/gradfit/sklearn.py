@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import registry
+from gradfit.api.fit import fit
+from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
-from gradfit.fitting import fit
-from gradfit.result import Result
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -7,7 +7,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Problem, State, Stop
-from gradfit_plugins.solver.landscape import curvatures, find_optimum
+from gradfit_plugins.solver.optimum import curvatures, find_optimum
 
 # So many rises in the cost prompt a look at the rate. A quadratic's limit is exact and cheap.
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3

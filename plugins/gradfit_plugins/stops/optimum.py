@@ -6,8 +6,8 @@ import numpy as np
 import gradfit
 from gradfit import Array, Problem, State, Stop
 from gradfit.numerics import centre, whiten
-from gradfit_plugins.solver.landscape import curvatures, distance, find_optimum
 from gradfit_plugins.solver.newton import VOUCHED
+from gradfit_plugins.solver.optimum import curvatures, distance, find_optimum
 from gradfit_plugins.solver.routes import AT_THE_OPTIMUM
 
 NEAR_ENOUGH = 0.01

@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from gradfit import registry
+from gradfit.api.result import Result
 from gradfit.cli import presenting, terminal
 from gradfit.cli.arguments import (
     Json,
@@ -22,12 +23,11 @@ from gradfit.cli.arguments import (
 )
 from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
-from gradfit.core.hooks import hookimpl
+from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.drawing import Picture, check_writable, usual_pictures, wait_for_windows
 from gradfit.files import atomic_write
 from gradfit.inference.summary import check_options
-from gradfit.result import Result
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import Data, Tables
 from gradfit.specs.expectations import FINISHED

@@ -21,13 +21,13 @@ from gradfit.cli import terminal
 from gradfit.cli.arguments import check_outputs, listed, reads_tables, text_option
 from gradfit.core.errors import InputError
 from gradfit.files import atomic_write
+from gradfit.fitting.model import Model
 from gradfit.inference.display import visible
-from gradfit.model import Model
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
 
 if TYPE_CHECKING:
-    from gradfit.inputs.new_rows import PredictedRows
+    from gradfit.terms.new_rows import PredictedRows
 
 MOST_REASONS = 20
 

@@ -13,7 +13,7 @@ from gradfit.core.values import Array
 from gradfit.drawing.style import as_label, drawable, padded
 
 if TYPE_CHECKING:
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 SAMPLE_ROWS = 3_000
 LIFTED_STEPS = 600

@@ -9,7 +9,7 @@ import attrs
 
 from gradfit import options, registry
 from gradfit.core.errors import InputError
-from gradfit.core.hooks import hookimpl
+from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.drawing.files import check_writable, render, write_whole
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 OVERVIEW_PANELS = 4
 

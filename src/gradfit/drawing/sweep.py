@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 SIZE = (13.0, 6.0)
 LEGEND_ENTRIES = 12

@@ -15,7 +15,7 @@ from gradfit.core.values import Array
 from gradfit.numerics import EPSILON, Centring, centre
 
 if TYPE_CHECKING:
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 
 @attrs.frozen(eq=False)

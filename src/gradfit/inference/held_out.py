@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from gradfit.core.cost import Cost
 from gradfit.core.rows import Rows
+from gradfit.fitting.model import Model
 from gradfit.inference.scores import Scores, Tally, predicts_target, tally
-from gradfit.inputs import DataOptions, prepare_like
-from gradfit.inputs.guard import guarded_rows
-from gradfit.model import Model
+from gradfit.terms import DataOptions, prepare_like
+from gradfit.terms.guard import guarded_rows
 
 if TYPE_CHECKING:
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 
 def score_on(result: "Result", x: Any, y: Any, data_options: dict[str, Any]) -> Scores:

@@ -14,7 +14,7 @@ from gradfit.inference.goodness import residual_sd
 from gradfit.inference.summary import check_options
 
 if TYPE_CHECKING:
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 SLICE_CELLS = 1 << 20
 ANGLES = np.linspace(0, np.pi / 2, 13)

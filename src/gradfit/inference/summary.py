@@ -14,7 +14,7 @@ from gradfit.inference.fitted import Fitted
 from gradfit.inference.goodness import goodness_of_fit
 
 if TYPE_CHECKING:
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 
 class Coefficient(NamedTuple):

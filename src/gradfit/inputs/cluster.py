@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
-from gradfit.inputs.readers import distinct_units
 from gradfit.tables import Chunk, Column, MemoryTable, ReadOptions, Table, read_table
 from gradfit.tables.names import listed, matching_columns
 from gradfit.tables.settling import MAX_LEVELS
 from gradfit.tables.spool import MEMORY_BYTES
 from gradfit.tables.table import T
+from gradfit.terms.readers import distinct_units
 
 try:
     import distributed

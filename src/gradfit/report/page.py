@@ -17,7 +17,7 @@ from gradfit.report import verdict
 from gradfit.report.verdict import Verdict
 
 if TYPE_CHECKING:
-    from gradfit.result import Result
+    from gradfit.api.result import Result
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
 SWEEP_PICTURES = 12

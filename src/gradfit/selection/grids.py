@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from gradfit import registry
-from gradfit.composing import add_defaults, build_problem
+from gradfit.api.fit import fit
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
-from gradfit.core.hooks import hookimpl
+from gradfit.core.markers import hookimpl
 from gradfit.core.values import Array
-from gradfit.fitting import fit
-from gradfit.inputs import Dataset
+from gradfit.fitting.assembly import add_defaults, build_problem
 from gradfit.numerics import scales_at
+from gradfit.terms import Dataset
 
 Options = dict[str, Any]
 

@@ -13,7 +13,7 @@ from gradfit.core.blocks import ArraySource, Block, Source
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
-from gradfit.inputs import Dataset
+from gradfit.terms import Dataset
 
 T = TypeVar("T")
 Numbers = NDArray[np.int64]

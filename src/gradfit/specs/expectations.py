@@ -7,10 +7,10 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
+from gradfit.api.result import Result
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array, Status
 from gradfit.inference.display import SCORE_LABELS
-from gradfit.result import Result
 from gradfit.specs.document import Fault, Place
 from gradfit.specs.optimum import distance_from_optimum
 from gradfit.specs.outcome import Check, Run

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gradfit.api.result import Result
 from gradfit.core.errors import InputError
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.result import Result
 
 MAX_CELLS = 50_000_000
 

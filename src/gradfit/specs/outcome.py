@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
+from gradfit.api.result import Result
 from gradfit.inference import Summary
-from gradfit.result import Result
 from gradfit.selection import Validation
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 
-from gradfit.result import Result
+from gradfit.api.result import Result
 from gradfit.specs.expectations import Expect, Range, coefficient_names
 from gradfit.specs.outcome import Run
 from gradfit.specs.spec import Spec

@@ -8,11 +8,11 @@ from typing import Any
 
 import attrs
 
+from gradfit.api.fit import fit
+from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
-from gradfit.fitting import fit
 from gradfit.inference import tally_model
-from gradfit.result import Result
 from gradfit.selection import Validation, cross_validate
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run

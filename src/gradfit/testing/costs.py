@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.core.cost import Cost
 from gradfit.core.values import Array
-from gradfit.examining import examine_cost
+from gradfit.fitting import checks
 from gradfit.testing import harness
 from gradfit.testing.harness import close, read_only, require
 
@@ -37,7 +37,7 @@ def check_cost(plugin: object, y: Array | None = None) -> None:
         if cost.traits.smooth:
             unclaimed = Cost(cost.plugin.instance)
             unclaimed.traits = attrs.evolve(cost.traits, smooth=None)
-            smooth = examine_cost(attrs.evolve(problem, cost=unclaimed))
+            smooth = checks.check_cost(attrs.evolve(problem, cost=unclaimed))
             require(smooth, "it claims to be smooth, but its slope jumps")
         if "pointwise_curvature" in hooks:
             require(

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gradfit import registry
+from gradfit.api.fit import fit
+from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
-from gradfit.fitting import fit
-from gradfit.result import Result
 
 ROWS = 120
 

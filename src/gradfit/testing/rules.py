@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from gradfit import registry
-from gradfit.core.hooks import hookimpl
+from gradfit.core.markers import hookimpl
 from gradfit.core.values import Array, RuleTraits, Snapshot, State
 from gradfit.testing import harness
 from gradfit.testing.harness import close, require

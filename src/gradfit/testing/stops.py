@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from gradfit.core.hooks import hookimpl
+from gradfit.core.markers import hookimpl
 from gradfit.core.values import Array, Stop, StopTraits
 from gradfit.testing import harness
 from gradfit.testing.harness import close, require

@@ -1,0 +1,1 @@
+"""What users call: `fit`, `fit_path` and the `Result`."""

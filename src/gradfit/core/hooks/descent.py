@@ -1,0 +1,102 @@
+"""The hooks of an update rule, a stop and an observer."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.markers import hookspec
+from gradfit.core.output import Output
+from gradfit.core.values import (
+    Array,
+    Centred,
+    Point,
+    RuleTraits,
+    Snapshot,
+    State,
+    Stop,
+    StopTraits,
+)
+
+if TYPE_CHECKING:
+    from gradfit.core.problem import Problem
+
+
+class UpdateRuleHooks(Protocol):
+    """A fit has one update rule. Only `take_step` is required."""
+
+    @hookspec
+    def take_step(self, state: State, problem: "Problem", run: Any) -> Array | Point | Stop:
+        """The next θ, or its `Point` if already evaluated, or a `Stop` if there is no step."""
+
+    @hookspec
+    def first_point(
+        self, theta: Array | None, centred: Centred | None, problem: "Problem", run: Any
+    ) -> Point:
+        """Where to begin: at `theta`, or anywhere if None.
+
+        It is called again whenever the cost is retuned, with the last point's `centred`.
+        """
+
+    @hookspec
+    def rule_traits(self) -> RuleTraits:
+        """What the rule can be paired with, its default cap, and its stability."""
+
+
+class StopHooks(Protocol):
+    """Stops are asked in the order given, caps last, before the first step and after each one."""
+
+    @hookspec
+    def should_stop(self, state: State, problem: "Problem", run: Any) -> Stop | None:
+        """A `Stop` to end the fit, or None."""
+
+    @hookspec
+    def stop_traits(self) -> StopTraits:
+        """Which default this stop replaces, if any."""
+
+    @hookspec
+    def hold_out(self, index: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which of these row numbers to keep from the fit. They form `problem.held_out`."""
+
+    @hookspec
+    def review_stop(self, stop: Stop, state: State, problem: "Problem", run: Any) -> Stop | None:
+        """A truer account of how the fit ended, or None to let this one stand."""
+
+
+class ObserverHooks(Protocol):
+    """Any plugin may have these."""
+
+    @hookspec
+    def on_start(
+        self,
+        problem: "Problem",
+        output: Output,
+        saved: dict[str, Any] | None,
+        snapshot: Callable[[State], Snapshot],
+    ) -> Any:
+        """Return this plugin's `run`, or raise `InputError` to refuse the fit.
+
+        `saved` is its own `save_run` when a fit is resumed. `snapshot(state)`, called from
+        `on_iteration`, captures the whole run.
+        """
+
+    @hookspec
+    def on_iteration(self, state: State, run: Any) -> None:
+        """See the start (iteration 0) and the state after each step."""
+
+    @hookspec
+    def on_finish(self, result: Any, output: Output, run: Any) -> None:
+        """See the `Result`, whatever its status. A failure here never loses the result."""
+
+    @hookspec
+    def on_close(self, run: Any) -> None:
+        """Release what `on_start` took. Called however the fit ends, also on an exception."""
+
+    @hookspec
+    def save_run(self, run: Any) -> dict[str, Any]:
+        """Numbers and arrays, never changed afterwards, from which `on_start` rebuilds `run`."""
+
+    @hookspec
+    def resume_from(self, problem: "Problem", output: Output) -> Snapshot | None:
+        """A snapshot to go on from, or None to start afresh."""

@@ -1,0 +1,109 @@
+"""Fill the roles that a fit leaves empty, and refuse what cannot work, before the first step."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gradfit import registry
+from gradfit.core.composition import Composition
+from gradfit.core.cost import Cost
+from gradfit.core.design import MAX_COEFFICIENTS, Design
+from gradfit.core.errors import InputError
+from gradfit.core.plugin import Plugin
+from gradfit.core.problem import Problem
+from gradfit.core.values import Array
+from gradfit.fitting.checks import check_cost, check_maps, check_penalties
+from gradfit.terms import Dataset
+from gradfit.terms.guard import guarded_rows
+
+PENALTY_HOOKS = ("smooth_penalty", "absolute_penalty")
+DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
+
+
+def add_defaults(composition: Composition, dataset: Dataset) -> None:
+    """Defaults are asked for by name, so installing another package never changes them."""
+
+    def add(name: str, **options: Any) -> None:
+        composition.add(registry.find(name)(**options))
+
+    if not composition.sole("pointwise_cost"):
+        add(DEFAULT_COSTS[dataset.target_kind])
+    if not composition.sole("take_step"):
+        add("automatic_solver")
+    named = [traits for _, traits in composition.stops]
+    if not any(traits.tests_convergence for traits in named):
+        add("scale_free_stop")
+    if not any(traits.caps_iterations for traits in named):
+        add("iteration_cap", iterations=composition.rule_traits.default_cap)
+    for check in map(registry.find, ("divergence_check", "optimum_check")):
+        if not any(isinstance(plugin.instance, check) for plugin in composition.plugins):
+            composition.add(check())
+
+
+def build_problem(composition: Composition, dataset: Dataset, fit_intercept: bool) -> Problem:
+    cost = Cost(composition.having("pointwise_cost")[0].instance)
+    rows, held_out = guarded_rows(dataset, cost), None
+    if holder := composition.sole("hold_out"):
+        held_out = rows.where(_Side(holder, held=True))
+        rows = rows.where(_Side(holder, held=False))
+    maps = composition.having("map_features")
+    problem = Problem(
+        rows,
+        Design.learn(rows, dataset.encoding.features, maps, fit_intercept),
+        cost,
+        composition.having(*PENALTY_HOOKS),
+        dataset.classes,
+        dataset.target_name,
+        rule=composition.rule,
+        rule_traits=composition.rule_traits,
+        notes=list(dataset.notes),
+    )
+    if (size := math.prod(problem.shape)) > MAX_COEFFICIENTS:
+        raise InputError(f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")
+    check_maps(problem, dataset)
+    check_penalties(problem)
+    problem.smooth = check_cost(problem)
+    if held_out is not None:
+        problem.held_out = attrs.evolve(problem, inputs=held_out, penalties=(), cache={})
+    check_pairing(composition, problem)
+    return problem
+
+
+def check_pairing(composition: Composition, problem: Problem) -> None:
+    rule, traits = composition.rule.name, problem.rule_traits
+    remedy = "Leave the update rule out, or use GradientDescent."
+    if not problem.smooth and not traits.takes_kinks:
+        cost = problem.cost.plugin.name
+        raise InputError(f"{rule} needs a smooth cost, and {cost} has a kink. {remedy}")
+    if not traits.takes_absolute_penalty and (absolute := composition.sole("absolute_penalty")):
+        raise InputError(f"{rule} cannot reach the exact zeros of {absolute.name}. {remedy}")
+
+
+def starting_theta(given: Any, problem: Problem) -> Array | None:
+    if given is None:
+        return None
+    try:
+        theta = np.array(given, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        raise InputError(f"initial_theta must hold numbers, not {given!r}.") from None
+    if theta.shape == (*problem.shape, 1):
+        theta = theta[..., 0]
+    if theta.shape != problem.shape or not np.isfinite(theta).all():
+        names = problem.design.names
+        listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+        raise InputError(
+            f"initial_theta must be finite and of shape {problem.shape} ({listed}); "
+            f"it has shape {theta.shape}."
+        )
+    return theta
+
+
+@attrs.frozen
+class _Side:
+    holder: Plugin
+    held: bool
+
+    def __call__(self, index: Any) -> Any:
+        return np.asarray(self.holder.call("hold_out", index=index), dtype=bool) == self.held

@@ -1,0 +1,143 @@
+"""A fitted model: all that predicting needs, and none of the training rows."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.cost import Cost
+from gradfit.core.design import Design
+from gradfit.core.errors import InputError
+from gradfit.core.values import Array, Centred
+from gradfit.terms import Encoding
+
+if TYPE_CHECKING:
+    from gradfit.terms.new_rows import PredictedRows
+
+
+@attrs.frozen(eq=False)
+class Model:
+    """What `gradfit.load` returns, and what a `Result` predicts with.
+
+    Attributes:
+        centred: The design and θ that predictions are computed from. They equal `design` and
+            `theta` in exact arithmetic, and keep their digits when columns have large offsets.
+        classes: The labels in order, or None if the model predicts a number.
+    """
+
+    encoding: Encoding = attrs.field(repr=False)
+    design: Design = attrs.field(repr=lambda design: str(design.names))
+    theta: Array
+    centred: Centred = attrs.field(repr=False)
+    cost: Cost = attrs.field(repr=lambda cost: cost.plugin.name)
+    classes: tuple[Any, ...] | None
+    target_name: str
+
+    @property
+    def names(self) -> list[str]:
+        return self.design.names
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """A classifier's cost with no inverse link, such as a hinge, only scores its classes."""
+        return self.cost.traits.target != "number" and "inverse_link" in self.cost.plugin
+
+    def linear(self, inputs: Array, offset: Any = None) -> Array:
+        """z for rows that are already encoded."""
+        design, theta = self.centred
+        if not len(inputs):
+            return np.empty((0, *theta.shape[1:]))
+        # BLAS rounds by layout, and a loaded model must predict the very same bits.
+        slopes = np.ascontiguousarray(theta[design.intercept :])
+        z = design(inputs) @ slopes + (theta[0] if design.intercept else 0)
+        return z if offset is None else (z.T + offset).T
+
+    def predict(self, x: Any, offset: Any = None, exposure: Any = None) -> NDArray[Any]:
+        """A value, an expected count or a class label for each row.
+
+        Args:
+            x: New rows. Columns are matched by name if they have names, and else by position.
+            offset: A vector, a number or a column's name. Left out, it is the fit's own column.
+            exposure: Likewise, for an offset given before its logarithm is taken.
+
+        Raises:
+            InputError: For an absent column, an unseen level, or a missing value in a model that
+                does not impute.
+        """
+        return self._map(self._predictions, x, offset, exposure)
+
+    def predict_proba(self, x: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """Each row's probability of each class, in the order of `classes`."""
+        if not self.gives_probabilities:
+            numbers = self.cost.traits.target == "number"
+            why = "predicts numbers, not classes" if numbers else "has no inverse_link"
+            raise InputError(f"{self.cost.plugin.name} {why}, so it gives no probabilities.")
+        return self._map(self._probabilities, x, offset, exposure)
+
+    def predict_rows(
+        self, x: Any, offset: Any = None, exposure: Any = None
+    ) -> "Iterator[PredictedRows]":
+        """Predict a block of rows at a time, passing over bad rows and saying why."""
+        from gradfit.terms.new_rows import NewRows, PredictedRows, read_new_rows
+
+        probable = self.classes is not None and self.gives_probabilities
+
+        def predicted(rows: NewRows) -> PredictedRows:
+            known = rows.inputs, rows.offset
+            return PredictedRows(
+                **attrs.asdict(rows, recurse=False),
+                predictions=self._predictions(*known),
+                probabilities=self._probabilities(*known) if probable else None,
+            )
+
+        width = len(self.design.features)
+        return map(predicted, read_new_rows(self.encoding, x, offset, exposure, width))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `gradfit.load`. The file is either whole or untouched."""
+        from gradfit.fitting.model_file import write_model
+
+        write_model(self, path)
+
+    def _map(
+        self, work: Callable[[Array, Any], NDArray[Any]], x: Any, offset: Any, exposure: Any
+    ) -> NDArray[Any]:
+        from gradfit.terms.new_rows import map_new_rows
+
+        width = len(self.design.features)
+        return np.concatenate(list(map_new_rows(self.encoding, x, offset, exposure, work, width)))
+
+    def _mean(self, inputs: Array, offset: Array | None) -> Array:
+        z = self.linear(inputs, offset)
+        return self.cost.mean(z) if len(z) else z
+
+    def _probabilities(self, inputs: Array, offset: Array | None) -> Array:
+        mean = self._mean(inputs, offset)
+        return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
+
+    def _predictions(self, inputs: Array, offset: Array | None) -> NDArray[Any]:
+        mean = self._mean(inputs, offset)
+        if self.classes is None:
+            return mean
+        cut = 0.5 if self.gives_probabilities else 0.0
+        chosen = mean.argmax(axis=1) if mean.ndim == 2 else (mean > cut).astype(np.intp)
+        mixed = len({isinstance(label, str) for label in self.classes}) > 1
+        labels = np.array(self.classes, object if mixed else None)
+        return np.asarray(labels[chosen])
+
+
+def load(path: str | os.PathLike[str], plugins: Iterable[object] = ()) -> Model:
+    """Read a saved model. No code is read from the file.
+
+    Args:
+        plugins: The classes, or instances, of any plugins that it uses and no package offers.
+
+    Raises:
+        InputError: If the file is damaged, is of a newer format, or needs an absent plugin.
+    """
+    from gradfit.fitting.model_file import read_model
+
+    return read_model(path, plugins)

@@ -1,0 +1,54 @@
+"""The rows of one fit, with what was learnt and assumed in making them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.blocks import Source
+from gradfit.core.values import TargetKind
+from gradfit.terms.encoding import Encoding
+
+if TYPE_CHECKING:
+    from gradfit.terms.learning import Plan
+
+Keep = Callable[[NDArray[np.int64]], NDArray[np.bool_]]
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Dataset:
+    """Numeric rows for a fit. Whether they are finite is checked during the first pass.
+
+    Rows keep the numbers they have in the user's data: one that is dropped has zero weight.
+
+    Attributes:
+        target_kind: What the target looks like, or what the cost asked for.
+        classes: The labels in order, if `y` holds their numbers.
+        counted: Whether weights are numbers of repeated rows, not relative precisions.
+        rows_used: How many rows were not dropped, those of zero weight included.
+        locate: Where the user finds the row with a given number.
+        plan: The raw table and its columns' roles, unless the rows came as plain numbers.
+    """
+
+    source: Source
+    encoding: Encoding
+    target_name: str = "y"
+    weight_name: str = "sample_weight"
+    offset_name: str = "offset"
+    target_kind: TargetKind = "number"
+    classes: tuple[Any, ...] | None = None
+    counted: bool = False
+    rows_used: int
+    rows_dropped: int = 0
+    notes: tuple[str, ...] = ()
+    locate: Callable[[int], str] = "row {}".format
+    plan: "Plan | None" = None
+
+    def learnt_from(self, keep: Keep) -> "Dataset":
+        """The same rows and classes, with levels and imputed values from the kept rows alone.
+
+        `keep` picks rows by number. A level that they lack is encoded as their commonest.
+        """
+        return self if self.plan is None else self.plan.relearn(self, keep)

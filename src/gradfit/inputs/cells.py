@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.tables import Column, ReadOptions, read_strings
-from gradfit.terms.levels import nearly_unique, word_for
+from gradfit.tables.labels_of_values import nearly_unique, word_for
 
 # A `category` is text by its type or by the user's word. Other text is judged as a file's is.
 CellKind = Literal["number", "date", "flag", "text", "category"]

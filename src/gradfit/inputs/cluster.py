@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.tables import Chunk, Column, MemoryTable, ReadOptions, Table, read_table
+from gradfit.tables.labels_of_values import distinct_units
 from gradfit.tables.names import listed, matching_columns
 from gradfit.tables.settling import MAX_LEVELS
 from gradfit.tables.spool import MEMORY_BYTES
 from gradfit.tables.table import T
-from gradfit.terms.readers import distinct_units
 
 try:
     import distributed

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.inputs.cells import Cells, Profile, settle, to_cells
+from gradfit.naming import made_up_names
 from gradfit.tables.names import match_column, unique_names
 from gradfit.tables.table import Chunk, Column, MemoryTable, T, Table
-from gradfit.terms.encoding import made_up_names
 
 # The name of an index that was made up for a vector which had none.
 _BY_POSITION = "\0position"
@@ -79,7 +79,11 @@ class Frame:
         return name
 
     def table(
-        self, names: Collection[str], categorical: Collection[str], missing_values: tuple[str, ...]
+        self,
+        names: Collection[str],
+        categorical: Collection[str],
+        missing_values: tuple[str, ...],
+        kept_words: Mapping[str, tuple[str, ...]] | None = None,
     ) -> Table:
         """A table with at least these columns, and the attached vectors."""
         wanted = set(names)

@@ -1,13 +1,15 @@
 """What a user can say about a file, where its content does not settle it."""
 
 import io
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import attrs
 
 from gradfit.core.errors import InputError
 
+# Such an option is set by gradfit itself, and has no flag or spec key.
+_INTERNAL = {"kind": "internal"}
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -34,6 +36,8 @@ class ReadOptions:
         sheet: A workbook's sheet, by name or by number from 1.
         missing_values: More codes for a missing cell. A number matches however it is spelt.
         text: Columns to keep as text, whatever they look like. Absent names are ignored.
+        totals: Whether to `keep` or `skip` rows that look like totals.
+        kept_words: For each column's name, words that are never read as missing, such as NA.
         verbatim: For rows to predict. A row of empty cells among the data stays, as do
             subtotals and an unlabelled total, and `text` columns stay as typed.
         expected: The decimal marks and date orders of a related file, for where this shows none.
@@ -47,9 +51,11 @@ class ReadOptions:
     skip_rows: int = 0
     sheet: str | int | None = None
     missing_values: tuple[str, ...] = attrs.field(default=(), converter=_words)
-    text: tuple[str, ...] = attrs.field(default=(), converter=_words)
-    verbatim: bool = False
-    expected: tuple[str, ...] = attrs.field(default=(), converter=_words)
+    totals: Literal["keep", "skip"] | None = None
+    text: tuple[str, ...] = attrs.field(default=(), converter=_words, metadata=_INTERNAL)
+    kept_words: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, metadata=_INTERNAL)
+    verbatim: bool = attrs.field(default=False, metadata=_INTERNAL)
+    expected: tuple[str, ...] = attrs.field(default=(), converter=_words, metadata=_INTERNAL)
 
     def __attrs_post_init__(self) -> None:
         checks = {

@@ -34,6 +34,8 @@ class Column:
             `levels` and a `fault`, and its values are the strings themselves, empty where missing.
         convention: "," for numbers with a decimal comma, or "dmy" or "mdy" for dates in that order.
         unit: What its values were written with, such as "kg" or "%".
+        ordered: Whether `levels` are in an order that the data declares.
+        zoned: Whether its times came with a time zone. They are held in UTC.
     """
 
     name: str
@@ -46,6 +48,8 @@ class Column:
     free_text: bool = False
     convention: str | None = None
     unit: str = ""
+    ordered: bool = False
+    zoned: bool = False
 
     def texts(self, values: NDArray[Any]) -> list[str]:
         """A text column's values as strings, empty where missing."""

@@ -101,7 +101,3 @@ class Encoding:
 
 def _both(inputs: Array, offset: Array | None) -> tuple[Array, Array | None]:
     return inputs, offset
-
-
-def made_up_names(width: int) -> tuple[str, ...]:
-    return ("x",) if width == 1 else tuple(f"x{j + 1}" for j in range(width))

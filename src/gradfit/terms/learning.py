@@ -9,19 +9,21 @@ from gradfit.core.blocks import Source
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
 from gradfit.inputs.frames import Frame
+from gradfit.naming import tidy
 from gradfit.tables import Column
+from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique, word_for
 from gradfit.tables.names import listed, quoted
 from gradfit.terms.census import Census, Questions, Screen
 from gradfit.terms.dataset import Dataset, Keep
 from gradfit.terms.encoding import Encoding, Input, Shift
 from gradfit.terms.faults import about_missing
-from gradfit.terms.levels import MANY_LEVELS, arrange, nearly_unique, numeral, word_for
+from gradfit.terms.levels import arrange, numeral
 from gradfit.terms.options import DataOptions
 from gradfit.terms.preparing import require_width
 from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader
 from gradfit.terms.roles import Roles, assign_roles, number_reader
 from gradfit.terms.sources import BlockMaker, Encoder, source_of
-from gradfit.terms.targets import Target, labelled_target, numeric_target, tidy
+from gradfit.terms.targets import Target, labelled_target, numeric_target
 
 
 def learn(

@@ -1,29 +1,16 @@
 """A category's levels: which spellings are the same, and their order."""
 
-import datetime
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
 from gradfit.core.errors import InputError
 from gradfit.tables.names import listed
-from gradfit.tables.spellings import are_flags, clean, flag_value
+from gradfit.tables.spellings import are_flags, flag_value
 from gradfit.terms.options import spelt
-from gradfit.terms.targets import tidy
 
-MANY_LEVELS = 20
 # East Asian keyboards type a full-width twin of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-
-
-def word_for(label: Any) -> str:
-    """The level that a Python value stands for: 2.0 and 2 are both `2`."""
-    if isinstance(label, float):
-        return str(tidy(float(label)))
-    if isinstance(label, datetime.datetime):
-        return label.isoformat().removesuffix("T00:00:00")
-    return clean(label.decode(errors="replace") if isinstance(label, bytes) else str(label))
 
 
 def numeral(word: str) -> float | None:
@@ -32,11 +19,6 @@ def numeral(word: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) and "_" not in word else None
-
-
-def nearly_unique(levels: int, rows: int) -> bool:
-    """Whether text names its rows, and does not group them."""
-    return levels > rows / 2 if levels > MANY_LEVELS else levels > max(2, 0.9 * rows)
 
 
 def arrange(

@@ -1,11 +1,14 @@
 """The options about data that Python, specs and the command line share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
 
 from gradfit.core.errors import InputError, did_you_mean
+
+# What a spec or a flag gives for an option that in Python also takes vectors or positions.
+_COLUMN, _COLUMNS = {"kind": "column"}, {"kind": "columns"}
 
 
 def _several(given: Any) -> tuple[Any, ...]:
@@ -23,9 +26,17 @@ class DataOptions:
     """Which columns a fit uses, and how.
 
     Attributes:
+        formula: The target and the terms in R's notation, such as `y ~ a + b*c`.
         features: The inputs in order, by name or by position from 0. Left out, they are the columns
             that have no other role, less ids, free text and mostly empty ones.
         categorical: Columns to treat as categories, whatever they hold.
+        levels: For each column named, the levels that come first. The first is the baseline.
+        rare_levels: Pool the levels that have fewer rows than this.
+        absorb: Categories that are fitted but not reported: fixed effects.
+        few_rows: Whether to `refuse` or `allow` absorbed levels with so few rows that they bias
+            the slopes. Left out, they are refused.
+        cluster: One or two columns whose groups of rows are not independent.
+        trials: How many trials each row's successes, or their share, are out of.
         sample_weight: Relative precisions: a vector or a column's name.
         counts: How many times each row is repeated: a vector or a column's name.
         offset: Added to each row's linear prediction: a vector or a column's name.
@@ -37,14 +48,21 @@ class DataOptions:
             out, they are refused as ambiguous.
     """
 
+    formula: str | None = None
     features: tuple[Any, ...] | None = attrs.field(
-        default=None, converter=attrs.converters.optional(_several)
+        default=None, converter=attrs.converters.optional(_several), metadata=_COLUMNS
     )
-    categorical: tuple[Any, ...] = attrs.field(default=(), converter=_several)
-    sample_weight: Any = None
-    counts: Any = None
-    offset: Any = None
-    exposure: Any = None
+    categorical: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
+    levels: Mapping[str, Sequence[Any]] = attrs.field(factory=dict, metadata={"kind": "levels"})
+    rare_levels: int | None = None
+    absorb: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
+    few_rows: Literal["refuse", "allow"] | None = None
+    cluster: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
+    trials: Any = attrs.field(default=None, metadata=_COLUMN)
+    sample_weight: Any = attrs.field(default=None, metadata={**_COLUMN, "name": "weights"})
+    counts: Any = attrs.field(default=None, metadata=_COLUMN)
+    offset: Any = attrs.field(default=None, metadata=_COLUMN)
+    exposure: Any = attrs.field(default=None, metadata=_COLUMN)
     missing: Literal["refuse", "drop", "impute"] | None = None
     missing_values: tuple[str, ...] = attrs.field(default=(), converter=_codes)
     level_case: Literal["merge", "keep"] | None = None

@@ -11,9 +11,10 @@ from gradfit.core.blocks import ArraySource, Block
 from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
+from gradfit.naming import made_up_names
 from gradfit.terms.copies import copies_in_matrix, copy_note
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.encoding import Encoding, Input, Shift, made_up_names
+from gradfit.terms.encoding import Encoding, Input, Shift
 from gradfit.terms.options import DataOptions
 from gradfit.terms.targets import few_values, labelled_target, numeric_target
 

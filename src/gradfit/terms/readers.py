@@ -1,6 +1,6 @@
 """Reading a table's column as a model's input, whatever kind the table took it for."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.tables import Chunk, Column, Table, is_missing_word, read_strings
+from gradfit.tables.labels_of_values import distinct_units, word_for
 from gradfit.tables.names import listed
 from gradfit.tables.spellings import read_cell
 from gradfit.terms.encoding import Input
-from gradfit.terms.levels import level_numbers, matcher, numeral, word_for
+from gradfit.terms.levels import level_numbers, matcher, numeral
 
 UNSEEN = np.inf
 
@@ -152,10 +153,6 @@ def _require_unit(column: Column, wanted: Input) -> None:
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
             f"{wanted.unit!r}. Convert it."
         )
-
-
-def distinct_units(units: Iterable[str]) -> set[str]:
-    return {unit.removesuffix("s") or unit for unit in units if unit}
 
 
 def _days(wanted: Input) -> dict[float, int]:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from gradfit.core.errors import InputError
 from gradfit.inputs.frames import Frame, own_name
 from gradfit.tables import Column, Table
+from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
 from gradfit.terms.census import Questions, Screen
 from gradfit.terms.copies import copies_in_table, copy_note
 from gradfit.terms.encoding import Input
-from gradfit.terms.levels import MANY_LEVELS, nearly_unique
 from gradfit.terms.options import DataOptions, spelt
 from gradfit.terms.preparing import require_width
 from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader

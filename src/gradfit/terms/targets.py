@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
+from gradfit.naming import tidy
 
 
 class Target(NamedTuple):
@@ -27,11 +28,6 @@ def few_values(y: NDArray[Any]) -> set[float]:
     between = (y > low) & (y < high)
     found = [low, high, y[between.argmax()]] if between.any() else [low, high]
     return {value.item() for value in found if value == value}
-
-
-def tidy(value: float) -> float:
-    """A whole number without its point."""
-    return int(value) if abs(value) < 2**53 and value == int(value) else value
 
 
 def numeric_target(name: str, values: Collection[float], wanted: TargetKind | None) -> Target:

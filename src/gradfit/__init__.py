@@ -4,12 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gradfit import options, registry
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import MAX_COEFFICIENTS, Design, linear
+from gradfit.core.design import MAX_COEFFICIENTS, Design
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.history import History
+from gradfit.core.layout import Feature, Layout, Parameter
 from gradfit.core.markers import hookimpl
+from gradfit.core.matrix import Matrix
 from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem, loss_and_gradient
@@ -18,7 +20,6 @@ from gradfit.core.values import (
     Array,
     Centred,
     CostTraits,
-    Feature,
     Point,
     RuleTraits,
     Snapshot,
@@ -62,8 +63,11 @@ __all__ = [
     "FitError",
     "History",
     "InputError",
+    "Layout",
+    "Matrix",
     "Model",
     "Output",
+    "Parameter",
     "Plugin",
     "Point",
     "Problem",

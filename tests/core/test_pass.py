@@ -9,6 +9,7 @@ import threadpoolctl
 import gradfit
 import gradfit_plugins as gp
 from gradfit import Block, Rows
+from gradfit.numerics import Dense
 from oracles import glm, own_cost, sample, with_ones
 
 X, Y = sample("binary", rows=150_000, columns=20)
@@ -75,7 +76,7 @@ def test_narrow_inputs_are_centred_in_double_precision(dtype):
 def test_kernels_get_aligned_blocks_of_an_array_at_an_odd_address():
     x = np.frombuffer(b"?" + X.tobytes(), offset=1).reshape(X.shape)
     assert not x.flags.aligned
-    blocks = Rows.of(Block(x, Y, None, None, range(len(x)))).sweep(lambda block: [block.x])
+    blocks = Rows.of(Block(Dense(x), Y, None, None, range(len(x)))).sweep(lambda block: [block.x])
     assert all(block.flags.aligned for block in blocks)
     np.testing.assert_array_equal(np.concatenate(blocks), X)
 
@@ -91,7 +92,7 @@ def test_the_first_bad_row_is_named_also_in_large_data():
 def test_moments_survive_offsets_weights_and_extreme_units(unit):
     x = np.c_[X[:, :2], np.ones(len(X))] + [0, 1e9, 0]
     weight = np.arange(len(x)) % 3 * 1.0
-    mean, spread = Rows.of(Block(x * unit, Y, weight, None, range(len(x)))).moments
+    mean, spread = Rows.of(Block(Dense(x * unit), Y, weight, None, range(len(x)))).moments
     repeated = np.repeat(x - [0, 1e9, 0], weight.astype(int), axis=0)
     np.testing.assert_allclose(mean / unit, repeated.mean(axis=0) + np.array([0, 1e9, 0]))
     np.testing.assert_allclose(spread / unit, repeated.std(axis=0), rtol=1e-7)
@@ -99,6 +100,6 @@ def test_moments_survive_offsets_weights_and_extreme_units(unit):
 
 def test_a_sample_sees_every_phase_of_periodic_rows_and_no_weightless_one():
     weight = (np.arange(len(X)) % 50 < 5) * 1.0
-    block = Rows.of(Block(X, Y, weight, None, range(len(X)))).sample(300)
+    block = Rows.of(Block(Dense(X), Y, weight, None, range(len(X)))).sample(300)
     assert 200 < len(block.y) < 400
     assert set(block.numbers % 50) == {0, 1, 2, 3, 4}

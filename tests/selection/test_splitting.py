@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from gradfit import Block, Rows
+from gradfit.numerics import Dense
 from gradfit.selection.splitting import DEALT_ROWS, split
 
 
 def held(y, weight=None, *, classes=1, counted=False, folds=5, holdout=None):
     """How much of each row each fold holds out."""
-    rows = Rows.of(Block(np.zeros((len(y), 1)), y, weight, None, range(len(y))))
+    rows = Rows.of(Block(Dense(np.zeros((len(y), 1))), y, weight, None, range(len(y))))
     parts, _ = split(rows, classes=classes, counted=counted, folds=folds, holdout=holdout, seed=0)
     return np.array([fold.held(np.arange(len(y))) for fold in parts])
 

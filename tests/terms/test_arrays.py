@@ -134,7 +134,6 @@ def test_a_masked_value_is_missing():
         ({"x": X + 1j}, "complex"),
         ({"y": Y + 1j}, "complex"),
         ({"x": scipy.sparse.csr_array(X)}, "toarray"),
-        ({"x": np.zeros((40, 5001))}, "limit is 5,000"),
         ({"sample_weights": Y}, "Did you mean 'sample_weight'"),
         ({"missing": "skip"}, "refuse, drop or impute"),
         ({"sample_weight": Y, "counts": Y}, "not both"),

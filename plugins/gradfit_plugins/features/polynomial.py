@@ -12,6 +12,8 @@ import numpy as np
 import gradfit
 from gradfit import Array, Feature, options
 
+# Its columns are dense, so the solver needs their square.
+MAX_COLUMNS = 5_000
 # Each term lists the inputs that it multiplies: [0, 0, 1] is a^2*b.
 Terms = list[list[int]]
 
@@ -27,16 +29,16 @@ class Polynomial:
         cross_terms: Whether to include products of different inputs.
     """
 
-    degree: int = attrs.field(default=2, validator=options.whole(1, gradfit.MAX_COEFFICIENTS))
+    degree: int = attrs.field(default=2, validator=options.whole(1, MAX_COLUMNS))
     cross_terms: bool = attrs.field(default=True, validator=options.flag)
 
     @gradfit.hookimpl
     def learn_features(self, features: Sequence[Feature]) -> Terms:
-        terms = list(itertools.islice(self._terms(features), gradfit.MAX_COEFFICIENTS + 1))
-        if len(terms) > gradfit.MAX_COEFFICIENTS:
+        terms = list(itertools.islice(self._terms(features), MAX_COLUMNS + 1))
+        if len(terms) > MAX_COLUMNS:
             raise gradfit.InputError(
                 f"Polynomial: degree {self.degree} in {len(features)} inputs makes more than the "
-                f"limit of {gradfit.MAX_COEFFICIENTS:,} columns."
+                f"limit of {MAX_COLUMNS:,} columns."
             )
         return terms
 

@@ -10,6 +10,7 @@ import gradfit
 from gradfit import Array, Feature, options
 from gradfit.numerics import weighted_quantile
 
+MAX_COLUMNS = 5_000
 KNOT_SAMPLE_ROWS = 100_000
 
 
@@ -39,10 +40,10 @@ class Splines:
 
     @gradfit.hookimpl
     def learn_features(self, rows: gradfit.Rows, intercept: bool) -> Learnt:
-        if rows.width * (self.knots + self.degree) > gradfit.MAX_COEFFICIENTS:
+        if rows.width * (self.knots + self.degree) > MAX_COLUMNS:
             raise gradfit.InputError(
                 f"Splines: {self.knots} knots in {rows.width} inputs make more than the limit of "
-                f"{gradfit.MAX_COEFFICIENTS:,} columns."
+                f"{MAX_COLUMNS:,} columns."
             )
         ends = rows.sweep(
             lambda block: np.array([-block.x.min(0), block.x.max(0)]), lambda a, b: np.maximum(a, b)

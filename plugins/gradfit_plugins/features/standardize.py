@@ -1,10 +1,12 @@
 """Columns with mean 0 and standard deviation 1."""
 
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array
+from gradfit import Array, Feature
 
 
 @attrs.frozen
@@ -19,6 +21,10 @@ class Standardize:
         mean, spread = rows.moments
         varies = spread > 1e-15 * np.abs(mean)
         return {"mean": mean.tolist(), "spread": np.where(varies, spread, 0.0).tolist()}
+
+    @gradfit.hookimpl
+    def name_features(self, features: Sequence[Feature]) -> list[Feature]:
+        return [feature._replace(unit="standard deviation") for feature in features]
 
     @gradfit.hookimpl
     def map_features(self, x: Array, learnt: dict[str, list[float]]) -> Array:

@@ -94,7 +94,7 @@ def _describe(plugin: object) -> str:
 
 def _digest(block: Block) -> int:
     """A sum of hashes of each value with its place, so that it does not depend on the blocks."""
-    values = np.column_stack([part for part in block[:4] if part is not None]) + 0.0
+    values = np.column_stack([part for part in (block.x, *block[1:4]) if part is not None]) + 0.0
     places = block.numbers[:, None] * values.shape[1] + np.arange(values.shape[1])
     mixed = values.view(np.uint64) + places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):

@@ -18,7 +18,7 @@ from gradfit.drawing import (
     head,
     padded,
 )
-from gradfit.numerics import affine
+from gradfit.numerics import Dense, affine
 from gradfit_plugins.pictures.points import (
     SHOWN_ROWS,
     class_labels,
@@ -62,7 +62,7 @@ def curve_inputs(block: Block) -> Array:
 
 def curve_at(problem: Problem, features: Array, theta: Array) -> Array:
     """The fitted values at any θ along the way."""
-    return drawable(problem.cost.mean(affine(features, theta)))
+    return drawable(problem.cost.mean(affine(Dense(features), theta)))
 
 
 def require_one_curve(picture: Picture, problem: Problem) -> None:

@@ -68,7 +68,7 @@ def distance(problem: Problem, state: State, optimum: Point) -> float:
         gap -= gap[:, :1].copy()
 
     def squares(block: Block) -> float:
-        return float(np.sum(block.total(affine(block.x, gap) ** 2)))
+        return float(np.sum(block.total(affine(block.matrix, gap) ** 2)))
 
     rows = centring.problem.rows
     return float(np.sqrt(rows.sweep(squares) / rows.total_weight))

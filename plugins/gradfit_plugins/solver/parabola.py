@@ -7,7 +7,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Block, Cost, Point, Problem
-from gradfit.numerics import Centring, Whitening, centre, gradient_sum, gram, scales_at, whiten
+from gradfit.numerics import Centring, Whitening, affine_transposed, centre, gram, scales_at, whiten
 from gradfit_plugins.solver import compensated
 
 # Up to this size, extra precision costs only milliseconds.
@@ -126,13 +126,13 @@ def _expand(problem: Problem) -> Parabola | None:
 def _expansion_sums(
     cost: Cost, curvature: float, reach: float, anchor: Array, block: Block
 ) -> tuple[Array, float, Array, int]:
-    intercept = len(anchor) > block.x.shape[1]
-    matrix = gram(block.x, block.weight, intercept)
+    intercept = len(anchor) > block.matrix.shape[1]
+    matrix = gram(block.matrix, block.weight, intercept)
     z = gradfit.linear(block, anchor)
     loss, slope = cost(z, block.y)
     span = 1e3 * (reach + np.abs(z).max() + np.abs(slope).max() / curvature)
     uneven = np.abs(cost(z + span, block.y)[1] - slope - curvature * span).max()
-    gradient = gradient_sum(block, slope, intercept)
+    gradient = affine_transposed(block.matrix, block.weigh(slope), intercept)
     return matrix, float(block.total(loss)), gradient, int(uneven > 1e-12 * curvature * span)
 
 
@@ -141,7 +141,7 @@ def _precise_sums(
 ) -> compensated.Pair:
     """The block's loss followed by its gradient, in extra precision."""
     columns = np.ones((len(theta[0]), len(block.y)))
-    columns[len(columns) - block.x.shape[1] :] = block.x.T
+    columns[len(columns) - block.matrix.shape[1] :] = block.x.T
     zero = np.zeros(len(block.y))
     lowest = -cost(zero, block.y)[1] / curvature
     residual = compensated.add_pairs(compensated.dot(columns, theta), (-lowest, zero))

@@ -4,14 +4,12 @@ It only steers: costs and gradients keep every digit, so the optimum does too.
 """
 
 import functools
-from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Point, linear
-from gradfit.numerics import gradient_sum, gram, less_each_row
+from gradfit.numerics import Dense, affine_transposed, gram
 from gradfit_plugins.solver.space import Space
 
 # Rounding of 1e-7, magnified by the columns' variance inflation, must leave a few digits.
@@ -74,10 +72,10 @@ def _block_sums(
 ) -> tuple[float, Array, Array]:
     z, intercept = linear(block, theta), len(theta) > len(centre)
     loss, slope = cost(z, block.y)
-    gradient = gradient_sum(block, slope, intercept)
-    x: NDArray[Any] = block.x.astype(np.float32)
-    weight = block.weigh(cost.curvature(z, block.y, reach, slope))
+    gradient = affine_transposed(block.matrix, block.weigh(slope), intercept)
+    x = Dense(block.x.astype(np.float32))
+    weight = block.weigh(cost.curvature(z, block.y, reach, block.side, slope))
     unit = np.abs(weight).max() or 1.0
-    x = less_each_row(x, centre) if centre.any() else x
+    x = x.shifted(centre) if centre.any() else x
     matrix = gram(x, (weight / unit).astype(np.float32), intercept)
     return block.total(loss), gradient, matrix.astype(np.float64) * unit

@@ -143,7 +143,7 @@ def _penalised_parabola(
 ) -> Route:
     working = centring.problem
     if (spread := parabola.spread) is not None:
-        problem.cache.setdefault("spread", spread)  # saves the penalties a pass of their own
+        problem.known_spread = working.known_spread = spread
     space = Space.of(working, parabola.gram)
     note_redundant(problem, space.whitening)
     theta = space.enter(centring.from_user(*start))

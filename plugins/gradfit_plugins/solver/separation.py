@@ -70,7 +70,7 @@ def _conditions(
 
 def _unit_rows(axes: Array, block: Block) -> Array:
     """At one length, no row's violation can hide below the tolerance beside a wild one."""
-    x = affine(block.x, axes)
+    x = affine(block.matrix, axes)
     return np.asarray(x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300))
 
 

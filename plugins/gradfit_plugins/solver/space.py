@@ -82,7 +82,9 @@ class Space:
             whitening = whiten(problem, row_weight=row_weight, ridge=ridge)
         else:
             intercept = problem.design.intercept
-            sums = problem.rows.sweep(lambda block: gram(block.x, row_weight(block), intercept))
+            sums = problem.rows.sweep(
+                lambda block: gram(block.matrix, row_weight(block), intercept)
+            )
             whitening = _scaling(problem, ridge, sums / problem.rows.total_weight)
         return Space(problem, whitening) if (whitening.kept == self.whitening.kept).all() else self
 

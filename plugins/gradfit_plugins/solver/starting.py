@@ -36,7 +36,7 @@ def first_guess(space: Space) -> Array:
     target = target if block.offset is None else target - block.offset
     level = zero.copy()
     level[:first] = np.median(target)
-    columns = affine(block.x, space.basis)
+    columns = affine(block.matrix, space.basis)
     line = level + space.basis @ np.linalg.lstsq(columns, target - level[0], rcond=1e-6)[0]
     guesses = [zero, level, line]
     if linked and first:  # the safe side of an exponential, however wild the targets

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.core.blocks import PARTITION_CELLS
 from gradfit.core.composition import Composition
@@ -16,9 +15,8 @@ from gradfit.core.loop import Descent
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.threads import own_threads
-from gradfit.core.values import Array, Centred, Stop
+from gradfit.core.values import Array, Stop
 from gradfit.fitting.assembly import add_defaults, build_problem, starting_theta
-from gradfit.fitting.model import Model
 from gradfit.terms import DataOptions, Dataset, prepare
 
 
@@ -89,44 +87,12 @@ def descend(
     """Run a problem to its end, then return, warn or raise as its status calls for."""
     with Descent(composition, problem, output) as descent:
         stop, state, history = descent.run(theta)
-        theta, cost = _identified(state.theta, problem), problem.cost
-        centred = state.centred or Centred(problem.design, state.theta)
-        classifies = cost.traits.target != "number"
-        classes = dataset.classes if classifies else None
-        result = Result(
-            theta=theta,
-            names=problem.design.names,
-            status=stop.status,
-            message=stop.reason,
-            iterations=state.iteration,
-            cost=state.cost,
-            cost_name=registry.name_of(cost.plugin.instance),
-            notes=problem.notes,
-            gradient=state.gradient,
-            history=history,
-            files=output.files,
-            plugins=named,
-            model=Model(
-                dataset.encoding, problem.design, theta, centred, cost, classes, dataset.target_name
-            ),
-            problem=problem,
-            dataset=dataset,
-        )
+        result = Result.of(problem, dataset, stop, state, history, named, output.files)
         for failure in descent.finish(result):
             problem.note(failure)
             warnings.warn(failure, stacklevel=3)
     _announce(stop, result)
     return result
-
-
-def _identified(theta: Array, problem: Problem) -> Array:
-    """Adding the same to every class changes no prediction, so report one standard form."""
-    theta = theta.copy()
-    if theta.ndim == 2 and not problem.penalties:
-        theta -= theta[:, :1].copy()
-    elif theta.ndim == 2 and problem.design.intercept:
-        theta[0] -= theta[0].mean()
-    return theta
 
 
 def _announce(stop: Stop, result: Result) -> None:

@@ -53,7 +53,7 @@ def fit_path(
             check_penalties(problem)
             check_pairing(composition, problem)
             theta = (
-                results[-1].theta
+                results[-1].state.theta
                 if warm and results and results[-1].status == "converged"
                 else None
             )

@@ -1,18 +1,24 @@
 """The objective of one fit: all that an update rule sees."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block, column_sums
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import Design, linear
+from gradfit.core.design import Design
+from gradfit.core.errors import InputError
+from gradfit.core.layout import Layout, Parameter
+from gradfit.core.matrix import affine_transposed
+from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array, Centred, Point, RuleTraits
+
+T = TypeVar("T")
 
 RETUNE_SAMPLE_ROWS = 200_000
 
@@ -23,11 +29,13 @@ class Problem:
 
     Attributes:
         inputs: The rows before feature maps. `rows` has them after.
+        cost: With its own `parameters`, if any, at their start. `split` gives it at a θ.
         classes: The labels, in order, if the target has any.
         smooth: Whether the cost's slope is free of jumps.
         held_out: The rows that a plugin kept from the fit, as a problem without penalties.
         notes: Sentences for the user, to which plugins may add with `note`.
-        cache: For what depends on the rows and the design alone. It is never pickled.
+        known_spread: The features' standard deviations, if they are not to be found from `rows`.
+        shortcut: Gives what `evaluate` would, but more quickly.
     """
 
     inputs: Rows
@@ -36,92 +44,109 @@ class Problem:
     penalties: Sequence[Plugin] = ()
     classes: tuple[Any, ...] | None = None
     target_name: str = "y"
+    parameters: Mapping[str, Parameter] = attrs.Factory(dict)
     smooth: bool = True
     rule: Plugin | None = None
     rule_traits: RuleTraits = attrs.Factory(RuleTraits)
     held_out: "Problem | None" = None
     notes: list[str] = attrs.Factory(list)
+    known_spread: Array | None = None
     cache: dict[Any, Any] = attrs.Factory(dict)
+    shortcut: Callable[[Array], Point] | None = attrs.field(default=None, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cache": {}}
+        return {**vars(self), "shortcut": None, "cache": {}}
 
-    @property
+    def memo(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(problem, *arguments)`, computed once for all fits of these rows and design.
+
+        If it depends on the cost or the penalties as well, they must be among the arguments.
+        """
+        key, known = (function, self.design, *arguments), self.inputs.memo
+        if key not in known:
+            known[key] = function(self, *arguments)
+        return known[key]  # type: ignore[no-any-return]
+
+    @functools.cached_property
     def rows(self) -> Rows:
-        design = self.design
-        if not design.stages and design.centre is None:
-            return self.inputs
-        if (key := ("rows", self.inputs, design)) not in self.cache:
-            self.cache[key] = self.inputs.mapped(design, len(design.features))
-        return self.cache[key]  # type: ignore[no-any-return]
+        unchanged = not self.design.stages and self.design.centre is None
+        return self.inputs if unchanged else self.memo(_mapped_rows)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        classes = len(self.classes or ()) if self.cost.traits.target == "classes" else 0
+        return Layout(self.design.features, self.design.intercept, classes, self.parameters)
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        """θ's shape: a row for each name and, for a cost over classes, a column for each class."""
-        size = self.design.intercept + len(self.design.features)
-        per_class = self.classes and self.cost.traits.target == "classes"
-        return (size, len(self.classes or ())) if per_class else (size,)
+        """θ's shape, as `layout` explains it."""
+        return self.layout.shape
+
+    @functools.cached_property
+    def penalty(self) -> Penalty:
+        return Penalty(self.penalties, self.layout, self._spread)
+
+    def _spread(self) -> Array:
+        return self.rows.moments.spread if self.known_spread is None else self.known_spread
+
+    @property
+    def spread(self) -> Array:
+        """Each feature's standard deviation, shaped to multiply its rows of θ."""
+        return self._spread().reshape((-1, 1)[: len(self.shape)])
+
+    @property
+    def absolute_penalty(self) -> Array | None:
+        return self.penalty.absolute
+
+    def smooth_penalty(self, theta: Array) -> tuple[float, Array]:
+        return self.penalty.smooth(theta)
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
+    def split(self, theta: Array) -> tuple[Cost, Array]:
+        """The cost with the parameters that θ gives it, and θ's coefficients."""
+        return split(self.cost, self.layout, theta)
+
     def on_sample(self, size: int) -> "Problem":
         """The same objective over about `size` of the rows, penalised by the spread of them all."""
-        if (key := ("sample", self.inputs, size)) not in self.cache:
-            self.cache[key] = Rows.of(self.inputs.sample(size)), {}
-        rows, cache = self.cache[key]
-        if self.penalties:
-            cache["spread"] = self.spread
-        return attrs.evolve(self, inputs=rows, cache=cache)
+        spread = self._spread() if self.penalties else None
+        return attrs.evolve(self, inputs=self.memo(_sample, size), known_spread=spread, cache={})
 
     def evaluate(self, theta: Array) -> Point:
         """The objective and its gradient, from one pass over the rows."""
+        if np.shape(theta) != self.shape:
+            raise InputError(f"θ must have the shape {self.shape}, not {np.shape(theta)}.")
+        if self.shortcut:
+            return self.shortcut(theta)
         rows = self.rows
-        loss, gradient = rows.sweep(functools.partial(loss_and_gradient, self.cost, theta))
+        loss, gradient = rows.sweep(self._kernel(theta))
         return self.penalise(theta, float(loss) / rows.total_weight, gradient / rows.total_weight)
+
+    def evaluate_on(self, block: Block, theta: Array) -> Point:
+        """The objective and its gradient, as one block of `rows` estimates them."""
+        loss, gradient = self._kernel(theta)(block)
+        weight = len(block.y) * self.rows.total_weight / self.rows.count
+        return self.penalise(theta, float(loss) / weight, gradient / weight)
+
+    def _kernel(self, theta: Array) -> Callable[[Block], tuple[float, Array]]:
+        # A layout's names are left behind, since a kernel may be sent to a cluster.
+        cost, jacobians = self.cost, {}
+        if self.parameters:
+            jacobians = {name: own[1] for name, own in self.layout.split(theta)[1].items()}
+            cost, theta = self.split(theta)
+        return functools.partial(loss_and_gradient, cost, theta, jacobians=jacobians)
 
     def penalise(self, theta: Array, loss: float, gradient: Array) -> Point:
         """The `Point` at θ, given the mean loss there and its gradient."""
         if not self.penalties:
             return Point(theta, loss, gradient, gradient)
-        penalty, pull = self.smooth_penalty(theta)
-        gradient = gradient + pull
-        if (factor := self.absolute_penalty) is None:
-            return Point(theta, loss + penalty, gradient, gradient)
-        penalty += float((factor * np.abs(theta)).sum())
-        push = np.where(theta == 0, -np.clip(gradient, -factor, factor), factor * np.sign(theta))
-        return Point(theta, loss + penalty, gradient + push, gradient)
-
-    def smooth_penalty(self, theta: Array) -> tuple[float, Array]:
-        """The sum of the smooth penalties, and its gradient."""
-        first, total, gradient = int(self.design.intercept), 0.0, np.zeros(theta.shape)
         for plugin in self.penalties:
-            if "smooth_penalty" in plugin:
-                value, slope = plugin.call(
-                    "smooth_penalty", theta=theta[first:], spread=self.spread
-                )
-                total += float(value)
-                gradient[first:] += slope
-        return total, gradient
-
-    @functools.cached_property
-    def absolute_penalty(self) -> Array | None:
-        """The factor on the absolute value of each part of θ, or None if all are zero."""
-        factor = np.zeros(self.shape)
-        for plugin in self.penalties:
-            if "absolute_penalty" in plugin:
-                factor[self.design.intercept :] += plugin.call(
-                    "absolute_penalty", spread=self.spread
-                )
-        return factor if factor.any() else None
-
-    @property
-    def spread(self) -> Array:
-        """Each feature's standard deviation, shaped to multiply θ without its intercept."""
-        if "spread" not in self.cache:
-            self.cache["spread"] = self.rows.moments.spread
-        return np.reshape(self.cache["spread"], (-1, 1)[: len(self.shape)])
+            if "row_penalty" in plugin:
+                value, slope = plugin.call("row_penalty", theta=theta, problem=self)
+                loss, gradient = loss + float(value), gradient + slope
+        return self.penalty.added_to(theta, loss, gradient)
 
     def retune(self, theta: Array, centred: Centred | None, converged: bool = True) -> bool:
         """Let the cost re-estimate its options at θ, and say whether they changed."""
@@ -129,7 +154,7 @@ class Problem:
             return False
         source = self if self.inputs.source.whole else self.on_sample(RETUNE_SAMPLE_ROWS)
         design, theta = centred or (self.design, theta)
-        rows = source.inputs.mapped(design, len(design.features))
+        theta, rows = theta[: self.layout.width], attrs.evolve(source, design=design).rows
         parts = rows.sweep(lambda block: [(linear(block, theta), block.y, block.weight)])
         z, y, weight = (
             None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)
@@ -141,19 +166,36 @@ class Problem:
         return bool(options)
 
     def use_cost(self, cost: Cost) -> None:
-        self.cost = cost
+        self.cost = cost = cost.at(self.cost.parameters)
         if self.held_out:
             self.held_out.cost = cost
 
 
-def loss_and_gradient(cost: Cost, theta: Array, block: Block) -> tuple[float, Array]:
-    """The kernel: one block's weighted sums of the loss and of its gradient."""
-    loss, slope = cost(linear(block, theta), block.y)
-    return block.total(loss), gradient_sum(block, slope, len(theta) > block.x.shape[1])
+def _mapped_rows(problem: Problem) -> Rows:
+    return problem.inputs.mapped(problem.design, len(problem.design.features), problem.design.cells)
 
 
-def gradient_sum(block: Block, slope: Array, intercept: bool) -> Array:
-    """A block's weighted sum of the loss's gradient, from each row's slope."""
-    slope = block.weigh(slope)
-    sums = column_sums(block.x, slope)
-    return np.concatenate([slope.sum(axis=0, keepdims=True), sums]) if intercept else sums
+def _sample(problem: Problem, size: int) -> Rows:
+    return Rows.of(problem.inputs.sample(size))
+
+
+def split(cost: Cost, layout: Layout, theta: Array) -> tuple[Cost, Array]:
+    if not layout.parameters:
+        return cost, theta
+    coefficients, values = layout.split(theta)
+    return cost.at({name: value[()] for name, (value, _) in values.items()}), coefficients
+
+
+def loss_and_gradient(
+    cost: Cost, theta: Array, block: Block, jacobians: Mapping[str, Array] | None = None
+) -> tuple[float, Array]:
+    """The kernel: one block's weighted sums of the loss and of its gradient.
+
+    θ holds the coefficients. With `jacobians` from the layout, the gradient goes on to parameters.
+    """
+    loss, slope, own = cost.derivatives(linear(block, theta), block.y, block.side)
+    intercept = len(theta) > block.matrix.shape[1]
+    gradient = affine_transposed(block.matrix, block.weigh(slope), intercept)
+    for name, jacobian in (jacobians or {}).items():
+        gradient = np.append(gradient, np.ravel(block.total(own[name])) @ jacobian)
+    return block.total(loss), gradient

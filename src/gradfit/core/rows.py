@@ -2,29 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.blocks import ArraySource, Block, Source, column_sums, join_blocks, less_each_row
+from gradfit.core.blocks import ArraySource, Block, Source, join_blocks
 from gradfit.core.errors import InputError
-from gradfit.core.values import Array
+from gradfit.core.matrix import Array, Matrix, Moments
 
 T = TypeVar("T")
 Step = Callable[[Block], Block]
+Keep = Callable[[NDArray[np.int64]], NDArray[Any]]
 
 # A block stays in cache between X @ θ and Xᵀ @ slope, so the two share one trip through memory.
 BLOCK_CELLS = 1 << 18
 MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 512, 1 << 15
-
-
-class Moments(NamedTuple):
-    """Each column's weighted mean and population standard deviation."""
-
-    mean: Array
-    spread: Array
 
 
 @attrs.define
@@ -41,27 +35,36 @@ def add(left: Any, right: Any) -> Any:
 
 @attrs.frozen(eq=False, slots=False)
 class Rows:
-    """A source seen through row-wise steps. Kernels get read-only float64 blocks of it."""
+    """A source seen through row-wise steps. Kernels get read-only float64 blocks of it.
+
+    Attributes:
+        cells: The most numbers that any step holds for a row, which sets the size of blocks.
+    """
 
     source: Source
     width: int
+    cells: int = 0
     guard: Guard = attrs.Factory(Guard)
     steps: tuple[Step, ...] = ()
     filtered: bool = False
+    memo: dict[Any, Any] = attrs.field(factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "memo": {}}
 
     @classmethod
     def of(cls, block: Block) -> "Rows":
-        return cls(ArraySource(block), block.x.shape[1])
+        return cls(ArraySource(block), block.matrix.shape[1])
 
-    def mapped(self, transform: Callable[[Array], Array], width: int) -> "Rows":
-        """These rows with `transform` applied to x."""
-        step = functools.partial(_map_x, transform)
-        return attrs.evolve(self, width=width, steps=(*self.steps, step))
+    def mapped(self, transform: Callable[[Matrix], Matrix], width: int, cells: int = 0) -> "Rows":
+        """These rows with `transform` applied to the matrix."""
+        steps: tuple[Step, ...] = (*self.steps, functools.partial(_map_matrix, transform))
+        return Rows(self.source, width, max(cells, self.cells), self.guard, steps, self.filtered)
 
-    def where(self, keep: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> "Rows":
-        """The rows whose numbers `keep` accepts."""
-        step = functools.partial(_keep_rows, keep)
-        return attrs.evolve(self, steps=(*self.steps, step), filtered=True)
+    def where(self, keep: Keep) -> "Rows":
+        """The rows whose numbers `keep` accepts. It may also give a share of each one's weight."""
+        steps: tuple[Step, ...] = (*self.steps, functools.partial(_keep_rows, keep))
+        return Rows(self.source, self.width, self.cells, self.guard, steps, filtered=True)
 
     def sweep(self, kernel: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         """Combine `kernel(block)` over all blocks, in an order that threads never change.
@@ -127,10 +130,12 @@ class Rows:
 
     @property
     def _block_rows(self) -> int:
-        widest = max(self.width, self.source.width, 1)
+        stored = max(self.cells, self.source.cells, 1)
         # Copies of a block must stay a small share of middling data.
-        cells = BLOCK_CELLS // (1 if self.source.count * widest > 32 * BLOCK_CELLS else 2)
-        return min(max(cells // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
+        cells = BLOCK_CELLS // (1 if self.source.count * stored > 32 * BLOCK_CELLS else 2)
+        # Each block also makes sums as long as θ, which must not outweigh its rows.
+        least = max(MIN_BLOCK_ROWS, 32 * self.width // stored)
+        return max(min(cells // stored, MAX_BLOCK_ROWS), least)
 
     @functools.cached_property
     def _small(self) -> Block | None:
@@ -152,7 +157,8 @@ def _spread_positions(count: int, stride: float) -> NDArray[np.int64]:
 
 
 def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw: Block) -> Block:
-    block = Block(*map(_read_only, raw[:4]), raw.index)  # type: ignore[call-arg]
+    side = {name: _read_only(values) for name, values in raw.side.items()}
+    block = Block(raw.matrix.loaded(), *map(_read_only, raw[1:4]), index=raw.index, side=side)  # type: ignore[misc]
     if check:
         check(block)
     if block.weight is not None and not block.weight.all():
@@ -165,9 +171,7 @@ def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw
 
 def _read_only(values: Any) -> Any:
     if values is not None:
-        values = np.asarray(values, dtype=np.float64)
-        # BLAS cannot take an array that came off a socket at an odd address.
-        values = values.view() if values.flags.aligned else values.copy("K")
+        values = np.require(values, np.float64, ["ALIGNED", "ENSUREARRAY"]).view()
         values.setflags(write=False)
     return values
 
@@ -189,12 +193,15 @@ def _sweep_partition(
     return []
 
 
-def _map_x(transform: Callable[[Array], Array], block: Block) -> Block:
-    return Block(transform(block.x), *block[1:])
+def _map_matrix(transform: Callable[[Matrix], Matrix], block: Block) -> Block:
+    return Block(transform(block.matrix), *block[1:])
 
 
-def _keep_rows(keep: Callable[[NDArray[np.int64]], NDArray[np.bool_]], block: Block) -> Block:
-    return block.pick(keep(block.numbers))
+def _keep_rows(keep: Keep, block: Block) -> Block:
+    share = keep(block.numbers)
+    if share.dtype != bool:
+        block = block._replace(weight=block.weigh(share))
+    return block.pick(share > 0)
 
 
 def _rows_at(positions: NDArray[np.int64], block: Block) -> list[Block]:
@@ -209,17 +216,7 @@ def _tally(block: Block) -> tuple[int, float]:
 def _block_moments(block: Block) -> tuple[float, Array, Array]:
     weight = _tally(block)[1]
     share = np.full(len(block.y), 1 / weight) if block.weight is None else block.weight / weight
-    # About one of its own values, a column's offset cannot cancel and a constant is exactly zero.
-    origin = block.x[share.argmax()]
-    deviation = less_each_row(block.x, origin)
-    shift = column_sums(deviation, share)
-    if block.weight is not None:
-        deviation *= np.sqrt(share * len(share))[:, None]
-    size = np.sqrt(np.einsum("ij,ij->j", deviation, deviation))
-    extreme = ~((size > 1e-140) & (size < 1e140))
-    size[extreme] = np.hypot.reduce(deviation[:, extreme], axis=0, initial=0.0)
-    size /= np.sqrt(len(share))
-    return weight, origin + shift, np.sqrt(np.abs(size - shift)) * np.sqrt(np.abs(size + shift))
+    return weight, *block.matrix.moments(share)
 
 
 def _merge_moments(

@@ -1,30 +1,21 @@
 """The small values that plugins and the loop hand to each other."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from gradfit.core.design import Design
+from gradfit.core.design import Design
+from gradfit.core.matrix import Array as Array
 
-Array = NDArray[np.float64]
 Status = Literal["converged", "stopped", "capped", "diverged", "unbounded"]
-TargetKind = Literal["number", "binary", "classes"]
-
-
-class Feature(NamedTuple):
-    """A column's name and, for the indicator of a level, the name of its category."""
-
-    name: str
-    category: str | None = None
+TargetKind = Literal["number", "binary", "classes", "ordered"]
 
 
 class Centred(NamedTuple):
     """A θ written for centred columns, where large offsets cannot cancel its digits."""
 
-    design: "Design"
+    design: Design
     theta: Array
 
 
@@ -32,8 +23,8 @@ class Point(NamedTuple):
     """The objective at one θ.
 
     Attributes:
-        gradient: Under an absolute penalty, the smallest subgradient: zero only at the optimum.
-        smooth_gradient: The gradient without any absolute penalty.
+        gradient: Under a nonsmooth penalty, a stand-in that is zero only at the optimum.
+        smooth_gradient: The gradient without any nonsmooth penalty.
         remaining: How far the fitted values still have to move, relative to their spread, if the
             update rule knows.
         centred: The same θ in the coordinates the rule works in. Predictions use it.
@@ -92,7 +83,9 @@ class CostTraits:
 
     Attributes:
         target: `binary` targets arrive as 0 and 1. For `classes`, `y` holds class numbers and `z`
-            has a column for each class, of which only the differences matter.
+            has a column for each class, of which only the differences matter. For `ordered`
+            classes, `y` holds their numbers and `z` is one number.
+        side_columns: The names of other columns that it reads from `side`.
         requirement: What `invalid_targets` asks of a target, such as "0 or more".
         quadratic: Whether each row's loss is a quadratic in z. Verified before it is relied on.
         smooth: Whether the slope is free of jumps. Left out, it is found numerically.
@@ -101,6 +94,7 @@ class CostTraits:
     """
 
     target: TargetKind = "number"
+    side_columns: tuple[str, ...] = ()
     requirement: str = "in the cost's range"
     quadratic: bool = False
     smooth: bool | None = None
@@ -114,7 +108,7 @@ class RuleTraits:
     Attributes:
         default_cap: The iteration cap unless one is named.
         takes_kinks: Whether it works on a cost whose slope jumps.
-        takes_absolute_penalty: Whether it can reach a lasso's exact zeros.
+        takes_absolute_penalty: Whether it takes proximal steps, as a lasso or bounds need.
         learning_rate: Its (first) learning rate, if it has one.
         stability: The largest stable learning rate times the Hessian's largest eigenvalue, for a
             rule whose rate is fixed: 2 for plain descent.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.core.design import linear
+from gradfit.core.blocks import linear
 from gradfit.core.history import History
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.values import Array

@@ -9,16 +9,21 @@ import numpy as np
 from gradfit import registry
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
-from gradfit.core.design import MAX_COEFFICIENTS, Design
+from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
+from gradfit.core.layout import Parameter
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.fitting.checks import check_cost, check_maps, check_penalties
 from gradfit.terms import Dataset
 from gradfit.terms.guard import guarded_rows
+from gradfit.terms.maps import learn_design
 
-PENALTY_HOOKS = ("smooth_penalty", "absolute_penalty")
+PENALTY_HOOKS = ("smooth_penalty", "absolute_penalty", "proximal_step", "row_penalty")
+# A cost finds starting values for its own parameters from about this many targets.
+PARAMETER_SAMPLE_ROWS = 20_000
 DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
 
 
@@ -48,14 +53,17 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
     if holder := composition.sole("hold_out"):
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))
+    parameters = _own_parameters(cost, rows, dataset)
+    cost = cost.at({name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()})
     maps = composition.having("map_features")
     problem = Problem(
         rows,
-        Design.learn(rows, dataset.encoding.features, maps, fit_intercept),
+        learn_design(rows, dataset.encoding.features, maps, fit_intercept),
         cost,
         composition.having(*PENALTY_HOOKS),
         dataset.classes,
         dataset.target_name,
+        parameters,
         rule=composition.rule,
         rule_traits=composition.rule_traits,
         notes=list(dataset.notes),
@@ -69,6 +77,15 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         problem.held_out = attrs.evolve(problem, inputs=held_out, penalties=(), cache={})
     check_pairing(composition, problem)
     return problem
+
+
+def _own_parameters(cost: Cost, rows: Rows, dataset: Dataset) -> dict[str, Parameter]:
+    if "cost_parameters" not in cost.plugin:
+        return {}
+    if cost.traits.target == "classes":
+        raise InputError(f"{cost.plugin.name}: a cost with a z for each class takes no parameters.")
+    block, classes = rows.sample(PARAMETER_SAMPLE_ROWS), len(dataset.classes or ())
+    return dict(cost.call("cost_parameters", y=block.y, weight=block.weight, classes=classes))
 
 
 def check_pairing(composition: Composition, problem: Problem) -> None:

@@ -1,13 +1,14 @@
 """A finished fit, as the layers that summarise and draw it see it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
+from gradfit import registry
 from gradfit.core.history import History
 from gradfit.core.problem import Problem
-from gradfit.core.values import Array, Status
+from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.model import Model
 from gradfit.terms import Dataset
 
@@ -18,6 +19,7 @@ class Fit:
 
     Attributes:
         theta: The coefficients, in the order of `names`; for a multinomial fit, a column a class.
+        parameters: What the cost estimated of its own, by name.
         status: `converged`, `stopped`, `capped`, `diverged` or `unbounded`.
         message: Why the fit ended and, if it fell short, what to do.
         cost: The objective at `theta`, penalties included.
@@ -27,10 +29,12 @@ class Fit:
         plugins: Those that were named, without the defaults.
         model: The part that predicts. It does not hold on to the training rows.
         problem: The objective, which does.
+        state: Where the descent ended, with all of θ as `problem.layout` explains it.
     """
 
     theta: Array
     names: list[str]
+    parameters: dict[str, Any]
     status: Status
     message: str
     iterations: int
@@ -44,6 +48,45 @@ class Fit:
     model: Model = attrs.field(repr=False)
     problem: Problem = attrs.field(repr=False)
     dataset: Dataset = attrs.field(repr=False)
+    state: State = attrs.field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        dataset: Dataset,
+        stop: Stop,
+        state: State,
+        history: History,
+        plugins: tuple[object, ...],
+        files: list[Path],
+    ) -> Self:
+        layout, design = problem.layout, problem.design
+        cost, theta = problem.split(_identified(state.theta, problem))
+        centred = state.centred or Centred(design, state.theta)
+        centred = centred._replace(theta=centred.theta[: layout.width])
+        classes = dataset.classes if cost.traits.target != "number" else None
+        return cls(
+            theta=theta[layout.reported],
+            names=design.names[layout.reported],
+            parameters=layout.reported_parameters(state.theta),
+            status=stop.status,
+            message=stop.reason,
+            iterations=state.iteration,
+            cost=state.cost,
+            cost_name=registry.name_of(cost.plugin.instance),
+            notes=problem.notes,
+            gradient=state.gradient[layout.reported],
+            history=history,
+            files=files,
+            plugins=plugins,
+            model=Model(
+                dataset.encoding, design, theta, centred, cost, classes, dataset.target_name
+            ),
+            problem=problem,
+            dataset=dataset,
+            state=state,
+        )
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -56,3 +99,13 @@ class Fit:
     @property
     def rows_dropped(self) -> int:
         return self.dataset.rows_dropped
+
+
+def _identified(theta: Array, problem: Problem) -> Array:
+    """Adding the same to every class changes no prediction, so report one standard form."""
+    theta = theta.copy()
+    if theta.ndim == 2 and not problem.penalties:
+        theta -= theta[:, :1].copy()
+    elif theta.ndim == 2 and problem.design.intercept:
+        theta[0] -= theta[0].mean()
+    return theta

@@ -14,12 +14,14 @@ import numpy as np
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, Stage
 from gradfit.core.errors import InputError
+from gradfit.core.layout import Feature
 from gradfit.core.plugin import Plugin
-from gradfit.core.values import Array, Centred, Feature
+from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
 from gradfit.fitting.model import Model
 from gradfit.fitting.saved_plugins import describe, plain, revive
 from gradfit.terms import Encoding, Input, Shift
+from gradfit.terms.maps import MapStage
 
 FORMAT = "gradfit model"
 FORMAT_VERSION = 1
@@ -135,7 +137,8 @@ def _document(path: Path) -> dict[str, Any]:
 def _model(document: dict[str, Any], plugins: list[object]) -> Model:
     cost = Cost(revive(document["cost"], plugins))
     stages = tuple(
-        Stage(Plugin(revive(entry, plugins)), entry["learnt"]) for entry in document["feature_maps"]
+        MapStage(Plugin(revive(entry, plugins)), entry["learnt"])
+        for entry in document["feature_maps"]
     )
     # `theta` is there to be read, and `centred` predicts: an edit to one must not go unnoticed.
     _require(

@@ -10,12 +10,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import linear
 from gradfit.core.values import Array
 from gradfit.inference.fitted import Fitted, term_sizes
-from gradfit.numerics import EPSILON, affine, gram, scales_at, whiten
+from gradfit.numerics import EPSILON, Dense, affine, gram, scales_at, whiten
 
 Errors = Literal["model", "sandwich"]
 
@@ -114,8 +113,8 @@ class _Kernels:
 
     def _terms(self, block: Block) -> tuple[Array, Array, Array]:
         cost, theta, basis = self.cost, self.theta, self.basis
-        z, intercept = linear(block, theta), len(theta) > block.x.shape[1]
-        x = affine(block.x, basis)
+        z, intercept = linear(block, theta), len(theta) > block.matrix.shape[1]
+        x = affine(block.matrix, basis)
         if self.expected and "pointwise_information" in cost.plugin:
             curvature = np.asarray(cost.plugin.call("pointwise_information", z=z))
         else:
@@ -146,7 +145,7 @@ def _outer_sum(x: Array, each: Array) -> Array:
     size, classes = x.shape[1], each.shape[1]
     total = np.empty((size, classes, size, classes))
     for j, k in zip(*np.triu_indices(classes), strict=True):
-        total[:, j, :, k] = total[:, k, :, j] = gram(x, each[:, j, k], intercept=False)
+        total[:, j, :, k] = total[:, k, :, j] = gram(Dense(x), each[:, j, k], intercept=False)
     return total.reshape(size * classes, -1)
 
 

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import linear
 from gradfit.core.errors import InputError
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics import EPSILON, Centring, centre
+from gradfit.numerics import EPSILON, Centring, Dense, centre
 
 if TYPE_CHECKING:
     from gradfit.api.result import Result
@@ -60,7 +59,7 @@ class Fitted:
 def term_sizes(block: Block, theta: Array) -> Array:
     """The sum of the sizes of the terms in z, which sets its rounding error."""
     offset = None if block.offset is None else np.abs(block.offset)
-    return linear(Block(np.abs(block.x), block.y, None, offset, block.index), np.abs(theta))
+    return linear(Block(Dense(np.abs(block.x)), block.y, None, offset, block.index), np.abs(theta))
 
 
 def _survey(cost: Cost, theta: Array, block: Block) -> tuple[float, float, int, int]:

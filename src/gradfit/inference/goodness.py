@@ -6,15 +6,16 @@ import math
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import Design, linear
+from gradfit.core.design import Design
+from gradfit.core.matrix import Matrix
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.inference.covariance import Uncertainty
 from gradfit.inference.fitted import Fitted
 from gradfit.inference.scores import Scores, finite, predicts_target, tally
-from gradfit.numerics import loss_hessian, scales_at, search_line
+from gradfit.numerics import Dense, loss_hessian, scales_at, search_line
 
 MAX_NULL_STEPS = 50
 
@@ -75,8 +76,8 @@ def _null_deviance(fitted: Fitted) -> float:
     return inputs.sweep(functools.partial(_deviance, problem.cost, theta))
 
 
-def _no_columns(x: Array) -> Array:
-    return x[:, :0]
+def _no_columns(matrix: Matrix) -> Matrix:
+    return Dense(np.empty((matrix.shape[0], 0)))
 
 
 def _best_intercept(null: Problem, start: Array) -> Array:

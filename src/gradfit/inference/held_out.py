@@ -23,5 +23,5 @@ def tally_model(model: Model, inputs: Rows, cost: Cost | None = None) -> Tally:
     """`inputs` are encoded as the model's were. `cost` judges them in place of the model's own."""
     design, theta = model.centred
     cost = cost or model.cost
-    rows = inputs.mapped(design, len(design.features))
+    rows = inputs.mapped(design, len(design.features), design.cells)
     return tally(rows, cost, theta, predicts_target(inputs, cost))

@@ -28,7 +28,7 @@ def area_under_curve(rows: Rows, cost: Cost, theta: Array) -> float | None:
 
 
 def _score(cost: Cost, theta: Array, label: int, block: Block) -> tuple[Array, Array, Array]:
-    intercept = len(theta) > block.x.shape[1]
+    intercept = len(theta) > block.matrix.shape[1]
     # BLAS rounds a row by its place in the block, which would break ties between equal rows.
     z = np.einsum("ij,j...->i...", np.ascontiguousarray(block.x), theta[intercept:])
     if theta.ndim == 2:

@@ -6,9 +6,8 @@ import math
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import linear
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.inference.ranking import area_under_curve

@@ -1,11 +1,19 @@
 """Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
 
-from gradfit.core.blocks import column_sums, less_each_row
-from gradfit.core.design import affine
-from gradfit.core.problem import gradient_sum
+from gradfit.core.matrix import affine, affine_transposed
 from gradfit.numerics.centring import Centring, centre
 from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
 from gradfit.numerics.line_search import search_line
+from gradfit.numerics.matrices import (
+    Coded,
+    Dense,
+    Sparse,
+    Stacked,
+    as_matrix,
+    parts_of,
+    stack,
+    to_sparse,
+)
 from gradfit.numerics.quantiles import weighted_quantile
 from gradfit.numerics.scales import EPSILON, Scales, scales_at
 from gradfit.numerics.whitening import Whitening, whiten
@@ -13,18 +21,24 @@ from gradfit.numerics.whitening import Whitening, whiten
 __all__ = [
     "EPSILON",
     "Centring",
+    "Coded",
+    "Dense",
     "Scales",
+    "Sparse",
+    "Stacked",
     "Whitening",
     "affine",
+    "affine_transposed",
+    "as_matrix",
     "centre",
-    "column_sums",
-    "gradient_sum",
     "gram",
-    "less_each_row",
     "loss_hessian",
+    "parts_of",
     "penalty_hessian",
     "scales_at",
     "search_line",
+    "stack",
+    "to_sparse",
     "weighted_quantile",
     "whiten",
 ]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gradfit.core.design import Design
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point
+from gradfit.numerics.matrices import Dense, parts_of
 
 CENTRE_ROWS = 255
 
@@ -104,9 +105,10 @@ def _centred_design(
     identity = _Shift(nowhere, nowhere, np.zeros(0))
     if not design.intercept:
         return design, identity, identity
-    x = problem.inputs.sample(CENTRE_ROWS).x
+    matrix = problem.inputs.sample(CENTRE_ROWS).matrix
     for stage in design.stages[: -1 if inputs else None]:
-        x = stage(x)
+        matrix = stage(matrix)
+    x = matrix.toarray()
     # The median is a value of the column, so whole numbers stay whole and a constant becomes 0.
     ordered = np.sort(x, axis=0)
     middle = ordered[len(x) // 2]
@@ -116,6 +118,9 @@ def _centred_design(
     deviation = (ordered[len(x) * 9 // 10] - ordered[len(x) // 10]) / 2
     if by_weight:
         middle, deviation = problem.rows.moments
+    for part, at in parts_of(matrix):
+        middle = middle.copy()
+        middle[at] *= isinstance(part, Dense)
     harmless = np.where(deviation > 0, max(beyond, 0.5) * deviation, 1e-3 * beyond)
     if (np.abs(middle) <= harmless).all():
         return design, identity, identity

@@ -4,31 +4,23 @@ import functools
 
 import numpy as np
 
-from gradfit.core.blocks import Block, column_sums
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import affine, linear
+from gradfit.core.matrix import Matrix, affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
+from gradfit.numerics.matrices import Dense
 
 
-def gram(x: Array, weight: Array | None, intercept: bool) -> Array:
-    """AᵀWA, where A is x after a column of ones if there is an intercept."""
-    least = 1.0 if weight is None else weight.min(initial=1.0)
-    if weight is not None and least <= 0 and np.count_nonzero(weight) < len(weight) // 2:
-        x, weight = x[weight != 0], weight[weight != 0]
-    if weight is None:
-        inner: Array = np.dot(x.T, x)
-    elif least >= 0:  # the symmetric product takes half the time
-        scaled = x * np.sqrt(weight)[:, None]
-        inner = np.dot(scaled.T, scaled)
-    else:
-        inner = x.T @ (x * weight[:, None])
+def gram(matrix: Matrix, weight: Array | None, intercept: bool) -> Array:
+    """AᵀWA, where A is the matrix after a column of ones if there is an intercept."""
+    inner = matrix.gram(weight)
     if not intercept:
         return inner
-    weight = np.ones(len(x)) if weight is None else weight
+    weight = np.ones(matrix.shape[0]) if weight is None else weight
     whole = np.empty((len(inner) + 1, len(inner) + 1))
     whole[0, 0], whole[1:, 1:] = weight.sum(), inner
-    whole[0, 1:] = whole[1:, 0] = column_sums(x, weight)
+    whole[0, 1:] = whole[1:, 0] = matrix.rmatvec(weight)
     return whole
 
 
@@ -52,9 +44,9 @@ def _block_hessian(
     cost: Cost, theta: Array, reach: float, basis: Array | None, block: Block
 ) -> Array:
     curvature = block.weigh(cost.curvature(linear(block, theta), block.y, reach))
-    x, intercept = block.x, len(theta) > block.x.shape[1]
+    x, intercept = block.matrix, len(theta) > block.matrix.shape[1]
     if basis is not None:
-        x, intercept = affine(x, basis), False
+        x, intercept = Dense(affine(x, basis)), False
     if theta.ndim == 1:
         return gram(x, curvature, intercept)
     size, classes = x.shape[1] + intercept, theta.shape[1]

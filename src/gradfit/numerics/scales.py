@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import linear
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 

@@ -81,7 +81,7 @@ def _own_weight(block: Block) -> Array | None:
 
 
 def _block_gram(weigh: RowWeight, intercept: bool, block: Block) -> Array:
-    return gram(block.x, weigh(block), intercept)
+    return gram(block.matrix, weigh(block), intercept)
 
 
 def _block_triangle(weigh: RowWeight, intercept: bool, block: Block) -> Array:

@@ -60,27 +60,13 @@ class Fold:
         return training, held_out
 
 
-@attrs.frozen(eq=False, slots=False)
-class _Side:
+class _Side(Source):
     """A source in which the other side of a fold has no weight."""
 
-    source: Source
-    fold: Fold
-    held: bool
-    weighted = True
-
-    @property
-    def count(self) -> int:
-        return self.source.count
-
-    @property
-    def width(self) -> int:
-        return self.source.width
-
-    @functools.cached_property
-    def whole(self) -> Block | None:
-        whole = self.source.whole
-        return None if whole is None else _reweighted(self.fold, self.held, whole)
+    def __init__(self, source: Source, fold: Fold, held: bool) -> None:
+        self.source, self.fold, self.held, self.weighted = source, fold, held, True
+        self.count, self.width, self.cells = source.count, source.width, source.cells
+        self.whole = source.whole and _reweighted(fold, held, source.whole)
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
         return self.source.map_partitions(functools.partial(_work_on, self.fold, self.held, work))
@@ -88,10 +74,11 @@ class _Side:
 
 def _gathered(side: _Side) -> Source:
     rows = Rows(side, side.width)
-    if rows.count * (rows.width + 3) > GATHERED_CELLS:
+    if rows.count * (side.cells + 3) > GATHERED_CELLS:
         return side
-    x, y, weight, offset, _ = rows.sample(rows.count)
-    return ArraySource(Block(x, y, None if np.all(weight == 1) else weight, offset, range(len(y))))
+    block = rows.sample(rows.count)
+    weight = None if np.all(block.weight == 1) else block.weight
+    return ArraySource(block._replace(weight=weight, index=range(len(block.y))))
 
 
 def _reweighted(fold: Fold, held: bool, block: Block) -> Block:

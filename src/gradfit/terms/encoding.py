@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 import attrs
 import numpy as np
 
-from gradfit.core.values import Array, Feature
+from gradfit.core.layout import Feature
+from gradfit.core.values import Array
 
 
 class Input(NamedTuple):

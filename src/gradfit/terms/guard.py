@@ -5,11 +5,12 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block, column_sums
+from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
+from gradfit.core.layout import Feature
 from gradfit.core.rows import Guard, Rows
-from gradfit.core.values import Array, Feature
+from gradfit.core.values import Array
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.faults import NEGATIVE, NOT_FINITE, BadRowError, about_missing, refuse
 
@@ -51,7 +52,7 @@ class _RowCheck:
         if not len(block.y):
             return
         # A sum is finite only if every term is, and is far cheaper than testing each.
-        if not np.isfinite(column_sums(block.x, np.ones(len(block.y)))).all():
+        if not np.isfinite(block.matrix.rmatvec(np.ones(len(block.y)))).all():
             bad = ~np.isfinite(block.x)
             column = int(bad[bad.any(axis=1).argmax()].argmax())
             _require_finite(block, self.features[column].name, block.x[:, column])
@@ -59,7 +60,7 @@ class _RowCheck:
         if block.offset is not None:
             _require_finite(block, self.offset, block.offset)
         if "invalid_targets" in self.cost.plugin:
-            bad = np.asarray(self.cost.plugin.call("invalid_targets", y=block.y))
+            bad = np.asarray(self.cost.call("invalid_targets", y=block.y, side=block.side))
             why = f"{self.cost.plugin.name} needs a target that is {self.cost.traits.requirement}"
             refuse(self.target, block.y, bad, block.index, why)
 
@@ -87,12 +88,16 @@ def guarded_rows(dataset: Dataset, cost: Cost) -> Rows:
         cost,
         None if source.whole is None else dataset.locate,
     )
-    return Rows(source, source.width, Guard(check))
+    return Rows(source, source.width, source.cells + len(dataset.classes or ()), Guard(check))
 
 
 def _has_identity_link(cost: Cost) -> bool:
     """Whether the loss is least where z equals the target. A user's cost may not declare a link."""
-    if cost.traits.target != "number" or "inverse_link" in cost.plugin:
+    if (
+        cost.traits.target != "number"
+        or "inverse_link" in cost.plugin
+        or "cost_parameters" in cost.plugin
+    ):
         return False
     y = np.full(2, 5.0)
     with np.errstate(all="ignore"):

@@ -12,6 +12,7 @@ from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
 from gradfit.naming import made_up_names
+from gradfit.numerics import Dense
 from gradfit.terms.copies import copies_in_matrix, copy_note
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoding import Encoding, Input, Shift
@@ -41,7 +42,7 @@ def prepare(
     assert dataset.source.whole is not None
     dataset = attrs.evolve(
         dataset,
-        source=ArraySource(dataset.source.whole._replace(x=matrix)),
+        source=ArraySource(dataset.source.whole._replace(matrix=Dense(matrix))),
         encoding=_numbers_encoding(matrix.shape[1], dataset.encoding.shift),
         plan=None,
     )
@@ -128,7 +129,7 @@ def _from_numbers(
     elif truths or (target := numeric_target("y", values, wanted)).classes not in (None, (0, 1)):
         return None
     return Dataset(
-        source=ArraySource(Block(x, y, weight, offset, range(len(x)))),
+        source=ArraySource(Block(Dense(x), y, weight, offset, range(len(x)))),
         encoding=_numbers_encoding(x.shape[1], None if offset is None else Shift("offset")),
         weight_name=weight_name,
         target_kind=target.kind,

@@ -12,9 +12,11 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import ArraySource, Block, Source
+from gradfit.core.matrix import Matrix
 from gradfit.core.rows import BLOCK_CELLS
 from gradfit.core.threads import own_threads
 from gradfit.core.values import Array
+from gradfit.numerics import Coded, Dense, stack
 from gradfit.tables.table import Chunk, MemoryTable, T, Table
 from gradfit.terms.census import Screen, Values
 from gradfit.terms.encoding import Input
@@ -35,8 +37,25 @@ class Encoder:
     def width(self) -> int:
         return sum(column.width for column in self.inputs)
 
-    def matrix(self, values: Values, count: int) -> Any:
-        """The encoded rows: as an array if that is small or needs no copy, or else deferred."""
+    def matrix(self, values: Values, count: int) -> Matrix:
+        """The encoded rows. Categories stay as codes, and numbers are not copied until needed."""
+        parts: list[Matrix] = []
+        places, numbers, at = [], [], 0
+        for number, (column, reader) in enumerate(zip(self.inputs, self.readers, strict=True)):
+            if column.kind != "category":
+                numbers.append((number, at))
+            elif column.width:
+                found = reader(values[reader.name])
+                fill = column.levels.index(column.fill) if isinstance(column.fill, str) else 0
+                codes = np.where(np.isfinite(found), found, fill).astype(np.int32)
+                parts.append(Coded(codes + (not column.baseline), column.width))
+                places.append(np.arange(at, at + column.width))
+            at += column.width
+        own = Encoder(*(tuple(each[n] for n, _ in numbers) for each in (self.inputs, self.readers)))  # type: ignore[arg-type]
+        dense = Dense(own._numbers(values, count))
+        return stack([dense, *parts], [np.array([at for _, at in numbers], np.intp), *places])
+
+    def _numbers(self, values: Values, count: int) -> Any:
         columns = [values[reader.name] for reader in self.readers]
         if count * self.width <= BLOCK_CELLS:
             return self.encode(columns, count)
@@ -128,7 +147,7 @@ class BlockMaker:
         )
 
 
-class TableSource:
+class TableSource(Source):
     """Rows on disk or on a cluster, read afresh on every pass."""
 
     whole = None
@@ -136,6 +155,7 @@ class TableSource:
     def __init__(self, table: Table, maker: BlockMaker) -> None:
         self._table, self._maker = table, maker
         self.count, self.width = table.count, maker.encoder.width
+        self.cells = len(maker.encoder.inputs)
         self.weighted = bool(maker.screen.weight or maker.screen.required)
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:

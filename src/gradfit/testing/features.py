@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from gradfit.core.design import Stage
 from gradfit.core.values import Array
+from gradfit.terms.maps import MapStage
 from gradfit.testing import harness
 from gradfit.testing.harness import close, read_only, require
 
@@ -33,14 +33,14 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
         require(len(set(result.names)) == len(result.names), "its columns' names must differ")
         learnt = harness.through_json(stage.learnt, "what it learns")
         require(
-            np.array_equal(Stage(harness.reloaded(hooks), learnt)(x), mapped),
+            np.array_equal(MapStage(harness.reloaded(hooks), learnt)(x), mapped),
             "made again from its options and what it learnt, it must give the same columns",
         )
         if "shift_features" in hooks:
             _check_shift(stage, x, mapped)
 
 
-def _check_shift(stage: Stage, x: Array, mapped: Array) -> None:
+def _check_shift(stage: MapStage, x: Array, mapped: Array) -> None:
     centre = [Fraction(j + 2, 4) for j in range(x.shape[1])]
     terms = stage.plugin.call("shift_features", centre=centre, learnt=stage.learnt)
     shifted = np.zeros(mapped.shape)

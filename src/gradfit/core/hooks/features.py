@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any, Protocol
 
+from gradfit.core.layout import Feature
 from gradfit.core.markers import hookspec
 from gradfit.core.rows import Rows
-from gradfit.core.values import Array, Feature
+from gradfit.core.values import Array
 
 
 class FeatureMapHooks(Protocol):

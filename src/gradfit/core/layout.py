@@ -1,0 +1,135 @@
+"""Which entries of θ belong to which term, class or parameter of the cost."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import InputError, did_you_mean
+from gradfit.core.matrix import Array, Positions
+
+
+class Feature(NamedTuple):
+    """One column that θ multiplies.
+
+    Attributes:
+        category: For the indicator of a level, the name of its category.
+        term: The term that it shares with others, such as a spline, if that is not its category.
+        columns: The user's columns that it is made from, if it is not simply one of them.
+        unit: What a step of 1 in it is, such as "standard deviation", if not the column's unit.
+        absorbed: Whether it is fitted but not reported. Such features come last.
+    """
+
+    name: str
+    category: str | None = None
+    term: str | None = None
+    columns: tuple[str, ...] = ()
+    unit: str = ""
+    absorbed: bool = False
+
+
+def select_features(features: Sequence[Feature], names: Iterable[str], owner: str) -> Positions:
+    """The positions of the features that have one of these as their name, term or column."""
+    names = set(names)
+    known = [{f.name, f.category, f.term, *f.columns} for f in features]
+    for name in sorted(names.difference(*known)):
+        hint = did_you_mean(name, filter(None, set().union(*known)))
+        raise InputError(f"{owner}: The model has no column {name!r}.{hint}")
+    return np.flatnonzero([not names.isdisjoint(own) for own in known])
+
+
+def _floats(values: Any) -> Array:
+    return np.array(values, dtype=np.float64)
+
+
+@attrs.frozen(eq=False)
+class Parameter:
+    """A number or a vector of the cost's own, which is estimated with the coefficients.
+
+    Attributes:
+        start: A rough first value.
+        kind: `real` or `positive`; or `cuts`, which rise and take the place of the intercept.
+    """
+
+    start: Array = attrs.field(converter=_floats)
+    kind: Literal["real", "positive", "cuts"] = "real"
+
+    @property
+    def size(self) -> int:
+        """Its entries in θ. The first cut is held at 0, since the intercept does its work."""
+        return self.start.size - (self.kind == "cuts")
+
+    def at(self, free: Array) -> tuple[Array, Array]:
+        """Its value and Jacobian, for entries of θ that are unbounded and are 0 at the start."""
+        start = self.start.ravel()
+        if self.kind == "cuts":
+            gaps = np.diff(start) * np.exp(free)
+            return np.append(0.0, gaps.cumsum()), np.tri(len(start), len(gaps), -1) * gaps
+        if self.kind == "positive":
+            value = unit = start * np.exp(free)
+        else:
+            unit = np.where(start == 0, 1.0, np.abs(start))
+            value = start + unit * free
+        return value.reshape(self.start.shape), np.diag(unit)
+
+
+@attrs.frozen(eq=False, slots=False)
+class Layout:
+    """θ has a row for the intercept, for each feature, and then for the cost's parameters.
+
+    Attributes:
+        classes: How many columns θ has, or 0 if it is a vector.
+    """
+
+    features: tuple[Feature, ...]
+    intercept: bool
+    classes: int = 0
+    parameters: Mapping[str, Parameter] = attrs.Factory(dict)
+
+    @functools.cached_property
+    def width(self) -> int:
+        """The number of coefficients for each class."""
+        return self.intercept + len(self.features)
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:
+        size = self.width + sum(parameter.size for parameter in self.parameters.values())
+        return (size, self.classes) if self.classes else (size,)
+
+    @functools.cached_property
+    def slopes(self) -> slice:
+        """The rows of the features that are not absorbed."""
+        absorbs = self.features and self.features[-1].absorbed
+        absorbed = sum(feature.absorbed for feature in self.features) if absorbs else 0
+        return slice(int(self.intercept), self.width - absorbed)
+
+    @property
+    def reported(self) -> slice:
+        """The rows that a result shows. Absorbed effects or cuts stand in for the intercept."""
+        cuts = any(parameter.kind == "cuts" for parameter in self.parameters.values())
+        return self.slopes if cuts or self.slopes.stop < self.width else slice(0, self.width)
+
+    @functools.cached_property
+    def terms(self) -> dict[str, list[int]]:
+        """The rows of each term, absorbed ones included."""
+        terms: dict[str, list[int]] = {}
+        for row, feature in enumerate(self.features, int(self.intercept)):
+            terms.setdefault(feature.term or feature.category or feature.name, []).append(row)
+        return terms
+
+    def split(self, theta: Array) -> tuple[Array, dict[str, tuple[Array, Array]]]:
+        """θ's coefficients, and each parameter's value with its Jacobian."""
+        values, row = {}, self.width
+        for name, parameter in self.parameters.items():
+            values[name] = parameter.at(theta[row : row + parameter.size])
+            row += parameter.size
+        return theta[: self.width], values
+
+    def reported_parameters(self, theta: Array) -> dict[str, Any]:
+        """Each parameter's value, for a model whose coefficients are the `reported` ones."""
+        return {
+            name: (value - theta[0] if self.parameters[name].kind == "cuts" else value)[()]
+            for name, (value, _) in self.split(theta)[1].items()
+        }

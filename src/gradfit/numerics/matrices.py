@@ -1,0 +1,344 @@
+"""The ways in which columns are stored: dense, as codes, sparse, and those side by side."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.matrix import Array, Matrix, Moments, Positions
+
+Picked = slice | NDArray[Any]
+
+
+class Dense(Matrix):
+    """A 2-D array."""
+
+    def __init__(self, x: NDArray[Any]) -> None:
+        self.x, self.shape, self.cells = x, x.shape, x.shape[1]
+
+    def matvec(self, theta: Array) -> Array:
+        return np.asarray(self.x @ theta)
+
+    def rmatvec(self, values: Array) -> Array:
+        x = self.x
+        if x.size < 1 << 16 or values.ndim > 1:
+            return np.asarray(x.T @ values)
+        if x.flags.c_contiguous:
+            return np.asarray(np.dot(values, x))
+        # `dot` would copy, and `@` lets other threads run only if it makes over 500 numbers.
+        pieces = 500 // x.shape[1] + 1
+        even = len(x) - len(x) % pieces
+        sums = values[:even].reshape(pieces, 1, -1) @ x[:even].reshape(pieces, -1, x.shape[1])
+        return np.asarray(sums.sum(axis=(0, 1)) + values[even:] @ x[even:])
+
+    def gram(self, weights: Array | None) -> Array:
+        x = self.x
+        if weights is None:
+            return np.asarray(np.dot(x.T, x))
+        least = weights.min(initial=1.0)
+        if least <= 0 and np.count_nonzero(weights) < len(weights) // 2:
+            x, weights = x[weights != 0], weights[weights != 0]
+        if least < 0 or x.size < 1 << 15:
+            return np.asarray((x.T * weights).dot(x))
+        scaled = x * np.sqrt(weights)[:, None]  # the symmetric product takes half the time
+        return np.asarray(np.dot(scaled.T, scaled))
+
+    def take(self, rows: Picked) -> "Dense":
+        return Dense(self.x[rows])
+
+    def columns(self, positions: Positions) -> "Dense":
+        return self if len(positions) == self.shape[1] else Dense(self.x[:, positions])
+
+    def moments(self, shares: Array) -> Moments:
+        # About one of its own values, a column's offset cannot cancel and a constant is exactly 0.
+        origin = self.x[shares.argmax()]
+        centred = self.shifted(origin)
+        shift, deviation = centred.rmatvec(shares), centred.x
+        if shares.min() < shares.max():
+            deviation *= np.sqrt(shares * len(shares))[:, None]
+        size = np.sqrt(np.einsum("ij,ij->j", deviation, deviation))
+        extreme = ~((size > 1e-140) & (size < 1e140))
+        size[extreme] = np.hypot.reduce(deviation[:, extreme], axis=0, initial=0.0)
+        size /= np.sqrt(len(shares))
+        spread = np.sqrt(np.abs(size - shift)) * np.sqrt(np.abs(size + shift))
+        return Moments(origin + shift, spread)
+
+    def shifted(self, centre: Array) -> "Dense":
+        x = self.x
+        if x.size < 1 << 15 or not x.flags.c_contiguous:
+            return Dense(x - centre)
+        # numpy pays for each row that it starts, so many rows are treated as one long one.
+        line = np.tile(centre, 8192 // len(centre) + 1)
+        result = np.empty(x.size, np.result_type(x, centre))
+        even, cells = x.size - x.size % len(line), x.ravel()
+        np.subtract(cells[:even].reshape(-1, len(line)), line, result[:even].reshape(-1, len(line)))
+        np.subtract(cells[even:], line[: x.size - even], result[even:])
+        return Dense(result.reshape(x.shape))
+
+    def joined(self, others: Sequence["Dense"]) -> "Dense":
+        return Dense(np.concatenate([part.x for part in (self, *others)]))
+
+    def loaded(self) -> "Dense":
+        x = np.asarray(self.x, dtype=np.float64)
+        # BLAS cannot take an array that came off a socket at an odd address.
+        x = x.view() if x.flags.aligned else x.copy("K")
+        x.setflags(write=False)
+        return Dense(x)
+
+    def toarray(self) -> Array:
+        return self.x
+
+
+class _MostlyZero(Matrix):
+    """What coded and sparse columns share. They are never centred, which would fill them."""
+
+    def squared(self) -> Matrix:
+        raise NotImplementedError
+
+    def moments(self, shares: Array) -> Moments:
+        mean, square = self.rmatvec(shares), self.squared().rmatvec(shares)
+        variance = square - mean**2
+        return Moments(mean, np.sqrt(np.where(variance > 1e-13 * np.abs(square), variance, 0.0)))
+
+    def shifted(self, centre: Array) -> Matrix:
+        # A model of format 1 may have centred an indicator.
+        return Dense(self.toarray() - centre) if centre.any() else self
+
+
+class Coded(_MostlyZero):
+    """Columns of which each row has at most one, such as a category's indicators.
+
+    Attributes:
+        codes: Each row's column, counted from 1, or 0 for none (the baseline level).
+        values: Each row's value in its column, or None if all are 1.
+    """
+
+    def __init__(self, codes: NDArray[Any], width: int, values: Array | None = None) -> None:
+        self.codes, self.values = codes, values
+        self.shape, self.cells = (len(codes), width), 1 if values is None else 2
+
+    def matvec(self, theta: Array) -> Array:
+        table = np.zeros((len(theta) + 1, *theta.shape[1:]))
+        table[1:] = theta
+        z = table.take(self.codes, axis=0)
+        return z if self.values is None else (z.T * self.values).T
+
+    def rmatvec(self, values: Array) -> Array:
+        if values.ndim == 1:
+            values = values if self.values is None else values * self.values
+            return np.asarray(np.bincount(self.codes, values, self.shape[1] + 1)[1:], float)
+        sums = [self.rmatvec(column) for column in values.T]
+        return np.reshape(sums, (values.shape[1], self.shape[1])).T
+
+    def gram(self, weights: Array | None) -> Array:
+        return np.diag(
+            self.squared().rmatvec(np.ones(self.shape[0]) if weights is None else weights)
+        )
+
+    def squared(self) -> "Coded":
+        return self if self.values is None else Coded(self.codes, self.shape[1], self.values**2)
+
+    def take(self, rows: Picked) -> "Coded":
+        values = None if self.values is None else self.values[rows]
+        return Coded(self.codes[rows], self.shape[1], values)
+
+    def columns(self, positions: Positions) -> "Coded":
+        if len(positions) == self.shape[1]:
+            return self
+        renumbered = np.zeros(self.shape[1] + 1, np.intp)
+        renumbered[positions + 1] = np.arange(1, len(positions) + 1)
+        return Coded(renumbered.take(self.codes), len(positions), self.values)
+
+    def joined(self, others: Sequence[Any]) -> "Coded":
+        parts = (self, *others)
+        values = None if self.values is None else np.concatenate([part.values for part in parts])
+        return Coded(np.concatenate([part.codes for part in parts]), self.shape[1], values)
+
+    def loaded(self) -> "Coded":
+        return Coded(self.codes.astype(np.intp, copy=False), self.shape[1], self.values)
+
+    def toarray(self) -> Array:
+        x = np.zeros((self.shape[1] + 1, self.shape[0]))
+        x[self.codes, np.arange(self.shape[0])] = 1.0 if self.values is None else self.values
+        return x[1:].T
+
+
+class Sparse(_MostlyZero):
+    """A scipy sparse matrix or array, held by rows."""
+
+    def __init__(self, x: Any) -> None:
+        from scipy.sparse import csr_array
+
+        self.x = x if isinstance(x, csr_array) else csr_array(x)
+        self.shape, self.cells = self.x.shape, 1 + 2 * self.x.nnz // max(self.x.shape[0], 1)
+        self._transposed: Any = None
+
+    def matvec(self, theta: Array) -> Array:
+        return np.asarray(self.x @ theta)
+
+    def rmatvec(self, values: Array) -> Array:
+        if self._transposed is None:  # scipy takes as long to make this view as to multiply
+            self._transposed = self.x.T
+        return np.asarray(self._transposed @ values)
+
+    def gram(self, weights: Array | None) -> Array:
+        return np.asarray(cross_product(self, self, weights))
+
+    def squared(self) -> "Sparse":
+        return Sparse(type(self.x)((self.x.data**2, self.x.indices, self.x.indptr), self.shape))
+
+    def take(self, rows: Picked) -> "Sparse":
+        whole = isinstance(rows, slice) and rows.indices(self.shape[0]) == (0, self.shape[0], 1)
+        return self if whole else Sparse(self.x[rows])
+
+    def columns(self, positions: Positions) -> "Sparse":
+        return self if len(positions) == self.shape[1] else Sparse(self.x[:, positions])
+
+    def joined(self, others: Sequence["Sparse"]) -> "Sparse":
+        from scipy.sparse import vstack
+
+        return Sparse(vstack([part.x for part in (self, *others)], format="csr"))
+
+    def loaded(self) -> "Sparse":
+        if self.x.dtype == np.float64 and self.x.has_canonical_format:
+            return self
+        x = self.x.astype(np.float64)  # a copy, so that the user's matrix is not tidied in place
+        x.sum_duplicates()
+        return Sparse(x)
+
+    def toarray(self) -> Array:
+        return np.asarray(self.x.toarray())
+
+
+class Stacked(Matrix):
+    """Matrices side by side. `positions` says where each one's columns go, if not in turn."""
+
+    def __init__(self, parts: Sequence[Matrix], positions: Sequence[Positions] = ()) -> None:
+        edges = [0, *itertools.accumulate(part.shape[1] for part in parts)]
+        self.positions = positions or [np.arange(*ends) for ends in itertools.pairwise(edges)]
+        self.parts = parts
+        self.shape, self.cells = (parts[0].shape[0], edges[-1]), sum(part.cells for part in parts)
+
+    def _like(self, parts: Sequence[Matrix]) -> "Stacked":
+        return Stacked(parts, self.positions)
+
+    def _placed(self, pieces: Sequence[Array]) -> Array:
+        whole = np.empty((self.shape[1], *pieces[0].shape[1:]))
+        for at, piece in zip(self.positions, pieces, strict=True):
+            whole[at] = piece
+        return whole
+
+    def matvec(self, theta: Array) -> Array:
+        z, *others = (part.matvec(theta.take(at, axis=0)) for part, at in parts_of(self))
+        for other in others:
+            z += other
+        return z
+
+    def rmatvec(self, values: Array) -> Array:
+        return self._placed([part.rmatvec(values) for part in self.parts])
+
+    def gram(self, weights: Array | None) -> Array:
+        gram = np.empty((self.shape[1], self.shape[1]))
+        for (left, rows), (right, columns) in itertools.combinations_with_replacement(
+            parts_of(self), 2
+        ):
+            block = left.gram(weights) if left is right else cross_product(left, right, weights)
+            gram[np.ix_(rows, columns)], gram[np.ix_(columns, rows)] = block, block.T
+        return gram
+
+    def take(self, rows: Picked) -> "Stacked":
+        return self._like([part.take(rows) for part in self.parts])
+
+    def columns(self, positions: Positions) -> Matrix:
+        renumbered = np.full(self.shape[1], -1)
+        renumbered[positions] = np.arange(len(positions))
+        parts, places = [], []
+        for part, at in parts_of(self):
+            if len(own := np.flatnonzero(renumbered[at] >= 0)):
+                parts.append(part.columns(own))
+                places.append(renumbered[at[own]])
+        return stack(parts, places) if parts else Dense(np.empty((self.shape[0], 0)))
+
+    def moments(self, shares: Array) -> Moments:
+        each = zip(*[part.moments(shares) for part in self.parts], strict=True)
+        return Moments(*map(self._placed, each))
+
+    def shifted(self, centre: Array) -> "Stacked":
+        return self._like([part.shifted(centre[at]) for part, at in parts_of(self)])
+
+    def joined(self, others: Sequence["Stacked"]) -> "Stacked":
+        each = zip(self.parts, *[other.parts for other in others], strict=True)
+        return self._like([first.joined(rest) for first, *rest in each])
+
+    def loaded(self) -> "Stacked":
+        return self._like([part.loaded() for part in self.parts])
+
+    def toarray(self) -> Array:
+        return self._placed([part.toarray().T for part in self.parts]).T
+
+
+def stack(parts: Sequence[Matrix], positions: Sequence[Positions] = ()) -> Matrix:
+    """Any matrices side by side, with their dense parts merged and no stack inside another.
+
+    Each part's `positions` must be in rising order.
+    """
+    whole = Stacked(parts, positions)
+    flat = [(own, at[inner]) for part, at in parts_of(whole) for own, inner in parts_of(part)]
+    flat = [(part, at) for part, at in flat if len(at)] or flat[:1]
+    dense = [(part, at) for part, at in flat if isinstance(part, Dense)]
+    if len(dense) > 1:
+        merged = np.sort(np.concatenate([at for _, at in dense]))
+        places = [np.searchsorted(merged, at) for _, at in dense]
+        flat = [pair for pair in flat if not isinstance(pair[0], Dense)]
+        flat.insert(0, (Dense(Stacked([part for part, _ in dense], places).toarray()), merged))
+    return flat[0][0] if len(flat) == 1 else Stacked(*zip(*flat, strict=True))
+
+
+def parts_of(matrix: Matrix) -> list[tuple[Matrix, Positions]]:
+    """Each part that is stored in one way, with the positions of its columns."""
+    if isinstance(matrix, Stacked):
+        return list(zip(matrix.parts, matrix.positions, strict=True))
+    return [(matrix, np.arange(matrix.shape[1]))]
+
+
+def as_matrix(x: Any) -> Matrix:
+    """A 2-D array or a scipy sparse matrix as a `Matrix`, without copying an array."""
+    if isinstance(x, np.ndarray):
+        return Dense(x)
+    return Sparse(x) if hasattr(x, "tocsr") else x
+
+
+def to_sparse(matrix: Matrix) -> Any:
+    """Any matrix as a scipy array in rows."""
+    from scipy.sparse import csr_array, hstack
+
+    if isinstance(matrix, Stacked):
+        whole = hstack([to_sparse(part) for part in matrix.parts], format="csr")
+        columns = np.concatenate(matrix.positions)[whole.indices]
+        return csr_array((whole.data, columns, whole.indptr), matrix.shape)
+    if isinstance(matrix, Coded):
+        filled = matrix.codes > 0
+        values = np.ones(filled.sum()) if matrix.values is None else matrix.values[filled]
+        starts = np.append(0, filled.cumsum())
+        return csr_array((values, matrix.codes[filled] - 1, starts), matrix.shape)
+    return matrix.x if isinstance(matrix, Sparse) else csr_array(matrix.toarray())
+
+
+def cross_product(left: Matrix, right: Matrix, weights: Array | None) -> Array:
+    """leftᵀ W right, for two parts, without filling in the zeros of either."""
+    if isinstance(right, Dense):
+        return left.rmatvec(right.x if weights is None else (right.x.T * weights).T)
+    if isinstance(left, Dense):
+        return cross_product(right, left, weights).T
+    if isinstance(left, Coded) and isinstance(right, Coded):
+        for values in (left.values, right.values):
+            if values is not None:
+                weights = values if weights is None else weights * values
+        shape = left.shape[1] + 1, right.shape[1] + 1
+        pairs = np.bincount(left.codes * shape[1] + right.codes, weights, shape[0] * shape[1])
+        return np.asarray(pairs.reshape(shape)[1:, 1:], float)
+    other = to_sparse(right)
+    other = other if weights is None else other.multiply(weights[:, None])
+    return np.asarray((to_sparse(left).T @ other).toarray())

@@ -26,6 +26,7 @@ class Model:
         centred: The design and θ that predictions are computed from. They equal `design` and
             `theta` in exact arithmetic, and keep their digits when columns have large offsets.
         classes: The labels in order, or None if the model predicts a number.
+        uncertainty: What intervals need, as JSON data, which is saved and loaded untouched.
     """
 
     encoding: Encoding = attrs.field(repr=False)
@@ -35,6 +36,7 @@ class Model:
     cost: Cost = attrs.field(repr=lambda cost: cost.plugin.name)
     classes: tuple[Any, ...] | None
     target_name: str
+    uncertainty: dict[str, Any] | None = attrs.field(default=None, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -112,6 +114,8 @@ class Model:
 
     def _mean(self, inputs: Array, offset: Array | None) -> Array:
         z = self.linear(inputs, offset)
+        if not len(z) and self.cost.traits.target == "ordered":
+            return np.empty((0, len(self.classes or ())))
         return self.cost.mean(z) if len(z) else z
 
     def _probabilities(self, inputs: Array, offset: Array | None) -> Array:

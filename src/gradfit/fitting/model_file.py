@@ -66,6 +66,7 @@ def _contents(model: Model) -> dict[str, Any]:
         "cost": describe(model.cost.plugin.instance),
         "names": model.names,
         "theta": model.theta.tolist(),
+        "uncertainty": model.uncertainty,
         "intercept": design.intercept,
         "inputs": [_input_entry(column) for column in encoding.inputs],
         "offset": encoding.shift and encoding.shift._asdict(),
@@ -161,6 +162,7 @@ def _model(document: dict[str, Any], plugins: list[object]) -> Model:
         cost,
         None if document["classes"] is None else tuple(document["classes"]),
         document["target"],
+        document.get("uncertainty"),
     )
     _require_consistent(model)
     return model

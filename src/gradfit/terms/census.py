@@ -81,9 +81,11 @@ class Census:
     tallies: dict[str, Any] = attrs.Factory(dict)
     averages: dict[str, Average] = attrs.Factory(dict)
     few: set[float] = attrs.Factory(set)
+    fractions: bool = False
 
     def add(self, other: "Census") -> "Census":
         self.live += other.live
+        self.fractions |= other.fractions
         self.dropped += other.dropped
         self.lacking += other.lacking
         self.gaps += other.gaps
@@ -167,7 +169,8 @@ class Questions:
             ends = found.min(initial=np.inf), found.max(initial=-np.inf)
             census.averages[reader.name] = Average(*map(float, (share.sum(), share @ found, *ends)))
         if self.few:
-            census.few = few_values(read(self.few))
+            census.few = few_values(found := read(self.few))
+            census.fractions = bool((found != np.rint(found)).any())
         return census
 
     def _screen(self, census: Census, rows: range, values: Values) -> Array:

@@ -27,6 +27,8 @@ class Dataset:
         target_kind: What the target looks like, or what the cost asked for.
         classes: The labels in order, if `y` holds their numbers.
         counted: Whether weights are numbers of repeated rows, not relative precisions.
+        trials: Whether `y` holds shares of `side["trials"]`, which multiplies the weights.
+        clusters: The name and the number of codes of `side["cluster"]`, then of `side["cluster2"]`.
         rows_used: How many rows were not dropped, those of zero weight included.
         locate: Where the user finds the row with a given number.
         plan: The raw table and its columns' roles, unless the rows came as plain numbers.
@@ -40,6 +42,8 @@ class Dataset:
     target_kind: TargetKind = "number"
     classes: tuple[Any, ...] | None = None
     counted: bool = False
+    trials: bool = False
+    clusters: tuple[tuple[str, int], ...] = ()
     rows_used: int
     rows_dropped: int = 0
     notes: tuple[str, ...] = ()

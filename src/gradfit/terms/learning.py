@@ -27,12 +27,36 @@ from gradfit.terms.targets import Target, labelled_target, numeric_target
 
 
 def learn(
-    x: Any, y: Any, options: DataOptions, wanted: TargetKind | None, intercept: bool
+    x: Any,
+    y: Any,
+    options: DataOptions,
+    wanted: TargetKind | None,
+    intercept: bool,
+    side: Sequence[str] = (),
 ) -> Dataset:
     frame = Frame(x)
-    roles = assign_roles(frame, y, options)
+    roles = assign_roles(frame, y, options, side)
     table, plan = roles.table, Plan.of(roles, options, frame.from_file, intercept, wanted)
     census, target = _examine(plan, wanted)
+    side_readers, clusters = dict(plan.side), []
+    for key in ("cluster", "cluster2")[: len(options.cluster)]:
+        raw = plan.side[key]
+        levels = tuple(raw.spelling(value) for value in census.weights(raw))
+        side_readers[key] = input_reader(
+            raw.column, Input(raw.name, "category", levels), (), unseen=0
+        )
+        clusters.append((raw.name, len(levels)))
+    plan = attrs.evolve(plan, side=side_readers, successes=not census.fractions)
+    counted = options.counts is not None
+    if options.trials is not None:
+        note = f"{roles.target!r} holds only 0 and 1, which are taken as numbers of successes."
+        target = Target("binary", None, (note,) * (census.few <= {0, 1}))
+    elif counted and wanted == "binary" and census.fractions and not target.classes:
+        assert plan.screen.weight
+        note = f"{roles.target!r} holds shares, so {roles.weight!r} is taken as their trials."
+        target, counted = Target("binary", None, (note,)), False
+        side_readers["trials"] = plan.screen.weight
+        plan = attrs.evolve(plan, screen=Screen(None, plan.screen.required))
     kind, given = options.shift
     encoding = Encoding(
         plan.inputs(census),
@@ -57,7 +81,9 @@ def learn(
         offset_name=roles.shift or kind,
         target_kind=target.kind,
         classes=target.classes,
-        counted=options.counts is not None,
+        counted=counted,
+        trials="trials" in side_readers,
+        clusters=tuple(clusters),
         rows_used=table.count - census.dropped,
         rows_dropped=census.dropped,
         notes=tuple(dict.fromkeys(notes)),
@@ -70,10 +96,13 @@ def _examine(plan: "Plan", wanted: TargetKind | None) -> tuple[Census, Target]:
     """The census of the training rows, and what it shows the target to be."""
     roles, target, questions = plan.roles, plan.target, plan.questions()
     labelled = target.levelled or (roles.target in roles.categorical and wanted != "number")
-    if labelled or wanted == "classes":
+    if labelled or wanted in ("classes", "ordered"):
         questions = attrs.evolve(questions, tallied=[*questions.tallied, target])
-    elif wanted != "number":
+    elif wanted != "number" or plan.options.trials is not None:
         questions = attrs.evolve(questions, few=target)
+    clusters = [reader for key, reader in plan.side.items() if key in ("cluster", "cluster2")]
+    tallied = {reader.name: reader for reader in (*questions.tallied, *clusters)}
+    questions = attrs.evolve(questions, tallied=list(tallied.values()))
     census = attrs.evolve(
         questions,
         exposure=None if plan.options.exposure is None else plan.shift,
@@ -99,6 +128,8 @@ class Plan:
     target: Reader
     shift: Reader | None
     screen: Screen
+    side: dict[str, Reader]
+    successes: bool = False
 
     @classmethod
     def of(
@@ -122,9 +153,21 @@ class Plan:
         features = tuple(raw_reader(columns[name], codes) for name in roles.features)
         target = _target_reader(columns[roles.target], codes, wanted)
         weight, shift = (number_reader(table, name, codes) for name in (roles.weight, roles.shift))
-        required = [target, weight, shift, *(() if options.missing == "impute" else features)]
+        side = {
+            key: raw_reader(columns[name], codes)
+            if key in ("cluster", "cluster2")
+            else input_reader(columns[name], Input(name), codes)
+            for key, name in roles.side.items()
+        }
+        required = [
+            target,
+            weight,
+            shift,
+            *side.values(),
+            *(() if options.missing == "impute" else features),
+        ]
         screen = Screen(weight, tuple(reader for reader in required if reader and reader.gaps))
-        return cls(roles, options, from_file, intercept, features, target, shift, screen)
+        return cls(roles, options, from_file, intercept, features, target, shift, screen, side)
 
     def questions(self, keep: Keep | None = None) -> Questions:
         imputes = self.options.missing == "impute"
@@ -169,7 +212,9 @@ class Plan:
             commonest = weights.index(max(weights))
             readers.append(input_reader(raw.column, column, codes, merges, commonest))
         encoder, exposure = Encoder(inputs, tuple(readers)), self.options.exposure is not None
-        maker = BlockMaker(encoder, self.target, self.screen, self.shift, exposure)
+        maker = BlockMaker(
+            encoder, self.target, self.screen, self.shift, exposure, self.side, self.successes
+        )
         return source_of(self.roles.table, maker)
 
     def relearn(self, dataset: Dataset, keep: Keep) -> Dataset:
@@ -225,6 +270,15 @@ def _labelled(plan: Plan, target: Reader, census: Census, wanted: TargetKind | N
         raise InputError(
             f"The target {target.name!r} has {len(levels):,} different labels in {census.live:,} "
             f"rows. Name another column with {'--target' if plan.from_file else 'y='}."
+        )
+    if listed_first := [word_for(v) for v in plan.options.levels.get(target.name, ())]:
+        levels = {word: levels[word] for word in (*listed_first, *levels) if word in levels}
+    elif target.column.ordered:
+        levels = {word: levels[word] for word in target.column.levels if word in levels}
+    elif wanted == "ordered" and None in map(numeral, levels):
+        raise InputError(
+            f"The cost needs the order of the classes of {target.name!r}, {listed(list(levels))}. "
+            "List them from lowest to highest with levels=."
         )
     labels = getattr(target.column, "labels", {})
     if target.column.kind == "number":

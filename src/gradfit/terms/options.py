@@ -17,6 +17,20 @@ def _several(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
+def _clusters(given: Any) -> tuple[Any, ...]:
+    """One or two columns, each by name, by position or as a vector."""
+    if given is None:
+        return ()
+    if getattr(given, "ndim", 1) == 2:
+        return (
+            tuple(given[name] for name in given.columns)
+            if hasattr(given, "columns")
+            else tuple(given.T)
+        )
+    several = isinstance(given, list | tuple) and len(given) <= 2
+    return tuple(given) if several else (given,)
+
+
 def _codes(given: Any) -> tuple[str, ...]:
     return tuple(str(code).strip() for code in _several(given))
 
@@ -57,7 +71,7 @@ class DataOptions:
     rare_levels: int | None = None
     absorb: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
     few_rows: Literal["refuse", "allow"] | None = None
-    cluster: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
+    cluster: tuple[Any, ...] = attrs.field(default=(), converter=_clusters, metadata=_COLUMNS)
     trials: Any = attrs.field(default=None, metadata=_COLUMN)
     sample_weight: Any = attrs.field(default=None, metadata={**_COLUMN, "name": "weights"})
     counts: Any = attrs.field(default=None, metadata=_COLUMN)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gradfit.core.blocks import ArraySource, Block
 from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
-from gradfit.core.values import TargetKind
+from gradfit.core.values import CostTraits, TargetKind
 from gradfit.naming import made_up_names
 from gradfit.numerics import Dense
 from gradfit.terms.copies import copies_in_matrix, copy_note
@@ -23,20 +23,25 @@ _NO_OPTIONS = DataOptions()
 
 
 def prepare(
-    x: Any, y: Any, options: DataOptions, wanted: TargetKind | None, intercept: bool = True
+    x: Any,
+    y: Any,
+    options: DataOptions,
+    cost: CostTraits | TargetKind | None,
+    intercept: bool = True,
 ) -> Dataset:
-    """`wanted` is the kind of target that the named cost takes, or None if no cost is named."""
+    """`cost` has the named cost's traits, or only its kind of target. None if no cost is named."""
     if isinstance(x, Dataset):
         return x
+    wanted, side = (cost.target, cost.side_columns) if isinstance(cost, CostTraits) else (cost, ())
     if options.exposure is not None and wanted is None:
         raise InputError("An exposure needs a cost with a log link: name one, such as poisson.")
-    matrix = _ready_matrix(x, y, options)
+    matrix = None if side else _ready_matrix(x, y, options)
     if matrix is not None and (dataset := _from_numbers(matrix, y, options, wanted)):
         return _noting_copies(dataset, matrix, y)
     from gradfit.terms.learning import learn
 
     if matrix is None:
-        return learn(x, y, options, wanted, intercept)
+        return learn(x, y, options, wanted, intercept, side)
     # Only the vectors need thought, and x is spared a pass.
     dataset = learn(matrix[:, :0], y, options, wanted, intercept)
     assert dataset.source.whole is not None
@@ -100,6 +105,8 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions) -> NDArray[Any] | None:
     by_column = isinstance(y, str | int | np.integer) or any(
         isinstance(given, str) for _, given in (options.weight, options.shift)
     )
+    by_column |= any(isinstance(given, str | int) for given in options.cluster)
+    by_column |= isinstance(options.trials, str) or bool(options.levels)
     matrix = None if picks or mends or by_column else plain_numbers(x)
     if matrix is None or matrix.ndim not in (1, 2):
         return None
@@ -112,7 +119,11 @@ def _from_numbers(
     x: NDArray[Any], y: Any, options: DataOptions, wanted: TargetKind | None
 ) -> Dataset | None:
     """None for vectors that need more thought than this, mistakes included."""
-    if y is None or not len(x) or wanted == "classes" or options.exposure is not None:
+    if y is None or not len(x) or wanted in ("classes", "ordered") or options.exposure is not None:
+        return None
+    if options.cluster or options.trials is not None:
+        return None
+    if wanted == "binary" and options.counts is not None:
         return None
     truths = type(y) is np.ndarray and y.dtype == bool
     weight_name, weight = options.weight

@@ -36,6 +36,7 @@ class Roles(NamedTuple):
     features: tuple[str, ...]
     categorical: frozenset[str]
     notes: tuple[str, ...]
+    side: dict[str, str]
 
     @property
     def columns(self) -> list[Column]:
@@ -47,24 +48,34 @@ class Roles(NamedTuple):
         return [known[name] for name in names if name is not None]
 
 
-def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
+def assign_roles(frame: Frame, y: Any, options: DataOptions, side_columns: Sequence[str]) -> Roles:
     weight, shift = (
         None if given is None else frame.attach(given, option)
         for option, given in (options.weight, options.shift)
     )
-    target, notes = _target(frame, y, (weight, shift))
+    side = {name: frame.find(name) for name in side_columns}
+    for key, given in zip(("cluster", "cluster2"), options.cluster, strict=False):
+        by_position = isinstance(given, numbers.Integral)
+        side[key] = (
+            frame.find(given) if by_position else frame.attach(given, own_name(given) or key)
+        )
+    if options.trials is not None:
+        side["trials"] = frame.attach(options.trials, "trials")
+    target, notes = _target(frame, y, (weight, shift, *side.values()))
     categorical = frozenset(
         target if isinstance(name, str) and name == target else frame.find(name)
         for name in options.categorical
     )
     if options.features is None:
-        features = [name for name in frame.names if name not in (target, weight, shift)]
+        features = [
+            name for name in frame.names if name not in (target, weight, shift, *side.values())
+        ]
     else:
         features = list(map(frame.find, options.features))
     _refuse_clashes(target, features, (weight, shift))
     if not frame.named:
         require_width(len(features))
-    used = [name for name in (*features, target, weight, shift) if name is not None]
+    used = [name for name in (*features, target, weight, shift, *side.values()) if name is not None]
     table = frame.table(used, categorical, options.missing_values)
     if not table.count:
         raise InputError("There are no rows to fit: the data is empty.")
@@ -91,7 +102,7 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions) -> Roles:
         notes += [*copied, *left_out]
         features = [name for name in features if name not in reasons]
         notes += [copy_note(name) for name in copies if name in features and len(features) > 1]
-    return Roles(table, target, weight, shift, tuple(features), categorical, tuple(notes))
+    return Roles(table, target, weight, shift, tuple(features), categorical, tuple(notes), side)
 
 
 def number_reader(table: Table, name: str | None, codes: tuple[str, ...]) -> Reader | None:

@@ -126,10 +126,18 @@ class BlockMaker:
     screen: Screen
     shift: Reader | None
     exposure: bool
+    side: dict[str, Reader] = attrs.Factory(dict)
+    successes: bool = False
 
     @property
     def names(self) -> list[str]:
-        readers = [*self.encoder.readers, self.target, self.screen.weight, self.shift]
+        readers = [
+            *self.encoder.readers,
+            self.target,
+            self.screen.weight,
+            self.shift,
+            *self.side.values(),
+        ]
         return list({reader.name: None for reader in readers if reader})
 
     def __call__(self, chunk: Chunk) -> Block:
@@ -138,12 +146,18 @@ class BlockMaker:
         if offset is not None and self.exposure:
             with np.errstate(all="ignore"):
                 offset = np.log(offset, dtype=np.float64)
+        side = {key: reader(values[reader.name]) for key, reader in self.side.items()}
+        y, weight = self.target(values[self.target.name]), self.screen(values)
+        if (trials := side.get("trials")) is not None:
+            weight = trials if weight is None else np.where(weight, weight * trials, 0.0)
+            y = y / np.maximum(trials, 1.0) if self.successes else y
         return Block(
             self.encoder.matrix(values, chunk.stop - chunk.start),
-            self.target(values[self.target.name]),
-            self.screen(values),
+            y,
+            weight,
             offset,
             range(chunk.start, chunk.stop),
+            side,
         )
 
 
@@ -156,7 +170,7 @@ class TableSource(Source):
         self._table, self._maker = table, maker
         self.count, self.width = table.count, maker.encoder.width
         self.cells = len(maker.encoder.inputs)
-        self.weighted = bool(maker.screen.weight or maker.screen.required)
+        self.weighted = bool(maker.screen.weight or maker.screen.required or "trials" in maker.side)
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
         on_chunk = functools.partial(_on_block, self._maker, work)
@@ -186,7 +200,9 @@ def _on_block(maker: BlockMaker, work: Callable[[Block], T], chunk: Chunk) -> T:
     if block.weight is not None and not block.weight.all():
         # Rows are far quicker to pick from columns than from the encoded matrix.
         block = block.pick(np.flatnonzero(block.weight))
-    return work(block if maker.screen.weight else block._replace(weight=None))
+    return work(
+        block if maker.screen.weight or "trials" in maker.side else block._replace(weight=None)
+    )
 
 
 def source_of(table: Table, maker: BlockMaker) -> Source:

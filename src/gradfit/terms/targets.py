@@ -35,7 +35,7 @@ def numeric_target(name: str, values: Collection[float], wanted: TargetKind | No
     if wanted == "number":
         return Target("number")
     labels = tuple(map(tidy, sorted(values)))
-    if wanted == "classes":
+    if wanted in ("classes", "ordered"):
         return labelled_target(name, labels, wanted)
     if wanted is None and labels == (0, 1):
         note = f"{name!r} holds only 0 and 1, so the cost is logistic; name another to change that."
@@ -55,8 +55,8 @@ def labelled_target(name: str, labels: Sequence[Any], wanted: TargetKind | None)
         raise InputError(
             f"The target {name!r} is {labels[0]!r} in every row, and a fit needs two classes."
         )
-    if wanted == "classes" or (wanted is None and len(labels) > 2):
-        return Target("classes", tuple(labels))
+    if wanted in ("classes", "ordered") or (wanted is None and len(labels) > 2):
+        return Target(wanted or "classes", tuple(labels))
     if len(labels) > 2:
         shown = ", ".join(repr(label)[:40] for label in labels[:4]) + ", ..." * (len(labels) > 4)
         raise InputError(

@@ -1,5 +1,6 @@
 """Powers and products of the inputs."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -22,19 +23,35 @@ Terms = list[list[int]]
 class Polynomial:
     """Every power and product of the inputs up to a total degree.
 
-    The indicators of one category are never squared or multiplied together.
+    A column with only two values gets no powers, and one category's indicators no products.
 
     Attributes:
         degree: The highest total degree.
         cross_terms: Whether to include products of different inputs.
+        columns: The columns to take. Left out, it takes all.
     """
 
     degree: int = attrs.field(default=2, validator=options.whole(1, MAX_COLUMNS))
     cross_terms: bool = attrs.field(default=True, validator=options.flag)
+    columns: tuple[str, ...] | None = attrs.field(default=None, converter=options.columns)
 
     @gradfit.hookimpl
-    def learn_features(self, features: Sequence[Feature]) -> Terms:
-        terms = list(itertools.islice(self._terms(features), MAX_COLUMNS + 1))
+    def choose_features(self, features: Sequence[Feature]) -> list[int]:
+        chosen = gradfit.select_features(features, self.columns, "Polynomial").tolist()
+        multiplies = self.cross_terms and self.degree > 1 and len(chosen) > 1
+        return [j for j in chosen if multiplies or not features[j].category]
+
+    @gradfit.hookimpl
+    def learn_features(
+        self, rows: gradfit.Rows, features: Sequence[Feature], notes: list[str]
+    ) -> Terms:
+        # A term has at most one input from each group.
+        groups: list[object] = [feature.category for feature in features]
+        for j in two_valued(rows, [j for j, group in enumerate(groups) if not group]):
+            groups[j] = j
+            if self.degree > 1:
+                notes.append(f"{features[j].name!r} has only two values, so it gets no powers.")
+        terms = list(itertools.islice(self._terms(groups), MAX_COLUMNS + 1))
         if len(terms) > MAX_COLUMNS:
             raise gradfit.InputError(
                 f"Polynomial: degree {self.degree} in {len(features)} inputs makes more than the "
@@ -42,15 +59,15 @@ class Polynomial:
             )
         return terms
 
-    def _terms(self, features: Sequence[Feature]) -> Iterator[list[int]]:
+    def _terms(self, groups: Sequence[object]) -> Iterator[list[int]]:
         previous: Terms = [[]]
         for _ in range(self.degree):
             current = []
             for term in previous:
-                taken = {features[j].category for j in term} - {None}
+                taken = {groups[j] for j in term} - {None}
                 first = term[-1] if term else 0
-                for j in range(first, len(features) if self.cross_terms or not term else first + 1):
-                    if features[j].category not in taken:
+                for j in range(first, len(groups) if self.cross_terms or not term else first + 1):
+                    if groups[j] not in taken:
                         current.append([*term, j])
                         yield current[-1]
             previous = current
@@ -66,12 +83,15 @@ class Polynomial:
         return mapped
 
     @gradfit.hookimpl
-    def name_features(self, features: Sequence[Feature], learnt: Terms) -> list[str | Feature]:
-        def name(term: list[int]) -> str:
-            powers = Counter(term).items()
-            return "*".join(features[j].name + (f"^{k}" if k > 1 else "") for j, k in powers)
+    def name_features(self, features: Sequence[Feature], learnt: Terms) -> list[Feature]:
+        def product(term: list[int]) -> Feature:
+            powers = [(features[j], f"^{k}" * (k > 1)) for j, k in Counter(term).items()]
+            name = "*".join(own.name + power for own, power in powers)
+            shared = "*".join((own.term or own.category or own.name) + k for own, k in powers)
+            columns = dict.fromkeys(c for own, _ in powers for c in own.columns or [own.name])
+            return Feature(name, None, None if shared == name else shared, tuple(columns))
 
-        return [features[term[0]] if len(term) == 1 else name(term) for term in learnt]
+        return [features[term[0]] if len(term) == 1 else product(term) for term in learnt]
 
     @gradfit.hookimpl
     def shift_features(
@@ -86,3 +106,20 @@ class Polynomial:
                     factor *= math.comb(power, kept) * (-centre[j]) ** (power - kept)
                     raw += [j] * kept
                 yield at, position.get(tuple(raw)), factor
+
+
+def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
+    """Those of the columns that have exactly two values. A few rows rule most of them out."""
+    steps = np.count_nonzero(np.diff(np.sort(rows.sample(64).x[:, columns], axis=0), axis=0), axis=0)
+    if not (columns := [j for j, count in zip(columns, steps, strict=True) if count < 2]):
+        return []
+    found = rows.sweep(functools.partial(_few_values, columns), _merged)
+    return [j for j, values in zip(columns, found, strict=True) if len(values) == 2]
+
+
+def _few_values(columns: list[int], block: gradfit.Block) -> list[Array]:
+    return [np.unique(values)[:3] for values in block.x[:, columns].T]
+
+
+def _merged(left: list[Array], right: list[Array]) -> list[Array]:
+    return [np.union1d(a, b)[:3] for a, b in zip(left, right, strict=True)]

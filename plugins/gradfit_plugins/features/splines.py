@@ -33,10 +33,17 @@ class Splines:
     Attributes:
         knots: The number of interior knots.
         degree: The degree of each piece.
+        columns: The columns to take. Left out, it takes all.
     """
 
     knots: int = attrs.field(default=4, validator=options.whole(0, 1000))
     degree: int = attrs.field(default=3, validator=options.whole(1, 5))
+    columns: tuple[str, ...] | None = attrs.field(default=None, converter=options.columns)
+
+    @gradfit.hookimpl
+    def choose_features(self, features: Sequence[Feature]) -> list[int]:
+        chosen = gradfit.select_features(features, self.columns, "Splines").tolist()
+        return [j for j in chosen if not features[j].category]
 
     @gradfit.hookimpl
     def learn_features(self, rows: gradfit.Rows, intercept: bool) -> Learnt:
@@ -52,9 +59,12 @@ class Splines:
         levels = np.linspace(0, 1, self.knots + 2)[1:-1]
         learnt = []
         for values, low, high in zip(sample.x.T, -ends[0], ends[1], strict=True):
-            curved = ((values > low) & (values < high)).any()
-            inner = weighted_quantile(values, sample.weight, levels)
-            learnt.append(np.unique([low, *inner, high]).tolist() if curved else [])
+            inside = values[(values > low) & (values < high)]
+            knots = np.unique([low, *weighted_quantile(values, sample.weight, levels), high])
+            # Ties bring knots together. Counting each value once parts them, if there are enough.
+            if len(knots) < self.knots + 2 and len(inside := np.unique(inside)) >= self.knots + self.degree:
+                knots = np.unique([low, *weighted_quantile(inside, None, levels), high])
+            learnt.append(knots.tolist() if len(inside) else [])
         first = [1] * len(learnt)
         if not intercept and any(learnt):
             first[[bool(knots) for knots in learnt].index(True)] = 0
@@ -83,5 +93,7 @@ class Splines:
         names = []
         for feature, knots, first in zip(features, learnt["knots"], learnt["first"], strict=True):
             pieces = range(first, len(knots) + self.degree - 1)
-            names += [Feature(f"{feature.name}:spline{k}") for k in pieces] if knots else [feature]
+            origin = {"term": feature.name, "columns": feature.columns or (feature.name,)}
+            own = [feature._replace(name=f"{feature.name}:spline{k}", unit="", **origin) for k in pieces]
+            names += own if knots else [feature]
         return names

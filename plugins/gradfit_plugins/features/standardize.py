@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Feature
+from gradfit import Array, Feature, options
 
 
 @attrs.frozen
@@ -14,7 +14,16 @@ class Standardize:
     """Subtract each column's mean and divide by its population standard deviation.
 
     θ then belongs to the standardised columns. A constant column becomes 0.
+
+    Attributes:
+        columns: The columns to take. Left out, it takes all, the indicators of levels included.
     """
+
+    columns: tuple[str, ...] | None = attrs.field(default=None, converter=options.columns)
+
+    @gradfit.hookimpl
+    def choose_features(self, features: Sequence[Feature]) -> list[int]:
+        return list(gradfit.select_features(features, self.columns, "Standardize"))
 
     @gradfit.hookimpl
     def learn_features(self, rows: gradfit.Rows) -> dict[str, list[float]]:

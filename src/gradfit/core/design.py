@@ -1,5 +1,7 @@
 """From input columns to the features that θ multiplies."""
 
+from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -21,6 +23,13 @@ class Stage(Protocol):
 
     @property
     def learnt(self) -> Any: ...
+
+    @property
+    def movable(self) -> Any:
+        """An index of the inputs that may be centred before it, or None if it has no `shift`."""
+
+    def shift(self, centre: Array) -> Iterable[tuple[int, int | None, Fraction]]:
+        """As the hook `shift_features`, but a feature's own term may be left out if it is 1."""
 
     def __call__(self, x: Columns) -> Columns: ...
 

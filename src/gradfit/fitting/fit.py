@@ -66,10 +66,21 @@ class Fit:
         centred = state.centred or Centred(design, state.theta)
         centred = centred._replace(theta=centred.theta[: layout.width])
         classes = dataset.classes if cost.traits.target != "number" else None
+        model = Model(
+            dataset.encoding,
+            design,
+            theta,
+            centred,
+            cost,
+            classes,
+            dataset.target_name,
+            layout.reported,
+            layout.reported_parameters(state.theta),
+        )
         return cls(
-            theta=theta[layout.reported],
-            names=design.names[layout.reported],
-            parameters=layout.reported_parameters(state.theta),
+            theta=model.theta,
+            names=model.names,
+            parameters=model.parameters,
             status=stop.status,
             message=stop.reason,
             iterations=state.iteration,
@@ -80,9 +91,7 @@ class Fit:
             history=history,
             files=files,
             plugins=plugins,
-            model=Model(
-                dataset.encoding, design, theta, centred, cost, classes, dataset.target_name
-            ),
+            model=model,
             problem=problem,
             dataset=dataset,
             state=state,
@@ -91,6 +100,11 @@ class Fit:
     @property
     def classes(self) -> tuple[Any, ...] | None:
         return self.model.classes
+
+    @property
+    def effects(self) -> dict[str, dict[str, float]]:
+        """What each level of each absorbed column adds to the linear prediction."""
+        return self.model.effects
 
     @property
     def rows_used(self) -> int:

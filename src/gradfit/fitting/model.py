@@ -11,50 +11,78 @@ from numpy.typing import NDArray
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError
+from gradfit.core.matrix import Matrix, affine
 from gradfit.core.values import Array, Centred
+from gradfit.numerics import as_matrix
 from gradfit.terms import Encoding
 
 if TYPE_CHECKING:
     from gradfit.terms.new_rows import PredictedRows
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class Model:
     """What `gradfit.load` returns, and what a `Result` predicts with.
 
     Attributes:
+        coefficients: One for each of the design's names, of which `theta` has the `reported` ones.
         centred: The design and θ that predictions are computed from. They equal `design` and
-            `theta` in exact arithmetic, and keep their digits when columns have large offsets.
+            `coefficients` in exact arithmetic, and keep their digits under large offsets.
         classes: The labels in order, or None if the model predicts a number.
+        parameters: What the cost estimated of its own, by name.
         uncertainty: What intervals need, as JSON data, which is saved and loaded untouched.
     """
 
-    encoding: Encoding = attrs.field(repr=False)
-    design: Design = attrs.field(repr=lambda design: str(design.names))
-    theta: Array
-    centred: Centred = attrs.field(repr=False)
-    cost: Cost = attrs.field(repr=lambda cost: cost.plugin.name)
+    encoding: Encoding
+    design: Design
+    coefficients: Array
+    centred: Centred
+    cost: Cost
     classes: tuple[Any, ...] | None
     target_name: str
-    uncertainty: dict[str, Any] | None = attrs.field(default=None, repr=False)
+    reported: slice = slice(None)
+    parameters: dict[str, Any] = attrs.Factory(dict)
+    uncertainty: Any = None
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.names[:12]) + ", ..." * (len(self.theta) > 12)
+        return f"<Model of {self.target_name} under {self.cost.plugin.name}: {names}>"
 
     @property
     def names(self) -> list[str]:
-        return self.design.names
+        return self.design.names[self.reported]
+
+    @property
+    def theta(self) -> Array:
+        return self.coefficients[self.reported]
+
+    @property
+    def effects(self) -> dict[str, dict[str, float]]:
+        """What each level of each absorbed column adds to z.
+
+        The first column's effects include the intercept, and each other's first level is 0.
+        """
+        effects, row = {}, self.reported.stop
+        # A cost with cuts has the intercept in those.
+        base = 0.0 if self.cost.traits.target == "ordered" else self.coefficients[:1].sum()
+        for column in self.encoding.absorbed:
+            values = base + np.append(0.0, self.coefficients[row : row + column.width])
+            effects[column.name] = dict(zip(column.levels, values.tolist(), strict=True))
+            base, row = 0.0, row + column.width
+        return effects
 
     @property
     def gives_probabilities(self) -> bool:
         """A classifier's cost with no inverse link, such as a hinge, only scores its classes."""
         return self.cost.traits.target != "number" and "inverse_link" in self.cost.plugin
 
-    def linear(self, inputs: Array, offset: Any = None) -> Array:
-        """z for rows that are already encoded."""
-        design, theta = self.centred
-        if not len(inputs):
+    def linear(self, inputs: Any, offset: Any = None) -> Array:
+        """z for rows that are already encoded: a `Matrix`, an array or a sparse matrix."""
+        matrix, (design, theta) = as_matrix(inputs), self.centred
+        if not matrix.shape[0]:
             return np.empty((0, *theta.shape[1:]))
         # BLAS rounds by layout, and a loaded model must predict the very same bits.
-        slopes = np.ascontiguousarray(theta[design.intercept :])
-        z = design(inputs) @ slopes + (theta[0] if design.intercept else 0)
+        z = affine(design(matrix), np.ascontiguousarray(theta))
         return z if offset is None else (z.T + offset).T
 
     def predict(self, x: Any, offset: Any = None, exposure: Any = None) -> NDArray[Any]:
@@ -95,34 +123,35 @@ class Model:
                 probabilities=self._probabilities(*known) if probable else None,
             )
 
-        width = len(self.design.features)
-        return map(predicted, read_new_rows(self.encoding, x, offset, exposure, width))
+        return map(predicted, read_new_rows(self.encoding, x, offset, exposure, self._cells))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `gradfit.load`. The file is either whole or untouched."""
-        from gradfit.fitting.model_file import write_model
+        from gradfit.fitting.model_file import Contents, write_model
 
-        write_model(self, path)
+        write_model(Contents(**attrs.asdict(self, recurse=False)), path)
 
     def _map(
-        self, work: Callable[[Array, Any], NDArray[Any]], x: Any, offset: Any, exposure: Any
+        self, work: Callable[[Matrix, Any], NDArray[Any]], x: Any, offset: Any, exposure: Any
     ) -> NDArray[Any]:
-        from gradfit.terms.new_rows import map_new_rows
+        parts = self.encoding.map_rows(work, x, offset, exposure, self._cells)
+        return np.concatenate(list(parts))
 
-        width = len(self.design.features)
-        return np.concatenate(list(map_new_rows(self.encoding, x, offset, exposure, work, width)))
+    @property
+    def _cells(self) -> int:
+        return self.design.cells + len(self.classes or ())
 
-    def _mean(self, inputs: Array, offset: Array | None) -> Array:
+    def _mean(self, inputs: Matrix, offset: Array | None) -> Array:
         z = self.linear(inputs, offset)
         if not len(z) and self.cost.traits.target == "ordered":
             return np.empty((0, len(self.classes or ())))
         return self.cost.mean(z) if len(z) else z
 
-    def _probabilities(self, inputs: Array, offset: Array | None) -> Array:
+    def _probabilities(self, inputs: Matrix, offset: Array | None) -> Array:
         mean = self._mean(inputs, offset)
         return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
 
-    def _predictions(self, inputs: Array, offset: Array | None) -> NDArray[Any]:
+    def _predictions(self, inputs: Matrix, offset: Array | None) -> NDArray[Any]:
         mean = self._mean(inputs, offset)
         if self.classes is None:
             return mean
@@ -144,4 +173,4 @@ def load(path: str | os.PathLike[str], plugins: Iterable[object] = ()) -> Model:
     """
     from gradfit.fitting.model_file import read_model
 
-    return read_model(path, plugins)
+    return Model(**read_model(path, plugins)._asdict())

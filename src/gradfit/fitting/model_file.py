@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -18,17 +18,36 @@ from gradfit.core.layout import Feature
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
-from gradfit.fitting.model import Model
 from gradfit.fitting.saved_plugins import describe, plain, revive
+from gradfit.numerics import Dense
 from gradfit.terms import Encoding, Input, Shift
+from gradfit.terms.formula import Factor, Formula, Named
 from gradfit.terms.maps import MapStage
+from gradfit.terms.products import TermsStage
 
 FORMAT = "gradfit model"
-FORMAT_VERSION = 1
-MAX_BYTES = 64_000_000
+FORMAT_VERSION = 2
+MAX_BYTES = 2_000_000_000
+_START_BYTES = 1 << 20
+_READING = ("layout", "target", "named", "missing_values", "merges_case")
 
 
-def write_model(model: Model, path: str | os.PathLike[str]) -> None:
+class Contents(NamedTuple):
+    """The fields of a `Model`."""
+
+    encoding: Encoding
+    design: Design
+    coefficients: Array
+    centred: Centred
+    cost: Cost
+    classes: tuple[Any, ...] | None
+    target_name: str
+    reported: slice
+    parameters: dict[str, Any]
+    uncertainty: Any
+
+
+def write_model(model: Contents, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -40,11 +59,13 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     except ValueError:
         raise InputError("The model cannot be saved: not all of its numbers are finite.") from None
     with atomic_write(path) as draft:
-        text = json.dumps(document, indent=2, ensure_ascii=False)
+        # One key a line: json's own indenting takes ten times as long on a large model.
+        lines = (f'  "{key}": {json.dumps(v, ensure_ascii=False)}' for key, v in document.items())
+        text = "{\n" + ",\n".join(lines) + "\n}"
         draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
-def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Model:
+def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Contents:
     try:
         return _model(_document(Path(path)), list(plugins))
     except InputError as error:
@@ -53,50 +74,71 @@ def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Model
         cause = f"{error.strerror}."
     except KeyError as error:
         cause = f"It is damaged: it lacks {error}."
-    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as error:
         cause = f"It is damaged: {error}."
     raise InputError(f"Cannot load the model {os.fspath(path)}: {cause}")
 
 
-def _contents(model: Model) -> dict[str, Any]:
+def _contents(model: Contents) -> dict[str, Any]:
     encoding, (design, theta) = model.encoding, model.centred
+    terms = [stage for stage in design.stages if isinstance(stage, TermsStage)]
+    maps = design.stages[len(terms) :]
     return {
         "target": model.target_name,
         "classes": plain(model.classes),
         "cost": describe(model.cost.plugin.instance),
-        "names": model.names,
-        "theta": model.theta.tolist(),
-        "uncertainty": model.uncertainty,
+        "parameters": {
+            name: {"value": np.asarray(value).tolist(), "for_cost": model.cost.parameters[name].tolist()}
+            for name, value in model.parameters.items()
+        },
+        "names": design.names,
+        "theta": model.coefficients.tolist(),
+        "reported": model.reported.indices(len(theta))[:2],
         "intercept": design.intercept,
-        "inputs": [_input_entry(column) for column in encoding.inputs],
+        "inputs": list(map(_entry, encoding.inputs)),
         "offset": encoding.shift and encoding.shift._asdict(),
-        "reading": {name: plain(getattr(encoding, name)) for name in _READING},
-        "feature_maps": [_stage_entry(stage) for stage in design.stages],
-        "indicators": {f.name: f.category for f in design.features if f.category is not None},
+        "reading": {name: getattr(encoding, name) for name in _READING},
+        "formula": encoding.formula and _formula_entry(encoding.formula, terms),
+        "feature_maps": list(map(_stage_entry, maps)),
+        "features": list(map(_entry, design.features)) if maps else None,
         "centred": {
             "centre": None if design.centre is None else design.centre.tolist(),
             "of_inputs": design.centre_inputs,
             "theta": theta.tolist(),
         },
+        "uncertainty": model.uncertainty,
     }
 
 
-_READING = ("layout", "target", "named", "missing_values", "merges_case")
+def _entry(record: Input | Feature | Factor) -> dict[str, Any]:
+    """Its fields, less those that have their default."""
+    defaults, pairs = record._field_defaults, zip(record._fields, record, strict=True)
+    return {k: v for k, v in pairs if k == "kind" or k not in defaults or v != defaults[k]}
 
 
-def _input_entry(column: Input) -> dict[str, Any]:
-    fields = column._asdict().items()
-    return {k: plain(v) for k, v in fields if k == "kind" or v != Input._field_defaults.get(k)}
+def _formula_entry(formula: Formula, stages: Sequence[TermsStage]) -> dict[str, Any]:
+    maps = {
+        name: {**_stage_entry(stage), "features": list(map(_entry, features))}
+        for terms in stages
+        for name, (stage, features) in terms.maps.items()
+    }
+    terms = [list(map(_entry, term)) for term in formula.terms]
+    return {**formula._asdict(), "terms": terms, "feature_maps": maps}
 
 
 def _stage_entry(stage: Stage) -> dict[str, Any]:
+    assert isinstance(stage, MapStage)
     try:
-        return {**describe(stage.plugin.instance), "learnt": plain(stage.learnt)}
+        entry = {**describe(stage.plugin.instance), "learnt": plain(stage.learnt)}
     except TypeError as error:
         raise InputError(
             f"The model cannot be saved: {stage.plugin.name}.learn_features must return JSON "
             f"data (lists, and dicts with text keys), but {error}."
         ) from None
+    if stage.taken is None:
+        return entry
+    width, made = len(stage.taken) + len(stage.passed), stage.places[0].tolist()
+    return {**entry, "columns": {"width": width, "taken": stage.taken.tolist(), "made": made}}
 
 
 def _checksum(document: Mapping[str, Any]) -> str:
@@ -105,7 +147,7 @@ def _checksum(document: Mapping[str, Any]) -> str:
     def respelt(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: respelt(part) for key, part in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return list(map(respelt, value))
         return float(value) + 0.0 if type(value) in (int, float) else value
 
@@ -116,9 +158,14 @@ def _checksum(document: Mapping[str, Any]) -> str:
 
 def _document(path: Path) -> dict[str, Any]:
     with path.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"It is larger than any model: the limit is {MAX_BYTES:,} bytes.")
+        data = stream.read(_START_BYTES)
+        if len(data) == _START_BYTES:
+            # A large file that is no model, such as a table, is not read to its end.
+            if b"{" not in data[:64]:
+                raise InputError("It is not a gradfit model.")
+            if path.stat().st_size > MAX_BYTES:
+                raise InputError(f"It is larger than any model: the limit is {MAX_BYTES:,} bytes.")
+            data += stream.read(MAX_BYTES)
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -135,23 +182,45 @@ def _document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _model(document: dict[str, Any], plugins: list[object]) -> Model:
+def _migrated(document: dict[str, Any]) -> dict[str, Any]:
+    """A document of version 1 as one of version 2."""
+    categories, names = document["indicators"], document["names"]
+    features = [{"name": name, "category": categories.get(name)} for name in names]
+    return {
+        **document,
+        **dict.fromkeys(["formula", "uncertainty"]),
+        "parameters": {},
+        "reported": [0, len(names)],
+        "features": features[document["intercept"] :] if document["feature_maps"] else None,
+    }
+
+
+def _model(document: dict[str, Any], plugins: list[object]) -> Contents:
     cost = Cost(revive(document["cost"], plugins))
-    stages = tuple(
-        MapStage(Plugin(revive(entry, plugins)), entry["learnt"])
-        for entry in document["feature_maps"]
-    )
+    stages: list[Stage] = [_stage(entry, plugins) for entry in document["feature_maps"]]
     # `theta` is there to be read, and `centred` predicts: an edit to one must not go unnoticed.
     _require(
         document["checksum"] == _checksum(document),
         "it does not match its checksum, so it was changed after it was saved",
     )
+    document = _migrated(document) if document["version"] == 1 else document
     encoding, intercept, centred = _encoding(document), document["intercept"], document["centred"]
-    categories = document["indicators"]
-    features = tuple(Feature(name, categories.get(name)) for name in document["names"][intercept:])
-    design = Design(encoding.features, stages, features, intercept)
+    features = encoding.features
+    if encoding.formula and not encoding.formula.only_picks_columns:
+        maps = {
+            name: (_stage(entry, plugins), _records(Feature, entry["features"]))
+            for name, entry in document["formula"]["feature_maps"].items()
+        }
+        stages.insert(0, terms := TermsStage(encoding, intercept, maps))
+        features = terms.features()
+    if document["features"] is not None:
+        features = _records(Feature, document["features"])
+    design = Design(encoding.features, tuple(stages), features, intercept)
+    design = attrs.evolve(design, cells=_cells(design))
+    _require(design.names == document["names"], "its inputs do not give its names")
     centre = None if centred["centre"] is None else _numbers(centred["centre"])
-    model = Model(
+    parameters = document["parameters"].items()
+    model = Contents(
         encoding,
         design,
         _numbers(document["theta"]),
@@ -159,42 +228,77 @@ def _model(document: dict[str, Any], plugins: list[object]) -> Model:
             attrs.evolve(design, centre=centre, centre_inputs=centred["of_inputs"]),
             _numbers(centred["theta"]),
         ),
-        cost,
+        cost.at({name: _numbers(entry["for_cost"])[()] for name, entry in parameters}),
         None if document["classes"] is None else tuple(document["classes"]),
         document["target"],
-        document.get("uncertainty"),
+        slice(*document["reported"]),
+        {name: _numbers(entry["value"])[()] for name, entry in parameters},
+        document["uncertainty"],
     )
     _require_consistent(model)
     return model
 
 
-def _encoding(document: Mapping[str, Any]) -> Encoding:
-    def with_tuples(entry: Mapping[str, Any]) -> dict[str, Any]:
-        return {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
+def _stage(entry: Mapping[str, Any], plugins: list[object]) -> MapStage:
+    plugin = Plugin(revive(entry, plugins))
+    if "columns" in entry:
+        return MapStage.placed(plugin, entry["learnt"], **entry["columns"])
+    return MapStage(plugin, entry["learnt"])
 
-    inputs = tuple(Input(**with_tuples(entry)) for entry in document["inputs"])
-    shift = document["offset"] and Shift(**document["offset"])
-    return Encoding(inputs, shift=shift, **with_tuples(document["reading"]))
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _records(kind: Any, entries: Iterable[Mapping[str, Any]]) -> tuple[Any, ...]:
+    return tuple(kind(**{key: _tuples(value) for key, value in each.items()}) for each in entries)
+
+
+def _encoding(document: Mapping[str, Any]) -> Encoding:
+    formula = None
+    if saved := document["formula"]:
+        terms = tuple(
+            tuple(f._replace(arguments=tuple(map(Named._make, f.arguments))) for f in factors)
+            for factors in (_records(Factor, term) for term in saved["terms"])
+        )
+        target, offset = (saved[key] and Named(*_tuples(saved[key])) for key in ("target", "offset"))
+        formula = Formula(saved["text"], terms, saved["intercept"], target, offset)
+    return Encoding(
+        _records(Input, document["inputs"]),
+        shift=document["offset"] and Shift(**document["offset"]),
+        formula=formula,
+        **{name: _tuples(document["reading"][name]) for name in _READING},
+    )
 
 
 def _numbers(values: Any) -> Array:
     return np.array(values, dtype=np.float64)
 
 
-def _require_consistent(model: Model) -> None:
-    """A plugin may have changed since the file was written, which no checksum can tell."""
+def _cells(design: Design) -> int:
+    """Try the stages on one row. A plugin may have changed, which no checksum can tell."""
+    _require(len(design.inputs) <= MAX_COEFFICIENTS, "it has too many inputs")
+    indicators = np.array([feature.category is not None for feature in design.inputs], bool)
+    row: Any = Dense(1.0 - indicators[None, :])
+    for stage in design.stages:
+        with np.errstate(all="ignore"):
+            row = stage(row)
+    _require(row.shape[1] == len(design.features), "its feature maps do not give its features")
+    return sum(feature.category is None for feature in design.features) if design.stages else 0
+
+
+def _require_consistent(model: Contents) -> None:
     _require("pointwise_cost" in model.cost.plugin, f"{model.cost.plugin.name} is not a cost")
-    _require(len(model.encoding.features) <= MAX_COEFFICIENTS, "it has too many inputs")
     kind, classes = model.cost.traits.target, len(model.classes or ())
     _require(
-        classes >= 2 if kind == "classes" else classes in (0, 2 * (kind == "binary")),
+        classes >= 2 if kind in ("classes", "ordered") else classes in (0, 2 * (kind == "binary")),
         "its classes do not suit its cost",
     )
-    shape = (len(model.names), classes) if kind == "classes" else (len(model.names),)
-    _require(model.theta.shape == model.centred.theta.shape == shape, "θ does not suit its names")
+    design, theta = model.centred
+    shape = (design.intercept + len(design.features), *[classes] * (kind == "classes"))
+    _require(model.coefficients.shape == theta.shape == shape, "θ does not suit its names")
     with np.errstate(all="ignore"):
-        width = model.centred.design(np.ones((1, len(model.encoding.features)))).shape[1]
-    _require(width == len(model.design.features), "its feature maps do not give its features")
+        design(np.zeros((1, len(design.inputs))))  # fails if the centre has the wrong length
 
 
 def _require(holds: bool, otherwise: str) -> None:

@@ -1,7 +1,8 @@
 """The rows of one fit, with what was learnt and assumed in making them."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,9 +11,6 @@ from numpy.typing import NDArray
 from gradfit.core.blocks import Source
 from gradfit.core.values import TargetKind
 from gradfit.terms.encoding import Encoding
-
-if TYPE_CHECKING:
-    from gradfit.terms.learning import Plan
 
 Keep = Callable[[NDArray[np.int64]], NDArray[np.bool_]]
 
@@ -28,10 +26,13 @@ class Dataset:
         classes: The labels in order, if `y` holds their numbers.
         counted: Whether weights are numbers of repeated rows, not relative precisions.
         trials: Whether `y` holds shares of `side["trials"]`, which multiplies the weights.
+        successes: Whether the user gave those shares as numbers of successes.
         clusters: The name and the number of codes of `side["cluster"]`, then of `side["cluster2"]`.
+        side_columns: The column behind the trials, and behind each side column of the cost's.
+        drops_rows: Whether incomplete rows are dropped, and not refused.
         rows_used: How many rows were not dropped, those of zero weight included.
         locate: Where the user finds the row with a given number.
-        plan: The raw table and its columns' roles, unless the rows came as plain numbers.
+        relearn: What `learnt_from` calls, unless the inputs learnt nothing from the rows.
     """
 
     source: Source
@@ -43,16 +44,19 @@ class Dataset:
     classes: tuple[Any, ...] | None = None
     counted: bool = False
     trials: bool = False
+    successes: bool = False
     clusters: tuple[tuple[str, int], ...] = ()
+    side_columns: Mapping[str, str] = attrs.Factory(dict)
+    drops_rows: bool = False
     rows_used: int
     rows_dropped: int = 0
     notes: tuple[str, ...] = ()
     locate: Callable[[int], str] = "row {}".format
-    plan: "Plan | None" = None
+    relearn: "Callable[[Dataset, Keep], Dataset] | None" = None
 
     def learnt_from(self, keep: Keep) -> "Dataset":
         """The same rows and classes, with levels and imputed values from the kept rows alone.
 
         `keep` picks rows by number. A level that they lack is encoded as their commonest.
         """
-        return self if self.plan is None else self.plan.relearn(self, keep)
+        return self if self.relearn is None else self.relearn(self, keep)

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
+from gradfit.core.matrix import Matrix
+from gradfit.numerics import Coded, parts_of
 from gradfit.terms.options import spelt
+
+NOT_FINITE = "values must be finite"
+NEGATIVE = "it cannot be negative"
+NO_EXPOSURE = "an exposure must be above 0"
+NOT_SEEN = "the model has no such level, as it was not seen in training"
+NOT_IMPUTED = "fill it in, or fit with missing='impute' to have inputs filled"
 
 
 class BadRowError(InputError):
@@ -31,22 +39,35 @@ def located(locate: Callable[[int], str]) -> Iterator[None]:
         raise InputError(error.worded(locate)) from None
 
 
+def shown(value: float) -> str:
+    return "missing" if np.isnan(value) else f"{value:.15g}"
+
+
 def refuse(
     name: str, values: NDArray[Any], bad: NDArray[Any], rows: Sequence[int] | NDArray[Any], why: str
 ) -> None:
     """Refuse the first bad value, if there is one. `rows` holds each value's row number."""
     if bad.any():
         at = int(bad.argmax())
-        value = "missing" if np.isnan(values[at]) else f"{values[at]:.15g}"
-        raise BadRowError(f"{name!r} is {value}", int(rows[at]), why)
+        raise BadRowError(f"{name!r} is {shown(values[at])}", int(rows[at]), why)
+
+
+def first_not_finite(matrix: Matrix) -> tuple[int, int, float] | None:
+    """The row, column and value of the first such cell. Only that one row is made dense."""
+    parts = [p for p, _ in parts_of(matrix) if not isinstance(p, Coded) or p.values is not None]
+    with np.errstate(all="ignore"):
+        # A sum is finite only if every term is, and is far cheaper than testing each.
+        if all(np.isfinite(part.rmatvec(np.ones(matrix.shape[0]))).all() for part in parts):
+            return None
+        # These factors are small enough that no sum of finite cells overflows.
+        sums = matrix.matvec(np.full(matrix.shape[1], 1e-100))
+    for row in np.flatnonzero(~np.isfinite(sums)).tolist():
+        cells = matrix.take(slice(row, row + 1)).toarray()[0]
+        for column in np.flatnonzero(~np.isfinite(cells)).tolist():
+            return row, column, float(cells[column])
+    return None
 
 
 def about_missing(from_file: bool) -> str:
     drop, impute = (spelt(from_file, "missing", way) for way in ("drop", "impute"))
     return f"fill it in, or give {drop} or {impute}"
-
-
-NOT_FINITE = "values must be finite"
-NEGATIVE = "it cannot be negative"
-NO_EXPOSURE = "an exposure must be above 0"
-NOT_SEEN = "the model has no such level, as it was not seen in training"

@@ -11,8 +11,9 @@ from gradfit.core.errors import InputError
 from gradfit.core.layout import Feature
 from gradfit.core.rows import Guard, Rows
 from gradfit.core.values import Array
+from gradfit.numerics import Sparse
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.faults import NEGATIVE, NOT_FINITE, BadRowError, about_missing, refuse
+from gradfit.terms.faults import NEGATIVE, NOT_FINITE, BadRowError, about_missing, first_not_finite, refuse, shown
 
 # Beyond these, counts are no longer exact and a sum of weights can overflow.
 _MOST_COUNT, _MOST_WEIGHT = 1e15, 1e290
@@ -27,6 +28,7 @@ class _RowCheck:
     weight: str
     offset: str
     counted: bool
+    trials: str | None
     cost: Cost
     locate: Callable[[int], str] | None
 
@@ -51,18 +53,32 @@ class _RowCheck:
                 block = block.pick(weight > 0)
         if not len(block.y):
             return
-        # A sum is finite only if every term is, and is far cheaper than testing each.
-        if not np.isfinite(block.matrix.rmatvec(np.ones(len(block.y)))).all():
-            bad = ~np.isfinite(block.x)
-            column = int(bad[bad.any(axis=1).argmax()].argmax())
-            _require_finite(block, self.features[column].name, block.x[:, column])
+        if bad := first_not_finite(block.matrix):
+            row, column, value = bad
+            mendable = np.isnan(value) and not isinstance(block.matrix, Sparse)
+            what = f"{self.features[column].name!r} is {shown(value)}"
+            why = about_missing(from_file=False) if mendable else NOT_FINITE
+            raise BadRowError(what, int(block.index[row]), why)
         _require_finite(block, self.target, block.y)
+        for name, values in block.side.items():
+            _require_finite(block, name, values)
         if block.offset is not None:
             _require_finite(block, self.offset, block.offset)
+        if self.trials:
+            self._check_trials(block)
         if "invalid_targets" in self.cost.plugin:
-            bad = np.asarray(self.cost.call("invalid_targets", y=block.y, side=block.side))
+            invalid = np.asarray(self.cost.call("invalid_targets", y=block.y, side=block.side))
             why = f"{self.cost.plugin.name} needs a target that is {self.cost.traits.requirement}"
-            refuse(self.target, block.y, bad, block.index, why)
+            refuse(self.target, block.y, invalid, block.index, why)
+
+    def _check_trials(self, block: Block) -> None:
+        assert self.trials is not None
+        trials, share = block.side["trials"], block.y
+        refuse(self.trials, trials, trials % 1 != 0, block.index, "trials are whole numbers")
+        for at in np.flatnonzero((share < 0) | (share > 1))[:1]:
+            what = f"{self.target!r} is {share[at]:.6g} times {self.trials!r}"
+            why = "successes must be from 0 to the number of trials, and a share from 0 to 1"
+            raise BadRowError(what, int(block.index[at]), why)
 
 
 def _require_finite(block: Block, name: str, values: Array) -> None:
@@ -85,6 +101,7 @@ def guarded_rows(dataset: Dataset, cost: Cost) -> Rows:
         dataset.weight_name,
         dataset.offset_name,
         dataset.counted,
+        dataset.side_columns.get("trials") if dataset.trials else None,
         cost,
         None if source.whole is None else dataset.locate,
     )
@@ -97,6 +114,7 @@ def _has_identity_link(cost: Cost) -> bool:
         cost.traits.target != "number"
         or "inverse_link" in cost.plugin
         or "cost_parameters" in cost.plugin
+        or cost.traits.side_columns
     ):
         return False
     y = np.full(2, 5.0)

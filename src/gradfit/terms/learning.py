@@ -1,316 +1,213 @@
 """Learning a table's encoding from its training rows: levels, classes and imputed values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
-from gradfit.core.blocks import Source
+from gradfit import registry
+from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
 from gradfit.inputs.frames import Frame
 from gradfit.naming import tidy
-from gradfit.tables import Column
-from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique, word_for
-from gradfit.tables.names import listed, quoted
-from gradfit.terms.census import Census, Questions, Screen
-from gradfit.terms.dataset import Dataset, Keep
-from gradfit.terms.encoding import Encoding, Input, Shift
+from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
+from gradfit.tables.names import listed
+from gradfit.terms.categories import learn_levels
+from gradfit.terms.counting import Counts
+from gradfit.terms.dataset import Dataset
+from gradfit.terms.encoder import Encoder
+from gradfit.terms.encoding import Encoding
 from gradfit.terms.faults import about_missing
-from gradfit.terms.levels import arrange, numeral
-from gradfit.terms.options import DataOptions
-from gradfit.terms.preparing import require_width
-from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader
-from gradfit.terms.roles import Roles, assign_roles, number_reader
-from gradfit.terms.sources import BlockMaker, Encoder, source_of
-from gradfit.terms.targets import Target, labelled_target, numeric_target
+from gradfit.terms.formula import Named
+from gradfit.terms.input_learner import InputLearner
+from gradfit.terms.levels import numeral
+from gradfit.terms.options import DataOptions, spelt
+from gradfit.terms.readers import (
+    AnyReader,
+    Reader,
+    column_readers,
+    columns_of,
+    number_reader,
+    raw_reader,
+)
+from gradfit.terms.roles import Roles, assign_roles
+from gradfit.terms.schema import Shift
+from gradfit.terms.sources import source_of
+from gradfit.terms.targets import DEFAULT_COSTS, Target, labelled_target, numeric_target
 
 
-def learn(
-    x: Any,
-    y: Any,
-    options: DataOptions,
-    wanted: TargetKind | None,
-    intercept: bool,
-    side: Sequence[str] = (),
-) -> Dataset:
-    frame = Frame(x)
-    roles = assign_roles(frame, y, options, side)
-    table, plan = roles.table, Plan.of(roles, options, frame.from_file, intercept, wanted)
-    census, target = _examine(plan, wanted)
-    side_readers, clusters = dict(plan.side), []
-    for key in ("cluster", "cluster2")[: len(options.cluster)]:
-        raw = plan.side[key]
-        levels = tuple(raw.spelling(value) for value in census.weights(raw))
-        side_readers[key] = input_reader(
-            raw.column, Input(raw.name, "category", levels), (), unseen=0
-        )
-        clusters.append((raw.name, len(levels)))
-    plan = attrs.evolve(plan, side=side_readers, successes=not census.fractions)
-    counted = options.counts is not None
+def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bool) -> Dataset:
+    frame, wanted = Frame(x), cost.traits.target if cost else None
+    roles = assign_roles(frame, y, options, cost.traits.side_columns if cost else ())
     if options.trials is not None:
-        note = f"{roles.target!r} holds only 0 and 1, which are taken as numbers of successes."
-        target = Target("binary", None, (note,) * (census.few <= {0, 1}))
-    elif counted and wanted == "binary" and census.fractions and not target.classes:
-        assert plan.screen.weight
-        note = f"{roles.target!r} holds shares, so {roles.weight!r} is taken as their trials."
-        target, counted = Target("binary", None, (note,)), False
-        side_readers["trials"] = plan.screen.weight
-        plan = attrs.evolve(plan, screen=Screen(None, plan.screen.required))
+        if wanted in ("classes", "ordered"):
+            raise InputError("With trials the target is a share, but this cost takes classes.")
+        wanted = "number"
+    learner = _learner(roles, options, frame.from_file, intercept, wanted)
+    counts, target, encoder = _examine(learner, wanted)
+    table, counted = roles.table, options.counts is not None
+    side = dict(roles.side)
+    if options.trials is not None:
+        note = f"{roles.target.name!r} holds only 0 and 1, which are taken as numbers of successes."
+        target = Target("binary", None, (note,) * (counts.few <= {0, 1}))
+        encoder = attrs.evolve(encoder, successes=not counts.fractions)
+    elif counted and roles.weight and wanted == "binary" and counts.fractions and not target.classes:
+        note = f"{roles.target.name!r} holds shares, so {roles.weight!r} is taken as their trials."
+        target, counted, side["trials"] = Target("binary", None, (note,)), False, roles.weight
+        encoder = attrs.evolve(encoder, side={**encoder.side, "trials": encoder.weights[0]})
+    if roles.absorbed and cost is None:
+        cost = Cost(registry.create(DEFAULT_COSTS[target.kind]))
+    encoder = encoder if counts.dropped else attrs.evolve(encoder, required=())
+    learner = attrs.evolve(learner, encoder=encoder, cost=cost)
+
     kind, given = options.shift
     encoding = Encoding(
-        plan.inputs(census),
+        (),
         frame.names,
-        roles.target if roles.target in frame.names else None,
+        roles.target.name if roles.target.name in frame.names else None,
         frame.named,
-        Shift(kind, roles.shift if isinstance(given, str) else None) if roles.shift else None,
+        roles.shift and Shift(kind, roles.shift.name if isinstance(given, str) else None),
         options.missing_values,
         options.level_case == "merge",
+        roles.formula,
     )
-    if not census.dropped:
-        plan = attrs.evolve(plan, screen=Screen(plan.screen.weight))
-    if plan.target.levelled or target.classes not in (None, (0, 1)):
-        plan = attrs.evolve(plan, target=class_reader(plan.target.column, target.classes, encoding))
-    notes = [*table.notes, *roles.notes, *(note for c in roles.columns for note in c.notes)]
-    notes += [*target.notes, *_assumed(plan, encoding.inputs, census)]
-    return Dataset(
-        source=plan.source(encoding.inputs, census),
+    used = {reader.name: reader.column for reader in column_readers(*_readers(learner))}
+    notes = [*table.notes, *roles.notes, *(note for c in used.values() for note in c.notes)]
+    notes += [*target.notes, *encoding.notes]
+    notes += [counts.dropped_note(table.count)] * bool(counts.dropped)
+    for name in (name for name, column in used.items() if column.kind == "date"):
+        if name not in roles.clusters and (name, True) not in roles.inputs:
+            notes.append(f"{name!r} holds dates, which are counted in days since 1970-01-01.")
+    without_inputs = Dataset(
+        source=source_of(table, Encoder(target=encoder.target)),
         encoding=encoding,
-        target_name=roles.target,
-        weight_name=roles.weight or options.weight[0],
-        offset_name=roles.shift or kind,
+        target_name=roles.target.name,
+        weight_name=roles.weight or side.get("trials") or options.weight[0],
+        offset_name=roles.shift.name if roles.shift else kind,
         target_kind=target.kind,
         classes=target.classes,
         counted=counted,
-        trials="trials" in side_readers,
-        clusters=tuple(clusters),
-        rows_used=table.count - census.dropped,
-        rows_dropped=census.dropped,
-        notes=tuple(dict.fromkeys(notes)),
+        trials="trials" in side,
+        successes=encoder.successes,
+        side_columns=side,
+        drops_rows=options.drops_rows,
+        rows_used=table.count - counts.dropped,
+        rows_dropped=counts.dropped,
+        notes=tuple(notes),
         locate=table.locate,
-        plan=plan,
     )
+    return learner.learn(without_inputs, counts)
 
 
-def _examine(plan: "Plan", wanted: TargetKind | None) -> tuple[Census, Target]:
-    """The census of the training rows, and what it shows the target to be."""
-    roles, target, questions = plan.roles, plan.target, plan.questions()
-    labelled = target.levelled or (roles.target in roles.categorical and wanted != "number")
-    if labelled or wanted in ("classes", "ordered"):
-        questions = attrs.evolve(questions, tallied=[*questions.tallied, target])
-    elif wanted != "number" or plan.options.trials is not None:
-        questions = attrs.evolve(questions, few=target)
-    clusters = [reader for key, reader in plan.side.items() if key in ("cluster", "cluster2")]
-    tallied = {reader.name: reader for reader in (*questions.tallied, *clusters)}
-    questions = attrs.evolve(questions, tallied=list(tallied.values()))
-    census = attrs.evolve(
-        questions,
-        exposure=None if plan.options.exposure is None else plan.shift,
-        checked=[reader for reader in questions.tallied if not reader.levelled],
-    ).ask(roles.table)
-    if not census.live:
-        why = dropped_note(census, roles.table.count) if census.dropped else "All have zero weight."
+def _learner(
+    roles: Roles, options: DataOptions, from_file: bool, intercept: bool, wanted: TargetKind | None
+) -> InputLearner:
+    """With a reader for every column that has a role."""
+    columns, codes = columns_of(roles.table), options.missing_values
+
+    def raw(name: str, is_category: bool = False) -> Reader:
+        column = columns[name]
+        if column.fault and not (column.levels and (is_category or name in roles.categorical)):
+            raise InputError(column.fault)
+        return raw_reader(column, codes, roles.levels.get(name, ()))
+
+    def number(name: str) -> AnyReader:
+        return number_reader(columns, Named.column(name), codes)
+
+    target: AnyReader | None = raw(roles.target.name) if roles.target.is_column else None
+    numerals = isinstance(target, Reader) and None not in map(numeral, target.column.levels)
+    if target is None or (wanted == "number" and target.levelled and numerals):
+        target = number_reader(columns, roles.target, codes)
+    side = {key: number(name) for key, name in roles.side.items()}
+    weights = [*map(number, filter(None, [roles.weight, roles.side.get("trials")]))]
+    shift = roles.shift and number_reader(columns, roles.shift, codes)
+    # A flag on which a formula does arithmetic is read as a number.
+    inputs = [raw(name, name in roles.absorbed) for name, _ in roles.inputs]
+    inputs = [
+        reader if is_category else attrs.evolve(reader, levelled=False)
+        for reader, (_, is_category) in zip(inputs, roles.inputs, strict=True)
+    ]
+    clusters = [raw(name, True) for name in roles.clusters]
+    imputed = len(inputs) - len(roles.absorbed) if options.missing == "impute" else 0
+    required = column_readers(target, *weights, shift, *side.values(), *clusters, *inputs[imputed:])
+    encoder = Encoder(
+        formula=roles.formula,
+        target=target,
+        weights=tuple(weights),
+        required=tuple(reader for reader in required if reader.gaps),
+        shift=shift,
+        exposure=options.exposure is not None,
+        side=side,
+    )
+    return InputLearner(roles, options, from_file, intercept, inputs, imputed, clusters, encoder)
+
+
+def _readers(learner: InputLearner) -> Sequence[AnyReader | None]:
+    own = learner.encoder
+    return own.target, *learner.readers, *own.weights, own.shift, *own.side.values()
+
+
+def _examine(learner: InputLearner, wanted: TargetKind | None) -> tuple[Counts, Target, Encoder]:
+    """The counts of the training rows, what they show the target to be, and its encoder."""
+    roles, options, encoder = learner.roles, learner.options, learner.encoder
+    reader, counter = encoder.target, learner.counter()
+    assert reader is not None
+    labelled = reader.levelled or (reader.name in roles.categorical and wanted != "number")
+    tallied = [*counter.tallied, *[reader] * (labelled or wanted in ("classes", "ordered"))]
+    checked = [own for own in tallied if not own.levelled]
+    # The rest are checked on the first pass, which could not say what a formula made of them.
+    checked += [reader] * (not roles.target.is_column)
+    if encoder.shift and roles.shift and (encoder.exposure or not roles.shift.is_column):
+        checked.append(encoder.shift)
+    counter = attrs.evolve(
+        counter,
+        refusal=None if options.drops_rows else about_missing(learner.from_file),
+        tallied=tallied,
+        checked=[*checked, *counter.averaged],
+        target=reader if wanted != "number" or options.trials is not None else None,
+    )
+    counts = counter.count(roles.table)
+    if not counts.live:
+        why = counts.dropped_note(roles.table.count) if counts.dropped else "All have zero weight."
         raise InputError(f"There are no rows to fit. {why}")
-    if labelled:
-        return census, _labelled(plan, target, census, wanted)
-    return census, numeric_target(target.name, census.few or census.weights(target), wanted)
+    if labelled and isinstance(reader, Reader):
+        target, numbers = _labelled(learner, reader, counts, wanted)
+        return counts, target, attrs.evolve(encoder, target=numbers)
+    tally = counts.tallies.get(reader.name)
+    target = numeric_target(reader.name, tally.values.tolist() if tally else counts.few, wanted)
+    if target.classes not in (None, (0, 1)):
+        if not isinstance(reader, Reader):
+            raise InputError(f"Classes must be a column of their own, and not {reader.name}.")
+        values = np.array(target.classes, np.float64)
+        encoder = attrs.evolve(encoder, target=reader.recoded(values, range(len(values)), 0))
+    return counts, target, encoder
 
 
-@attrs.frozen(eq=False)
-class Plan:
-    """How a table's columns are read: all that it takes to learn the inputs from any rows."""
-
-    roles: Roles
-    options: DataOptions
-    from_file: bool
-    intercept: bool
-    features: tuple[Reader, ...]
-    target: Reader
-    shift: Reader | None
-    screen: Screen
-    side: dict[str, Reader]
-    successes: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        roles: Roles,
-        options: DataOptions,
-        from_file: bool,
-        intercept: bool,
-        wanted: TargetKind | None,
-    ) -> "Plan":
-        table, codes, columns = roles.table, options.missing_values, columns_of(roles.table)
-        for column in roles.columns:
-            declared = column.name in roles.categorical
-            if column.fault and not (declared and column.levels):
-                raise InputError(column.fault)
-            if declared and column.kind == "date":
-                raise InputError(
-                    f"{column.name!r} was read as dates. For categories, name it in the "
-                    "ReadOptions' text as well."
-                )
-        features = tuple(raw_reader(columns[name], codes) for name in roles.features)
-        target = _target_reader(columns[roles.target], codes, wanted)
-        weight, shift = (number_reader(table, name, codes) for name in (roles.weight, roles.shift))
-        side = {
-            key: raw_reader(columns[name], codes)
-            if key in ("cluster", "cluster2")
-            else input_reader(columns[name], Input(name), codes)
-            for key, name in roles.side.items()
-        }
-        required = [
-            target,
-            weight,
-            shift,
-            *side.values(),
-            *(() if options.missing == "impute" else features),
-        ]
-        screen = Screen(weight, tuple(reader for reader in required if reader and reader.gaps))
-        return cls(roles, options, from_file, intercept, features, target, shift, screen, side)
-
-    def questions(self, keep: Keep | None = None) -> Questions:
-        imputes = self.options.missing == "impute"
-        lenient = imputes or self.options.missing == "drop"
-        return Questions(
-            screen=self.screen,
-            refusal=None if lenient else about_missing(self.from_file),
-            watched=[reader for reader in self.features if imputes and reader.gaps],
-            tallied=list(filter(self._is_category, self.features)),
-            averaged=[r for r in self.features if imputes and not self._is_category(r)],
-            keep=keep,
-        )
-
-    def levels(self, reader: Reader, census: Census) -> dict[str, float]:
-        weights = {reader.spelling(value): w for value, w in census.weights(reader).items()}
-        return arrange(reader.name, weights, self.options.level_case, self.from_file)
-
-    def inputs(self, census: Census, fallback: Sequence[Input] = ()) -> tuple[Input, ...]:
-        """`fallback` gives the inputs for which the census found no value at all."""
-        inputs = []
-        for at, reader in enumerate(self.features):
-            if not (found := self._input(reader, census)) and not fallback:
-                raise InputError(
-                    f"{reader.name!r} is missing in every row, so it cannot be imputed."
-                )
-            inputs.append(found or fallback[at]._replace(baseline=True))
-        # Without an intercept, the first category's levels together take its place.
-        categories = [at for at, column in enumerate(inputs) if len(column.levels) > 1]
-        if categories and not self.intercept:
-            inputs[categories[0]] = inputs[categories[0]]._replace(baseline=False)
-        widest = max(inputs, key=lambda column: len(column.levels), default=Input(""))
-        cause = f" Column {widest.name!r} has {len(widest.levels):,} levels."
-        require_width(sum(column.width for column in inputs), cause * bool(widest.levels))
-        return tuple(inputs)
-
-    def source(self, inputs: tuple[Input, ...], census: Census) -> Source:
-        """In rows that the census passed over, an unknown level passes for the commonest."""
-        codes, merges = self.options.missing_values, self.options.level_case == "merge"
-        readers = []
-        for raw, column in zip(self.features, inputs, strict=True):
-            weights = [*(self.levels(raw, census).values() if column.levels else ()), 0]
-            commonest = weights.index(max(weights))
-            readers.append(input_reader(raw.column, column, codes, merges, commonest))
-        encoder, exposure = Encoder(inputs, tuple(readers)), self.options.exposure is not None
-        maker = BlockMaker(
-            encoder, self.target, self.screen, self.shift, exposure, self.side, self.successes
-        )
-        return source_of(self.roles.table, maker)
-
-    def relearn(self, dataset: Dataset, keep: Keep) -> Dataset:
-        questions = self.questions(keep)
-        if not questions.tallied and not questions.watched:
-            return dataset
-        census = questions.ask(self.roles.table)
-        inputs = self.inputs(census, fallback=dataset.encoding.inputs)
-        encoding = attrs.evolve(dataset.encoding, inputs=inputs)
-        return attrs.evolve(dataset, source=self.source(inputs, census), encoding=encoding)
-
-    def _is_category(self, reader: Reader) -> bool:
-        return reader.levelled or reader.name in self.roles.categorical
-
-    def _input(self, reader: Reader, census: Census) -> Input | None:
-        imputes = self.options.missing == "impute"
-        if self._is_category(reader):
-            if not (levels := self.levels(reader, census)):
-                return None
-            commonest = max(levels, key=levels.__getitem__)
-            return Input(reader.name, "category", tuple(levels), commonest if imputes else None)
-        raw = reader.column
-        column = Input(
-            raw.name,
-            "date" if raw.kind == "date" else "number",
-            convention=raw.convention,
-            unit=raw.unit,
-        )
-        if not imputes:
-            return column
-        average = census.averages[reader.name]
-        return column._replace(fill=average.mean) if average.weight else None
-
-
-def class_reader(column: Column, classes: Sequence[Any] | None, encoding: Encoding) -> Reader:
-    """The reader of a target: of its classes' numbers, if it has classes."""
-    if classes is None:
-        wanted = Input(column.name, "date" if column.kind == "date" else "number")
-    else:
-        wanted = Input(column.name, "category", tuple(map(word_for, classes)))
-    return input_reader(column, wanted, encoding.missing_values, encoding.merges_case)
-
-
-def _target_reader(column: Column, codes: tuple[str, ...], wanted: TargetKind | None) -> Reader:
-    if wanted == "number" and column.kind == "text" and None not in map(numeral, column.levels):
-        return input_reader(column, Input(column.name), codes)
-    return raw_reader(column, codes)
-
-
-def _labelled(plan: Plan, target: Reader, census: Census, wanted: TargetKind | None) -> Target:
-    levels = plan.levels(target, census)
-    if wanted is None and len(levels) > MANY_LEVELS and nearly_unique(len(levels), census.live):
+def _labelled(
+    learner: InputLearner, reader: Reader, counts: Counts, wanted: TargetKind | None
+) -> tuple[Target, Reader]:
+    """A target of labels, and the reader of their numbers."""
+    name, tally, from_file = reader.name, counts.tallies[reader.name], learner.from_file
+    first = learner.roles.levels.get(name, ())
+    levels = learn_levels(reader, tally, first, learner.options, from_file, pools=False)
+    levels.require_listed(name)
+    words = levels.names
+    if wanted is None and len(words) > MANY_LEVELS and nearly_unique(len(words), counts.live):
         raise InputError(
-            f"The target {target.name!r} has {len(levels):,} different labels in {census.live:,} "
-            f"rows. Name another column with {'--target' if plan.from_file else 'y='}."
+            f"The target {name!r} has {len(words):,} different labels in {counts.live:,} "
+            f"rows. Name another column with {'--target' if from_file else 'y='}."
         )
-    if listed_first := [word_for(v) for v in plan.options.levels.get(target.name, ())]:
-        levels = {word: levels[word] for word in (*listed_first, *levels) if word in levels}
-    elif target.column.ordered:
-        levels = {word: levels[word] for word in target.column.levels if word in levels}
-    elif wanted == "ordered" and None in map(numeral, levels):
+    # With all but one listed, the order is known.
+    known = reader.column.ordered or reader.column.kind == "flag" or len(first) >= len(words) - 1
+    if wanted == "ordered" and not known and None in map(numeral, words):
         raise InputError(
-            f"The cost needs the order of the classes of {target.name!r}, {listed(list(levels))}. "
-            "List them from lowest to highest with levels=."
+            f"The cost needs the order of the classes of {name!r}: {listed(words)}. List them "
+            f"from lowest to highest with {spelt(from_file, 'levels')}."
         )
-    labels = getattr(target.column, "labels", {})
-    if target.column.kind == "number":
-        labels = {word: tidy(float(word)) for word in levels}
-    return labelled_target(target.name, [labels.get(word, word) for word in levels], wanted)
-
-
-def dropped_note(census: Census, rows: int) -> str:
-    most = census.lacking.most_common()
-    causes = ", ".join(f"{name!r} in {count:,}" for name, count in most[:8])
-    return (
-        f"Dropped {census.dropped:,} of {rows:,} rows for missing values: {causes}"
-        + f", and {len(most) - 8} more columns" * (len(most) > 8)
-        + "."
-    )
-
-
-def _assumed(plan: Plan, inputs: Sequence[Input], census: Census) -> Iterator[str]:
-    if census.dropped:
-        yield dropped_note(census, plan.roles.table.count)
-    for name in (column.name for column in plan.roles.columns if column.kind == "date"):
-        yield f"{name!r} holds dates, which are counted in days since 1970-01-01."
-    for column, reader in zip(inputs, plan.features, strict=True):
-        name, fill = column.name, column.fill
-        if len(column.levels) == 1:
-            yield f"{name!r} is {quoted(column.levels[0])} in every row, so it has no coefficient."
-        elif column.levels and column.baseline:
-            yield f"{name!r} is a category, and its baseline is {quoted(column.levels[0])}."
-        if column.levels and plan.options.level_case == "merge":
-            spellings = {reader.spelling(value) for value in census.weights(reader)}
-            if merged := sorted(spellings - set(column.levels)):
-                yield f"In {name!r}, {listed(merged)} joined levels that differ only in case."
-        if count := census.gaps[name]:
-            how = f"commonest level, {fill!r}" if column.levels else f"mean, {fill:.6g}"
-            yield f"Filled {count:,} missing value{'s' * (count > 1)} of {name!r} with its {how}."
+    labels = getattr(reader.column, "labels", {})
+    if reader.column.kind == "number":
+        labels = {word: tidy(float(word)) for word in words}
+    target = labelled_target(name, [labels.get(word, word) for word in words], wanted)
+    return target, reader.recoded(tally.values, levels.positions, 0)

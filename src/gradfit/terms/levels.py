@@ -1,7 +1,8 @@
 """A category's levels: which spellings are the same, and their order."""
 
 import math
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gradfit.core.errors import InputError
@@ -11,62 +12,79 @@ from gradfit.terms.options import spelt
 
 # East Asian keyboards type a full-width twin of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]")
 
 
 def numeral(word: str) -> float | None:
     try:
-        number = float(word)
+        number = math.nan if word[:1].isalpha() else float(word)
     except ValueError:
         return None
     return number if math.isfinite(number) and "_" not in word else None
 
 
-def arrange(
+def merge_levels(
     name: str, weights: Mapping[str, float], level_case: str | None, from_file: bool
-) -> dict[str, float]:
-    """Each level's weight, in sorted order. Merged levels take their commonest spelling."""
+) -> Mapping[str, float]:
+    """Each level's weight, in the order given. Merged levels take their commonest spelling."""
+    distinct = len(set(map(str.casefold, weights))) == len(weights)
+    if distinct and not _are_flags(weights) and not _RESPELT.search("|".join(weights)):
+        return weights
     same = _sameness(weights, level_case == "merge")
     spellings = defaultdict(list)
-    for word in sorted(weights):
+    for word in weights:
         spellings[same(word)].append(word)
     merged = {
-        max(words, key=weights.__getitem__): sum(weights[word] for word in words)
+        max(sorted(words), key=weights.__getitem__): sum(weights[word] for word in words)
         for words in spellings.values()
     }
     if level_case is None:
         _refuse_case_twins(name, merged, from_file)
-    order = flag_value if are_flags(merged) else _numerals_first
-    return {level: merged[level] for level in sorted(merged, key=order)}  # type: ignore[arg-type]
+    return merged
 
 
-def matcher(levels: Sequence[str], merges_case: bool) -> Callable[[str], int | None]:
-    """A function that gives the position of the level that a word means, if any."""
-    same = _sameness(levels, merges_case)
+def sort_levels(levels: Collection[str]) -> list[str]:
+    """No before yes, or else numerals by value and then other text by code point."""
+    if _are_flags(levels):
+        return sorted(levels, key=lambda word: flag_value(word) or 0)
+    return sorted(sorted(levels), key=lambda w: math.inf if (n := numeral(w)) is None else n)
+
+
+def match_levels(
+    words: Collection[str], levels: Sequence[str], merges_case: bool
+) -> list[int | None]:
+    """The position of the level that each word means, if any."""
+    found = list(map(dict(zip(levels, range(len(levels)), strict=True)).get, words))
+    if None not in found:
+        return found
+    same, numbers = _sameness(levels, merges_case), level_numbers(levels)
     positions = {same(level): at for at, level in enumerate(levels)}
-    numbers = level_numbers(levels)
+    takes_flags = set(levels) <= {"0", "1"} and _are_flags(words)
 
     def match(word: str) -> int | None:
         if (at := positions.get(same(word))) is not None:
             return at
         # A spreadsheet turns 02 into 2, and pandas 2 into 2.0. But 1.10 need not be 1.1.
-        number = numeral(word)
-        whole = number is not None and number.is_integer() and abs(number) < 2**53
+        number = flag_value(word) if takes_flags else numeral(word)
+        whole = number is not None and number % 1 == 0 and abs(number) < 2**53
         return numbers.get(number) if whole else None  # type: ignore[arg-type]
 
-    return match
+    return [match(word) if at is None else at for word, at in zip(words, found, strict=True)]
 
 
 def level_numbers(levels: Sequence[str]) -> dict[float, int]:
     """The position of each level that one number, and no other level, stands for."""
-    positions = defaultdict(list)
-    for at, number in enumerate(map(flag_value if are_flags(levels) else numeral, levels)):
-        if number is not None:
-            positions[float(number)].append(at)
-    return {number: found[0] for number, found in positions.items() if len(found) == 1}
+    numbers = list(map(flag_value if _are_flags(levels) else numeral, levels))
+    uses = Counter(numbers)
+    return {n: at for at, n in enumerate(numbers) if n is not None and uses[n] == 1}
+
+
+def _are_flags(words: Collection[str]) -> bool:
+    return all(flag_value(word) is not None for word in words) and are_flags(words)
 
 
 def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], object]:
-    only_flags = are_flags(words)
+    only_flags = _are_flags(words)
 
     def key(word: str) -> object:
         answer = flag_value(word)
@@ -78,14 +96,9 @@ def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], obje
     return key
 
 
-def _numerals_first(word: str) -> tuple[float, str]:
-    number = numeral(word)
-    return math.inf if number is None else number, word
-
-
 def _refuse_case_twins(name: str, levels: Collection[str], from_file: bool) -> None:
     seen: dict[str, str] = {}
-    for level in levels:
+    for level in sorted(levels):
         if (twin := seen.setdefault(level.casefold(), level)) != level:
             merge, keep = (spelt(from_file, "level_case", way) for way in ("merge", "keep"))
             raise InputError(

@@ -1,7 +1,7 @@
 """Finding a fitted model's columns in new data: by name or, failing names, by position."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -9,24 +9,33 @@ import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.inputs.frames import Frame
-from gradfit.tables import Column, Table, match_column
+from gradfit.tables import Table, is_missing_word, match_column
 from gradfit.tables.names import listed, matching_columns
-from gradfit.terms.encoding import Encoding
+from gradfit.terms.arrays import encoded_matrix, is_sparse
+from gradfit.terms.encoder import Encoder
+from gradfit.terms.formula import Expression, Named, columns_in
 from gradfit.terms.options import DataOptions, spelt
-from gradfit.terms.readers import columns_of, input_reader
-from gradfit.terms.sources import Encoder
+from gradfit.terms.readers import columns_of, input_reader, number_reader
+from gradfit.terms.schema import Schema
 
 
 class Match:
-    """New data beside an encoding. `columns` names the data's column for each input."""
+    """New data beside a schema.
 
-    def __init__(self, encoding: Encoding, x: Any) -> None:
-        self.encoding, self.frame = encoding, Frame(x)
-        self._by_position = self._positions()
-        self.columns = [self.require(column.name) for column in encoding.inputs]
-        if len(set(self.columns)) < len(self.columns):
-            twice = next(name for name in self.columns if self.columns.count(name) > 1)
-            raise InputError(f"Column {twice!r} could be more than one of the model's inputs.")
+    Attributes:
+        columns: The data's column for each input.
+        matrix: The data, if it is sparse. `frame` then has only the vectors that come with it.
+    """
+
+    def __init__(self, schema: Schema, x: Any) -> None:
+        self.schema, self.matrix = schema, encoded_matrix(schema, x) if is_sparse(x) else None
+        self.frame = Frame(np.empty((self.matrix.shape[0], 0)) if self.matrix else x)
+        self._by_position = {} if self.matrix else self._positions()
+        self.columns = [] if self.matrix else [self.require(c.name) for c in schema.inputs]
+        meant: dict[str, str] = {}
+        for found, wanted in zip(self.columns, schema.inputs, strict=False):
+            if meant.setdefault(found, wanted.name) != wanted.name:
+                raise InputError(f"Column {found!r} could be more than one of the model's inputs.")
 
     def find(self, name: str | None) -> str | None:
         """The data's column for one that the training data had, if it is there."""
@@ -36,60 +45,90 @@ class Match:
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
-            unused = [other for other in self.frame.names if other not in self.encoding.layout]
+            unused = [other for other in self.frame.names if other not in self.schema.layout]
             hint = did_you_mean(name, unused) or f" Its columns are {listed(self.frame.names)}."
             raise InputError(f"The model needs a column {name!r}, which the data lacks.{hint}")
         return found
 
-    def shift(self, options: DataOptions) -> tuple[Literal["offset", "exposure"], str | None]:
-        """The kind and the column of what is added to z. A model's own is never passed over."""
-        (kind, given), fitted = options.shift, self.encoding.shift
+    def shift(self, options: DataOptions) -> tuple[Literal["offset", "exposure"], Named | None]:
+        """The kind and the value of what is added to z. A model's own is never passed over."""
+        (kind, given), fitted = options.shift, self.schema.shift
         if given is not None:
             if fitted is None and kind == "exposure":
                 raise InputError("The model was fitted without an exposure, so it cannot take one.")
-            return kind, self.frame.attach(given, kind)
+            return kind, Named.column(self.frame.attach(given, kind))
         if fitted is None:
             return kind, None
+        if self.schema.formula and self.schema.formula.offset:
+            return fitted.kind, self.renamed(self.schema.formula.offset)
         if (found := self.find(fitted.column)) is None:
             column = f", {fitted.column!r}, which the data lacks" if fitted.column else ""
             raise InputError(
                 f"The model was fitted with an {fitted.kind}{column}. Give that of the new rows "
                 f"with {spelt(self.frame.from_file, fitted.kind)}."
             )
-        return fitted.kind, found
+        return fitted.kind, Named.column(found)
+
+    def renamed(self, named: Named) -> Named:
+        """The same expression, of the data's columns."""
+
+        def rename(kind: str, *operands: Any) -> Expression:
+            if kind == "column":
+                return kind, self.require(operands[0])
+            return kind, *(operands if kind == "number" else (rename(*o) for o in operands))
+
+        expression = rename(*named.expression)
+        return Named(expression[1] if named.is_column else named.name, expression)
 
     def bind(
-        self, others: Collection[str | None], labelled: Collection[str] = ()
+        self,
+        options: DataOptions,
+        others: Iterable[str] = (),
+        classes: Mapping[str, Iterable[str]] | None = None,
     ) -> tuple[Table, Encoder]:
-        """A table with the inputs and some other columns, and the encoder of its inputs."""
-        encoding = self.encoding
-        pairs = list(zip(self.columns, encoding.inputs, strict=True))
-        categorical = [*labelled, *(name for name, wanted in pairs if wanted.kind == "category")]
-        names = [*self.columns, *filter(None, others)]
-        table = self.frame.table(names, categorical, encoding.missing_values)
-        columns = columns_of(table)
-        readers = []
+        """The encoder of the inputs and the offset, and a table that has `others` as well.
+
+        `classes` has the levels of any of those that is a category.
+        """
+        schema, codes = self.schema, self.schema.missing_values
+        kind, shift = self.shift(options)
+        pairs = list(zip(self.columns, schema.inputs, strict=False))
+        numbers = {name for name, wanted in pairs if wanted.kind != "category"}
+        numbers.update(columns_in(shift.expression) if shift else ())
+        levels = {**(classes or {}), **{name: c.levels for name, c in pairs if name not in numbers}}
+        # A word that the model knows as a level is never missing.
+        kept = {
+            name: tuple(word for word in own if is_missing_word(word) or word in codes)
+            for name, own in levels.items()
+        }
+        table = self.frame.table([*numbers, *levels, *others], levels, codes, kept)
+        columns, readers = columns_of(table), []
         for name, wanted in pairs:
-            column: Column = columns[name]
+            column = columns[name]
             if column.kind == "number" and column.missing == table.count and wanted.kind == "date":
-                column = attrs.evolve(column, kind="date")
-            readers.append(
-                input_reader(column, wanted, encoding.missing_values, encoding.merges_case)
-            )
-        return table, Encoder(encoding.inputs, tuple(readers))
+                column = attrs.evolve(column, kind="date", zoned=bool(wanted.zoned))
+            readers.append(input_reader(column, wanted, codes, schema.merges_case))
+        return table, Encoder(
+            inputs=schema.inputs[: len(readers)],
+            readers=tuple(readers),
+            given=self.matrix,
+            formula=schema.formula,
+            shift=shift and number_reader(columns, shift, codes),
+            exposure=kind == "exposure",
+        )
 
     def _positions(self) -> dict[str, str] | None:
-        encoding, frame = self.encoding, self.frame
-        wanted = tuple(column.name for column in encoding.inputs)
+        schema, frame = self.schema, self.frame
+        wanted = tuple(dict.fromkeys(column.name for column in schema.inputs))
         if not wanted and not frame.named:
             return {}
-        if frame.named and (encoding.named or any(self._has(name) for name in wanted)):
+        if frame.named and (schema.named or any(self._has(name) for name in wanted)):
             return None
-        untargeted = encoding.untargeted
+        untargeted = schema.untargeted
         layouts = [untargeted]
         if not frame.named:
-            layouts += [encoding.layout, wanted]
-        if frame.from_file and not frame.named and encoding.target is None:
+            layouts += [schema.layout, wanted]
+        if frame.from_file and not frame.named and schema.target is None:
             layouts.append((*untargeted, "y"))
         fitting = [layout for layout in layouts if len(layout) == len(frame.names)]
         if not fitting:
@@ -97,7 +136,7 @@ class Match:
                 f"The data's number of columns is {len(frame.names)}, but the model needs "
                 f"{len(untargeted)} in their order ({listed(untargeted)}), or its inputs by name."
             )
-        if encoding.named and wanted in fitting and wanted != fitting[0]:
+        if schema.named and wanted in fitting and wanted != fitting[0]:
             raise InputError(
                 f"Columns without names could be in the training data's order, {listed(fitting[0])}"
                 f", or in the model's, {listed(wanted)}. Give them names."
@@ -111,13 +150,13 @@ class Match:
         return bool(matching_columns(name, self.frame.names))
 
 
-def as_rows(encoding: Encoding, x: Any) -> Any:
+def as_rows(schema: Schema, x: Any) -> Any:
     """A number, a flat list with a value for each input, or a frame's row, as a table."""
-    names = [column.name for column in encoding.inputs]
+    names = list(dict.fromkeys(column.name for column in schema.inputs))
     if isinstance(x, int | float | str | np.generic):
         return [x]
     if isinstance(x, list | tuple) and not x:
-        return np.empty((0, len(encoding.untargeted)))
+        return np.empty((0, len(schema.untargeted)))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(x, pandas.Series) and names and all(n in x.index for n in names):
         return x.to_frame().T

@@ -9,32 +9,16 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.rows import BLOCK_CELLS
-from gradfit.core.values import Array
-from gradfit.tables.names import quoted
+from gradfit.core.matrix import Array, Matrix
+from gradfit.inputs.frames import Frame
 from gradfit.tables.table import Chunk, T, Table
-from gradfit.terms.census import Values
-from gradfit.terms.encoding import Encoding
-from gradfit.terms.faults import NO_EXPOSURE, NOT_FINITE, NOT_SEEN, BadRowError, located
+from gradfit.terms.arrays import block_rows, is_sparse
+from gradfit.terms.encoder import Encoder, Fault, pieces
+from gradfit.terms.faults import located
 from gradfit.terms.matching import Match, as_rows
 from gradfit.terms.options import DataOptions
-from gradfit.terms.preparing import plain_numbers
-from gradfit.terms.readers import Reader, pieces
-from gradfit.terms.roles import number_reader
-from gradfit.terms.sources import Encoder
-
-_NOT_IMPUTED = "fill it in, or fit with missing='impute' to have inputs filled"
-
-
-@attrs.frozen
-class Fault:
-    """Why `count` rows have no prediction. `row` is the first, and `example` its unseen level."""
-
-    reason: str
-    count: int
-    row: int
-    example: str = ""
-    error: BadRowError = attrs.field(kw_only=True, eq=False, repr=False)
+from gradfit.terms.readers import AnyReader, columns_of, input_reader
+from gradfit.terms.schema import Input, Schema
 
 
 @attrs.frozen(eq=False)
@@ -48,7 +32,7 @@ class NewRows:
 
     start: int
     ok: NDArray[np.bool_]
-    inputs: Array
+    inputs: Matrix
     offset: Array | None
     faults: list[Fault]
     imputed: dict[str, int]
@@ -63,129 +47,66 @@ class PredictedRows(NewRows):
 
 
 def map_new_rows(
-    encoding: Encoding,
+    schema: Schema,
     x: Any,
     offset: Any,
     exposure: Any,
-    work: Callable[[Array, Array | None], T],
-    width: int = 0,
+    cells: int,
+    work: Callable[[Matrix, Array | None], T],
 ) -> Iterator[T]:
-    """`work(inputs, offset)` for one or more blocks, where the rows are. A bad row is refused.
-
-    `width` is the most columns that `work` makes of a row.
-    """
-    x = as_rows(encoding, x)
-    if offset is None and exposure is None and (inputs := _encoded(encoding, x)) is not None:
-        size = _block_rows(max(width, inputs.shape[1]))
-        for at in range(0, max(len(inputs), 1), size):
-            yield work(np.asarray(inputs[at : at + size], np.float64), None)
-        return
-    table, reading = _bind(encoding, x, offset, exposure, width)
+    """See `Encoding.map_rows`."""
+    table, encoder = _bind(schema, as_rows(schema, x), offset, exposure)
+    strictly = functools.partial(_strictly, encoder, cells, work)
     with located(table.locate):
-        for results in table.map_chunks(reading.names, functools.partial(_strictly, reading, work)):
+        for results in table.map_chunks(encoder.names, strictly):
             yield from results
 
 
 def read_new_rows(
-    encoding: Encoding, x: Any, offset: Any, exposure: Any, width: int
+    schema: Schema, x: Any, offset: Any, exposure: Any, cells: int
 ) -> Iterator[NewRows]:
     """Every row, good or bad. An absent or unreadable column is refused before the first."""
-    table, reading = _bind(encoding, x, offset, exposure, width)
-    chunks = table.map_chunks(reading.names, lambda chunk: chunk)
-    return itertools.chain.from_iterable(map(reading, chunks))
+    table, encoder = _bind(schema, x, offset, exposure)
+    chunks = table.map_chunks(encoder.names, lambda chunk: chunk)
+    return itertools.chain.from_iterable(_read(encoder, cells, chunk) for chunk in chunks)
 
 
-def _encoded(encoding: Encoding, x: Any) -> NDArray[Any] | None:
-    """x itself, if it needs no encoding and has no bad row."""
-    if encoding.shift or not encoding.plain or (x := plain_numbers(x)) is None:
-        return None
-    x = x[:, None] if x.ndim == 1 else x
-    if x.shape[1:] != (len(encoding.inputs),):
-        return None
-    return x if np.isfinite(x.min(initial=0)) and np.isfinite(x.max(initial=0)) else None
+def read_weights(schema: Schema, x: Any, given: Any) -> Array:
+    """See `Encoding.row_weights`."""
+    frame = Frame(np.empty((x.shape[0], 0)) if is_sparse(x) else as_rows(schema, x))
+    name = frame.attach(given, "sample_weight")
+    table = frame.table([name], (), schema.missing_values)
+    reader = input_reader(columns_of(table)[name], Input(name), schema.missing_values)
+    parts = table.map_chunks([name], lambda chunk: reader(chunk.values))
+    return np.concatenate(list(parts), dtype=np.float64)
 
 
-def _block_rows(width: int) -> int:
-    return max(BLOCK_CELLS // max(width, 8), 64)
+def _bind(schema: Schema, x: Any, offset: Any, exposure: Any) -> tuple[Table, Encoder]:
+    return Match(schema, x).bind(DataOptions(offset=offset, exposure=exposure))
 
 
-@attrs.frozen(eq=False)
-class _Reading:
-    encoder: Encoder
-    shift: Reader | None
-    exposure: bool
-    block_rows: int
-
-    @property
-    def names(self) -> list[str]:
-        read = [reader.name for reader in (*self.encoder.readers, self.shift) if reader]
-        return list(dict.fromkeys(read))
-
-    def __call__(self, chunk: Chunk) -> Iterator[NewRows]:
-        return itertools.starmap(self._read, pieces(chunk, self.block_rows))
-
-    def _read(self, rows: range, values: Values) -> NewRows:
-        ok, gaps = np.ones(len(rows), bool), {}
-        faults: list[Fault] = []
-
-        def exclude(reader: Reader, bad: NDArray[Any], reason: str, why: str) -> None:
-            if (bad := bad & ok).any():
-                at, name, unseen = int(bad.argmax()), reader.name, why == NOT_SEEN
-                level = reader.spelling(values[name][at]) if unseen else ""
-                what = f"{name!r} is {quoted(level)}" if unseen else f"{name!r} {reason}"
-                error = BadRowError(what, rows[at], why)
-                count = int(bad.sum())
-                faults.append(Fault(f"{name!r} {reason}", count, rows[at], level, error=error))
-                ok[bad] = False
-
-        def read(reader: Reader, imputed: bool) -> NDArray[Any]:
-            found = reader(values[reader.name])
-            if np.isfinite(found).all():
-                return found
-            if imputed:
-                gaps[reader.name] = np.isnan(found)
-            else:
-                exclude(reader, np.isnan(found), "is missing", _NOT_IMPUTED)
-            if reader.levelled:
-                exclude(reader, np.isinf(found), "has a level not seen in training", NOT_SEEN)
-            else:
-                exclude(reader, np.isinf(found), "is infinite", NOT_FINITE)
-            return found
-
-        for column, reader in zip(self.encoder.inputs, self.encoder.readers, strict=True):
-            read(reader, column.fill is not None)
-        offset = None
-        if self.shift:
-            offset = read(self.shift, False).astype(np.float64)
-            if self.exposure:
-                exclude(self.shift, offset <= 0, "is not above 0", NO_EXPOSURE)
-            offset = np.log(offset[ok]) if self.exposure else offset[ok]
-        good = ok if faults else slice(None)
-        columns = [values[reader.name][good] for reader in self.encoder.readers]
-        return NewRows(
-            rows.start,
-            ok,
-            self.encoder.encode(columns, int(ok.sum())),
-            offset,
-            faults,
-            {name: count for name, gap in gaps.items() if (count := int((gap & ok).sum()))},
-        )
+def _read(encoder: Encoder, cells: int, chunk: Chunk) -> Iterator[NewRows]:
+    stored = encoder.given.cells if encoder.given else len(encoder.inputs)
+    for piece in pieces(chunk, block_rows(max(cells, stored), encoder.width)):
+        values, rows = piece.values, range(piece.start, piece.stop)
+        checked: list[AnyReader | None] = [*encoder.readers, encoder.shift, *encoder.computed]
+        read, ok = {reader: reader(values) for reader in checked if reader}, np.ones(len(rows), bool)
+        faults = encoder.faults(read, piece, ok)
+        inputs = encoder.matrix([read[reader] for reader in encoder.readers], rows).loaded()
+        offset = encoder.offset(values)
+        if faults:
+            inputs, offset = inputs.take(ok), None if offset is None else offset[ok]
+        filling = (reader for reader in encoder.readers if reader.fill is not None)
+        gaps = {reader.name: int((np.isnan(read[reader]) & ok).sum()) for reader in filling}
+        imputed = {name: count for name, count in gaps.items() if count}
+        yield NewRows(rows.start, ok, inputs, offset, faults, imputed)
 
 
-def _bind(
-    encoding: Encoding, x: Any, offset: Any, exposure: Any, width: int
-) -> tuple[Table, _Reading]:
-    match = Match(encoding, x)
-    kind, shift = match.shift(DataOptions(offset=offset, exposure=exposure))
-    table, encoder = match.bind([shift])
-    reader = number_reader(table, shift, encoding.missing_values)
-    size = _block_rows(max(width, encoder.width))
-    return table, _Reading(encoder, reader, kind == "exposure", size)
-
-
-def _strictly(reading: _Reading, work: Callable[[Array, Array | None], T], chunk: Chunk) -> list[T]:
+def _strictly(
+    encoder: Encoder, cells: int, work: Callable[[Matrix, Array | None], T], chunk: Chunk
+) -> list[T]:
     results = []
-    for rows in reading(chunk):
+    for rows in _read(encoder, cells, chunk):
         if rows.faults:
             raise min(rows.faults, key=lambda fault: fault.row).error
         results.append(work(rows.inputs, rows.offset))

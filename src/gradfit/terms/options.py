@@ -1,9 +1,11 @@
 """The options about data that Python, specs and the command line share."""
 
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
 
@@ -18,17 +20,18 @@ def _several(given: Any) -> tuple[Any, ...]:
 
 
 def _clusters(given: Any) -> tuple[Any, ...]:
-    """One or two columns, each by name, by position or as a vector."""
-    if given is None:
-        return ()
-    if getattr(given, "ndim", 1) == 2:
-        return (
-            tuple(given[name] for name in given.columns)
-            if hasattr(given, "columns")
-            else tuple(given.T)
-        )
-    several = isinstance(given, list | tuple) and len(given) <= 2
-    return tuple(given) if several else (given,)
+    """Columns, each by name, by position or as a vector. A long list of labels is one vector."""
+    if getattr(given, "ndim", 1) == 2 or hasattr(given, "columns"):
+        return tuple(given[c] for c in given.columns) if hasattr(given, "columns") else (*given.T,)
+    if isinstance(given, list | tuple) and (len(given) <= 3 or np.ndim(given[0])):
+        return tuple(given)
+    return () if given is None else (given,)
+
+
+def _levels(given: Any) -> dict[Any, tuple[Any, ...]]:
+    if not isinstance(given, Mapping | None):
+        raise InputError("levels takes a list for each column, as in {'dose': ['low', 'high']}.")
+    return {name: _several(levels) for name, levels in (given or {}).items()}
 
 
 def _codes(given: Any) -> tuple[str, ...]:
@@ -67,7 +70,7 @@ class DataOptions:
         default=None, converter=attrs.converters.optional(_several), metadata=_COLUMNS
     )
     categorical: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
-    levels: Mapping[str, Sequence[Any]] = attrs.field(factory=dict, metadata={"kind": "levels"})
+    levels: Mapping[str, Sequence[Any]] = attrs.field(factory=dict, converter=_levels, metadata={"kind": "levels"})
     rare_levels: int | None = None
     absorb: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
     few_rows: Literal["refuse", "allow"] | None = None
@@ -91,10 +94,24 @@ class DataOptions:
         self.__attrs_init__(**options)  # type: ignore[attr-defined]
         _require_choice("missing", self.missing, ("refuse", "drop", "impute"))
         _require_choice("level_case", self.level_case, ("merge", "keep"))
+        _require_choice("few_rows", self.few_rows, ("refuse", "allow"))
+        if not isinstance(self.formula, str | None):
+            raise InputError(f"formula must be text, such as 'y ~ a + b', not {self.formula!r}.")
+        if self.formula is not None and self.features is not None:
+            raise InputError("Give formula or features, not both.")
+        rare = self.rare_levels
+        if rare is not None and not (isinstance(rare, numbers.Integral) and rare >= 2):
+            raise InputError(f"rare_levels must be a whole number of 2 or more, not {rare!r}.")
+        if len(self.cluster) > 2:
+            raise InputError(f"cluster takes one or two columns, not {len(self.cluster)}.")
         if self.sample_weight is not None and self.counts is not None:
             raise InputError("Give sample_weight (relative precisions) or counts, not both.")
         if self.offset is not None and self.exposure is not None:
             raise InputError("Give offset or exposure, not both.")
+
+    @property
+    def drops_rows(self) -> bool:
+        return self.missing in ("drop", "impute")
 
     @property
     def weight(self) -> tuple[str, Any]:

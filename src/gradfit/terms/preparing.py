@@ -5,65 +5,52 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from gradfit.core.blocks import ArraySource, Block
+from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
-from gradfit.core.values import CostTraits, TargetKind
+from gradfit.core.matrix import Matrix
+from gradfit.core.values import TargetKind
 from gradfit.naming import made_up_names
 from gradfit.numerics import Dense
-from gradfit.terms.copies import copies_in_matrix, copy_note
+from gradfit.terms.arrays import copies_in_array, copy_note, is_sparse, plain_matrix, plain_numbers
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.encoding import Encoding, Input, Shift
+from gradfit.terms.encoding import Encoding
 from gradfit.terms.options import DataOptions
+from gradfit.terms.schema import Input, Shift
 from gradfit.terms.targets import few_values, labelled_target, numeric_target
 
 _NO_OPTIONS = DataOptions()
+_MOST_REMEMBERED_COLUMNS = 1000
 
 
 def prepare(
-    x: Any,
-    y: Any,
-    options: DataOptions,
-    cost: CostTraits | TargetKind | None,
-    intercept: bool = True,
+    x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bool = True
 ) -> Dataset:
-    """`cost` has the named cost's traits, or only its kind of target. None if no cost is named."""
+    """The rows of a fit. `cost` is the one that was named, if any."""
     if isinstance(x, Dataset):
         return x
-    wanted, side = (cost.target, cost.side_columns) if isinstance(cost, CostTraits) else (cost, ())
-    if options.exposure is not None and wanted is None:
+    if options.exposure is not None and cost is None:
         raise InputError("An exposure needs a cost with a log link: name one, such as poisson.")
-    matrix = None if side else _ready_matrix(x, y, options)
+    matrix = _ready_matrix(x, y, options, cost)
+    wanted = cost.traits.target if cost else None
     if matrix is not None and (dataset := _from_numbers(matrix, y, options, wanted)):
         return _noting_copies(dataset, matrix, y)
     from gradfit.terms.learning import learn
 
     if matrix is None:
-        return learn(x, y, options, wanted, intercept, side)
+        return learn(x, y, options, cost, intercept)
     # Only the vectors need thought, and x is spared a pass.
-    dataset = learn(matrix[:, :0], y, options, wanted, intercept)
+    dataset = learn(np.empty((matrix.shape[0], 0)), y, options, cost, intercept)
     assert dataset.source.whole is not None
     dataset = attrs.evolve(
         dataset,
-        source=ArraySource(dataset.source.whole._replace(matrix=Dense(matrix))),
+        source=ArraySource(dataset.source.whole._replace(matrix=matrix)),
         encoding=_numbers_encoding(matrix.shape[1], dataset.encoding.shift),
-        plan=None,
+        relearn=None,
     )
     return _noting_copies(dataset, matrix, y)
-
-
-def _noting_copies(dataset: Dataset, x: NDArray[Any], y: Any) -> Dataset:
-    """An array's columns go by position, so one that repeats the target stays, with a note."""
-    assert dataset.source.whole is not None
-    # The data set has the numbers of the classes in place of their values.
-    given = None if dataset.classes is None else plain_numbers(np.asarray(y))
-    target = dataset.source.whole.y if given is None else given.reshape(-1)
-    if x.shape[1] < 2 or not (copies := copies_in_matrix(x, target)):
-        return dataset
-    notes = [copy_note(dataset.encoding.layout[at]) for at in copies]
-    return attrs.evolve(dataset, notes=(*dataset.notes, *notes))
 
 
 def prepare_like(
@@ -78,59 +65,56 @@ def prepare_like(
     return labelled_rows(dataset, x, y, options)
 
 
-def plain_numbers(given: Any) -> NDArray[Any] | None:
-    """An array or list as an array, if it holds real numbers and nothing else."""
-    if isinstance(given, list | tuple | range):
-        try:
-            given = np.asarray(given)
-        except ValueError:
-            return None
-    if type(given) in (np.ndarray, np.memmap) and given.dtype.kind in "iuf":
-        return np.asarray(given)
-    return None
+def _noting_copies(dataset: Dataset, x: Matrix, y: Any) -> Dataset:
+    """An array's columns go by position, so one that repeats the target stays, with a note."""
+    assert dataset.source.whole is not None
+    if not isinstance(x, Dense) or x.shape[1] < 2:
+        return dataset
+    # The data set has the numbers of the classes in place of their values.
+    given = None if dataset.classes is None else plain_numbers(np.asarray(y))
+    target = dataset.source.whole.y if given is None else given.reshape(-1)
+    notes = [copy_note(dataset.encoding.layout[at]) for at in copies_in_array(x.x, target)]
+    return attrs.evolve(dataset, notes=(*dataset.notes, *notes)) if notes else dataset
 
 
-def require_width(width: int, cause: str = "") -> None:
-    if width > MAX_COEFFICIENTS:
-        raise InputError(
-            f"The model has {width:,} inputs; the limit is {MAX_COEFFICIENTS:,} coefficients."
-            + cause
-        )
-
-
-def _ready_matrix(x: Any, y: Any, options: DataOptions) -> NDArray[Any] | None:
+def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Matrix | None:
     """x, if its columns are the inputs just as they stand."""
-    picks = options.features is not None or options.categorical
-    mends = options.missing_values or options.missing in ("drop", "impute")
-    by_column = isinstance(y, str | int | np.integer) or any(
-        isinstance(given, str) for _, given in (options.weight, options.shift)
+    picks = options.features is not None or options.formula is not None or options.absorb
+    recodes = options.categorical or options.missing_values or options.levels.keys() - {"y"}
+    by_column = (
+        isinstance(y, str | int | np.integer)
+        or any(isinstance(v, str) for v in (options.weight[1], options.shift[1], options.trials))
+        or any(isinstance(given, str | int) for given in options.cluster)
+        or (cost and cost.traits.side_columns)
     )
-    by_column |= any(isinstance(given, str | int) for given in options.cluster)
-    by_column |= isinstance(options.trials, str) or bool(options.levels)
-    matrix = None if picks or mends or by_column else plain_numbers(x)
-    if matrix is None or matrix.ndim not in (1, 2):
+    if picks or recodes or by_column or options.drops_rows:
+        if is_sparse(x):
+            raise InputError(
+                "x is a sparse matrix, so its columns are fitted as they stand: none can be named, "
+                "picked, recoded or mended. Give the target and the weights as vectors."
+            )
         return None
-    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    require_width(matrix.shape[1])
+    matrix = plain_matrix(x)
+    if matrix is not None and (width := matrix.shape[1]) > MAX_COEFFICIENTS:
+        raise InputError(f"x has {width:,} columns; the limit is {MAX_COEFFICIENTS:,} coefficients.")
     return matrix
 
 
 def _from_numbers(
-    x: NDArray[Any], y: Any, options: DataOptions, wanted: TargetKind | None
+    x: Matrix, y: Any, options: DataOptions, wanted: TargetKind | None
 ) -> Dataset | None:
     """None for vectors that need more thought than this, mistakes included."""
-    if y is None or not len(x) or wanted in ("classes", "ordered") or options.exposure is not None:
+    rows, (weight_name, weight) = x.shape[0], options.weight
+    more = options.cluster or options.levels or options.trials is not None
+    if y is None or not rows or more or options.exposure is not None:
         return None
-    if options.cluster or options.trials is not None:
-        return None
-    if wanted == "binary" and options.counts is not None:
+    if wanted in ("classes", "ordered") or (wanted == "binary" and options.counts is not None):
         return None
     truths = type(y) is np.ndarray and y.dtype == bool
-    weight_name, weight = options.weight
     vectors = []
     for given in (y.view(np.uint8) if truths else y, weight, options.offset):
         vector = plain_numbers(given)
-        if given is not None and (vector is None or vector.shape not in ((len(x),), (len(x), 1))):
+        if given is not None and (vector is None or vector.shape not in ((rows,), (rows, 1))):
             return None
         vectors.append(given if vector is None else vector.reshape(-1))
     y, weight, offset = vectors
@@ -140,18 +124,23 @@ def _from_numbers(
     elif truths or (target := numeric_target("y", values, wanted)).classes not in (None, (0, 1)):
         return None
     return Dataset(
-        source=ArraySource(Block(Dense(x), y, weight, offset, range(len(x)))),
+        source=ArraySource(Block(x, y, weight, offset, range(rows))),
         encoding=_numbers_encoding(x.shape[1], None if offset is None else Shift("offset")),
         weight_name=weight_name,
         target_kind=target.kind,
         classes=target.classes,
         counted=options.counts is not None,
-        rows_used=len(x),
+        rows_used=rows,
         notes=target.notes,
     )
 
 
-@functools.lru_cache(16)
 def _numbers_encoding(width: int, shift: Shift | None) -> Encoding:
+    make = _remembered if width <= _MOST_REMEMBERED_COLUMNS else _remembered.__wrapped__
+    return make(width, shift)
+
+
+@functools.lru_cache(16)
+def _remembered(width: int, shift: Shift | None) -> Encoding:
     names = made_up_names(width)
     return Encoding(tuple(map(Input, names)), names, shift=shift)

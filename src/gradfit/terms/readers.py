@@ -1,6 +1,7 @@
 """Reading a table's column as a model's input, whatever kind the table took it for."""
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -8,12 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
-from gradfit.tables import Chunk, Column, Table, is_missing_word, read_strings
+from gradfit.core.values import Array
+from gradfit.tables import Column, Table, is_missing_word, read_strings
 from gradfit.tables.labels_of_values import distinct_units, word_for
 from gradfit.tables.names import listed
 from gradfit.tables.spellings import read_cell
-from gradfit.terms.encoding import Input
-from gradfit.terms.levels import level_numbers, matcher, numeral
+from gradfit.terms.formula import Expression, Named, columns_in, evaluate
+from gradfit.terms.levels import level_numbers, match_levels, numeral
+from gradfit.terms.schema import Input
+
+Values = Mapping[str, NDArray[Any]]
 
 UNSEEN = np.inf
 
@@ -29,7 +34,8 @@ class Reader:
         codes: The numbers that mean a missing value.
         gaps: Whether any result can be NaN.
         levelled: Whether the results are positions of levels.
-        read_word: For text that has no list of levels, the result for one word.
+        read_words: For text that has no list of levels, the results for some words.
+        fill: What `filled` puts in place of NaN.
     """
 
     column: Column
@@ -38,45 +44,112 @@ class Reader:
     codes: tuple[float, ...] = ()
     gaps: bool = False
     levelled: bool = False
-    read_word: Callable[[str], float] | None = None
+    read_words: Callable[[Sequence[str]], Array] | None = None
+    fill: float | None = None
 
     @property
     def name(self) -> str:
         return self.column.name
 
     @property
-    def changes_nothing(self) -> bool:
-        return self.lookup is None and not self.codes and not self.levelled
+    def readers(self) -> tuple["Reader", ...]:
+        return (self,)
 
-    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
-        if self.read_word:
-            return np.fromiter(map(self.read_word, values), np.float64, len(values))
+    def __call__(self, table: Values) -> NDArray[Any]:
+        """Numbers that need no change are not copied."""
+        values = table[self.name]
+        if self.read_words:
+            return self.read_words(values.tolist())
         if self.codes:
             # In a float32 column, -999.9 is the nearest float32.
             codes = np.array(self.codes, values.dtype if values.dtype.kind == "f" else np.float64)
-            values = np.where(np.isin(values, codes), np.nan, values)
+            if (coded := np.isin(values, codes)).any():
+                values = np.where(coded, np.nan, values)
         if self.lookup is None:
             return values
         if self.keys is None:
             return self.lookup.take(values)
-        at = np.searchsorted(self.keys, values)
-        at[np.append(self.keys, np.nan)[at] != values] = -1
-        return np.where(np.isnan(values), np.nan, self.lookup[at])
+        at = _search(self.keys, values)
+        at[np.append(self.keys, np.nan).take(at) != values] = -1
+        return np.where(np.isnan(values), np.nan, self.lookup.take(at))
 
-    def spelling(self, value: Any) -> str:
-        """One raw value as the user wrote it."""
+    def filled(self, read: NDArray[Any]) -> NDArray[Any]:
+        if self.fill is None or not self.gaps or not (gaps := np.isnan(read)).any():
+            return read
+        return np.where(gaps, np.float64(self.fill), read)
+
+    def recoded(self, found: NDArray[Any], positions: Any, other: float) -> "Reader":
+        """A reader of levels, which gives `positions` where this one gives the sorted `found`."""
+        if self.lookup is None:
+            lookup = np.append(np.asarray(positions, np.float64), other)
+            return attrs.evolve(self, lookup=lookup, keys=found, levelled=True)
+        lookup = np.where(np.isnan(self.lookup), np.nan, other)
+        lookup[found.astype(np.intp)] = positions
+        return attrs.evolve(self, lookup=lookup)
+
+    def without(self, positions: NDArray[Any]) -> "Reader":
+        """The same reader of levels, to which the levels at these positions are missing."""
+        assert self.lookup is not None
+        lookup = np.where(np.isin(self.lookup, positions), np.nan, self.lookup)
+        return attrs.evolve(self, lookup=lookup, gaps=True)
+
+    def spellings(self, values: NDArray[Any]) -> list[str]:
+        """The column's own values as the user wrote them."""
         if self.column.levels:
-            return self.column.levels[int(value)]
+            return list(map(self.column.levels.__getitem__, values.astype(np.intp).tolist()))
         if self.column.kind == "date":
-            return word_for(np.datetime64(round(value * 86400), "s").item())
-        return word_for(value)
+            values = np.rint(values * 86400).astype(np.int64).astype("datetime64[s]")
+        return list(map(word_for, values.tolist()))
 
 
-def raw_reader(column: Column, missing_values: tuple[str, ...]) -> Reader:
-    """The column as it is, but for the user's codes for a missing value."""
+def _search(keys: NDArray[Any], values: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each value is among the sorted keys, if it is. Codes that lie close take no search."""
+    if not len(keys) or keys[-1] - keys[0] > len(values) or (keys % 1).any():
+        return np.searchsorted(keys, values)
+    table = np.zeros(int(keys[-1] - keys[0]) + 1, np.intp)
+    table[(keys - keys[0]).astype(np.intp)] = np.arange(len(keys))
+    with np.errstate(invalid="ignore"):
+        return table.take((values - keys[0]).astype(np.intp), mode="clip")
+
+
+@attrs.frozen(eq=False)
+class Computed:
+    """Gives a formula's expression, such as `log(price)`, from the readers of its columns."""
+
+    name: str
+    expression: Expression
+    by_column: Mapping[str, Reader]
+    levelled = False
+
+    @property
+    def readers(self) -> tuple[Reader, ...]:
+        return tuple(self.by_column[name] for name in columns_in(self.expression))
+
+    def __call__(self, table: Values) -> Array:
+        readers = self.by_column
+        return evaluate(self.expression, lambda name: readers[name].filled(readers[name](table)))
+
+
+AnyReader = Reader | Computed
+
+
+def column_readers(*readers: AnyReader | None) -> list[Reader]:
+    """The readers of the single columns behind these."""
+    return [own for reader in readers if reader for own in reader.readers]
+
+
+def columns_of(table: Table) -> dict[str, Column]:
+    return {column.name: column for column in table.columns}
+
+
+def raw_reader(
+    column: Column, missing_values: Collection[str], kept: Collection[str] = ()
+) -> Reader:
+    """The column as it is, but for the user's codes for a missing value that are not `kept`."""
+    missing_values = [code for code in missing_values if code not in kept]
     if column.levels or column.kind == "text":
-        coded = _coded(missing_values)
-        results = [np.nan if coded(word) else at for at, word in enumerate(column.levels)]
+        results = np.arange(len(column.levels), dtype=np.float64)
+        results[_coded(column.levels, missing_values)] = np.nan
         return _level_reader(column, results)
     codes = tuple(code for code in map(numeral, missing_values) if code is not None)
     codes = codes if column.kind == "number" else ()
@@ -84,45 +157,66 @@ def raw_reader(column: Column, missing_values: tuple[str, ...]) -> Reader:
 
 
 def input_reader(
-    column: Column,
-    wanted: Input,
-    missing_values: tuple[str, ...],
-    merges_case: bool = False,
-    unseen: float = UNSEEN,
+    column: Column, wanted: Input, missing_values: Collection[str], merges_case: bool = False
 ) -> Reader:
-    """The column as the input `wanted`. `unseen` is the result for a level that it lacks."""
+    """The column as the input `wanted`."""
     if column.fault and (wanted.kind != "category" or column.kind != "text"):
         raise InputError(column.fault)
-    raw = raw_reader(column, missing_values)
     if wanted.kind != "category":
-        return _number_reader(raw, wanted)
+        reader = _number_reader(raw_reader(column, missing_values), wanted)
+        return reader if wanted.fill is None else attrs.evolve(reader, fill=float(wanted.fill))
+    unseen = UNSEEN if wanted.pool is None else wanted.levels.index(wanted.pool)
+    missing_values = [code for code in missing_values if code not in wanted.levels]
+    read = functools.partial(_positions, wanted.levels, missing_values, merges_case, unseen)
     if column.kind in ("number", "date"):
         positions = level_numbers(wanted.levels) if column.kind == "number" else _days(wanted)
         keys = sorted(positions)
-        lookup = np.array([*map(positions.get, keys), unseen], np.float64)
-        return attrs.evolve(raw, lookup=lookup, keys=np.array(keys), levelled=True)
-    coded, match = _coded(missing_values), matcher(wanted.levels, merges_case)
-
-    def read_word(word: str) -> float:
-        if coded(word):
-            return np.nan
-        if (at := match(word)) is not None:
-            return at
-        return np.nan if unseen == UNSEEN and is_missing_word(word) else unseen
-
-    if column.free_text:
-        return Reader(column, gaps=True, levelled=True, read_word=read_word)
-    return _level_reader(column, list(map(read_word, column.levels)))
+        raw = raw_reader(column, missing_values)
+        reader = raw.recoded(np.array(keys, np.float64), [*map(positions.get, keys)], unseen)
+    elif column.free_text:
+        reader = Reader(column, gaps=True, levelled=True, read_words=read)
+    else:
+        reader = _level_reader(column, read(column.levels))
+    fill = wanted.levels.index(wanted.fill) if isinstance(wanted.fill, str) else None
+    return attrs.evolve(reader, fill=fill)
 
 
-def columns_of(table: Table) -> dict[str, Column]:
-    return {column.name: column for column in table.columns}
+def number_reader(
+    columns: Mapping[str, Column], named: Named, missing_values: Collection[str]
+) -> AnyReader:
+    """The reader of a weight, an offset, or any other number that is no input."""
+    readers = {
+        name: input_reader(columns[name], Input(name), missing_values)
+        for name in columns_in(named.expression)
+    }
+    return readers[named.expression[1]] if named.is_column else Computed(*named, readers)
 
 
-def _level_reader(column: Column, results: list[float]) -> Reader:
+def class_reader(
+    column: Column, classes: Sequence[Any] | None, codes: Collection[str], merges_case: bool
+) -> Reader:
+    """The reader of a target: of its classes' numbers, if it has classes."""
+    if classes is None:
+        wanted = Input(column.name, "date" if column.kind == "date" else "number")
+    else:
+        wanted = Input(column.name, "category", tuple(map(word_for, classes)))
+    return input_reader(column, wanted, codes, merges_case)
+
+
+def _positions(
+    levels: Sequence[str], codes: list[str], merges_case: bool, unseen: float, words: Sequence[str]
+) -> Array:
+    found = np.array(match_levels(words, levels, merges_case), np.float64)
+    for at in np.flatnonzero(np.isnan(found)).tolist():
+        found[at] = np.nan if not words[at] or is_missing_word(words[at]) else unseen
+    found[_coded(words, codes)] = np.nan
+    return found
+
+
+def _level_reader(column: Column, results: Array) -> Reader:
     gaps = bool(column.missing or np.isnan(results).any())
     keys = np.array([0.0, 1.0]) if column.kind == "flag" else None
-    return Reader(column, np.array([*results, np.nan]), keys, gaps=gaps, levelled=True)
+    return Reader(column, np.append(results, np.nan), keys, gaps=gaps, levelled=True)
 
 
 def _number_reader(raw: Reader, wanted: Input) -> Reader:
@@ -133,25 +227,31 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
         words = [word if kept else None for word, kept in zip(column.levels, known, strict=True)]
         read, numbers = read_strings(column.name, words)
         if not read.fault and (read.kind == wanted.kind or read.missing == len(words)):
-            _require_unit(read, wanted)
+            _require_same_scale(read, wanted)
             gaps = bool(column.missing or read.missing)
             return Reader(column, np.append(numbers, np.nan), gaps=gaps)
         strays = [word for word in words if word and read_cell(word)[0] == "word"]
         found = f"text, such as {listed(strays or column.levels, 3)}"
     elif (column.kind == "date") == (wanted.kind == "date"):
-        _require_unit(column, wanted)
+        _require_same_scale(column, wanted)
         return attrs.evolve(raw, levelled=False)
     else:
         found = f"{column.kind}s"
     raise InputError(f"Column {column.name!r} must hold {wanted.kind}s, but it holds {found}.")
 
 
-def _require_unit(column: Column, wanted: Input) -> None:
-    """Bare numbers are taken to be in the model's unit."""
+def _require_same_scale(column: Column, wanted: Input) -> None:
+    """Bare numbers are taken to be in the model's unit, but bare times could be in any zone."""
     if column.kind == "number" and len(distinct_units([column.unit, wanted.unit])) > 1:
         raise InputError(
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
             f"{wanted.unit!r}. Convert it."
+        )
+    if column.kind == "date" and wanted.zoned not in (None, column.zoned):
+        given, fitted = ("with", "without") if column.zoned else ("without", "with")
+        raise InputError(
+            f"Column {column.name!r} has times {given} a time zone, but the model was fitted on "
+            f"times {fitted} one. {'Remove' if column.zoned else 'Add'} the zone."
         )
 
 
@@ -160,14 +260,8 @@ def _days(wanted: Input) -> dict[float, int]:
     return {day: at for at, (look, _, day, other) in readings if look == "date" and day == other}
 
 
-def _coded(missing_values: tuple[str, ...]) -> Callable[[str], bool]:
-    numbers = set(map(numeral, missing_values)) - {None}
-    return lambda word: word in missing_values or (bool(numbers) and numeral(word) in numbers)
-
-
-def pieces(chunk: Chunk, rows: int) -> Iterator[tuple[range, Mapping[str, NDArray[Any]]]]:
-    """A chunk's row numbers and values, at most `rows` at a time. An empty chunk is one piece."""
-    count = chunk.stop - chunk.start
-    for at in range(0, max(count, 1), rows):
-        values = {name: column[at : at + rows] for name, column in chunk.values.items()}
-        yield range(chunk.start + at, chunk.start + min(at + rows, count)), values
+def _coded(words: Sequence[str], codes: Collection[str]) -> list[int]:
+    """The positions of the words that are codes for a missing value."""
+    numbers = set(map(numeral, codes)) - {None}
+    pairs = enumerate(words if codes else ())
+    return [at for at, word in pairs if word in codes or (numbers and numeral(word) in numbers)]

@@ -1,195 +1,199 @@
-"""Which column is the target, which are inputs, and which are left out."""
+"""Which column is the target, which are inputs, and what the others are for."""
 
+import functools
 import numbers
-import re
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradfit.core.errors import InputError
 from gradfit.inputs.frames import Frame, own_name
-from gradfit.tables import Column, Table
-from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
-from gradfit.terms.census import Questions, Screen
-from gradfit.terms.copies import copies_in_table, copy_note
-from gradfit.terms.encoding import Input
+from gradfit.tables import Table
+from gradfit.tables.labels_of_values import word_for
+from gradfit.terms.arrays import copy_note
+from gradfit.terms.formula import Formula, Named, columns_in
+from gradfit.terms.leaving_out import copies_in_table, reasons_to_leave_out
 from gradfit.terms.options import DataOptions, spelt
-from gradfit.terms.preparing import require_width
-from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader
+from gradfit.terms.readers import columns_of
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_]+")
-_ID_WORDS = {"id", "uuid", "guid"}
-_ID_HEADER = re.compile(
-    r"unnamed: \d+(\.\d+)?|row[ _.]?(names?|number|no\.?)|#|序号|编号|(account|case|client|customer"
-    r"|employee|item|member|order|passenger|patient|person|product|record|row|sample|student"
-    r"|subject|transaction|user)id"
-)
-_WORDS_IN_A_SENTENCE = 6
+if TYPE_CHECKING:
+    from gradfit.terms.parsing import FormulaReader
 
 
 class Roles(NamedTuple):
-    """Names of columns in `table`."""
+    """Names of columns in `table`.
+
+    Attributes:
+        inputs: Each with whether it is a category. Those that are `absorbed` come last.
+        categorical: The columns that the user declared to be categories.
+        levels: The levels that the user listed.
+        side: The column of the trials, and of each side column of the cost's.
+    """
 
     table: Table
-    target: str
+    target: Named
+    inputs: list[tuple[str, bool]]
+    absorbed: list[str]
+    categorical: set[str]
+    levels: dict[str, tuple[str, ...]]
     weight: str | None
-    shift: str | None
-    features: tuple[str, ...]
-    categorical: frozenset[str]
-    notes: tuple[str, ...]
+    shift: Named | None
     side: dict[str, str]
-
-    @property
-    def columns(self) -> list[Column]:
-        """Those that have a role."""
-        known, names = (
-            columns_of(self.table),
-            (self.target, *self.features, self.weight, self.shift),
-        )
-        return [known[name] for name in names if name is not None]
+    clusters: list[str]
+    formula: Formula | None
+    notes: list[str]
 
 
 def assign_roles(frame: Frame, y: Any, options: DataOptions, side_columns: Sequence[str]) -> Roles:
-    weight, shift = (
+    weight, shift_name, trials = (
         None if given is None else frame.attach(given, option)
-        for option, given in (options.weight, options.shift)
+        for option, given in (options.weight, options.shift, ("trials", options.trials))
     )
-    side = {name: frame.find(name) for name in side_columns}
-    for key, given in zip(("cluster", "cluster2"), options.cluster, strict=False):
-        by_position = isinstance(given, numbers.Integral)
-        side[key] = (
-            frame.find(given) if by_position else frame.attach(given, own_name(given) or key)
-        )
-    if options.trials is not None:
-        side["trials"] = frame.attach(options.trials, "trials")
-    target, notes = _target(frame, y, (weight, shift, *side.values()))
-    categorical = frozenset(
-        target if isinstance(name, str) and name == target else frame.find(name)
-        for name in options.categorical
-    )
-    if options.features is None:
-        features = [
-            name for name in frame.names if name not in (target, weight, shift, *side.values())
-        ]
-    else:
-        features = list(map(frame.find, options.features))
-    _refuse_clashes(target, features, (weight, shift))
-    if not frame.named:
-        require_width(len(features))
-    used = [name for name in (*features, target, weight, shift, *side.values()) if name is not None]
-    table = frame.table(used, categorical, options.missing_values)
+    side = {name: frame.find(name) for name in side_columns} | ({"trials": trials} if trials else {})
+    clusters = [_cluster(frame, given) for given in options.cluster]
+    reader = None
+    if options.formula is not None:
+        from gradfit.terms.parsing import FormulaReader
+
+        reader = FormulaReader(options.formula, frame.find)
+    absorbed = [*(reader.absorbed if reader else ()), *map(frame.find, options.absorb)]
+    absorbed = list(dict.fromkeys(absorbed))
+    others = [name for name in (weight, shift_name, *side.values(), *clusters, *absorbed) if name]
+    target, notes = _target(frame, y, reader, others)
+    targets = list(columns_in(target.expression))
+
+    def find(name: Any) -> str:
+        return name if isinstance(name, str) and name in targets else frame.find(name)
+
+    levels = {find(name): tuple(map(word_for, own)) for name, own in options.levels.items()}
+    categorical = {*map(find, options.categorical), *levels}
+    chooses = reader.has_dot if reader else options.features is None
+    features = list(map(frame.find, options.features or ()))
+    if chooses:
+        features = [name for name in frame.names if name not in (*targets, *others)]
+
+    # Until the table is read, only some columns are known to be categories.
+    formula = reader.formula(features) if reader else None
+    uses = formula.inputs if formula else [(name, False) for name in features]
+    shift = _shift(shift_name, formula)
+    amounts = [*targets, *(columns_in(shift.expression) if shift else ()), *side.values()]
+    amounts += [name for name, is_category in (*uses, (weight, False)) if name and not is_category]
+    labels = {*clusters, *absorbed, *(name for name, _ in uses)} - set(amounts)
+    table = frame.table([*amounts, *labels], categorical | labels, options.missing_values, levels)
     if not table.count:
         raise InputError("There are no rows to fit: the data is empty.")
-    if options.features is None and features:
-        copies = copies_in_table(table, features, target) if len(features) > 1 else []
-        copied = []
-        if copies and frame.named and target in frame.vectors:
-            twin = own_name(y) if own_name(y) in copies else None
-            if twin is None:
-                twin = copies[0]
-                copied.append(
-                    f"Left out {twin!r}: it equals y in every row, so it is taken for the target. "
-                    "To keep it as an input, name it in features=."
-                )
-            features.remove(twin)
-            target = twin if _are_read_alike(table, twin, target) else target
-        reasons = _reasons_to_leave_out(table, features, categorical, weight, options)
-        left_out = [f"Left out {name!r}: {why}." for name, why in reasons.items()]
-        if len(reasons) == len(features):
-            raise InputError(
-                f"No column is left to fit on. {' '.join([*copied, *left_out[:5]])} "
-                f"Name the columns to use with {spelt(frame.from_file, 'features')}."
-            )
-        notes += [*copied, *left_out]
-        features = [name for name in features if name not in reasons]
-        notes += [copy_note(name) for name in copies if name in features and len(features) > 1]
-    return Roles(table, target, weight, shift, tuple(features), categorical, tuple(notes), side)
+    if chooses and features:
+        named = {name for name, _ in reader.formula(()).inputs} if reader else set()
+        if shift and reader:
+            features = [name for name in features if name not in columns_in(shift.expression)]
+        reasons = functools.partial(reasons_to_leave_out, table, categorical | named, weight, options)
+        features, twin = _choose(frame, table, features, target, reasons, notes)
+        if twin and _are_read_alike(table, twin, target.name) and target.name not in categorical:
+            target = Named.column(twin)
+    columns = columns_of(table)
+    texts = categorical | {name for name, column in columns.items() if column.kind == "text"}
+    categories = texts | {name for name, column in columns.items() if column.kind == "flag"}
+    formula = reader.formula(features, categories, texts) if reader else None
+    uses = formula.inputs if formula else [(name, name in categories) for name in features]
+    inputs = [(name, kind) for name, kind in uses if not kind or name not in absorbed]
+    inputs += [(name, True) for name in absorbed]
+    _refuse_clashes(target, inputs, (weight, shift_name, trials))
+    return Roles(
+        table,
+        target,
+        inputs,
+        absorbed,
+        categorical,
+        levels,
+        weight,
+        shift,
+        side,
+        clusters,
+        formula,
+        notes,
+    )
 
 
-def number_reader(table: Table, name: str | None, codes: tuple[str, ...]) -> Reader | None:
-    """The reader of a weight or an offset, if there is one."""
-    return None if name is None else input_reader(columns_of(table)[name], Input(name), codes)
+def _cluster(frame: Frame, given: Any) -> str:
+    if isinstance(given, numbers.Integral):
+        return frame.find(given)
+    return frame.attach(given, own_name(given) or "cluster", "cluster", "cluster2")
 
 
-def _target(frame: Frame, y: Any, taken: Collection[str | None]) -> tuple[str, list[str]]:
+def _target(
+    frame: Frame, y: Any, reader: "FormulaReader | None", taken: Collection[str]
+) -> tuple[Named, list[str]]:
+    if reader and reader.target:
+        if y is not None:
+            given = "--target" if frame.from_file else "y"
+            raise InputError(f"The formula names the target, so leave {given} out.")
+        return reader.target, []
     if isinstance(y, str | numbers.Real):
-        return frame.find(y), []
+        return Named.column(frame.find(y)), []
     if y is not None:
-        return frame.attach(y, own_name(y) or "y", "y", "target"), []
+        return Named.column(frame.attach(y, own_name(y) or "y", "y", "target")), []
     free = [name for name in frame.names if name not in taken]
+    if reader:
+        raise InputError("There is no target: write it before the formula's ~.")
     if not frame.from_file or not free:
         raise InputError("There is no target: give y as a vector, or as a column's name.")
     note = f"The target is taken to be the last column, {free[-1]!r}; --target names another."
-    return free[-1], [note] * (free[-1] != "y")
+    return Named.column(free[-1]), [note] * (free[-1] != "y")
 
 
-def _refuse_clashes(target: str, features: Sequence[str], others: Collection[str | None]) -> None:
-    if target in features or target in others:
-        role = "a feature" if target in features else "the weight or the offset"
-        raise InputError(f"{target!r} is the target, so it cannot also be {role}.")
-    if len(set(features)) < len(features):
-        twice = next(name for name in features if features.count(name) > 1)
+def _shift(column: str | None, formula: Formula | None) -> Named | None:
+    if column and formula and formula.offset:
+        raise InputError("The formula has an offset(), so give no other offset or exposure.")
+    return Named.column(column) if column else formula.offset if formula else None
+
+
+def _choose(
+    frame: Frame,
+    table: Table,
+    features: list[str],
+    target: Named,
+    find_reasons: Callable[[list[str]], dict[str, str]],
+    notes: list[str],
+) -> tuple[list[str], str | None]:
+    """The features that are not left out, and the one that is a loose target's own column."""
+    several = len(features) > 1 and target.is_column
+    copies = copies_in_table(table, features, target.name) if several else []
+    twin, before = None, len(notes)
+    if copies and frame.named and target.name in frame.vectors:
+        own = own_name(frame.vectors[target.name])
+        twin = own if own in copies else copies[0]
+        note = (
+            f"Left out {twin!r}: it equals y in every row, so it is taken for the target. "
+            "To keep it as an input, name it in features=."
+        )
+        notes += [note] * (twin != own)
+    rest = [name for name in features if name != twin]
+    reasons = find_reasons(rest)
+    notes += [f"Left out {name!r}: {why}." for name, why in reasons.items()]
+    rest = [name for name in rest if name not in reasons]
+    if not rest:
+        raise InputError(
+            f"No column is left to fit on. {' '.join(notes[before : before + 6])} "
+            f"Name the columns to use with {spelt(frame.from_file, 'features')}."
+        )
+    notes += [copy_note(name) for name in copies if name in rest and len(rest) > 1]
+    return rest, twin
+
+
+def _refuse_clashes(
+    target: Named,
+    inputs: Sequence[tuple[str, bool]],
+    others: Collection[str | None]
+) -> None:
+    names = [name for name, _ in inputs]
+    if target.is_column and target.name in (*names, *others):
+        role = "a feature" if target.name in names else "the weight, the trials or the offset"
+        raise InputError(f"{target.name!r} is the target, so it cannot also be {role}.")
+    if len(set(inputs)) < len(inputs):
+        twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"{twice!r} is named twice among the features.")
 
 
 def _are_read_alike(table: Table, *names: str) -> bool:
     columns = columns_of(table)
-    return len({(columns[name].kind, frozenset(columns[name].levels)) for name in names}) == 1
-
-
-def _reasons_to_leave_out(
-    table: Table,
-    names: Sequence[str],
-    categorical: Collection[str],
-    weight: str | None,
-    options: DataOptions,
-) -> dict[str, str]:
-    by_name = columns_of(table)
-    columns = [by_name[name] for name in names if name not in categorical]
-    rows = table.count
-    gaps = {column.name: column.missing for column in columns}
-    levels = {column.name: len(column.levels) for column in columns}
-    if weight or options.missing_values:
-        # The table's own counts include rows of zero weight, and miss the user's codes.
-        codes = options.missing_values
-        readers = [raw_reader(c, codes) for c in columns if not c.fault or c.levels]
-        weigher = number_reader(table, weight, codes)
-        census = Questions(
-            screen=Screen(weigher, (weigher,) if weigher else ()),
-            watched=[reader for reader in readers if reader.gaps],
-            tallied=[reader for reader in readers if reader.levelled],
-        ).ask(table)
-        if not (rows := census.live):
-            return {}
-        gaps = {name: count * rows // table.count for name, count in gaps.items()}
-        gaps |= {reader.name: census.gaps[reader.name] for reader in readers}
-        levels |= {reader.name: len(census.weights(reader)) for reader in readers}
-    reasons = {c.name: _reason(c, rows, gaps[c.name], levels[c.name], options) for c in columns}
-    return {name: why for name, why in reasons.items() if why}
-
-
-def _reason(column: Column, rows: int, gaps: int, levels: int, options: DataOptions) -> str | None:
-    is_text = column.kind == "text"
-    if gaps == rows and options.missing is not None:
-        return "it is empty"
-    # Where missing values are refused, a column of numbers with gaps must not vanish instead.
-    if gaps > rows / 2 and (is_text or options.missing in ("drop", "impute")):
-        return f"it is mostly empty ({gaps:,} of {rows:,} rows)"
-    if column.kind == "number" and column.unnamed:
-        return "it has no header, so it is taken for row numbers"
-    if column.kind == "number" and _looks_like_id(column.name):
-        return "its header marks it as an id"
-    if not is_text:
-        return None
-    # A short table of counts has one row for each group.
-    grouped = options.counts is not None and levels <= MANY_LEVELS
-    if column.free_text or (nearly_unique(levels, rows - gaps) and not grouped):
-        return "its text is nearly unique to each row"
-    words = sum(len(level.split()) for level in column.levels)
-    if levels > MANY_LEVELS and words >= _WORDS_IN_A_SENTENCE * len(column.levels):
-        return "it is free text"
-    return None
-
-
-def _looks_like_id(name: str) -> bool:
-    words = [word.lower() for word in _WORDS.findall(name)]
-    return bool(_ID_WORDS & {*words[:1], *words[-1:]} or _ID_HEADER.fullmatch(name.lower()))
+    chosen = [columns[name] for name in names]
+    return len({(c.kind, c.levels if c.ordered else frozenset(c.levels)) for c in chosen}) == 1

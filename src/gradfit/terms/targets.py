@@ -10,6 +10,8 @@ from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
 from gradfit.naming import tidy
 
+DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
+
 
 class Target(NamedTuple):
     """`classes` holds the labels in order, if the fit sees their numbers in their place."""
@@ -50,7 +52,7 @@ def numeric_target(name: str, values: Collection[float], wanted: TargetKind | No
 
 
 def labelled_target(name: str, labels: Sequence[Any], wanted: TargetKind | None) -> Target:
-    """`labels` are in sorted order."""
+    """`labels` are in order."""
     if len(labels) < 2:
         raise InputError(
             f"The target {name!r} is {labels[0]!r} in every row, and a fit needs two classes."

@@ -14,7 +14,13 @@ class FeatureMapHooks(Protocol):
     """Feature maps chain in the order given. Only `map_features` is required."""
 
     @hookspec
-    def learn_features(self, rows: Rows, features: Sequence[Feature], intercept: bool) -> Any:
+    def choose_features(self, features: Sequence[Feature]) -> Sequence[int] | None:
+        """The positions of the columns that it takes, or None for all. The rest pass it by."""
+
+    @hookspec
+    def learn_features(
+        self, rows: Rows, features: Sequence[Feature], intercept: bool, notes: list[str]
+    ) -> Any:
         """What the map needs from the training rows, as JSON data. It comes back as `learnt`."""
 
     @hookspec

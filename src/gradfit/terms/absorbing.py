@@ -1,0 +1,83 @@
+"""Absorbed categories: the levels that have no finite optimum, and the bias of short ones."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.blocks import Block
+from gradfit.core.cost import Cost
+from gradfit.core.errors import InputError
+from gradfit.core.matrix import Array, Positions
+from gradfit.core.rows import Rows
+from gradfit.numerics import escape_directions
+from gradfit.terms.dataset import Dataset
+from gradfit.terms.options import spelt
+from gradfit.terms.products import codes_of, spans_of
+
+# With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
+MIN_ROWS_A_LEVEL = 12
+_SAMPLE_ROWS = 20_000
+
+
+def ready_to_probe(cost: Cost, dataset: Dataset, rows: Rows) -> Cost:
+    """The cost, with any parameters of its own at their starting values."""
+    if cost.traits.target == "classes":
+        raise InputError(
+            f"{cost.plugin.name} has a linear prediction for each class, and only a cost with one "
+            "can absorb effects. Fit those columns as ordinary categories."
+        )
+    if "cost_parameters" not in cost.plugin:
+        return cost
+    block, classes = rows.sample(_SAMPLE_ROWS), len(dataset.classes or ())
+    own = cost.call("cost_parameters", y=block.y, weight=block.weight, classes=classes)
+    return cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()})
+
+
+def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[np.bool_]]:
+    """For each absorbed category, the levels whose rows all gain as z runs off the same way."""
+    if cost.traits.quadratic:
+        return []
+    spans = spans_of(dataset.encoding.inputs)[-len(dataset.encoding.absorbed) :]
+    tallies = rows.sweep(functools.partial(_tally_directions, cost, spans))
+    return [(np.abs(directions) == count) & (count > 0) for count, directions in tallies]
+
+
+def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
+    directions = escape_directions(cost, block)
+    codes = [(codes_of(block.matrix, span), len(span) + 1) for span in spans]
+    return tuple(np.array([np.bincount(c, w, n) for w in (None, directions)]) for c, n in codes)
+
+
+def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: bool) -> None:
+    """The noise in effects that rest on few rows biases the slopes of most costs."""
+    if cost.traits.quadratic or _is_unbiased(cost, rows.sample(8)):
+        return
+    absorbed = dataset.encoding.absorbed
+    count = rows.sweep(functools.partial(_repeats, dataset.counted))
+    each = count / (1 + sum(column.width for column in absorbed))
+    if each < MIN_ROWS_A_LEVEL:
+        widest = max(absorbed, key=lambda column: column.width)
+        raise InputError(
+            f"The absorbed levels, such as those of {widest.name!r}, have {int(each * 10) / 10:g} "
+            f"rows each on average. Under {cost.plugin.name}, fewer than {MIN_ROWS_A_LEVEL} bias "
+            "the slopes: at two rows a level, a logistic slope doubles. Use the squared_error or "
+            "poisson cost, which have no such bias, or absorb a coarser column. To fit it all the "
+            f"same, give {spelt(from_file, 'few_rows', 'allow')}."
+        )
+
+
+def _repeats(counted: bool, block: Block) -> float:
+    repeats = block.weight if counted else block.side.get("trials")
+    return float(len(block.y) if repeats is None else repeats.sum())
+
+
+def _is_unbiased(cost: Cost, block: Block) -> bool:
+    """Whether its slope is a multiple of z − y or of exp(z) − y, whatever it is called."""
+    block = block.pick(np.zeros(4, np.intp))
+    near, far = np.array([-3.0, -0.5, 2.5, 20.0]), np.array([-1e9, -0.5, 2.5, 1e9])
+    with np.errstate(all="ignore"):
+        probes = (far, far), (near, np.exp(near))
+        ratios = [cost(z, block.y, block.side)[1] / (mean - block.y) for z, mean in probes]
+        return any(np.ptp(ratio) < 1e-9 * abs(ratio[0]) for ratio in ratios)

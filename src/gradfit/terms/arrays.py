@@ -1,0 +1,89 @@
+"""Arrays and sparse matrices whose columns are the inputs just as they stand."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.errors import InputError
+from gradfit.core.matrix import Matrix
+from gradfit.core.rows import BLOCK_CELLS
+from gradfit.numerics import Dense, Sparse
+from gradfit.terms.faults import NOT_FINITE, BadRowError, first_not_finite, shown
+from gradfit.terms.schema import Schema
+
+
+def plain_numbers(given: Any) -> NDArray[Any] | None:
+    """An array or list as an array, if it holds real numbers and nothing else."""
+    if isinstance(given, list | tuple | range):
+        try:
+            given = np.asarray(given)
+        except ValueError:
+            return None
+    if type(given) in (np.ndarray, np.memmap) and given.dtype.kind in "iuf":
+        return np.asarray(given)
+    return None
+
+
+def is_sparse(x: Any) -> bool:
+    return hasattr(type(x), "tocsr")
+
+
+def plain_matrix(x: Any) -> Matrix | None:
+    """x, if it is a matrix or a column of real numbers. An array is not copied."""
+    if is_sparse(x):
+        if x.dtype.kind not in "biuf":
+            raise InputError(f"x must hold real numbers, not those of type {x.dtype}.")
+        return Sparse(x.reshape((-1, 1)) if x.ndim == 1 else x).loaded()
+    array = plain_numbers(x)
+    if array is None or array.ndim not in (1, 2):
+        return None
+    return Dense(array[:, None] if array.ndim == 1 else array)
+
+
+def encoded_matrix(schema: Schema, x: Any) -> Matrix | None:
+    """New rows, if they need no encoding and none is bad. Sparse rows must be so."""
+    matrix = plain_matrix(x) if schema.plain or is_sparse(x) else None
+    if matrix is None:
+        return None
+    fits = schema.plain and matrix.shape[1] == len(schema.inputs)
+    if isinstance(matrix, Dense):
+        ends = matrix.x.min(initial=0), matrix.x.max(initial=0)
+        return matrix if fits and np.isfinite(ends).all() else None
+    if not fits:
+        raise InputError(
+            f"x is a sparse matrix of {matrix.shape[1]:,} columns, but the model needs "
+            + (f"{len(schema.inputs):,}." if schema.plain else "a frame, as it was fitted on.")
+        )
+    if bad := first_not_finite(matrix):
+        row, column, value = bad
+        raise BadRowError(f"{schema.inputs[column].name!r} is {shown(value)}", row, NOT_FINITE)
+    return matrix
+
+
+def block_rows(cells: int, width: int) -> int:
+    """Few enough rows to stay in cache, but enough to outweigh the work of reading θ."""
+    return max(BLOCK_CELLS // max(cells, 8), 64, 4 * width // max(cells, 1))
+
+
+def same_values(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    if np.float32 in (first.dtype, second.dtype):  # a copy in single precision is still a copy
+        with np.errstate(over="ignore"):
+            first, second = (part.astype(np.float32, copy=False) for part in (first, second))
+    same: NDArray[np.bool_] = (first == second) | (np.isnan(first) & np.isnan(second))
+    return same
+
+
+def copy_note(name: str) -> str:
+    return (
+        f"The input {name!r} equals the target in every row, so the fit is perfect and says "
+        "nothing of the other inputs. If it is the target's own column, leave it out."
+    )
+
+
+def copies_in_array(x: NDArray[Any], y: NDArray[Any]) -> list[int]:
+    """The columns that hold the target's own values."""
+    if x.dtype == y.dtype and y[0] == y[0] and y[0].item() not in x[0].tolist():
+        return []  # the usual case, where the arrays below would slow a small fit
+    alike = same_values(x[:32], y[:32, None]).all(axis=0)
+    return [at for at in np.flatnonzero(alike).tolist() if same_values(x[:, at], y).all()]

@@ -1,0 +1,117 @@
+"""What a model knows of its input columns."""
+
+import functools
+import itertools
+from typing import Literal, NamedTuple
+
+import attrs
+
+from gradfit.core.layout import Feature
+from gradfit.terms.formula import Formula
+
+
+class Input(NamedTuple):
+    """One column of the user's data. A date is a number of days since 1970-01-01.
+
+    Attributes:
+        levels: A category's levels, in order.
+        fill: What stands in for a missing value, if the model imputes: a number, or a level.
+        baseline: Whether the first level goes without an indicator.
+        convention: How the training file wrote it: "," for a decimal comma, "dmy" or "mdy".
+        unit: What its values were written with, such as "kg".
+        pool: The level that stands for every value that is not among `levels`, if there is one.
+        absorbed: Whether its levels are fitted but not reported. Such inputs come last.
+        zoned: Whether its times came with a time zone, if that is known.
+    """
+
+    name: str
+    kind: Literal["number", "date", "category"] = "number"
+    levels: tuple[str, ...] = ()
+    fill: float | str | None = None
+    baseline: bool = True
+    convention: str | None = None
+    unit: str = ""
+    pool: str | None = None
+    absorbed: bool = False
+    zoned: bool | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) - self.baseline if self.kind == "category" else 1
+
+    @property
+    def features(self) -> list[Feature]:
+        if self.kind != "category":
+            return [Feature(self.name)]
+        names = map(f"{self.name}=".__add__, self.levels[self.baseline :])
+        shared = Feature("", self.name, None, (self.name,), absorbed=self.absorbed)[1:]
+        # This makes each tuple without a call in Python, which tells when there are many levels.
+        fields = zip(names, *map(itertools.repeat, shared), strict=False)
+        return list(map(tuple.__new__, itertools.repeat(Feature), fields))
+
+
+class Shift(NamedTuple):
+    """That a model was fitted with an offset or an exposure, and from which column, if any."""
+
+    kind: Literal["offset", "exposure"]
+    column: str | None = None
+
+
+@attrs.frozen
+class Schema:
+    """The columns that a model takes.
+
+    Attributes:
+        layout: The training data's columns in order, by which columns without names are known.
+        target: The target's name in `layout`, if it was among them.
+        named: Whether the user named the columns. If not, new ones are matched by position.
+        merges_case: Whether letter case is ignored in matching levels.
+        formula: The terms that the model's design makes of the inputs.
+    """
+
+    inputs: tuple[Input, ...]
+    layout: tuple[str, ...]
+    target: str | None = None
+    named: bool = False
+    shift: Shift | None = None
+    missing_values: tuple[str, ...] = ()
+    merges_case: bool = False
+    formula: Formula | None = None
+
+    @functools.cached_property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(feature for column in self.inputs for feature in column.features)
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The inputs that are best read as text, whatever they look like."""
+        numbers = {column.name for column in self.inputs if column.kind != "category"}
+        return tuple(column.name for column in self.inputs if column.name not in numbers)
+
+    @property
+    def absorbed(self) -> list[Input]:
+        return list(itertools.takewhile(lambda c: c.absorbed, reversed(self.inputs)))[::-1]
+
+    @property
+    def untargeted(self) -> tuple[str, ...]:
+        return tuple(name for name in self.layout if name != self.target)
+
+    @functools.cached_property
+    def plain(self) -> bool:
+        """Whether a matrix of finite numbers, a column for each input, is already encoded."""
+        in_order = tuple(column.name for column in self.inputs) == self.untargeted
+        numbers = all(column.kind == "number" for column in self.inputs)
+        computes = self.formula and (self.formula.computed or self.formula.offset)
+        return in_order and numbers and not self.missing_values and not computes
+
+    @property
+    def notes(self) -> list[str]:
+        """What whoever reads a prediction must know."""
+        target = self.formula and self.formula.target
+        if not target or target.is_column:
+            return []
+        return [f"The target is {target.name}, so predictions are on that scale."]
+
+    def has_intercept(self, asked: bool) -> bool:
+        """Absorbed effects always include one, and a formula may take it away."""
+        return bool(self.absorbed) or (asked and (not self.formula or self.formula.intercept))

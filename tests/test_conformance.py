@@ -147,7 +147,7 @@ FAULTS = {
         (plugin(Logistic, pointwise_cost=naive_logistic), "stay finite"),
         (plugin(Quantile, cost_traits=lambda self: CostTraits(smooth=True)), "slope jumps"),
         (plugin(Poisson, cost_traits=lambda self: CostTraits(quadratic=True)), "quadratic"),
-        (plugin(Gamma, pointwise_curvature=lambda self, z: np.ones(len(z))), "curvature must"),
+        (plugin(Gamma, pointwise_curvature=lambda self, z: np.ones(len(z))), "curvature is not"),
         (plugin(Logistic, inverse_link=lambda self, z: np.tanh(z)), "must give probabilities"),
         (
             plugin(Multinomial, pointwise_deviance=lambda self, z, y: self.pointwise_cost(z, y)[0]),

@@ -26,7 +26,7 @@ class Logistic:
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
         return gradfit.CostTraits(
-            target="binary", requirement="from 0 to 1", smooth=True, dispersion="fixed"
+            target="binary", requirement="from 0 to 1", smooth=True, tested=True, dispersion="fixed"
         )
 
     @gradfit.hookimpl
@@ -71,7 +71,7 @@ class Multinomial:
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(target="classes", smooth=True, dispersion="fixed")
+        return gradfit.CostTraits(target="classes", smooth=True, tested=True, dispersion="fixed")
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:

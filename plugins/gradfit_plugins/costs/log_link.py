@@ -30,7 +30,9 @@ class Poisson:
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(requirement="0 or more", smooth=True, dispersion="fixed")
+        return gradfit.CostTraits(
+            requirement="0 or more", smooth=True, tested=True, dispersion="fixed"
+        )
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:
@@ -74,7 +76,9 @@ class Gamma:
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(requirement="above 0", smooth=True, dispersion="estimated")
+        return gradfit.CostTraits(
+            requirement="above 0", smooth=True, tested=True, dispersion="estimated"
+        )
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array, y: Array) -> Array:

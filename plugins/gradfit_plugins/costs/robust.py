@@ -34,7 +34,7 @@ class Huber:
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(smooth=True)
+        return gradfit.CostTraits(smooth=True, tested=True)
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array, y: Array) -> Array:
@@ -116,4 +116,4 @@ class Quantile:
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(smooth=False)
+        return gradfit.CostTraits(smooth=False, tested=True)

@@ -18,7 +18,7 @@ class SquaredError:
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(quadratic=True, smooth=True, dispersion="estimated")
+        return gradfit.CostTraits(quadratic=True, smooth=True, tested=True, dispersion="estimated")
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:

@@ -7,14 +7,15 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Centred, Point, Problem, RuleTraits, State, Stop, options
-from gradfit.numerics import Centring, centre, scales_at, search_line
+from gradfit.numerics import Centring, centre, norm, scales_at, search_line
 from gradfit_plugins.rules.fixed_rate import Memory
 from gradfit_plugins.rules.shortcut import evaluator, shrink
-from gradfit_plugins.solver.automatic import DEFAULT_CAP, RouteFollower
+from gradfit_plugins.solver.automatic import DEFAULT_CAP, SearchRule
 from gradfit_plugins.solver.newton import TOLERANCE
-from gradfit_plugins.solver.routes import Route, enter, newton_route
-from gradfit_plugins.solver.space import Space, length
+from gradfit_plugins.solver.space import Space
 from gradfit_plugins.solver.starting import Start
+from gradfit_plugins.solver.strategy import Search, enter, newton_search, note_redundant
+from gradfit_plugins.solver.wide_step import two_loops
 
 NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
 
@@ -65,7 +66,7 @@ class Backtracking:
 
 
 @attrs.define
-class _Trail:
+class _LBFGSRun:
     """Where L-BFGS stands in centred columns, and its recent moves with their changes of slope."""
 
     saved: dict[str, Any] | None
@@ -86,15 +87,16 @@ class LBFGS:
     memory: int = attrs.field(default=10, validator=options.whole(1, 1000))
 
     @gradfit.hookimpl
-    def on_start(self, saved: dict[str, Any] | None) -> _Trail:
-        return _Trail(saved)
+    def on_start(self, saved: dict[str, Any] | None) -> _LBFGSRun:
+        return _LBFGSRun(saved)
 
     @gradfit.hookimpl
     def first_point(
-        self, theta: Array | None, centred: Centred | None, problem: Problem, run: _Trail
+        self, theta: Array | None, centred: Centred | None, problem: Problem, run: _LBFGSRun
     ) -> Point:
         run.centring, run.pairs = centre(problem), []
-        run.space, theta = enter(problem, run.centring, (theta, centred))
+        run.space, theta = enter(run.centring, (theta, centred))
+        note_redundant(problem, run.space)
         if run.saved:
             theta, run.pairs = run.saved["theta"], [tuple(pair) for pair in run.saved["pairs"]]
             run.saved = None
@@ -102,20 +104,23 @@ class LBFGS:
         return run.centring.user_point(run.point, np.inf)
 
     @gradfit.hookimpl
-    def take_step(self, run: _Trail) -> Point | Stop:
+    def take_step(self, run: _LBFGSRun) -> Point | Stop:
         working, space, point, pairs = run.centring.problem, run.space, run.point, run.pairs
         gradient, scales = space.gradient(point.gradient), scales_at(working, point.theta)
         if not gradient.any():
             return NO_LOWER_POINT
-        step = _two_loops(gradient, pairs) if pairs else gradient * scales.reach / length(gradient)
-        if length(step) <= TOLERANCE / 10 * scales.spread + space.rounding(point.theta):
+        unit = scales.width / norm(gradient)
+        if pairs:
+            unit = float(pairs[-1][0] @ pairs[-1][1] / (pairs[-1][1] @ pairs[-1][1]))
+        step = two_loops(gradient, pairs, lambda left: left * unit)
+        if norm(step) <= TOLERANCE / 10 * scales.spread + space.rounding(point.theta):
             return NO_LOWER_POINT
         better = search_line(
             working.evaluate,
             point,
             -space.direction(step),
             flatten_to=0.9,
-            cost_scale=scales.slope * scales.reach,
+            cost_scale=scales.slope * scales.width,
         )
         if better is None:
             return NO_LOWER_POINT
@@ -127,7 +132,7 @@ class LBFGS:
         return run.centring.user_point(better, np.inf)
 
     @gradfit.hookimpl
-    def save_run(self, run: _Trail) -> dict[str, Any]:
+    def save_run(self, run: _LBFGSRun) -> dict[str, Any]:
         return {"theta": run.point.theta, "pairs": np.array(run.pairs)}
 
     @gradfit.hookimpl
@@ -135,24 +140,12 @@ class LBFGS:
         return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False)
 
 
-def _two_loops(gradient: Array, pairs: list[tuple[Array, Array]]) -> Array:
-    step, shares = gradient, []
-    for move, change in reversed(pairs):
-        shares.append(move @ step / (move @ change))
-        step = step - shares[-1] * change
-    move, change = pairs[-1]
-    step = step * (move @ change) / (change @ change)
-    for (move, change), share in zip(pairs, reversed(shares), strict=True):
-        step = step + (share - change @ step / (move @ change)) * move
-    return step
-
-
 @attrs.frozen
-class Newton(RouteFollower):
+class Newton(SearchRule):
     """Newton's method with a line search, and an exact Hessian at every step."""
 
-    def plan(self, problem: Problem, start: Start) -> Route:
-        return newton_route(problem, start, price=0.0)
+    def search(self, problem: Problem, start: Start) -> Search:
+        return newton_search(problem, start, exact=True)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from gradfit import Array, Point, Problem
-from gradfit_plugins.solver.parabola import parabola_of
+from gradfit_plugins.solver.quadratic import quadratic_loss
 
 Evaluate = Callable[[Array], Point]
 
 
 def evaluator(problem: Problem) -> Evaluate:
     """`problem.evaluate`, or for a quadratic cost the same values at O(p²) with no pass."""
-    quadratic = problem.shape[0] <= min(problem.rows.count, 1000) and parabola_of(problem)
+    quadratic = problem.shape[0] <= min(problem.rows.count, 1000) and quadratic_loss(problem)
     if not quadratic:
         return problem.evaluate
     centring, parabola = quadratic

@@ -4,53 +4,51 @@ import attrs
 
 import gradfit
 from gradfit import Array, Centred, Point, Problem, RuleTraits, Stop
-from gradfit_plugins.solver.routes import Route, route_to_optimum
 from gradfit_plugins.solver.starting import Start
+from gradfit_plugins.solver.strategy import Search, search_for_optimum
 
 DEFAULT_CAP = 2_000
 
 
 @attrs.define
-class Journey:
-    """The route that one fit is on."""
-
-    route: Route = attrs.field(init=False)
+class _Run:
+    search: Search = attrs.field(init=False)
 
 
-class RouteFollower:
-    """The hooks of an update rule that plans a whole route. Subclasses provide `plan`."""
+class SearchRule:
+    """The hooks of an update rule whose steps come from a generator. Subclasses give `search`."""
 
     __slots__ = ()
 
-    def plan(self, problem: Problem, start: Start) -> Route:
+    def search(self, problem: Problem, start: Start) -> Search:
         raise NotImplementedError
 
     @gradfit.hookimpl
-    def on_start(self) -> Journey:
-        return Journey()
+    def on_start(self) -> _Run:
+        return _Run()
 
     @gradfit.hookimpl
     def first_point(
-        self, theta: Array | None, centred: Centred | None, problem: Problem, run: Journey
+        self, theta: Array | None, centred: Centred | None, problem: Problem, run: _Run
     ) -> Point:
-        run.route = self.plan(problem, (theta, centred))
-        return next(run.route)
+        run.search = self.search(problem, (theta, centred))
+        return next(run.search)
 
     @gradfit.hookimpl
-    def take_step(self, run: Journey) -> Point | Stop:
+    def take_step(self, run: _Run) -> Point | Stop:
         try:
-            return next(run.route)
+            return next(run.search)
         except StopIteration as end:
             stop: Stop = end.value
             return stop
 
 
 @attrs.frozen
-class AutomaticSolver(RouteFollower):
+class AutomaticSolver(SearchRule):
     """Find the optimum of any cost and penalty, whatever the columns' units. It has no settings."""
 
-    def plan(self, problem: Problem, start: Start) -> Route:
-        return route_to_optimum(problem, start)
+    def search(self, problem: Problem, start: Start) -> Search:
+        return search_for_optimum(problem, start)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

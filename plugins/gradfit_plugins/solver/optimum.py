@@ -7,12 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Block, Point, Problem, State, Stop
-from gradfit.numerics import affine, centre, loss_hessian, penalty_hessian, scales_at
+from gradfit.numerics import (
+    affine,
+    centre,
+    is_wide,
+    loss_hessian,
+    loss_hessian_product,
+    parameter_hessian,
+    penalty_diagonal,
+    penalty_hessian,
+    scales_at,
+)
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
 from gradfit_plugins.solver.newton import TOLERANCE
-from gradfit_plugins.solver.parabola import parabola_of
-from gradfit_plugins.solver.routes import AT_THE_OPTIMUM, route_to_optimum
+from gradfit_plugins.solver.proximal_gradient import largest_eigenvalue
+from gradfit_plugins.solver.quadratic import quadratic_loss
 from gradfit_plugins.solver.starting import ANYWHERE, is_sound
+from gradfit_plugins.solver.strategy import AT_THE_OPTIMUM, search_for_optimum
 
 
 class Optimum(NamedTuple):
@@ -25,31 +36,50 @@ class Optimum(NamedTuple):
 def find_optimum(problem: Problem, state: State | None = None) -> Optimum:
     """Run the automatic solver, leaving the problem's notes and cost as they are."""
     problem = attrs.evolve(problem, notes=[], held_out=None)
-    sound = state is not None and not parabola_of(problem) and is_sound(problem, state.cost)
-    route = route_to_optimum(problem, (state.theta, state.centred) if state and sound else ANYWHERE)
-    point = next(route)
+    sound = state is not None and not quadratic_loss(problem) and is_sound(problem, state.cost)
+    search = search_for_optimum(
+        problem, (state.theta, state.centred) if state and sound else ANYWHERE
+    )
+    point = next(search)
     for _ in range(DEFAULT_CAP):
         stop = AT_THE_OPTIMUM
         try:
             if point.remaining is None or point.remaining > TOLERANCE:
-                point = next(route)
+                point = next(search)
                 continue
         except StopIteration as end:
             stop = end.value
         if stop.status != "converged" or not problem.retune(point.theta, point.centred):
             return Optimum(point, stop)
-        route = route_to_optimum(problem, (point.theta, point.centred))
-        point = next(route)
+        search = search_for_optimum(problem, (point.theta, point.centred))
+        point = next(search)
     return Optimum(point, Stop("The automatic solver did not settle."))
 
 
 def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None = None) -> Array:
-    """The eigenvalues, in rising order, of the Hessian at θ or of its part `among` some axes."""
-    if quadratic := parabola_of(problem):
-        to_user, parabola = quadratic[0].gradient_to_user, quadratic[1]
-        hessian = parabola.curvature * to_user(to_user(parabola.gram).T)
+    """The eigenvalues, in rising order, of the Hessian at θ or of its part `among` some axes.
+
+    For a wide model they are only 0, as a bound on the smallest, and the largest.
+    """
+    width = scales_at(problem, theta).width
+    if is_wide(problem):
+        product, rows = loss_hessian_product(problem, theta, width), problem.layout.width
+        ridge = penalty_diagonal(problem, theta)[0][:rows]
+        chosen = True if among is None else among[: ridge.size]
+
+        def times(flat: Array) -> Array:
+            move = (flat * chosen).reshape(ridge.shape)
+            return (product(move) + ridge * move).ravel() * chosen
+
+        return np.array([0.0, largest_eigenvalue(times, ridge.size)])
+    if quadratic := quadratic_loss(problem):
+        to_user, loss = quadratic[0].gradient_to_user, quadratic[1]
+        hessian = loss.curvature * to_user(to_user(loss.gram).T)
     else:
-        hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
+        hessian = loss_hessian(problem, theta, width)
+    if problem.parameters:
+        cross, corner = parameter_hessian(problem, theta)
+        hessian = np.block([[hessian, cross], [cross.T, corner]])
     if problem.penalties:
         hessian += penalty_hessian(problem, theta)
     if among is not None:
@@ -63,6 +93,7 @@ def distance(problem: Problem, state: State, optimum: Point) -> float:
     centring = centre(problem)
     best = centring.from_user(optimum.theta, optimum.centred)
     gap = centring.from_user(state.theta, state.centred) - best
+    gap, own = np.split(gap, [problem.layout.width])
     gap /= scales_at(centring.problem, best).spread
     if gap.ndim == 2:  # adding the same to every class changes nothing
         gap -= gap[:, :1].copy()
@@ -71,4 +102,4 @@ def distance(problem: Problem, state: State, optimum: Point) -> float:
         return float(np.sum(block.total(affine(block.matrix, gap) ** 2)))
 
     rows = centring.problem.rows
-    return float(np.sqrt(rows.sweep(squares) / rows.total_weight))
+    return float(np.sqrt(rows.sweep(squares) / rows.total_weight + np.sum(own**2)))

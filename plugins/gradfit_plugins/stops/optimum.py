@@ -6,9 +6,9 @@ import numpy as np
 import gradfit
 from gradfit import Array, Problem, State, Stop
 from gradfit.numerics import centre, whiten
-from gradfit_plugins.solver.newton import VOUCHED
+from gradfit_plugins.solver.newton import PROVEN
 from gradfit_plugins.solver.optimum import curvatures, distance, find_optimum
-from gradfit_plugins.solver.routes import AT_THE_OPTIMUM
+from gradfit_plugins.solver.strategy import AT_THE_OPTIMUM
 
 NEAR_ENOUGH = 0.01
 # A fit that was stopped on purpose is measured only if that takes a moment.
@@ -27,7 +27,7 @@ class OptimumCheck:
             if stop.status != "converged":
                 return None
             state = State(state.iteration, *problem.evaluate(stop.theta))
-        vouched = state.remaining is not None and state.remaining <= VOUCHED
+        vouched = state.remaining is not None and state.remaining <= PROVEN
         if stop.status == "converged" and (vouched or stop is AT_THE_OPTIMUM):
             return None
         if stop.status == "stopped" and problem.rows.count * state.theta.size > QUICK_CELLS:

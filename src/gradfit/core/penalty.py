@@ -115,9 +115,10 @@ class Penalty:
             loss, gradient = loss + value, gradient + pull
         if self.smooth_only:
             return Point(theta, loss, gradient, gradient)
-        if self.general:  # what a short proximal gradient step would take away, per unit of step
-            step = 1e-3 / np.where(self.spread > 0, self.spread, 1.0) ** 2
-            whole = (theta - self.proximal_step(theta - step * gradient, step)) / step
+        if self.general:  # what a proximal gradient step would take away, per unit of step
+            step = np.where(self.spread > 0, self.spread, 1.0) ** -2.0
+            moved = theta - step * gradient
+            whole = gradient + (moved - self.proximal_step(moved, step)) / step
         else:
             factor: Any = self.absolute
             held = -np.clip(gradient, -factor, factor)

@@ -109,6 +109,13 @@ class Problem:
         """The cost with the parameters that θ gives it, and θ's coefficients."""
         return split(self.cost, self.layout, theta)
 
+    def with_design(self, design: Design) -> "Problem":
+        """The same objective, for the same features written another way: centred, say."""
+        other = object.__new__(Problem)
+        vars(other).update(vars(self), design=design, shortcut=None)
+        vars(other).pop("rows", None)
+        return other
+
     def on_sample(self, size: int) -> "Problem":
         """The same objective over about `size` of the rows, penalised by the spread of them all."""
         spread = self._spread() if self.penalties else None
@@ -154,7 +161,7 @@ class Problem:
             return False
         source = self if self.inputs.source.whole else self.on_sample(RETUNE_SAMPLE_ROWS)
         design, theta = centred or (self.design, theta)
-        theta, rows = theta[: self.layout.width], attrs.evolve(source, design=design).rows
+        theta, rows = theta[: self.layout.width], source.with_design(design).rows
         parts = rows.sweep(lambda block: [(linear(block, theta), block.y, block.weight)])
         z, y, weight = (
             None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)

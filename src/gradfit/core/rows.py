@@ -18,6 +18,8 @@ Keep = Callable[[NDArray[np.int64]], NDArray[Any]]
 
 # A block stays in cache between X @ θ and Xᵀ @ slope, so the two share one trip through memory.
 BLOCK_CELLS = 1 << 18
+# Samples of up to this many rows are kept, since on disk or on a cluster each takes a pass.
+MEMO_ROWS = 2048
 MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 512, 1 << 15
 
 
@@ -97,6 +99,13 @@ class Rows:
 
     def sample(self, size: int) -> Block:
         """About `size` rows spread evenly through the data, the same wherever it is stored."""
+        if size > MEMO_ROWS:
+            return self._sample(size)
+        if size not in self.memo:
+            self.memo[size] = self._sample(size)
+        return self.memo[size]  # type: ignore[no-any-return]
+
+    def _sample(self, size: int) -> Block:
         if size >= self.count:
             return self._small or join_blocks(self.sweep(lambda block: [block]))
         positions = _spread_positions(self.source.count, self.count / size)

@@ -91,6 +91,7 @@ class CostTraits:
         smooth: Whether the slope is free of jumps. Left out, it is found numerically.
         dispersion: For a likelihood, whether its dispersion is `fixed` at 1 or `estimated`. Left
             out, standard errors are sandwich ones.
+        tested: Whether it passes `gradfit.testing.check_plugin`, so that fits need not check it.
     """
 
     target: TargetKind = "number"
@@ -99,6 +100,7 @@ class CostTraits:
     quadratic: bool = False
     smooth: bool | None = None
     dispersion: Literal["fixed", "estimated"] | None = None
+    tested: bool = False
 
 
 @attrs.frozen(kw_only=True)

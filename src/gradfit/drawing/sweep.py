@@ -135,7 +135,7 @@ def _stable_limit(runs: Sequence[SweepRun], best: "Result") -> float | None:
     if not problem.cost.traits.quadratic and best.status != "converged":
         return None
     theta = best.history.theta[np.nanargmin(best.history.cost)]
-    hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
+    hessian = loss_hessian(problem, theta, scales_at(problem, theta).width)
     if problem.penalties:
         hessian += penalty_hessian(problem, theta)
     return stability / float(np.linalg.eigvalsh(hessian)[-1])

@@ -16,12 +16,19 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
-from gradfit.fitting.checks import check_cost, check_maps, check_penalties
+from gradfit.fitting.checks import check_maps, check_penalties
+from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
 from gradfit.terms.guard import guarded_rows
 from gradfit.terms.maps import learn_design
 
-PENALTY_HOOKS = ("smooth_penalty", "absolute_penalty", "proximal_step", "row_penalty")
+PENALTY_HOOKS = (
+    "smooth_penalty",
+    "absolute_penalty",
+    "proximal_step",
+    "penalty_value",
+    "row_penalty",
+)
 # A cost finds starting values for its own parameters from about this many targets.
 PARAMETER_SAMPLE_ROWS = 20_000
 DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
@@ -42,6 +49,8 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
         add("scale_free_stop")
     if not any(traits.caps_iterations for traits in named):
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
+    if not is_trusted(Cost(composition.having("pointwise_cost")[0].instance)):
+        composition.add(FinalCostCheck())
     for check in map(registry.find, ("divergence_check", "optimum_check")):
         if not any(isinstance(plugin.instance, check) for plugin in composition.plugins):
             composition.add(check())
@@ -94,24 +103,40 @@ def check_pairing(composition: Composition, problem: Problem) -> None:
     if not problem.smooth and not traits.takes_kinks:
         cost = problem.cost.plugin.name
         raise InputError(f"{rule} needs a smooth cost, and {cost} has a kink. {remedy}")
-    if not traits.takes_absolute_penalty and (absolute := composition.sole("absolute_penalty")):
-        raise InputError(f"{rule} cannot reach the exact zeros of {absolute.name}. {remedy}")
+    nonsmooth = composition.having("absolute_penalty", "proximal_step")
+    if nonsmooth and not traits.takes_absolute_penalty:
+        raise InputError(
+            f"{rule} cannot reach the exact zeros or bounds of {nonsmooth[0].name}. {remedy}"
+        )
+    if problem.parameters and not problem.smooth:
+        raise InputError(f"{problem.cost.plugin.name} has a kink, so it cannot own parameters.")
 
 
 def starting_theta(given: Any, problem: Problem) -> Array | None:
-    if given is None:
-        return None
+    theta = None if given is None else _checked_theta(given, problem)
+    if problem.penalties and problem.penalty.general:  # a constraint must hold from the start
+        start = np.zeros(problem.shape) if theta is None else theta
+        if not math.isfinite(problem.penalty.nonsmooth(start)):
+            return problem.penalty.proximal_step(start, 1e-30)
+    return theta
+
+
+def _checked_theta(given: Any, problem: Problem) -> Array:
     try:
         theta = np.array(given, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError):
         raise InputError(f"initial_theta must hold numbers, not {given!r}.") from None
     if theta.shape == (*problem.shape, 1):
         theta = theta[..., 0]
+    reported = np.zeros(problem.shape)[problem.layout.reported]
+    if theta.shape == reported.shape:  # absorbed effects and the cost's parameters start at 0
+        theta, given = np.zeros(problem.shape), theta
+        theta[problem.layout.reported] = given
     if theta.shape != problem.shape or not np.isfinite(theta).all():
-        names = problem.design.names
+        names = problem.design.names[problem.layout.reported]
         listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
         raise InputError(
-            f"initial_theta must be finite and of shape {problem.shape} ({listed}); "
+            f"initial_theta must be finite and of shape {reported.shape} ({listed}); "
             f"it has shape {theta.shape}."
         )
     return theta

@@ -168,7 +168,7 @@ def uncertainty_of(fitted: Fitted, asked: str) -> Uncertainty:
     if freedom <= 0 and not (fixed and errors == "model"):
         raise NoErrors("there are as many coefficients as rows, so none is left to measure noise")
 
-    reach, counted = scales_at(problem, theta).reach, fitted.result.dataset.counted
+    reach, counted = scales_at(problem, theta).width, fitted.result.dataset.counted
     unit = None if counted else problem.rows.total_weight / fitted.observations
     kernels = _Kernels(problem.cost, theta, reach, errors == "model", unit, whitening.basis)
     kernels, sums, inverse_root = _curvature(fitted, kernels)

@@ -81,7 +81,7 @@ def _no_columns(matrix: Matrix) -> Matrix:
 
 
 def _best_intercept(null: Problem, start: Array) -> Array:
-    point, reach = null.evaluate(start), scales_at(null, start).reach
+    point, reach = null.evaluate(start), scales_at(null, start).width
     for _ in range(MAX_NULL_STEPS):
         hessian = loss_hessian(null, point.theta, reach)
         solved = np.linalg.lstsq(hessian, -point.gradient.ravel(), rcond=1e-12)[0]

@@ -2,7 +2,15 @@
 
 from gradfit.core.matrix import affine, affine_transposed
 from gradfit.numerics.centring import Centring, centre
-from gradfit.numerics.curvature import gram, loss_hessian, penalty_hessian
+from gradfit.numerics.conjugate_gradients import conjugate_gradients
+from gradfit.numerics.curvature import (
+    gram,
+    loss_hessian,
+    loss_hessian_product,
+    parameter_hessian,
+    penalty_diagonal,
+    penalty_hessian,
+)
 from gradfit.numerics.line_search import search_line
 from gradfit.numerics.matrices import (
     Coded,
@@ -15,14 +23,17 @@ from gradfit.numerics.matrices import (
     to_sparse,
 )
 from gradfit.numerics.quantiles import weighted_quantile
-from gradfit.numerics.scales import EPSILON, Scales, scales_at
+from gradfit.numerics.scales import EPSILON, Scales, escape_directions, norm, scales_at
 from gradfit.numerics.whitening import Whitening, whiten
+from gradfit.numerics.wide import Factor, Iterative, factorise, is_wide
 
 __all__ = [
     "EPSILON",
     "Centring",
     "Coded",
     "Dense",
+    "Factor",
+    "Iterative",
     "Scales",
     "Sparse",
     "Stacked",
@@ -31,9 +42,17 @@ __all__ = [
     "affine_transposed",
     "as_matrix",
     "centre",
+    "conjugate_gradients",
+    "escape_directions",
+    "factorise",
     "gram",
+    "is_wide",
     "loss_hessian",
+    "loss_hessian_product",
+    "norm",
+    "parameter_hessian",
     "parts_of",
+    "penalty_diagonal",
     "penalty_hessian",
     "scales_at",
     "search_line",

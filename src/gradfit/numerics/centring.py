@@ -5,29 +5,36 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from gradfit.core.design import Design
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point
 from gradfit.numerics.matrices import Dense, parts_of
 
-CENTRE_ROWS = 255
+CENTRE_ROWS, CENTRE_CELLS = 255, 100_000
 
 
 class _Shift(NamedTuple):
-    """A matrix that is the identity plus `values` at (`rows`, `columns`)."""
+    """A matrix that is the identity plus `first_row` and, for powers, the entries of `exact`."""
 
-    rows: NDArray[np.intp]
-    columns: NDArray[np.intp]
-    values: Array
-    exact: list[Fraction] | None = None
+    first_row: Array | None = None
+    others: Array | None = None
+    exact: tuple[tuple[int, int, Fraction], ...] = ()
 
-    def times(self, theta: Array, transposed: bool = False) -> Array:
-        rows, columns = (self.columns, self.rows) if transposed else (self.rows, self.columns)
+    def times(self, theta: Array) -> Array:
         result = np.array(theta)
-        np.add.at(result, rows, (theta[columns].T * self.values).T)
+        if self.first_row is not None:
+            result[0] += (
+                self.first_row.dot(theta) if theta.ndim < 3 else theta.T.dot(self.first_row).T
+            )
+        if self.others is not None:
+            result += np.tensordot(self.others, theta, 1)
         return result
+
+    def transposed_times(self, gradient: Array) -> Array:
+        if self.first_row is not None:
+            return np.asarray(gradient + np.multiply.outer(self.first_row, gradient[0]))
+        return gradient if self.others is None else gradient + self.others.T @ gradient
 
 
 @attrs.frozen(eq=False)
@@ -53,88 +60,92 @@ class Centring:
         return self._from_user.times(theta)
 
     def gradient_to_user(self, gradient: Array) -> Array:
-        return self._from_user.times(gradient, transposed=True)
+        return self._from_user.transposed_times(gradient)
 
     def to_user_exactly(self, high: Array, low: Array) -> Array:
         """The user's θ for a centred θ of `high + low`, rounded only once."""
-        shift = self._to_user
-        theta = [
-            Fraction(a) + Fraction(b) for a, b in zip(high.tolist(), low.tolist(), strict=True)
-        ]
-        result = list(theta)
-        values = shift.exact or map(Fraction, shift.values.tolist())
-        for row, column, value in zip(shift.rows, shift.columns, values, strict=True):
-            result[row] += value * theta[column]
-        return np.array([float(value) for value in result])
+        shift, result = self._to_user, high + low
+        entries = shift.exact
+        if shift.first_row is not None:
+            entries = tuple(
+                (0, j, Fraction(c)) for j, c in enumerate(shift.first_row.tolist()) if c
+            )
+        needed = {at for row, column, _ in entries for at in (row, column)}
+        theta = {at: Fraction(high[at]) + Fraction(low[at]) for at in needed}
+        sums = {row: theta[row] for row, _, _ in entries}
+        for row, column, value in entries:
+            sums[row] += value * theta[column]
+        result[list(sums)] = list(map(float, sums.values()))
+        return result
 
     def user_point(self, point: Point, remaining: float | None = None) -> Point:
-        theta, smooth = self.to_user(point.theta), self.gradient_to_user(point.smooth_gradient)
-        gradient = smooth
+        gradient = smooth = self.gradient_to_user(point.smooth_gradient)
         if point.gradient is not point.smooth_gradient:
             gradient = smooth + (point.gradient - point.smooth_gradient)
         centred = Centred(self.problem.design, point.theta)
-        return Point(theta, point.cost, gradient, smooth, remaining, centred)
+        return Point(self.to_user(point.theta), point.cost, gradient, smooth, remaining, centred)
 
 
 def centre(problem: Problem, beyond: float = 0.0) -> Centring:
-    """Centre the problem's columns, if it has an intercept to make up for it.
+    """Centre the problem's dense columns, if it has an intercept to make up for it.
 
     Subtracting takes time on every pass, so it is skipped if no column's centre is more than
     half its typical deviation from 0, or `beyond` times that deviation. Powers are always centred.
     """
-    design = problem.design
+    design, penalties = problem.design, problem.penalties
     # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
-    inputs = bool(design.stages) and not problem.penalties
-    inputs = inputs and "shift_features" in design.stages[-1].plugin
+    inputs = bool(design.stages) and not penalties and "shift_features" in design.stages[-1].plugin
     # A lasso's columns are never whitened, so one heavy row off centre would make them parallel.
-    by_weight = problem.inputs.source.weighted and any(
-        "absolute_penalty" in penalty for penalty in problem.penalties
+    by_weight = (
+        bool(penalties) and problem.inputs.source.weighted and not problem.penalty.smooth_only
     )
-    if (
-        key := ("centring", problem.inputs, design, inputs, by_weight, beyond)
-    ) not in problem.cache:
-        problem.cache[key] = _centred_design(problem, inputs, by_weight, beyond)
-    centred, *shifts = problem.cache[key]
-    return Centring(attrs.evolve(problem, design=centred), *shifts)
+    centred, *shifts = problem.memo(_centred_design, inputs, by_weight, beyond, problem.shape[0])
+    return Centring(problem if centred is design else problem.with_design(centred), *shifts)
 
 
 def _centred_design(
-    problem: Problem, inputs: bool, by_weight: bool, beyond: float
+    problem: Problem, inputs: bool, by_weight: bool, beyond: float, size: int
 ) -> tuple[Design, _Shift, _Shift]:
-    design, nowhere = problem.design, np.zeros(0, dtype=np.intp)
-    identity = _Shift(nowhere, nowhere, np.zeros(0))
+    design = problem.design
+    unchanged = design, _Shift(), _Shift()
     if not design.intercept:
-        return design, identity, identity
-    matrix = problem.inputs.sample(CENTRE_ROWS).matrix
+        return unchanged
+    cells = max(problem.rows.cells, problem.inputs.source.cells, 1)
+    matrix = problem.inputs.sample(max(15, min(CENTRE_ROWS, CENTRE_CELLS // cells))).matrix
     for stage in design.stages[: -1 if inputs else None]:
         matrix = stage(matrix)
-    x = matrix.toarray()
-    # The median is a value of the column, so whole numbers stay whole and a constant becomes 0.
-    ordered = np.sort(x, axis=0)
-    middle = ordered[len(x) // 2]
-    if inputs:
-        centred = attrs.evolve(design, centre=middle, centre_inputs=True)
-        return centred, _expansion(design, middle), _expansion(design, -middle)
-    deviation = (ordered[len(x) * 9 // 10] - ordered[len(x) // 10]) / 2
-    if by_weight:
-        middle, deviation = problem.rows.moments
+    middle, deviation = np.zeros((2, matrix.shape[1]))
     for part, at in parts_of(matrix):
-        middle = middle.copy()
-        middle[at] *= isinstance(part, Dense)
-    harmless = np.where(deviation > 0, max(beyond, 0.5) * deviation, 1e-3 * beyond)
-    if (np.abs(middle) <= harmless).all():
-        return design, identity, identity
-    columns = np.arange(1, len(middle) + 1)
-    there, back = (_Shift(0 * columns, columns, sign * middle) for sign in (-1, 1))
-    return attrs.evolve(design, centre=middle), there, back
+        if isinstance(part, Dense) and by_weight:
+            middle[at], deviation[at] = (moment[at] for moment in problem.rows.moments)
+        elif isinstance(part, Dense):
+            ordered, count = np.sort(part.x, axis=0), part.shape[0]
+            middle[at] = ordered[count // 2]
+            deviation[at] = (ordered[count * 9 // 10] - ordered[count // 10]) / 2
+    varies = deviation > 0
+    harmless = np.where(varies, max(beyond, 0.5) * deviation, 1e-3 * beyond)
+    if not inputs and (np.abs(middle) <= harmless).all():
+        return unchanged
+    # A round centre is no row's private value, and whole numbers less it are still exact.
+    # A constant column keeps its own value, and so becomes exactly 0.
+    unit = np.ldexp(1 / 16, np.frexp(deviation)[1])
+    middle = np.where(varies, np.rint(middle / unit) * unit, middle)
+    centred = attrs.evolve(design, centre=middle, centre_inputs=inputs)
+    if inputs:
+        return centred, _expansion(design, middle, size), _expansion(design, -middle, size)
+    row = np.zeros(size)
+    row[1 : len(middle) + 1] = middle
+    return centred, _Shift(-row), _Shift(row)
 
 
-def _expansion(design: Design, middle: Array) -> _Shift:
+def _expansion(design: Design, middle: Array, size: int) -> _Shift:
     plugin, learnt = design.stages[-1].plugin, design.stages[-1].learnt
     centre = [Fraction(value) for value in middle.tolist()]
-    terms = [
+    exact = tuple(
         (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))
         for shifted, raw, factor in plugin.call("shift_features", centre=centre, learnt=learnt)
-    ]
-    rows, columns, exact = zip(*terms, strict=True)
-    return _Shift(np.array(rows), np.array(columns), np.array(exact, dtype=float), list(exact))
+    )
+    others = np.zeros((size, size))
+    for row, column, value in exact:
+        others[row, column] += float(value)
+    return _Shift(None, others, exact)

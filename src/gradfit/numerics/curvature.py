@@ -1,15 +1,20 @@
 """Second derivatives of the objective."""
 
 import functools
+from collections.abc import Callable
 
+import attrs
 import numpy as np
 
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.matrix import Matrix, affine
+from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.matrices import Dense
+
+# Each row's curvature over classes is a matrix, so only this many numbers are made at a time.
+CLASS_CELLS = 1 << 20
 
 
 def gram(matrix: Matrix, weight: Array | None, intercept: bool) -> Array:
@@ -24,52 +29,122 @@ def gram(matrix: Matrix, weight: Array | None, intercept: bool) -> Array:
     return whole
 
 
-def loss_hessian(problem: Problem, theta: Array, reach: float, basis: Array | None = None) -> Array:
-    """The mean loss's Hessian, with θ flattened row by row. `reach` comes from `scales_at`.
+def loss_hessian(
+    problem: Problem,
+    theta: Array,
+    width: float,
+    basis: Array | None = None,
+    among: Positions | None = None,
+) -> Array:
+    """The mean loss's Hessian in the coefficients, flattened row by row.
 
-    With a `basis`, each row is moved into it first. That takes longer than converting the sum,
-    but does not square the condition number.
+    Args:
+        width: From `scales_at`.
+        basis: Each row is moved into it first. That takes longer than converting the sum, but
+            does not square the condition number.
+        among: The rows of θ that are wanted, if not all. They must include any intercept.
     """
-    key = ("constant Hessian", problem.rows, problem.cost)
-    if basis is None and key in problem.cache:
-        return np.array(problem.cache[key])
-    kernel = functools.partial(_block_hessian, problem.cost, theta, reach, basis)
-    hessian = problem.rows.sweep(kernel) / problem.rows.total_weight
-    if basis is None and problem.cost.traits.quadratic:
-        problem.cache[key] = hessian.copy()
-    return hessian
+    if basis is None and among is None and problem.cost.traits.quadratic:
+        return problem.memo(_constant_hessian, problem.cost).copy()
+    kernel = functools.partial(_block_hessian, *problem.split(theta), width, basis, among)
+    return problem.rows.sweep(kernel) / problem.rows.total_weight
+
+
+def _constant_hessian(problem: Problem, cost: Cost) -> Array:
+    largest = float(np.abs(problem.inputs.sample(64).y).max())
+    everything = np.arange(problem.layout.width)
+    return loss_hessian(problem, np.zeros(problem.shape), 1e5 * (largest or 1.0), None, everything)
 
 
 def _block_hessian(
-    cost: Cost, theta: Array, reach: float, basis: Array | None, block: Block
+    cost: Cost,
+    theta: Array,
+    width: float,
+    basis: Array | None,
+    among: Positions | None,
+    block: Block,
 ) -> Array:
-    curvature = block.weigh(cost.curvature(linear(block, theta), block.y, reach))
-    x, intercept = block.matrix, len(theta) > block.matrix.shape[1]
+    if theta.ndim == 2 and len(block.y) > (rows := CLASS_CELLS // theta.shape[1] ** 2 + 1):
+        parts = (block.pick(slice(at, at + rows)) for at in range(0, len(block.y), rows))
+        return np.asarray(sum(_block_hessian(cost, theta, width, basis, among, b) for b in parts))
+    curvature = block.weigh(cost.curvature(linear(block, theta), block.y, width, block.side))
+    matrix, intercept = block.matrix, len(theta) > block.matrix.shape[1]
     if basis is not None:
-        x, intercept = Dense(affine(x, basis)), False
+        matrix, intercept = Dense(affine(matrix, basis)), False
+    elif among is not None:
+        matrix = matrix.columns(among[intercept:] - intercept)
     if theta.ndim == 1:
-        return gram(x, curvature, intercept)
-    size, classes = x.shape[1] + intercept, theta.shape[1]
+        return gram(matrix, curvature, intercept)
+    size, classes = matrix.shape[1] + intercept, theta.shape[1]
     hessian = np.empty((size, classes, size, classes))
     for j, k in zip(*np.triu_indices(classes), strict=True):
         sign = 1 if j == k else -1
-        part = sign * gram(x, sign * curvature[:, j, k], intercept)
+        part = sign * gram(matrix, sign * curvature[:, j, k], intercept)
         hessian[:, j, :, k] = hessian[:, k, :, j] = part
     return hessian.reshape(size * classes, -1)
 
 
+def loss_hessian_product(problem: Problem, theta: Array, width: float) -> Callable[[Array], Array]:
+    """A function that multiplies by that Hessian without forming it, at one pass a call."""
+    kernel, rows = functools.partial(_block_product, *problem.split(theta), width), problem.rows
+    return lambda move: rows.sweep(functools.partial(kernel, move)) / rows.total_weight
+
+
+def _block_product(cost: Cost, theta: Array, width: float, move: Array, block: Block) -> Array:
+    z, change = linear(block, theta), affine(block.matrix, move)
+    if z.ndim == 1:
+        bent = cost.curvature(z, block.y, width, block.side) * change
+    else:  # a difference of slopes, which needs no matrix for each row
+        unit = np.maximum(np.abs(change).max(axis=1, keepdims=True), 1e-300) / (1e-5 * width)
+        above, below = (cost(z + side * change / unit, block.y, block.side)[1] for side in (1, -1))
+        bent = (above - below) * (unit / 2)
+    return affine_transposed(block.matrix, block.weigh(bent), len(theta) > block.matrix.shape[1])
+
+
+def parameter_hessian(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """The mean loss's Hessian in the cost's own parameters: with the coefficients, and alone."""
+    loss, first, step = attrs.evolve(problem, penalties=()), problem.layout.width, 1e-4
+    columns = np.empty((len(theta), len(theta) - first))
+    for at, column in enumerate(columns.T, first):
+        nudge = step * (np.arange(len(theta)) == at)
+        above, below = loss.evaluate(theta + nudge), loss.evaluate(theta - nudge)
+        column[:] = (above.gradient - below.gradient) / (2 * step)
+    return columns[:first], (columns[first:] + columns[first:].T) / 2
+
+
+def penalty_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
+    """The smooth penalties' curvature in each entry of θ, and whether that is their whole Hessian.
+
+    Most penalties treat each coefficient alone, which two probes confirm. For any other, the
+    curvature is only a rough size.
+    """
+    if not problem.penalties or not problem.penalty.smooth_parts:
+        return np.zeros(theta.shape), True
+    step = _penalty_steps(theta)
+    other = step * np.sin(np.arange(1.0, theta.size + 1)).reshape(theta.shape)
+    diagonal, change = _pull(problem, theta, step) / step, _pull(problem, theta, other)
+    if (np.abs(change - diagonal * other) <= 1e-4 * np.abs(change)).all():
+        return diagonal, True
+    return np.abs(_pull(problem, theta, step * np.sign(other))) / step + np.abs(
+        change
+    ) / step, False
+
+
 def penalty_hessian(problem: Problem, theta: Array) -> Array:
     """The smooth penalties' Hessian by finite differences, with θ flattened row by row."""
-    width = 1e-4 * np.abs(theta).ravel() + 1e-4 * (np.abs(theta).max() or 1.0)
+    diagonal, whole = penalty_diagonal(problem, theta)
+    if whole:
+        return np.diag(diagonal.ravel())
+    steps = _penalty_steps(theta).ravel()
+    pulls = [_pull(problem, theta, nudge.reshape(theta.shape)).ravel() for nudge in np.diag(steps)]
+    hessian = np.array(pulls) / steps[:, None]
+    return np.asarray(hessian + hessian.T) / 2
 
-    def change(nudge: Array) -> Array:
-        nudge = nudge.reshape(theta.shape)
-        above, below = (problem.smooth_penalty(theta + s * nudge)[1] for s in (1, -1))
-        return np.asarray(above - below).ravel() / 2
 
-    # Most penalties treat each coefficient alone, which two probes confirm.
-    diagonal, other = change(width) / width, width * np.sin(np.arange(1.0, theta.size + 1))
-    if np.allclose(change(other), diagonal * other, rtol=1e-4, atol=0):
-        return np.diag(diagonal)
-    hessian: Array = np.array([change(nudge) for nudge in np.diag(width)]) / width[:, None]
-    return (hessian + hessian.T) / 2
+def _penalty_steps(theta: Array) -> Array:
+    return np.asarray(1e-4 * np.abs(theta) + 1e-4 * (np.abs(theta).max() or 1.0))
+
+
+def _pull(problem: Problem, theta: Array, nudge: Array) -> Array:
+    smooth = problem.penalty.smooth
+    return (smooth(theta + nudge)[1] - smooth(theta - nudge)[1]) / 2

@@ -15,45 +15,41 @@ def search_line(
     start: Point,
     direction: Array,
     *,
-    absolute_penalty: Array | None = None,
+    proximal: tuple[Array, float] | None = None,
     flatten_to: float = 0.5,
     cost_scale: float = 0.0,
 ) -> Point | None:
     """A lower point along `direction`, trying a whole step first, or None if there is none.
 
     Args:
-        absolute_penalty: The problem's, if any. The step is then never lengthened, so that it can
-            end on exact zeros.
+        proximal: Under a nonsmooth penalty, where a whole step ends and the penalty's slope there.
+            The step is then never lengthened, so that it can end on exact zeros or bounds.
         flatten_to: Accept a point whose slope is at most this share of the starting one.
         cost_scale: The size of the terms in the cost. Changes far below it are lost in rounding,
             so slopes alone judge them. Infinity leaves everything to the slopes.
     """
-
-    def slope_at(point: Point, side: int) -> float:
-        slope = float(np.vdot(point.smooth_gradient, direction))
-        if absolute_penalty is None:
-            return slope
-        heading = np.where(point.theta == 0, side * np.sign(direction), np.sign(point.theta))
-        return slope + float(np.vdot(absolute_penalty * heading, direction))
-
-    first = slope_at(start, 1)
+    end, added = proximal or (None, 0.0)
+    first = float(np.vdot(start.smooth_gradient, direction)) + added
     if not first < 0:
         return None
     blur = 1e-7 * (abs(start.cost) + cost_scale)
     best, step = None, 1.0
     low, low_slope, high, high_slope = 0.0, first, math.inf, math.nan
     for trial in range(MAX_TRIALS):
-        theta = start.theta + step * direction
+        theta = start.theta + step * direction if trial or end is None else end
         if trial and np.array_equal(theta, start.theta):
             break
         point = evaluate(theta)
-        slope, gain = slope_at(point, -1), start.cost - point.cost
+        slope, gain = (
+            float(np.vdot(point.smooth_gradient, direction)) + added,
+            start.cost - point.cost,
+        )
         lower = gain >= -1e-4 * step * first or (-step * first < blur and gain > -blur)
         if lower and abs(slope) <= -flatten_to * first:
             return point
         if lower and slope < 0:
             best, low, low_slope = point, step, slope
-            if step == 1 and absolute_penalty is not None:
+            if step == 1 and proximal:
                 break
         else:
             high, high_slope = step, slope

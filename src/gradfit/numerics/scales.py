@@ -6,64 +6,64 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.core.blocks import Block, linear
-from gradfit.core.cost import Cost
+from gradfit.core.cost import NO_SIDE, Cost, Side
+from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 
 EPSILON = float(np.finfo(np.float64).eps)
-SCALE_ROWS = 256
+SCALE_ROWS = 255
 
 
 class Scales(NamedTuple):
     """Sizes at one θ, which make tolerances independent of the data's units.
 
     Attributes:
-        spread: The standard deviation of the fitted values z, but at least 1% of `reach`.
+        spread: The standard deviation of the fitted values z, but at least 1% of `width`.
         size: Their root mean square.
         slope: The mean size of the cost's slope, weighted if that makes it less.
-        reach: The distance in z over which slopes change by about their own size.
+        width: The distance in z over which slopes change by about their own size.
     """
 
     spread: float
     size: float
     slope: float
-    reach: float
+    width: float
 
 
 def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
-    """The scales at θ, from a small sample. A `guess` near `reach` saves time."""
-    rows = problem.rows
-    if (key := ("scale sample", rows)) not in problem.cache:
-        problem.cache[key] = rows.sample(SCALE_ROWS)
-    block: Block = problem.cache[key]
+    """The scales at θ, from a small sample. A `guess` near `width` saves time."""
+    block, (cost, theta) = problem.rows.sample(SCALE_ROWS), problem.split(theta)
     with np.errstate(all="ignore"):
         z = linear(block, theta)
-        size = _root_mean_square(z)
-        slope, reach = slope_and_reach(problem.cost, z, block.y, guess, 64 * EPSILON * size)
+        root = math.sqrt(z.size)
+        size, spread = norm(z) / root, norm(z - z.sum(axis=0) / len(z)) / root
+        slope, width = slope_and_width(cost, z, block.y, guess, 64 * EPSILON * size, block.side)
         if block.weight is not None:  # a row of next to no weight may be left with any slope
-            sizes = np.abs(problem.cost(z, block.y)[1])
+            sizes = np.abs(cost(z, block.y, block.side)[1])
             slope = min(slope, float(np.mean(block.total(sizes)) / block.weight.sum()))
-        spread = _root_mean_square(z - z.sum(axis=0) / len(z))
-    return Scales(max(spread, reach / 100), size, slope, reach)
+    return Scales(max(spread, width / 100), size, slope, width)
 
 
-def _root_mean_square(values: Array) -> float:
-    largest = float(np.abs(values).max())
-    scaled = values.ravel() / (largest or 1.0)
-    return largest * math.sqrt(scaled @ scaled / len(scaled))
+def norm(values: Array) -> float:
+    """The Euclidean length, safe from overflow and underflow."""
+    if 1e-280 < (square := float(np.vdot(values, values))) < 1e280:
+        return math.sqrt(square)
+    return float(np.hypot.reduce(values.ravel(), initial=0.0))
 
 
-def slope_and_reach(
-    cost: Cost, z: Array, y: Array, guess: float, least: float
+def slope_and_width(
+    cost: Cost, z: Array, y: Array, guess: float, least: float, side: Side = NO_SIDE
 ) -> tuple[float, float]:
     """The mean size of the slopes, and the least power of 2 over which they change by half that."""
     if z.ndim == 2:  # class scores are log odds, whose unit is fixed
-        return float(np.abs(cost(z, y)[1]).mean()), 1.0
+        return float(np.abs(cost(z, y, side)[1]).mean()), 1.0
 
     def try_widths(*exponents: int) -> tuple[float, list[bool]]:
-        moves = [0.0, *(side * 2.0**k for side in (1, -1) for k in exponents)]
+        moves = [0.0, *(way * 2.0**k for way in (1, -1) for k in exponents)]
         at = np.add.outer(moves, z)
-        slopes = cost(at.ravel(), np.concatenate([y] * len(moves)))[1].reshape(at.shape)
+        sides = {name: np.tile(values, len(moves)) for name, values in side.items()}
+        slopes = cost(at.ravel(), np.concatenate([y] * len(moves)), sides)[1].reshape(at.shape)
         total = float(np.abs(slopes[0]).sum())
         change = np.abs(slopes[1 : len(exponents) + 1] - slopes[len(exponents) + 1 :]).sum(axis=1)
         return total / len(z), [not value < total / 2 for value in change.tolist()]
@@ -87,3 +87,35 @@ def slope_and_reach(
         middle = (short + long) // 2
         short, long = (short, middle) if try_widths(middle)[1][0] else (middle, long)
     return slope, max(float(2.0**long), least)
+
+
+def escape_directions(cost: Cost, block: Block) -> Array:
+    """For each row: 1 or −1 if its loss keeps falling for ever as z goes that way, and else 0.
+
+    Under the logistic cost a 1 escapes upwards. A 0 escapes downwards, as a count of 0 does.
+    """
+    position = np.arange(len(block.y))
+    if not cost.traits.side_columns:  # rows with the same target then behave alike
+        _, first, position = np.unique(block.y, return_index=True, return_inverse=True)
+        block = block.pick(first)
+
+    def falling(rows: Positions, way: int, z: float) -> Array:
+        side = {name: values[rows] for name, values in block.side.items()}
+        return -way * cost(np.full(len(rows), way * z), block.y[rows], side)[1]
+
+    ways = np.zeros(len(block.y))
+    with np.errstate(all="ignore"):
+        for way in (1, -1):
+            at_zero = falling(np.arange(len(ways)), way, 0.0)
+            rows, fading = np.flatnonzero(at_zero > 0), np.zeros(len(ways), dtype=bool)
+            for z in [700.0, *np.arange(0.5, 60, 0.5)]:
+                if not len(rows) or fading[rows].all():
+                    break
+                now = falling(rows, way, z)
+                # A hinge also flattens, but at a finite z: its slope is never tiny without being 0.
+                fading[rows[(now > 0) & (now < 1e-6 * at_zero[rows])]] = True
+                rows = rows[~(now < 0)]
+            if len(rows):
+                flat = ~(np.abs(falling(rows, way, 1e100)) > 1e-30 * at_zero[rows])
+                ways[rows[fading[rows] & flat]] = way
+    return ways[position]

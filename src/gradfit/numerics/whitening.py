@@ -1,7 +1,8 @@
 """Coordinates in which the columns are uncorrelated and of size 1, less the redundant ones."""
 
 import functools
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 import attrs
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
 from gradfit.core.design import Design
+from gradfit.core.layout import Layout
+from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.curvature import gram
@@ -27,7 +30,7 @@ class Whitening:
     Attributes:
         root: R, with RᵀR = G and a row for each kept column. ‖Rθ‖ is the root mean square of z.
         basis: W, with RW = I and zero rows for redundant columns. WWᵀ inverts G on kept columns.
-        kept: Which columns are not combinations of earlier ones.
+        kept: Which columns are not combinations of earlier ones, categories coming first.
         size: Each column's root mean square.
         condition: An upper estimate of the condition number of the kept, scaled columns.
     """
@@ -56,28 +59,64 @@ def whiten(
         cholesky_up_to: The largest condition number for Cholesky, whose error is its square times
             the rounding unit.
     """
-    rows, design = problem.rows, problem.design
-    weigh = row_weight or _own_weight
+    rows, intercept = problem.rows, problem.design.intercept
+    weigh, matrix = row_weight or own_weight, known_gram
     with np.errstate(all="ignore"):
-        key = ("gram", rows)
-        matrix = problem.cache.get(key) if known_gram is None and not row_weight else known_gram
         if matrix is None:
-            kernel = functools.partial(_block_gram, weigh, design.intercept)
-            matrix = rows.sweep(kernel) / rows.total_weight
-        if not row_weight:
-            problem.cache[key] = matrix
-        found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), design)
+            matrix = _mean_gram(problem, weigh) if row_weight else problem.memo(_mean_gram, weigh)
+        found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem.design)
         if found and found.condition <= cholesky_up_to:
             return found
-        kernel = functools.partial(_block_triangle, weigh, design.intercept)
+        kernel = functools.partial(_block_triangle, weigh, intercept)
         triangle = rows.sweep(kernel, _merge_triangles) / np.sqrt(rows.total_weight)
         if ridge is not None:
             triangle = _merge_triangles(triangle, np.diag(np.sqrt(ridge)))
-        return _by_triangle(triangle, design)
+        size = _column_sizes(triangle)
+        return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
 
 
-def _own_weight(block: Block) -> Array | None:
+def sample_basis(
+    problem: Problem, columns: Positions, kept: NDArray[np.bool_], mixes: bool
+) -> Array:
+    """A triangular matrix that roughly whitens these dense columns, or without `mixes` scales them.
+
+    It is found from a sample, and leaves a column that is redundant there as it is.
+    """
+    first = int(problem.design.intercept)
+    block = problem.rows.sample(1000 + 4 * len(columns))
+    block = block._replace(matrix=block.matrix.columns(columns[first:] - first), weight=None)
+    if not len(columns):
+        return np.empty((0, 0))
+    triangle = _block_triangle(own_weight, bool(first), block) / np.sqrt(len(block.y))
+    size = np.ones(len(kept))
+    size[columns] = _column_sizes(triangle)
+    basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
+    if mixes:
+        noise = _noise(size, problem.design)[columns]
+        found = _by_triangle(triangle, noise, np.flatnonzero(kept[columns]))
+        basis[:, found.kept] = found.basis
+    return basis
+
+
+def own_weight(block: Block) -> Array | None:
     return block.weight
+
+
+def _mean_gram(problem: Problem, weigh: RowWeight) -> Array:
+    kernel = functools.partial(_block_gram, weigh, problem.design.intercept)
+    return problem.rows.sweep(kernel) / problem.rows.total_weight
+
+
+def _order(layout: Layout) -> list[int]:
+    """Absorbed and finer categories come first, so that what they explain is what is redundant."""
+    levels = Counter(feature.category for feature in layout.features if feature.category)
+    ranks = [(not f.absorbed, -levels[f.category or ""]) for f in layout.features]
+    order = sorted(range(len(ranks)), key=ranks.__getitem__)
+    return [0] * layout.intercept + [at + layout.intercept for at in order]
+
+
+def _column_sizes(triangle: Array) -> Array:
+    return np.asarray(np.hypot.reduce(np.abs(triangle), axis=0))
 
 
 def _block_gram(weigh: RowWeight, intercept: bool, block: Block) -> Array:
@@ -85,7 +124,7 @@ def _block_gram(weigh: RowWeight, intercept: bool, block: Block) -> Array:
 
 
 def _block_triangle(weigh: RowWeight, intercept: bool, block: Block) -> Array:
-    columns = np.ones((len(block.x), block.x.shape[1] + intercept), order="F")
+    columns = np.ones((len(block.y), block.matrix.shape[1] + intercept), order="F")
     columns[:, intercept:] = block.x
     if (weight := weigh(block)) is not None:
         columns *= np.sqrt(weight)[:, None]
@@ -102,7 +141,7 @@ def _triangle(matrix: Array) -> Array:
 
 def _noise(size: Array, design: Design) -> Array:
     """How much of each scaled column may be rounding."""
-    noise = np.full(len(size), FACTORING_NOISE)
+    noise, size = np.full(len(size), FACTORING_NOISE), np.where(size > 0, size, 1.0)
     if design.centre is not None and not design.centre_inputs:
         noise[1:] += DATA_NOISE * np.abs(design.centre) * size[0] / size[1:]
     elif design.centre is not None:
@@ -122,21 +161,22 @@ def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
         root = np.asarray(np.linalg.cholesky(matrix / size / size[:, None]).T, dtype=np.float64)
     except np.linalg.LinAlgError:
         return None
-    basis = _invert_triangle(root)
+    basis = invert_triangle(root)
     if not (_noise(size, design) @ np.abs(basis) < 1).all():
         return None
     return _scaled_back(root, basis, np.ones(len(size), dtype=bool), size)
 
 
-def _by_triangle(triangle: Array, design: Design) -> Whitening:
-    """Orthogonalise the columns from left to right, passing over those that add nothing."""
-    size = np.hypot.reduce(triangle, axis=0) if len(triangle) > 1 else np.abs(triangle[0])
+def _by_triangle(triangle: Array, noise: Array, order: Iterable[int]) -> Whitening:
+    """Orthogonalise the columns in this order, passing over those that add nothing."""
+    size = _column_sizes(triangle)
     scale = np.where(size > 0, size, 1.0)
-    columns, noise = (triangle / scale).T, _noise(scale, design)
+    columns = (triangle / scale).T
     directions = np.zeros((len(triangle), len(triangle)))
     basis = np.zeros((len(triangle), len(size)))
-    kept, rank = np.zeros(len(size), dtype=bool), 0
-    for j, column in enumerate(columns):
+    chosen: list[int] = []
+    for j in order:
+        column, rank = columns[j], len(chosen)
         if rank == len(triangle):
             break
         along = directions[:rank] @ column
@@ -145,22 +185,23 @@ def _by_triangle(triangle: Array, design: Design) -> Whitening:
         recipe = -along @ basis[:rank]
         recipe[j] = 1.0
         if (length := np.linalg.norm(new)) > noise @ np.abs(recipe):
-            directions[rank], basis[rank], kept[j] = new / length, recipe / length, True
-            rank += 1
+            directions[rank], basis[rank] = new / length, recipe / length
+            chosen.append(j)
+    rank, kept = len(chosen), np.isin(np.arange(len(size)), chosen)
     # The recipes are only rough. Back substitution makes RW = I to rounding.
     root, basis = directions[:rank] @ columns.T, np.zeros((len(size), rank))
-    basis[kept] = np.linalg.solve(np.triu(root[:, kept]), np.eye(rank))
+    basis[chosen] = np.linalg.solve(np.triu(root[:, chosen]), np.eye(rank))
     whitening = _scaled_back(root, basis, kept, scale)
     return attrs.evolve(whitening, size=size)
 
 
-def _invert_triangle(upper: Array) -> Array:
+def invert_triangle(upper: Array) -> Array:
     """By halves, which is several times quicker than a general inverse."""
     if (half := len(upper) // 2) < 24:
-        return np.triu(np.linalg.inv(upper))
+        return np.asarray(np.linalg.inv(upper))
     inverse = np.zeros(upper.shape)
-    top = inverse[:half, :half] = _invert_triangle(upper[:half, :half])
-    bottom = inverse[half:, half:] = _invert_triangle(upper[half:, half:])
+    top = inverse[:half, :half] = invert_triangle(upper[:half, :half])
+    bottom = inverse[half:, half:] = invert_triangle(upper[half:, half:])
     inverse[:half, half:] = -top @ upper[:half, half:] @ bottom
     return inverse
 

@@ -103,4 +103,4 @@ def _natural_scales(
     scales, spread = scales_at(problem, theta), problem.spread
     pull = np.abs(problem.evaluate(theta).smooth_gradient[intercept:])
     zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))
-    return scales.slope / scales.reach / 3 or 1.0, zeroing or 1.0
+    return scales.slope / scales.width / 3 or 1.0, zeroing or 1.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.core.cost import Cost
 from gradfit.core.values import Array
-from gradfit.fitting import checks
+from gradfit.fitting import cost_checks
 from gradfit.testing import harness
 from gradfit.testing.harness import close, read_only, require
 
@@ -34,11 +34,10 @@ def check_cost(plugin: object, y: Array | None = None) -> None:
             close(Cost(harness.reloaded(cost.plugin).instance)(z, y)[0], cost(z, y)[0]),
             "made again from its options, it must give the same loss",
         )
-        if cost.traits.smooth:
-            unclaimed = Cost(cost.plugin.instance)
-            unclaimed.traits = attrs.evolve(cost.traits, smooth=None)
-            smooth = checks.check_cost(attrs.evolve(problem, cost=unclaimed))
-            require(smooth, "it claims to be smooth, but its slope jumps")
+        unclaimed = cost.at(problem.cost.parameters)
+        unclaimed.traits = attrs.evolve(cost.traits, smooth=None, tested=False)
+        smooth = cost_checks.check_cost(attrs.evolve(problem, cost=unclaimed))
+        require(smooth or not cost.traits.smooth, "it claims to be smooth, but its slope jumps")
         if "pointwise_curvature" in hooks:
             require(
                 _is_derivative(cost.curvature(z, y, 1.0), lambda z: cost(z, y)[1], z),

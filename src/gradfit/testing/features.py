@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from gradfit.core.design import Stage
 from gradfit.core.values import Array
 from gradfit.terms.maps import MapStage
 from gradfit.testing import harness
@@ -40,7 +41,7 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
             _check_shift(stage, x, mapped)
 
 
-def _check_shift(stage: MapStage, x: Array, mapped: Array) -> None:
+def _check_shift(stage: Stage, x: Array, mapped: Array) -> None:
     centre = [Fraction(j + 2, 4) for j in range(x.shape[1])]
     terms = stage.plugin.call("shift_features", centre=centre, learnt=stage.learnt)
     shifted = np.zeros(mapped.shape)

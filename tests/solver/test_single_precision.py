@@ -7,8 +7,8 @@ from scipy.special import expit
 
 import gradfit
 import gradfit_plugins as gp
-from gradfit_plugins.solver.rough_hessian import RoughHessian
-from gradfit_plugins.solver.space import Space
+from gradfit_plugins.solver.dense_step import WhitenedSpace
+from gradfit_plugins.solver.single_precision import SinglePrecisionHessian
 from oracles import glm, own_cost, sample, with_ones
 
 X, Y = sample("binary", 30_000, 6)
@@ -21,21 +21,21 @@ def test_it_is_the_hessian_to_four_digits_and_the_gradient_to_all(intercept, rid
     x, weight = RAW if intercept else X, np.linspace(1, 5, len(Y)) * 1e60
     plugins = [gp.Ridge(ridge)]
     result = gradfit.fit(x, Y, plugins=plugins, sample_weight=weight, fit_intercept=intercept)
-    space, theta = Space.of(result.problem), 0.9 * result.theta
-    rough = RoughHessian.of(space, 1.0)
+    space, theta = WhitenedSpace.of(result.problem), 0.9 * result.theta
+    rough = SinglePrecisionHessian.of(space, 1.0)
     point = rough(theta)
     a, share = with_ones(x) if intercept else x, weight / weight.sum()
     chance, whitened = expit(a @ theta), a @ space.basis
     variance = share @ (a - share @ a) ** 2
     expected = (whitened.T * share * chance * (1 - chance)) @ whitened
     expected += ridge * (space.basis.T * variance) @ space.basis
-    np.testing.assert_allclose(rough.at(point), expected, atol=2e-5)
+    np.testing.assert_allclose(rough.at(point).matrix, expected, atol=2e-5)
     np.testing.assert_array_equal(point.gradient, result.problem.evaluate(theta).gradient)
 
 
 @pytest.mark.parametrize("x", [X * 1e-25, X * 1e25, X[:, :1] + 1e-4 * X])
 def test_columns_beyond_single_precision_go_without(x):
-    assert RoughHessian.of(Space.of(gradfit.fit(x, Y).problem), 1.0) is None
+    assert SinglePrecisionHessian.of(WhitenedSpace.of(gradfit.fit(x, Y).problem), 1.0) is None
 
 
 @pytest.mark.parametrize(

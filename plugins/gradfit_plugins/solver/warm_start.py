@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from gradfit import Problem
-from gradfit.numerics import Centring, centre
-from gradfit_plugins.solver.newton import VOUCHED, NewtonSearch, hessian_price
-from gradfit_plugins.solver.space import Space, typical_curvature
+from gradfit.numerics import Centring, centre, is_wide
+from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
+from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
+from gradfit_plugins.solver.space import hessian_price, typical_curvature
 from gradfit_plugins.solver.starting import Start, first_guess
 
 ONE_ROW_IN, MAX_CELLS = 32, 4_000_000
@@ -17,9 +18,7 @@ MAX_STEPS = 75
 HARMLESS_OFFSET, HARMLESS_CONDITION = 2e3, 1e5
 
 
-def start_from_sample(
-    problem: Problem, start: Start, price: float
-) -> tuple[Centring, NewtonSearch] | None:
+def start_from_sample(problem: Problem, start: Start) -> tuple[Centring, NewtonSearch] | None:
     """A search of all the rows from a sample's optimum and Hessian, or None if they will not do.
 
     A sample that misses a rare category or class is collinear or separated, and is given up. One
@@ -27,28 +26,31 @@ def start_from_sample(
     """
     count, size = problem.rows.count, math.prod(problem.shape)
     rows = min(max(count // ONE_ROW_IN, 40 * size, 4000), MAX_CELLS // problem.shape[0])
-    if count < 4 * rows or rows < 10 * size:
+    if count < 4 * rows or rows < 10 * size or not hessian_price(problem, problem.shape[0]):
+        return None
+    if is_wide(problem) or any("row_penalty" in plugin for plugin in problem.penalties):
         return None
     for beyond in (HARMLESS_OFFSET, 0.0):
         centring = centre(problem, beyond)
-        space = Space.of(sample := centring.problem.on_sample(rows))
-        if space.whitening.condition <= HARMLESS_CONDITION:
+        space = space_for(sample := centring.problem.on_sample(rows))
+        if isinstance(space, WhitenedSpace) and space.condition <= HARMLESS_CONDITION:
             break
-    if not space.whitening.kept.all():
+    if not space.kept.all():
         return None
-    sample_price = hessian_price(sample)
-    whitened = sample_price and problem.absolute_penalty is None
-    guess = typical_curvature(sample) * np.eye(len(space.free)) if whitened else None
-    first = sample.evaluate(first_guess(space))
-    search = NewtonSearch(space, first, sample_price, guess, goal=VOUCHED)
+    guess = None
+    if space.price and isinstance(space, WhitenedSpace):
+        guess = DenseStep(space, typical_curvature(sample) * np.eye(len(space.free)), space)
+    first = sample.evaluate(space.enter(first_guess(space)))
+    search = NewtonSearch(space, first, guess, goal=PROVEN)
     for _ in range(MAX_STEPS):
-        if search.remaining <= VOUCHED or not search.advance():
+        if search.remaining <= PROVEN or not search.advance():
             break
-    if not search.vouches() or search.space is not space:
+    if not search.proves_optimum() or getattr(search.hessian, "space", None) is not space:
         return None
     working = centring.problem
     point = working.evaluate(search.point.theta if start[0] is None else centring.from_user(*start))
     # An outlier that the sample missed can make its optimum a terrible start.
     if not (point.cost <= first.cost or point.cost <= working.evaluate(first.theta).cost):
         return None
-    return centring, NewtonSearch(Space(working, space.whitening), point, price, search.hessian)
+    space.problem, space.price = working, hessian_price(working, working.shape[0])
+    return centring, NewtonSearch(space, point, search.hessian)

@@ -1,4 +1,4 @@
-"""A quadratic cost needs the rows only once: after that it is a known parabola in θ."""
+"""A quadratic cost needs the rows only once: after that it is a known quadratic in θ."""
 
 import functools
 
@@ -7,7 +7,16 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Block, Cost, Point, Problem
-from gradfit.numerics import Centring, Whitening, affine_transposed, centre, gram, scales_at, whiten
+from gradfit.numerics import (
+    Centring,
+    Whitening,
+    affine_transposed,
+    centre,
+    gram,
+    is_wide,
+    scales_at,
+    whiten,
+)
 from gradfit_plugins.solver import compensated
 
 # Up to this size, extra precision costs only milliseconds.
@@ -19,19 +28,19 @@ MAX_REFINEMENTS = 12
 
 
 @attrs.frozen(eq=False, slots=False)
-class Parabola:
-    """The mean loss of a problem in centred columns, expanded about `anchor`."""
+class QuadraticLoss:
+    """The mean loss of a problem in centred columns, expanded about `origin`."""
 
     problem: Problem
     curvature: float
     gram: Array
-    anchor: Array
+    origin: Array
     loss: float
     gradient: Array
 
-    def loss_at(self, theta: Array) -> tuple[float, Array]:
+    def at(self, theta: Array) -> tuple[float, Array]:
         """The mean loss and its gradient, from the rows only if the expansion would cancel."""
-        move = theta - self.anchor
+        move = theta - self.origin
         gradient = self.gradient + self.curvature * (self.gram @ move)
         loss = self.loss + float(move @ (self.gradient + gradient)) / 2
         if abs(loss) > 1e-4 * abs(self.loss):
@@ -62,12 +71,12 @@ class Parabola:
         def step(gradient: Array) -> Array:
             return -(basis @ (basis.T @ gradient)) / self.curvature
 
-        # The anchor may lean on a column that all the rows show to be redundant.
-        anchor = self.anchor if whitening.kept.all() else basis @ (root @ self.anchor)
-        theta = compensated.exact_sum(anchor, step(self.gradient))
-        small = rows.count * len(anchor) <= SMALL_CELLS
+        # The origin may lean on a column that all the rows show to be redundant.
+        origin = self.origin if whitening.kept.all() else basis @ (root @ self.origin)
+        theta = compensated.exact_sum(origin, step(self.gradient))
+        small = rows.count * len(origin) <= SMALL_CELLS
         if not small and whitening.condition <= WELL_CONDITIONED:
-            loss, gradient = self.loss_at(theta[0])
+            loss, gradient = self.at(theta[0])
             close = loss > self.loss / 100 and np.isfinite(gradient).all()
             if close:
                 return Point(theta[0], loss, gradient, gradient), theta[1]
@@ -93,45 +102,48 @@ class Parabola:
         return Point(theta[0], float(sums[0]), sums[1:], sums[1:])
 
 
-def parabola_of(problem: Problem) -> tuple[Centring, Parabola] | None:
+def quadratic_loss(problem: Problem) -> tuple[Centring, QuadraticLoss] | None:
     """None unless the cost claims to be quadratic, and has one curvature for every row."""
-    if not problem.cost.traits.quadratic:
+    if not problem.cost.traits.quadratic or problem.parameters or is_wide(problem):
+        return None
+    if any("row_penalty" in plugin for plugin in problem.penalties):
         return None
     centring = centre(problem)
-    key = ("parabola", problem.inputs, centring.problem.design, problem.cost)
-    if key not in problem.cache:
-        problem.cache[key] = _expand(attrs.evolve(centring.problem, penalties=()))
-    return problem.cache[key] and (centring, problem.cache[key])
+    loss = centring.problem.memo(_expand, problem.cost)
+    return (centring, loss) if loss else None
 
 
-def _expand(problem: Problem) -> Parabola | None:
-    rows, anchor = problem.rows, np.zeros(problem.shape)
+def _expand(problem: Problem, *_: object) -> QuadraticLoss | None:
+    problem = attrs.evolve(problem, penalties=()) if problem.penalties else problem
+    rows, origin = problem.rows, np.zeros(problem.shape)
     # Expanding about a sample's optimum leaves the Gram matrix only a small correction to make.
-    if rows.count > (size := max(2000, 10 * len(anchor))) * 8:
+    if rows.count > (size := max(2000, 10 * len(origin))) * 8:
         sample = problem.on_sample(size)
         if (rough := _expand(sample)) and rough.whitening.condition <= ILL_CONDITIONED:
             basis = rough.whitening.basis
-            anchor = -(basis @ (basis.T @ rough.gradient)) / rough.curvature
-    reach = max(scales_at(problem, anchor).reach, 1e-100)
-    y = rows.sample(1).y[:1]
-    curvature = float(problem.cost.curvature(np.zeros(1), y, 1e5 * reach)[0])
-    kernel = functools.partial(_expansion_sums, problem.cost, curvature, reach, anchor)
+            origin = -(basis @ (basis.T @ rough.gradient)) / rough.curvature
+    width = max(scales_at(problem, origin).width, 1e-100)
+    row = rows.sample(255).pick(slice(1))
+    curvature = float(problem.cost.curvature(np.zeros(1), row.y, 1e5 * width, row.side)[0])
+    kernel = functools.partial(_expansion_sums, problem.cost, curvature, width, origin)
     matrix, loss, gradient, uneven = rows.sweep(kernel)
     if uneven or not curvature > 0:
         return None
     weight = rows.total_weight
-    return Parabola(problem, curvature, matrix / weight, anchor, loss / weight, gradient / weight)
+    return QuadraticLoss(
+        problem, curvature, matrix / weight, origin, loss / weight, gradient / weight
+    )
 
 
 def _expansion_sums(
-    cost: Cost, curvature: float, reach: float, anchor: Array, block: Block
+    cost: Cost, curvature: float, width: float, origin: Array, block: Block
 ) -> tuple[Array, float, Array, int]:
-    intercept = len(anchor) > block.matrix.shape[1]
+    intercept = len(origin) > block.matrix.shape[1]
     matrix = gram(block.matrix, block.weight, intercept)
-    z = gradfit.linear(block, anchor)
-    loss, slope = cost(z, block.y)
-    span = 1e3 * (reach + np.abs(z).max() + np.abs(slope).max() / curvature)
-    uneven = np.abs(cost(z + span, block.y)[1] - slope - curvature * span).max()
+    z = gradfit.linear(block, origin)
+    loss, slope = cost(z, block.y, block.side)
+    span = 1e3 * (width + np.abs(z).max() + np.abs(slope).max() / curvature)
+    uneven = np.abs(cost(z + span, block.y, block.side)[1] - slope - curvature * span).max()
     gradient = affine_transposed(block.matrix, block.weigh(slope), intercept)
     return matrix, float(block.total(loss)), gradient, int(uneven > 1e-12 * curvature * span)
 
@@ -143,11 +155,11 @@ def _precise_sums(
     columns = np.ones((len(theta[0]), len(block.y)))
     columns[len(columns) - block.matrix.shape[1] :] = block.x.T
     zero = np.zeros(len(block.y))
-    lowest = -cost(zero, block.y)[1] / curvature
+    lowest = -cost(zero, block.y, block.side)[1] / curvature
     residual = compensated.add_pairs(compensated.dot(columns, theta), (-lowest, zero))
     if block.offset is not None:
         residual = compensated.add_pairs(residual, (block.offset, zero))
-    loss = block.total(cost(lowest, block.y)[0] + curvature / 2 * residual[0] ** 2)
+    loss = block.total(cost(lowest, block.y, block.side)[0] + curvature / 2 * residual[0] ** 2)
     if block.weight is not None:
         high, error = compensated.exact_product(residual[0], block.weight)
         residual = high, error + residual[1] * block.weight

@@ -1,4 +1,4 @@
-"""The lowest point of a parabola plus absolute values, by an active-set method."""
+"""The lowest point of a quadratic plus absolute values, by an active-set method."""
 
 import numpy as np
 

@@ -1,0 +1,182 @@
+"""Newton steps from a square Hessian in whitened columns: the way for most models."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from gradfit import Array, Block, Cost, Point, Problem, linear
+from gradfit.numerics import (
+    Scales,
+    Whitening,
+    loss_hessian,
+    norm,
+    parameter_hessian,
+    penalty_diagonal,
+    penalty_hessian,
+    whiten,
+)
+from gradfit_plugins.solver.space import (
+    Space,
+    Step,
+    bfgs,
+    curvature_floor,
+    free_entries,
+    hessian_price,
+    is_positive,
+    parameter_units,
+    submatrix,
+    typical_curvature,
+)
+
+# Past this condition number, rows are whitened before they are summed into a Hessian.
+SUM_THEN_WHITEN_UP_TO = 1e5
+
+
+class WhitenedSpace(Space):
+    """Columns that are uncorrelated and of size 1.
+
+    Attributes:
+        basis: Turns a step in this space into a step in θ, one class at a time. `root` undoes it.
+        free: Of the flattened coordinates, those that are not fixed by a convention for classes.
+    """
+
+    def __init__(self, problem: Problem, whitening: Whitening) -> None:
+        self.problem, self.whitening = problem, whitening
+        self.kept, self.size, self.condition = whitening.kept, whitening.size, whitening.condition
+        self.basis, self.root = whitening.basis, whitening.root
+        if problem.parameters:
+            units = parameter_units(problem)
+            self.basis, self.root = _bordered(self.basis, 1 / units), _bordered(self.root, units)
+        self._classes = problem.layout.classes
+        self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
+        self.price = hessian_price(problem, problem.shape[0])
+        squarable = all(not size or 1e-100 < size < 1e100 for size in self.size.tolist())
+        self._sums_first = squarable and self.condition <= SUM_THEN_WHITEN_UP_TO
+
+    @classmethod
+    def of(cls, problem: Problem, known_gram: Array | None = None) -> "WhitenedSpace":
+        if not problem.penalties:
+            return cls(problem, problem.memo(whiten))
+        ridge = _ridge(problem)
+        ridge /= typical_curvature(problem) if ridge.any() else 1.0
+        return cls(problem, whiten(problem, ridge=ridge, known_gram=known_gram))
+
+    def enter(self, theta: Array) -> Array:
+        """The θ with the same fitted values in which redundant columns have 0."""
+        return theta if self.kept.all() else self.basis @ (self.root @ theta)
+
+    def gradient(self, gradient: Array) -> Array:
+        whole = self.basis.T.dot(gradient)
+        return whole.ravel()[self.free] if self._classes else whole  # type: ignore[no-any-return]
+
+    def coordinates(self, theta: Array) -> Array:
+        return (self.root @ theta).ravel()[self.free]
+
+    def direction(self, step: Array) -> Array:
+        if not self._classes:
+            return self.basis.dot(step)  # type: ignore[no-any-return]
+        whole = np.zeros((self.basis.shape[1], self._classes))
+        whole.ravel()[self.free] = step
+        return self.basis @ whole
+
+    def matrix(self, hessian: Array) -> Array:
+        """A Hessian in θ, as one in this space."""
+        basis, shape = self.basis, self.problem.shape
+        if not self._classes:
+            return basis.T.dot(hessian).dot(basis)  # type: ignore[no-any-return]
+        parts = hessian.reshape(*shape, *shape).transpose(1, 3, 0, 2)
+        whole = (basis.T @ parts @ basis).transpose(2, 0, 3, 1)
+        return submatrix(whole.reshape(len(whole) * whole.shape[1], -1), self.free)
+
+    def penalty_matrix(self, theta: Array) -> Array | float:
+        smooth = self.problem.penalties and self.problem.penalty.smooth_parts
+        return self.matrix(penalty_hessian(self.problem, theta)) if smooth else 0.0
+
+    def hessian_matrix(self, theta: Array, width: float) -> Array:
+        problem, basis = self.problem, self.whitening.basis
+        if problem.parameters:
+            cross, corner = parameter_hessian(problem, theta)
+            units = self.root.diagonal(self.root.shape[1] - len(self.root))[-len(corner) :]
+            cross, corner = basis.T @ cross / units, corner / units / units[:, None]
+            hessian = np.block(
+                [[loss_hessian(problem, theta, width, basis), cross], [cross.T, corner]]
+            )
+        elif self._sums_first:
+            hessian = self.matrix(loss_hessian(problem, theta, width))
+        else:
+            hessian = submatrix(loss_hessian(problem, theta, width, basis), self.free)
+        if problem.penalties:
+            hessian += self.penalty_matrix(theta)
+        return hessian if math.isfinite(hessian.sum()) else np.zeros(hessian.shape)
+
+    def hessian(self, point: Point, scales: Scales, radius: float) -> "DenseStep":
+        return DenseStep(self, self.hessian_matrix(point.theta, scales.width), self)
+
+    def reweighted(self, theta: Array, width: float) -> "DenseStep | None":
+        """The Hessian in columns whitened by each row's curvature at θ, unless that loses one.
+
+        It is for when some rows weigh so much more than others that a Hessian loses the rest.
+        """
+        problem = self.problem
+        weigh = functools.partial(_curvature_weight, *problem.split(theta), width)
+        mean = problem.rows.sweep(lambda block: weigh(1.0, block).sum()) / problem.rows.total_weight
+        if not 0 < mean < np.inf:
+            return None
+        ridge = _ridge(problem) / mean if problem.penalties else None
+        whitening = whiten(problem, row_weight=functools.partial(weigh, mean), ridge=ridge)
+        if (whitening.kept != self.kept).any():
+            return None
+        space = WhitenedSpace(problem, whitening)
+        return DenseStep(space, space.hessian_matrix(theta, width), self)
+
+
+class DenseStep(Step):
+    """A Hessian `matrix` in `space`. Distances are measured in the `plain`, unweighted one."""
+
+    def __init__(self, space: WhitenedSpace, matrix: Array, plain: WhitenedSpace) -> None:
+        self.space, self.matrix, self._plain = space, matrix, plain
+        self.largest = float(matrix.diagonal().max(initial=0))
+        self.definite = is_positive(matrix, -1e-8 * self.largest)
+
+    def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
+        matrix, gradient = self.matrix, self.space.gradient(point.gradient)
+        if not 0 < (size := norm(gradient)) < math.inf:
+            return np.zeros(point.theta.shape), 0.0
+        floor = curvature_floor(self.largest, scales)
+        solvable = self.definite or is_positive(matrix, -100 * floor)
+        step: Any = np.linalg.solve(matrix, gradient) if solvable else None
+        if step is None or not norm(step) <= radius:
+            values, vectors = np.linalg.eigh(matrix)
+            along, values = vectors.T @ gradient, np.abs(values) + floor
+            step = vectors @ (along / values)
+            if not norm(step) <= radius:
+                step = vectors @ (along / (values + size / radius))
+        direction = self.space.direction(-step)
+        return direction, norm(step if self.space is self._plain else self._plain.root @ direction)
+
+    def update(self, move: Array, change: Array) -> None:
+        move = self.space.coordinates(move)
+        if size := norm(move):
+            self.matrix = bfgs(self.matrix, move / size, self.space.gradient(change) / size)
+
+
+def _bordered(matrix: Array, diagonal: Array) -> Array:
+    whole = np.pad(matrix, (0, len(diagonal)))
+    whole[len(matrix) :, matrix.shape[1] :] = np.diag(diagonal)
+    return whole
+
+
+def _ridge(problem: Problem) -> Array:
+    """The smooth penalties' curvature for each column."""
+    diagonal = penalty_diagonal(problem, np.zeros(problem.shape))[0][: problem.layout.width]
+    return np.asarray(np.abs(diagonal).reshape(len(diagonal), -1).mean(axis=1))
+
+
+def _curvature_weight(cost: Cost, theta: Array, width: float, unit: float, block: Block) -> Array:
+    """Each row's weighted curvature, and a little more where it still has a slope."""
+    z, y, side = linear(block, theta), block.y, block.side
+    weight = np.abs(cost.curvature(z, y, width, side)).reshape(len(z), -1).sum(axis=1)
+    weight += np.abs(cost(z, y, side)[1]).reshape(len(z), -1).sum(axis=1) / (1e6 * width)
+    return block.weigh(weight / unit)

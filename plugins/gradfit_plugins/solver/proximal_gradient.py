@@ -1,0 +1,76 @@
+"""The lowest point of a quadratic plus any penalty that has a proximal step."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gradfit import Array
+from gradfit.numerics import EPSILON, norm
+
+ROUNDS, STEPS_A_ROUND = 60, 25
+# Up to this size, the proximal step's Jacobian is worth finding by differences.
+MAX_JACOBIAN = 600
+
+
+def proximal_target(
+    times: Callable[[Array], Array],
+    matrix: Array | None,
+    gradient: Array,
+    start: Array,
+    proximal: Callable[[Array, Array], Array],
+) -> Array:
+    """Minimise g·d + dᵀHd / 2 + penalty(start + d), and return start + d.
+
+    Accelerated proximal gradient steps find which bounds or zeros hold. They are slow to finish
+    if H is ill conditioned, so between rounds a Newton step is tried on their fixed point.
+    """
+    diagonal = np.ones(len(start)) if matrix is None else matrix.diagonal()
+    rate = 1 / (1.1 * largest_eigenvalue(lambda v: times(v) / diagonal, len(start)) * diagonal)
+
+    def before_penalty(point: Array) -> Array:
+        return point - rate * (gradient + times(point - start))
+
+    def advance(point: Array) -> Array:
+        return proximal(before_penalty(point), rate)
+
+    def error(point: Array) -> float:
+        return norm((advance(point) - point) / np.sqrt(rate))
+
+    point = ahead = advance(start)
+    goal = (1e-2 if matrix is None else 1e-7) * error(start)
+    goal, speed = max(goal, 4 * EPSILON * norm(start / np.sqrt(rate))), 0
+    for _ in range(ROUNDS):
+        if matrix is not None and len(start) <= MAX_JACOBIAN:
+            leap = _newton_leap(matrix, rate, proximal, before_penalty(point), point)
+            if error(leap := advance(leap)) < error(point):
+                point, ahead, speed = leap, leap, 0
+        if error(point) <= goal:
+            break
+        for _ in range(STEPS_A_ROUND):
+            before, point = point, advance(ahead)
+            speed = 0 if (ahead - point) / rate @ (point - before) > 0 else speed + 1
+            ahead = point + speed / (speed + 3) * (point - before)
+    return point
+
+
+def _newton_leap(
+    matrix: Array, rate: Array, proximal: Callable[[Array, Array], Array], at: Array, point: Array
+) -> Array:
+    """Solve advance(x) = x, with the proximal step made linear about `at`."""
+    here, identity = proximal(at, rate), np.eye(len(at))
+    steps = np.exp2(np.floor(np.log2(1e-7 * np.abs(at) + 1e-9 * np.abs(at).max() + 1e-300)))
+    jacobian = np.array([proximal(at + nudge, rate) - here for nudge in identity * steps]).T / steps
+    whole = np.abs(jacobian - np.rint(jacobian)) < 1e-6  # most entries are exactly 0 or 1
+    jacobian = np.where(whole, np.rint(jacobian), jacobian)
+    system = identity - jacobian + jacobian @ (rate[:, None] * matrix)
+    return np.asarray(point + np.linalg.lstsq(system, here - point, rcond=1e-15)[0])
+
+
+def largest_eigenvalue(times: Callable[[Array], Array], size: int) -> float:
+    """By the power method, to a percent or so."""
+    vector, value = np.random.default_rng(0).normal(size=size) + 1, 0.0
+    for count in range(200):
+        before, vector = value, times(vector / norm(vector))
+        if not (value := norm(vector)) or (count > 10 and abs(value - before) <= 1e-4 * value):
+            break
+    return value

@@ -1,0 +1,73 @@
+"""The commonest cause of an unbounded fit: a level or a sparse column whose rows all agree."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Block, Cost, Problem, Stop
+from gradfit.numerics import Coded, Dense, escape_directions, parts_of, penalty_diagonal, to_sparse
+from gradfit_plugins.solver.separation_message import explain_levels
+
+
+def separated_levels(problem: Problem, *_: object) -> Stop | None:
+    """The `unbounded` ending that names every such level, or None if there is none."""
+    layout, parts = problem.layout, parts_of(problem.rows.sample(3).matrix)
+    places = [at for part, at in parts if not isinstance(part, Dense)]
+    if not places or (problem.penalties and problem.penalty.general):
+        return None
+    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
+    if problem.penalties and problem.penalty.absolute is not None:
+        held |= problem.penalty.absolute > 0
+    held = held.reshape(len(held), -1).any(axis=1)[int(layout.intercept) :]
+    counts = problem.rows.sweep(functools.partial(_count_rows, problem.cost, layout.classes))
+    names, categories, pooled, rows = [], set(), 0, []
+    for at, count in zip(places, counts, strict=True):
+        category = layout.features[at[0]].category
+        # The first line counts the rows with no column of this part: a category's baseline.
+        free = np.append(bool(category) and layout.intercept and not held[at].any(), ~held[at])
+        if not (faulty := free & _is_faulty(count)).any():
+            continue
+        names += [f"the baseline of {category!r}"] * bool(faulty[0])
+        names += [repr(layout.features[j].name) for j in at[faulty[1:]]]
+        rows.append(int(count[faulty, 0].sum() if category else count[faulty, 0].max()))
+        categories.add(category)
+        enough = _rows_to_pool(count, faulty) if category else 0
+        pooled = max(pooled, enough) if enough and pooled >= 0 else -1
+    if not names:
+        return None
+    return explain_levels(problem, names, None not in categories, rows, max(pooled, 0))
+
+
+def _count_rows(cost: Cost, classes: int, block: Block) -> tuple[Array, ...]:
+    """For each column: its rows, then those that would lose if its coefficient went each way."""
+    if classes:  # a class's coefficient can fall for ever unless that class has a row here
+        losers = block.y[:, None] == np.arange(classes)
+    else:
+        losers = escape_directions(cost, block)[:, None] != [1, -1]
+    values = np.column_stack([np.ones(len(losers)), losers])
+    return tuple(_by_column(block, values, bool(classes)))
+
+
+def _by_column(block: Block, values: Array, classes: bool) -> Iterator[Array]:
+    for part, _ in parts_of(block.matrix):
+        if isinstance(part, Coded) and part.values is None:
+            yield Coded(part.codes + 1, part.shape[1] + 1).rmatvec(values)
+        elif not isinstance(part, Dense):
+            # Where a value is negative, the two ways change places.
+            x, other = to_sparse(part).T, values[:, [0] * values.shape[1] if classes else [0, 2, 1]]
+            yield np.pad((x > 0) @ values + (x < 0) @ other, [(1, 0), (0, 0)])
+
+
+def _is_faulty(count: Array) -> NDArray[np.bool_]:
+    return np.asarray((count[..., 0] > 0) & (count[..., 1:] == 0).any(axis=-1))
+
+
+def _rows_to_pool(count: Array, faulty: NDArray[np.bool_]) -> int:
+    """The least `rare_levels` that puts the faulty levels in a pool that is sound, or 0."""
+    sizes = np.unique(count[:, 0])
+    for size in sizes[sizes >= count[faulty, 0].max()][:-1].tolist():
+        if not _is_faulty(count[count[:, 0] <= size].sum(axis=0)):
+            return int(size) + 1
+    return 0

@@ -1,0 +1,100 @@
+"""Unbounded directions as a linear programme, solved on the rows that turn out to matter."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Block, Cost, Problem
+from gradfit.numerics import affine, escape_directions
+
+Conditions = Callable[[Block], tuple[Array, NDArray[np.intp]]]
+
+# A gain above the first counts as an escape, and a loss below the second as rounding.
+STRICT, SLACK = 1e-7, 1e-9
+MAX_ROUNDS, MAX_DIRECTIONS = 60, 20
+WORST_ROWS = 200
+
+
+def unbounded_moves(problem: Problem, axes: Array) -> tuple[Array, int]:
+    """Unbounded moves of θ within these axes, and how many rows they let escape."""
+    rows, classes = problem.rows, problem.shape[1] if len(problem.shape) == 2 else 0
+    conditions = functools.partial(_conditions, problem.cost, classes, axes)
+    known = conditions(rows.sample(max(500, 5 * axes.shape[1])))[0]
+    found: list[Array] = []
+    # Each direction may explain only some of the rows, so look again among the rest.
+    while True:
+        total, escaped = rows.sweep(functools.partial(_unexplained, conditions, found))
+        direction, known = _direction(problem, conditions, known, total / rows.count)
+        if direction is None or len(found) == MAX_DIRECTIONS:
+            return axes @ np.reshape(
+                found, (len(found), axes.shape[1], max(classes - 1, 1))
+            ), escaped
+        found.append(direction)
+
+
+def _conditions(
+    cost: Cost, classes: int, axes: Array, block: Block
+) -> tuple[Array, NDArray[np.intp]]:
+    """Unit rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
+    x = _unit_rows(axes, block)
+    numbers = np.arange(len(x))
+    if not classes:
+        way = escape_directions(cost, block)
+        pinned = way == 0
+        conditions = np.vstack([x * np.where(pinned, 1, way)[:, None], -x[pinned]])
+        return conditions, np.concatenate([numbers, numbers[pinned]])
+    contrast = np.eye(classes)[block.y.astype(np.intp)][:, None, :] - np.eye(classes)
+    row, rival = np.nonzero(contrast.any(axis=2))
+    return (x[row, :, None] * contrast[row, rival, None, 1:]).reshape(len(row), -1), row
+
+
+def _unit_rows(axes: Array, block: Block) -> Array:
+    """At one length, no row's violation can hide below the tolerance beside a wild one."""
+    x = affine(block.matrix, axes)
+    return np.asarray(x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300))
+
+
+def _unexplained(conditions: Conditions, found: list[Array], block: Block) -> tuple[Array, int]:
+    """The sum of the conditions that no direction meets strictly, and how many rows escape."""
+    matrix, row = conditions(block)
+    strict = (matrix @ np.reshape(found, (-1, matrix.shape[1])).T > STRICT).any(axis=1)
+    return matrix[~strict].sum(axis=0), len(np.unique(row[strict]))
+
+
+def _direction(
+    problem: Problem, conditions: Conditions, known: Array, aim: Array
+) -> tuple[Array | None, Array]:
+    """The direction that gains most on `aim` for its 1-norm, which favours few columns."""
+    if (largest := np.abs(aim).max()) < 1e-13:
+        return None, known
+    from scipy.optimize import linprog
+
+    gain = np.concatenate([aim, -aim]) / largest
+    for _ in range(MAX_ROUNDS):
+        solution = linprog(
+            -gain,
+            A_ub=np.vstack([np.hstack([-known, known]), np.ones(len(gain))]),
+            b_ub=np.append(np.zeros(len(known)), 1.0),
+            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+        )
+        if solution.status != 0 or -solution.fun * largest * problem.rows.count < 1e-6:
+            return None, known
+        direction = solution.x[: len(aim)] - solution.x[len(aim) :]
+        kernel = functools.partial(_violated, conditions, direction)
+        violated = problem.rows.sweep(kernel, functools.partial(_worst, direction))
+        if not len(violated):
+            return direction, known
+        known = np.vstack([known, violated])
+    return None, known
+
+
+def _violated(conditions: Conditions, direction: Array, block: Block) -> Array:
+    return _worst(direction, conditions(block)[0])
+
+
+def _worst(direction: Array, *parts: Array) -> Array:
+    matrix = np.vstack(parts)
+    margin = matrix @ direction
+    return matrix[np.argsort(margin)[: min(WORST_ROWS, np.count_nonzero(margin < -SLACK))]]

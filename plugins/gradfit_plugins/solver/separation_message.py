@@ -1,0 +1,86 @@
+"""What to say when a fit has no finite optimum."""
+
+import numpy as np
+
+from gradfit import Array, Problem, Stop
+from gradfit.numerics import escape_directions, is_wide
+
+EXAMPLES = 10
+
+
+def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
+    target, count, names = problem.target_name, problem.rows.count, problem.design.names
+    if not blamed:
+        return Stop(
+            f"No finite optimum exists: {target!r} never takes one of its outcomes (every row is "
+            "in one class, or every count is 0), so the intercept runs off for ever. Check the "
+            "target and the weights.",
+            "unbounded",
+        )
+    columns = _some([repr(names[j]) for j in blamed])
+    if _counts(problem):
+        cause = f"{target!r} is 0 in all {escaped:,} rows of a group picked out by {columns}"
+    elif escaped == count and not problem.layout.classes:
+        cause = f"the classes of {target!r} are perfectly separated by {columns}"
+    else:
+        cause = (
+            f"the classes of {target!r} are separated by {columns} in {escaped:,} of {count:,} rows"
+        )
+    return _ending(cause, f"{_penalise(problem)}, or drop or merge these columns.")
+
+
+def explain_levels(
+    problem: Problem, names: list[str], levels: bool, rows: list[int], pooled: int
+) -> Stop:
+    """`rows` counts those at fault in each category. `pooled` is a `rare_levels` to try, or 0."""
+    target, kind = problem.target_name, "level" if levels else "column"
+    which = f"{len(names):,} {kind}{'s' * (len(names) > 1)}: {_some(names)}"
+    count = "at least " * (len(rows) > 1 or not levels) + f"{max(rows):,}"
+    count += f" of {problem.rows.count:,} rows"
+    if _counts(problem):
+        cause = f"{target!r} is 0 in all rows of {which} ({count})"
+    else:
+        cause = f"the classes of {target!r} are separated in {count} by {which}"
+    if not pooled or problem.inputs.source.weighted:
+        return _ending(cause, f"{_penalise(problem)}.")
+    pool = f"Pool the small levels with rare_levels={pooled} (--rare-levels {pooled})."
+    return _ending(cause, f"{pool} Or: {_penalise(problem)}.")
+
+
+def explain_parameter(problem: Problem, theta: Array, row: int) -> Stop:
+    rows = np.cumsum([own.size for own in problem.parameters.values()]) + problem.layout.width
+    name = list(problem.parameters)[int(np.searchsorted(rows, row, "right"))]
+    return Stop(
+        f"No finite optimum exists: the cost keeps falling as {problem.cost.plugin.name}'s {name} "
+        f"{'grows without bound' if theta[row] > 0 else 'shrinks to nothing'}. The data call for a "
+        "simpler cost, which does without it.",
+        "unbounded",
+    )
+
+
+def _ending(cause: str, remedy: str) -> Stop:
+    reason = f"No finite optimum exists: {cause}, so the cost falls for ever as the coefficients"
+    return Stop(f"{reason} grow. {remedy}", "unbounded")
+
+
+def _penalise(problem: Problem) -> str:
+    if problem.penalties:
+        return "The penalty does not reach them: add Ridge(0.01, standardize=False)"
+    likelihood = problem.cost.traits.dispersion == "fixed" and len(problem.shape) == 1
+    firth = likelihood and not problem.parameters and not is_wide(problem)
+    return (
+        "Add a penalty such as Ridge(0.01) (--ridge 0.01)" + " or Firth() (--plugin firth)" * firth
+    )
+
+
+def _counts(problem: Problem) -> bool:
+    """Whether only a target of 0 can escape."""
+    if problem.cost.traits.target != "number":
+        return False
+    row = problem.inputs.sample(3).pick(slice(1))
+    return not escape_directions(problem.cost, row._replace(y=np.ones(1))).any()
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - EXAMPLES
+    return ", ".join(names[:EXAMPLES]) + (f" and {more:,} others" if more > 0 else "")

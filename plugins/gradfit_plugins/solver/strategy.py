@@ -1,0 +1,182 @@
+"""How the solver sets about each kind of problem. A search yields points and ends with a `Stop`."""
+
+from collections.abc import Generator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Point, Problem, Stop
+from gradfit.numerics import Centring, centre, norm
+from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
+from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
+from gradfit_plugins.solver.proximal_step import ProximalSpace
+from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
+from gradfit_plugins.solver.separation import SeparationCheck
+from gradfit_plugins.solver.smoothing import sharpen
+from gradfit_plugins.solver.space import Space
+from gradfit_plugins.solver.starting import ANYWHERE, Start, first_guess, is_sound
+from gradfit_plugins.solver.warm_start import start_from_sample
+
+Search = Generator[Point, None, Stop]
+
+AT_THE_OPTIMUM = Stop("Reached the optimum: no step can improve on it.", "converged")
+STUCK = Stop(
+    "The solver could make no more progress. Look for extreme weights or values, and check that "
+    "the cost has a lowest point and stays finite.",
+    warn=True,
+)
+# Newton's method needs more steps than this only on a cost with near kinks, or coming down a steep
+# exponential, where the cost keeps falling fast.
+SUSPECT_KINKS_AT, MAX_NEWTON_STEPS = 80, 500
+
+
+def search_for_optimum(problem: Problem, start: Start) -> Search:
+    """The best search for this problem."""
+    if quadratic := quadratic_loss(problem):
+        search = _penalised_least_squares if problem.penalties else _least_squares
+        return search(problem, *quadratic, start)
+    if start[0] is not None and start[1] is None:
+        return _from_given(problem, start[0])
+    if not problem.smooth:
+        centring = centre(problem)
+        return _through_kinks(problem, centring, *enter(centring, start))
+    if warm := start_from_sample(problem, start):
+        return _follow(problem, *warm, bounded=True)
+    return newton_search(problem, start)
+
+
+def _from_given(problem: Problem, theta: Array) -> Search:
+    centring = centre(problem)
+    point = centring.user_point(centring.problem.evaluate(centring.from_user(theta)), np.inf)
+    yield point
+    start = (theta, point.centred) if is_sound(problem, point.cost) else ANYWHERE
+    return (yield from search_for_optimum(problem, start))
+
+
+def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search:
+    centring = centre(problem)
+    space, theta = enter(centring, start)
+    search = NewtonSearch(space, centring.problem.evaluate(theta), exact=exact)
+    if theta.any() and not np.array_equal(entered := space.enter(theta), theta):
+        # A wide model's redundant columns are known only after its first Hessian.
+        search = NewtonSearch(space, centring.problem.evaluate(entered), exact=exact)
+    return _follow(problem, centring, search, bounded=problem.cost.traits.quadratic)
+
+
+def enter(centring: Centring, start: Start) -> tuple[Space, Array]:
+    """The space of the centred problem, and the starting θ in it."""
+    space = space_for(centring.problem)
+    return space, space.enter(
+        first_guess(space) if start[0] is None else centring.from_user(*start)
+    )
+
+
+def _follow(
+    problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool, may_blur: bool = True
+) -> Search:
+    """Take Newton steps, making sure on the way that there is an optimum to reach."""
+    space, costs, check = search.space, [], SeparationCheck(problem, search, bounded)
+    note_redundant(problem, space)
+    allowance = min(search.point.theta.size, MAX_NEWTON_STEPS)
+    for steps in range(MAX_NEWTON_STEPS + allowance):
+        costs.append(search.point.cost)
+        if steps >= SUSPECT_KINKS_AT + allowance and costs[-10] - costs[-1] < abs(costs[-1]) / 10:
+            break
+        unbounded = None if check.bounded else check.after(steps)
+        remaining = search.remaining if check.bounded else max(search.remaining, 2 * PROVEN)
+        yield centring.user_point(search.point, np.inf if unbounded else remaining)
+        if unbounded:
+            return unbounded
+        if not search.advance():
+            if not check.bounded and (unbounded := check.at_the_end()):
+                return unbounded
+            if check.bounded and (search.at_rounding or search.remaining <= 1e-8):
+                return AT_THE_OPTIMUM
+            break
+    if problem.layout.classes or problem.parameters or not may_blur or not check.bounded:
+        return STUCK
+    # Blurring gets past near kinks, but on a smooth cost only the true gradient gives the verdict.
+    point = search.point
+    for theta, _ in sharpen(space, point.theta):
+        point = min(point, centring.problem.evaluate(theta), key=lambda found: found.cost)
+        yield centring.user_point(point, np.inf)
+    return (yield from _follow(problem, centring, NewtonSearch(space, point), True, may_blur=False))
+
+
+def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Array) -> Search:
+    working = centring.problem
+    best = working.evaluate(start)
+    yield centring.user_point(best, np.inf)
+    for theta, remaining in sharpen(space, start):
+        note_redundant(problem, space)
+        best = min(working.evaluate(theta), best, key=lambda point: point.cost)
+        yield centring.user_point(best, remaining)
+    return STUCK if remaining else AT_THE_OPTIMUM
+
+
+def _least_squares(
+    problem: Problem, centring: Centring, loss: QuadraticLoss, start: Start
+) -> Search:
+    theta, whitening = centring.from_user(*start), loss.whitening
+    value, gradient = loss.at(theta)
+    yield centring.user_point(Point(theta, value, gradient, gradient), np.inf)
+    note_redundant(problem, WhitenedSpace(loss.problem, whitening))
+    lowest, digits = loss.optimum
+    left = norm(whitening.basis.T @ lowest.gradient) / loss.curvature
+    size = norm(whitening.root @ lowest.theta) + np.sqrt(abs(value) / loss.curvature)
+    settled = left <= 1e-6 * size
+    point = centring.user_point(lowest, 0.0 if settled else np.inf)
+    if np.isfinite(lowest.theta + digits).all():
+        point = point._replace(theta=centring.to_user_exactly(lowest.theta, digits))
+    yield point
+    return AT_THE_OPTIMUM if settled else STUCK
+
+
+def _penalised_least_squares(
+    problem: Problem, centring: Centring, loss: QuadraticLoss, start: Start
+) -> Search:
+    working = centring.problem
+    if problem.known_spread is None:  # saves the penalties a pass of their own
+        problem.known_spread = working.known_spread = loss.spread
+    space: Space
+    if working.penalty.smooth_only:
+        space = WhitenedSpace.of(working, loss.gram)
+    else:
+        space = ProximalSpace(working, np.sqrt(loss.gram.diagonal()), loss.curvature * loss.gram)
+    theta = space.enter(centring.from_user(*start))
+    if space.condition > WELL_CONDITIONED:
+        return _follow(problem, centring, NewtonSearch(space, working.evaluate(theta)), True)
+
+    def evaluate(theta: Array) -> Point:
+        return working.penalise(theta, *loss.at(theta))
+
+    hessian = None
+    if isinstance(space, WhitenedSpace):
+        matrix = space.matrix(loss.curvature * loss.gram) + space.penalty_matrix(theta)
+        hessian = DenseStep(space, matrix, space)
+    return _follow(problem, centring, NewtonSearch(space, evaluate(theta), hessian, evaluate), True)
+
+
+def note_redundant(problem: Problem, space: Space) -> None:
+    """Absorbed effects are not reported, so it is no news that some of their levels repeat."""
+    shown = slice(problem.layout.slopes.stop)
+    if not space.kept[shown].all():
+        count, size = problem.rows.count, len(space.kept)
+        cause = "constant or collinear with other columns"
+        if count < size and not problem.penalties:
+            cause += (
+                f" ({size:,} coefficients cannot be told apart by {count:,} rows; add a penalty)"
+            )
+        names = _listed(problem, ~space.kept[shown])
+        problem.note(f"Redundant, and so given a coefficient of 0: {names}. Each is {cause}.")
+    if space.tied[shown].any():
+        problem.note(
+            f"Collinear with each other, so that their coefficients are not unique: "
+            f"{_listed(problem, space.tied[shown])}. A penalty would choose among them."
+        )
+
+
+def _listed(problem: Problem, chosen: NDArray[np.bool_], most: int = 50) -> str:
+    names, positions = problem.design.names, np.flatnonzero(chosen)
+    more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
+    return ", ".join(names[at] for at in positions[:most]) + more

@@ -1,0 +1,170 @@
+"""Newton steps for a wide model, by eliminating its categories or by conjugate gradients."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gradfit import Array, Block, Cost, Point, Problem, linear
+from gradfit.numerics import (
+    Iterative,
+    Scales,
+    conjugate_gradients,
+    factorise,
+    loss_hessian_product,
+    norm,
+    parameter_hessian,
+    penalty_diagonal,
+)
+from gradfit_plugins.solver.space import Space, Step, curvature_floor, parameter_units
+
+# How many of the latest moves correct a Hessian.
+MEMORY = 20
+
+
+class ScaledSpace(Space):
+    """Columns that are scaled but never mixed, so that zeros stay exact and nothing is filled in.
+
+    Attributes:
+        scale: A power of 2 for each row of θ, shaped to multiply it, so that converting is exact.
+    """
+
+    def __init__(self, problem: Problem, size: Array | None = None) -> None:
+        design = problem.design
+        if size is None:
+            size = np.append([1.0] * design.intercept, np.hypot(*problem.rows.moments))
+        self.problem, self.size = problem, size
+        plain = design.centre is None or design.centre_inputs
+        self.kept = size > 1e-14 * np.abs(0 if plain else np.append(0.0, design.centre))  # type: ignore[arg-type]
+        scale = np.append(np.where(self.kept, size, 1.0), parameter_units(self.problem))
+        self.scale = np.exp2(np.round(np.log2(scale))).reshape((-1, 1)[: len(self.problem.shape)])
+
+    def gradient(self, gradient: Array) -> Array:
+        scaled = gradient / self.scale
+        scaled[: len(self.kept)][~self.kept] = 0.0
+        return scaled.ravel()
+
+    def coordinates(self, theta: Array) -> Array:
+        return (theta * self.scale).ravel()
+
+    def direction(self, step: Array) -> Array:
+        return step.reshape(self.problem.shape) / self.scale
+
+    def enter(self, theta: Array) -> Array:
+        theta = theta.copy()
+        theta[: len(self.kept)][~self.kept] = 0.0
+        return theta
+
+
+class WideSpace(ScaledSpace):
+    """Its first Hessian also finds the redundant columns."""
+
+    _searched = False
+
+    def hessian(self, point: Point, scales: Scales, radius: float) -> "WideStep":
+        problem, theta, width = self.problem, point.theta, self.problem.layout.width
+        # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
+        damping = float(np.abs(self.gradient(point.gradient)).max()) / radius
+        damping += curvature_floor(0.0, scales)
+        weigh = functools.partial(_damped_curvature, *problem.split(theta), scales.width, damping)
+        diagonal = np.abs(penalty_diagonal(problem, theta)[0][:width])
+        ridge = diagonal.reshape(width, -1).mean(axis=1) if diagonal.any() else None
+        factor = factorise(problem, weigh, ridge, self.kept if self._searched else None)
+        if not self._searched:
+            self.kept, self.tied, self._searched = self.kept & factor.kept, factor.tied, True
+        iterates = isinstance(factor, Iterative)
+        self.price = 0.0 if iterates or problem.layout.classes else 3.0
+        solve: Solve = factor.solve
+        if problem.layout.classes:
+            product = loss_hessian_product(problem, theta, scales.width)
+            rough = factor.precondition if isinstance(factor, Iterative) else factor.solve
+            solve = functools.partial(_solve_classes, product, diagonal, rough)
+        elif problem.parameters:
+            solve = _with_parameters(solve, *parameter_hessian(problem, theta), damping, self)
+        sample = problem.rows.sample(255)
+        return WideStep(solve, float(weigh(sample).sum() / sample.total(np.ones(len(sample.y)))))
+
+
+Solve = Callable[[Array, float], Array]
+
+
+class WideStep(Step):
+    """A way to solve with a Hessian, which the latest moves correct as in L-BFGS."""
+
+    definite = False  # it is damped, so only the rows can show that a short step is real
+
+    def __init__(self, solve: Solve, curvature: float) -> None:
+        self._solve, self.largest = solve, curvature
+        self._pairs: list[tuple[Array, Array]] = []
+
+    def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
+        if not math.isfinite(point.gradient.sum()):
+            return np.zeros(point.theta.shape), 0.0
+        step = two_loops(point.gradient, self._pairs, lambda right: self._solve(right, 1e-2))
+        gain = float(np.vdot(step / (size := norm(step) or 1.0), point.gradient))
+        return -step, math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
+
+    def update(self, move: Array, change: Array) -> None:
+        if np.vdot(move, change) > 0:
+            self._pairs = [*self._pairs, (move, change)][-MEMORY:]
+
+
+def two_loops(
+    gradient: Array, pairs: Sequence[tuple[Array, Array]], solve: Callable[[Array], Array]
+) -> Array:
+    """L-BFGS's H⁻¹ @ gradient, from a first inverse and pairs of moves and changes of gradient."""
+    shares = []
+    for move, change in reversed(pairs):
+        shares.append(np.vdot(move, gradient) / np.vdot(move, change))
+        gradient = gradient - shares[-1] * change
+    step = solve(gradient)
+    for (move, change), share in zip(pairs, reversed(shares), strict=True):
+        step = step + (share - np.vdot(change, step) / np.vdot(move, change)) * move
+    return step
+
+
+def _damped_curvature(
+    cost: Cost, theta: Array, width: float, damping: float, block: Block
+) -> Array:
+    z = linear(block, theta)
+    if z.ndim == 2:  # only a preconditioner, for which a typical class will do
+        return block.weigh(np.full(len(z), 1 / z.shape[1]))
+    return block.weigh(np.abs(cost.curvature(z, block.y, width, block.side)) + damping)
+
+
+def _solve_classes(
+    product: Callable[[Array], Array],
+    ridge: Array,
+    precondition: Callable[[Array], Array],
+    right: Array,
+    tolerance: float,
+) -> Array:
+    def times(flat: Array) -> Array:
+        move = flat.reshape(right.shape)
+        return (product(move) + ridge * move).ravel()
+
+    def roughly(flat: Array) -> Array:
+        solved = precondition(flat.reshape(right.shape))
+        return np.ravel(solved - solved.mean(axis=1, keepdims=True))
+
+    # What all classes share moves no prediction, and only a penalty has a say in it.
+    shared = right.mean(axis=1, keepdims=True)
+    step = conjugate_gradients(times, (right - shared).ravel(), roughly, tolerance)
+    return np.asarray(step.reshape(right.shape) + shared / np.where(ridge > 0, ridge, np.inf))
+
+
+def _with_parameters(
+    solve: Solve, cross: Array, corner: Array, damping: float, space: ScaledSpace
+) -> Solve:
+    """Eliminate the coefficients, which leaves a small system in the cost's own parameters."""
+    explained = solve(cross, 1e-6)
+    values, vectors = np.linalg.eigh(corner - cross.T @ explained)
+    inverse = vectors / (np.abs(values) + damping * space.scale[-1] ** 2) @ vectors.T
+
+    def bordered(right: Array, tolerance: float) -> Array:
+        coefficients = right[: len(cross)]
+        own = inverse @ (right[len(cross) :] - explained.T @ coefficients)
+        return np.append(solve(coefficients, tolerance) - explained @ own, own)
+
+    return bordered

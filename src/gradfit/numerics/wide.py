@@ -1,0 +1,153 @@
+"""The Gram matrix of a wide model, which is solved without ever being formed whole."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.blocks import Block
+from gradfit.core.matrix import Matrix, affine, affine_transposed
+from gradfit.core.problem import Problem
+from gradfit.core.rows import add
+from gradfit.core.values import Array
+from gradfit.numerics.conjugate_gradients import conjugate_gradients, tied_columns
+from gradfit.numerics.curvature import penalty_diagonal
+from gradfit.numerics.elimination import MAX_DENSE, Elimination
+from gradfit.numerics.matrices import Coded, Dense, parts_of
+from gradfit.numerics.whitening import RowWeight, own_weight
+
+Mask = NDArray[np.bool_]
+
+# Up to the first size a square of the coefficients is always quick, and past the second too large.
+ALWAYS_SQUARE, NEVER_SQUARE = 128, 5_000
+# A Hessian over classes takes a Gram matrix for each pair of them.
+MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
+
+
+class Factor(Protocol):
+    """The inverse of a weighted mean Gram matrix, intercept included.
+
+    Attributes:
+        kept: Which columns are not redundant. The others get 0 in every solution.
+        tied: Kept columns that are collinear with each other, in a model too wide to say which.
+    """
+
+    kept: Mask
+    tied: Mask
+
+    def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
+        """G⁻¹ @ right, for a vector or a matrix. `tolerance` matters only if it iterates."""
+
+
+class Storage(NamedTuple):
+    """How many columns are dense, and the most that any one category has."""
+
+    dense: int
+    levels: int
+
+
+def storage(problem: Problem) -> Storage:
+    parts = [part for part, _ in parts_of(problem.rows.sample(3).matrix)]
+    dense = sum(part.shape[1] for part in parts if isinstance(part, Dense))
+    return Storage(dense, max((p.shape[1] for p in parts if isinstance(p, Coded)), default=0))
+
+
+def is_wide(problem: Problem) -> bool:
+    """Whether a square matrix of the coefficients is to be avoided."""
+    size, classes = math.prod(problem.shape), problem.layout.classes
+    if size <= ALWAYS_SQUARE or size > NEVER_SQUARE:
+        return size > NEVER_SQUARE
+    if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
+        return False
+    if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
+        return True
+    if storage(problem).dense < problem.rows.width:
+        return True
+    return bool(problem.penalties) and size > max(problem.rows.count, 500)
+
+
+def factorise(
+    problem: Problem,
+    row_weight: RowWeight | None = None,
+    ridge: Array | None = None,
+    kept: Mask | None = None,
+) -> Factor:
+    """Factorise a wide model's columns: by eliminating categories, or else by iterating.
+
+    Args:
+        row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
+        ridge: Added to the diagonal.
+        kept: Which columns to use, if that is known already.
+    """
+    (dense, levels), width = storage(problem), problem.layout.width
+    # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
+    direct = 10 * levels > width - dense or (ridge is None and width <= MAX_DENSE)
+    kind = Elimination if direct and dense <= MAX_DENSE else Iterative
+    with np.errstate(all="ignore"):
+        return kind(problem, row_weight or own_weight, ridge, kept)
+
+
+class Iterative:
+    """Conjugate gradients on the rows themselves."""
+
+    def __init__(
+        self, problem: Problem, weigh: RowWeight, ridge: Array | None, kept: Mask | None
+    ) -> None:
+        rows, first = problem.rows, int(problem.design.intercept)
+        self._rows, self._weigh, self._first, self._ridge = rows, weigh, first, ridge
+        # Rows in memory are weighed once, and not on each of the many passes.
+        self._blocks = rows.source.whole and rows.sweep(lambda b: [(b.matrix, _weights(weigh, b))])
+        total, mean, square = (part / rows.total_weight for part in self._sum(_moment_sums))
+        self._total, self._mean = total, mean / total * first
+        variance = np.maximum(square - self._mean * mean, 1e-13 * square)
+        self.kept = np.append([True] * first, square > 0).astype(bool) if kept is None else kept
+        if ridge is not None:  # mostly the ridge, since it is all that most directions have
+            variance = variance / 100 + ridge[first:]
+        self._inverse = np.where(self.kept[first:] & (variance > 0), 1 / variance, 0.0)
+        self.tied = np.zeros(len(self.kept), bool)
+        if kept is None and ridge is None:
+            size = np.sqrt(np.append([total] * first, square))
+            self.tied = tied_columns(self._times, self.precondition, size)
+
+    def _sum(self, kernel: Callable[[Matrix, Array], Any]) -> Any:
+        if not self._blocks:
+            return self._rows.sweep(functools.partial(_on_block, kernel, self._weigh))
+        return functools.reduce(add, (kernel(*pair) for pair in self._blocks))
+
+    def _times(self, vector: Array) -> Array:
+        product: Array = self._sum(functools.partial(_product, vector)) / self._rows.total_weight
+        return product if self._ridge is None else product + (vector.T * self._ridge).T
+
+    def precondition(self, right: Array) -> Array:
+        """The solution if the centred columns were uncorrelated."""
+        if not self._first:
+            return (right.T * self._inverse).T
+        solved = np.empty(right.shape)
+        solved[1:] = ((right[1:] - np.multiply.outer(self._mean, right[0])).T * self._inverse).T
+        solved[0] = right[0] / self._total - self._mean @ solved[1:]
+        return solved
+
+    def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
+        return conjugate_gradients(self._times, right, self.precondition, tolerance)
+
+
+def _weights(weigh: RowWeight, block: Block) -> Array:
+    return np.ones(len(block.y)) if (weight := weigh(block)) is None else weight
+
+
+def _on_block(kernel: Callable[[Matrix, Array], Any], weigh: RowWeight, block: Block) -> Any:
+    return kernel(block.matrix, _weights(weigh, block))
+
+
+def _moment_sums(matrix: Matrix, weight: Array) -> tuple[float, Array, Array]:
+    total = float(weight.sum())
+    mean, spread = matrix.moments(weight / (total or 1.0))
+    return total, total * mean, total * (mean**2 + spread**2)
+
+
+def _product(vector: Array, matrix: Matrix, weight: Array) -> Array:
+    weighed = (affine(matrix, vector).T * weight).T
+    return affine_transposed(matrix, weighed, len(vector) > matrix.shape[1])

@@ -41,7 +41,7 @@ RATES = "plugins: [gradient_descent]\nsweep: {gradient_descent.learning_rate: [0
         ("expect:\n  held_out: {rmse: [0, 1]}", 2, "needs 'holdout'"),
         ("title: a\n\tseed: 1", 2, "in place of the tab"),
         ("title: *nowhere", 1, "not valid YAML"),
-        ("version: 2\nnew_key: 1", 1, "Upgrade"),
+        ("version: 3\nnew_key: 1", 1, "Upgrade"),
         ("title: !!python/object/apply:os.getcwd []", 1, "plain data"),
         ("title: a\ndata: {target: y}", 2, "exactly one of"),
         ('data:\n  file: "a\\0.csv"', 2, "does not name a file"),

@@ -21,7 +21,7 @@ def test_every_shipped_spec_validates(validator, name):
     "mistake",
     [
         {"plugns": []},
-        {"version": 2},
+        {"version": 3},
         {"plugins": ["gradient_decent"]},
         {"plugins": ["ridge"]},
         {"plugins": [{"adam": {"rate": 1}}]},

@@ -4,17 +4,22 @@ import csv
 import functools
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from typer import Option
 
 from gradfit.core.errors import InputError
+from gradfit.drawing import check_writable
+from gradfit.specs import keys
+from gradfit.specs.running import refuse_overwrite
+from gradfit.specs.structure import alternatives, structure
 
+Command = Callable[..., None]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON value.")]
 Show = Annotated[bool, Option("--show", help="Also open the pictures in windows.")]
-Report = Annotated[
+ReportFile = Annotated[
     Path | None, Option(metavar="PAGE.html", help="Write a self-contained report page.")
 ]
 
@@ -23,39 +28,53 @@ def text_option(metavar: str, about: str) -> Any:
     return Option(metavar=metavar, help=about)
 
 
-def _reader_options(
-    *,
-    separator: Annotated[str | None, text_option("MARK", "One character, tab or space.")] = None,
-    decimal: Annotated[str | None, text_option("MARK", "The decimal mark: . or ,")] = None,
-    date_order: Annotated[str | None, text_option("dmy|mdy", "How to read 01/02/2024.")] = None,
-    encoding: Annotated[str | None, text_option("NAME", "The file's text encoding.")] = None,
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether the first row holds names.")
-    ] = None,
-    skip_rows: Annotated[int | None, text_option("N", "Lines to pass over at the top.")] = None,
-    sheet: Annotated[str | None, text_option("NAME", "A sheet's name, or number from 1.")] = None,
-    missing_values: Annotated[
-        list[str] | None, text_option("A,B", "More codes for a missing cell.")
-    ] = None,
-) -> None:
-    """Only this signature is used."""
+def with_flags(parameter: str, table: Mapping[str, keys.Key]) -> Callable[[Command], Command]:
+    """Give a command a flag for each key. Those that were set arrive in a dict, `parameter`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def collecting(**given: Any) -> None:
+            flags = {name: given.pop(name) for name in table}
+            values = {n: _value(n, table[n], v) for n, v in flags.items() if v not in (None, [])}
+            command(**given, **{parameter: values})
+
+        parameters: list[inspect.Parameter] = []
+        for own in inspect.signature(command).parameters.values():
+            parameters += map(_flag, table, table.values()) if own.name == parameter else [own]
+        collecting.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        collecting.__annotations__ = {p.name: p.annotation for p in parameters}
+        return collecting
+
+    return decorate
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reader's options. Those that were set arrive in its `reading`."""
-    shared = inspect.signature(_reader_options).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+reads_tables = with_flags("reading", keys.READ_KEYS)
 
-    @functools.wraps(command)
-    def with_options(**given: Any) -> None:
-        reading = {name: given.pop(name) for name in shared}
-        reading["missing_values"] = listed(reading["missing_values"])
-        command(**given, reading={key: v for key, v in reading.items() if v is not None})
 
-    parameters = [*own, *shared.values()]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_options
+def _flag(name: str, key: keys.Key) -> inspect.Parameter:
+    """The parameter from which typer makes a key's flag."""
+    flag, kind = name.replace("_", "-"), alternatives(key.kind)[0]
+    metavar = "COLUMN" if key.kind is keys.COLUMN else {str: "TEXT", bool: ""}.get(kind, "N")
+    if key.kind in (keys.COLUMNS, keys.WORDS, keys.LEVELS):
+        kind, metavar = list[str], "COLUMN=A,B" if key.kind is keys.LEVELS else "A,B"
+    elif get_origin(kind) is Literal:
+        kind, metavar = str, "|".join(get_args(kind))
+    spelt = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
+    typed = Annotated[kind | None, Option(spelt, metavar=metavar, help=key.about)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=typed)
+
+
+def _value(name: str, key: keys.Key, given: Any) -> Any:
+    """A flag's value as a spec would hold it."""
+    if key.kind is keys.LEVELS:
+        texts, given = given, {}
+        for column, _, levels in (text.partition("=") for text in texts):
+            if not (column.strip() and (items := listed([levels]))):
+                raise InputError(f"--{name} takes a column and its levels, as in dose=low,high.")
+            given.setdefault(column.strip(), []).extend(items)
+    elif isinstance(given, list):
+        given = listed(given)
+    return structure(given, key.kind, (name,))
 
 
 def listed(given: Sequence[str] | None) -> list[str] | None:
@@ -78,9 +97,6 @@ def numbers(option: str, given: str, kind: Callable[[str], float] = float) -> li
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
     """Refuse before the work a file that could not, or must not, be written after it."""
-    from gradfit.drawing import check_writable
-    from gradfit.specs.running import refuse_overwrite
-
     seen = set()
     for path in filter(None, outputs):
         refuse_overwrite(path, inputs)

@@ -13,13 +13,12 @@ from gradfit.api.result import Result
 from gradfit.cli import presenting, terminal
 from gradfit.cli.arguments import (
     Json,
-    Report,
+    ReportFile,
     Show,
     check_outputs,
-    listed,
     numbers,
-    reads_tables,
     text_option,
+    with_flags,
 )
 from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
@@ -27,15 +26,15 @@ from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.drawing import Picture, check_writable, usual_pictures, wait_for_windows
 from gradfit.files import atomic_write
-from gradfit.inference.summary import check_options
+from gradfit.report.page import Report, agreeing_with
 from gradfit.specs import Run, Spec, SpecRun
-from gradfit.specs.data import Data, Tables
+from gradfit.specs.data import STANDARD_INPUT, Data, Tables
 from gradfit.specs.expectations import FINISHED
-from gradfit.specs.pinning import pinned
+from gradfit.specs.keys import DATA_KEYS
+from gradfit.specs.pinning import MOST_PINNED, pinned
 from gradfit.specs.plugin_entry import PluginEntry
 from gradfit.specs.running import DEFAULT_OUTPUT, GuardedOutput, fit_spec, validate
 from gradfit.specs.spec import VERSION
-from gradfit.specs.structure import structure
 
 DEFAULT_FOLDS = 5
 
@@ -43,22 +42,15 @@ Text = str | None
 Texts = list[str] | None
 
 
-@reads_tables
+@with_flags("data", DATA_KEYS)
 def fit(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE", help="A table, or several with the same columns."),
+        typer.Argument(metavar="FILE", help="Tables or folders, or - for standard input."),
     ],
     *,
     target: Annotated[Text, text_option("COLUMN", "What to predict. Default: the last.")] = None,
-    features: Annotated[Texts, text_option("A,B", "The inputs. Default: all usable.")] = None,
-    categorical: Annotated[Texts, text_option("A,B", "Columns that hold categories.")] = None,
-    weights: Annotated[Text, text_option("COLUMN", "Each row's relative precision.")] = None,
-    counts: Annotated[Text, text_option("COLUMN", "How many times each row occurs.")] = None,
-    offset: Annotated[Text, text_option("COLUMN", "Added to the linear prediction.")] = None,
-    exposure: Annotated[Text, text_option("COLUMN", "Its logarithm is the offset.")] = None,
-    missing: Annotated[str, text_option("drop|impute|refuse", "Incomplete rows.")] = "drop",
-    level_case: Annotated[Text, text_option("merge|keep", "Levels like Paris and paris.")] = None,
+    data: dict[str, Any],
     cost: Annotated[Text, text_option("NAME", "The cost. Default: by the target.")] = None,
     quantile: Annotated[float | None, text_option("Q", "Fit this quantile.")] = None,
     degree: Annotated[Text, text_option("N", "Polynomial degree, or 1,2,3 to choose.")] = None,
@@ -67,59 +59,50 @@ def fit(
     no_intercept: Annotated[bool, Option("--no-intercept", help="Fit no intercept.")] = False,
     plugin: Annotated[Texts, text_option("'name: {option: value}'", "Add a plugin.")] = None,
     initial_theta: Annotated[Text, text_option("A,B", "Where the descent starts.")] = None,
-    errors: Annotated[str, text_option("auto|model|sandwich", "Standard errors.")] = "auto",
-    level: Annotated[float, text_option("P", "The confidence intervals' level.")] = 0.95,
+    errors: Annotated[Text, text_option("KIND", "Standard errors. Default: auto.")] = None,
+    level: Annotated[float | None, text_option("P", "The intervals' level. Default: 0.95.")] = None,
+    lags: Annotated[int | None, text_option("N", "For Newey-West errors.")] = None,
+    exponentiate: Annotated[bool, Option("--exponentiate", help="Show ratios.")] = False,
     cv: Annotated[int | None, text_option("FOLDS", "Score by cross-validation.")] = None,
     holdout: Annotated[float | None, text_option("SHARE", "Score on held-out rows.")] = None,
     seed: Annotated[int | None, text_option("N", "For the folds, and seeded plugins.")] = None,
     save: Annotated[Path | None, text_option("MODEL.json", "Save the model.")] = None,
     save_spec: Annotated[Path | None, text_option("SPEC.yaml", "Pin the fit as a spec.")] = None,
-    report: Report = None,
+    report: ReportFile = None,
     output: Annotated[Path | None, text_option("DIR", "Draw pictures, in this folder.")] = None,
     show: Show = False,
     json: Json = False,
     scheduler: Annotated[Text, text_option("ADDRESS", "Read and fit on a Dask cluster.")] = None,
-    reading: dict[str, Any],
 ) -> None:
-    """Fit a model to a CSV, text, Excel or Parquet file."""
-    check_options(level, errors)
+    """Fit a model to a table, such as a CSV, Excel or Parquet file."""
     plugins, grid = model_plugins(cost, quantile, degree, ridge, lasso, plugin or [])
-    data = {
-        "file": str(files[0]) if len(files) == 1 else [str(file) for file in files],
-        "target": target,
-        "features": listed(features),
-        "categorical": listed(categorical) or [],
-        "weights": weights,
-        "counts": counts,
-        "offset": offset,
-        "exposure": exposure,
-        "missing": missing,
-        "level_case": level_case,
-    }
+    first = Path("standard input") if str(files[0]) == STANDARD_INPUT else files[0].absolute()
     spec = Spec(
         version=VERSION,
-        title=f"Fit of {files[0].name}",
+        title=f"Fit of {first.name}",
         seed=seed,
-        data=structure(data | reading, Data),
+        data=Data(file=list(map(str, files)), target=target, **data),
         fit_intercept=not no_intercept,
         initial_theta=None if initial_theta is None else numbers("--initial-theta", initial_theta),
         plugins=plugins,
+        errors=errors,
+        level=level,
+        lags=lags,
+        exponentiate=exponentiate or None,
         holdout=holdout,
         cv=DEFAULT_FOLDS if grid and cv is None and holdout is None else cv,
     )
     check_outputs([save, save_spec, report], files)
     observers = [registry.create("progress_bar")]
     if (output or show) and not any(isinstance(entry.create(), Picture) for entry in plugins):
-        output = output or DEFAULT_OUTPUT / files[0].stem
+        output = output or DEFAULT_OUTPUT / first.stem
         check_writable(output / Picture.default_file)
-        observers.append(UsualPictures())
+        observers.append(UsualPictures(spec.summary_options))
     written = GuardedOutput(output or Path(), show, inputs=files)
 
     with Tables(_reader(scheduler)) as tables:
         with terminal.stdout_kept_clean():
-            spec, run = _fit(
-                spec, grid, tables, written, observers=observers, level=level, errors=errors
-            )
+            spec, run = _fit(spec, grid, tables, written, observers)
         try:
             with terminal.stdout_kept_clean():
                 _write_files(spec, run, save, save_spec, report)
@@ -130,21 +113,25 @@ def fit(
         raise typer.Exit(terminal.FAILED)
 
 
+@attrs.frozen
 class UsualPictures:
-    """Draws whichever built-in pictures suit the fit."""
+    """Draws whichever built-in pictures suit the fit, with the errors that were asked for."""
+
+    summary_options: dict[str, Any]
 
     @hookimpl
     def on_finish(self, result: Result, output: Output) -> None:
-        for picture in usual_pictures(result):
+        for usual in usual_pictures(result):
+            picture = agreeing_with(self.summary_options, usual)
             picture.on_finish(result, output, picture.on_start(result.problem, output))
 
 
 def _fit(
-    spec: Spec, grid: dict[str, Any], tables: Tables, output: Output, **options: Any
+    spec: Spec, grid: dict[str, Any], tables: Tables, output: Output, observers: list[object]
 ) -> tuple[Spec, Run]:
     """The fit, and its spec with whatever cross-validation chose from the grid."""
     if not grid:
-        return spec, fit_spec(spec, tables, output, **options)
+        return spec, fit_spec(spec, tables, output, observers)
     try:
         with terminal.progress("Cross-validating"):
             validation = validate(spec, tables, **grid)
@@ -155,7 +142,7 @@ def _fit(
         run.result.notes.append("No candidate could be fitted; this is the first that failed.")
         return attrs.evolve(spec, plugins=list(map(PluginEntry.of, run.result.plugins))), run
     spec = attrs.evolve(spec, plugins=list(map(PluginEntry.of, validation.plugins)))
-    return spec, fit_spec(spec, tables, output, validation=validation, **options)
+    return spec, fit_spec(spec, tables, output, observers, validation)
 
 
 def _reader(scheduler: str | None) -> Any:
@@ -181,10 +168,13 @@ def _write_files(
         with atomic_write(save_spec) as draft:
             draft.write_text(pinned(spec, run, save_spec.parent).text, encoding="utf-8")
         result.files.append(save_spec)
+        if run.has_model and result.theta.size > MOST_PINNED:
+            result.notes.append(f"The spec pins only the {MOST_PINNED:,} largest coefficients.")
     if report:
-        page = presenting.ReportPage(spec.heading)
+        page = Report(spec.heading)
         # The page may be mailed, so it names the data without the folders around it.
-        page.add(SpecRun(pinned(spec, run, Path(spec.data.files[0]).parent), [run]))
+        shared = pinned(spec, run, Path(spec.data.files[0]).parent)
+        presenting.add_to_report(page, SpecRun(shared, [run]))
         page.write(report)
         result.files.append(report)
 

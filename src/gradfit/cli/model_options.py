@@ -6,7 +6,6 @@ from typing import Any
 from gradfit.cli.arguments import numbers
 from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
-from gradfit.specs.document import Document
 from gradfit.specs.plugin_entry import PluginEntry
 
 # Each option that takes several values to choose from: its plugin, and that plugin's option.
@@ -25,7 +24,7 @@ def model_plugins(
     lasso: str | None,
     others: Sequence[str],
 ) -> tuple[list[PluginEntry], dict[str, Any]]:
-    """The plugins that are settled, and the grid of values left for cross-validation to choose."""
+    """The plugins that are fixed, and the grid of values left for cross-validation to choose."""
     plugins, grid = _cost(cost, quantile), dict[str, Any]()
     for key, given in {"degree": degree, "ridge": ridge, "lasso": lasso}.items():
         if given == "auto" and key != "degree":
@@ -53,7 +52,11 @@ def _cost(given: str | None, quantile: float | None) -> list[PluginEntry]:
 
 
 def _entry(option: str, text: str) -> PluginEntry:
-    content = Document.parse(text, option).content
+    content = text
+    if not text.isidentifier():
+        from gradfit.specs.document import Document
+
+        content = Document.parse(text, option).content
     if isinstance(content, str) and ":" in content:
         raise InputError(f"{option}: Put a space after each colon: 'name: {{option: value}}'.")
     try:

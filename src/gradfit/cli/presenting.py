@@ -6,8 +6,9 @@ from typing import Any
 
 from gradfit.cli.terminal import say, show_list, show_table
 from gradfit.inference.display import number, score_rows
-from gradfit.specs import Check, Run, Spec, SpecRun
-from gradfit.specs.expectations import coefficient_names
+from gradfit.report import Report
+from gradfit.report.coefficients import coefficient_names, shortened
+from gradfit.specs import Check, Run, SpecRun
 
 
 def as_json(run: Run) -> dict[str, Any]:
@@ -56,8 +57,10 @@ def show_run(run: Run) -> None:
     result, summary = run.result, run.summary
     say(summary.heading)
     say(result.message)
-    header, rows = summary.table()
+    shown, remarks = shortened(result, summary)
+    header, rows = shown.table()
     show_table([header, *rows])
+    show_list(remarks)
     dropped = [("rows dropped", f"{result.rows_dropped:,}")] * bool(result.rows_dropped)
     progress = [("iterations", f"{result.iterations:,}"), ("cost", number(result.cost))]
     show_table([*progress, *dropped, *score_rows(summary.scores)])
@@ -125,47 +128,22 @@ def _check_row(check: Check) -> tuple[str, ...]:
     return check.what, check.expected, check.actual, "ok" if check.passed else "FAILED"
 
 
-class ReportPage:
-    """The report, built up while each spec's data is still open."""
-
-    def __init__(self, title: str) -> None:
-        from gradfit.report import Report
-
-        self._report = Report(title)
-
-    def add(self, outcome: SpecRun) -> None:
-        from gradfit.report import Expectation
-
-        spec, report = outcome.spec, self._report
-        if outcome.skipped:
-            report.add_skipped(spec.heading, outcome.skipped)
-            return
-        checks = [Expectation(*check) for check in outcome.checks]
-        common: dict[str, Any] = {"expectations": checks, "spec": spec.text}
-        if spec.sweep:
-            about = [*_about(spec), *_sweep_remarks(outcome.runs)]
-            table = sweep_table(outcome.runs)
-            files = [(run.label, run.result.files) for run in outcome.runs]
-            report.add_sweep(
-                spec.heading,
-                *table,
-                picture=outcome.picture,
-                run_files=files,
-                about=about,
-                **common,
-            )
-            return
-        (run,) = outcome.runs
-        about = _about(spec)
-        if run.validation:
-            scores = ", ".join(" ".join(row) for row in score_rows(run.held_out))
-            about += [f"{run.validation.heading}: {scores}.", *run.validation.notes]
-        report.add_fit(run.result, title=spec.heading, about=about, summary=run.summary, **common)
-
-    def write(self, path: Path) -> None:
-        self._report.write(path)
-
-
-def _about(spec: Spec) -> list[str]:
+def add_to_report(report: Report, outcome: SpecRun) -> None:
+    """Add a spec's section, while its data is still open."""
+    spec, runs = outcome.spec, outcome.runs
+    if outcome.skipped:
+        return report.add_skipped(spec.heading, outcome.skipped)
     source = spec.source and f"Source: {spec.source}"
-    return list(filter(None, [spec.description, source, *spec.notes]))
+    about = list(filter(None, [spec.description, source, *spec.notes]))
+    common: dict[str, Any] = {"expectations": outcome.checks, "spec": spec.text, "about": about}
+    if spec.sweep:
+        about += _sweep_remarks(runs)
+        files = [(run.label, run.result.files) for run in runs]
+        return report.add_sweep(
+            spec.heading, *sweep_table(runs), picture=outcome.picture, run_files=files, **common
+        )
+    (run,) = runs
+    if run.validation:
+        scores = ", ".join(" ".join(row) for row in score_rows(run.held_out))
+        about += [f"{run.validation.heading}: {scores}.", *run.validation.notes]
+    report.add_fit(run.result, title=spec.heading, summary=run.summary, **common)

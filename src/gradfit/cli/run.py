@@ -9,13 +9,15 @@ import typer
 
 from gradfit import registry
 from gradfit.cli import presenting, terminal
-from gradfit.cli.arguments import Json, Report, Show, check_outputs, reads_tables, text_option
+from gradfit.cli.arguments import Json, ReportFile, Show, check_outputs, reads_tables, text_option
 from gradfit.core.errors import InputError
 from gradfit.drawing import wait_for_windows
+from gradfit.report import Report
 from gradfit.specs import Spec, SpecRun, builtin_specs, load_spec, run_spec
 from gradfit.specs.data import Tables
+from gradfit.specs.loading import specs_in
 from gradfit.specs.running import DEFAULT_OUTPUT
-from gradfit.specs.spec import specs_in
+from gradfit.specs.sweep import inputs_of
 
 
 @reads_tables
@@ -31,7 +33,7 @@ def run(
         Path, text_option("DIR", "Each spec writes in a folder of its own in here.")
     ] = DEFAULT_OUTPUT,
     show: Show = False,
-    report: Report = None,
+    report: ReportFile = None,
     json: Json = False,
     reading: dict[str, Any],
 ) -> None:
@@ -46,10 +48,10 @@ def run(
         except InputError as error:
             terminal.complain(error)
             refused += 1
-    inputs = [*(path for path, _ in _paths(specs)), *(f for spec in loaded for f in spec.inputs)]
+    inputs = [*(path for path, _ in _paths(specs)), *(f for s in loaded for f in inputs_of(s))]
     check_outputs([report], inputs)
     title = loaded[0].heading if len(loaded) == 1 else "Specs"
-    page = presenting.ReportPage(title) if report else None
+    page = Report(title) if report else None
 
     verdicts, objects = Counter(refused=refused), []
     for spec, folder in zip(loaded, _folders(loaded, output), strict=True):
@@ -89,12 +91,12 @@ _EXIT_STATUSES = {
 }
 
 
-def _run_one(spec: Spec, folder: Path, show: bool, page: presenting.ReportPage | None) -> SpecRun:
+def _run_one(spec: Spec, folder: Path, show: bool, page: Report | None) -> SpecRun:
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
         observers = [registry.create("progress_bar")]
         outcome = run_spec(spec, folder, show=show, tables=tables, observers=observers)
         if page:
-            page.add(outcome)
+            presenting.add_to_report(page, outcome)
     return outcome
 
 

@@ -2,25 +2,29 @@
 
 import base64
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata, resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from gradfit import registry
+from gradfit.api.result import Result
 from gradfit.drawing import Picture, usual_pictures
 from gradfit.drawing.files import write_whole
 from gradfit.inference import Summary, score_rows
-from gradfit.report import verdict
-from gradfit.report.verdict import Verdict
-
-if TYPE_CHECKING:
-    from gradfit.api.result import Result
+from gradfit.inference.display import number
+from gradfit.report.coefficients import shortened
+from gradfit.report.findings import RATIO_NAMES, Findings, findings_of, link_of
+from gradfit.report.verdict import Verdict, in_words, of_expectations, of_fit
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
 SWEEP_PICTURES = 12
+# A browser would break these numbers at their hyphens.
+_NUMBER = re.compile(r"((?<!\w)-\d[\d,.]{0,20}(?:e[+-]\d{1,3})?|\b\d[\d.]{0,20}e-\d{1,3})")
 
 
 class Expectation(NamedTuple):
@@ -49,6 +53,8 @@ class _Section:
     title: str
     ending: Verdict | None = None
     explanation: Sequence[str] = ()
+    findings: Findings | None = None
+    level: str = ""
     facts: Sequence[tuple[str, str]] = ()
     about: Sequence[str] = ()
     table_title: str = ""
@@ -64,7 +70,7 @@ class _Section:
 
     @property
     def outcome(self) -> Verdict | None:
-        return verdict.of_expectations([check.passed for check in self.expectations])
+        return of_expectations([check.passed for check in self.expectations])
 
 
 class Report:
@@ -76,7 +82,7 @@ class Report:
 
     def add_fit(
         self,
-        result: "Result",
+        result: Result,
         *,
         title: str | None = None,
         about: Iterable[str] = (),
@@ -97,23 +103,29 @@ class Report:
             summary: To use in place of `result.summary()`.
         """
         summary = summary or result.summary()
-        target, answered = result.problem.target_name, verdict.of_fit(result.status).tone != "bad"
+        target, ending = result.problem.target_name, of_fit(result.status)
+        answered, fine = ending.tone != "bad", ending.tone == "good"
         images, missing = _pictures_of(result, summary)
+        shown, remarks = shortened(result, summary)
         section = _Section(
             title=title or f"A model of {target}",
-            ending=verdict.of_fit(result.status),
-            explanation=[verdict.in_words(summary.scores, target), result.message],
+            ending=ending,
+            explanation=[in_words(summary.scores, target), "" if fine else result.message],
+            findings=findings_of(result, summary)
+            if result.status in ("converged", "stopped")
+            else None,
+            level="" if summary.intervals is None else f"{100 * summary.level:.10g}%",
             facts=[
                 ("target", target),
                 ("rows used", f"{result.rows_used:,}"),
                 ("rows left out", f"{result.rows_dropped:,}"),
-                ("iterations", f"{result.iterations:,}"),
+                ("steps taken", f"{result.iterations:,}"),
                 (f"cost ({result.cost_name.replace('_', ' ')})", f"{result.cost:.6g}"),
             ],
             about=list(about),
             table_title="Coefficients" if answered else "Where the coefficients ended (not a fit)",
-            table=summary.table(),
-            table_notes=summary.notes,
+            table=_with_ratios(result, shown) if answered else shown.table(),
+            table_notes=[*remarks, *summary.notes],
             scores=score_rows(summary.scores),
             images=images,
             missing_images=missing,
@@ -178,11 +190,26 @@ class Report:
             lstrip_blocks=True,
         )
         version = metadata.version("gradfit")
-        return template.render(title=self.title, sections=self._sections, version=version)
+        return template.render(
+            title=self.title, sections=self._sections, version=version, split=_NUMBER.split
+        )
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the page whole, or raise `InputError` and leave any earlier file as it was."""
         write_whole(path, self.html().encode("utf-8", "replace"))
+
+
+def _with_ratios(result: Result, summary: Summary) -> tuple[list[str], list[list[str]]]:
+    """The summary's table, led by odds or rate ratios where coefficients are their logarithms."""
+    header, rows = summary.table()
+    heading = RATIO_NAMES.get(link_of(result))
+    if heading is None or any("ratio" in cell for cell in header):
+        return header, rows
+    with np.errstate(over="ignore"):
+        ratios = dict(zip(summary.names, np.exp(summary.theta), strict=True))
+    ratios.pop("intercept", None)
+    rows = [[name, number(ratios.get(name), 4), *rest] for name, *rest in rows]
+    return [header[0], heading, *header[1:]], rows
 
 
 def _embed(files: Iterable[Path], wide: bool = False) -> tuple[list[_Image], list[str]]:
@@ -199,14 +226,18 @@ def _embed(files: Iterable[Path], wide: bool = False) -> tuple[list[_Image], lis
     return images, missing
 
 
-def _pictures_of(result: "Result", summary: Summary) -> tuple[list[_Image], list[str]]:
+def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[str]]:
     images, missing = _embed(result.files)
-    drawn = {type(plugin) for plugin in result.plugins}
+    options = {key: getattr(summary, key, None) for key in ("level", "errors", "lags")}
+    # A picture that comes after the report among the plugins has not been written yet.
+    written = {file.name for file in result.files}
+    own = [plugin for plugin in result.plugins if isinstance(plugin, Picture)]
+    drawn = {type(p) for p in own if Path(p.file or p.default_file).name in written}
     for picture in usual_pictures(result):
         if type(picture) not in drawn:
             name = registry.name_of(picture)
             try:
-                content = _agreeing_with(summary, picture).content(result, ".png")
+                content = agreeing_with(options, picture).content(result, ".png")
             except Exception as error:  # one picture must not cost the user the page
                 missing.append(f"{name} could not be drawn: {error}")
             else:
@@ -214,7 +245,7 @@ def _pictures_of(result: "Result", summary: Summary) -> tuple[list[_Image], list
     return images, missing
 
 
-def _agreeing_with(summary: Summary, picture: Picture) -> Picture:
-    """A picture of intervals shows the same ones as the table."""
-    settings: dict[str, Any] = {"level": summary.level, "errors": summary.errors or "auto"}
-    return attrs.evolve(picture, **{k: v for k, v in settings.items() if hasattr(picture, k)})
+def agreeing_with(summary_options: Mapping[str, Any], picture: Picture) -> Picture:
+    """The picture, showing the same intervals as a summary with these options."""
+    taken = {k: v for k, v in summary_options.items() if v is not None and hasattr(picture, k)}
+    return attrs.evolve(picture, **taken)

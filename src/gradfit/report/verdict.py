@@ -17,10 +17,10 @@ class Verdict(NamedTuple):
 
 
 ENDINGS: dict[Status, tuple[Tone, str]] = {
-    "converged": ("good", "The fit converged: it found the best coefficients for this model."),
-    "stopped": ("caution", "The fit was stopped, so these may not be the best coefficients."),
-    "capped": ("caution", "The fit ran out of iterations. Do not rely on these coefficients."),
-    "diverged": ("bad", "The fit diverged: its cost never settled, so it has no answer to give."),
+    "converged": ("good", "The fit converged: this is the best model of its kind for the data."),
+    "stopped": ("caution", "The fit was stopped, so this may not be the best model."),
+    "capped": ("caution", "The fit ran out of steps before it was done. Do not rely on it."),
+    "diverged": ("bad", "The fit diverged: its errors never settled, so it has no answer to give."),
     "unbounded": ("bad", "No best fit exists: some coefficients would grow without limit."),
 }
 
@@ -47,10 +47,8 @@ def in_words(scores: Mapping[str, float], target: str) -> str:
     """The one score that a newcomer can read, as a sentence, or nothing."""
     if "accuracy" in scores:
         claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of them"
-    elif scores.get("r_squared", -1) >= 0:
-        claim = f"accounts for {_percent(scores['r_squared'])} of the variation in {target}"
-    elif scores.get("deviance_explained", -1) >= 0:
-        claim = f"accounts for {_percent(scores['deviance_explained'])} of the deviance in {target}"
+    elif (share := scores.get("r_squared", scores.get("deviance_explained", -1))) >= 0:
+        claim = f"accounts for {_percent(share)} of the variation in {target}"
     else:
         return ""
     return f"On the rows it was fitted to, the model {claim}."

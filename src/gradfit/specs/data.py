@@ -4,50 +4,37 @@ import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
-from gradfit.specs.document import Fault
+from gradfit.specs import keys
 from gradfit.specs.generating import Generate
+from gradfit.specs.structure import Fault
 from gradfit.tables import Column, MemoryTable, ReadOptions, Table, read_strings, read_table
 from gradfit.tables.table import Places
+from gradfit.terms import DataOptions
 
 ORIGINS = ("file", "generate", "rows", "supply")
-_READER_KEYS = ("separator", "decimal", "date_order", "encoding", "header", "skip_rows", "sheet")
+STANDARD_INPUT = "-"
 
 Reader = Callable[[list[Path], ReadOptions], contextlib.AbstractContextManager[Table]]
 
 
 @attrs.frozen(kw_only=True)
-class Data:
+class Data(keys.DataKeys):  # type: ignore[misc]
     """The rows to fit. Give one of `file`, `generate`, `rows` and `supply`.
 
     Attributes:
-        file: A table, or a list of tables with the same columns. Paths are relative to the spec.
+        file: A table or a folder, or a list of them with the same columns. Paths are relative to
+            the spec, and `-` is standard input.
         generate: Seeded data with known coefficients.
         columns: The names of the columns of `rows`.
         rows: Rows written inline.
         supply: Where users get the file, which they then give with `--data`.
-        target: The column to predict. Left out, it is the last.
-        features: The input columns. Left out, all that can be used.
-        categorical: Columns to treat as categories, whatever they look like.
-        weights: A column of relative precisions.
-        counts: A column that says how many times each row occurs.
-        offset: A column that is added to the linear prediction.
-        exposure: A column whose logarithm is added to it.
-        missing: What becomes of a row with a missing value.
-        missing_values: More codes for a missing cell.
-        level_case: Whether levels that differ only in letter case are one level.
-        separator: One character, or `tab` or `space`.
-        decimal: The decimal mark.
-        date_order: How to read a date such as 01/02/2024.
-        encoding: The file's text encoding.
-        header: Whether the first row holds the column names.
-        skip_rows: How many lines to pass over at the top.
-        sheet: A workbook's sheet, by name or by number from 1.
+        target: The column to predict. Left out, it is the formula's, or else the last.
     """
 
     file: str | list[str] | None = None
@@ -56,36 +43,14 @@ class Data:
     rows: list[list[float | str | bool | None]] | None = None
     supply: str | None = None
     target: str | None = None
-    features: list[str] | None = None
-    categorical: list[str] = attrs.Factory(list)
-    weights: str | None = None
-    counts: str | None = None
-    offset: str | None = None
-    exposure: str | None = None
-    missing: Literal["drop", "impute", "refuse"] = "drop"
-    missing_values: list[str | float] = attrs.Factory(list)
-    level_case: Literal["merge", "keep"] | None = None
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    skip_rows: int = 0
-    sheet: str | int | None = None
 
     def __attrs_post_init__(self) -> None:
         if sum(getattr(self, key) is not None for key in ORIGINS) != 1:
             raise InputError("'data' needs exactly one of file, generate, rows and supply.")
-        for one, other in [("weights", "counts"), ("offset", "exposure")]:
-            if getattr(self, one) is not None and getattr(self, other) is not None:
-                raise Fault((other,), f"Give {one} or {other}, not both.")
         if self.file is not None and not (self.files and all(map(_can_name_a_file, self.files))):
             raise Fault(("file",), f"{self.file!r} does not name a file.")
-        for key in _READER_KEYS:
-            try:
-                ReadOptions(**{key: getattr(self, key)})
-            except InputError as error:
-                raise Fault((key,), str(error)) from None
+        keys.check(self, DataOptions, keys.FIT_KEYS)
+        keys.check(self, ReadOptions, keys.READ_KEYS)
         if self.rows is not None or self.columns is not None:
             self._check_rows()
 
@@ -103,16 +68,24 @@ class Data:
     def files(self) -> list[str]:
         return [self.file] if isinstance(self.file, str) else self.file or []
 
-    @property
-    def read_options(self) -> ReadOptions:
-        given = {key: getattr(self, key) for key in _READER_KEYS}
-        return ReadOptions(**given, missing_values=self.missing_values, text=self.categorical)
+    def paths(self, folder: Path) -> list[Path]:
+        return [Path(file) if file == STANDARD_INPUT else folder / file for file in self.files]
 
     @property
     def fit_options(self) -> dict[str, Any]:
-        """The data options of `gradfit.fit`."""
-        same = "features categorical counts offset exposure missing missing_values level_case"
-        return {key: getattr(self, key) for key in same.split()} | {"sample_weight": self.weights}
+        """The data options of `gradfit.fit`. Levels are text, as their columns are read."""
+        levels = {name: tuple(map(str, listed)) for name, listed in self.levels.items()}
+        return keys.options_in(self, keys.FIT_KEYS) | {"levels": levels}
+
+    @property
+    def read_options(self) -> ReadOptions:
+        """Categories are read as text, so that 01 and 1 stay apart and a listed NA is a level."""
+        fit = DataOptions(**self.fit_options)
+        return ReadOptions(
+            **keys.options_in(self, keys.READ_KEYS),
+            text=(*fit.categorical, *fit.absorb, *fit.levels),
+            kept_words=self.fit_options["levels"],
+        )
 
 
 class Tables(contextlib.ExitStack):
@@ -124,7 +97,7 @@ class Tables(contextlib.ExitStack):
         self._open: dict[str, Table] = {}
 
     def of(self, data: Data, folder: Path, seed: int) -> Table:
-        paths, options = [folder / file for file in data.files], data.read_options
+        paths, options = data.paths(folder), data.read_options
         key = repr([paths, options, data.columns, data.rows, data.generate, data.generate and seed])
         if key not in self._open:
             if data.generate:
@@ -158,8 +131,8 @@ def _inline(data: Data) -> Table:
         strings = [None if cell is None else str(cell) for cell in cells]
         # A number that YAML has read has a decimal point, and is not ambiguous.
         pointed = any(isinstance(cell, float) for cell in cells)
-        settled = attrs.evolve(options, decimal=".") if pointed else options
-        column, values[name] = read_strings(name, strings, settled, lambda row: f"row {row + 1}")
+        reading = attrs.evolve(options, decimal=".") if pointed else options
+        column, values[name] = read_strings(name, strings, reading, lambda row: f"row {row + 1}")
         columns.append(column)
     lines = np.arange(1, len(data.rows) + 1)
     return MemoryTable(tuple(columns), values, len(lines), lines=lines, places=places)

@@ -1,4 +1,7 @@
-"""YAML as plain data with the line of each part, within limits. No tag ever builds an object."""
+"""YAML as plain data with the line of each part, within limits. No tag ever builds an object.
+
+The parser is slow to load, so other modules import this one only when they have YAML to handle.
+"""
 
 import codecs
 import io
@@ -13,27 +16,17 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from gradfit.core.errors import InputError
+from gradfit.specs.structure import Fault, Place
 
 MAX_BYTES = 200_000
 MAX_DEPTH = 20
 MAX_EXPANDED = 2 * MAX_BYTES
-
-# The keys and list positions that lead to one part of a document.
-Place = tuple[str | int, ...]
 
 _TAG = "tag:yaml.org,2002:"
 _CONSTRUCTED = {_TAG + name for name in ("null", "bool", "int", "float")}
 _PLAIN = _CONSTRUCTED | {_TAG + name for name in ("str", "timestamp", "value", "seq", "map")}
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _TOO_DEEP = f"It is nested deeper than the limit of {MAX_DEPTH} levels."
-
-
-class Fault(InputError):
-    """A mistake at one place in a document."""
-
-    def __init__(self, place: Place, message: str) -> None:
-        super().__init__(message)
-        self.place = place
 
 
 @attrs.define
@@ -140,7 +133,7 @@ def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
     if error.context_mark and error.context_mark.line != mark.line:
         context += f" from line {error.context_mark.line + 1}"
     account = ", ".join(filter(None, [context, error.problem]))
-    # These look like spaces, so the parser's own account of them is a riddle.
+    # These look like spaces, so the parser's own message does not help.
     nearby = "".join(text.splitlines()[max(mark.line - 1, 0) : mark.line + 1])
     blanks = {"\t": "tab", "\xa0": "no-break space"}
     hints = [f" Use spaces in place of the {blanks[c]}." for c in blanks if c in nearby]

@@ -11,10 +11,10 @@ from gradfit.api.result import Result
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array, Status
 from gradfit.inference.display import SCORE_LABELS
-from gradfit.specs.document import Fault, Place
+from gradfit.report.coefficients import coefficient_names
 from gradfit.specs.optimum import distance_from_optimum
 from gradfit.specs.outcome import Check, Run
-from gradfit.specs.structure import describe, structure, suggest
+from gradfit.specs.structure import Fault, Place, describe, structure, suggest
 
 FINISHED = ("converged", "stopped")
 
@@ -145,13 +145,6 @@ def check_run(run: Run, expects: list[Expect], others: Mapping[str, Run]) -> lis
         if expect.optimum_within is not None:
             checks.append(_check_optimum(run.result, expect.optimum_within))
     return checks
-
-
-def coefficient_names(result: Result) -> list[str]:
-    """A name for each part of θ, flattened. With a column for each class it is `class: name`."""
-    if result.theta.ndim == 1:
-        return result.names
-    return [f"{label}: {name}" for name in result.names for label in result.classes or ()]
 
 
 def _measure(run: Run, place: Place) -> float:

@@ -8,8 +8,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.specs.document import Fault
-from gradfit.specs.structure import suggest
+from gradfit.specs.structure import Fault, suggest
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 20_000_000

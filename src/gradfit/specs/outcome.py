@@ -1,25 +1,15 @@
-"""What running a spec gives."""
+"""One fit of a spec, with its summary and its checks."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any
 
 import attrs
 
 from gradfit.api.result import Result
 from gradfit.inference import Summary
+from gradfit.report import Expectation
 from gradfit.selection import Validation
 
-if TYPE_CHECKING:
-    from gradfit.specs.spec import Spec
-
-
-class Check(NamedTuple):
-    """One expectation beside what happened."""
-
-    what: str
-    expected: str
-    actual: str
-    passed: bool
+Check = Expectation
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -62,46 +52,3 @@ class Run:
     @property
     def interrupted(self) -> bool:
         return self.result.status == "stopped" and self.result.message.startswith("Interrupted")
-
-
-@attrs.define(eq=False)
-class SpecRun:
-    """All the runs of one spec.
-
-    Attributes:
-        picture: The one that overlays the runs of a sweep.
-        skipped: How to supply the data, if that is the user's to do. There are then no runs.
-    """
-
-    spec: "Spec"
-    runs: list[Run] = attrs.Factory(list)
-    picture: Path | None = None
-    skipped: str | None = None
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == "passed"
-
-    @property
-    def verdict(self) -> Literal["passed", "failed", "skipped", "interrupted"]:
-        if self.skipped or self.interrupted:
-            return "skipped" if self.skipped else "interrupted"
-        return "passed" if all(run.passed for run in self.runs) else "failed"
-
-    @property
-    def checks(self) -> list[Check]:
-        """Every run's checks, each with its run's label."""
-        return [
-            check._replace(what=f"{run.label}: {check.what}") if run.label else check
-            for run in self.runs
-            for check in run.checks
-        ]
-
-    @property
-    def files(self) -> list[Path]:
-        files = [file for run in self.runs for file in run.result.files]
-        return [*files, self.picture] if self.picture else files
-
-    @property
-    def interrupted(self) -> bool:
-        return any(run.interrupted for run in self.runs)

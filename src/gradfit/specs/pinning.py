@@ -7,13 +7,17 @@ import attrs
 import numpy as np
 
 from gradfit.api.result import Result
-from gradfit.specs.expectations import Expect, Range, coefficient_names
+from gradfit.report.coefficients import coefficient_names, column_moments, largest
+from gradfit.specs.data import STANDARD_INPUT
+from gradfit.specs.expectations import Expect, Range
 from gradfit.specs.outcome import Run
 from gradfit.specs.spec import Spec
 
 RELATIVE_MARGIN = 1e-6
 # A coefficient near zero is only known to the rounding of the other terms.
 MARGIN_OF_ALL_TERMS = 1e-9
+# Many more would pass the limit on a spec's size.
+MOST_PINNED = 1_000
 
 
 def pinned(spec: Spec, run: Run, folder: Path) -> Spec:
@@ -21,26 +25,33 @@ def pinned(spec: Spec, run: Run, folder: Path) -> Spec:
     result = run.result
     expect = Expect(status=result.status, rows_used=Range(result.rows_used, result.rows_used))
     if run.has_model:
-        names, ranges = coefficient_names(result), _theta_ranges(result)
-        by_name = dict(zip(names, ranges, strict=True))
-        expect = attrs.evolve(expect, theta=by_name if len(by_name) == len(names) else ranges)
-    paths = [_relative(spec.folder / file, folder) for file in spec.data.files]
-    data = attrs.evolve(spec.data, file=paths[0] if len(paths) == 1 else paths)
+        expect = attrs.evolve(expect, theta=_theta_ranges(result))
+    if STANDARD_INPUT in spec.data.files:
+        data = attrs.evolve(spec.data, file=None, supply="The rows came from standard input.")
+    else:
+        paths = [_relative(path, folder) for path in spec.data.paths(spec.folder)]
+        data = attrs.evolve(spec.data, file=paths[0] if len(paths) == 1 else paths)
     return attrs.evolve(spec, data=data, expect=expect, folder=folder, as_written=None)
 
 
 def _relative(file: Path, folder: Path) -> str:
     # ".." leads from where a linked folder really is. The file itself may stay a link.
-    return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+    file = file.parent.resolve() / file.name
+    try:
+        return Path(os.path.relpath(file, folder.resolve())).as_posix()
+    except ValueError:  # no relative path leads to another Windows drive
+        return file.as_posix()
 
 
-def _theta_ranges(result: Result) -> list[Range]:
-    problem, theta = result.problem, result.theta.reshape(len(result.names), -1)
-    size = np.hypot(*problem.rows.moments)
-    size = np.concatenate([[1.0] * problem.design.intercept, np.where(size > 0, size, np.inf)])
-    terms = np.abs(theta) * np.where(np.isfinite(size), size, 0)[:, None]
-    margins = RELATIVE_MARGIN * np.abs(theta) + MARGIN_OF_ALL_TERMS * terms.max() / size[:, None]
-    return [
+def _theta_ranges(result: Result) -> dict[str, Range] | list[Range]:
+    theta, size = result.theta.reshape(len(result.names), -1), np.hypot(*column_moments(result))
+    of_all_terms = np.abs(theta * size[:, None]).max() / np.where(size > 0, size, np.inf)
+    margins = RELATIVE_MARGIN * np.abs(theta) + MARGIN_OF_ALL_TERMS * of_all_terms[:, None]
+    rows = largest(result, max(1, MOST_PINNED // theta.shape[1]))
+    names = np.array(coefficient_names(result), object).reshape(theta.shape)[rows].ravel()
+    ranges = [
         Range(float(f"{value - margin:.9g}"), float(f"{value + margin:.9g}"))
-        for value, margin in zip(theta.ravel(), margins.ravel(), strict=True)
+        for value, margin in zip(theta[rows].ravel(), margins[rows].ravel(), strict=True)
     ]
+    by_name = dict(zip(names, ranges, strict=True))
+    return ranges if len(by_name) < len(ranges) == theta.size else by_name

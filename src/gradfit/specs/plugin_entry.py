@@ -8,8 +8,7 @@ import attrs
 
 from gradfit import registry
 from gradfit.core.errors import InputError
-from gradfit.specs.document import Fault
-from gradfit.specs.structure import default_of, describe
+from gradfit.specs.structure import Fault, default_of, describe
 
 
 @attrs.frozen
@@ -53,12 +52,16 @@ class PluginEntry:
     def to_plain(self) -> Any:
         return {self.name: self.options} if self.options else self.name
 
-    def create(self, seed: int | None = None) -> object:
-        """An instance. One that takes a seed, and was given none, gets `seed`."""
-        seeded = seed is not None and "seed" in self.parameters
-        return registry.create(
-            self.name, {"seed": seed, **self.options} if seeded else self.options
-        )
+    def create(self, seed: int | None = None, **summary: Any) -> object:
+        """An instance. What it takes, and was not given, comes from the spec that holds it.
+
+        `summary` holds options of `Result.summary`. They go to a plugin that shows uncertainty,
+        which is one that takes both `errors` and `level`.
+        """
+        takes = self.parameters
+        offered = {"seed": seed, **(summary if {"errors", "level"} <= set(takes) else {})}
+        shared = {key: v for key, v in offered.items() if key in takes and v is not None}
+        return registry.create(self.name, shared | self.options)
 
     @property
     def parameters(self) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -16,11 +16,58 @@ from gradfit.inference import tally_model
 from gradfit.selection import Validation, cross_validate
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run
-from gradfit.specs.outcome import Run, SpecRun
+from gradfit.specs.outcome import Check, Run
 from gradfit.specs.spec import Spec
-from gradfit.specs.sweep import ADDED_PLUGIN, expand, short_names
+from gradfit.specs.sweep import ADDED_PLUGIN, expand, inputs_of, short_names
 
 DEFAULT_OUTPUT = Path("gradfit-output")
+_FEWER_POWERS = (
+    "This is a version 1 spec, from when polynomial also made powers of a column of only 0 and 1. "
+    "They repeat that column, so they are no longer made"
+)
+
+
+@attrs.define(eq=False)
+class SpecRun:
+    """All the runs of one spec.
+
+    Attributes:
+        picture: The one that overlays the runs of a sweep.
+        skipped: How to supply the data, if that is the user's to do. There are then no runs.
+    """
+
+    spec: Spec
+    runs: list[Run] = attrs.Factory(list)
+    picture: Path | None = None
+    skipped: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"
+
+    @property
+    def verdict(self) -> Literal["passed", "failed", "skipped", "interrupted"]:
+        if self.skipped or self.interrupted:
+            return "skipped" if self.skipped else "interrupted"
+        return "passed" if all(run.passed for run in self.runs) else "failed"
+
+    @property
+    def checks(self) -> list[Check]:
+        """Every run's checks, each with its run's label."""
+        return [
+            check._replace(what=f"{run.label}: {check.what}") if run.label else check
+            for run in self.runs
+            for check in run.checks
+        ]
+
+    @property
+    def files(self) -> list[Path]:
+        files = [file for run in self.runs for file in run.result.files]
+        return [*files, self.picture] if self.picture else files
+
+    @property
+    def interrupted(self) -> bool:
+        return any(run.interrupted for run in self.runs)
 
 
 @attrs.define
@@ -36,10 +83,10 @@ class GuardedOutput(Output):
 
 
 def refuse_overwrite(path: Path, inputs: Sequence[Path]) -> None:
-    """Another path, a symbolic link and a hard link are all the same file."""
-    real = os.path.realpath(path)
-    for given in inputs:
-        if os.path.exists(real) and os.path.exists(given) and os.path.samefile(real, given):
+    """Refuse to replace an input, or a file in an input folder, by any path or link."""
+    real = Path(os.path.realpath(path))
+    for given in filter(os.path.exists, inputs):
+        if os.path.exists(real) and any(os.path.samefile(p, given) for p in [real, *real.parents]):
             raise InputError(f"Writing {path} would overwrite the input {given}.")
 
 
@@ -66,7 +113,7 @@ def run_spec(
     if spec.how_to_supply:
         return SpecRun(spec, skipped=spec.how_to_supply)
     folder = DEFAULT_OUTPUT / spec.name if output is None else Path(output)
-    whole = GuardedOutput(folder, show, confined=True, inputs=spec.inputs)
+    whole = GuardedOutput(folder, show, confined=True, inputs=inputs_of(spec))
     variants, outcome = expand(spec), SpecRun(spec)
     for number, variant in enumerate(variants, 1):
         own = attrs.evolve(whole, files=[])
@@ -75,7 +122,8 @@ def run_spec(
             run = fit_spec(variant.spec, tables, own, observers)
         except InputError as error:
             where = ", ".join(filter(None, [str(spec.path or spec.name), variant.label]))
-            raise InputError(f"{where}: {error}") from None
+            old = _had_more_powers(variant.spec) and "initial_theta" in str(error)
+            raise InputError(f"{where}: {error}" + f" {_FEWER_POWERS}." * old) from None
         run.label, run.settings = variant.label, variant.settings
         if spec.sweep and run.validation:
             run.errors = _errors(run)
@@ -85,6 +133,8 @@ def run_spec(
     by_label = {run.label: run for run in outcome.runs}
     for run, variant in zip(outcome.runs, variants, strict=True):
         run.checks = check_run(run, variant.expects, by_label)
+        if not run.passed and _had_more_powers(variant.spec):
+            run.result.notes.extend(_lost_powers(run.result.names))
     if spec.sweep:
         _overlay(outcome, whole)
     return outcome
@@ -96,13 +146,13 @@ def fit_spec(
     output: Output,
     observers: Sequence[object] = (),
     validation: Validation | None = None,
-    **summary_options: Any,
 ) -> Run:
     """The one fit that a spec describes, leaving aside its sweep and its expectations."""
     arguments = _arguments(spec, tables)
     arguments["plugins"] += observers
     result = _fit_to_the_end(**arguments, initial_theta=spec.initial_theta, output=output)
-    run = Run(result=result, summary=result.summary(**summary_options), validation=validation)
+    summary = result.summary(**spec.summary_options)
+    run = Run(result=result, summary=summary, validation=validation)
     if (spec.holdout or spec.cv) and not validation and run.has_model and not run.interrupted:
         try:
             run.validation = validate(spec, tables)
@@ -121,7 +171,7 @@ def _arguments(spec: Spec, tables: Tables) -> dict[str, Any]:
     return {
         "x": tables.of(spec.data, spec.folder, spec.seed or 0),
         "y": spec.data.target,
-        "plugins": [entry.create(spec.seed) for entry in spec.plugins],
+        "plugins": [entry.create(spec.seed, **spec.summary_options) for entry in spec.plugins],
         "fit_intercept": spec.fit_intercept,
         **spec.data.fit_options,
     }
@@ -136,6 +186,18 @@ def _fit_to_the_end(**arguments: Any) -> Result:
             return fit(**arguments)
         except FitError as error:
             return error.result  # type: ignore[no-any-return]
+
+
+def _had_more_powers(spec: Spec) -> bool:
+    degrees = [e.options.get("degree", 2) for e in spec.plugins if e.name == "polynomial"]
+    return spec.version == 1 and max(degrees, default=1) > 1
+
+
+def _lost_powers(names: list[str]) -> list[str]:
+    """A note that names the numeric columns which have no square, if there are any."""
+    columns = [name for name in names if name != "intercept" and not set(name) & set("^*=")]
+    lost = ", ".join(name for name in columns if f"{name}^2" not in names)
+    return [f"{_FEWER_POWERS} for {lost}. Save the spec again to pin today's fit."] * bool(lost)
 
 
 def _errors(run: Run) -> tuple[float | None, float | None]:

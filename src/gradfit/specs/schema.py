@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import re
 import types
 import typing
 from typing import Any, Literal, get_args, get_origin
@@ -11,6 +10,7 @@ import attrs
 
 from gradfit import registry
 from gradfit.core.errors import InputError
+from gradfit.specs.keys import descriptions
 from gradfit.specs.plugin_entry import PluginEntry
 from gradfit.specs.spec import Spec
 from gradfit.specs.structure import alternatives, default_of, keys_of
@@ -54,7 +54,7 @@ def _of_type(kind: Any) -> Schema:
 
 def _of_keys(owner: type, keys: dict[str, tuple[Any, Any]]) -> Schema:
     """An object with these keys, each given with its type and default."""
-    described = _descriptions(owner)
+    described = descriptions(owner)
     properties = {}
     for name, (kind, default) in keys.items():
         properties[name] = _of_type(kind)
@@ -74,13 +74,6 @@ def _of_keys(owner: type, keys: dict[str, tuple[Any, Any]]) -> Schema:
         "required": required,
         "additionalProperties": False,
     }
-
-
-def _descriptions(owner: type) -> dict[str, str]:
-    """What the `Attributes:` or `Args:` of a class's docstrings, and its bases', say of each."""
-    entry = re.compile(r"^    (\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)
-    text = "\n".join(inspect.cleandoc(base.__doc__ or "") for base in reversed(owner.__mro__))
-    return {name: " ".join(words.split()) for name, words in entry.findall(text)}
 
 
 def _of_plugins() -> Schema:

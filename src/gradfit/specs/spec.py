@@ -7,18 +7,31 @@ from typing import Any, Final, Literal, Self
 import attrs
 
 from gradfit.core.composition import Composition
-from gradfit.core.errors import InputError, did_you_mean
+from gradfit.core.errors import InputError
 from gradfit.specs.data import ORIGINS, Data
-from gradfit.specs.document import Document, Fault, to_yaml
 from gradfit.specs.expectations import Expect
-from gradfit.specs.generating import MAX_CELLS
 from gradfit.specs.plugin_entry import PluginEntry
-from gradfit.specs.structure import structure, unstructure
-from gradfit.specs.sweep import RunEntry, expand
+from gradfit.specs.structure import Fault, unstructure
 
-VERSION: Final = 1
-SUFFIXES = (".yaml", ".yml")
+# Version 2 only added keys, so a version 1 spec is read as it stands.
+VERSION: Final = 2
+SUMMARY_KEYS = ("errors", "level", "lags", "exponentiate")
 _INTERNAL = {"internal": True}
+
+
+@attrs.frozen(kw_only=True)
+class RunEntry:
+    """A label or expectations for some runs of a sweep.
+
+    Attributes:
+        when: The swept values that pick the runs. A swept plugin may be given by its name alone.
+        label: A name for the run, which `when` must then pick alone.
+        expect: What must be true of those runs, besides the spec's own `expect`.
+    """
+
+    when: dict[str, Any]
+    label: str | None = None
+    expect: Expect | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -36,6 +49,10 @@ class Spec:
         fit_intercept: Whether θ begins with an intercept.
         initial_theta: Where the descent starts.
         plugins: Each is a name, or `name: {option: value}`. A role left empty gets its default.
+        errors: The kind of standard errors. Left out, the one that suits the fit.
+        level: The level of the confidence intervals. Left out, 0.95.
+        lags: How many rows back Newey-West errors allow for correlation.
+        exponentiate: Whether the table shows odds or rate ratios.
         holdout: Also score the model on this share of the rows, after a fit to the others.
         cv: Also score the model by cross-validation with this many folds.
         expect: What must be true of every run.
@@ -43,7 +60,7 @@ class Spec:
         runs: Labels and expectations for single runs of the sweep.
     """
 
-    version: Literal[1]
+    version: Literal[1, 2]
     title: str | None = None
     source: str | None = None
     description: str | None = None
@@ -53,6 +70,10 @@ class Spec:
     fit_intercept: bool = True
     initial_theta: list[float | list[float]] | None = None
     plugins: list[PluginEntry] = attrs.Factory(list)
+    errors: str | None = None
+    level: float | None = None
+    lags: int | None = None
+    exponentiate: bool | None = None
     holdout: float | None = None
     cv: int | None = None
     expect: Expect | None = None
@@ -67,6 +88,8 @@ class Spec:
     def __attrs_post_init__(self) -> None:
         if self.seed is not None and self.seed < 0:
             raise Fault(("seed",), "The seed cannot be negative.")
+        if self.level is not None and not 0 < self.level < 1:
+            raise Fault(("level",), "level must be above 0 and below 1, such as 0.95.")
         if self.holdout is not None and not 0 < self.holdout < 1:
             raise Fault(("holdout",), "holdout must be above 0 and below 1.")
         if self.cv is not None and self.cv < 2:
@@ -92,7 +115,15 @@ class Spec:
     @property
     def text(self) -> str:
         """The YAML that gives this spec."""
+        from gradfit.specs.document import to_yaml
+
         return self.as_written or to_yaml(unstructure(self))
+
+    @property
+    def summary_options(self) -> dict[str, Any]:
+        """The options of `Result.summary` that the spec sets."""
+        given = {key: getattr(self, key) for key in SUMMARY_KEYS}
+        return {key: value for key, value in given.items() if value is not None}
 
     @property
     def how_to_supply(self) -> str | None:
@@ -100,12 +131,6 @@ class Spec:
         if self.data.supply is None:
             return None
         return f"{self.data.supply.strip()} Then run the spec with --data FILE."
-
-    @property
-    def inputs(self) -> list[Path]:
-        """Every file that running it reads."""
-        files = [self.folder / file for run in expand(self) for file in run.spec.data.files]
-        return list(dict.fromkeys([self.path, *files] if self.path else files))
 
     def using(
         self, data: str | os.PathLike[str] | None = None, seed: int | None = None, **reading: Any
@@ -122,54 +147,3 @@ class Spec:
             if ".".join(setting.split(".")[:2]) in replaced or (reading and setting == "data"):
                 raise InputError(f"{self.name} sweeps {setting}, so that cannot be replaced.")
         return attrs.evolve(self, as_written=None, **changes) if changes else self
-
-
-def load_spec(path: str | os.PathLike[str]) -> Spec:
-    """Read and check a spec, given as a file or as the name of a built-in one."""
-    file = _file_or_built_in(Path(path))
-    document = Document.read(file)
-    try:
-        _check_version(document.content)
-        spec: Spec = structure(document.content, Spec)
-        sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
-        if sum(sizes) > MAX_CELLS:
-            raise Fault(("sweep",), f"Its runs generate over the limit of {MAX_CELLS:,} values.")
-    except Fault as fault:
-        raise document.located(fault) from None
-    return attrs.evolve(spec, path=file, folder=file.parent, as_written=document.text)
-
-
-def builtin_specs() -> dict[str, Path]:
-    """The specs that come with gradfit, by name."""
-    package = Path(__file__).parents[1]
-    folder = package / "builtin_specs"
-    # An editable install has them only at the root of the repository.
-    files = specs_in(folder if folder.is_dir() else package.parents[1] / "specs")
-    return {file.stem: file for file in files}
-
-
-def specs_in(folder: Path) -> list[Path]:
-    """The YAML files directly in a folder."""
-    visible = (file for file in folder.glob("[!.]*") if file.is_file())
-    return sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
-
-
-def _file_or_built_in(path: Path) -> Path:
-    if path.is_file():
-        return path
-    built_in = builtin_specs()
-    if str(path) in built_in:
-        return built_in[str(path)]
-    near = [*built_in, *map(str, specs_in(path.parent))]
-    hint = did_you_mean(str(path), near) or f" The built-in specs are: {', '.join(built_in)}."
-    raise InputError(f"{path} is neither a spec file nor the name of a built-in spec.{hint}")
-
-
-def _check_version(content: Any) -> None:
-    """A newer format's keys would otherwise be taken for misspellings."""
-    version = content.get("version") if isinstance(content, dict) else None
-    if type(version) is int and version > VERSION:
-        raise Fault(
-            ("version",),
-            f"This spec has version {version}, and this gradfit reads up to {VERSION}. Upgrade it.",
-        )

@@ -9,7 +9,9 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
-from gradfit.specs.document import Fault, Place
+
+# The keys and list positions that lead to one part of a document.
+Place = tuple[str | int, ...]
 
 _WORDS: dict[Any, str] = {
     bool: "true or false",
@@ -19,6 +21,14 @@ _WORDS: dict[Any, str] = {
     list: "a list",
     dict: "a mapping of key: value",
 }
+
+
+class Fault(InputError):
+    """A mistake at one place in a document."""
+
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
 
 
 def structure(value: Any, kind: Any, place: Place = ()) -> Any:

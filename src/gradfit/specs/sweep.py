@@ -2,49 +2,32 @@
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import attrs
 
 from gradfit.core.errors import InputError
-from gradfit.specs.document import Fault, Place, to_yaml
 from gradfit.specs.expectations import Expect
 from gradfit.specs.plugin_entry import PluginEntry
-from gradfit.specs.structure import keys_of, structure, suggest
-
-if TYPE_CHECKING:
-    from gradfit.specs.spec import Spec
+from gradfit.specs.spec import SUMMARY_KEYS, RunEntry, Spec
+from gradfit.specs.structure import Fault, Place, keys_of, structure, suggest
 
 MAX_RUNS = 100
 ADDED_PLUGIN = "plugin"
-_SPEC_KEYS = ("data", "seed", "initial_theta", "fit_intercept", "holdout", "cv")
-
-
-@attrs.frozen(kw_only=True)
-class RunEntry:
-    """A label or expectations for some runs of a sweep.
-
-    Attributes:
-        when: The swept values that pick the runs. A swept plugin may be given by its name alone.
-        label: A name for the run, which `when` must then pick alone.
-        expect: What must be true of those runs, besides the spec's own `expect`.
-    """
-
-    when: dict[str, Any]
-    label: str | None = None
-    expect: Expect | None = None
+_SPEC_KEYS = ("data", "seed", "initial_theta", "fit_intercept", "holdout", "cv", *SUMMARY_KEYS)
 
 
 class Variant(NamedTuple):
     """One run, before it is fitted."""
 
-    spec: "Spec"
+    spec: Spec
     settings: dict[str, Any]
     label: str
     expects: list[Expect]
 
 
-def expand(spec: "Spec") -> list[Variant]:
+def expand(spec: Spec) -> list[Variant]:
     """The runs of a spec, the last setting varying fastest. Without a sweep there is one."""
     for setting, values in spec.sweep.items():
         if not values:
@@ -64,6 +47,12 @@ def expand(spec: "Spec") -> list[Variant]:
     return variants
 
 
+def inputs_of(spec: Spec) -> list[Path]:
+    """Every file that running a spec reads."""
+    files = [path for run in expand(spec) for path in run.spec.data.paths(spec.folder)]
+    return list(dict.fromkeys([spec.path, *files] if spec.path else files))
+
+
 def short_names(settings: dict[str, Any]) -> dict[str, Any]:
     """Settings as a legend has them: `learning_rate`, or the plugin's name if that says more."""
 
@@ -78,7 +67,7 @@ def short_names(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _variant(spec: "Spec", positions: dict[str, int]) -> Variant:
+def _variant(spec: Spec, positions: dict[str, int]) -> Variant:
     settings = {setting: spec.sweep[setting][at] for setting, at in positions.items()}
     varied = spec
     # The added plugin goes first, so that other settings can name its options.
@@ -95,12 +84,14 @@ def _variant(spec: "Spec", positions: dict[str, int]) -> Variant:
 
 
 def _one_line(value: Any) -> str:
+    from gradfit.specs.document import to_yaml
+
     if isinstance(value, dict):
         return " ".join(f"{key} {_one_line(part)}" for key, part in value.items())
     return to_yaml([value]).strip("[]- \n") if not isinstance(value, list) else str(value)
 
 
-def _vary(spec: "Spec", setting: str, value: Any) -> "Spec":
+def _vary(spec: Spec, setting: str, value: Any) -> Spec:
     head, _, option = setting.partition(".")
     if setting == ADDED_PLUGIN:
         return attrs.evolve(spec, plugins=[*spec.plugins, PluginEntry.from_plain(value)])
@@ -154,7 +145,7 @@ def _matches(value: Any, wanted: Any) -> bool:
     return bool(value == wanted or (isinstance(value, dict) and list(value) == [wanted]))
 
 
-def _check_expectations(spec: "Spec", variants: list[Variant]) -> None:
+def _check_expectations(spec: Spec, variants: list[Variant]) -> None:
     labels = [variant.label for variant in variants]
     for label in labels:
         if labels.count(label) > 1:

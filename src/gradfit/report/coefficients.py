@@ -1,0 +1,54 @@
+"""Which coefficients to show, when a model has too many to read."""
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.api.result import Result
+from gradfit.core.values import Array
+from gradfit.inference import Summary
+
+MOST_SHOWN = 60
+
+
+def coefficient_names(result: Result) -> list[str]:
+    """A name for each part of θ, flattened. With a column for each class it is `class: name`."""
+    if result.theta.ndim == 1:
+        return result.names
+    return [f"{label}: {name}" for name in result.names for label in result.classes or ()]
+
+
+def column_moments(result: Result) -> tuple[Array, Array]:
+    """The mean and standard deviation of the column behind each name, the intercept's too."""
+    mean, spread = result.problem.rows.moments
+    ones = [1.0] * result.problem.design.intercept
+    return np.concatenate([ones, mean]), np.concatenate([np.zeros_like(ones), spread])
+
+
+def influence(result: Result) -> Array:
+    """How far each name's column moves the linear prediction, whatever its units."""
+    with np.errstate(all="ignore"):
+        size = np.abs(result.theta).reshape(len(result.names), -1).max(axis=1)
+        return np.asarray(size * column_moments(result)[1])
+
+
+def largest(result: Result, count: int) -> NDArray[np.intp]:
+    """The positions, in order, of the first name and the most influential others."""
+    if len(result.names) <= count:
+        return np.arange(len(result.names))
+    return np.sort(np.append(0, 1 + np.argsort(-influence(result)[1:], kind="stable")[: count - 1]))
+
+
+def shortened(result: Result, summary: Summary) -> tuple[Summary, list[str]]:
+    """A summary with few enough rows to read, and a note if any were left out."""
+    total = len(result.names)
+    rows = largest(result, max(MOST_SHOWN * total // result.theta.size, 10))
+    if len(rows) == total:
+        return summary, []
+    arrays = {k: getattr(summary, k) for k in ("theta", "standard_errors", "intervals", "p_values")}
+    kept = {key: array[rows] for key, array in arrays.items() if array is not None}
+    note = (
+        f"The table has {len(rows)} of the {total:,} terms: the first, and those that move the "
+        "prediction most. `gradfit fit --json` and `result.theta` have them all."
+    )
+    return attrs.evolve(summary, names=[result.names[at] for at in rows], **kept), [note]

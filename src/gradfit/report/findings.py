@@ -1,0 +1,135 @@
+"""The report's opening: which inputs matter and by how much, in the target's own terms."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gradfit import registry
+from gradfit.api.result import Result
+from gradfit.core.plugin import Plugin
+from gradfit.inference import Summary
+from gradfit.report.coefficients import column_moments, influence
+
+Link = Literal["identity", "log", "logit"]
+
+MOST_FINDINGS = 6
+MOST_NAMED = 12
+RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
+# A column that these feature maps leave under its own name keeps its units. Others may not.
+_KEEP_UNITS = {"polynomial", "splines"}
+
+
+class Findings(NamedTuple):
+    """`effects` pairs a difference between two rows with what it does to the prediction."""
+
+    effects: list[tuple[str, str]]
+    remarks: list[str]
+
+
+def link_of(result: Result) -> Link | None:
+    """Found by trying the cost's inverse link, so that a user's own cost is recognised too."""
+    if result.theta.ndim > 1 or len(result.classes or ()) > 2:
+        return None
+    z = np.array([-1.5, 0.25, 2.0])
+    links: dict[Link, object] = {"logit": 1 / (1 + np.exp(-z))}
+    if not result.classes:
+        links |= {"identity": z, "log": np.exp(z)}
+    mean = result.model.cost.mean(z.copy())
+    return next((link for link, at in links.items() if np.allclose(mean, np.asarray(at))), None)
+
+
+def findings_of(result: Result, summary: Summary) -> Findings:
+    """Only a coefficient that has a meaning alone is put into words: not x's, beside x^2."""
+    link, sizes = link_of(result), influence(result)
+    differences = _differences(result) if link else {}
+    effects, unclear, joint = [], [], []
+    for at in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
+        name = result.names[at]
+        ends = np.empty(0) if summary.intervals is None else summary.intervals[at]
+        if name not in differences or not link:
+            joint.append(name)
+        elif ends.size and not (ends[0] > 0 or ends[1] < 0):
+            unclear.append(name)
+        else:
+            effects.append((at, ends))
+    worded = []
+    for at, ends in effects[:MOST_FINDINGS]:
+        difference, step = differences[result.names[at]]
+        worded.append((difference, _effect(result, link, step * np.append(result.theta[at], ends))))
+    lists = {
+        "Smaller effects": [result.names[at] for at, _ in effects[MOST_FINDINGS:]],
+        "The data show no clear effect, in either direction, of": unclear,
+        "Terms that no single number describes, so see the pictures for them": joint,
+    }
+    return Findings(worded, [f"{lead}: {_some(names)}." for lead, names in lists.items() if names])
+
+
+def _differences(result: Result) -> dict[str, tuple[str, float]]:
+    """For each name that stands alone, a difference between two rows and its size in the column."""
+    maps = {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)}
+    if maps - _KEEP_UNITS - {"standardize"}:
+        return {}
+    moments = dict(zip(result.names, zip(*column_moments(result), strict=True), strict=True))
+    columns = result.model.encoding.inputs
+    plain = {feature.name for column in columns for feature in column.features}
+    combined = "\n".join(moments.keys() - plain - {"intercept"})
+    found = {}
+    for column in (column for column in columns if column.name not in combined):
+        name = column.name
+        if column.kind == "category":
+            baselines = [level for level in column.levels if f"{name}={level}" not in moments]
+            if len(baselines) == 1 and "standardize" not in maps:
+                for level in column.levels:
+                    found[f"{name}={level}"] = f"{name} is {level}, not {baselines[0]}", 1.0
+        elif "standardize" in maps:
+            found[name] = f"{name} is one standard deviation higher", 1.0
+        elif name in moments:
+            step = _round_step(*moments[name])
+            unit = " " + ("day" + "s" * (step != 1)) if column.kind == "date" else ""
+            found[name] = f"{name} is {_rounded(step)}{unit} {'later' if unit else 'higher'}", step
+    return found
+
+
+def _round_step(mean: float, spread: float) -> float:
+    """A power of ten near a column's spread, or 1 for a column of only 0 and 1."""
+    if not 0 < spread < math.inf or math.isclose(spread * spread, mean * (1 - mean)):
+        return 1.0
+    return 10.0 ** math.floor(math.log10(2 * spread))
+
+
+def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
+    """`change` is in the linear prediction: the estimate, then any interval's two ends."""
+    target = result.model.target_name
+    if link == "identity":
+        side = "higher" if change[0] > 0 else "lower"
+        size, *ends = np.abs(change)
+        sentence = f"the prediction for {target} is {_rounded(size)} {side}"
+    else:
+        with np.errstate(over="ignore"):
+            size, *ends = np.exp(change)
+        outcome = f"{target} is {result.classes[-1]}" if result.classes else target
+        subject = f"odds that {outcome} are" if link == "logit" else f"prediction for {target} is"
+        if not 0.01 < size < 2:
+            sentence = f"the {subject} {_rounded(size)} times as high"
+        else:
+            side, percent = "higher" if size > 1 else "lower", 100 * np.abs(np.expm1(change))
+            sentence = f"the {subject} {_rounded(percent[0])}% {side}"
+            return sentence + _likely(list(percent[1:]), "%")
+    return sentence + _likely(ends)
+
+
+def _likely(ends: list[float], unit: str = "") -> str:
+    return f" (likely {' to '.join(_rounded(end) + unit for end in sorted(ends))})" * bool(ends)
+
+
+def _rounded(value: float) -> str:
+    """Three digits, written out in full unless that would take a long row of zeros."""
+    if not 1e-6 <= value < 1e15:
+        return f"{value:.3g}"
+    return f"{float(f'{value:.3g}'):,.8f}".rstrip("0").rstrip(".")
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -1,0 +1,68 @@
+"""Find a spec's file, read it and check it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gradfit.core.errors import InputError, did_you_mean
+from gradfit.specs.generating import MAX_CELLS
+from gradfit.specs.spec import VERSION, Spec
+from gradfit.specs.structure import Fault, structure
+from gradfit.specs.sweep import expand
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def load_spec(path: str | os.PathLike[str]) -> Spec:
+    """Read and check a spec, given as a file or as the name of a built-in one."""
+    from gradfit.specs.document import Document
+
+    file = _file_or_built_in(Path(path))
+    document = Document.read(file)
+    try:
+        _check_version(document.content)
+        spec: Spec = structure(document.content, Spec)
+        sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
+        if sum(sizes) > MAX_CELLS:
+            raise Fault(("sweep",), f"Its runs generate over the limit of {MAX_CELLS:,} values.")
+    except Fault as fault:
+        raise document.located(fault) from None
+    return attrs.evolve(spec, path=file, folder=file.parent, as_written=document.text)
+
+
+def builtin_specs() -> dict[str, Path]:
+    """The specs that come with gradfit, by name."""
+    package = Path(__file__).parents[1]
+    folder = package / "builtin_specs"
+    # An editable install has them only at the root of the repository.
+    files = specs_in(folder if folder.is_dir() else package.parents[1] / "specs")
+    return {file.stem: file for file in files}
+
+
+def specs_in(folder: Path) -> list[Path]:
+    """The YAML files directly in a folder."""
+    visible = (file for file in folder.glob("[!.]*") if file.is_file())
+    return sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+
+
+def _file_or_built_in(path: Path) -> Path:
+    if path.is_file():
+        return path
+    built_in = builtin_specs()
+    if str(path) in built_in:
+        return built_in[str(path)]
+    near = [*built_in, *map(str, specs_in(path.parent))]
+    hint = did_you_mean(str(path), near) or f" The built-in specs are: {', '.join(built_in)}."
+    raise InputError(f"{path} is neither a spec file nor the name of a built-in spec.{hint}")
+
+
+def _check_version(content: Any) -> None:
+    """A newer format's keys would otherwise be taken for misspellings."""
+    version = content.get("version") if isinstance(content, dict) else None
+    if type(version) is int and version > VERSION:
+        raise Fault(
+            ("version",),
+            f"This spec has version {version}, and this gradfit reads up to {VERSION}. Upgrade it.",
+        )

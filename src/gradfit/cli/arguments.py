@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from typer import Option
 
 from gradfit.core.errors import InputError
-from gradfit.drawing import check_writable
 from gradfit.specs import keys
 from gradfit.specs.running import refuse_overwrite
 from gradfit.specs.structure import alternatives, structure
@@ -99,6 +98,8 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
     """Refuse before the work a file that could not, or must not, be written after it."""
     seen = set()
     for path in filter(None, outputs):
+        from gradfit.drawing import check_writable  # only a fit that writes files loads this
+
         refuse_overwrite(path, inputs)
         check_writable(path)
         if (real := os.path.realpath(path)) in seen:

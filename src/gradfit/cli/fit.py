@@ -24,9 +24,8 @@ from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
-from gradfit.drawing import Picture, check_writable, usual_pictures, wait_for_windows
 from gradfit.files import atomic_write
-from gradfit.report.page import Report, agreeing_with
+from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import STANDARD_INPUT, Data, Tables
 from gradfit.specs.expectations import FINISHED
@@ -94,10 +93,13 @@ def fit(
     )
     check_outputs([save, save_spec, report], files)
     observers = [registry.create("progress_bar")]
-    if (output or show) and not any(isinstance(entry.create(), Picture) for entry in plugins):
-        output = output or DEFAULT_OUTPUT / first.stem
-        check_writable(output / Picture.default_file)
-        observers.append(UsualPictures(spec.summary_options))
+    if output or show:
+        from gradfit.drawing import Picture
+
+        if not any(isinstance(entry.create(), Picture) for entry in plugins):
+            output = output or DEFAULT_OUTPUT / first.stem
+            check_outputs([output / Picture.default_file], files)
+            observers.append(UsualPictures(spec.summary_options))
     written = GuardedOutput(output or Path(), show, inputs=files)
 
     with Tables(_reader(scheduler)) as tables:
@@ -108,7 +110,7 @@ def fit(
                 _write_files(spec, run, save, save_spec, report)
         finally:  # a full disk must not cost the user the result
             _show(run, json)
-    wait_for_windows()
+    terminal.wait_for_windows()
     if run.result.status not in FINISHED:
         raise typer.Exit(terminal.FAILED)
 
@@ -121,8 +123,7 @@ class UsualPictures:
 
     @hookimpl
     def on_finish(self, result: Result, output: Output) -> None:
-        for usual in usual_pictures(result):
-            picture = agreeing_with(self.summary_options, usual)
+        for picture in pictures_for(result, self.summary_options):
             picture.on_finish(result, output, picture.on_start(result.problem, output))
 
 

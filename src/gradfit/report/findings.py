@@ -1,6 +1,7 @@
 """The report's opening: which inputs matter and by how much, in the target's own terms."""
 
 import math
+import re
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ def findings_of(result: Result, summary: Summary) -> Findings:
     lists = {
         "Smaller effects": [result.names[at] for at, _ in effects[MOST_FINDINGS:]],
         "The data show no clear effect, in either direction, of": unclear,
-        "Terms that no single number describes, so see the pictures for them": joint,
+        "The pictures show these terms best, as their effect is not one number": joint,
     }
     return Findings(worded, [f"{lead}: {_some(names)}." for lead, names in lists.items() if names])
 
@@ -75,8 +76,10 @@ def _differences(result: Result) -> dict[str, tuple[str, float]]:
     plain = {feature.name for column in columns for feature in column.features}
     combined = "\n".join(moments.keys() - plain - {"intercept"})
     found = {}
-    for column in (column for column in columns if column.name not in combined):
+    for column in columns:
         name = column.name
+        if name in combined and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", combined):
+            continue
         if column.kind == "category":
             baselines = [level for level in column.levels if f"{name}={level}" not in moments]
             if len(baselines) == 1 and "standardize" not in maps:
@@ -108,8 +111,8 @@ def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
     else:
         with np.errstate(over="ignore"):
             size, *ends = np.exp(change)
-        outcome = f"{target} is {result.classes[-1]}" if result.classes else target
-        subject = f"odds that {outcome} are" if link == "logit" else f"prediction for {target} is"
+        odds = f"that {target} is {result.classes[-1]}" if result.classes else f"of {target}"
+        subject = f"odds {odds} are" if link == "logit" else f"prediction for {target} is"
         if not 0.01 < size < 2:
             sentence = f"the {subject} {_rounded(size)} times as high"
         else:

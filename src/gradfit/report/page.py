@@ -6,20 +6,22 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata, resources
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from gradfit import registry
 from gradfit.api.result import Result
-from gradfit.drawing import Picture, usual_pictures
-from gradfit.drawing.files import write_whole
+from gradfit.files import atomic_write
 from gradfit.inference import Summary, score_rows
 from gradfit.inference.display import number
 from gradfit.report.coefficients import shortened
 from gradfit.report.findings import RATIO_NAMES, Findings, findings_of, link_of
 from gradfit.report.verdict import Verdict, in_words, of_expectations, of_fit
+
+if TYPE_CHECKING:
+    from gradfit.drawing import Picture
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
 SWEEP_PICTURES = 12
@@ -105,12 +107,18 @@ class Report:
         summary = summary or result.summary()
         target, ending = result.problem.target_name, of_fit(result.status)
         answered, fine = ending.tone != "bad", ending.tone == "good"
+        total = result.rows_used + result.rows_dropped
+        dropped = f"It leaves out {result.rows_dropped:,} of the {total:,} rows."
         images, missing = _pictures_of(result, summary)
         shown, remarks = shortened(result, summary)
         section = _Section(
             title=title or f"A model of {target}",
             ending=ending,
-            explanation=[in_words(summary.scores, target), "" if fine else result.message],
+            explanation=[
+                in_words(summary.scores, target),
+                dropped * bool(result.rows_dropped),
+                "" if fine else result.message,
+            ],
             findings=findings_of(result, summary)
             if result.status in ("converged", "stopped")
             else None,
@@ -196,7 +204,8 @@ class Report:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the page whole, or raise `InputError` and leave any earlier file as it was."""
-        write_whole(path, self.html().encode("utf-8", "replace"))
+        with atomic_write(path) as draft:
+            draft.write_bytes(self.html().encode("utf-8", "replace"))
 
 
 def _with_ratios(result: Result, summary: Summary) -> tuple[list[str], list[list[str]]]:
@@ -227,17 +236,19 @@ def _embed(files: Iterable[Path], wide: bool = False) -> tuple[list[_Image], lis
 
 
 def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[str]]:
+    from gradfit.drawing import Picture
+
     images, missing = _embed(result.files)
-    options = {key: getattr(summary, key, None) for key in ("level", "errors", "lags")}
     # A picture that comes after the report among the plugins has not been written yet.
     written = {file.name for file in result.files}
     own = [plugin for plugin in result.plugins if isinstance(plugin, Picture)]
     drawn = {type(p) for p in own if Path(p.file or p.default_file).name in written}
-    for picture in usual_pictures(result):
+    options = {key: getattr(summary, key, None) for key in ("level", "errors", "lags")}
+    for picture in pictures_for(result, options):
         if type(picture) not in drawn:
             name = registry.name_of(picture)
             try:
-                content = agreeing_with(options, picture).content(result, ".png")
+                content = picture.content(result, ".png")
             except Exception as error:  # one picture must not cost the user the page
                 missing.append(f"{name} could not be drawn: {error}")
             else:
@@ -245,7 +256,12 @@ def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[s
     return images, missing
 
 
-def agreeing_with(summary_options: Mapping[str, Any], picture: Picture) -> Picture:
-    """The picture, showing the same intervals as a summary with these options."""
-    taken = {k: v for k, v in summary_options.items() if v is not None and hasattr(picture, k)}
-    return attrs.evolve(picture, **taken)
+def pictures_for(result: Result, summary_options: Mapping[str, Any]) -> list["Picture"]:
+    """The usual pictures, showing the same intervals as a summary with these options."""
+    from gradfit.drawing import usual_pictures
+
+    given = {key: value for key, value in summary_options.items() if value is not None}
+    return [
+        attrs.evolve(picture, **{key: given[key] for key in given if hasattr(picture, key)})
+        for picture in usual_pictures(result)
+    ]

@@ -43,7 +43,7 @@ class Draw:
         if self.normal and pair[1] < 0:
             raise Fault(("normal",), "The standard deviation in 'normal' cannot be negative.")
 
-    def values(self, rows: int, random: np.random.Generator) -> Array:
+    def values(self, rows: int, random: "np.random.Generator") -> Array:
         first, second = map(float, self.uniform or self.normal or self.steps or ())
         if self.steps:
             values = np.linspace(first, second, rows)

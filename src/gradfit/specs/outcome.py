@@ -1,13 +1,15 @@
 """One fit of a spec, with its summary and its checks."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from gradfit.api.result import Result
 from gradfit.inference import Summary
 from gradfit.report import Expectation
-from gradfit.selection import Validation
+
+if TYPE_CHECKING:
+    from gradfit.selection import Validation
 
 Check = Expectation
 
@@ -26,7 +28,7 @@ class Run:
 
     result: Result
     summary: Summary
-    validation: Validation | None = None
+    validation: "Validation | None" = None
     errors: tuple[float | None, float | None] = (None, None)
     label: str = ""
     settings: dict[str, Any] = attrs.Factory(dict)

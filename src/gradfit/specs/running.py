@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
@@ -13,12 +13,14 @@ from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
 from gradfit.inference import tally_model
-from gradfit.selection import Validation, cross_validate
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run
 from gradfit.specs.outcome import Check, Run
 from gradfit.specs.spec import Spec
 from gradfit.specs.sweep import ADDED_PLUGIN, expand, inputs_of, short_names
+
+if TYPE_CHECKING:
+    from gradfit.selection import Validation
 
 DEFAULT_OUTPUT = Path("gradfit-output")
 _FEWER_POWERS = (
@@ -145,7 +147,7 @@ def fit_spec(
     tables: Tables,
     output: Output,
     observers: Sequence[object] = (),
-    validation: Validation | None = None,
+    validation: "Validation | None" = None,
 ) -> Run:
     """The one fit that a spec describes, leaving aside its sweep and its expectations."""
     arguments = _arguments(spec, tables)
@@ -161,8 +163,10 @@ def fit_spec(
     return run
 
 
-def validate(spec: Spec, tables: Tables, **grid: Any) -> Validation:
+def validate(spec: Spec, tables: Tables, **grid: Any) -> "Validation":
     """Score a spec's model, or a grid of variations on it, on held-out rows."""
+    from gradfit.selection import cross_validate
+
     split = {"folds": spec.cv} if spec.cv else {"holdout": spec.holdout}
     return cross_validate(**_arguments(spec, tables), seed=spec.seed or 0, **split, **grid)
 

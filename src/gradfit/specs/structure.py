@@ -70,8 +70,9 @@ def unstructure(value: Any) -> Any:
 
 
 def keys_of(kind: type) -> dict[str, "attrs.Attribute[Any]"]:
-    """The fields that a document may set."""
-    return {f.name: f for f in attrs.fields(kind) if not f.metadata.get("internal")}
+    """The fields that a document may set, with inherited ones last."""
+    fields = sorted(attrs.fields(kind), key=lambda field: field.inherited)
+    return {f.name: f for f in fields if not f.metadata.get("internal")}
 
 
 def default_of(field: "attrs.Attribute[Any]") -> Any:

@@ -105,3 +105,12 @@ def test_a_terminal_gets_progress_and_any_encoding_gets_the_table():
     assert b"Reading" in shown
     assert b"intercept" in done.stdout
     assert b"\x1b" not in done.stdout
+
+
+def test_a_plain_fit_loads_only_what_it_needs():
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import gradfit.cli"
+    arguments = "['fit', 'line.csv', '--cost', 'squared_error']"
+    loaded = python("-c", f"{code}; gradfit.cli.main({arguments})", text=True).stdout.split()
+    assert "gradfit.specs" in loaded
+    unwanted = "matplotlib jinja2 ruamel.yaml scipy.stats rich.progress gradfit.selection"
+    assert not {*unwanted.split(), "gradfit.drawing"} & set(loaded)

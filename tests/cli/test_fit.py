@@ -1,9 +1,14 @@
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
+
+from gradfit.cli import terminal
+from gradfit.specs import load_spec, pinning
+from gradfit.tables import read_table
 
 DESIGN_KEYS = (
     "status message iterations cost rows_used rows_dropped names theta standard_errors notes"
@@ -132,6 +137,8 @@ def test_separated_classes_exit_1(gradfit, options):
         (["line.csv", "--plugin", "adam: {decay: "], "not valid YAML"),
         (["line.csv", "--plugin", "boundary_plot"], "boundary_plot"),
         (["line.csv", "--level", "95"], "0.95"),
+        (["line.csv", "--errors", "sandwhich"], "sandwich"),
+        (["line.csv", "--levels", "x"], "dose=low,high"),
         (["line.csv", "--cv", "1"], "2 or more"),
         (["line.csv", "--save", "."], "Cannot write"),
         (["line.csv", "--save", "a", "--report", "./a"], "two outputs"),
@@ -213,3 +220,55 @@ def test_a_set_of_files_is_fitted_on_a_cluster(gradfit):
     ) as cluster:
         done = gradfit("fit line.csv more.csv --json --scheduler", cluster.scheduler_address)
     assert done.json["theta"] == approx([2.15, 1.9])
+
+
+def test_a_saved_spec_keeps_the_errors_and_options_that_were_asked_for(gradfit):
+    options = "--errors sandwich --level 0.8 --levels town=a --levels town=b --totals keep"
+    first = gradfit(
+        f"fit towns.csv --target size --features town --json --save-spec s.yaml {options}"
+    )
+    (again,) = gradfit("run s.yaml --json").json
+    assert (again["errors"], again["level"]) == ("sandwich", 0.8)
+    assert again["confidence_intervals"] == first.json["confidence_intervals"]
+    spec = load_spec("s.yaml")
+    assert (spec.version, spec.data.levels, spec.data.totals) == (2, {"town": ["a", "b"]}, "keep")
+
+
+def test_a_spec_on_another_drive_gets_the_datas_whole_path(gradfit, monkeypatch):
+    def across_drives(path, start):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", across_drives)
+        assert gradfit("fit line.csv --save-spec pins/s.yaml").status == 0
+    assert load_spec("pins/s.yaml").data.file == Path("line.csv").resolve().as_posix()
+    assert gradfit("run pins/s.yaml").status == 0
+
+
+def test_a_spec_saved_from_standard_input_asks_for_its_data(gradfit, monkeypatch):
+    def read(paths, options):
+        assert paths == [Path("-")]
+        return read_table("line.csv", options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(terminal, "read_showing_progress", read)
+        assert gradfit("fit - --save-spec pins/s.yaml").status == 0
+        assert gradfit("run pins/s.yaml --data -").status == 0
+    assert "needs your data" in gradfit("run pins/s.yaml").err
+
+
+def test_a_file_in_an_input_folder_is_never_overwritten(gradfit):
+    assert "overwrite the input" in gradfit("fit . --save line.csv").err
+
+
+def test_a_wide_model_shows_and_pins_its_largest_terms(gradfit, monkeypatch):
+    monkeypatch.setattr(pinning, "MOST_PINNED", 3)
+    x = np.random.default_rng(0).normal(size=(200, 80))
+    y = 5 * x[:, 79] + 3 * x[:, 70] + x.sum(axis=1) / 10
+    x[:, 79] *= 1e6  # its coefficient is now the smallest
+    write("wide.csv", ",".join([*(f"c{j}" for j in range(80)), "y"]), x, y)
+    out = gradfit("fit wide.csv --save-spec s.yaml").out
+    shown = [line.split()[0] for line in out.splitlines() if re.match(r"c\d", line)]
+    assert (len(shown), shown[-1]) == (59, "c79")
+    assert "60 of the 81 terms" in out
+    assert list(load_spec("s.yaml").expect.theta) == ["intercept", "c70", "c79"]

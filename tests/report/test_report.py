@@ -1,4 +1,6 @@
 import html
+import inspect
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +10,15 @@ import pytest
 
 import gradfit
 from gradfit.report import Expectation, Report
-from gradfit_plugins import FitPlot, GradientDescent, ResidualPlot
+from gradfit_plugins import (
+    FitPlot,
+    GradientDescent,
+    HtmlReport,
+    Poisson,
+    Polynomial,
+    ResidualPlot,
+    Standardize,
+)
 
 MARKUP = '</pre></td><script>document.title = "ran"</script><b id="made">{{ 7 * 7 }} & 价格'
 LONG = "a_long_name_with_nowhere_to_break_" * 4
@@ -118,3 +128,80 @@ def test_a_picture_that_fails_does_not_cost_the_page(monkeypatch):
     share = np.corrcoef(X, Y)[0, 1] ** 2
     assert "fit_plot could not be drawn" in report.html()
     assert f"accounts for {share:.1%} of the variation in y" in report.html()
+
+
+def words(result, **options):
+    report = Report()
+    report.add_fit(result, **options)
+    return html.unescape(re.sub(r"</?(strong|span)[^>]*>", "", report.html()))
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("gradfit.drawing.usual_pictures", lambda result: [])
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("exponentiate", [False, True])
+def test_odds_are_those_of_the_two_by_two_table(exponentiate):
+    """The odds are 30:10 against 10:30, and Woolf's interval for their ratio is 3.27 to 24.8."""
+    ill = [1] * 30 + [0] * 10 + [1] * 10 + [0] * 30
+    result = gradfit.fit({"smokes": ["yes!"] * 40 + ["never"] * 40, "ill": ill}, "ill")
+    if exponentiate and "exponentiate" not in inspect.signature(result.summary).parameters:
+        pytest.skip("summaries cannot be exponentiated")
+    text = words(result, summary=result.summary(exponentiate=True) if exponentiate else None)
+    effect = "the odds that ill is 1 are 9 times as high (likely 3.27 to 24.8)"
+    assert f"Where smokes is yes!, not never, {effect}" in text
+    assert "odds ratio</th>" in text
+    assert "<td>9</td>" in text
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_a_rate_is_the_ratio_of_the_groups_means():
+    data = {"night": [0] * 50 + [1] * 50, "calls": [9, 11] * 25 + [7, 9] * 25}
+    text = words(gradfit.fit(data, "calls", plugins=[Poisson()]))
+    assert "Where night is 1 higher, the prediction for calls is 20% lower" in text
+    assert "<td>0.8</td>" in text
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_effects_come_in_round_steps_and_only_where_one_number_describes_them():
+    income, age, noise, other = np.random.default_rng(1).normal(size=(4, 400))
+    data = {"age": 10 * age, "income": 2e4 * income, "other": other}
+    data["y"] = 6000 * income - 50 * age + noise
+    text = words(gradfit.fit(data, "y"))
+    first = text.index("Where income is 10,000 higher, the prediction for y is 3,000 higher")
+    assert first < text.index("Where age is 10 higher, the prediction for y is 50")
+    assert "no clear effect, in either direction, of: other." in text
+    assert "one standard deviation higher" in words(gradfit.fit(data, "y", plugins=[Standardize()]))
+    assert "<li>Where" not in words(gradfit.fit(data, "y", plugins=[Polynomial(2)]))
+
+
+def test_no_number_is_broken_across_lines(browser, tmp_path):
+    numbers = " ".join(["-1.23456e-05", "1,234,567.8", "9.87654321e-10"] * 9)
+    report = Report()
+    checks = [Expectation("theta[intercept]", numbers, "-0.0004438948974", True)]
+    report.add_sweep("Runs", ["run"], [], about=[numbers], expectations=checks)
+    report.write(tmp_path / "page.html")
+    page, _ = opened(browser, tmp_path / "page.html", 390)
+    lines = page.evaluate("""() => {
+        const walk = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), counts = [];
+        while (walk.nextNode()) for (let found of walk.currentNode.data.matchAll(/\\S*\\d\\S+/g)) {
+            const range = new Range();
+            range.setStart(walk.currentNode, found.index);
+            range.setEnd(walk.currentNode, found.index + found[0].length);
+            counts.push(range.getClientRects().length);
+        }
+        return counts;
+    }""")
+    assert len(lines) > 50
+    assert set(lines) == {1}
+
+
+def test_the_plugin_writes_the_page_with_pictures_listed_on_either_side(tmp_path):
+    plugins = [FitPlot(), HtmlReport("r.html", errors="sandwich", level=0.9), ResidualPlot()]
+    result = gradfit.fit(X, Y, plugins=plugins, output=tmp_path)
+    text = (tmp_path / "r.html").read_text("utf-8")
+    assert tmp_path / "r.html" in result.files
+    assert text.count("<img") == 2
+    assert f"{result.summary(0.9, 'sandwich').intervals[1, 0]:.6g}" in text

@@ -42,3 +42,13 @@ def test_configured_specs_run_unless_other_tests_are_named(project):
 @pytest.mark.parametrize("path", ["absent", "tests"])
 def test_a_path_without_specs_is_an_error(project, path):
     assert project.runpytest(f"--gradfit-specs={path}").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_an_unrelated_run_loads_neither_gradfit_nor_numpy(pytester):
+    test = "import sys\ndef test_it(): assert not {'gradfit', 'numpy'} & set(sys.modules)"
+    pytester.makepyfile(test)
+    with pytest.MonkeyPatch.context() as patch:  # other packages' plugins may load numpy
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        result = pytester.runpytest_subprocess("-p", "gradfit", "-o", "gradfit_specs=")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["plugins: gradfit*"])

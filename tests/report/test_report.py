@@ -150,7 +150,7 @@ def test_odds_are_those_of_the_two_by_two_table(exponentiate):
     if exponentiate and "exponentiate" not in inspect.signature(result.summary).parameters:
         pytest.skip("summaries cannot be exponentiated")
     text = words(result, summary=result.summary(exponentiate=True) if exponentiate else None)
-    effect = "the odds that ill is 1 are 9 times as high (likely 3.27 to 24.8)"
+    effect = "the odds of ill are 9 times as high (likely 3.27 to 24.8)"
     assert f"Where smokes is yes!, not never, {effect}" in text
     assert "odds ratio</th>" in text
     assert "<td>9</td>" in text

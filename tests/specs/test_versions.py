@@ -20,4 +20,4 @@ def test_a_version_1_spec_fails_with_the_reason_if_it_pins_a_power_that_is_not_m
     (run,) = run_spec(load_spec(FOLDER / "powers.yaml")).runs
     lost = "new^2" not in run.result.names
     assert run.passed != lost
-    assert any("no longer made for new." in note for note in run.notes) == lost
+    assert any("no longer made for 'new'." in note for note in run.notes) == lost

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gradfit.cli.terminal import say, show_list, show_table
 from gradfit.inference.display import number, score_rows
 from gradfit.report import Report
@@ -25,6 +27,7 @@ def as_json(run: Run) -> dict[str, Any]:
         "rows_dropped": result.rows_dropped,
         "names": result.names,
         "theta": result.theta.tolist(),
+        "parameters": {name: np.asarray(v).tolist() for name, v in result.parameters.items()},
         **run.summary.to_dict(),
         "validation": run.validation and run.validation.to_dict(),
         "held_out": run.held_out,

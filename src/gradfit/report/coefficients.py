@@ -20,15 +20,16 @@ def coefficient_names(result: Result) -> list[str]:
 
 def column_moments(result: Result) -> tuple[Array, Array]:
     """The mean and standard deviation of the column behind each name, the intercept's too."""
-    mean, spread = result.problem.rows.moments
-    ones = [1.0] * result.problem.design.intercept
-    return np.concatenate([ones, mean]), np.concatenate([np.zeros_like(ones), spread])
+    layout, (mean, spread) = result.problem.layout, result.problem.rows.moments
+    mean = np.concatenate([[1.0] * layout.intercept, mean])
+    spread = np.concatenate([[0.0] * layout.intercept, spread])
+    return mean[layout.reported], spread[layout.reported]
 
 
 def influence(result: Result) -> Array:
     """How far each name's column moves the linear prediction, whatever its units."""
+    size = np.abs(result.theta) if result.theta.ndim == 1 else np.ptp(result.theta, axis=1)
     with np.errstate(all="ignore"):
-        size = np.abs(result.theta).reshape(len(result.names), -1).max(axis=1)
         return np.asarray(size * column_moments(result)[1])
 
 
@@ -42,7 +43,7 @@ def largest(result: Result, count: int) -> NDArray[np.intp]:
 def shortened(result: Result, summary: Summary) -> tuple[Summary, list[str]]:
     """A summary with few enough rows to read, and a note if any were left out."""
     total = len(result.names)
-    rows = largest(result, max(MOST_SHOWN * total // result.theta.size, 10))
+    rows = largest(result, max(MOST_SHOWN // (result.problem.layout.classes or 1), 10))
     if len(rows) == total:
         return summary, []
     arrays = {k: getattr(summary, k) for k in ("theta", "standard_errors", "intervals", "p_values")}

@@ -17,8 +17,8 @@ Link = Literal["identity", "log", "logit"]
 MOST_FINDINGS = 6
 MOST_NAMED = 12
 RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
-# A column that these feature maps leave under its own name keeps its units. Others may not.
-_KEEP_UNITS = {"polynomial", "splines"}
+# These say when they change a column's units. Another feature map might do so under the same name.
+_KNOWN_MAPS = {"polynomial", "splines", "standardize"}
 
 
 class Findings(NamedTuple):
@@ -30,7 +30,7 @@ class Findings(NamedTuple):
 
 def link_of(result: Result) -> Link | None:
     """Found by trying the cost's inverse link, so that a user's own cost is recognised too."""
-    if result.theta.ndim > 1 or len(result.classes or ()) > 2:
+    if result.theta.ndim > 1 or len(result.classes or ()) > 2 or "cuts" in result.parameters:
         return None
     z = np.array([-1.5, 0.25, 2.0])
     links: dict[Link, object] = {"logit": 1 / (1 + np.exp(-z))}
@@ -44,53 +44,52 @@ def findings_of(result: Result, summary: Summary) -> Findings:
     """Only a coefficient that has a meaning alone is put into words: not x's, beside x^2."""
     link, sizes = link_of(result), influence(result)
     differences = _differences(result) if link else {}
-    effects, unclear, joint = [], [], []
+    effects, smaller, unclear, joint = list[tuple[str, str]](), [], [], []
     for at in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
         name = result.names[at]
-        ends = np.empty(0) if summary.intervals is None else summary.intervals[at]
-        if name not in differences or not link:
+        ends = [] if summary.intervals is None else summary.intervals[at].tolist()
+        if name not in differences:
             joint.append(name)
-        elif ends.size and not (ends[0] > 0 or ends[1] < 0):
+        elif ends and ends[0] <= 0 <= ends[1]:
             unclear.append(name)
+        elif len(effects) == MOST_FINDINGS:
+            smaller.append(name)
         else:
-            effects.append((at, ends))
-    worded = []
-    for at, ends in effects[:MOST_FINDINGS]:
-        difference, step = differences[result.names[at]]
-        worded.append((difference, _effect(result, link, step * np.append(result.theta[at], ends))))
+            difference, step = differences[name]
+            change = step * np.array([result.theta[at], *filter(math.isfinite, ends)])
+            effects.append((difference, _effect(result, link, change)))
     lists = {
-        "Smaller effects": [result.names[at] for at, _ in effects[MOST_FINDINGS:]],
+        "Smaller effects": smaller,
         "The data show no clear effect, in either direction, of": unclear,
         "The pictures show these terms best, as their effect is not one number": joint,
     }
-    return Findings(worded, [f"{lead}: {_some(names)}." for lead, names in lists.items() if names])
+    return Findings(effects, [f"{lead}: {_some(names)}." for lead, names in lists.items() if names])
 
 
 def _differences(result: Result) -> dict[str, tuple[str, float]]:
     """For each name that stands alone, a difference between two rows and its size in the column."""
-    maps = {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)}
-    if maps - _KEEP_UNITS - {"standardize"}:
+    if {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)} - _KNOWN_MAPS:
         return {}
     moments = dict(zip(result.names, zip(*column_moments(result), strict=True), strict=True))
-    columns = result.model.encoding.inputs
-    plain = {feature.name for column in columns for feature in column.features}
+    units = {feature.name: feature.unit for feature in result.problem.layout.features}
+    columns = [(c, [f"{c.name}={v}" for v in c.levels]) for c in result.model.encoding.inputs]
+    plain = {name for column, levels in columns for name in [column.name, *levels]}
     combined = "\n".join(moments.keys() - plain - {"intercept"})
     found = {}
-    for column in columns:
+    for column, levels in columns:
         name = column.name
         if name in combined and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", combined):
             continue
-        if column.kind == "category":
-            baselines = [level for level in column.levels if f"{name}={level}" not in moments]
-            if len(baselines) == 1 and "standardize" not in maps:
-                for level in column.levels:
-                    found[f"{name}={level}"] = f"{name} is {level}, not {baselines[0]}", 1.0
-        elif "standardize" in maps:
-            found[name] = f"{name} is one standard deviation higher", 1.0
+        baselines = [level[len(name) + 1 :] for level in levels if level not in moments]
+        if len(baselines) == 1 and not any(map(units.get, levels)):
+            for level, term in zip(column.levels, levels, strict=True):
+                found[term] = f"{name} is {level}, not {baselines[0]}", 1.0
+        elif units.get(name):
+            found[name] = f"{name} is one {units[name]} higher", 1.0
         elif name in moments:
             step = _round_step(*moments[name])
-            unit = " " + ("day" + "s" * (step != 1)) if column.kind == "date" else ""
-            found[name] = f"{name} is {_rounded(step)}{unit} {'later' if unit else 'higher'}", step
+            more = f"day{'s' * (step != 1)} later" if column.kind == "date" else "higher"
+            found[name] = f"{name} is {_rounded(step)} {more}", step
     return found
 
 
@@ -111,7 +110,8 @@ def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
     else:
         with np.errstate(over="ignore"):
             size, *ends = np.exp(change)
-        odds = f"that {target} is {result.classes[-1]}" if result.classes else f"of {target}"
+        named = result.classes not in (None, (0, 1)) and result.classes
+        odds = f"that {target} is {named[-1]}" if named else f"of {target}"
         subject = f"odds {odds} are" if link == "logit" else f"prediction for {target} is"
         if not 0.01 < size < 2:
             sentence = f"the {subject} {_rounded(size)} times as high"

@@ -13,17 +13,17 @@ MAX_CELLS = 50_000_000
 def distance_from_optimum(result: Result) -> float:
     """The largest difference between a fitted coefficient and the independent optimum's."""
     problem = result.problem
-    gap = result.theta - independent_optimum(problem, result.cost_name)
+    gap = result.model.theta - independent_optimum(problem, result.cost_name)
     # Adding the same to every class changes nothing, unless a penalty sees it.
     if gap.ndim == 2:
         free = slice(int(problem.design.intercept)) if problem.penalties else slice(None)
         gap[free] -= gap[free, :1].copy()
-    return float(np.abs(gap).max())
+    return float(np.abs(gap[problem.layout.reported]).max(initial=0))
 
 
 def independent_optimum(problem: Problem, cost_name: str) -> Array:
-    if not problem.smooth or problem.absolute_penalty is not None:
-        raise InputError("it needs a smooth cost and no lasso")
+    if not problem.smooth or not problem.penalty.smooth_only or problem.parameters:
+        raise InputError("it needs a smooth cost without parameters, and no lasso or bounds")
     if problem.rows.count * problem.shape[0] > MAX_CELLS:
         raise InputError(f"rows times columns is over the limit of {MAX_CELLS:,}")
     block = problem.rows.sample(problem.rows.count)
@@ -39,7 +39,7 @@ def independent_optimum(problem: Problem, cost_name: str) -> Array:
     if cost_name == "squared_error" and not problem.penalties:
         y = block.y if block.offset is None else block.y - block.offset
         return np.asarray(np.linalg.lstsq(x, y * root)[0] / scale)
-    # A penalty can settle directions that the rows leave open, so those must stay in the search.
+    # A penalty can fix directions that the rows leave open, so those must stay in the search.
     floor = (1e-4 if problem.penalties else 0) * np.eye(x.shape[1])
     return _minimise(problem, np.linalg.inv(np.linalg.qr(np.vstack([x, floor]), "r") * scale))
 
@@ -55,6 +55,6 @@ def _minimise(problem: Problem, basis: Array) -> Array:
     with np.errstate(all="ignore"):
         start = np.zeros(problem.shape).ravel()
         near = optimize.minimize(objective, start, jac=True, method="BFGS", tol=1e-12).x
-        # Costs settle only half the digits; the gradient settles the rest.
+        # Comparing costs finds only half the digits. A root of the gradient finds the rest.
         found = optimize.root(lambda position: objective(position)[1], near, method="lm").x
     return np.asarray(basis @ found.reshape(problem.shape))

@@ -24,7 +24,7 @@ def pinned(spec: Spec, run: Run, folder: Path) -> Spec:
     """`spec` expecting what `run` gave, with its data's paths rewritten to start from `folder`."""
     result = run.result
     expect = Expect(status=result.status, rows_used=Range(result.rows_used, result.rows_used))
-    if run.has_model:
+    if run.has_model and result.names:
         expect = attrs.evolve(expect, theta=_theta_ranges(result))
     if STANDARD_INPUT in spec.data.files:
         data = attrs.evolve(spec.data, file=None, supply="The rows came from standard input.")

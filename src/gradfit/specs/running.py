@@ -200,7 +200,7 @@ def _had_more_powers(spec: Spec) -> bool:
 def _lost_powers(names: list[str]) -> list[str]:
     """A note that names the numeric columns which have no square, if there are any."""
     columns = [name for name in names if name != "intercept" and not set(name) & set("^*=")]
-    lost = ", ".join(name for name in columns if f"{name}^2" not in names)
+    lost = ", ".join(repr(name) for name in columns if f"{name}^2" not in names)
     return [f"{_FEWER_POWERS} for {lost}. Save the spec again to pin today's fit."] * bool(lost)
 
 

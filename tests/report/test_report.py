@@ -173,7 +173,8 @@ def test_effects_come_in_round_steps_and_only_where_one_number_describes_them():
     first = text.index("Where income is 10,000 higher, the prediction for y is 3,000 higher")
     assert first < text.index("Where age is 10 higher, the prediction for y is 50")
     assert "no clear effect, in either direction, of: other." in text
-    assert "one standard deviation higher" in words(gradfit.fit(data, "y", plugins=[Standardize()]))
+    standardised = words(gradfit.fit(data, "y", plugins=[Standardize()]))
+    assert re.findall("<li>Where.*", standardised) == re.findall("<li>Where.*", text)
     assert "<li>Where" not in words(gradfit.fit(data, "y", plugins=[Polynomial(2)]))
 
 

@@ -17,7 +17,7 @@ Link = Literal["identity", "log", "logit"]
 MOST_FINDINGS = 6
 MOST_NAMED = 12
 RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
-# These say when they change a column's units. Another feature map might do so under the same name.
+# A column that keeps its name through these has at most been rescaled. Another map might bend it.
 _KNOWN_MAPS = {"polynomial", "splines", "standardize"}
 
 
@@ -70,32 +70,36 @@ def _differences(result: Result) -> dict[str, tuple[str, float]]:
     """For each name that stands alone, a difference between two rows and its size in the column."""
     if {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)} - _KNOWN_MAPS:
         return {}
-    moments = dict(zip(result.names, zip(*column_moments(result), strict=True), strict=True))
-    units = {feature.name: feature.unit for feature in result.problem.layout.features}
+    spreads = dict(zip(result.names, column_moments(result)[1], strict=True))
+    inputs = zip(result.problem.design.inputs, *result.problem.inputs.moments, strict=True)
+    # Each input's mean and spread as the user gave it, before any standardising.
+    given = {f.name: (mean, sd) for f, mean, sd in inputs if f.name in spreads and sd > 0}
     columns = [(c, [f"{c.name}={v}" for v in c.levels]) for c in result.model.encoding.inputs]
     plain = {name for column, levels in columns for name in [column.name, *levels]}
-    combined = "\n".join(moments.keys() - plain - {"intercept"})
-    found = {}
+    combined = "\n".join(spreads.keys() - plain - {"intercept"})
+    found: dict[str, tuple[str, float]] = {}
     for column, levels in columns:
         name = column.name
         if name in combined and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", combined):
             continue
-        baselines = [level[len(name) + 1 :] for level in levels if level not in moments]
-        if len(baselines) == 1 and not any(map(units.get, levels)):
+        baselines = [level[len(name) + 1 :] for level in levels if level not in spreads]
+        if len(baselines) == 1:
             for level, term in zip(column.levels, levels, strict=True):
                 found[term] = f"{name} is {level}, not {baselines[0]}", 1.0
-        elif units.get(name):
-            found[name] = f"{name} is one {units[name]} higher", 1.0
-        elif name in moments:
-            step = _round_step(*moments[name])
+        elif name in given:
+            step = _round_step(*given[name])
             more = f"day{'s' * (step != 1)} later" if column.kind == "date" else "higher"
             found[name] = f"{name} is {_rounded(step)} {more}", step
-    return found
+    return {
+        name: (words, step * spreads[name] / given[name][1])
+        for name, (words, step) in found.items()
+        if name in given
+    }
 
 
 def _round_step(mean: float, spread: float) -> float:
     """A power of ten near a column's spread, or 1 for a column of only 0 and 1."""
-    if not 0 < spread < math.inf or math.isclose(spread * spread, mean * (1 - mean)):
+    if spread == math.inf or math.isclose(spread * spread, mean * (1 - mean)):
         return 1.0
     return 10.0 ** math.floor(math.log10(2 * spread))
 

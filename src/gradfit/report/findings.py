@@ -1,0 +1,142 @@
+"""The report's opening: which inputs matter and by how much, in the target's own terms."""
+
+import math
+import re
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gradfit import registry
+from gradfit.api.result import Result
+from gradfit.core.plugin import Plugin
+from gradfit.inference import Summary
+from gradfit.report.coefficients import column_moments, influence
+
+Link = Literal["identity", "log", "logit"]
+
+MOST_FINDINGS = 6
+MOST_NAMED = 12
+RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
+# A column that keeps its name through these has at most been rescaled. Another map might bend it.
+_KNOWN_MAPS = {"polynomial", "splines", "standardize"}
+
+
+class Findings(NamedTuple):
+    """`effects` pairs a difference between two rows with what it does to the prediction."""
+
+    effects: list[tuple[str, str]]
+    remarks: list[str]
+
+
+def link_of(result: Result) -> Link | None:
+    """Found by trying the cost's inverse link, so that a user's own cost is recognised too."""
+    if result.theta.ndim > 1 or len(result.classes or ()) > 2 or "cuts" in result.parameters:
+        return None
+    z = np.array([-1.5, 0.25, 2.0])
+    links: dict[Link, object] = {"logit": 1 / (1 + np.exp(-z))}
+    if not result.classes:
+        links |= {"identity": z, "log": np.exp(z)}
+    mean = result.model.cost.mean(z.copy())
+    return next((link for link, at in links.items() if np.allclose(mean, np.asarray(at))), None)
+
+
+def findings_of(result: Result, summary: Summary) -> Findings:
+    """Only a coefficient that has a meaning alone is put into words: not x's, beside x^2."""
+    link, sizes = link_of(result), influence(result)
+    differences = _differences(result) if link else {}
+    effects, smaller, unclear, joint = list[tuple[str, str]](), [], [], []
+    for at in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
+        name = result.names[at]
+        ends = [] if summary.intervals is None else summary.intervals[at].tolist()
+        if name not in differences:
+            joint.append(name)
+        elif ends and ends[0] <= 0 <= ends[1]:
+            unclear.append(name)
+        elif len(effects) == MOST_FINDINGS:
+            smaller.append(name)
+        else:
+            difference, step = differences[name]
+            change = step * np.array([result.theta[at], *filter(math.isfinite, ends)])
+            effects.append((difference, _effect(result, link, change)))
+    lists = {
+        "Smaller effects": smaller,
+        "The data show no clear effect, in either direction, of": unclear,
+        "The pictures show these terms best, as their effect is not one number": joint,
+    }
+    return Findings(effects, [f"{lead}: {_some(names)}." for lead, names in lists.items() if names])
+
+
+def _differences(result: Result) -> dict[str, tuple[str, float]]:
+    """For each name that stands alone, a difference between two rows and its size in the column."""
+    if {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)} - _KNOWN_MAPS:
+        return {}
+    spreads = dict(zip(result.names, column_moments(result)[1], strict=True))
+    inputs = zip(result.problem.design.inputs, *result.problem.inputs.moments, strict=True)
+    # Each input's mean and spread as the user gave it, before any standardising.
+    given = {f.name: (mean, sd) for f, mean, sd in inputs if f.name in spreads and sd > 0}
+    columns = [(c, [f"{c.name}={v}" for v in c.levels]) for c in result.model.encoding.inputs]
+    plain = {name for column, levels in columns for name in [column.name, *levels]}
+    combined = "\n".join(spreads.keys() - plain - {"intercept"})
+    found: dict[str, tuple[str, float]] = {}
+    for column, levels in columns:
+        name = column.name
+        if name in combined and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", combined):
+            continue
+        baselines = [level[len(name) + 1 :] for level in levels if level not in spreads]
+        if len(baselines) == 1:
+            for level, term in zip(column.levels, levels, strict=True):
+                found[term] = f"{name} is {level}, not {baselines[0]}", 1.0
+        elif name in given:
+            step = _round_step(*given[name])
+            more = f"day{'s' * (step != 1)} later" if column.kind == "date" else "higher"
+            found[name] = f"{name} is {_rounded(step)} {more}", step
+    return {
+        name: (words, step * spreads[name] / given[name][1])
+        for name, (words, step) in found.items()
+        if name in given
+    }
+
+
+def _round_step(mean: float, spread: float) -> float:
+    """A power of ten near a column's spread, or 1 for a column of only 0 and 1."""
+    if spread == math.inf or math.isclose(spread * spread, mean * (1 - mean)):
+        return 1.0
+    return 10.0 ** math.floor(math.log10(2 * spread))
+
+
+def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
+    """`change` is in the linear prediction: the estimate, then any interval's two ends."""
+    target = result.model.target_name
+    if link == "identity":
+        side = "higher" if change[0] > 0 else "lower"
+        size, *ends = np.abs(change)
+        sentence = f"the prediction for {target} is {_rounded(size)} {side}"
+    else:
+        with np.errstate(over="ignore"):
+            size, *ends = np.exp(change)
+        named = result.classes not in (None, (0, 1)) and result.classes
+        odds = f"that {target} is {named[-1]}" if named else f"of {target}"
+        subject = f"odds {odds} are" if link == "logit" else f"prediction for {target} is"
+        if not 0.01 < size < 2:
+            sentence = f"the {subject} {_rounded(size)} times as high"
+        else:
+            side, percent = "higher" if size > 1 else "lower", 100 * np.abs(np.expm1(change))
+            sentence = f"the {subject} {_rounded(percent[0])}% {side}"
+            return sentence + _likely(list(percent[1:]), "%")
+    return sentence + _likely(ends)
+
+
+def _likely(ends: list[float], unit: str = "") -> str:
+    return f" (likely {' to '.join(_rounded(end) + unit for end in sorted(ends))})" * bool(ends)
+
+
+def _rounded(value: float) -> str:
+    """Three digits, written out in full unless that would take a long row of zeros."""
+    if not 1e-6 <= value < 1e15:
+        return f"{value:.3g}"
+    return f"{float(f'{value:.3g}'):,.8f}".rstrip("0").rstrip(".")
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -58,6 +58,7 @@ nav:
       - For analysts: tutorials/analyst.md
       - For plugin authors: tutorials/plugin-author.md
   - Guide:
+      - Checking your own code: guide/teaching.md
       - Pictures: guide/pictures.md
       - The report: guide/report.md
       - When a fit fails: guide/failures.md

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOR_PLUGIN_AUTHORS = {"gradfit", "gradfit.drawing", "gradfit.numerics"}
+FOR_PLUGIN_AUTHORS = {"gradfit", "gradfit.drawing", "gradfit.numerics", "gradfit.report"}
 
 
 def imports(folder):

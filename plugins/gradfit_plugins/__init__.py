@@ -1,39 +1,43 @@
 """gradfit's built-in plugins. They use only what `gradfit` offers to any plugin author."""
 
-from gradfit_plugins.costs.classes import Logistic, Multinomial
-from gradfit_plugins.costs.log_link import Gamma, Poisson
-from gradfit_plugins.costs.robust import Huber, Quantile
-from gradfit_plugins.costs.squared_error import SquaredError
-from gradfit_plugins.features.polynomial import Polynomial
-from gradfit_plugins.features.splines import Splines
-from gradfit_plugins.features.standardize import Standardize
-from gradfit_plugins.observers.checkpoint import Checkpoint
-from gradfit_plugins.observers.progress import ProgressBar
-from gradfit_plugins.penalties import Lasso, Ridge
-from gradfit_plugins.pictures import (
-    BoundaryPlot,
-    CalibrationPlot,
-    CoefficientPlot,
-    CostContourPlot,
-    CostCurvePlot,
-    CostHistoryPlot,
-    CostSurfacePlot,
-    DescentAnimation,
-    FitPlot,
-    FittedSurfacePlot,
-    LiveWindow,
-    ResidualPlot,
-    RocPlot,
-)
-from gradfit_plugins.rules.fixed_rate import Adam, GradientDescent, Momentum, Nesterov
-from gradfit_plugins.rules.mini_batch import MiniBatch
-from gradfit_plugins.rules.searching import LBFGS, Backtracking, Newton
-from gradfit_plugins.solver.automatic import AutomaticSolver
-from gradfit_plugins.stops.divergence import DivergenceCheck
-from gradfit_plugins.stops.early_stopping import EarlyStopping
-from gradfit_plugins.stops.optimum import OptimumCheck
-from gradfit_plugins.stops.scale_free import ScaleFreeStop
-from gradfit_plugins.stops.simple import CostPlateau, GradientThreshold, IterationCap, TimeLimit
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradfit_plugins.costs.classes import Logistic, Multinomial
+    from gradfit_plugins.costs.log_link import Gamma, Poisson
+    from gradfit_plugins.costs.robust import Huber, Quantile
+    from gradfit_plugins.costs.squared_error import SquaredError
+    from gradfit_plugins.features.polynomial import Polynomial
+    from gradfit_plugins.features.splines import Splines
+    from gradfit_plugins.features.standardize import Standardize
+    from gradfit_plugins.observers.checkpoint import Checkpoint
+    from gradfit_plugins.observers.html_report import HtmlReport
+    from gradfit_plugins.observers.progress import ProgressBar
+    from gradfit_plugins.penalties import Lasso, Ridge
+    from gradfit_plugins.pictures import (
+        BoundaryPlot,
+        CalibrationPlot,
+        CoefficientPlot,
+        CostContourPlot,
+        CostCurvePlot,
+        CostHistoryPlot,
+        CostSurfacePlot,
+        DescentAnimation,
+        FitPlot,
+        FittedSurfacePlot,
+        LiveWindow,
+        ResidualPlot,
+        RocPlot,
+    )
+    from gradfit_plugins.rules.fixed_rate import Adam, GradientDescent, Momentum, Nesterov
+    from gradfit_plugins.rules.mini_batch import MiniBatch
+    from gradfit_plugins.rules.searching import LBFGS, Backtracking, Newton
+    from gradfit_plugins.solver.automatic import AutomaticSolver
+    from gradfit_plugins.stops.divergence import DivergenceCheck
+    from gradfit_plugins.stops.early_stopping import EarlyStopping
+    from gradfit_plugins.stops.optimum import OptimumCheck
+    from gradfit_plugins.stops.scale_free import ScaleFreeStop
+    from gradfit_plugins.stops.simple import CostPlateau, GradientThreshold, IterationCap, TimeLimit
 
 __all__ = [
     "LBFGS",
@@ -57,6 +61,7 @@ __all__ = [
     "Gamma",
     "GradientDescent",
     "GradientThreshold",
+    "HtmlReport",
     "Huber",
     "IterationCap",
     "Lasso",
@@ -81,3 +86,18 @@ __all__ = [
     "Standardize",
     "TimeLimit",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Load a plugin when it is first named, so that a fit imports only those it uses."""
+    from importlib import metadata
+
+    entries = metadata.distribution("gradfit").entry_points if name in __all__ else ()
+    for entry in entries:
+        if entry.group == "gradfit" and entry.attr == name:
+            return globals().setdefault(name, entry.load())
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from gradfit.files import atomic_write
     from gradfit.fitting.model import Model, load
     from gradfit.selection import cross_validate
+    from gradfit.teaching import check_cost, check_descent, check_gradient
     from gradfit.terms import DataOptions
 
 # What lies around the core is imported when it is first used.
@@ -47,6 +48,9 @@ _HOMES = {
     "fit_path": "api.path",
     "Result": "api.result",
     "cross_validate": "selection",
+    "check_cost": "teaching",
+    "check_descent": "teaching",
+    "check_gradient": "teaching",
 }
 
 __all__ = [
@@ -79,6 +83,9 @@ __all__ = [
     "Stop",
     "StopTraits",
     "atomic_write",
+    "check_cost",
+    "check_descent",
+    "check_gradient",
     "cross_validate",
     "fit",
     "fit_path",

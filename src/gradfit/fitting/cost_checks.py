@@ -76,13 +76,16 @@ class FinalCostCheck:
             return
         design, theta = state.centred or (problem.design, state.theta)
         problem = problem.with_design(design)
-        stride, width = problem.rows.count // LAST_ROWS + 1, scales_at(problem, theta).width
-        problem.rows.sweep(functools.partial(_check_block, *problem.split(theta), width, stride))
+        share, width = LAST_ROWS / problem.rows.count, scales_at(problem, theta).width
+        problem.rows.sweep(functools.partial(_check_block, *problem.split(theta), width, share))
         _check_parameter_slopes(problem, theta)
 
 
-def _check_block(cost: Cost, theta: Array, width: float, stride: int, block: Block) -> int:
-    block = block.pick(slice(None, None, stride))
+def _check_block(cost: Cost, theta: Array, width: float, share: float, block: Block) -> int:
+    # An irrational stride, since a fixed one would see one phase of periodic data.
+    block = block.pick(block.numbers * 0.6180339887498949 % 1 < share)
+    if not len(block.y):
+        return 0
     z = linear(block, theta)
     _check_derivatives(cost, z, block, max(width, 1e-6 * float(np.abs(z).mean())))
     return 0

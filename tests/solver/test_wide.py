@@ -1,0 +1,197 @@
+"""Models too wide for a square Hessian, against the same models with explicit dummies."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.optimize import linprog
+from scipy.special import expit, softmax
+
+import gradfit
+import gradfit_plugins as gp
+from gradfit.numerics import elimination, is_wide
+from oracles import own_cost, run, with_ones
+
+
+def table(rows=4000, levels=(150, 7), numbers=2, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({f"x{j}": rng.normal(size=rows) for j in range(numbers)}, range(rows))
+    z = 0.3 * frame.to_numpy().sum(axis=1)
+    for j, count in enumerate(levels):
+        codes = rng.permutation(rows) % count
+        frame[f"c{j}"] = pd.Categorical.from_codes(codes, [f"l{k:05}" for k in range(count)])
+        z = z + 0.2 * rng.normal(size=count)[codes]
+    return frame, z, rng
+
+
+def dummies(frame):
+    return with_ones(pd.get_dummies(frame, drop_first=True).to_numpy(float))
+
+
+FIVE_LINES = own_cost(lambda z, y: (np.logaddexp(0, z) - y * z, expit(z) - y))
+FAMILIES = {
+    "squares": (gp.SquaredError(), sm.families.Gaussian(), lambda z, r: r.normal(z) * 1e3 + 1e5),
+    "counts": (gp.Poisson(), sm.families.Poisson(), lambda z, r: r.poisson(np.exp(z))),
+    "own": (FIVE_LINES, sm.families.Binomial(), lambda z, r: r.binomial(1, expit(z))),
+    "amounts": (
+        gp.Gamma(),
+        sm.families.Gamma(sm.families.links.Log()),
+        lambda z, r: r.gamma(3, np.exp(z + 9)),
+    ),
+}
+
+
+@pytest.mark.parametrize("iterate", [False, True], ids=["cholesky", "conjugate gradients"])
+@pytest.mark.parametrize(("cost", "family", "draw"), FAMILIES.values(), ids=FAMILIES)
+def test_many_levels_agree_with_statsmodels(cost, family, draw, iterate, monkeypatch):
+    if iterate:
+        monkeypatch.setattr(elimination, "MAX_DENSE", 3)
+        monkeypatch.setattr(elimination, "MAX_TABLE", 3)
+    frame, z, rng = table()
+    frame["x1"] = 2000 + frame.x1 * 1e-2
+    y, weight, offset = draw(z, rng), rng.uniform(0.5, 2, len(z)), rng.normal(size=len(z)) / 9
+    result = gradfit.fit(frame, y, plugins=[cost], sample_weight=weight, offset=offset)
+    assert is_wide(result.problem)
+    x = dummies(frame.assign(x1=frame.x1 - 2000))
+    expected = sm.GLM(y, x, family, offset, var_weights=weight).fit(tol=1e-13).params
+    np.testing.assert_allclose(result.theta[1:], expected[1:], rtol=1e-6, atol=1e-7)
+    assert result.theta[0] == pytest.approx(expected[0] - 2000 * expected[2])
+
+
+def test_levels_that_are_barely_connected(monkeypatch):
+    """Each worker stays in one firm, but for a chain of single moves that links the firms."""
+    monkeypatch.setattr(elimination, "MAX_DENSE", 3)
+    worker = np.arange(3000) // 5
+    firm = np.minimum(worker // 4 + (np.arange(3000) % 20 == 19), 149)
+    frame = pd.DataFrame({"worker": pd.Categorical(worker), "firm": pd.Categorical(firm)})
+    y = np.random.default_rng(0).normal(size=3000) + firm / 10
+    expected = np.linalg.lstsq(dummies(frame), y)[0]
+    np.testing.assert_allclose(gradfit.fit(frame, y).theta, expected, atol=1e-7)
+
+
+def test_powers_of_a_year_keep_their_digits_beside_many_levels():
+    frame, z, rng = table(numbers=0)
+    year = rng.integers(1990, 2020, len(z)) * 1.0
+    y = z + (year - 2005) ** 3 / 100 + rng.normal(size=len(z))
+    result = gradfit.fit(frame.assign(a=year, b=year**2, c=year**3), y)
+    x = np.c_[dummies(frame), np.vander(year - 2005, 4)[:, :3]]
+    assert result.theta[-1] == pytest.approx(np.linalg.lstsq(x, y)[0][-3], rel=1e-7)
+
+
+@pytest.mark.parametrize("levels", [20, 200])
+def test_what_a_category_explains_is_what_is_redundant(levels):
+    frame, z, rng = table(levels=[levels])
+    codes = frame.c0.cat.codes.to_numpy()
+    frame.insert(0, "born", rng.normal(1980, 9, levels)[codes])
+    frame.insert(0, "half", pd.Categorical(codes % 2))
+    frame = frame.assign(same=frame.x0 * 2, flat=0.1)
+    y = rng.poisson(np.exp(z))
+    result = gradfit.fit(frame, y, plugins=[gp.Poisson()])
+    assert "coefficient of 0: half=1, born, same, flat." in " ".join(result.notes)
+    kept = frame[["x0", "x1", "c0"]]
+    expected = sm.GLM(y, dummies(kept), sm.families.Poisson()).fit(tol=1e-13).params
+    np.testing.assert_allclose(result.theta[result.theta != 0], expected, atol=1e-8)
+
+
+def test_collinear_levels_are_named_where_the_solver_iterates(monkeypatch):
+    monkeypatch.setattr(elimination, "MAX_DENSE", 3)
+    frame, z, _ = table(levels=[200, 9])
+    frame["c2"] = pd.Categorical(frame.c1.cat.codes // 3)
+    result = gradfit.fit(frame, z)
+    [note] = [note for note in result.notes if "not unique" in note]
+    assert "c2=1" in note
+    assert "c0=" not in note
+    np.testing.assert_allclose(result.predict(frame), z, atol=1e-8)
+
+
+@pytest.mark.parametrize("cost", [gp.Poisson(), gp.Logistic()])
+def test_every_separated_level_is_counted_and_the_remedy_works(cost):
+    frame, z, rng = table(rows=12_000, levels=[200])
+    codes = frame.c0.cat.codes.to_numpy()
+    keep = (codes >= 20) | (rng.random(len(z)) < 0.3)
+    y = np.where(codes < 12, 0, rng.binomial(1, expit(z)))
+    result = run(frame[keep], y[keep], cost)
+    assert result.status == "unbounded"
+    assert "12 levels: the baseline of 'c0', 'c0=l00001'" in result.message
+    assert run(frame[keep], y[keep], cost, gp.Ridge(0.01)).status == "converged"
+
+
+def test_separation_by_a_number_is_named_beside_many_levels():
+    frame, z, rng = table(rows=8000)
+    y = rng.binomial(1, expit(z))
+    result = run(frame.assign(leak=y * (np.arange(len(y)) < 50)), y, gp.Logistic())
+    assert result.status == "unbounded"
+    assert "separated by 'leak' in" in result.message
+
+
+def test_a_median_with_many_levels_is_as_low_as_a_linear_programmes():
+    frame, z, rng = table(rows=900, levels=[140])
+    y, x = rng.normal(z), dummies(frame)
+    dual = linprog(-y, A_eq=x.T, b_eq=np.zeros(x.shape[1]), bounds=(-0.5, 0.5))
+    assert run(frame, y, gp.Quantile()).cost == pytest.approx(-dual.fun / len(y), rel=1e-8)
+
+
+WIDE = np.random.default_rng(1).normal(size=(60, 6000)) * np.geomspace(0.01, 100, 6000) + 5
+SCALED = (WIDE - WIDE.mean(axis=0)) / WIDE.std(axis=0)
+TARGET = SCALED[:, :4].sum(axis=1)
+
+
+def test_ridge_with_more_columns_than_rows_has_its_closed_form():
+    dual = np.linalg.solve(SCALED @ SCALED.T + 60 * 0.3 * np.eye(60), TARGET - TARGET.mean())
+    theta = gradfit.fit(WIDE, TARGET, plugins=[gp.Ridge(0.3)]).theta[1:]
+    np.testing.assert_allclose(theta * WIDE.std(axis=0), SCALED.T @ dual, atol=1e-10)
+
+
+@pytest.mark.parametrize("strength", [0.2, 0.003])
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_wide_lasso_meets_its_optimality_conditions(strength, binary):
+    y = (TARGET > 0) * 1.0 if binary else TARGET
+    theta = gradfit.fit(WIDE, y, plugins=[gp.Lasso(strength)]).theta
+    z = with_ones(WIDE) @ theta
+    pull = SCALED.T @ (y - (expit(z) if binary else z)) / 60
+    used = theta[1:] != 0
+    assert 0 < used.sum() < 60
+    np.testing.assert_allclose(pull[used], strength * np.sign(theta[1:][used]), atol=1e-9)
+    assert np.abs(pull).max() <= strength + 1e-9
+
+
+def test_more_columns_than_rows_without_a_penalty_is_named():
+    result = gradfit.fit(WIDE, TARGET)
+    assert "not unique" in result.notes[-1]
+    assert run(WIDE, TARGET > 0).status == "unbounded"
+
+
+@pytest.mark.parametrize("ridge", [0, 0.01])
+def test_many_classes_reach_a_zero_gradient_without_a_matrix_for_each_row(ridge):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 3))
+    y = (x @ rng.normal(size=(3, 60)) / 3 + rng.gumbel(size=(3000, 60))).argmax(axis=1)
+    tracemalloc.start()
+    theta = gradfit.fit(x, y, plugins=[gp.Multinomial(), gp.Ridge(ridge)]).theta
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    gradient = with_ones(x).T @ (softmax(with_ones(x) @ theta, axis=1) - np.eye(60)[y]) / 3000
+    gradient[1:] += ridge * theta[1:] * x.var(axis=0)[:, None]
+    np.testing.assert_allclose(gradient, 0, atol=1e-10)
+    assert peak < 3000 * 60 * 60 * 8 / 3
+
+
+def test_categories_are_never_expanded():
+    frame, z, _ = table(rows=30_000, levels=[10_000, 5])
+    tracemalloc.start()
+    np.testing.assert_allclose(gradfit.fit(frame, z).predict(frame), z, atol=1e-8)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6  # 512 expanded rows would take that
+
+
+@pytest.mark.parametrize("rule", [gp.LBFGS(), gp.Newton(), gp.Adam(0.05, decay=0.01)])
+def test_named_rules_fit_wide_models(rule):
+    frame, z, rng = table(rows=1500)
+    y, ridge = rng.normal(z), gp.Ridge(0.05)
+    expected = gradfit.fit(frame, y, plugins=[ridge]).theta
+    np.testing.assert_allclose(
+        run(frame, y, rule, ridge, gp.IterationCap(3000)).theta, expected, atol=1e-5
+    )

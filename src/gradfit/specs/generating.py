@@ -8,8 +8,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.specs.document import Fault
-from gradfit.specs.structure import suggest
+from gradfit.specs.structure import Fault, suggest
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 20_000_000
@@ -44,7 +43,7 @@ class Draw:
         if self.normal and pair[1] < 0:
             raise Fault(("normal",), "The standard deviation in 'normal' cannot be negative.")
 
-    def values(self, rows: int, random: np.random.Generator) -> Array:
+    def values(self, rows: int, random: "np.random.Generator") -> Array:
         first, second = map(float, self.uniform or self.normal or self.steps or ())
         if self.steps:
             values = np.linspace(first, second, rows)

@@ -9,7 +9,9 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
-from gradfit.specs.document import Fault, Place
+
+# The keys and list positions that lead to one part of a document.
+Place = tuple[str | int, ...]
 
 _WORDS: dict[Any, str] = {
     bool: "true or false",
@@ -19,6 +21,14 @@ _WORDS: dict[Any, str] = {
     list: "a list",
     dict: "a mapping of key: value",
 }
+
+
+class Fault(InputError):
+    """A mistake at one place in a document."""
+
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
 
 
 def structure(value: Any, kind: Any, place: Place = ()) -> Any:
@@ -60,8 +70,9 @@ def unstructure(value: Any) -> Any:
 
 
 def keys_of(kind: type) -> dict[str, "attrs.Attribute[Any]"]:
-    """The fields that a document may set."""
-    return {f.name: f for f in attrs.fields(kind) if not f.metadata.get("internal")}
+    """The fields that a document may set, with inherited ones last."""
+    fields = sorted(attrs.fields(kind), key=lambda field: field.inherited)
+    return {f.name: f for f in fields if not f.metadata.get("internal")}
 
 
 def default_of(field: "attrs.Attribute[Any]") -> Any:

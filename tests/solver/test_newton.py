@@ -1,4 +1,4 @@
-"""The short route for small problems: right where it is taken, and dropped where it is unsafe."""
+"""The Newton loop on small problems, as observers and the user's own costs meet it."""
 
 import numpy as np
 import pytest
@@ -6,12 +6,9 @@ import statsmodels.api as sm
 
 import gradfit
 import gradfit_plugins as gp
-from gradfit_plugins.solver.direct import direct_path
-from oracles import own_cost, run, sample, with_ones
+from oracles import own_cost, sample, with_ones
 
-
-def path_for(x, y, cost, **options):
-    return direct_path(run(x, y, cost, **options).problem)
+X, Y = sample("binary")
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -23,13 +20,19 @@ def path_for(x, y, cost, **options):
         ("count", own_cost(lambda z, y: (np.exp(z) - y * z, np.exp(z) - y)), sm.families.Poisson()),
     ],
 )
-def test_it_agrees_with_statsmodels_and_reports_true_points(kind, cost, family, intercept):
+def test_a_fit_agrees_with_statsmodels_and_reports_true_points(kind, cost, family, intercept):
     x, y = sample(kind)
     x = (x + np.array([5, -20, 0])) * [0.01, 1, 100]
     weight, offset = np.linspace(0.5, 3, len(y)), np.sin(np.arange(len(y)))
     options = {"sample_weight": weight, "offset": offset, "fit_intercept": intercept}
-    problem = gradfit.fit(x, y, plugins=[cost], **options).problem
-    path = direct_path(problem)
+    path = []
+
+    class Watch:
+        @gradfit.hookimpl
+        def on_iteration(self, state):
+            path.append(state)
+
+    problem = gradfit.fit(x, y, plugins=[cost, Watch()], **options).problem
     model = sm.GLM(y, with_ones(x) if intercept else x, family, offset, var_weights=weight)
     np.testing.assert_allclose(path[-1].theta, model.fit(tol=1e-14).params, rtol=1e-9)
     for point in path:
@@ -38,33 +41,14 @@ def test_it_agrees_with_statsmodels_and_reports_true_points(kind, cost, family, 
         np.testing.assert_allclose(point.gradient, true.gradient, atol=1e-11)
 
 
-X, Y = sample("binary")
-
-
-@pytest.mark.parametrize(
-    ("x", "y"),
-    [
-        (X, (X[:, 0] > 0) * 1.0),
-        (np.c_[X, Y * (np.arange(200) < 9)], Y),
-        (np.c_[X, X[:, 0] - X[:, 1]], Y),
-        (np.c_[X, np.full(200, 0.1)], Y),
-        (X + 1e9, Y),
-    ],
-    ids=["separated", "one level separated", "collinear", "constant", "far from 0"],
-)
-def test_hard_data_is_left_to_the_careful_route(x, y):
-    assert path_for(x, y, gp.Logistic()) is None
-
-
-def test_a_cost_that_bends_down_is_left_to_the_careful_route():
-    cauchy = own_cost(lambda z, y: (np.log1p((z - y) ** 2), 2 * (z - y) / (1 + (z - y) ** 2)))
-    assert path_for(*sample(), cauchy) is None
-
-
 def test_ctrl_c_keeps_the_steps_so_far():
     calls = iter(range(3))
 
     class Impatient(gp.Logistic):
+        @gradfit.hookimpl
+        def cost_traits(self):
+            return super().cost_traits()
+
         @gradfit.hookimpl
         def pointwise_curvature(self, z):
             if next(calls, None) is None:
@@ -94,10 +78,47 @@ def test_a_cost_may_give_long_doubles_or_one_curvature_for_all_rows(rows, weight
         np.testing.assert_allclose(theta, expected, atol=1e-10)
 
 
-def test_an_overstated_curvature_does_not_pass_for_convergence():
+def test_observers_see_each_step_before_the_next_is_taken():
+    events = []
+
+    class Logged(gp.Logistic):
+        @gradfit.hookimpl
+        def pointwise_curvature(self, z):
+            events.append("work")
+            return super().pointwise_curvature(z)
+
+        @gradfit.hookimpl
+        def on_iteration(self, state):
+            events.append(state.iteration)
+
+    gradfit.fit(X, Y, plugins=[Logged()])
+    assert "work" in events[events.index(1) : events.index(2)]
+
+
+@pytest.mark.parametrize("rows", [2000, 150_000])
+@pytest.mark.parametrize("wrong", ["slope", "curvature"])
+def test_a_mistake_in_a_few_rows_is_refused(wrong, rows):
+    class Slip:
+        @gradfit.hookimpl
+        def pointwise_cost(self, z, y):
+            factor = np.where(y > 30, 2.0, 1.0)
+            return factor * (z - y) ** 2 / 2, (1 if wrong == "slope" else factor) * (z - y)
+
+        @gradfit.hookimpl
+        def pointwise_curvature(self, y):
+            return np.ones(len(y))
+
+    x, y = sample(rows=rows)
+    y[777::250] += 40
+    with pytest.raises(gradfit.InputError, match=f"{wrong}.* is not the derivative"):
+        gradfit.fit(x, y, plugins=[Slip(), gp.IterationCap(20)])
+
+
+def test_a_subclass_of_a_tested_cost_is_checked():
     class Stiff(gp.Logistic):
         @gradfit.hookimpl
         def pointwise_curvature(self, z):
             return np.where(z == 0, 0.25, 1e14)
 
-    assert path_for(X, Y, Stiff()) is None
+    with pytest.raises(gradfit.InputError, match="curvature is not"):
+        gradfit.fit(X, Y, plugins=[Stiff()])

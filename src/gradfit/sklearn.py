@@ -52,14 +52,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _keep(self, result: Result) -> Self:
         """Not the result itself, which would carry the training rows into every pickle."""
         self.model_, self.n_iter_, self.notes_ = result.model, result.iterations, result.notes
-        theta, first = result.theta, result.model.design.intercept
+        theta = result.theta
+        first = len(theta) - len(result.model.design.features)
         self.coef_ = theta[first:].T.copy()
         self.intercept_ = theta[0].copy() if first else np.zeros(theta.shape[1:])[()]
         return self
 
     def _linear(self, x: Any) -> Array:
         check_is_fitted(self)
-        return self.model_.linear(validate_data(self, x, reset=False, dtype=np.float64))
+        rows = validate_data(self, x, reset=False, accept_sparse="csr", dtype=np.float64)
+        return self.model_.linear(rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        given = self.plugins if isinstance(self.plugins, list | tuple) else ()
+        tags.input_tags.sparse = not any(hasattr(plugin, "map_features") for plugin in given)
+        return tags
 
 
 def _weights(sample_weight: Any, y: Array) -> Array | None:
@@ -95,9 +103,9 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y, y_numeric=True)
+        x, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True)
         cost = self._named_cost()
-        if cost and cost.traits.target == "classes":
+        if cost and cost.traits.target in ("classes", "ordered"):
             raise InputError(f"{cost.plugin.name} is a cost for classes: use GradfitClassifier.")
         added = [] if cost else [registry.create("squared_error")]
         return self._keep(self._fit(x, y.astype(np.float64), _weights(sample_weight, y), *added))
@@ -125,7 +133,7 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y)
+        x, y = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(y)
         weight = _weights(sample_weight, y)
         classes, numbers = np.unique(y, return_inverse=True)
@@ -183,11 +191,17 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         cost = self._named_cost()
         return cost is None or "inverse_link" in cost.plugin
 
+    def _scores(self, x: Any) -> Array:
+        """z or, for ordered classes, which have only one z, the log of each probability."""
+        z, cost = self._linear(x), self.model_.cost
+        with np.errstate(divide="ignore"):
+            return np.log(cost.mean(z)) if cost.traits.target == "ordered" else z
+
     def decision_function(self, X: Any) -> Array:
-        return self._by_class(self._linear(X), -np.inf)
+        return self._by_class(self._scores(X), -np.inf)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        z = self._linear(X)
+        z = self._scores(X)
         if z.ndim == 1:
             later = self.model_.cost.mean(z) > 0.5 if self._has_probabilities() else z > 0
             return np.asarray(self.classes_[later.astype(np.intp)])
@@ -197,9 +211,9 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         z = self._linear(X)
         chance = self.model_.cost.mean(z)
-        return (
-            self._with_unseen(chance, 0.0) if z.ndim == 2 else np.column_stack([1 - chance, chance])
-        )
+        if chance.ndim == 1:
+            return np.column_stack([1 - chance, chance])
+        return self._with_unseen(chance, 0.0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -207,5 +221,8 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             cost = self._named_cost()
         except InputError:  # scikit-learn reads tags before `fit`, where such faults are named
             cost = None
-        tags.classifier_tags.multi_class = cost is None or cost.traits.target == "classes"
+        tags.classifier_tags.multi_class = cost is None or cost.traits.target in (
+            "classes",
+            "ordered",
+        )
         return tags

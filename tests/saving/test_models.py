@@ -80,7 +80,7 @@ def test_reformatting_does_no_harm(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(version=2), "newer format, version 2"),
+        (lambda d: d.update(version=3), "newer format, version 3"),
         (lambda d: d.update(version="1"), "version is not"),
         (lambda d: d.update(format="other"), "not a gradfit model"),
         (lambda d: d["cost"].update(name="tweedie", package="extras"), "'tweedie' from 'extras'"),
@@ -147,5 +147,5 @@ def test_what_would_not_come_back_is_not_saved(path):
         gradfit.fit([1, 4, 9], [2, 4, 7], plugins=[Opaque()]).save(path)
     model = gradfit.fit([1, 2], [3, 5]).model
     with pytest.raises(InputError, match="finite"):
-        attrs.evolve(model, theta=model.theta * np.nan).save(path)
+        attrs.evolve(model, coefficients=model.theta * np.nan).save(path)
     assert not path.exists()

@@ -133,7 +133,7 @@ def test_a_masked_value_is_missing():
         ({"x": [10**400, 1], "y": [1, 2]}, "range of a float"),
         ({"x": X + 1j}, "complex"),
         ({"y": Y + 1j}, "complex"),
-        ({"x": scipy.sparse.csr_array(X)}, "toarray"),
+        ({"x": scipy.sparse.csr_array(X + 1j)}, "real numbers"),
         ({"sample_weights": Y}, "Did you mean 'sample_weight'"),
         ({"missing": "skip"}, "refuse, drop or impute"),
         ({"sample_weight": Y, "counts": Y}, "not both"),

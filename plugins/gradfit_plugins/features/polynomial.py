@@ -12,6 +12,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Feature, options
+from gradfit_plugins.features.columns import Names, as_names, chosen
 
 # Its columns are dense, so the solver needs their square.
 MAX_COLUMNS = 5_000
@@ -33,13 +34,13 @@ class Polynomial:
 
     degree: int = attrs.field(default=2, validator=options.whole(1, MAX_COLUMNS))
     cross_terms: bool = attrs.field(default=True, validator=options.flag)
-    columns: tuple[str, ...] | None = attrs.field(default=None, converter=options.columns)
+    columns: Names = attrs.field(default=None, converter=as_names)
 
     @gradfit.hookimpl
     def choose_features(self, features: Sequence[Feature]) -> list[int]:
-        chosen = gradfit.select_features(features, self.columns, "Polynomial").tolist()
-        multiplies = self.cross_terms and self.degree > 1 and len(chosen) > 1
-        return [j for j in chosen if multiplies or not features[j].category]
+        taken = chosen(features, self.columns, "Polynomial")
+        multiplies = self.cross_terms and self.degree > 1 and len(taken) > 1
+        return [j for j in taken if multiplies or not features[j].category]
 
     @gradfit.hookimpl
     def learn_features(
@@ -110,7 +111,9 @@ class Polynomial:
 
 def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
     """Those of the columns that have exactly two values. A few rows rule most of them out."""
-    steps = np.count_nonzero(np.diff(np.sort(rows.sample(64).x[:, columns], axis=0), axis=0), axis=0)
+    steps = np.count_nonzero(
+        np.diff(np.sort(rows.sample(64).x[:, columns], axis=0), axis=0), axis=0
+    )
     if not (columns := [j for j, count in zip(columns, steps, strict=True) if count < 2]):
         return []
     found = rows.sweep(functools.partial(_few_values, columns), _merged)

@@ -9,6 +9,7 @@ import numpy as np
 import gradfit
 from gradfit import Array, Feature, options
 from gradfit.numerics import weighted_quantile
+from gradfit_plugins.features.columns import Names, as_names, chosen
 
 MAX_COLUMNS = 5_000
 KNOT_SAMPLE_ROWS = 100_000
@@ -38,12 +39,14 @@ class Splines:
 
     knots: int = attrs.field(default=4, validator=options.whole(0, 1000))
     degree: int = attrs.field(default=3, validator=options.whole(1, 5))
-    columns: tuple[str, ...] | None = attrs.field(default=None, converter=options.columns)
+    columns: Names = attrs.field(default=None, converter=as_names)
 
     @gradfit.hookimpl
     def choose_features(self, features: Sequence[Feature]) -> list[int]:
-        chosen = gradfit.select_features(features, self.columns, "Splines").tolist()
-        return [j for j in chosen if not features[j].category]
+        taken = chosen(features, self.columns, "Splines")
+        for name in sorted({features[j].category or "" for j in taken} & {*(self.columns or ())}):
+            raise gradfit.InputError(f"Splines: {name!r} is a category, so it has no curve.")
+        return [j for j in taken if not features[j].category]
 
     @gradfit.hookimpl
     def learn_features(self, rows: gradfit.Rows, intercept: bool) -> Learnt:
@@ -62,7 +65,10 @@ class Splines:
             inside = values[(values > low) & (values < high)]
             knots = np.unique([low, *weighted_quantile(values, sample.weight, levels), high])
             # Ties bring knots together. Counting each value once parts them, if there are enough.
-            if len(knots) < self.knots + 2 and len(inside := np.unique(inside)) >= self.knots + self.degree:
+            if (
+                len(knots) < self.knots + 2
+                and len(inside := np.unique(inside)) >= self.knots + self.degree
+            ):
                 knots = np.unique([low, *weighted_quantile(inside, None, levels), high])
             learnt.append(knots.tolist() if len(inside) else [])
         first = [1] * len(learnt)
@@ -93,7 +99,7 @@ class Splines:
         names = []
         for feature, knots, first in zip(features, learnt["knots"], learnt["first"], strict=True):
             pieces = range(first, len(knots) + self.degree - 1)
-            origin = {"term": feature.name, "columns": feature.columns or (feature.name,)}
-            own = [feature._replace(name=f"{feature.name}:spline{k}", unit="", **origin) for k in pieces]
+            shared = Feature("", None, feature.name, feature.columns or (feature.name,))
+            own = [shared._replace(name=f"{feature.name}:spline{k}") for k in pieces]
             names += own if knots else [feature]
         return names

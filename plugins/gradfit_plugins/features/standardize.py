@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Feature, options
+from gradfit import Array, Feature
+from gradfit_plugins.features.columns import Names, as_names, chosen
 
 
 @attrs.frozen
@@ -19,11 +20,11 @@ class Standardize:
         columns: The columns to take. Left out, it takes all, the indicators of levels included.
     """
 
-    columns: tuple[str, ...] | None = attrs.field(default=None, converter=options.columns)
+    columns: Names = attrs.field(default=None, converter=as_names)
 
     @gradfit.hookimpl
     def choose_features(self, features: Sequence[Feature]) -> list[int]:
-        return list(gradfit.select_features(features, self.columns, "Standardize"))
+        return chosen(features, self.columns, "Standardize")
 
     @gradfit.hookimpl
     def learn_features(self, rows: gradfit.Rows) -> dict[str, list[float]]:

@@ -29,7 +29,7 @@ class Stage(Protocol):
         """An index of the inputs that may be centred before it, or None if it has no `shift`."""
 
     def shift(self, centre: Array) -> Iterable[tuple[int, int | None, Fraction]]:
-        """As the hook `shift_features`, but a feature's own term may be left out if it is 1."""
+        """As the hook `shift_features`, but it may leave out the features that do not change."""
 
     def __call__(self, x: Columns) -> Columns: ...
 

@@ -74,7 +74,14 @@ def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Conte
         cause = f"{error.strerror}."
     except KeyError as error:
         cause = f"It is damaged: it lacks {error}."
-    except (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        IndexError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         cause = f"It is damaged: {error}."
     raise InputError(f"Cannot load the model {os.fspath(path)}: {cause}")
 
@@ -88,7 +95,10 @@ def _contents(model: Contents) -> dict[str, Any]:
         "classes": plain(model.classes),
         "cost": describe(model.cost.plugin.instance),
         "parameters": {
-            name: {"value": np.asarray(value).tolist(), "for_cost": model.cost.parameters[name].tolist()}
+            name: {
+                "value": np.asarray(value).tolist(),
+                "for_cost": model.cost.parameters[name].tolist(),
+            }
             for name, value in model.parameters.items()
         },
         "names": design.names,
@@ -261,7 +271,9 @@ def _encoding(document: Mapping[str, Any]) -> Encoding:
             tuple(f._replace(arguments=tuple(map(Named._make, f.arguments))) for f in factors)
             for factors in (_records(Factor, term) for term in saved["terms"])
         )
-        target, offset = (saved[key] and Named(*_tuples(saved[key])) for key in ("target", "offset"))
+        target, offset = (
+            saved[key] and Named(*_tuples(saved[key])) for key in ("target", "offset")
+        )
         formula = Formula(saved["text"], terms, saved["intercept"], target, offset)
     return Encoding(
         _records(Input, document["inputs"]),

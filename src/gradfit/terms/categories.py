@@ -36,7 +36,9 @@ class Levels(NamedTuple):
         """A slip in a listed level would change the baseline or the order unnoticed."""
         for word in self.absent:
             hint = did_you_mean(word, self.names[:1000]) or f" It has {listed(self.names)}."
-            raise InputError(f"levels lists {quoted(word)}, which is in no row of {column!r}.{hint}")
+            raise InputError(
+                f"levels lists {quoted(word)}, which is in no row of {column!r}.{hint}"
+            )
 
 
 def learn_levels(
@@ -72,7 +74,7 @@ def learn_levels(
             names.append(pool)
             notes.append(
                 f"In {name!r}, {pool!r} pools the {len(pooled):,} level{'s' * (len(pooled) > 1)} "
-                f"with fewer than {options.rare_levels:,} rows ({listed(pooled, 3)}), and any new one."
+                f"of under {options.rare_levels:,} rows ({listed(pooled, 3)}), and any new one."
             )
     commonest = int(np.bincount(positions, tally.weights).argmax())
     absent = [word for word, at in zip(first, found, strict=True) if at is None]

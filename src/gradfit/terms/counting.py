@@ -57,7 +57,8 @@ class Tally(NamedTuple):
             distinct, positions = np.unique(values, return_inverse=True)
         counted = np.bincount(positions, rows).astype(np.float64)
         weighed = counted if weights is rows else np.bincount(positions, weights)
-        return cls(*(each[counted > 0] for each in (distinct, weighed, counted)))
+        seen = counted > 0
+        return cls(distinct[seen], weighed[seen].astype(np.float64), counted[seen])
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally.of(*map(np.concatenate, zip(self, other, strict=True)))
@@ -90,7 +91,9 @@ class Counts:
         self.gaps += other.gaps
         self.few |= other.few if len(self.few) < 3 else set()
         self.fractions |= other.fractions
-        self.averages = {name: own.plus(other.averages[name]) for name, own in self.averages.items()}
+        self.averages = {
+            name: own.plus(other.averages[name]) for name, own in self.averages.items()
+        }
         for name, own in self.tallies.items():
             self.tallies[name] = own.plus(other.tallies[name])
             if len(self.tallies[name].values) > MAX_COEFFICIENTS:

@@ -1,7 +1,6 @@
 """The rows of one fit, with what was learnt and assumed in making them."""
 
 from collections.abc import Callable, Mapping
-
 from typing import Any
 
 import attrs

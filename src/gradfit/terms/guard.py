@@ -13,7 +13,15 @@ from gradfit.core.rows import Guard, Rows
 from gradfit.core.values import Array
 from gradfit.numerics import Sparse
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.faults import NEGATIVE, NOT_FINITE, BadRowError, about_missing, first_not_finite, refuse, shown
+from gradfit.terms.faults import (
+    NEGATIVE,
+    NOT_FINITE,
+    BadRowError,
+    about_missing,
+    first_not_finite,
+    refuse,
+    shown,
+)
 
 # Beyond these, counts are no longer exact and a sum of weights can overflow.
 _MOST_COUNT, _MOST_WEIGHT = 1e15, 1e290

@@ -96,7 +96,9 @@ class InputLearner:
             "one end of their range, so its effect has no finite optimum."
         )
         used, dropped = dataset.rows_used - lost, dataset.rows_dropped + lost
-        return attrs.evolve(dataset, rows_used=used, rows_dropped=dropped, notes=(*dataset.notes, note))
+        return attrs.evolve(
+            dataset, rows_used=used, rows_dropped=dropped, notes=(*dataset.notes, note)
+        )
 
     def relearn(self, dataset: Dataset, keep: Keep) -> Dataset:
         learner = attrs.evolve(self, keep=keep)
@@ -116,20 +118,28 @@ class InputLearner:
             elif self.keep:  # the fold has no value at all, so the other rows' must do
                 column = start.encoding.inputs[at]._replace(baseline=True)
                 merges = start.encoding.merges_case
-                reader = input_reader(self.readers[at].column, column, self.options.missing_values, merges)
+                reader = input_reader(
+                    self.readers[at].column, column, self.options.missing_values, merges
+                )
             else:
                 raise InputError(f"{name!r} is missing in every row, so it cannot be imputed.")
             if gaps := counts.gaps[name]:
                 fill = column.fill
                 how = f"commonest level, {fill!r}" if is_category else f"mean, {fill:.6g}"
-                notes.append(f"Filled {gaps:,} missing value{'s' * (gaps > 1)} of {name!r} with its {how}.")
+                notes.append(
+                    f"Filled {gaps:,} missing value{'s' * (gaps > 1)} of {name!r} with its {how}."
+                )
             inputs.append(column)
             readers.append(reader)
         formula = self.roles.formula
         encoding = attrs.evolve(start.encoding, inputs=tuple(inputs))
         # Without an intercept, the first category's levels together take its place.
         first = next((at for at, column in enumerate(inputs) if len(column.levels) > 1), None)
-        if first is not None and not encoding.has_intercept(self.intercept) and (not formula or formula.only_picks_columns):
+        if (
+            first is not None
+            and not encoding.has_intercept(self.intercept)
+            and (not formula or formula.only_picks_columns)
+        ):
             inputs[first] = inputs[first]._replace(baseline=False)
         notes += [note for column in inputs for note in _about_levels(column)]
 
@@ -151,7 +161,9 @@ class InputLearner:
             relearn=attrs.evolve(self, encoder=others, clusters=()).relearn,
         ), encoder
 
-    def _category(self, at: int, counts: Counts, notes: list[str], strict: bool) -> tuple[Input, Reader]:
+    def _category(
+        self, at: int, counts: Counts, notes: list[str], strict: bool
+    ) -> tuple[Input, Reader]:
         """In rows that were not counted, an unknown level passes for the pool or the commonest."""
         raw = self.readers[at]
         tally, first = counts.tallies[raw.name], self.roles.levels.get(raw.name, ())

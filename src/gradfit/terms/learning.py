@@ -53,7 +53,9 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         note = f"{roles.target.name!r} holds only 0 and 1, which are taken as numbers of successes."
         target = Target("binary", None, (note,) * (counts.few <= {0, 1}))
         encoder = attrs.evolve(encoder, successes=not counts.fractions)
-    elif counted and roles.weight and wanted == "binary" and counts.fractions and not target.classes:
+    elif (
+        counted and roles.weight and wanted == "binary" and counts.fractions and not target.classes
+    ):
         note = f"{roles.target.name!r} holds shares, so {roles.weight!r} is taken as their trials."
         target, counted, side["trials"] = Target("binary", None, (note,)), False, roles.weight
         encoder = attrs.evolve(encoder, side={**encoder.side, "trials": encoder.weights[0]})
@@ -165,7 +167,7 @@ def _examine(learner: InputLearner, wanted: TargetKind | None) -> tuple[Counts, 
         counter,
         refusal=None if options.drops_rows else about_missing(learner.from_file),
         tallied=tallied,
-        checked=[*checked, *counter.averaged],
+        checked=[*checked, *(attrs.evolve(own, fill=0.0) for own in counter.averaged)],
         target=reader if wanted != "number" or options.trials is not None else None,
     )
     counts = counter.count(roles.table)

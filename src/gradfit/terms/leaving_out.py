@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.tables import Chunk, Column, Table
-from gradfit.terms.arrays import same_values
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
+from gradfit.terms.arrays import same_values
 from gradfit.terms.counting import RowCounter
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.levels import numeral
 from gradfit.terms.options import DataOptions
 from gradfit.terms.readers import columns_of, input_reader, raw_reader
 from gradfit.terms.schema import Input
+from gradfit.terms.targets import few_values
 
 # Enough to rule out nearly every column without reading the rest of it.
 _FIRST_ROWS = 32
@@ -86,21 +87,20 @@ def _number_reason(table: Table, column: Column) -> str | None:
         return "it has no header, so it is taken for row numbers"
     words = [word.lower() for word in _WORDS.findall(name)]
     if _ID_WORDS & {*words[:1], *words[-1:]} or _ID_HEADER.fullmatch(name.lower()):
-        is_flag = not column.fault and all(table.map_chunks([name], _only_0_and_1))
-        return None if is_flag and table.count > 2 else "its header marks it as an id"
+        is_flag = not column.fault and set().union(*table.map_chunks([name], _few)) == {0, 1}
+        return None if is_flag else "its header marks it as an id"
     if _COUNTER_HEADER.fullmatch(name.lower()) and not column.fault:
         counts_rows = all(table.map_chunks([name], functools.partial(_numbers_rows, table.count)))
         return "its header and its values mark it as row numbers" if counts_rows else None
     return None
 
 
-def _only_0_and_1(chunk: Chunk) -> bool:
-    [values] = chunk.values.values()
-    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+def _few(chunk: Chunk) -> set[float]:
+    return few_values(*chunk.values.values())
 
 
 def _numbers_rows(rows: int, chunk: Chunk) -> bool:
-    """Whether they are distinct whole numbers, as row numbers stay in a shuffled half of a table."""
+    """Whether they are distinct whole numbers with few gaps, in any order."""
     [values] = chunk.values.values()
     whole = (values == np.rint(values)).all() and np.ptp(values.astype(np.float64)) < 2 * rows
     return bool(whole and len(np.unique(values)) == len(values))

@@ -74,6 +74,7 @@ class MapStage:
         made, others = (places.tolist() for places in self.places)
         yield from ((made[i], None if j is None else made[j], factor) for i, j, factor in terms)
         for at in np.flatnonzero(centre[self.passed]):
+            yield others[at], others[at], Fraction(1)
             yield others[at], None, -Fraction(centre[self.passed[at]])
 
 
@@ -118,9 +119,9 @@ def _refuse_filling(plugin: Plugin, sample: Matrix, taken: Positions) -> None:
     filled = sum(len(at) for p, at in parts_of(sample.columns(taken)) if not isinstance(p, Dense))
     if filled > MAX_FILLED_COLUMNS or (isinstance(sample, Sparse) and filled == sample.shape[1]):
         raise InputError(
-            f"{plugin.name} would turn {filled:,} columns that are mostly zeros into a dense array. "
-            "Name the few that it should take with columns=, or leave it out: the automatic solver "
-            "and the penalties need no scaling."
+            f"{plugin.name} would turn {filled:,} columns that are mostly zeros into a dense "
+            "array. Name the few that it should take with columns=, or leave it out: the "
+            "automatic solver needs no scaling."
         )
 
 

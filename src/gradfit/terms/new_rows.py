@@ -90,7 +90,10 @@ def _read(encoder: Encoder, cells: int, chunk: Chunk) -> Iterator[NewRows]:
     for piece in pieces(chunk, block_rows(max(cells, stored), encoder.width)):
         values, rows = piece.values, range(piece.start, piece.stop)
         checked: list[AnyReader | None] = [*encoder.readers, encoder.shift, *encoder.computed]
-        read, ok = {reader: reader(values) for reader in checked if reader}, np.ones(len(rows), bool)
+        read, ok = (
+            {reader: reader(values) for reader in checked if reader},
+            np.ones(len(rows), bool),
+        )
         faults = encoder.faults(read, piece, ok)
         inputs = encoder.matrix([read[reader] for reader in encoder.readers], rows).loaded()
         offset = encoder.offset(values)

@@ -70,7 +70,9 @@ class DataOptions:
         default=None, converter=attrs.converters.optional(_several), metadata=_COLUMNS
     )
     categorical: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
-    levels: Mapping[str, Sequence[Any]] = attrs.field(factory=dict, converter=_levels, metadata={"kind": "levels"})
+    levels: Mapping[str, Sequence[Any]] = attrs.field(
+        factory=dict, converter=_levels, metadata={"kind": "levels"}
+    )
     rare_levels: int | None = None
     absorb: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
     few_rows: Literal["refuse", "allow"] | None = None

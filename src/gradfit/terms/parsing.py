@@ -136,7 +136,11 @@ class FormulaReader:
             for own, part in zip(signed[::2], signed[1::2], strict=True):
                 found = self._terms(part, sign and "-+"[own == sign])
                 kept = (term for key, term in terms.items() if key not in found)
-                terms = self._gather(node, kept) if own == "-" else self._gather(node, found.values(), terms)
+                terms = (
+                    self._gather(node, kept)
+                    if own == "-"
+                    else self._gather(node, found.values(), terms)
+                )
             return terms
         if kind in ("product", "interaction"):
             terms = self._terms(parts[0])
@@ -268,7 +272,9 @@ class FormulaReader:
                 result = str(operator).replace("**", "^"), result, self._expression(part)
             return result
         if kind != "call" or parts[0] not in (*FUNCTIONS, "I"):
-            self._fail(node, f"Only columns, numbers, arithmetic and {', '.join(FUNCTIONS)} can come here.")
+            self._fail(
+                node, f"Only columns, numbers, arithmetic and {', '.join(FUNCTIONS)} can come here."
+            )
         inner = self._expression(self._sole_argument(node))
         return inner if parts[0] == "I" else (str(parts[0]), inner)
 

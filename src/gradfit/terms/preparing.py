@@ -96,7 +96,9 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Ma
         return None
     matrix = plain_matrix(x)
     if matrix is not None and (width := matrix.shape[1]) > MAX_COEFFICIENTS:
-        raise InputError(f"x has {width:,} columns; the limit is {MAX_COEFFICIENTS:,} coefficients.")
+        raise InputError(
+            f"x has {width:,} columns; the limit is {MAX_COEFFICIENTS:,} coefficients."
+        )
     return matrix
 
 

@@ -97,7 +97,10 @@ class TermsStage:
     """
 
     def __init__(
-        self, schema: Schema, intercept: bool, maps: Mapping[str, tuple[MapStage, Sequence[Feature]]]
+        self,
+        schema: Schema,
+        intercept: bool,
+        maps: Mapping[str, tuple[MapStage, Sequence[Feature]]],
     ) -> None:
         assert schema.formula is not None
         self.plugin, self.maps = Plugin(Formula(schema.formula.text)), maps
@@ -108,7 +111,9 @@ class TermsStage:
         self.terms = self._code(self._reported, absorbed, intercept)
         sizes = [math.prod(part.width for part in term) for term in self.terms]
         self._starts = list(itertools.accumulate(sizes, initial=0))
-        self.cells = sum(2 * math.prod(p.width for p in t if p.factor.kind != "category") for t in self.terms)
+        self.cells = sum(
+            2 * math.prod(p.width for p in t if p.factor.kind != "category") for t in self.terms
+        )
         reported = self._starts[len(self._reported)]
         if reported > MAX_COLUMNS or self.cells > 2 * MAX_STORED_COLUMNS:
             raise InputError(
@@ -135,7 +140,9 @@ class TermsStage:
     def learnt(self) -> "TermsStage":
         return self
 
-    def _code(self, terms: list[Term], absorbed: list[Term], intercept: bool) -> list[list[Part]]:
+    def _code(
+        self, terms: Sequence[Term], absorbed: Sequence[Term], intercept: bool
+    ) -> list[list[Part]]:
         """R's rule: a category has a baseline if an earlier term covers the rest of its term."""
         coded, earlier = [], [frozenset(term) for term in absorbed]
         for term in (*terms, *absorbed):
@@ -157,7 +164,7 @@ class TermsStage:
 
     @staticmethod
     def _place(term: list[Part], start: int) -> NDArray[np.intp]:
-        """The term's positions: a row for each column of its numbers, and in it each set of levels."""
+        """The term's positions, by column of its numbers and then by set of levels."""
         widths = [part.width for part in term]
         grid = np.arange(start, start + math.prod(widths)).reshape(widths, order="F")
         order = sorted(range(len(term)), key=lambda at: term[at].factor.kind == "category")
@@ -169,26 +176,36 @@ class TermsStage:
             return self(Dense(x)).toarray()
         count, found = x.shape[0], self._factors(x)
         dense, dense_places = [np.empty((0, count))], [np.zeros(0, np.intp)]
-        coded, coded_places = [], []
+        coded: list[Matrix] = []
+        coded_places: list[Positions] = []
         for term, places in zip(self.terms, self._places, strict=True):
             numbers, codes, size = None, None, 1
             for factor, width, skipped in term:
                 own = found[factor]
                 if factor.kind == "category":
                     level = own + (1 - skipped)  # counted from 1, with 0 for the baseline
-                    codes = level if codes is None else (codes + size * (level - 1)) * ((codes > 0) & (level > 0))
+                    codes = (
+                        level
+                        if codes is None
+                        else (codes + size * (level - 1)) * ((codes > 0) & (level > 0))
+                    )
                     size *= width
                 elif numbers is None:
                     numbers = own
                 else:
                     numbers = (own[:, None] * numbers).reshape(len(own) * len(numbers), count)
             if codes is not None:
-                coded += [Coded(codes, size, values) for values in ([None] if numbers is None else numbers)]
+                coded += [
+                    Coded(codes, size, values)
+                    for values in ([None] if numbers is None else numbers)
+                ]
                 coded_places += list(places)
             elif numbers is not None:
                 dense.append(numbers)
                 dense_places.append(places[:, 0])
-        return stack([Dense(np.concatenate(dense).T), *coded], [np.concatenate(dense_places), *coded_places])
+        return stack(
+            [Dense(np.concatenate(dense).T), *coded], [np.concatenate(dense_places), *coded_places]
+        )
 
     def _factors(self, x: Matrix) -> dict[Factor, NDArray[Any]]:
         """Each category's codes, and each other factor's columns as rows."""
@@ -211,16 +228,22 @@ class TermsStage:
         def names(part: Part) -> list[str]:
             name = part.factor.name
             if part.factor.kind != "map":
-                levels = self._levels[name][part.skipped :] if part.factor.kind == "category" else None
+                levels = (
+                    self._levels[name][part.skipped :] if part.factor.kind == "category" else None
+                )
                 return [name] if levels is None else [f"{name}={level}" for level in levels]
             own = [feature.name for feature in self.maps[name][1]]
             if own == [part.factor.arguments[0].name]:
                 return [name]
-            return own if all(uses[each] == 1 for each in own) else [f"{name}:{each}" for each in own]
+            return (
+                own if all(uses[each] == 1 for each in own) else [f"{name}:{each}" for each in own]
+            )
 
         for at, term in enumerate(self.terms):
             kinds = [(part.factor.name, part.factor.kind == "category") for part in term]
-            name = "*".join(f"C({n})" if is_category and n in numbers else n for n, is_category in kinds)
+            name = "*".join(
+                f"C({n})" if is_category and n in numbers else n for n, is_category in kinds
+            )
             category = "*".join(n for n, _ in kinds) if all(kind for _, kind in kinds) else None
             columns = tuple(dict.fromkeys(c for part in term for c in part.factor.columns))
             own = self.maps.get(name)

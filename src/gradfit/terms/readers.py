@@ -109,7 +109,7 @@ def _search(keys: NDArray[Any], values: NDArray[Any]) -> NDArray[np.intp]:
     table = np.zeros(int(keys[-1] - keys[0]) + 1, np.intp)
     table[(keys - keys[0]).astype(np.intp)] = np.arange(len(keys))
     with np.errstate(invalid="ignore"):
-        return table.take((values - keys[0]).astype(np.intp), mode="clip")
+        return np.asarray(table.take((values - keys[0]).astype(np.intp), mode="clip"))
 
 
 @attrs.frozen(eq=False)

@@ -48,7 +48,8 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions, side_columns: Seque
         None if given is None else frame.attach(given, option)
         for option, given in (options.weight, options.shift, ("trials", options.trials))
     )
-    side = {name: frame.find(name) for name in side_columns} | ({"trials": trials} if trials else {})
+    side = {"trials": trials} if trials else {}
+    side |= {name: frame.find(name) for name in side_columns if name not in side}
     clusters = [_cluster(frame, given) for given in options.cluster]
     reader = None
     if options.formula is not None:
@@ -81,11 +82,14 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions, side_columns: Seque
     table = frame.table([*amounts, *labels], categorical | labels, options.missing_values, levels)
     if not table.count:
         raise InputError("There are no rows to fit: the data is empty.")
+    if reader:
+        used = {name for name, _ in uses}.difference(columns_in(shift.expression) if shift else ())
+        features = [name for name in features if name in used]
     if chooses and features:
         named = {name for name, _ in reader.formula(()).inputs} if reader else set()
-        if shift and reader:
-            features = [name for name in features if name not in columns_in(shift.expression)]
-        reasons = functools.partial(reasons_to_leave_out, table, categorical | named, weight, options)
+        reasons = functools.partial(
+            reasons_to_leave_out, table, categorical | named, weight, options
+        )
         features, twin = _choose(frame, table, features, target, reasons, notes)
         if twin and _are_read_alike(table, twin, target.name) and target.name not in categorical:
             target = Named.column(twin)
@@ -180,9 +184,7 @@ def _choose(
 
 
 def _refuse_clashes(
-    target: Named,
-    inputs: Sequence[tuple[str, bool]],
-    others: Collection[str | None]
+    target: Named, inputs: Sequence[tuple[str, bool]], others: Collection[str | None]
 ) -> None:
     names = [name for name, _ in inputs]
     if target.is_column and target.name in (*names, *others):

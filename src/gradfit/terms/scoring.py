@@ -51,9 +51,13 @@ def labelled_rows(fitted: Dataset, x: Any, y: Any, options: DataOptions) -> Data
         y_reader = number_reader(columns, target, codes)
     weights = tuple(map(number, filter(None, [weight, side.get("trials")])))
     side_readers = {key: number(name) for key, name in side.items()}
-    needed = column_readers(y_reader, *weights, encoder.shift, *side_readers.values(), *encoder.readers)
+    needed = column_readers(
+        y_reader, *weights, encoder.shift, *side_readers.values(), *encoder.readers
+    )
     required = tuple(reader for reader in needed if reader.gaps and reader.fill is None)
-    encoder = attrs.evolve(encoder, target=y_reader, weights=weights, required=required, side=side_readers)
+    encoder = attrs.evolve(
+        encoder, target=y_reader, weights=weights, required=required, side=side_readers
+    )
     drops = options.drops_rows if options.missing else fitted.drops_rows
     levelled = [reader for reader in encoder.readers if reader.levelled]
     counts = RowCounter(
@@ -66,8 +70,12 @@ def labelled_rows(fitted: Dataset, x: Any, y: Any, options: DataOptions) -> Data
         raise InputError("There are no rows to score: none is complete and has weight.")
     # A few new shares may all happen to be 0 or 1.
     whole = not counts.fractions and (fitted.successes or not fitted.trials or max(counts.few) > 1)
-    encoder = attrs.evolve(encoder, required=required * bool(counts.dropped), successes="trials" in side and whole)
-    shift = Shift("exposure" if encoder.exposure else "offset", encoder.shift and encoder.shift.name)
+    encoder = attrs.evolve(
+        encoder, required=required * bool(counts.dropped), successes="trials" in side and whole
+    )
+    shift = Shift(
+        "exposure" if encoder.exposure else "offset", getattr(encoder.shift, "name", None)
+    )
     return attrs.evolve(
         fitted,
         source=source_of(table, encoder),

@@ -1,7 +1,6 @@
 """The check of a feature map."""
 
-from fractions import Fraction
-
+import attrs
 import numpy as np
 
 from gradfit.core.design import Stage
@@ -22,7 +21,9 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
     with harness.checking(plugin, "feature map") as hooks:
         y = np.random.default_rng(0).normal(size=len(x))
         result = harness.require_reusable(lambda seed: harness.run(x[seed:], y[seed:], plugin))
+        require(bool(result.model.design.stages), "it must choose at least one of the columns")
         stage = result.model.design.stages[0]
+        assert isinstance(stage, MapStage)
         mapped = stage(x)
         require(np.isfinite(mapped).all(), "its columns must be finite")
         for rows in (slice(1), slice(3, 11), slice(None, None, -1)):
@@ -33,8 +34,9 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
             )
         require(len(set(result.names)) == len(result.names), "its columns' names must differ")
         learnt = harness.through_json(stage.learnt, "what it learns")
+        again = attrs.evolve(stage, plugin=harness.reloaded(hooks), learnt=learnt)
         require(
-            np.array_equal(MapStage(harness.reloaded(hooks), learnt)(x), mapped),
+            np.array_equal(again(x), mapped),
             "made again from its options and what it learnt, it must give the same columns",
         )
         if "shift_features" in hooks:
@@ -42,12 +44,10 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
 
 
 def _check_shift(stage: Stage, x: Array, mapped: Array) -> None:
-    centre = [Fraction(j + 2, 4) for j in range(x.shape[1])]
-    terms = stage.plugin.call("shift_features", centre=centre, learnt=stage.learnt)
-    shifted = np.zeros(mapped.shape)
-    for i, j, factor in terms:
+    centre, shifted = (np.arange(x.shape[1]) + 2) / 4, np.zeros(mapped.shape)
+    for i, j, factor in stage.shift(centre):
         shifted[:, i] += float(factor) * (1.0 if j is None else mapped[:, j])
     require(
-        close(shifted, stage(x - np.array(centre, dtype=np.float64)), 1e-8),
+        close(shifted, stage(x - centre), 1e-8),
         "shift_features must give the features of x - centre",
     )

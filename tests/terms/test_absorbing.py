@@ -1,0 +1,110 @@
+"""Absorbed effects, against fits with a column for each level."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gradfit
+from gradfit import InputError
+from gradfit_plugins import Gamma, Poisson, Polynomial, Standardize
+
+
+def panel(firms=12, years=15):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        np.argwhere(np.ones((firms, years))) + np.array([100, 2000]), columns=["firm", "year"]
+    )
+    data["x"] = rng.normal(size=len(data))
+    z = data.x / 2 + rng.normal(0, 0.5, firms).repeat(years)
+    return data.assign(
+        y=z + rng.normal(size=len(z)),
+        n=rng.poisson(np.exp(z)),
+        won=(z + rng.logistic(size=len(z)) > 0) * 1,
+    )
+
+
+def test_slopes_effects_and_predictions_equal_those_with_dummies(convert, tmp_path):
+    data = panel()
+    expected = smf.ols("y ~ 0 + C(firm) + C(year) + x", data).fit()
+    result = gradfit.fit(convert(data), "y", features="x", absorb=["firm", "year"])
+    result.save(tmp_path / "model.json")
+    for model in (result, gradfit.load(tmp_path / "model.json")):
+        assert model.names == ["x"]
+        assert_allclose(model.theta, expected.params[-1:])
+        assert_allclose(list(model.effects["firm"].values()), expected.params[:12])
+        assert_allclose(list(model.effects["year"].values()), [0, *expected.params[12:-1]])
+        assert_allclose(model.predict(data), expected.fittedvalues)
+    same = gradfit.fit(convert(data), formula="y ~ 0 + x | firm + year")
+    assert_array_equal(same.theta, result.theta)
+
+
+def test_maps_and_interactions_leave_the_effects_last():
+    data = panel()
+    mapped = gradfit.fit(data, formula="y ~ x | firm", plugins=[Standardize(), Polynomial()])
+    assert mapped.names == ["x", "x^2"]
+    assert_allclose(
+        mapped.predict(data), smf.ols("y ~ x + I(x**2) + C(firm)", data).fit().predict()
+    )
+    trends = gradfit.fit(data, formula="y ~ C(firm):year | firm")
+    assert trends.names[:2] == ["firm=100*year", "firm=101*year"]
+    assert_allclose(trends.theta, [np.polyfit(d.year, d.y, 1)[0] for _, d in data.groupby("firm")])
+
+
+class OwnPoisson:
+    @gradfit.hookimpl
+    def pointwise_cost(self, z, y):
+        return np.exp(z) - y * z, np.exp(z) - y
+
+
+@pytest.mark.parametrize("cost", [Poisson(), OwnPoisson()])
+def test_a_level_with_no_count_is_left_out_with_its_rows(convert, cost):
+    data = panel(years=5)
+    data.loc[data.firm.isin([100, 104]), "n"] = 0
+    kept = data[data.groupby("firm").n.transform("sum") > 0]
+    result = gradfit.fit(convert(data), formula="n ~ x | firm", plugins=[cost])
+    assert_allclose(result.theta, smf.poisson("n ~ x + C(firm)", kept).fit(disp=0).params.x, 1e-6)
+    assert (result.rows_used, result.rows_dropped) == (len(kept), 60 - len(kept))
+    assert any(f"of 'firm' ('100', '104'), with {60 - len(kept)} rows" in n for n in result.notes)
+    with pytest.raises(InputError, match=r"'firm' is '100' in row 0.*no such level"):
+        result.predict(data)
+
+
+def test_leaving_out_is_repeated_until_every_level_has_an_optimum():
+    data = panel(30, 30)
+    # Year 2000's only win is by a firm that always wins.
+    data.loc[data.year == 2000, "won"] = 0
+    data.loc[data.firm == 100, "won"] = 1
+    kept = data[(data.year > 2000) & (data.firm > 100)]
+    result = gradfit.fit(data, formula="won ~ x | firm + year")
+    expected = smf.logit("won ~ x + C(firm) + C(year)", kept).fit(disp=0)
+    assert result.rows_used == len(kept)
+    assert_allclose(result.theta, expected.params.x, rtol=1e-6)
+
+
+def test_few_rows_a_level_are_refused_unless_allowed():
+    data = panel(200, 2)
+    with pytest.raises(InputError, match=r"2 rows each.*few_rows='allow'"):
+        gradfit.fit(data, formula="won ~ x | firm")
+    with pytest.raises(InputError, match="Under Gamma"):
+        gradfit.fit(data, formula="exp(y) ~ x | firm", plugins=[Gamma()])
+    # With two rows a level, the slope is exactly twice that of the conditional likelihood.
+    changes = data.groupby("firm")[["x", "won"]].diff().dropna().query("won != 0")
+    conditional = smf.logit("I((won > 0) * 1) ~ 0 + x", changes).fit(disp=0).params.x
+    allowed = gradfit.fit(data, formula="won ~ x | firm", few_rows="allow")
+    assert_allclose(allowed.theta, 2 * conditional, rtol=1e-6)
+    assert gradfit.fit(data.assign(m=20), formula="n ~ x | firm", trials="m").names == ["x"]
+
+
+def test_classes_cannot_absorb():
+    with pytest.raises(InputError, match="a linear prediction for each class"):
+        gradfit.fit(panel().assign(c=list("abc") * 60), formula="c ~ x | firm")
+
+
+def test_a_fold_leaves_out_its_own_levels():
+    data = panel(30, 6)
+    chosen = gradfit.cross_validate(
+        data, formula="n ~ x | firm", degree=[1, 2], plugins=[Poisson()]
+    )
+    assert "chose degree" in repr(chosen)

@@ -1,0 +1,215 @@
+"""Formulas, against statsmodels and against columns that are worked out by hand."""
+
+import json
+from fractions import Fraction
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gradfit
+from gradfit import InputError, registry
+from gradfit.numerics import Coded, parts_of
+from gradfit.tables import read_table
+from gradfit_plugins import Poisson, Splines
+
+RNG = np.random.default_rng(7)
+DATA = pd.DataFrame(
+    {
+        "a": RNG.uniform(1, 5, 120).round(3),
+        "b": RNG.normal(size=120).round(3),
+        "g": RNG.choice(list("uvw"), 120),
+        "h": RNG.choice(list("pq"), 120),
+        "k": RNG.integers(1, 4, 120),
+        "y": RNG.gamma(4, size=120).round(3),
+    }
+)
+
+
+def column_named(name):
+    """The values that a coefficient's name promises."""
+    values = np.ones(len(DATA))
+    for part in name.split("*") if name != "intercept" else ():
+        column, _, level = part.partition("=")
+        own = DATA[column].astype(str) == level if level else None
+        values = values * (
+            DATA.eval(part.removeprefix("I").replace("^", "**")) if own is None else own
+        )
+    return values
+
+
+@pytest.mark.parametrize(
+    ("right", "names"),
+    [
+        ("a + b", "intercept a b"),
+        ("b:a + a", "intercept a b*a"),
+        ("a*h", "intercept a h=q a*h=q"),
+        ("g*h", "intercept g=v g=w h=q g=v*h=q g=w*h=q"),
+        ("h + h:g", "intercept h=q h=p*g=v h=q*g=v h=p*g=w h=q*g=w"),
+        ("0 + g/a", "g=u g=v g=w g=u*a g=v*a g=w*a"),
+        ("a:h", "intercept a*h=p a*h=q"),
+        ("a + h + g - 1", "a h=p h=q g=v g=w"),
+        ("-1 + g:h", "g=u*h=p g=v*h=p g=w*h=p g=u*h=q g=v*h=q g=w*h=q"),
+        ("(a + b + h)^2 - a:b", "intercept a b h=q a*h=q b*h=q"),
+        ("a*b*h", "intercept a b h=q a*b a*h=q b*h=q a*b*h=q"),
+        ("(a + b)/h", "intercept a b a*b*h=p a*b*h=q"),
+        ("a + a^2 + h^2 + a:a", "intercept a a^2 h=q"),
+        ("h*(a + a^2)", "intercept h=q a a^2 h=q*a h=q*a^2"),
+        ("log(a) + sqrt(a):b + I(b/2) - log( a )", "intercept I(b/2) sqrt(a)*b"),
+        ("I(a > 3) + exp(b) + abs(b)", "intercept I(a_>_3) exp(b) abs(b)"),
+        ("C(k) + factor(k):a", "intercept k=2 k=3 k=1*a k=2*a k=3*a"),
+        ("C(k) + k:b", "intercept k=2 k=3 k*b"),
+        (". - g - k", "intercept a b h=q"),
+        ("1", "intercept"),
+    ],
+)
+def test_names_and_coding(convert, tmp_path, right, names):
+    result = gradfit.fit(convert(DATA), formula=f"y ~ {right}")
+    assert result.names == [name.replace("_", " ") for name in names.split()]
+    x = np.column_stack([column_named(name) for name in result.names])
+    theta = np.linalg.lstsq(x, DATA.y)[0]
+    assert_allclose(result.theta, theta, rtol=1e-8)
+    assert_allclose(result.predict(DATA), x @ theta, rtol=1e-8)
+    result.save(tmp_path / "model.json")
+    model = gradfit.load(tmp_path / "model.json")
+    assert (model.encoding, model.design.features) == (
+        result.model.encoding,
+        result.model.design.features,
+    )
+    assert_array_equal(model.predict(DATA), result.predict(DATA))
+
+
+def test_terms_know_their_columns_and_interactions_stay_coded():
+    result = gradfit.fit(DATA, formula="y ~ g*log(a) + splines(b, knots=0)")
+    terms = {f.term: f.columns for f in result.model.design.features}
+    assert terms == {
+        "g": ("g",),
+        "log(a)": ("a",),
+        "splines(b, knots=0)": ("b",),
+        "g*log(a)": ("g", "a"),
+    }
+    parts = parts_of(result.problem.rows.sample(9).matrix)
+    assert [part.values is None for part, _ in parts if isinstance(part, Coded)] == [True, False]
+
+
+def test_a_feature_map_by_name_equals_the_plugin_and_is_saved(tmp_path):
+    result = gradfit.fit(DATA, formula="y ~ splines(a, knots=2) + b")
+    plugin = gradfit.fit(DATA, "y", features=["a", "b"], plugins=[Splines(2, columns="a")])
+    assert result.names == plugin.names
+    assert_allclose(result.theta, plugin.theta)
+    crossed = gradfit.fit(DATA, formula="y ~ h*splines(log(a), knots=1, degree=2)")
+    knot = crossed.model.design.stages[0].maps["splines(log(a), knots=1, degree=2)"][0].learnt
+    curves = smf.ols(f"y ~ h*bs(np.log(a), knots=[{knot['knots'][0][1]}], degree=2)", DATA)
+    crossed.save(tmp_path / "model.json")
+    predicted = gradfit.load(tmp_path / "model.json").predict(DATA[:5])
+    assert_allclose(predicted, curves.fit().fittedvalues[:5])
+
+
+def test_a_transformed_target_and_an_offset():
+    result = gradfit.fit(DATA, formula="log(y) ~ b + offset(log(a)) + offset(k)")
+    expected = sm.OLS(np.log(DATA.y / DATA.a) - DATA.k, sm.add_constant(DATA.b)).fit()
+    assert_allclose(result.theta, expected.params)
+    fitted = expected.fittedvalues + np.log(DATA.a) + DATA.k
+    assert_allclose(result.predict(DATA.drop(columns="y").rename(columns=str.upper)), fitted)
+    assert result.score(DATA)["rmse"] == pytest.approx(np.sqrt(np.mean(expected.resid**2)))
+    assert "The target is log(y), so predictions are on that scale." in result.notes
+    rates = gradfit.fit(DATA, formula="k ~ b + offset(log(a))", plugins=[Poisson()])
+    assert_allclose(rates.predict(DATA, exposure=1) * DATA.a, rates.predict(DATA))
+
+
+def test_odd_names_and_a_target_given_apart():
+    data = DATA.rename(columns={"a": "floor area", "b": "Sepal.Length", "g": "class"})
+    result = gradfit.fit(data, DATA.y.values, formula="~ `floor area` + Sepal.Length + class")
+    assert result.names == ["intercept", "floor area", "Sepal.Length", "class=v", "class=w"]
+
+
+def test_powers_of_a_year_keep_their_digits():
+    year = np.arange(1990, 2021)
+    theta = [Fraction(-7), Fraction(3), Fraction(-1, 2), Fraction(1, 64)]
+    y = [float(sum(c * int(t) ** k for k, c in enumerate(theta))) for t in year]
+    data = {"year": year, "g": ["a", "b"] * 15 + ["a"], "z": RNG.uniform(1, 2, 31), "y": y}
+    result = gradfit.fit(data, formula="y ~ year + year^2 + I(year^3) + g + log(z)")
+    assert_allclose(result.theta[:4], np.array(theta, float), rtol=1e-9)
+
+
+def test_a_term_that_is_not_finite_names_its_row(convert):
+    data = DATA.assign(a=DATA.a.where(DATA.index != 7, -1))
+    for formula in ("y ~ log(a)", "log(a) ~ b", "y ~ b + offset(log(a))", "y ~ splines(log(a))"):
+        with pytest.raises(InputError, match=r"'log\(a\)' is not finite in (row 7|line 9)"):
+            gradfit.fit(convert(data), formula=formula, missing="drop")
+    result = gradfit.fit(DATA, formula="y ~ log(a)")
+    for use in (result.predict, result.score):
+        with pytest.raises(InputError, match=r"'log\(a\)' is not finite in (row 7|line 9)"):
+            use(convert(data))
+    assert not next(result.model.predict_rows(convert(data))).ok[7]
+
+
+def test_missing_values_are_dropped_or_filled_before_the_terms_are_made():
+    data = DATA.assign(a=DATA.a.where(DATA.index > 4), k=np.nan)
+    for way, whole in (("drop", data[5:]), ("impute", data.fillna({"a": data.a.mean()}))):
+        result = gradfit.fit(data, formula="y ~ log(a)", missing=way)
+        assert_allclose(result.theta, smf.ols("y ~ np.log(a)", whole).fit().params)
+
+
+def test_dask_gives_the_same_fit():
+    options = {"formula": "log(y) ~ h*a + a^2 + splines(b, knots=1) | k", "cluster": "g"}
+    lazy = dd.from_pandas(DATA, npartitions=3)
+    result, expected = gradfit.fit(lazy, **options), gradfit.fit(DATA, **options)
+    assert_allclose(result.theta, expected.theta, rtol=1e-8)
+    assert_allclose(result.predict(lazy), expected.predict(DATA), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ a + bb", r"character 9: There is no column 'bb'.*\n  y ~ a \+ bb\n {10}\^\^$"),
+        ("y ~ a +", "character 8: It ends too soon"),
+        ("y ~ a b", "character 7: 'b' cannot come here.*backticks"),
+        ("a + b", "target ~ terms"),
+        ("", "target ~ terms"),
+        ("~ a", "no target"),
+        ("y ~ a + y", "'y' is the target"),
+        ("y ~ 2*a", r"inside I\(\)"),
+        ("y ~ log(g)", "'g' is a category"),
+        ("y ~ log(a, 2)", "one argument"),
+        ("y ~ spline(a)", "Did you mean 'splines'"),
+        ("y ~ splines(a, knot=3)", "Did you mean 'knots'"),
+        ("y ~ polynomial(a, 3)", "given by name"),
+        ("y ~ checkpoint(a, path='x')", "no installed feature map"),
+        ("y ~ I(__import__('os'))", "Only columns"),
+        ("y ~ a:offset(b)", "only be added"),
+        ("y ~ a | log(k)", "can be absorbed"),
+        ("y ~ (a + b)^0.5", "whole order"),
+        ("y ~ 0", "nothing to fit"),
+        ("y ~ " + "(" * 3000 + "a" + ")" * 3000, "nested too deeply"),
+        ("y ~ " + "a+" * 20_000, "the limit is 20,000"),
+        ("y ~ I(" + "a+" * 3000 + "a)", "the limit is 100"),
+        ("y ~ (" + "+".join(f"I(a+{k})" for k in range(40)) + ")^1e9", "too many terms"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_mistakes_are_pointed_out(formula, message):
+    with pytest.raises(InputError, match=message):
+        gradfit.fit(DATA, formula=formula)
+
+
+def test_the_published_models(reference_data):
+    """Those whose plugins are installed."""
+    installed = {entry.name for entry in registry.installed()}
+    cases, tried = json.loads((reference_data / "models/cases.json").read_text()), 0
+    for case in cases.values():
+        plugins = [p if isinstance(p, dict) else {p: {}} for p in case.get("plugins", [])]
+        if all(installed.issuperset(plugin) for plugin in plugins):
+            result = gradfit.fit(
+                read_table(reference_data / "models" / case["file"]),
+                plugins=[registry.create(*pair) for plugin in plugins for pair in plugin.items()],
+                **case["options"],
+            )
+            assert result.names == list(case["expect"]["theta"])
+            assert_allclose(result.theta, list(case["expect"]["theta"].values()), rtol=1e-5)
+            tried += 1
+    assert tried >= 10

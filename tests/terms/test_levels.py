@@ -1,0 +1,67 @@
+"""The order of levels and classes, pooled levels, and columns that are read in a special way."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gradfit
+from gradfit import InputError
+
+RNG = np.random.default_rng(5)
+DATA = pd.DataFrame({"dose": ["mid", "low", "high", "none given"] * 10, "y": RNG.normal(size=40)})
+MEANS = DATA.groupby("dose").y.mean()
+
+
+def test_listed_levels_come_first(convert):
+    result = gradfit.fit(convert(DATA), "y", levels={"dose": ["mid", "low"]})
+    assert result.names == ["intercept", "dose=low", "dose=high", "dose=none given"]
+    assert_allclose(result.theta[:2], [MEANS.mid, MEANS.low - MEANS.mid])
+    numbers = gradfit.fit(convert(DATA.assign(dose=[1, 2, 10, 3] * 10)), "y", levels={"dose": 3.0})
+    assert numbers.names == ["intercept", "dose=1", "dose=2", "dose=10"]
+    with pytest.raises(InputError, match=r"'lwo', which is in no row of 'dose'.*'low'"):
+        gradfit.fit(convert(DATA), "y", levels={"dose": ["lwo"]})
+
+
+def test_listed_classes_decide_which_is_positive():
+    y = np.where(DATA.y + RNG.logistic(size=40) > 0, "case", "control")
+    usual, listed = (gradfit.fit(DATA.y.values, y, levels=own) for own in ({}, {"y": "control"}))
+    assert listed.classes == ("control", "case")
+    assert_allclose(listed.theta, -usual.theta)
+
+
+def test_rare_levels_are_pooled_and_new_ones_join_them(convert, tmp_path):
+    data = DATA.assign(dose=["a", "b", "b", "c", *DATA.dose[4:]])
+    result = gradfit.fit(convert(data), "y", rare_levels=3, levels={"dose": ["low", "c"]})
+    assert result.names[1:] == [f"dose={v}" for v in ("c", "high", "mid", "none given", "(other)")]
+    result.save(tmp_path / "model.json")
+    model = gradfit.load(tmp_path / "model.json")
+    assert_allclose(model.predict({"dose": ["a", "b", "new"]}), data.y[:3].mean())
+    with pytest.raises(InputError, match="missing"):
+        model.predict({"dose": ["a", None]})
+    counted = gradfit.fit(data.assign(n=[3] + [1] * 39), "y", counts="n", rare_levels=3)
+    weighted = gradfit.fit(data.assign(n=[3] + [1] * 39), "y", sample_weight="n", rare_levels=3)
+    assert ["a" in fit.model.encoding.inputs[0].levels for fit in (counted, weighted)] == [
+        True,
+        False,
+    ]
+
+
+def test_flags_match_levels_of_0_and_1():
+    result = gradfit.fit({"member": [0, 1, 0, 1]}, [1, 5, 1, 5], categorical="member")
+    for given in ([True, False], ["yes", "no"]):
+        assert_allclose(result.predict({"member": given}), [5, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kept"),
+    [
+        ("has_id", [0, 1] * 20, True),
+        ("No", range(1, 41), False),
+        ("S.No.", RNG.permutation(60)[:40], False),
+        ("NO", RNG.integers(5, 40, 40), True),
+        ("NO", RNG.uniform(1, 40, 40), True),
+    ],
+)
+def test_a_header_and_its_values_together_mark_an_id(convert, name, values, kept):
+    assert (name in gradfit.fit(convert(DATA.assign(**{name: values})), "y").names) == kept

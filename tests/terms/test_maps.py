@@ -1,0 +1,83 @@
+"""Feature maps on some of the columns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gradfit
+from gradfit import InputError
+from gradfit.numerics import Coded, parts_of
+from gradfit.testing import check_feature_map
+from gradfit_plugins import Polynomial, Ridge, Splines, Standardize
+
+RNG = np.random.default_rng(9)
+DATA = pd.DataFrame(
+    {
+        "a": RNG.uniform(2000, 2020, 90),
+        "g": RNG.choice(list("uvw"), 90),
+        "b": RNG.normal(50, 1, 90),
+        "y": RNG.normal(size=90),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "names", "terms"),
+    [
+        (Polynomial(columns="a"), "a g=v g=w b a^2", "I((a - 2010)**2)"),
+        (Polynomial(cross_terms=False), "a g=v g=w b a^2 b^2", "I((a - 2010)**2) + I(b**2)"),
+        (Splines(0, 2, columns="a"), "a:spline1 a:spline2 g=v g=w b", "I((a - 2010)**2)"),
+        (Splines(0, 1), "a:spline1 g=v g=w b:spline1", "1"),
+        (Standardize(columns=["b", "a"]), "a g=v g=w b", "1"),
+    ],
+)
+def test_other_columns_keep_their_place_and_stay_coded(tmp_path, plugin, names, terms):
+    result = gradfit.fit(DATA, "y", plugins=[plugin])
+    assert result.names[1:] == names.split()
+    expected = smf.ols(f"y ~ a + g + b + {terms}", DATA).fit().fittedvalues
+    assert_allclose(result.predict(DATA), expected, atol=1e-8)
+    block = result.problem.rows.sample(99)
+    assert_allclose(result.theta[0] + block.x @ result.theta[1:], expected, atol=1e-8)
+    assert any(isinstance(part, Coded) for part, _ in parts_of(block.matrix))
+    result.save(tmp_path / "model.json")
+    assert_array_equal(gradfit.load(tmp_path / "model.json").predict(DATA), result.predict(DATA))
+
+
+def test_features_know_their_terms_and_columns():
+    def terms(plugin):
+        return {
+            f.name: (f.term, f.columns)
+            for f in gradfit.fit(DATA, "y", plugins=[plugin]).model.design.features
+        }
+
+    assert terms(Polynomial())["a*g=w"] == ("a*g", ("a", "g"))
+    assert terms(Splines())["b:spline2"] == ("b", ("b",))
+
+
+def test_a_map_of_some_columns_passes_the_conformance_check():
+    check_feature_map(Polynomial(3, columns="x2"))
+
+
+def test_mistakes():
+    with pytest.raises(InputError, match="Splines: 'g' is a category"):
+        gradfit.fit(DATA, "y", plugins=[Splines(columns="g")])
+    with pytest.raises(InputError, match="no column 'c'"):
+        gradfit.fit(DATA, "y", plugins=[Polynomial(columns="c")])
+    wide = {"g": np.arange(12_000) // 2, "y": np.arange(12_000.0)}
+    with pytest.raises(InputError, match="Standardize would turn 5,999 columns"):
+        gradfit.fit(wide, "y", categorical="g", plugins=[Standardize()])
+
+
+@pytest.mark.parametrize("values", [(0, 1), (1, 2)])
+def test_a_column_with_two_values_gets_no_powers(values):
+    data = DATA.assign(g=np.take(values, DATA.g == "u"))[["b", "g", "y"]]
+    result = gradfit.fit(data, "y", plugins=[Standardize(), Polynomial(), Ridge(1.0)])
+    assert result.names == ["intercept", "b", "g", "b^2", "b*g"]
+
+
+def test_splines_keep_their_knots_when_most_values_tie():
+    x = np.r_[np.zeros(900), np.linspace(0.1, 10, 100)]
+    result = gradfit.fit(x, np.sin(x), plugins=[Splines()])
+    assert_allclose(result.model.design.stages[0].learnt["knots"], [[0, 2, 4, 6, 8, 10]], atol=0.11)

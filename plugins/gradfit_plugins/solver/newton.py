@@ -196,7 +196,7 @@ class NewtonSearch:
             self.point,
             self.direction,
             proximal=self.hessian.proximal,
-            flatten_to=0.35 if self._fresh else 0.6,
+            flatten_to=0.6 if not self._fresh else 0.35 if self.space.price else 0.15,
             cost_scale=self.scales.slope * (self.scales.width + 1e-8 * self.scales.size),
         )
 

@@ -1,6 +1,7 @@
 """A quadratic cost needs the rows only once: after that it is a known quadratic in θ."""
 
 import functools
+import math
 
 import attrs
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 import gradfit
 from gradfit import Array, Block, Cost, Point, Problem
 from gradfit.numerics import (
+    EPSILON,
     Centring,
     Whitening,
     affine_transposed,
     centre,
     gram,
     is_wide,
-    scales_at,
+    norm,
     whiten,
 )
 from gradfit_plugins.solver import compensated
@@ -80,20 +82,36 @@ class QuadraticLoss:
             close = loss > self.loss / 100 and np.isfinite(gradient).all()
             if close:
                 return Point(theta[0], loss, gradient, gradient), theta[1]
-        precise, last = small or whitening.condition > ILL_CONDITIONED, np.inf
+        precise = whitening.condition > ILL_CONDITIONED or (small and self._loses_digits(theta[0]))
+        last = np.inf
         for _ in range(MAX_REFINEMENTS):
             point = self._precise_point(theta) if precise else self.problem.evaluate(theta[0])
             move = step(point.gradient)
-            length = np.hypot.reduce(root @ move, initial=0.0)
-            if not length < last / 4:
+            if not (length := norm(root @ move)) < last / 4:
                 break
-            theta, last = (
-                compensated.add_pairs((theta[0], theta[1] * precise), (move, 0 * move)),
-                length,
-            )
-            if (np.abs(move) <= (1e-19 if small else 1e-12) * np.abs(theta[0])).all():
+            last = length
+            if precise:
+                theta = compensated.add_pairs(theta, (move, 0 * move))
+            else:
+                theta = theta[0] + move, 0 * move
+            if (np.abs(move) <= (1e-19 if small and precise else 1e-12) * np.abs(theta[0])).all():
                 break
         return point._replace(theta=theta[0]), theta[1]
+
+    def _loses_digits(self, theta: Array) -> bool:
+        """Whether rounding in the residuals could reach the 14th digit of any coefficient."""
+        design, basis = self.problem.design, self.whitening.basis
+        gain = -float((theta - self.origin) @ self.gradient) / 2
+        if design.centre_inputs or not self.loss - gain > 1e-6 * self.loss:  # powers, or no noise
+            return True
+        residual = math.sqrt(2 * (self.loss - gain) / self.curvature)
+        noise = float(np.abs(theta) @ self.whitening.size) + self.whitening.condition * residual
+        if design.centre is not None:
+            basis, theta = basis.copy(), theta.copy()
+            basis[0] -= design.centre @ basis[1:]
+            theta[0] -= design.centre @ theta[1:]
+        noise *= EPSILON / math.sqrt(self.problem.rows.count)
+        return bool((noise * np.abs(basis).max(axis=1, initial=0) > 1e-14 * np.abs(theta)).any())
 
     def _precise_point(self, theta: compensated.Pair) -> Point:
         rows = self.problem.rows
@@ -122,8 +140,8 @@ def _expand(problem: Problem, *_: object) -> QuadraticLoss | None:
         if (rough := _expand(sample)) and rough.whitening.condition <= ILL_CONDITIONED:
             basis = rough.whitening.basis
             origin = -(basis @ (basis.T @ rough.gradient)) / rough.curvature
-    width = max(scales_at(problem, origin).width, 1e-100)
-    row = rows.sample(255).pick(slice(1))
+    targets = rows.sample(255)
+    width, row = float(np.abs(targets.y).max()) or 1.0, targets.pick(slice(1))
     curvature = float(problem.cost.curvature(np.zeros(1), row.y, 1e5 * width, row.side)[0])
     kernel = functools.partial(_expansion_sums, problem.cost, curvature, width, origin)
     matrix, loss, gradient, uneven = rows.sweep(kernel)

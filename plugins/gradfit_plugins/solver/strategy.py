@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Point, Problem, Stop
-from gradfit.numerics import Centring, centre, norm
+from gradfit.numerics import Centring, centre, is_wide, norm, uncentred, whiten
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
 from gradfit_plugins.solver.proximal_step import ProximalSpace
@@ -16,6 +16,7 @@ from gradfit_plugins.solver.smoothing import sharpen
 from gradfit_plugins.solver.space import Space
 from gradfit_plugins.solver.starting import ANYWHERE, Start, first_guess, is_sound
 from gradfit_plugins.solver.warm_start import start_from_sample
+from gradfit_plugins.solver.wide_step import WideSpace
 
 Search = Generator[Point, None, Stop]
 
@@ -28,6 +29,9 @@ STUCK = Stop(
 # Newton's method needs more steps than this only on a cost with near kinks, or coming down a steep
 # exponential, where the cost keeps falling fast.
 SUSPECT_KINKS_AT, MAX_NEWTON_STEPS = 80, 500
+# Centring is a large part of a small fit. Up to this condition number, offsets included, at most
+# four digits are lost without it.
+SMALL_CELLS, MILD_CONDITION = 100_000, 1e4
 
 
 def search_for_optimum(problem: Problem, start: Start) -> Search:
@@ -54,12 +58,21 @@ def _from_given(problem: Problem, theta: Array) -> Search:
 
 
 def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search:
-    centring = centre(problem)
+    plain = not problem.penalties and not problem.inputs.source.weighted
+    small = plain and problem.rows.count * problem.shape[0] <= SMALL_CELLS
+    harmless = small and not is_wide(problem) and problem.memo(whiten).condition <= MILD_CONDITION
+    centring = (
+        uncentred(problem) if harmless and problem.memo(whiten).kept.all() else centre(problem)
+    )
     space, theta = enter(centring, start)
     search = NewtonSearch(space, centring.problem.evaluate(theta), exact=exact)
-    if theta.any() and not np.array_equal(entered := space.enter(theta), theta):
+    if (
+        not space.kept.all()
+        and isinstance(space, WideSpace)
+        and theta[: len(space.kept)][~space.kept].any()
+    ):
         # A wide model's redundant columns are known only after its first Hessian.
-        search = NewtonSearch(space, centring.problem.evaluate(entered), exact=exact)
+        search = NewtonSearch(space, centring.problem.evaluate(space.enter(theta)), exact=exact)
     return _follow(problem, centring, search, bounded=problem.cost.traits.quadratic)
 
 
@@ -120,13 +133,14 @@ def _least_squares(
     theta, whitening = centring.from_user(*start), loss.whitening
     value, gradient = loss.at(theta)
     yield centring.user_point(Point(theta, value, gradient, gradient), np.inf)
-    note_redundant(problem, WhitenedSpace(loss.problem, whitening))
+    if not whitening.kept.all():
+        note_redundant(problem, WhitenedSpace(loss.problem, whitening))
     lowest, digits = loss.optimum
     left = norm(whitening.basis.T @ lowest.gradient) / loss.curvature
     size = norm(whitening.root @ lowest.theta) + np.sqrt(abs(value) / loss.curvature)
     settled = left <= 1e-6 * size
     point = centring.user_point(lowest, 0.0 if settled else np.inf)
-    if np.isfinite(lowest.theta + digits).all():
+    if digits.any() and np.isfinite(lowest.theta + digits).all():
         point = point._replace(theta=centring.to_user_exactly(lowest.theta, digits))
     yield point
     return AT_THE_OPTIMUM if settled else STUCK

@@ -180,7 +180,8 @@ def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw
 
 def _read_only(values: Any) -> Any:
     if values is not None:
-        values = np.require(values, np.float64, ["ALIGNED", "ENSUREARRAY"]).view()
+        values = np.asarray(values, np.float64)
+        values = values.view() if values.flags.aligned else values.copy()
         values.setflags(write=False)
     return values
 

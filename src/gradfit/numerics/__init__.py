@@ -1,7 +1,7 @@
 """Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
 
 from gradfit.core.matrix import affine, affine_transposed
-from gradfit.numerics.centring import Centring, centre
+from gradfit.numerics.centring import Centring, centre, uncentred
 from gradfit.numerics.conjugate_gradients import conjugate_gradients
 from gradfit.numerics.curvature import (
     gram,
@@ -58,6 +58,7 @@ __all__ = [
     "search_line",
     "stack",
     "to_sparse",
+    "uncentred",
     "weighted_quantile",
     "whiten",
 ]

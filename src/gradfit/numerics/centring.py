@@ -22,7 +22,7 @@ class _Shift(NamedTuple):
     exact: tuple[tuple[int, int, Fraction], ...] = ()
 
     def times(self, theta: Array) -> Array:
-        result = np.array(theta)
+        result = theta.copy()
         if self.first_row is not None:
             result[0] += (
                 self.first_row.dot(theta) if theta.ndim < 3 else theta.T.dot(self.first_row).T
@@ -84,6 +84,11 @@ class Centring:
             gradient = smooth + (point.gradient - point.smooth_gradient)
         centred = Centred(self.problem.design, point.theta)
         return Point(self.to_user(point.theta), point.cost, gradient, smooth, remaining, centred)
+
+
+def uncentred(problem: Problem) -> Centring:
+    """The problem as it is, for where centring would save no digits."""
+    return Centring(problem, _Shift(), _Shift())
 
 
 def centre(problem: Problem, beyond: float = 0.0) -> Centring:

@@ -19,7 +19,7 @@ class Dense(Matrix):
         self.x, self.shape, self.cells = x, x.shape, x.shape[1]
 
     def matvec(self, theta: Array) -> Array:
-        return np.asarray(self.x @ theta)
+        return self.x @ theta  # type: ignore[no-any-return]
 
     def rmatvec(self, values: Array) -> Array:
         x = self.x
@@ -81,7 +81,8 @@ class Dense(Matrix):
         return Dense(np.concatenate([part.x for part in (self, *others)]))
 
     def loaded(self) -> "Dense":
-        x = np.asarray(self.x, dtype=np.float64)
+        # Arithmetic on short rows is slow, so a small block is laid out by columns.
+        x = np.asarray(self.x, np.float64, "F" if self.x.size < 1 << 15 else None)
         # BLAS cannot take an array that came off a socket at an odd address.
         x = x.view() if x.flags.aligned else x.copy("K")
         x.setflags(write=False)

@@ -34,9 +34,15 @@ class LinkOnly:
         return z
 
 
-class Wrapper:
-    @hookimpl(tryfirst=True)
-    def on_iteration(self, state): ...
+class WrapsTheCost:
+    @hookimpl(wrapper=True)
+    def pointwise_cost(self):
+        return (yield)
+
+
+class NoYield:
+    @hookimpl(wrapper=True)
+    def on_finish(self): ...
 
 
 class FlatMap:
@@ -66,7 +72,13 @@ class Counter:
         (["squared_error"], "not a plugin"),
         ([Undecorated()], "pointwise_cost is named like a hook but lacks"),
         ([LinkOnly()], "also needs pointwise_cost"),
-        ([Wrapper()], "order they are given"),
+        ([WrapsTheCost()], "pointwise_cost cannot be a wrapper"),
+        ([NoYield()], "not a generator"),
+        ([gp.Batches(8)], "AutomaticSolver reads the rows itself"),
+        ([gp.Batches(8), gp.Backtracking()], "Backtracking reads the rows itself"),
+        ([gp.Batches(8), gp.MiniBatch()], "MiniBatch reads the rows itself"),
+        ([gp.WarmUp(5)], "AutomaticSolver has no fixed one"),
+        ([gp.WarmUp(5), gp.Backtracking()], "Backtracking has no fixed one"),
         ([FlatMap()], "2-D array"),
         ([own_cost(lambda z, y: (np.mean((z - y) ** 2), z - y))], r"shapes \(\) and"),
         ([own_cost(lambda z, y: (z - y) ** 2)], "loss and slope"),
@@ -174,3 +186,82 @@ def test_another_package_cannot_take_over_a_built_in_name(tmp_path, monkeypatch)
     assert registry.find("squared_error") is gp.SquaredError
     with pytest.raises(InputError, match="'lost' from rival is broken"):
         registry.find("lost")
+
+
+def logger(log, name, hook, **options):
+    def plain(self):
+        log.append(name)
+
+    def wrapper(self):
+        log.append(f"<{name}")
+        result = yield
+        log.append(f"{name}>")
+        return result
+
+    wraps = options.get("wrapper") or options.get("hookwrapper")
+    return type(name, (), {hook: hookimpl(**options)(wrapper if wraps else plain)})()
+
+
+@pytest.mark.parametrize(
+    "hook", ["on_start", "on_iteration", "should_stop", "review_stop", "on_finish", "on_close"]
+)
+def test_hooks_run_as_given_unless_marked_and_inside_their_wrappers(hook):
+    log = []
+    marks = {
+        "last": {"trylast": True},
+        "b": {},
+        "old": {"hookwrapper": True},
+        "a": {},
+        "new": {"wrapper": True},
+        "first": {"tryfirst": True},
+        "outer": {"wrapper": True, "tryfirst": True},
+    }
+    run(X, Y, *[logger(log, name, hook, **marks[name]) for name in marks], gp.Steps(1))
+    assert " ".join(log[:10]) == "<outer <old <new first b a last new> old> outer>"
+
+
+@pytest.mark.parametrize(
+    "hook",
+    "first_point take_step rule_traits stop_traits prepare_step estimate_point rate_factor "
+    "resume_from save_run".split(),
+)
+def test_a_wrapper_that_passes_the_result_on_changes_nothing(hook, tmp_path):
+    log, plugins = [], [gp.Adam(), gp.Batches(9), gp.WarmUp(2), gp.Steps(3)]
+    wrapped = run(
+        X, Y, *plugins, logger(log, "w", hook, wrapper=True), gp.Checkpoint(tmp_path / "c")
+    )
+    assert log[:2] == ["<w", "w>"]
+    np.testing.assert_array_equal(wrapped.theta, run(X, Y, *plugins).theta)
+
+
+def test_a_wrapper_can_replace_a_result_or_an_exception():
+    class Clip:
+        @hookimpl
+        def on_start(self):
+            return 0.01
+
+        @hookimpl(wrapper=True)
+        def take_step(self, state, run):
+            return state.theta + np.clip((yield) - state.theta, -run, run)
+
+        @hookimpl(wrapper=True)
+        def should_stop(self):
+            try:
+                return (yield)
+            except ZeroDivisionError:
+                return gradfit.Stop("caught")
+
+    class Fails:
+        @hookimpl
+        def should_stop(self, state):
+            return 1 / (3 - state.iteration) and None
+
+    result = gradfit.fit(X[:, 0], 9 + 9 * X[:, 0], plugins=[gp.GradientDescent(1), Clip(), Fails()])
+    assert result.message.startswith("caught")
+    np.testing.assert_allclose(result.theta, [0.03, 0.03])
+
+
+def test_an_optional_hook_may_be_unknown():
+    log = []
+    assert run(X, Y, logger(log, "later", "on_new_thing", optionalhook=True)).status == "converged"
+    assert log == []

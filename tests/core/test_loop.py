@@ -149,3 +149,46 @@ def test_history_is_bounded_and_keeps_both_ends_and_every_rise():
     assert history.iteration[-1] == 1_000_003
     assert 0 < np.diff(history.iteration).min() <= np.diff(history.iteration).max() <= 128
     assert history.largest_rise == 2
+
+
+@pytest.mark.parametrize("rule", [gp.Momentum(0.5), gp.AutomaticSolver()])
+def test_steps_gives_the_states_of_the_same_fit(rule):
+    recorder, weight = Recorder(), np.arange(len(Y)) % 3
+    options = {"sample_weight": weight, "initial_theta": [1, 2, 3], "fit_intercept": False}
+    states = list(gradfit.steps(X, Y, plugins=[rule, recorder], **options))
+    history = gradfit.fit(X, Y, plugins=[rule], **options).history
+    assert [state.iteration for state in states] == history.iteration.tolist()
+    np.testing.assert_array_equal([state.theta for state in states], history.theta)
+    assert recorder.events == ["start", "converged", "close"]
+
+
+def test_steps_are_taken_on_demand_and_leave_the_callers_settings_alone():
+    recorder, settings = Recorder(), np.geterr()
+    for state in gradfit.steps(X, Y, plugins=[gp.GradientDescent(), recorder]):
+        assert np.geterr() == settings
+        if state.iteration == 2:
+            break
+    assert (len(recorder.states), recorder.events) == (3, ["start", "close"])
+
+
+def test_steps_refuses_warns_and_raises_as_fit_does():
+    with pytest.raises(gradfit.InputError, match="initial_theta"):
+        gradfit.steps(X, Y, initial_theta=[0])
+    with pytest.raises(gradfit.FitError, match="too large"):
+        list(gradfit.steps(X, Y, plugins=[gp.GradientDescent(9)]))
+    plugins = [gp.GradientDescent(), gp.IterationCap(2)]
+    with pytest.warns(gradfit.ConvergenceWarning) as caught:
+        [*gradfit.steps(X, Y, plugins=plugins), gradfit.fit(X, Y, plugins=plugins)]
+    assert [warning.filename for warning in caught] == [__file__] * 2
+
+
+def test_an_observers_folder_is_made_for_it(tmp_path):
+    class Log:
+        @hookimpl
+        def on_start(self, output):
+            output.path("logs/log.txt").write_text("started")
+
+    gradfit.fit(X, Y, plugins=[Log()], output=tmp_path / "new")
+    assert (tmp_path / "new/logs/log.txt").read_text() == "started"
+    with pytest.raises(gradfit.InputError, match="Cannot write"):
+        gradfit.fit(X, Y, plugins=[Log()], output=tmp_path / "new/logs/log.txt")

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 import gradfit
 import gradfit_plugins as gp
-from oracles import glm, run, sample, with_ones
+from oracles import glm, own_cost, run, sample, with_ones
 
 
 def plain(gradient, step, memory):
@@ -32,6 +32,16 @@ def adam(gradient, step, memory):
     return 0.1 * memory["m"] / (1 - 0.9 ** (step + 1)) / (size + 1e-8)
 
 
+def rms_prop(gradient, step, memory):
+    memory["v"] = 0.99 * memory.get("v", 0) + 0.01 * gradient**2
+    return 0.01 * gradient / (np.sqrt(memory["v"]) + 1e-8)
+
+
+def ada_grad(gradient, step, memory):
+    memory["s"] = memory.get("s", 0) + gradient**2
+    return 0.01 * gradient / (np.sqrt(memory["s"]) + 1e-10)
+
+
 @pytest.mark.parametrize(("kind", "mean"), [("number", lambda z: z), ("binary", expit)])
 @pytest.mark.parametrize(
     ("rule", "by_hand"),
@@ -42,6 +52,8 @@ def adam(gradient, step, memory):
         (gp.Momentum(0.1), heavy_ball),
         (gp.Nesterov(0.1), nesterov),
         (gp.Adam(0.1), adam),
+        (gp.RMSProp(), rms_prop),
+        (gp.AdaGrad(), ada_grad),
     ],
 )
 def test_iterates_are_the_textbooks(kind, mean, rule, by_hand):
@@ -111,3 +123,94 @@ def test_mini_batches_are_seeded_and_approach_the_optimum():
     assert (theta(1) != theta(2)).all()
     optimum = run(x, y, gp.Ridge(0.3), sample_weight=weight).theta
     np.testing.assert_allclose(theta(1), optimum, atol=3e-3)
+
+
+class Plain:
+    def __init__(self, learning_rate):
+        self.learning_rate = learning_rate
+
+    @gradfit.hookimpl
+    def take_step(self, state):
+        return state.theta - self.learning_rate * state.gradient
+
+
+@pytest.mark.parametrize("rule", [gp.GradientDescent(0.1), Plain(0.1)])
+@pytest.mark.parametrize(
+    ("schedules", "factors"),
+    [
+        ([gp.StepDecay(2, 0.5)], [1, 1, 0.5, 0.5, 0.25]),
+        ([gp.ExponentialDecay(0.5)], [1, 0.5, 0.25, 0.125, 0.0625]),
+        ([gp.CosineDecay(3)], [1, 0.75, 0.25, 0, 0]),
+        ([gp.CosineDecay(2, final=0.2)], [1, 0.6, 0.2, 0.2, 0.2]),
+        ([gp.WarmUp(4), gp.StepDecay(4)], [0.25, 0.5, 0.75, 1, 0.1]),
+    ],
+)
+def test_a_schedule_sets_the_rate_of_any_rule(rule, schedules, factors):
+    *states, last = gradfit.steps(*sample(), plugins=[rule, *schedules, gp.Steps(5)])
+    moves = -np.diff([state.theta for state in [*states, last]], axis=0)
+    expected = [0.1 * f * state.gradient for f, state in zip(factors, states, strict=True)]
+    np.testing.assert_allclose(moves, expected, atol=1e-15)
+    assert rule.learning_rate == 0.1
+
+
+def test_a_rate_that_falls_below_the_stable_limit_is_not_divergence():
+    assert (
+        run(*sample(), gp.GradientDescent(2.5), gp.StepDecay(8, 0.5)).cost
+        < 1.1 * run(*sample()).cost
+    )
+
+
+@pytest.mark.parametrize(("rule", "by_hand"), [(gp.Adam(0.1), adam), (Plain(0.1), plain)])
+def test_batches_feed_any_rule_and_each_update_is_in_the_history(rule, by_hand):
+    x, y = sample(rows=50)
+    weight = 1 + np.arange(50) % 3
+    a, path, memory = with_ones(x), [np.zeros(4)], {}
+    for epoch in range(3):
+        for rows in np.split(np.random.default_rng([7, epoch]).permutation(50), [16, 32, 48]):
+            errors = (a[rows] @ path[-1] - y[rows]) * weight[rows] / weight.mean()
+            path.append(path[-1] - by_hand(errors @ a[rows] / len(rows), len(path) - 1, memory))
+    history = run(x, y, rule, gp.Batches(16, seed=7), gp.Steps(12), sample_weight=weight).history
+    np.testing.assert_allclose(history.theta, path, atol=1e-12)
+    costs = np.average((path @ a.T - y) ** 2 / 2, axis=1, weights=weight)
+    np.testing.assert_allclose(history.cost, costs)
+
+
+def test_a_batch_with_no_gradient_is_not_convergence():
+    y = np.r_[np.zeros(99), 1]
+    assert (
+        run(np.arange(100) / 100, y, Plain(0.1), gp.Batches(1), gp.IterationCap(150)).iterations
+        == 150
+    )
+
+
+class Counting(gp.SquaredError):
+    rows = []  # noqa: RUF012
+
+    @gradfit.hookimpl
+    def pointwise_cost(self, z, y):
+        self.rows.append(len(y))
+        return super().pointwise_cost(z, y)
+
+
+def test_a_users_rule_steps_on_a_quadratic_cost_without_reading_the_rows():
+    def rows_read(steps):
+        Counting.rows.clear()
+        run(*sample(), Counting(), Plain(0.01), gp.Steps(steps))
+        return sum(Counting.rows)
+
+    rows_read(1)
+    assert rows_read(300) < rows_read(3) + 10 * 200
+
+
+def test_an_update_on_large_data_does_not_cost_a_pass_and_the_last_cost_is_exact():
+    x, y = sample("binary", rows=60_000)
+    seen = []
+    cost = own_cost(lambda z, y: seen.append(len(y)) or (np.logaddexp(0, z) - y * z, expit(z) - y))
+    read = []
+    for _ in gradfit.steps(x, y, plugins=[cost, Plain(0.1), gp.Batches(32), gp.Steps(9)]):
+        read.append(sum(seen))
+    assert np.diff(read).max() < len(y) / 5
+    result = run(x, y, Plain(0.1), gp.Batches(32), gp.Steps(9))
+    z = with_ones(x) @ result.theta
+    assert result.cost == pytest.approx(np.mean(np.logaddexp(0, z) - y * z), rel=1e-12)
+    assert "5,000 of the rows" in result.notes[-1]

@@ -1,6 +1,7 @@
 """Save a run as it goes, and pick it up again."""
 
-import json
+import io
+import pickle
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +11,11 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Block, InputError, Output, Problem, Snapshot, State, options, registry
+from gradfit import InputError, Output, Plugin, Problem, Snapshot, State, options
+from gradfit_plugins.observers import checkpoint_file
 
-FORMAT, VERSION = "gradfit-checkpoint", 1
+# Besides the model, the plugins with these hooks decide the path of the descent.
+STEP_HOOKS = {"take_step", "prepare_step", "rate_factor"}
 
 
 @attrs.define
@@ -20,7 +23,11 @@ class _Run:
     path: Path
     identity: dict[str, Any]
     snapshot: Callable[[State], Snapshot]
+    runs: dict[Plugin, Any]
+    # For each plugin that shapes the steps and saves nothing, what it held before the first step.
+    memories: dict[Plugin, bytes | None] | None = None
     due: float = 0.0
+    seen: int = 0
     unsaved: Snapshot | None = None
 
 
@@ -37,29 +44,35 @@ class Checkpoint:
     seconds: float = attrs.field(default=30.0, validator=options.non_negative)
 
     @gradfit.hookimpl
-    def resume_from(self, problem: Problem, output: Output) -> Snapshot | None:
-        path = output.path(self.path)
-        identity = problem.cache["checkpoint identity"] = _identify(problem)
-        if not path.exists():
+    def resume_from(
+        self, problem: Problem, output: Output, runs: dict[Plugin, Any]
+    ) -> Snapshot | None:
+        if not (path := output.path(self.path)).exists():
             return None
-        snapshot, saved_identity = _read(path)
-        for part, value in identity.items():
-            if saved_identity.get(part) != value:
-                raise InputError(
-                    f"The checkpoint {path} was made with other {part}. Delete it or name another "
-                    "file to start afresh."
-                )
+        snapshot = checkpoint_file.read(path, problem, _shaping(problem, runs))
         problem.note(f"Resumed from iteration {snapshot.iteration:,} of {path}.")
         return snapshot
 
     @gradfit.hookimpl
     def on_start(
-        self, problem: Problem, output: Output, snapshot: Callable[[State], Snapshot]
+        self,
+        problem: Problem,
+        output: Output,
+        snapshot: Callable[[State], Snapshot],
+        runs: dict[Plugin, Any],
     ) -> _Run:
-        return _Run(output.path(self.path), problem.cache["checkpoint identity"], snapshot)
+        identity = checkpoint_file.identify(problem, _shaping(problem, runs))
+        return _Run(output.path(self.path), identity, snapshot, runs)
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: _Run) -> None:
+        if run.memories is None:
+            # A solver that works in centred columns restarts from θ, and reaches the same optimum.
+            steering = [p for p in run.runs if p.hooks & STEP_HOOKS and state.centred is None]
+            run.memories = {p: _memory(p, run) for p in steering if "save_run" not in p}
+        elif run.seen == 1:  # so that a long run is refused at its start
+            _check_memories(run)
+        run.seen += 1
         # Captured at every step: after Ctrl-C, the rule's memory may be half a step ahead.
         if np.isfinite(state.cost):
             run.unsaved = run.snapshot(state)
@@ -73,63 +86,42 @@ class Checkpoint:
         output.files.append(run.path)
 
 
-def _identify(problem: Problem) -> dict[str, Any]:
-    """What the path of the descent depends on. Stops and observers may change between runs."""
-    plugins = [stage.plugin for stage in problem.design.stages]
-    plugins += [problem.cost.plugin, *problem.penalties, *filter(None, [problem.rule])]
-    described = [[plugin.name, _describe(plugin.instance)] for plugin in plugins]
-    return {
-        "data": f"{problem.inputs.sweep(_digest) % 2**64:016x}",
-        "plugins or options": [problem.design.intercept, described],
-    }
-
-
-def _describe(plugin: object) -> str:
-    try:
-        chosen = registry.options_of(plugin)
-    except InputError:  # it keeps no options to compare
-        return ""
-    return json.dumps(chosen, default=lambda value: _plain(value) or type(value).__name__)
-
-
-def _digest(block: Block) -> int:
-    """A sum of hashes of each value with its place, so that it does not depend on the blocks."""
-    values = np.column_stack([part for part in block[:4] if part is not None]) + 0.0
-    places = block.numbers[:, None] * values.shape[1] + np.arange(values.shape[1])
-    mixed = values.view(np.uint64) + places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
-    return int((mixed ^ (mixed >> np.uint64(31))).sum())
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else None
+def _shaping(problem: Problem, runs: dict[Plugin, Any]) -> list[Plugin]:
+    """The plugins that the path depends on. Stops and observers may change between runs."""
+    assert problem.rule
+    maps = [stage.plugin for stage in problem.design.stages]
+    others = [p for p in runs if p.hooks & STEP_HOOKS and "take_step" not in p]
+    others.sort(key=lambda plugin: plugin.name)
+    return [*maps, problem.cost.plugin, *problem.penalties, problem.rule, *others]
 
 
 def _write(run: _Run) -> None:
-    if run.unsaved is None:
-        return
-    saved = {"format": FORMAT, "version": VERSION, "identity": run.identity}
-    saved |= attrs.asdict(run.unsaved, recurse=False)
-    text = json.dumps(saved, default=lambda value: np.asarray(value).tolist())
-    with gradfit.atomic_write(run.path) as draft:
-        draft.write_text(text + "\n", encoding="utf-8")
-    run.unsaved = None
+    if run.unsaved:
+        if run.seen > 1:
+            _check_memories(run)
+        checkpoint_file.write(run.path, run.unsaved, run.identity)
+        run.unsaved = None
 
 
-def _read(path: Path) -> tuple[Snapshot, dict[str, Any]]:
+def _check_memories(run: _Run) -> None:
+    for plugin, first in (run.memories or {}).items():
+        if first is None or _memory(plugin, run) != first:
+            raise InputError(
+                f"{plugin.name} remembers something from step to step, so it could not go on from "
+                "a checkpoint. Return that from save_run, and take it back from `saved` in on_start."
+            )
+
+
+class _StatePickler(pickle.Pickler):
+    def persistent_id(self, value: Any) -> str | None:
+        """Code and the problem are not a plugin's memory."""
+        return "" if callable(value) or isinstance(value, Problem | type(np)) else None
+
+
+def _memory(plugin: Plugin, run: _Run) -> bytes | None:
+    """All that a plugin holds, to compare and never to load. None if it cannot be looked into."""
     try:
-        saved = json.loads(path.read_bytes())
-        if saved["format"] != FORMAT:
-            raise ValueError(saved["format"])
-        if (version := saved["version"]) <= VERSION:
-            runs = {
-                name: {k: np.array(v) if isinstance(v, list) else v for k, v in run.items()}
-                for name, run in saved["runs"].items()
-            }
-            theta = np.array(saved["theta"], dtype=np.float64)
-            snapshot = Snapshot(int(saved["iteration"]), theta, runs, dict(saved["retuned_cost"]))
-            return snapshot, dict(saved["identity"])
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not a readable checkpoint, so it was left alone.") from error
-    raise InputError(f"{path} has checkpoint format {version}, which needs a newer gradfit.")
+        _StatePickler(held := io.BytesIO()).dump((plugin.instance, run.runs[plugin]))
+    except (TypeError, pickle.PicklingError):
+        return None
+    return held.getvalue()

@@ -6,16 +6,10 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Point, Problem, RuleTraits, State, options
-from gradfit_plugins.rules.shortcut import Evaluate, evaluator, shrink
+from gradfit import Array, Problem, RuleTraits, State, options
 
-
-@attrs.define
-class Memory:
-    """What one run carries from step to step."""
-
-    evaluate: Evaluate
-    arrays: dict[str, Array]
+# What one run carries from step to step, by name.
+Memory = dict[str, Any]
 
 
 @attrs.frozen
@@ -26,16 +20,12 @@ class RateRule:
     decay: float = attrs.field(default=0.0, validator=options.non_negative, kw_only=True)
 
     @gradfit.hookimpl
-    def on_start(self, problem: Problem, saved: dict[str, Any] | None) -> Memory:
-        return Memory(evaluator(problem), dict(saved or {}))
+    def on_start(self, saved: Memory | None) -> Memory:
+        return dict(saved or {})
 
     @gradfit.hookimpl
-    def first_point(self, theta: Array | None, problem: Problem, run: Memory) -> Point:
-        return run.evaluate(np.zeros(problem.shape) if theta is None else theta)
-
-    @gradfit.hookimpl
-    def save_run(self, run: Memory) -> dict[str, Any]:
-        return dict(run.arrays)
+    def save_run(self, run: Memory) -> Memory:
+        return dict(run)
 
     def rate(self, state: State) -> float:
         return self.learning_rate / (1 + self.decay * state.iteration)
@@ -55,9 +45,10 @@ class GradientDescent(RateRule):
     """
 
     @gradfit.hookimpl
-    def take_step(self, state: State, problem: Problem, run: Memory) -> Point:
+    def take_step(self, state: State, problem: Problem) -> Array:
         rate = self.rate(state)
-        return run.evaluate(shrink(state.theta - rate * state.smooth_gradient, problem, rate))
+        theta = state.theta - rate * state.smooth_gradient
+        return problem.penalty.proximal_step(theta, rate) if problem.penalties else theta
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
@@ -77,10 +68,10 @@ class Momentum(RateRule):
     momentum: float = attrs.field(default=0.9, validator=options.below_one)
 
     @gradfit.hookimpl
-    def take_step(self, state: State, run: Memory) -> Point:
-        velocity = self.momentum * run.arrays.get("velocity", 0.0) + state.gradient
-        run.arrays["velocity"] = velocity
-        return run.evaluate(state.theta - self.rate(state) * self.heading(state, velocity))
+    def take_step(self, state: State, run: Memory) -> Array:
+        velocity = self.momentum * run.get("velocity", 0.0) + state.gradient
+        run["velocity"] = velocity
+        return state.theta - self.rate(state) * self.heading(state, velocity)
 
     def heading(self, state: State, velocity: Array) -> Array:
         return velocity
@@ -109,7 +100,61 @@ class Nesterov(Momentum):
 
 
 @attrs.frozen
-class Adam(RateRule):
+class AdaptiveRule(RateRule):
+    """A rule that divides each coefficient's step by the size of its past gradients."""
+
+    @gradfit.hookimpl
+    def rule_traits(self) -> RuleTraits:
+        return self.traits(None)
+
+
+def _running_mean(run: Memory, name: str, kept: float, value: Array) -> Array:
+    mean: Array = kept * run.get(name, 0.0) + (1 - kept) * value
+    run[name] = mean
+    return mean
+
+
+@attrs.frozen
+class AdaGrad(AdaptiveRule):
+    """s ← s + gradient², then θ ← θ − rate × gradient / (√s + epsilon).
+
+    Attributes:
+        learning_rate: The rate.
+        epsilon: Keeps the division finite.
+        decay: At step t the rate is divided by 1 + decay × t.
+    """
+
+    epsilon: float = attrs.field(default=1e-10, validator=options.positive)
+
+    @gradfit.hookimpl
+    def take_step(self, state: State, run: Memory) -> Array:
+        total: Array = run.get("sum", 0.0) + state.gradient**2
+        run["sum"] = total
+        return state.theta - self.rate(state) * state.gradient / (np.sqrt(total) + self.epsilon)
+
+
+@attrs.frozen
+class RMSProp(AdaptiveRule):
+    """s ← alpha × s + (1 − alpha) × gradient², then θ ← θ − rate × gradient / (√s + epsilon).
+
+    Attributes:
+        learning_rate: The rate.
+        alpha: The share of the running mean that carries over.
+        epsilon: Keeps the division finite.
+        decay: At step t the rate is divided by 1 + decay × t.
+    """
+
+    alpha: float = attrs.field(default=0.99, validator=options.below_one)
+    epsilon: float = attrs.field(default=1e-8, validator=options.positive)
+
+    @gradfit.hookimpl
+    def take_step(self, state: State, run: Memory) -> Array:
+        square = _running_mean(run, "square", self.alpha, state.gradient**2)
+        return state.theta - self.rate(state) * state.gradient / (np.sqrt(square) + self.epsilon)
+
+
+@attrs.frozen
+class Adam(AdaptiveRule):
     """Steps of about the learning rate in each coefficient, whatever its gradient's size.
 
     Attributes:
@@ -125,17 +170,9 @@ class Adam(RateRule):
     epsilon: float = attrs.field(default=1e-8, validator=options.positive)
 
     @gradfit.hookimpl
-    def take_step(self, state: State, run: Memory) -> Point:
-        def running(name: str, beta: float, value: Array) -> Array:
-            run.arrays[name] = beta * run.arrays.get(name, 0.0) + (1 - beta) * value
-            return run.arrays[name] / (1 - beta ** (state.iteration + 1))
-
-        mean = running("mean", self.beta1, state.gradient)
-        square = running("square", self.beta2, state.gradient**2)
-        return run.evaluate(
-            state.theta - self.rate(state) * mean / (np.sqrt(square) + self.epsilon)
-        )
-
-    @gradfit.hookimpl
-    def rule_traits(self) -> RuleTraits:
-        return self.traits(None)
+    def take_step(self, state: State, run: Memory) -> Array:
+        steps = state.iteration + 1
+        mean = _running_mean(run, "mean", self.beta1, state.gradient) / (1 - self.beta1**steps)
+        square = _running_mean(run, "square", self.beta2, state.gradient**2)
+        size = np.sqrt(square / (1 - self.beta2**steps))
+        return state.theta - self.rate(state) * mean / (size + self.epsilon)

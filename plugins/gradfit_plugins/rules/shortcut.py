@@ -1,20 +1,38 @@
-"""The quickest exact way to evaluate a problem many times in the user's own coordinates."""
+"""The quickest exact way to evaluate a quadratic cost many times."""
 
 from collections.abc import Callable
 
+import attrs
 import numpy as np
 
+import gradfit
 from gradfit import Array, Point, Problem
 from gradfit_plugins.solver.parabola import parabola_of
 
-Evaluate = Callable[[Array], Point]
+MOST_COEFFICIENTS = 1000
 
 
-def evaluator(problem: Problem) -> Evaluate:
-    """`problem.evaluate`, or for a quadratic cost the same values at O(p²) with no pass."""
-    quadratic = problem.shape[0] <= min(problem.rows.count, 1000) and parabola_of(problem)
-    if not quadratic:
-        return problem.evaluate
+@attrs.frozen
+class QuadraticShortcut:
+    """Let any update rule evaluate a quadratic cost with no pass over the rows. It is always on."""
+
+    @gradfit.hookimpl(tryfirst=True)
+    def on_start(self, problem: Problem) -> Problem:
+        assert problem.rule
+        # A rule that chooses its own first point works in its own coordinates.
+        suits = "first_point" not in problem.rule and "retune_cost" not in problem.cost.plugin
+        if suits and problem.shape[0] <= min(problem.rows.count, MOST_COEFFICIENTS):
+            problem.shortcut = _evaluator(problem)
+        return problem
+
+    @gradfit.hookimpl
+    def on_close(self, run: Problem) -> None:
+        run.shortcut = None
+
+
+def _evaluator(problem: Problem) -> Callable[[Array], Point] | None:
+    if not (quadratic := parabola_of(problem)):
+        return None
     centring, parabola = quadratic
     optimum = parabola.optimum[0]
     # The cost is written about the optimum: expanded about 0 it would cancel to noise.
@@ -32,10 +50,3 @@ def evaluator(problem: Problem) -> Evaluate:
         return new(Point, (theta, cost, gradient, gradient, None, None))
 
     return evaluate
-
-
-def shrink(theta: Array, problem: Problem, rate: float) -> Array:
-    """The proximal step for an absolute penalty: move towards 0, and stop there."""
-    if not problem.penalties or (factor := problem.absolute_penalty) is None:
-        return theta
-    return theta - np.clip(theta, -rate * factor, rate * factor)

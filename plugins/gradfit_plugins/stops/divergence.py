@@ -1,13 +1,18 @@
 """The check, always on, for a learning rate that is too large."""
 
+import copy
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Problem, State, Stop
+from gradfit import Array, Plugin, Problem, State, Stop
 from gradfit_plugins.solver.optimum import curvatures, find_optimum
+from gradfit_plugins.stops.advice import round_down
+from gradfit_plugins.stops.simple import counts_steps
 
 # So many rises in the cost prompt a look at the rate. A quadratic's limit is exact and cheap.
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
@@ -18,6 +23,7 @@ TRIAL_ROWS, TRIAL_STEPS = 2000, 40
 
 @attrs.define
 class _Watch:
+    plugins: Iterable[Plugin]
     start: Array | None = None
     last: float = math.inf
     first: float = math.inf
@@ -34,8 +40,8 @@ class DivergenceCheck:
     """
 
     @gradfit.hookimpl
-    def on_start(self) -> _Watch:
-        return _Watch()
+    def on_start(self, runs: dict[Plugin, Any]) -> _Watch:
+        return _Watch(runs)
 
     @gradfit.hookimpl
     def should_stop(self, state: State, problem: Problem, run: _Watch) -> Stop | None:
@@ -45,7 +51,7 @@ class DivergenceCheck:
                 run.start, run.first = state.theta, cost
                 run.record = cost + RUNAWAY_FACTOR * (abs(cost) or 1e-300)
             return None
-        if cost - last <= 1e-12 * abs(last):
+        if cost - last <= 1e-12 * abs(last) or counts_steps(run.plugins):
             return None
         run.rises += 1
         if cost > run.record:
@@ -80,7 +86,7 @@ class DivergenceCheck:
         if (limit := _stable_limit(problem)) and limit <= rate:
             where = "" if problem.cost.traits.quadratic else " near the optimum"
             advice += f": the largest stable one{where} is {limit:.6g}"
-        if working := _working_rate(problem, run.start, min(limit or rate, rate)):
+        if working := _working_rate(problem, run.start, min(limit or rate, rate), run.plugins):
             advice += f". Try learning_rate={working:g}"
         return Stop(
             f"{stop.reason} {advice}. Standardize() allows larger rates, and the automatic solver "
@@ -117,30 +123,42 @@ def _stable_limit(problem: Problem) -> float | None:
     return stability / problem.cache[key] if 0 < problem.cache[key] < math.inf else None
 
 
-def _working_rate(problem: Problem, start: Array, too_large: float) -> float | None:
+def _working_rate(
+    problem: Problem, start: Array, too_large: float, plugins: Iterable[Plugin]
+) -> float | None:
     """A round rate at which a trial of the same rule, from the same start, does go down."""
     largest = float(curvatures(problem, start)[-1])
     rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
     sample = problem.on_sample(TRIAL_ROWS)
+    feeders = [plugin for plugin in plugins if "prepare_step" in plugin]
+    assert problem.rule
     for _ in range(40):
-        unit = 10.0 ** math.floor(math.log10(rate))
-        rate = float(f"{math.floor(rate / unit + 1e-9) * unit:.0e}")
-        try:
-            rule = gradfit.Plugin(attrs.evolve(problem.rule.instance, learning_rate=rate))  # type: ignore[union-attr,misc]
-        except (TypeError, ValueError):  # a rule whose rate cannot be set gets the estimate
-            return rate
-        if _goes_down(rule, sample, start):
+        rate = round_down(rate)
+        if (
+            getattr(problem.rule.instance, "learning_rate", None)
+            != problem.rule_traits.learning_rate
+        ):
+            return rate  # a rule whose rate cannot be set gets the estimate
+        rule = copy.copy(problem.rule.instance)
+        object.__setattr__(rule, "learning_rate", rate)
+        if _goes_down([Plugin(rule), *feeders], sample, start):
             return rate
         rate /= 3
     return None
 
 
-def _goes_down(rule: gradfit.Plugin, problem: Problem, start: Array) -> bool:
-    run = rule.call("on_start", problem=problem, output=gradfit.Output(), saved=None, snapshot=None)
+def _goes_down(plugins: list[Plugin], problem: Problem, start: Array) -> bool:
+    """Try a rule, which comes first, with the plugins that prepare its steps."""
+    rule, runs = plugins[0], dict.fromkeys(plugins)
+    offered = {"output": gradfit.Output(), "saved": None, "snapshot": None, "runs": runs}
+    runs |= {plugin: plugin.call("on_start", problem=problem, **offered) for plugin in plugins}
     point = problem.evaluate(start)
     costs = [point.cost]
     for step in range(TRIAL_STEPS):
-        taken = rule.call("take_step", state=State(step, *point), problem=problem, run=run)
+        state = State(step, *point)
+        for plugin in plugins[1:]:
+            state = plugin.call("prepare_step", state=state, problem=problem, run=runs[plugin])
+        taken = rule.call("take_step", state=state, problem=problem, run=runs[rule])
         if isinstance(taken, Stop):
             break
         point = taken if isinstance(taken, gradfit.Point) else problem.evaluate(taken)

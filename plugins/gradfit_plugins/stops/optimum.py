@@ -1,14 +1,18 @@
 """The check, always on, that a fit which claims to have converged really has."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Problem, State, Stop
-from gradfit.numerics import centre, whiten
+from gradfit import Array, History, Plugin, Problem, State, Stop
+from gradfit.numerics import centre, loss_hessian, scales_at, whiten
 from gradfit_plugins.solver.newton import VOUCHED
-from gradfit_plugins.solver.optimum import curvatures, distance, find_optimum
+from gradfit_plugins.solver.optimum import distance, find_optimum
 from gradfit_plugins.solver.routes import AT_THE_OPTIMUM
+from gradfit_plugins.stops.advice import MOST_TO_FACTORISE, diagnose
+from gradfit_plugins.stops.simple import counts_steps
 
 NEAR_ENOUGH = 0.01
 # A fit that was stopped on purpose is measured only if that takes a moment.
@@ -20,17 +24,20 @@ class OptimumCheck:
     """Measure how far from the optimum a fit ended, and say why and what to do if it fell short."""
 
     @gradfit.hookimpl
-    def review_stop(self, stop: Stop, state: State, problem: Problem) -> Stop | None:
+    def review_stop(
+        self, stop: Stop, state: State, history: History, problem: Problem, runs: dict[Plugin, Any]
+    ) -> Stop | None:
         if stop.status in ("diverged", "unbounded"):
             return None
         if stop.theta is not None:
             if stop.status != "converged":
                 return None
             state = State(state.iteration, *problem.evaluate(stop.theta))
-        vouched = state.remaining is not None and state.remaining <= VOUCHED
-        if stop.status == "converged" and (vouched or stop is AT_THE_OPTIMUM):
+        proven = state.remaining is not None and state.remaining <= VOUCHED
+        if stop.status == "converged" and (proven or stop is AT_THE_OPTIMUM):
             return None
-        if stop.status == "stopped" and problem.rows.count * state.theta.size > QUICK_CELLS:
+        large = problem.rows.count * state.theta.size > QUICK_CELLS
+        if stop.status == "stopped" and large and not counts_steps(runs):
             return None
         optimum, ending = find_optimum(problem, state)
         if ending.status == "unbounded":
@@ -48,21 +55,25 @@ class OptimumCheck:
             gap = 0.0
         if gap < 1e-9 and stop.status == "converged":
             return None
+        fault: str | None = f"its fitted values are off by {_percent(gap)} of their spread"
         if gap < NEAR_ENOUGH:
+            claimed = stop.status == "converged"
+            fault = _misplaced(problem, state.theta, optimum.theta) if claimed else None
+        if not fault:
             near = f"The fitted values differ from the optimum's by {gap:.2g} of their spread."
             return attrs.evolve(stop, reason=f"{stop.reason} {near}")
-        sentences = [
-            stop.reason,
-            f"The fit is short of the optimum: its fitted values are off by {gap:.1%} of their "
-            "spread.",
-        ]
+        sentences = [stop.reason, f"The fit is short of the optimum: {fault}."]
         if "retune_cost" not in problem.cost.plugin:  # or the two costs would not be comparable
             sentences.append(f"Its cost is {state.cost:.6g}, where {optimum.cost:.6g} is possible.")
         if state.centred is None:
-            sentences += _diagnose(problem, optimum.theta, stop)
+            sentences += diagnose(problem, optimum, stop, history, runs)
         else:
             sentences.append("The automatic solver, with its default stops, gets there.")
         return attrs.evolve(_short(stop), reason=" ".join(sentences))
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share < 1e4 else f"{100 * share:.3g}%"
 
 
 def _short(stop: Stop) -> Stop:
@@ -71,7 +82,9 @@ def _short(stop: Stop) -> Stop:
 
 
 def _note_collinear(problem: Problem) -> None:
-    if not problem.penalties and not (kept := whiten(centre(problem).problem).kept).all():
+    if problem.penalties or problem.shape[0] > MOST_TO_FACTORISE:
+        return
+    if not (kept := whiten(centre(problem).problem).kept).all():
         names = ", ".join(np.array(problem.design.names)[~kept])
         problem.note(
             f"Constant or collinear with earlier columns, so θ is not unique: {names}. "
@@ -79,55 +92,50 @@ def _note_collinear(problem: Problem) -> None:
         )
 
 
-def _diagnose(problem: Problem, optimum: Array, stop: Stop) -> list[str]:
-    """Why a rule that works on the raw columns was slow, and what to change."""
-    if not problem.smooth:
-        return ["Fixed steps circle a kink without settling. Leave the update rule out."]
-    values = curvatures(problem, optimum)
-    if optimum.ndim == 2 and not problem.penalties:  # one flat direction for each coefficient row
-        values = values[len(optimum) :]
-    largest = float(values[-1])
-    condition = largest / values[0] if values[0] > 1e-15 * largest else np.inf
-    size = f"{condition:.3g}" if condition < np.inf else "above 1e+15"
-    culprits = _culprits(problem) if condition > 100 else []
-    sentences = [
-        f"The Hessian's condition number is {size}" + (", because of " if culprits else "")
-    ]
-    sentences[0] += " and ".join(culprits) + "."
-    remedies = ["add Standardize()"] if culprits else []
-    traits = problem.rule_traits
-    if traits.learning_rate and traits.stability and 0 < 10 * traits.learning_rate * largest < 1:
-        remedies.append(f"raise the learning rate towards {1 / largest:.1g}")
-    elif traits.learning_rate and traits.learning_rate * largest > 0.1 and condition < 100:
-        remedies.append("lower the learning rate or let it decay")
-    if stop.status == "converged":
-        remedies.append(
-            "drop the stop that was met, whose tolerance does not suit this data's scale"
-        )
-    elif stop.status == "capped":
-        remedies.append("allow more iterations")
-    remedies.append("leave the update rule out, for the automatic solver")
-    return [*sentences, f"To get there, {', or '.join(remedies)}."]
+def _misplaced(problem: Problem, theta: Array, optimum: Array) -> str | None:
+    """Name a coefficient that is far from its optimum, though the fitted values are near theirs."""
+    design, classes = problem.design, theta.shape[1] if theta.ndim == 2 else 1
+    size, scales = len(design.names), scales_at(problem, optimum)
+    spread = np.concatenate([[0.0] * design.intercept, problem.rows.moments.spread])
+    # Adding the same to every class changes nothing, so classes are compared with the first.
+    contrast = np.eye(classes) - np.eye(classes)[0] * (theta.ndim == 2)
+    now, move = (part[:size].reshape(size, -1) @ contrast.T for part in (theta, optimum - theta))
+
+    def far(move: Array) -> Array:
+        large = np.maximum(np.abs(now) / 10, NEAR_ENOUGH * scales.spread / spread[:, None])
+        return np.where(np.abs(move) > large, np.abs(move) * spread[:, None], 0)
+
+    if not far(move).any() or (theta.size > MOST_TO_FACTORISE and not problem.penalties):
+        return None
+    errors: Array | float = 0.0
+    if theta.size <= MOST_TO_FACTORISE:
+        # Redundant columns give many optima. Only the way to the nearest is still to go.
+        whitening = whiten(problem)
+        unit = np.where(whitening.size > 0, whitening.size, 1)
+        shortest = np.linalg.pinv(whitening.root / unit) / unit[:, None]
+        move = shortest @ (whitening.root @ move)
+        if problem.smooth and not problem.penalties and len(theta) == size < problem.rows.count:
+            hessian = loss_hessian(problem, optimum, scales.reach, whitening.basis)
+            to_theta = np.kron(shortest, contrast)
+            variance = (to_theta @ np.linalg.pinv(hessian, 1e-9) * to_theta).sum(axis=1)
+            variance *= _dispersion(problem, optimum, scales.reach)
+            errors = np.nan_to_num(np.sqrt(variance)).reshape(move.shape)
+    effect = far(move) * (np.abs(move) > errors)
+    if not effect.any():
+        return None
+    worst = np.unravel_index(effect.argmax(), effect.shape)
+    return (
+        f"the coefficient of {design.names[worst[0]]!r} is {now[worst]:.4g}, and would move to "
+        f"{(now + move)[worst]:.4g}"
+    )
 
 
-def _culprits(problem: Problem) -> list[str]:
-    design = problem.design
-    names = [feature.name for feature in design.features]
-    mean, spread = problem.rows.moments
-    size = np.hypot(mean, spread)
-    culprits = []
-
-    def blame(guilty: Array, fault: str) -> None:
-        worst = [j for j in np.argsort(-guilty)[:4] if guilty[j] > 1]
-        if worst:
-            culprits.append(f"{fault} ({', '.join(repr(names[j]) for j in worst)})")
-
-    usual = 1.0 if design.intercept else float(np.median(size))
-    blame(np.maximum(size / usual, usual / size) / 5, "very large or small columns")
-    if design.intercept:
-        blame(np.abs(mean) / spread / 3, "columns far from centred")
-    whitening = whiten(problem)
-    inflation = ((whitening.basis[design.intercept :].T * spread) ** 2).sum(axis=0)
-    inflation[~whitening.kept[design.intercept :]] = np.inf
-    blame(inflation / 10, "nearly collinear columns")
-    return culprits
+def _dispersion(problem: Problem, optimum: Array, reach: float) -> float:
+    """What turns the inverse of the mean loss's Hessian into the covariance of θ."""
+    rows, cost = problem.rows, problem.cost
+    if cost.traits.dispersion == "fixed" or optimum.ndim == 2:
+        return 1 / rows.total_weight
+    block = rows.sample(10_000)
+    z = gradfit.linear(block, optimum)
+    ratio = block.total(cost(z, block.y)[1] ** 2) / block.total(cost.curvature(z, block.y, reach))
+    return float(ratio) / (rows.count - len(optimum))

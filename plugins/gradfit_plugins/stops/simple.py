@@ -2,13 +2,14 @@
 
 import collections
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import State, Stop, StopTraits, options
+from gradfit import Plugin, State, Stop, StopTraits, options
 
 
 @attrs.frozen
@@ -53,6 +54,32 @@ class IterationCap:
     @gradfit.hookimpl
     def stop_traits(self) -> StopTraits:
         return StopTraits(caps_iterations=True)
+
+
+@attrs.frozen
+class Steps:
+    """Take exactly n steps, with no warning or error unless a number stops being finite.
+
+    Attributes:
+        n: The number of steps.
+    """
+
+    n: int = attrs.field(validator=options.whole(0))
+
+    @gradfit.hookimpl
+    def should_stop(self, state: State) -> Stop | None:
+        if state.iteration < self.n:
+            return None
+        return Stop(f"Took {state.iteration:,} step{'s' * (state.iteration != 1)}.")
+
+    @gradfit.hookimpl
+    def stop_traits(self) -> StopTraits:
+        return StopTraits(tests_convergence=True, caps_iterations=True, counts_steps=True)
+
+
+def counts_steps(plugins: Iterable[Plugin]) -> bool:
+    """Whether a fit was asked for a number of steps, however well or badly they go."""
+    return any(p.call("stop_traits").counts_steps for p in plugins if "stop_traits" in p)
 
 
 @attrs.frozen

@@ -1,10 +1,13 @@
 """`gradfit.fit`."""
 
+import collections
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from gradfit import registry
 from gradfit.api.result import Result
@@ -16,7 +19,7 @@ from gradfit.core.loop import Descent
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.threads import own_threads
-from gradfit.core.values import Array, Centred, Stop
+from gradfit.core.values import Array, Centred
 from gradfit.fitting.assembly import add_defaults, build_problem, starting_theta
 from gradfit.fitting.model import Model
 from gradfit.terms import DataOptions, Dataset, prepare
@@ -48,15 +51,31 @@ def fit(
         InputError: If the data, an option or the mix of plugins is at fault.
         FitError: If the fit ends `diverged` or `unbounded`.
     """
+    with contextlib.ExitStack() as threads:
+        return descend(
+            *set_up(threads, x, y, plugins, initial_theta, fit_intercept, output, data_options)
+        )
+
+
+def set_up(
+    threads: contextlib.ExitStack,
+    x: Any,
+    y: Any,
+    plugins: Iterable[object],
+    initial_theta: Any,
+    fit_intercept: bool,
+    output: Output | str | os.PathLike[str],
+    data_options: dict[str, Any],
+) -> tuple[Composition, tuple[object, ...], Dataset, Problem, Array | None, Output]:
+    """The arguments of `descend`, from those of `fit`. `threads` gets the hold on the threads."""
     composition = Composition(plugins)
     named = tuple(plugin.instance for plugin in composition.plugins)
     dataset = dataset_for(composition, x, y, data_options, fit_intercept)
     add_defaults(composition, dataset)
-    with threads_for(dataset):
-        problem = build_problem(composition, dataset, fit_intercept)
-        theta = starting_theta(initial_theta, problem)
-        output = output if isinstance(output, Output) else Output(output)
-        return descend(composition, named, dataset, problem, theta, output)
+    threads.enter_context(threads_for(dataset))
+    problem = build_problem(composition, dataset, fit_intercept)
+    output = output if isinstance(output, Output) else Output(output)
+    return composition, named, dataset, problem, starting_theta(initial_theta, problem), output
 
 
 def dataset_for(
@@ -88,35 +107,65 @@ def descend(
 ) -> Result:
     """Run a problem to its end, then return, warn or raise as its status calls for."""
     with Descent(composition, problem, output) as descent:
-        stop, state, history = descent.run(theta)
-        theta, cost = _identified(state.theta, problem), problem.cost
-        centred = state.centred or Centred(problem.design, state.theta)
-        classifies = cost.traits.target != "number"
-        classes = dataset.classes if classifies else None
-        result = Result(
-            theta=theta,
-            names=problem.design.names,
-            status=stop.status,
-            message=stop.reason,
-            iterations=state.iteration,
-            cost=state.cost,
-            cost_name=registry.name_of(cost.plugin.instance),
-            notes=problem.notes,
-            gradient=state.gradient,
-            history=history,
-            files=output.files,
-            plugins=named,
-            model=Model(
-                dataset.encoding, problem.design, theta, centred, cost, classes, dataset.target_name
-            ),
-            problem=problem,
-            dataset=dataset,
-        )
-        for failure in descent.finish(result):
-            problem.note(failure)
-            warnings.warn(failure, stacklevel=3)
-    _announce(stop, result)
+        with np.errstate(all="ignore"):
+            collections.deque(descent.states(theta), maxlen=0)
+        return conclude(descent, named, dataset, stacklevel=4)
+
+
+def conclude(
+    descent: Descent, named: tuple[object, ...], dataset: Dataset, stacklevel: int
+) -> Result:
+    """Make the result of a descent that has ended, and show it to the observers."""
+    problem, stop, state = descent.problem, descent.stop, descent.state
+    theta, cost = _identified(state.theta, problem), problem.cost
+    centred = state.centred or Centred(problem.design, state.theta)
+    classifies = cost.traits.target != "number"
+    classes = dataset.classes if classifies else None
+    result = Result(
+        theta=theta,
+        names=problem.design.names,
+        status=stop.status,
+        message=stop.reason,
+        iterations=state.iteration,
+        cost=state.cost,
+        cost_name=registry.name_of(cost.plugin.instance),
+        notes=problem.notes,
+        gradient=state.gradient,
+        history=descent.history,
+        files=descent.output.files,
+        plugins=named,
+        model=Model(
+            dataset.encoding, problem.design, theta, centred, cost, classes, dataset.target_name
+        ),
+        problem=problem,
+        dataset=dataset,
+    )
+    for failure in _finish(descent, result):
+        problem.note(failure)
+        warnings.warn(failure, stacklevel=stacklevel)
+    if stop.status in ("diverged", "unbounded"):
+        raise FitError(stop.reason, result)
+    if stop.warn or stop.status == "capped":
+        warnings.warn(stop.reason, ConvergenceWarning, stacklevel=stacklevel)
     return result
+
+
+def _finish(descent: Descent, result: Result) -> list[str]:
+    """Call `on_finish`, and say what failed: a picture that fails must not cost the result."""
+    failures = []
+
+    def guarded(name: str, call: Callable[..., object], *values: Any, **offered: Any) -> None:
+        try:
+            call(*values, **offered)
+        except Exception as error:
+            failures.append(f"{name} failed after the fit: {error}")
+
+    def show(result: Result) -> None:
+        for plugin in descent.composition.having("on_finish"):
+            guarded(plugin.name, descent.call, plugin, "on_finish", result=result)
+
+    guarded("A wrapper of on_finish", descent.wrap("on_finish", show), result)
+    return failures
 
 
 def _identified(theta: Array, problem: Problem) -> Array:
@@ -127,10 +176,3 @@ def _identified(theta: Array, problem: Problem) -> Array:
     elif theta.ndim == 2 and problem.design.intercept:
         theta[0] -= theta[0].mean()
     return theta
-
-
-def _announce(stop: Stop, result: Result) -> None:
-    if stop.status in ("diverged", "unbounded"):
-        raise FitError(stop.reason, result)
-    if stop.warn or stop.status == "capped":
-        warnings.warn(stop.reason, ConvergenceWarning, stacklevel=4)

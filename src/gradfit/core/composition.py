@@ -1,21 +1,34 @@
-"""The plugins of one fit, sorted by role."""
+"""The plugins of one fit: checked against the hooks, put in order, and wrapped."""
 
-from collections.abc import Iterable
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from gradfit.core.errors import InputError
+import pluggy
+
+from gradfit.core.errors import InputError, did_you_mean
+from gradfit.core.hooks import HOOK_GROUPS, ROLES, hook_names
+from gradfit.core.markers import hookimpl, hookspec
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import RuleTraits, StopTraits
 
+_KINDS = {hook: kind for kind, group in HOOK_GROUPS.items() for hook in hook_names(group)}
+STEP_MODIFIERS = ("rate_factor", "prepare_step", "estimate_point")
 _SOLE_ROLES = {
     "pointwise_cost": "cost",
     "take_step": "update rule",
+    "estimate_point": "source of batches",
     "hold_out": "plugin that holds rows out",
     "resume_from": "plugin that resumes it",
 }
+_checked: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 class Composition:
-    """Plugins in the order given. Adding one names any clash with the others."""
+    """Plugins in the order given. Adding one names any mistake in it, or clash with the others."""
 
     def __init__(self, instances: Iterable[object] = ()) -> None:
         self.plugins: list[Plugin] = []
@@ -26,18 +39,43 @@ class Composition:
 
     def add(self, instance: object) -> None:
         plugin = Plugin(instance)
-        for hook in sorted(_SOLE_ROLES.keys() & plugin.hooks):
+        if not (plugin.cacheable and type(instance) in _checked):
+            _check(plugin)
+            _checked.update([type(instance)] * plugin.cacheable)
+        for hook in sorted(_SOLE_ROLES.keys() & plugin.methods.keys()):
             if rival := self.sole(hook):
                 names = f"{rival.name} and {plugin.name}"
                 raise InputError(f"A fit takes one {_SOLE_ROLES[hook]}, but was given {names}.")
         self.plugins.append(plugin)
 
-    def having(self, *hooks: str) -> list[Plugin]:
-        """The plugins that have any of these hooks."""
-        return [plugin for plugin in self.plugins if not plugin.hooks.isdisjoint(hooks)]
+    def having(self, hook: str, *others: str) -> list[Plugin]:
+        """The plugins with this hook, as it is called; or, given several, all that touch any."""
+        if others:
+            return [p for p in self.plugins if hook in p.hooks or not p.hooks.isdisjoint(others)]
+        found = [plugin for plugin in self.plugins if hook in plugin.methods]
+        return sorted(found, key=lambda p: p.methods[hook].rank) if found[1:] else found
 
     def sole(self, hook: str) -> Plugin | None:
-        return next((plugin for plugin in self.plugins if hook in plugin.hooks), None)
+        return next(iter(self.having(hook)), None)
+
+    def wrap(self, hook: str, plain: Callable[..., Any], runs: Any, /, **fixed: Any) -> Any:
+        """`plain`, which calls a hook's plain methods, inside its wrappers, which pluggy runs.
+
+        Any argument of `plain` is the first that the hook declares.
+        """
+        found = [(p, p.wrappers[hook]) for p in self.plugins if hook in p.wrappers]
+        if not found:
+            return plain
+        found.sort(key=lambda pair: pair[1].rank)
+        caller = _caller(tuple(method.options["wrapper"] for _, method in found))
+        first = list(inspect.signature(getattr(HOOK_GROUPS[_KINDS[hook]], hook)).parameters)[1:2]
+
+        def call(*values: Any) -> Any:
+            offered = fixed | dict(zip(first, values, strict=False))
+            wrappers = [p.invoke(method, offered | {"run": runs.get(p)}) for p, method in found]
+            return caller(wrappers=iter(wrappers), plain=lambda: plain(*values))
+
+        return call
 
     @property
     def rule(self) -> Plugin:
@@ -45,11 +83,80 @@ class Composition:
 
     @property
     def rule_traits(self) -> RuleTraits:
-        traits: RuleTraits = self.rule.call("rule_traits", RuleTraits())
+        rule = self.rule
+        rate = getattr(rule.instance, "learning_rate", None)
+        default = RuleTraits(learning_rate=rate if isinstance(rate, int | float) else None)
+        traits: RuleTraits = self.wrap(
+            "rule_traits", lambda: rule.call("rule_traits", default), {}
+        )()
         return traits
 
     @property
     def stops(self) -> list[tuple[Plugin, StopTraits]]:
-        """Caps come last, so that converging on the last allowed step counts as converging."""
-        stops = [(p, p.call("stop_traits", StopTraits())) for p in self.having("should_stop")]
-        return sorted(stops, key=lambda stop: stop[1].caps_iterations)
+        """Caps come late, so that converging on the last allowed step counts as converging."""
+        stops = self.having("should_stop")
+        ask = self.wrap(
+            "stop_traits", lambda: [p.call("stop_traits", _NO_TRAITS) for p in stops], {}
+        )
+        return sorted(
+            zip(stops, ask(), strict=True),
+            key=lambda stop: (stop[0].methods["should_stop"].rank, stop[1].caps_iterations),
+        )
+
+
+_NO_TRAITS = StopTraits()
+
+
+@functools.cache
+def _caller(new_style: tuple[bool, ...]) -> pluggy.HookCaller:
+    """Registering is slow, so a fit's own wrappers are passed to stand-ins registered once."""
+
+    def stand_in(new: bool) -> Any:
+        return hookimpl(wrapper=new, hookwrapper=not new)(
+            lambda wrappers: (yield from next(wrappers))
+        )
+
+    manager = pluggy.PluginManager("gradfit")
+    spec = hookspec(firstresult=True)(lambda wrappers, plain: None)
+    manager.add_hookspecs(type("Spec", (), {"call": staticmethod(spec)}))
+    for function in [hookimpl(lambda plain: plain()), *map(stand_in, reversed(new_style))]:
+        manager.register(types.SimpleNamespace(call=function))
+    return manager.hook.call
+
+
+def _check(plugin: Plugin) -> None:
+    name, instance = plugin.name, plugin.instance
+    manager = pluggy.PluginManager("gradfit")
+    for group in HOOK_GROUPS.values():
+        manager.add_hookspecs(group)
+    try:
+        manager.register(instance, name)
+    except pluggy.PluginValidationError as error:
+        raise InputError(f"{name} does not match its hook: {error}") from None
+    for hook, method in (plugin.methods | plugin.wrappers).items():
+        if hook in _KINDS:
+            caller = getattr(manager.hook, hook)
+            for argument in caller.get_hookimpls()[0].kwargnames:
+                if argument in caller.spec.argnames:
+                    raise InputError(f"{name}.{hook} must not give {argument!r} a default value.")
+        # Another plugin's hook, kept in an attribute, is not a hook of this one.
+        elif inspect.ismodule(instance) or hasattr(type(instance), method.attribute):
+            if not method.options["optionalhook"]:
+                raise InputError(f"{name}.{hook} is not a hook.{did_you_mean(hook, _KINDS)}")
+    for hook in _KINDS.keys() - plugin.hooks:
+        if inspect.isroutine(getattr(instance, hook, None)):
+            raise InputError(f"{name}.{hook} is named like a hook but lacks @gradfit.hookimpl.")
+    if not plugin.hooks:
+        raise InputError(
+            f"{instance!r} is not a plugin: none of its methods is marked @gradfit.hookimpl."
+        )
+    for hook in plugin.wrappers.keys() & _KINDS.keys():
+        if _KINDS[hook] in ("feature map", "cost", "penalty") or hook == "hold_out":
+            raise InputError(
+                f"{name}.{hook} cannot be a wrapper: that hook defines the model, and is used "
+                "apart from the fit's other plugins. Subclass the plugin that you want to change."
+            )
+    for required, group in ROLES.items():
+        present = plugin.methods.keys() & set(hook_names(group)) - set(STEP_MODIFIERS)
+        if present and required not in present:
+            raise InputError(f"{name} has {min(present)}, so it also needs {required}.")

@@ -23,8 +23,12 @@ class Output:
     files: list[Path] = attrs.Factory(list)
 
     def path(self, name: str | os.PathLike[str]) -> Path:
-        """Where to write `name`. The plugin makes its parent folders when it writes."""
+        """Where to write `name`. Its folder is made if it does not exist."""
         path = self.folder / name
         if self.confined and self.folder.resolve() not in path.resolve().parents:
             raise InputError(f"{os.fspath(name)!r} is outside the output folder.")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
         return path

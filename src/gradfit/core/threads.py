@@ -13,11 +13,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 U = TypeVar("U")
 
-# BLAS's thread count belongs to the process, so fits that overlap share one hold on it.
-_lock = threading.Lock()
-_holders = 0
-_pool: "ThreadPoolExecutor | None" = None
-_limiter: Any = None
+_lock, _this_thread = threading.Lock(), threading.local()
+# BLAS's limit belongs to the process, and threadpoolctl lets only the thread that set it lift it.
+# So one fit at a time holds it, and keeps here its limiter and the threads that BLAS had.
+_held: list[tuple[Any, int]] = []
 
 
 @functools.cache
@@ -36,27 +35,41 @@ def _allowed_threads() -> int:
     return max(1, min(limits))
 
 
+def _release_blas() -> None:
+    with _lock:
+        if _held:
+            _held.pop()[0].__exit__(None, None, None)
+
+
+def _after_fork() -> None:
+    """A child process has none of the threads that were fitting."""
+    vars(_this_thread).clear()
+    _lock.release()
+    _release_blas()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
+    )
+
+
 @contextlib.contextmanager
 def own_threads() -> Iterator["ThreadPoolExecutor | None"]:
     """Hold BLAS to one thread, and give a pool with the threads it had, if that is several."""
     from concurrent.futures import ThreadPoolExecutor
 
-    global _holders, _pool, _limiter
-    with _lock:
-        if not _holders:
-            threads = _allowed_threads()
-            _pool = ThreadPoolExecutor(threads) if threads > 1 else None
-            _limiter = _blas().limit(limits=1)
-        _holders += 1
-    try:
-        yield _pool
-    finally:
+    with contextlib.ExitStack() as stack:
         with _lock:
-            _holders -= 1
-            if not _holders:
-                if _pool:
-                    _pool.shutdown()
-                _limiter.restore_original_limits()
+            if not _held:
+                threads = _allowed_threads()
+                _held.append((_blas().limit(limits=1).__enter__(), threads))
+                stack.callback(_release_blas)
+            threads = _held[0][1]
+        if "pool" not in (mine := vars(_this_thread)):
+            mine["pool"] = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
+            stack.callback(mine.clear)
+        yield mine["pool"]
 
 
 def map_in_order(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:

@@ -45,16 +45,18 @@ class _Resumer:
 def check_update_rule(plugin: object) -> None:
     """It must go downhill from the given θ, report true costs, and resume where it left off.
 
+    A schedule, a source of batches or a wrapper is checked beside plain gradient descent.
     The sample's columns have size 1, so give it settings that suit those.
     """
     with harness.checking(plugin, "update rule") as hooks:
         x, y = harness.sample()
+        plugins = [plugin] if "take_step" in hooks else [plugin, harness.descent(0.1)]
         for target in (y, np.heaviside(y, 0)):
-            _check_descent(plugin, x, target)
+            _check_descent(plugins, x, target)
         harness.require_reusable(
-            lambda seed: harness.run(*harness.sample(2, seed), plugin, harness.cap(SHORT_RUN))
+            lambda seed: harness.run(*harness.sample(2, seed), *plugins, harness.cap(SHORT_RUN))
         )
-        _check_resuming(plugin, x, np.heaviside(y, 0))
+        _check_resuming(plugins, x, np.heaviside(y, 0))
         if hooks.call("rule_traits", RuleTraits()).takes_absolute_penalty:
             lasso = registry.create("lasso", {"strength": 0.4})
             result = harness.run(*harness.sample(3), plugin, lasso, harness.cap(LONG_RUN))
@@ -64,9 +66,9 @@ def check_update_rule(plugin: object) -> None:
             )
 
 
-def _check_descent(plugin: object, x: Array, y: Array) -> None:
+def _check_descent(plugins: list[object], x: Array, y: Array) -> None:
     witness, start = _Witness(), np.array([-0.5, 0.25, -1.0])
-    result = harness.run(x, y, plugin, witness, harness.cap(LONG_RUN), initial_theta=start)
+    result = harness.run(x, y, *plugins, witness, harness.cap(LONG_RUN), initial_theta=start)
     first, lowest = result.problem.evaluate(start), harness.run(x, y).cost
     require(close(witness.states[0].theta, start, 1e-9), "it must start at the given θ")
     require(
@@ -82,11 +84,11 @@ def _check_descent(plugin: object, x: Array, y: Array) -> None:
         )
 
 
-def _check_resuming(plugin: object, x: Array, y: Array) -> None:
+def _check_resuming(plugins: list[object], x: Array, y: Array) -> None:
     witness = _Witness()
-    whole = harness.run(x, y, plugin, harness.cap(SHORT_RUN), witness)
+    whole = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), witness)
     if witness.kept:
-        resumed = harness.run(x, y, plugin, harness.cap(SHORT_RUN), _Resumer(witness.kept))
+        resumed = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), _Resumer(witness.kept))
         require(
             close(resumed.theta, whole.theta, 1e-7),
             "a resumed fit must end where an unbroken one does. Return its memory from save_run, "

@@ -1,38 +1,35 @@
 """The hooks of an update rule, a stop and an observer."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gradfit.core.history import History
 from gradfit.core.markers import hookspec
 from gradfit.core.output import Output
-from gradfit.core.values import (
-    Array,
-    Centred,
-    Point,
-    RuleTraits,
-    Snapshot,
-    State,
-    Stop,
-    StopTraits,
-)
+from gradfit.core.plugin import Plugin
+from gradfit.core.problem import Problem
+from gradfit.core.values import Array, Centred, Point, RuleTraits, Snapshot, State, Stop, StopTraits
 
-if TYPE_CHECKING:
-    from gradfit.core.problem import Problem
+# Every plugin of the fit, defaults included, with what its `on_start` returned.
+Runs = dict[Plugin, Any]
 
 
 class UpdateRuleHooks(Protocol):
-    """A fit has one update rule. Only `take_step` is required."""
+    """A fit has one update rule. Only `take_step` is required.
+
+    The last three hooks change what the rule works with, and any plugin may have them.
+    """
 
     @hookspec
-    def take_step(self, state: State, problem: "Problem", run: Any) -> Array | Point | Stop:
+    def take_step(self, state: State, problem: Problem, run: Any) -> Array | Point | Stop:
         """The next θ, or its `Point` if already evaluated, or a `Stop` if there is no step."""
 
     @hookspec
     def first_point(
-        self, theta: Array | None, centred: Centred | None, problem: "Problem", run: Any
+        self, theta: Array | None, centred: Centred | None, problem: Problem, run: Any
     ) -> Point:
         """Where to begin: at `theta`, or anywhere if None.
 
@@ -43,12 +40,24 @@ class UpdateRuleHooks(Protocol):
     def rule_traits(self) -> RuleTraits:
         """What the rule can be paired with, its default cap, and its stability."""
 
+    @hookspec
+    def rate_factor(self, iteration: int, problem: Problem, run: Any) -> float:
+        """What to multiply the rule's `learning_rate` by, for the step from this iteration."""
+
+    @hookspec
+    def prepare_step(self, state: State, problem: Problem, run: Any) -> State:
+        """The state that the rule is shown, such as one with a batch's gradient."""
+
+    @hookspec
+    def estimate_point(self, theta: Array, problem: Problem, run: Any) -> Point:
+        """A quicker `problem.evaluate` for the states between the first and the last."""
+
 
 class StopHooks(Protocol):
     """Stops are asked in the order given, caps last, before the first step and after each one."""
 
     @hookspec
-    def should_stop(self, state: State, problem: "Problem", run: Any) -> Stop | None:
+    def should_stop(self, state: State, problem: Problem, run: Any) -> Stop | None:
         """A `Stop` to end the fit, or None."""
 
     @hookspec
@@ -60,7 +69,9 @@ class StopHooks(Protocol):
         """Which of these row numbers to keep from the fit. They form `problem.held_out`."""
 
     @hookspec
-    def review_stop(self, stop: Stop, state: State, problem: "Problem", run: Any) -> Stop | None:
+    def review_stop(
+        self, stop: Stop, state: State, history: History, problem: Problem, run: Any, runs: Runs
+    ) -> Stop | None:
         """A truer account of how the fit ended, or None to let this one stand."""
 
 
@@ -70,10 +81,11 @@ class ObserverHooks(Protocol):
     @hookspec
     def on_start(
         self,
-        problem: "Problem",
+        problem: Problem,
         output: Output,
         saved: dict[str, Any] | None,
         snapshot: Callable[[State], Snapshot],
+        runs: Runs,
     ) -> Any:
         """Return this plugin's `run`, or raise `InputError` to refuse the fit.
 
@@ -98,5 +110,5 @@ class ObserverHooks(Protocol):
         """Numbers and arrays, never changed afterwards, from which `on_start` rebuilds `run`."""
 
     @hookspec
-    def resume_from(self, problem: "Problem", output: Output) -> Snapshot | None:
+    def resume_from(self, problem: Problem, output: Output, runs: Runs) -> Snapshot | None:
         """A snapshot to go on from, or None to start afresh."""

@@ -1,0 +1,151 @@
+"""The checkpoint's file: what it holds, and whether it belongs to a fit."""
+
+import inspect
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, Block, InputError, Plugin, Problem, Snapshot, registry
+
+FORMAT, VERSION = "gradfit-checkpoint", 2
+PLUGINS = "plugins or options"
+
+
+def identify(problem: Problem, plugins: list[Plugin]) -> dict[str, Any]:
+    described = [[plugin.name, _options(plugin)] for plugin in plugins]
+    return {"data": _data_hash(problem, VERSION), PLUGINS: [problem.design.intercept, described]}
+
+
+def write(path: Path, snapshot: Snapshot, identity: dict[str, Any]) -> None:
+    saved = {"format": FORMAT, "version": VERSION, "identity": identity}
+    saved |= attrs.asdict(snapshot, recurse=False)
+    saved = json.loads(json.dumps(saved, default=lambda value: np.asarray(value).tolist()))
+    text = json.dumps(saved | {"checksum": _checksum(saved)})
+    with gradfit.atomic_write(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
+    """The run that is saved there, if the file is whole and was made by this fit."""
+    afresh = "Delete it or name another file to start afresh."
+    try:
+        saved = json.loads(path.read_bytes())
+        version = saved["version"]
+        _require(saved["format"] == FORMAT and type(version) is int and version > 0)
+        if version > VERSION:
+            raise InputError(
+                f"{path} has checkpoint format {version}, which needs a newer gradfit."
+            )
+        _require(saved.pop("checksum", None) == (_checksum(saved) if version > 1 else None))
+        (intercept, described), data = saved["identity"][PLUGINS], saved["identity"]["data"]
+        same = [name for name, _ in described] == [plugin.name for plugin in plugins] and all(
+            _same_options(plugin, text)
+            for plugin, (_, text) in zip(plugins, described, strict=True)
+        )
+        snapshot = _snapshot(saved, version)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a readable checkpoint, so it was left alone. {afresh}"
+        ) from error
+    for part, matches in [
+        ("data", data == _data_hash(problem, version)),
+        (PLUGINS, same and intercept == problem.design.intercept),
+        ("coefficients", snapshot.theta.shape == problem.shape),
+    ]:
+        if not matches:
+            raise InputError(f"The checkpoint {path} was made with other {part}. {afresh}")
+    return snapshot
+
+
+def _require(holds: Any) -> None:
+    if not holds:
+        raise ValueError("the file is damaged")
+
+
+def _checksum(saved: dict[str, Any]) -> str:
+    return f"{zlib.crc32(json.dumps(saved, sort_keys=True).encode()):08x}"
+
+
+def _snapshot(saved: dict[str, Any], version: int) -> Snapshot:
+    runs = {
+        name: {k: np.array(v) if isinstance(v, list) else v for k, v in run.items()}
+        for name, run in saved["runs"].items()
+    }
+    theta, iteration = np.array(saved["theta"], dtype=np.float64), saved["iteration"]
+    _require(type(iteration) is int and iteration >= 0 and np.isfinite(theta).all())
+    if version == 1:  # It has no checksum, so what its built-in plugins saved is checked by form.
+        for name in runs.keys() & _KEYS_IN_VERSION_1.keys():
+            like_theta, others = _KEYS_IN_VERSION_1[name]
+            _require(not iteration or runs[name].keys() == {*like_theta, *others})
+            for key, value in runs[name].items():
+                _require(np.isfinite(value).all() and (key in others or value.shape == theta.shape))
+        rule = saved["identity"][PLUGINS][1][-1][0]
+        _require(rule in runs or rule not in _KEYS_IN_VERSION_1)
+    return Snapshot(iteration, theta, runs, {**saved["retuned_cost"]})
+
+
+# By plugin, the keys of its arrays that are shaped like θ, and its other keys.
+_KEYS_IN_VERSION_1: dict[str, tuple[list[str], list[str]]] = {
+    "Momentum": (["velocity"], []),
+    "Nesterov": (["velocity"], []),
+    "Adam": (["mean", "square"], []),
+    "Backtracking": ([], ["rate"]),
+    "LBFGS": (["theta"], ["pairs"]),
+    "CostPlateau": ([], ["recent"]),
+    "EarlyStopping": (["theta"], ["cost", "iteration"]),
+}
+
+
+def _options(plugin: Plugin) -> str:
+    def plain(value: Any) -> Any:
+        return (
+            value.tolist() if isinstance(value, np.ndarray | np.generic) else type(value).__name__
+        )
+
+    try:
+        return json.dumps(registry.options_of(plugin.instance), default=plain)
+    except InputError:  # it keeps no options to compare
+        return ""
+
+
+def _same_options(plugin: Plugin, saved: str) -> bool:
+    """An option that is newer than the file must be at its default."""
+    if (now := _options(plugin)) == saved or not (now and saved):
+        return now == saved
+    parameters = inspect.signature(type(plugin.instance)).parameters
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    return bool(
+        json.loads(now) == json.loads(json.dumps(defaults, default=repr)) | json.loads(saved)
+    )
+
+
+def _data_hash(problem: Problem, version: int) -> str:
+    kernel = _hash_all_cells if version == 1 else _hash_nonzero_cells
+    total = problem.memo(("checkpoint hash", version), lambda: problem.inputs.sweep(kernel))
+    return f"{total % 2**64:016x}"
+
+
+def _hash(values: Array, places: Any) -> int:
+    """A sum of hashes of each value with its place, so that it does not depend on the blocks."""
+    mixed = (values + 0.0).view(np.uint64) + places.astype(np.uint64) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    return int((mixed ^ (mixed >> np.uint64(31))).sum())
+
+
+def _hash_all_cells(block: Block) -> int:
+    parts = (block.x, block.y, block.weight, block.offset)
+    values = np.column_stack([part for part in parts if part is not None])
+    return _hash(values, block.numbers[:, None] * values.shape[1] + np.arange(values.shape[1]))
+
+
+_hash_nonzero_cells = _hash_all_cells

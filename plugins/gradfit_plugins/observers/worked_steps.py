@@ -1,0 +1,136 @@
+"""The first steps' arithmetic, written out."""
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, Problem, State, options
+
+# What fits on a blackboard. The means always cover every row.
+MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
+
+
+@attrs.define
+class _Run:
+    problem: Problem
+    last: State | None = None
+    shown: int = 0
+
+
+@attrs.frozen
+class WorkedSteps:
+    """Print the first steps' arithmetic, row by row, in a terminal or a notebook.
+
+    Attributes:
+        steps: How many steps to write out.
+    """
+
+    steps: int = attrs.field(default=3, validator=options.whole(1, 1000))
+
+    @gradfit.hookimpl
+    def on_start(self, problem: Problem) -> _Run:
+        return _Run(problem)
+
+    @gradfit.hookimpl
+    def on_iteration(self, state: State, run: _Run) -> None:
+        if run.last and run.shown < self.steps:
+            from rich.console import Console
+
+            text = "\n".join(_worked(run.problem, run.last, state))
+            # A stream that cannot take θ, such as a pipe on Windows, must not cost the fit.
+            console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+            console.print(text.encode(console.encoding, "replace").decode(console.encoding) + "\n")
+            run.shown += 1
+        run.last = state
+
+
+def _worked(problem: Problem, before: State, after: State) -> list[str]:
+    names = [name if name.isprintable() else repr(name) for name in problem.design.names]
+    shown = before.theta.ravel()[:MOST_COEFFICIENTS]
+    start = ", ".join(map(_number, shown)) + ", ..." * (before.theta.size > len(shown))
+    return [
+        f"Step {after.iteration}, from θ = ({start})",
+        "",
+        *_rows(problem, before.theta, names),
+        "",
+        *_update(problem, before, after, names),
+        "",
+        f"  The cost goes from {_number(before.cost)} to {_number(after.cost)}.",
+    ]
+
+
+def _rows(problem: Problem, theta: Array, names: list[str]) -> list[str]:
+    """Each row's share of the cost and of the gradient, and their means."""
+    rows, first = problem.rows, int(problem.design.intercept)
+    block = rows.sample(MOST_ROWS)
+    z = gradfit.linear(block, theta)
+    (loss, slope), prediction = problem.cost(z, block.y), problem.cost.mean(z)
+    sums = rows.sweep(functools.partial(gradfit.loss_and_gradient, problem.cost, theta))
+    mean_loss, gradient = (total / rows.total_weight for total in sums)
+    inputs = list(zip(names[first:], block.x.T[:MOST_COLUMNS], gradient[first:], strict=False))
+
+    # Each column is a heading, its values and their mean.
+    columns: list[tuple[str, Any, Any]] = [(name, x, None) for name, x, _ in inputs]
+    given = {"weight": block.weight, "offset": block.offset, "y": block.y}
+    columns += [(name, values, None) for name, values in given.items() if values is not None]
+    shares, remark = [], "The mean loss is the cost"
+    if z.ndim == 1:
+        columns += [("z", z, None)] * (not np.array_equal(z, prediction))
+        columns.append(("prediction", prediction, None))
+        word = "error" if np.allclose(slope, prediction - block.y, 1e-9, 0) else "slope"
+        shares.append((word, slope, gradient[0] if first else None))
+        shares += [(f"{word} × {name}", slope * x, mean) for name, x, mean in inputs]
+        meaning = "prediction − y" if word == "error" else "the loss's derivative"
+        remark = f"The {word} is {meaning}. {remark}, and the others are its gradient"
+    columns += [("loss", loss, mean_loss), *shares]
+
+    table = [["row", *(heading for heading, _, _ in columns)]]
+    for i, row in enumerate(block.numbers):
+        table.append([f"{row + 1:,}", *(_number(values[i]) for _, values, _ in columns)])
+    label = "mean" if block.weight is None else "weighted mean"
+    label += f" of {rows.count:,}" * (rows.count > len(block.y))
+    table.append([label, *(_number(mean) for _, _, mean in columns)])
+    head, *body, foot = _aligned(table)
+    rule = "  " + "-" * (len(head) - 2)
+    remark += ", before the penalty." if problem.penalties else "."
+    return [head, rule, *body, rule, foot, "", f"  {remark}"]
+
+
+def _update(problem: Problem, before: State, after: State, names: list[str]) -> list[str]:
+    if before.theta.ndim == 2:
+        names = [f"{name} [{label!r}]" for name in names for label in problem.classes or ()]
+    old, gradient, new = before.theta.ravel(), before.gradient.ravel(), after.theta.ravel()
+    # The rate is read from the step itself, so that it is right under any schedule.
+    rate = (old - new) @ gradient / (gradient @ gradient)
+    plain = rate > 0 and np.allclose(old - new, rate * gradient, 1e-6, 0)
+    # With one coefficient, any rule's step is some multiple of the gradient.
+    if plain and (len(old) > 1 or np.isclose(rate, problem.rule_traits.learning_rate or 0)):
+        table = [["", "θ", "−", "rate", "×", "gradient", "=", "new θ"]]
+        cells = [(o, "−", rate, "×", g, "=", n) for o, g, n in zip(old, gradient, new, strict=True)]
+    else:
+        table = [["", "gradient", "θ", "+", "the rule's step", "=", "new θ"]]
+        cells = [(g, o, "+", n - o, "=", n) for o, g, n in zip(old, gradient, new, strict=True)]
+    for name, row in zip(names[:MOST_COEFFICIENTS], cells, strict=False):
+        table.append([name, *(cell if isinstance(cell, str) else _number(cell) for cell in row)])
+    more = len(old) - len(table) + 1
+    return _aligned(table) + [f"  and {more:,} more"] * (more > 0)
+
+
+def _number(value: Any) -> str:
+    return "" if value is None else f"{value + 0.0:.6g}"
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for label, *cells in table:
+        padded = [
+            " " * (w - cell_len(cell)) + cell for cell, w in zip(cells, widths[1:], strict=True)
+        ]
+        lines.append("  ".join(["", label + " " * (widths[0] - cell_len(label)), *padded]).rstrip())
+    return lines

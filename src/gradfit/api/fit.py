@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.core.blocks import PARTITION_CELLS
 from gradfit.core.composition import Composition
@@ -19,9 +18,8 @@ from gradfit.core.loop import Descent
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.threads import own_threads
-from gradfit.core.values import Array, Centred
+from gradfit.core.values import Array
 from gradfit.fitting.assembly import add_defaults, build_problem, starting_theta
-from gradfit.fitting.model import Model
 from gradfit.terms import DataOptions, Dataset, prepare
 
 
@@ -116,30 +114,9 @@ def conclude(
     descent: Descent, named: tuple[object, ...], dataset: Dataset, stacklevel: int
 ) -> Result:
     """Make the result of a descent that has ended, and show it to the observers."""
-    problem, stop, state = descent.problem, descent.stop, descent.state
-    theta, cost = _identified(state.theta, problem), problem.cost
-    centred = state.centred or Centred(problem.design, state.theta)
-    classifies = cost.traits.target != "number"
-    classes = dataset.classes if classifies else None
-    result = Result(
-        theta=theta,
-        names=problem.design.names,
-        status=stop.status,
-        message=stop.reason,
-        iterations=state.iteration,
-        cost=state.cost,
-        cost_name=registry.name_of(cost.plugin.instance),
-        notes=problem.notes,
-        gradient=state.gradient,
-        history=descent.history,
-        files=descent.output.files,
-        plugins=named,
-        model=Model(
-            dataset.encoding, problem.design, theta, centred, cost, classes, dataset.target_name
-        ),
-        problem=problem,
-        dataset=dataset,
-    )
+    problem, stop = descent.problem, descent.stop
+    files = descent.output.files
+    result = Result.of(problem, dataset, stop, descent.state, descent.history, named, files)
     for failure in _finish(descent, result):
         problem.note(failure)
         warnings.warn(failure, stacklevel=stacklevel)
@@ -166,13 +143,3 @@ def _finish(descent: Descent, result: Result) -> list[str]:
 
     guarded("A wrapper of on_finish", descent.wrap("on_finish", show), result)
     return failures
-
-
-def _identified(theta: Array, problem: Problem) -> Array:
-    """Adding the same to every class changes no prediction, so report one standard form."""
-    theta = theta.copy()
-    if theta.ndim == 2 and not problem.penalties:
-        theta -= theta[:, :1].copy()
-    elif theta.ndim == 2 and problem.design.intercept:
-        theta[0] -= theta[0].mean()
-    return theta

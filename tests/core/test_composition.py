@@ -222,8 +222,17 @@ def test_hooks_run_as_given_unless_marked_and_inside_their_wrappers(hook):
 
 @pytest.mark.parametrize(
     "hook",
-    "first_point take_step rule_traits stop_traits prepare_step estimate_point rate_factor "
-    "resume_from save_run".split(),
+    [
+        "first_point",
+        "take_step",
+        "rule_traits",
+        "stop_traits",
+        "prepare_step",
+        "estimate_point",
+        "rate_factor",
+        "resume_from",
+        "save_run",
+    ],
 )
 def test_a_wrapper_that_passes_the_result_on_changes_nothing(hook, tmp_path):
     log, plugins = [], [gp.Adam(), gp.Batches(9), gp.WarmUp(2), gp.Steps(3)]

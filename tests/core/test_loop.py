@@ -1,3 +1,4 @@
+import attrs
 import numpy as np
 import pytest
 
@@ -192,3 +193,14 @@ def test_an_observers_folder_is_made_for_it(tmp_path):
     assert (tmp_path / "new/logs/log.txt").read_text() == "started"
     with pytest.raises(gradfit.InputError, match="Cannot write"):
         gradfit.fit(X, Y, plugins=[Log()], output=tmp_path / "new/logs/log.txt")
+
+
+def test_a_cost_that_never_settles_is_still_capped():
+    @attrs.frozen
+    class Restless(gp.SquaredError):
+        @hookimpl
+        def retune_cost(self):
+            return {"memo": 1}
+
+    plugins = Restless(), gp.GradientDescent(), gp.GradientThreshold(1e9), gp.IterationCap(5)
+    assert run(X, Y, *plugins).iterations == 5

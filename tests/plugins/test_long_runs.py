@@ -9,6 +9,8 @@ import pytest
 
 import gradfit
 import gradfit_plugins as gp
+from gradfit.numerics import Coded, Dense
+from gradfit_plugins.observers.checkpoint_file import _hash_nonzero_cells
 from oracles import run, sample
 
 X, Y = sample("binary")
@@ -32,6 +34,8 @@ class Crash:
         [gp.MiniBatch(0.1, seed=3), gp.EarlyStopping(patience=15)],
         [gp.Backtracking(), gp.Lasso(0.01), gp.Polynomial(3)],
         [gp.Nesterov(0.1), gp.Huber()],
+        [gp.RMSProp(), gp.Batches(24), gp.CosineDecay(50)],
+        [gp.AdaGrad(0.1), gp.Batches(9), gp.EarlyStopping(patience=50)],
     ],
 )
 @pytest.mark.parametrize(("error", "seconds"), [(MemoryError, 0), (KeyboardInterrupt, 1000)])
@@ -89,6 +93,89 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     np.testing.assert_allclose(resumed.theta, run(x, x**2, *plugins).theta, rtol=1e-12)
 
 
+ROW = np.arange(40)
+TOWNS = {"x": (ROW % 7) / 4, "town": np.array(["a", "c", "b"])[ROW % 3], "y": (ROW**2 % 11) / 8}
+RELEASED = json.loads(
+    Path(__file__).with_name("checkpoints-with-categories-format-1.json").read_text()
+)
+RELEASED_PLUGINS = {
+    "mini_batch": [gp.MiniBatch(0.1, 16, seed=3, decay=0.1), gp.Ridge(0.1)],
+    "momentum": [gp.Polynomial(2), gp.Momentum(0.05, decay=0.01), gp.Huber()],
+    "lbfgs": [gp.LBFGS(), gp.Huber(), gp.CostPlateau(), gp.EarlyStopping()],
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_format_1_resumes_with_categories_and_is_saved_as_format_2(tmp_path, name):
+    path = tmp_path / "run.json"
+    path.write_text(json.dumps(RELEASED[name]["file"]))
+    for start, cap in [(4, 8), (8, 12)]:
+        resumed = run(
+            TOWNS, "y", *RELEASED_PLUGINS[name], gp.IterationCap(cap), gp.Checkpoint(path)
+        )
+        assert resumed.history.iteration[0] == start
+        assert json.loads(path.read_text())["version"] == 2
+    np.testing.assert_allclose(resumed.theta, RELEASED[name]["theta_at_12"], rtol=1e-11)
+
+
+def damaged(node):
+    """Spoil one value after another, in place."""
+    for key, kept in list(node.items()):
+        for node[key] in (None, "x", [], {}, -1, [1.0]):
+            if node[key] != kept:
+                yield
+        node[key] = kept
+        if isinstance(kept, dict) and key != "retuned_cost":
+            yield from damaged(kept)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_damaged_checkpoint_is_refused(tmp_path, version):
+    path, x = tmp_path / "checkpoint.json", np.arange(9.0)
+    shutil.copy(Path(__file__).with_name("checkpoint-format-1.json"), path)
+    plugins = gp.Adam(), gp.IterationCap(12), gp.Checkpoint(path)
+    if version == 2:
+        run(x, x**2, *plugins)
+    document = json.loads(path.read_text())
+    for _ in damaged(document):
+        path.write_text(json.dumps(document))
+        with pytest.raises(gradfit.InputError, match="checkpoint"):
+            run(x, x**2, *plugins)
+
+
+class Remembers:
+    def __init__(self, where):
+        self.where, self.velocity, self.rate = where, 0.0, lambda: 0.1
+
+    @gradfit.hookimpl
+    def on_start(self, problem):
+        return {"velocity": 0.0, "problem": problem}
+
+    @gradfit.hookimpl
+    def take_step(self, state, run):
+        memory = {"run": run, "self": vars(self), "nowhere": dict(run)}[self.where]
+        memory["velocity"] = 0.9 * memory["velocity"] + state.gradient
+        return state.theta - self.rate() * memory["velocity"]
+
+
+def test_a_rule_is_refused_only_if_it_has_memory_that_it_does_not_save(tmp_path):
+    for where in ("run", "self"):
+        with pytest.raises(gradfit.InputError, match=r"Remembers remembers.*save_run"):
+            run(X, Y, Remembers(where), gp.Checkpoint(tmp_path / where))
+    for steps in (5, 9):
+        resumed = run(X, Y, Remembers("nowhere"), gp.Steps(steps), gp.Checkpoint(tmp_path / "c"))
+    np.testing.assert_array_equal(resumed.theta, run(X, Y, Remembers("nowhere"), gp.Steps(9)).theta)
+
+
+def test_the_hash_of_the_data_is_the_same_for_codes_as_for_their_indicators():
+    def hashed(matrix):
+        return _hash_nonzero_cells(gradfit.Block(matrix, np.ones(4), None, None, range(4)))
+
+    codes = np.array([0, 2, 1, 2])
+    assert hashed(Coded(codes, 2)) == hashed(Dense(np.eye(3)[codes, 1:]))
+    assert hashed(Coded(codes, 2)) != hashed(Coded(codes[::-1], 2))
+
+
 def test_other_data_plugins_and_files_are_refused_and_left_alone(tmp_path):
     path = tmp_path / "run.json"
     run(X, Y, gp.Adam(), gp.IterationCap(5), gp.Checkpoint(path))
@@ -98,13 +185,17 @@ def test_other_data_plugins_and_files_are_refused_and_left_alone(tmp_path):
     for text, x, rule, message in [
         (saved, changed, gp.Adam(), "other data"),
         (saved, X, gp.Adam(0.5), "other plugins"),
-        (json.dumps(json.loads(saved) | {"version": 2}), X, gp.Adam(), "newer gradfit"),
+        (json.dumps(json.loads(saved) | {"version": 3}), X, gp.Adam(), "newer gradfit"),
         ("x,y\n1,2\n", X, gp.Adam(), "not a readable checkpoint"),
     ]:
         path.write_text(text)
         with pytest.raises(gradfit.InputError, match=message):
             run(x, Y, rule, gp.Checkpoint(path))
         assert path.read_text() == text
+    path.write_text(saved)
+    for other in (gp.Batches(9), gp.WarmUp(3)):
+        with pytest.raises(gradfit.InputError, match="other plugins"):
+            run(X, Y, gp.Adam(), other, gp.Checkpoint(path))
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -1,10 +1,14 @@
+import contextlib
+
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.special import expit
 
 import gradfit
 import gradfit_plugins as gp
+from gradfit.tables import read_table
 from oracles import glm, own_cost, run, sample, with_ones
 
 
@@ -214,3 +218,24 @@ def test_an_update_on_large_data_does_not_cost_a_pass_and_the_last_cost_is_exact
     z = with_ones(x) @ result.theta
     assert result.cost == pytest.approx(np.mean(np.logaddexp(0, z) - y * z), rel=1e-12)
     assert "5,000 of the rows" in result.notes[-1]
+
+
+@pytest.mark.parametrize("store", ["file", "dask"])
+def test_batches_are_the_same_wherever_the_rows_are(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("gradfit_plugins.rules.batches.LOAD_ROWS", 70)
+    monkeypatch.setattr("gradfit_plugins.rules.batches.LOAD_CELLS", 0)
+    x, y = sample("binary")
+    data = pd.DataFrame({"a": x[:, 0].round(3), "b": np.where(x[:, 1] > 0, "u", "v"), "y": y})
+    data["w"] = np.arange(200) % 4
+    plugins = gp.Adam(0.1), gp.Batches(16), gp.Steps(15)
+    expected = run(data, "y", *plugins, sample_weight="w").history.theta
+    if store == "dask":
+        table = contextlib.nullcontext(pytest.importorskip("dask.dataframe").from_pandas(data, 2))
+    else:
+        data.to_csv(tmp_path / "rows.csv", index=False)
+        monkeypatch.setattr("gradfit.tables.spool.MEMORY_BYTES", 100)
+        table = read_table(tmp_path / "rows.csv")
+    with table as rows:
+        result = run(rows, "y", *plugins, sample_weight="w")
+    assert result.problem.rows.source.whole is None
+    np.testing.assert_allclose(result.history.theta, expected, atol=1e-12)

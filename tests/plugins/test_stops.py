@@ -1,7 +1,10 @@
 import itertools
+import re
 
+import attrs
 import numpy as np
 import pytest
+import statsmodels.api as sm
 
 import gradfit
 import gradfit_plugins as gp
@@ -43,3 +46,123 @@ def test_early_stopping_trains_on_the_other_rows_and_keeps_the_best_theta(cap):
     best = ((alone.history.theta @ scaled.T - y[held]) ** 2).sum(axis=1).argmin()
     assert result.iterations == min(cap, best + 100) > best
     np.testing.assert_allclose(result.theta, alone.history.theta[best], atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [0, 1, 60])
+@pytest.mark.parametrize(
+    ("y", "rule", "says"),
+    [
+        (Y, gp.GradientDescent(0.01), "short of the optimum"),
+        (Y, gp.GradientDescent(1), "optimum"),  # it gets there
+        (Y, gp.GradientDescent(9), "short of the optimum"),  # it blows up
+        (Y, gp.AutomaticSolver(), "optimum"),
+        (X[:, 0] > 0, gp.GradientDescent(1), "separated"),
+        (X[:, 0] > 0, gp.AutomaticSolver(), "separated"),
+    ],
+)
+def test_steps_takes_exactly_so_many_and_says_where_the_optimum_is(n, y, rule, says):
+    result = gradfit.fit(X, y, plugins=[rule, gp.Steps(n)])
+    assert (result.status, result.iterations) == ("stopped", n)
+    assert says in result.message
+
+
+def test_steps_fails_only_when_a_number_is_not_finite():
+    with pytest.raises(gradfit.FitError, match=r"cost is inf.*too large"):
+        gradfit.fit(X, Y, plugins=[gp.GradientDescent(9), gp.Steps(1000)])
+
+
+def near_twins(gap, noise):
+    x = np.c_[X[:, 0], X[:, 0] + gap * X[:, 1]]
+    return x, x @ [5, -3] + noise * X[:, 2]
+
+
+THRESHOLD = gp.GradientDescent(0.1), gp.GradientThreshold(1e-5)
+
+
+@pytest.mark.parametrize(("gap", "noise"), [(1e-3, 0), (1e-3, 1e-3), (1e-7, 0)])
+def test_a_threshold_met_far_from_the_best_coefficients_is_not_convergence(gap, noise):
+    with pytest.warns(gradfit.ConvergenceWarning, match=r"coefficient of 'x\d' is [01]"):
+        assert gradfit.fit(*near_twins(gap, noise), plugins=THRESHOLD).status == "stopped"
+
+
+@pytest.mark.parametrize("noise", np.geomspace(3e-3, 1, 9))
+def test_the_verdict_turns_at_the_standard_error(noise):
+    x, y = near_twins(1e-3, 0)
+    residual = sm.OLS(X[:, 2], with_ones(x)).fit().resid
+    best, result = (
+        sm.OLS(y + noise * residual, with_ones(x)).fit(),
+        run(x, y + noise * residual, *THRESHOLD),
+    )
+    beyond = (np.abs(best.params - result.theta) > best.bse)[1:].any()
+    assert result.status == ("stopped" if beyond else "converged")
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "others"),
+    [
+        (X[:, 0] + 2, 3 * X[:, 0] + 6, []),  # an exact line through 0
+        (X, 3 * X[:, 0], []),
+        (*near_twins(0, 0.1), []),  # any split between two equal columns is an optimum
+        (*near_twins(0, 0.1), [gp.Lasso(0.1)]),
+        (X[:2], Y[:2], []),
+        (*sample("classes"), [gp.Multinomial()]),
+        (near_twins(0, 0)[0], sample("classes")[1], [gp.Multinomial()]),
+    ],
+)
+def test_a_threshold_met_near_an_optimum_is_convergence(x, y, others):
+    assert gradfit.fit(x, y, plugins=[*THRESHOLD, *others]).status == "converged"
+
+
+def following(advice, rule, others, steps):
+    """The plugins of a user who does as one remedy says."""
+    number = re.search(r"\d[\d.e+-]*$", advice)
+    if "rate" in advice:
+        rate = (
+            float(number[0]) if number else rule.learning_rate * (3 if "raise" in advice else 1 / 3)
+        )
+        rule = attrs.evolve(rule, learning_rate=rate)
+    if "momentum" in advice:
+        rule = attrs.evolve(rule, momentum=rule.momentum - 0.1)
+    if "schedule" in advice:
+        others = [gp.ExponentialDecay(0.99)]
+    others = others + [gp.Standardize()] * ("Standardize" in advice)
+    if "iterations" in advice:
+        steps = int(advice.split()[-1].replace(",", "")) if "far more" in advice else 5 * steps
+    return [] if "automatic" in advice else [rule, *others, gp.IterationCap(steps)]
+
+
+@pytest.mark.parametrize("kind", ["number", "binary"])
+@pytest.mark.parametrize(
+    ("scale", "rule", "others", "steps", "first"),
+    [
+        (1, gp.GradientDescent(0.001), [], 100, "raise the learning rate towards"),
+        (1, gp.GradientDescent(0.5), [], 2, "allow more|raise"),
+        (1, gp.Momentum(0.001), [], 30, "raise"),
+        (1, gp.Momentum(1, 0.99), [], 100, "lower the momentum"),
+        (1, gp.Adam(0.001), [], 100, "raise"),
+        (1, gp.RMSProp(0.3, 0.5), [], 400, "lower the learning rate"),
+        (1, gp.MiniBatch(0.2, 2), [], 60, "lower the learning rate"),
+        (1, gp.GradientDescent(0.3), [gp.Batches(4)], 900, "lower the learning rate"),
+        (1, gp.GradientDescent(0.001), [gp.Batches(4)], 300, "raise"),
+        (1, gp.GradientDescent(0.05), [gp.ExponentialDecay(0.8)], 90, "make the schedule slower"),
+        ([1, 100, 1], gp.GradientDescent(1e-4), [], 100, "add Standardize"),
+    ],
+)
+def test_following_any_advice_helps(kind, scale, rule, others, steps, first):
+    x, y = sample(kind)
+    x, lowest = x * scale, run(x, y).cost
+    result = run(x, y, rule, *others, gp.IterationCap(steps))
+    remedies = result.message.partition("To get there, ")[2].removesuffix(".").split(", or ")
+    assert re.match(first, remedies[0]), result.message
+    for advice in remedies:
+        followed = run(x, y, *following(advice, rule, others, steps))
+        assert followed.cost - lowest < 0.9 * (result.cost - lowest), advice
+
+
+@pytest.mark.parametrize("share", [0.99, 1.1])
+def test_a_rate_near_or_past_the_limit_is_told_to_fall(share):
+    limit = 2 / np.linalg.eigvalsh(with_ones(X).T @ with_ones(X) / len(Y))[-1]
+    rule = gp.GradientDescent(share * limit)
+    result = run(X, Y, rule, gp.Steps(20))
+    advice = re.search("To get there, (lower the learning rate[^,]*)", result.message)[1]
+    assert run(X, Y, *following(advice, rule, [], 20)).cost < result.cost

@@ -3,7 +3,7 @@
 import io
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,7 @@ class Checkpoint:
     def resume_from(
         self, problem: Problem, output: Output, runs: dict[Plugin, Any]
     ) -> Snapshot | None:
+        problem.memo(_identity, *runs)  # now, before the cost re-estimates its options
         if not (path := output.path(self.path)).exists():
             return None
         snapshot = checkpoint_file.read(path, problem, _shaping(problem, runs))
@@ -61,7 +62,7 @@ class Checkpoint:
         snapshot: Callable[[State], Snapshot],
         runs: dict[Plugin, Any],
     ) -> _Run:
-        identity = checkpoint_file.identify(problem, _shaping(problem, runs))
+        identity = problem.memo(_identity, *runs)
         return _Run(output.path(self.path), identity, snapshot, runs)
 
     @gradfit.hookimpl
@@ -86,11 +87,15 @@ class Checkpoint:
         output.files.append(run.path)
 
 
-def _shaping(problem: Problem, runs: dict[Plugin, Any]) -> list[Plugin]:
+def _identity(problem: Problem, *plugins: Plugin) -> dict[str, Any]:
+    return checkpoint_file.identify(problem, _shaping(problem, plugins))
+
+
+def _shaping(problem: Problem, plugins: Iterable[Plugin]) -> list[Plugin]:
     """The plugins that the path depends on. Stops and observers may change between runs."""
     assert problem.rule
     maps = [stage.plugin for stage in problem.design.stages]
-    others = [p for p in runs if p.hooks & STEP_HOOKS and "take_step" not in p]
+    others = [p for p in plugins if p.hooks & STEP_HOOKS and "take_step" not in p]
     others.sort(key=lambda plugin: plugin.name)
     return [*maps, problem.cost.plugin, *problem.penalties, problem.rule, *others]
 
@@ -108,7 +113,7 @@ def _check_memories(run: _Run) -> None:
         if first is None or _memory(plugin, run) != first:
             raise InputError(
                 f"{plugin.name} remembers something from step to step, so it could not go on from "
-                "a checkpoint. Return that from save_run, and take it back from `saved` in on_start."
+                "a checkpoint. Return that from save_run, and read it from `saved` in on_start."
             )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Block, InputError, Plugin, Problem, Snapshot, registry
+from gradfit.numerics import Dense, parts_of, stack, to_sparse
 
 FORMAT, VERSION = "gradfit-checkpoint", 2
 PLUGINS = "plugins or options"
@@ -18,7 +19,10 @@ PLUGINS = "plugins or options"
 
 def identify(problem: Problem, plugins: list[Plugin]) -> dict[str, Any]:
     described = [[plugin.name, _options(plugin)] for plugin in plugins]
-    return {"data": _data_hash(problem, VERSION), PLUGINS: [problem.design.intercept, described]}
+    return {
+        "data": problem.memo(_data_hash, VERSION),
+        PLUGINS: [problem.design.intercept, described],
+    }
 
 
 def write(path: Path, snapshot: Snapshot, identity: dict[str, Any]) -> None:
@@ -55,7 +59,7 @@ def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
             f"{path} is not a readable checkpoint, so it was left alone. {afresh}"
         ) from error
     for part, matches in [
-        ("data", data == _data_hash(problem, version)),
+        ("data", data == problem.memo(_data_hash, version)),
         (PLUGINS, same and intercept == problem.design.intercept),
         ("coefficients", snapshot.theta.shape == problem.shape),
     ]:
@@ -127,9 +131,8 @@ def _same_options(plugin: Plugin, saved: str) -> bool:
 
 
 def _data_hash(problem: Problem, version: int) -> str:
-    kernel = _hash_all_cells if version == 1 else _hash_nonzero_cells
-    total = problem.memo(("checkpoint hash", version), lambda: problem.inputs.sweep(kernel))
-    return f"{total % 2**64:016x}"
+    kernel = _hash_every_cell if version == 1 else _hash_nonzero_cells
+    return f"{problem.inputs.sweep(kernel) % 2**64:016x}"
 
 
 def _hash(values: Array, places: Any) -> int:
@@ -142,10 +145,27 @@ def _hash(values: Array, places: Any) -> int:
     return int((mixed ^ (mixed >> np.uint64(31))).sum())
 
 
-def _hash_all_cells(block: Block) -> int:
-    parts = (block.x, block.y, block.weight, block.offset)
-    values = np.column_stack([part for part in parts if part is not None])
-    return _hash(values, block.numbers[:, None] * values.shape[1] + np.arange(values.shape[1]))
+def _hash_nonzero_cells(block: Block) -> int:
+    """Categories and sparse rows are not expanded, but hash the same as if they were."""
+    others = [block.y, block.weight, block.offset, *map(block.side.get, sorted(block.side))]
+    matrix = stack([block.matrix, Dense(np.column_stack([c for c in others if c is not None]))])
+    total = 0
+    for part, positions in parts_of(matrix):
+        cells = part.x if isinstance(part, Dense) else to_sparse(part)
+        rows, columns = cells.nonzero()
+        if len(rows):
+            places = block.numbers[rows] * matrix.shape[1] + positions[columns]
+            total += _hash(np.ravel(cells[rows, columns]), places)
+    return total % 2**64
 
 
-_hash_nonzero_cells = _hash_all_cells
+def _hash_every_cell(block: Block) -> int:
+    """The hash of format 1. It needs the zeros too, so it expands a few rows at a time."""
+    total = 0
+    for start in range(0, len(block.y), 256):
+        few = block.pick(slice(start, start + 256))
+        values = np.column_stack(
+            [c for c in (few.x, few.y, few.weight, few.offset) if c is not None]
+        )
+        total += _hash(values, few.numbers[:, None] * values.shape[1] + np.arange(values.shape[1]))
+    return total

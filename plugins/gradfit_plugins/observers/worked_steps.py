@@ -1,21 +1,22 @@
 """The first steps' arithmetic, written out."""
 
-import functools
 from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Problem, State, options
+from gradfit import Array, Plugin, Problem, State, options
 
 # What fits on a blackboard. The means always cover every row.
 MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
+WIDTH = 88
 
 
 @attrs.define
 class _Run:
     problem: Problem
+    batched: bool
     last: State | None = None
     shown: int = 0
 
@@ -31,15 +32,15 @@ class WorkedSteps:
     steps: int = attrs.field(default=3, validator=options.whole(1, 1000))
 
     @gradfit.hookimpl
-    def on_start(self, problem: Problem) -> _Run:
-        return _Run(problem)
+    def on_start(self, problem: Problem, runs: dict[Plugin, Any]) -> _Run:
+        return _Run(problem, any("prepare_step" in plugin for plugin in runs))
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: _Run) -> None:
         if run.last and run.shown < self.steps:
             from rich.console import Console
 
-            text = "\n".join(_worked(run.problem, run.last, state))
+            text = "\n".join(_worked(run.problem, run.last, state, run.batched))
             # A stream that cannot take θ, such as a pipe on Windows, must not cost the fit.
             console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
             console.print(text.encode(console.encoding, "replace").decode(console.encoding) + "\n")
@@ -47,14 +48,16 @@ class WorkedSteps:
         run.last = state
 
 
-def _worked(problem: Problem, before: State, after: State) -> list[str]:
+def _worked(problem: Problem, before: State, after: State, batched: bool) -> list[str]:
     names = [name if name.isprintable() else repr(name) for name in problem.design.names]
     shown = before.theta.ravel()[:MOST_COEFFICIENTS]
     start = ", ".join(map(_number, shown)) + ", ..." * (before.theta.size > len(shown))
+    rows = _rows(problem, before.theta, names, MOST_COLUMNS)
     return [
         f"Step {after.iteration}, from θ = ({start})",
         "",
-        *_rows(problem, before.theta, names),
+        *(rows if len(rows[0]) <= WIDTH else _rows(problem, before.theta, names, 1)),
+        *["  The rule stepped by the gradient of one batch, and not by this one."] * batched,
         "",
         *_update(problem, before, after, names),
         "",
@@ -62,15 +65,16 @@ def _worked(problem: Problem, before: State, after: State) -> list[str]:
     ]
 
 
-def _rows(problem: Problem, theta: Array, names: list[str]) -> list[str]:
+def _rows(problem: Problem, theta: Array, names: list[str], most: int) -> list[str]:
     """Each row's share of the cost and of the gradient, and their means."""
     rows, first = problem.rows, int(problem.design.intercept)
     block = rows.sample(MOST_ROWS)
-    z = gradfit.linear(block, theta)
-    (loss, slope), prediction = problem.cost(z, block.y), problem.cost.mean(z)
-    sums = rows.sweep(functools.partial(gradfit.loss_and_gradient, problem.cost, theta))
-    mean_loss, gradient = (total / rows.total_weight for total in sums)
-    inputs = list(zip(names[first:], block.x.T[:MOST_COLUMNS], gradient[first:], strict=False))
+    cost, coefficients = problem.split(theta)
+    z = gradfit.linear(block, coefficients)
+    (loss, slope), prediction = cost(z, block.y, block.side), cost.mean(z)
+    _, mean_loss, gradient, *_ = attrs.evolve(problem, penalties=()).evaluate(theta)
+    few = block.matrix.columns(np.arange(min(most, block.matrix.shape[1]))).toarray()
+    inputs = list(zip(names[first:], few.T, gradient[first:], strict=False))
 
     # Each column is a heading, its values and their mean.
     columns: list[tuple[str, Any, Any]] = [(name, x, None) for name, x, _ in inputs]
@@ -84,7 +88,7 @@ def _rows(problem: Problem, theta: Array, names: list[str]) -> list[str]:
         shares.append((word, slope, gradient[0] if first else None))
         shares += [(f"{word} × {name}", slope * x, mean) for name, x, mean in inputs]
         meaning = "prediction − y" if word == "error" else "the loss's derivative"
-        remark = f"The {word} is {meaning}. {remark}, and the others are its gradient"
+        remark = f"The {word} is {meaning}.\n  {remark}, and the other means are its gradient"
     columns += [("loss", loss, mean_loss), *shares]
 
     table = [["row", *(heading for heading, _, _ in columns)]]
@@ -102,10 +106,12 @@ def _rows(problem: Problem, theta: Array, names: list[str]) -> list[str]:
 def _update(problem: Problem, before: State, after: State, names: list[str]) -> list[str]:
     if before.theta.ndim == 2:
         names = [f"{name} [{label!r}]" for name in names for label in problem.classes or ()]
+    names = names + [name for name, own in problem.parameters.items() for _ in range(own.size)]
     old, gradient, new = before.theta.ravel(), before.gradient.ravel(), after.theta.ravel()
     # The rate is read from the step itself, so that it is right under any schedule.
     rate = (old - new) @ gradient / (gradient @ gradient)
     plain = rate > 0 and np.allclose(old - new, rate * gradient, 1e-6, 0)
+    cells: list[tuple[Any, ...]]
     # With one coefficient, any rule's step is some multiple of the gradient.
     if plain and (len(old) > 1 or np.isclose(rate, problem.rule_traits.learning_rate or 0)):
         table = [["", "θ", "−", "rate", "×", "gradient", "=", "new θ"]]

@@ -37,13 +37,6 @@ def _fetch(rows: Rows, numbers: Any) -> Block:
     return block.pick(np.searchsorted(block.numbers, numbers[np.isin(numbers, block.numbers)]))
 
 
-def _mean_loss(problem: Problem, theta: Array, batch: Block, size: int) -> tuple[float, Array]:
-    """Divided by the usual weight of so many rows: a batch's own would undo its rows' weights."""
-    weight = size * problem.rows.total_weight / problem.rows.count
-    loss, gradient = gradfit.loss_and_gradient(problem.cost, theta, batch)
-    return loss / weight, gradient / weight
-
-
 @attrs.define
 class _Position:
     """How many batches of which pass over the rows have been used."""
@@ -83,11 +76,7 @@ class Batches:
     @gradfit.hookimpl
     def prepare_step(self, state: State, problem: Problem, run: _Position) -> State:
         run.batches = run.batches or self._batches(problem.rows, run)
-        batch = next(run.batches)
-        point = problem.penalise(
-            state.theta, *_mean_loss(problem, state.theta, batch, len(batch.y))
-        )
-        return State(state.iteration, *point)
+        return State(state.iteration, *problem.evaluate_on(next(run.batches), state.theta))
 
     @gradfit.hookimpl
     def estimate_point(self, theta: Array, problem: Problem, run: _Position) -> Point:
@@ -97,7 +86,7 @@ class Batches:
             f"Between its first and last step, the history's costs are those of "
             f"{run.sample.rows.count:,} of the rows."
         )
-        run.sample.use_cost(problem.cost)
+        run.sample.cost = problem.cost  # it may have been retuned
         return run.sample.evaluate(theta)
 
     @gradfit.hookimpl
@@ -111,7 +100,9 @@ class Batches:
         return attrs.evolve(traits, default_cap=min(traits.default_cap, DEFAULT_CAP))
 
     def _batches(self, rows: Rows, position: _Position) -> Iterator[Block]:
-        loads = math.ceil(rows.source.count / max(LOAD_ROWS, LOAD_CELLS // max(rows.width, 1)))
+        loads = math.ceil(
+            rows.source.count / max(LOAD_ROWS, LOAD_CELLS // max(rows.sample(1).matrix.cells, 1))
+        )
         load = self.size * math.ceil(rows.source.count / loads / self.size)
         while True:
             batches = shuffled_batches(rows, self.size, self.seed, position.epoch, load)
@@ -119,6 +110,18 @@ class Batches:
                 position.used += 1
                 yield batch
             position.epoch, position.used = position.epoch + 1, 0
+
+
+def _share_of_gradient(problem: Problem, theta: Array, batch: Block, size: int) -> Array:
+    """Every row counts the same, so a short batch makes a short step."""
+    share, rows = len(batch.y) / size, problem.rows
+    if share == 1 or problem.parameters or any("row_penalty" in p for p in problem.penalties):
+        return problem.evaluate_on(batch, theta).gradient * share
+    # The same value, rounded as it was when checkpoints of format 1 were made.
+    total = gradfit.loss_and_gradient(problem.cost, theta, batch)[1]
+    return (
+        total / (size * rows.total_weight / rows.count) + problem.smooth_penalty(theta)[1] * share
+    )
 
 
 @attrs.frozen
@@ -150,11 +153,7 @@ class MiniBatch(RateRule):
         size = min(self.batch_size, problem.rows.count)
         load = size * max(1, LOAD_ROWS // size)
         for batch in shuffled_batches(problem.rows, size, self.seed, state.iteration, load):
-            # Every row counts the same, also in a short last batch.
-            gradient = _mean_loss(problem, theta, batch, size)[1]
-            if problem.penalties:
-                gradient += problem.smooth_penalty(theta)[1] * (len(batch.y) / size)
-            theta = theta - rate * gradient
+            theta = theta - rate * _share_of_gradient(problem, theta, batch, size)
         return theta
 
     @gradfit.hookimpl

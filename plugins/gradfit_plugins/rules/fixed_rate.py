@@ -28,7 +28,8 @@ class RateRule:
         return dict(run)
 
     def rate(self, state: State) -> float:
-        return self.learning_rate / (1 + self.decay * state.iteration)
+        rate = self.learning_rate
+        return rate / (1 + self.decay * state.iteration) if self.decay else rate
 
     def traits(self, stability: float | None, **others: Any) -> RuleTraits:
         fixed = None if self.decay else stability

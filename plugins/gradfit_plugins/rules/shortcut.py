@@ -21,7 +21,11 @@ class QuadraticShortcut:
         assert problem.rule
         # A rule that chooses its own first point works in its own coordinates.
         suits = "first_point" not in problem.rule and "retune_cost" not in problem.cost.plugin
-        if suits and problem.shape[0] <= min(problem.rows.count, MOST_COEFFICIENTS):
+        if (
+            suits
+            and not problem.parameters
+            and problem.shape[0] <= min(problem.rows.count, MOST_COEFFICIENTS)
+        ):
             problem.shortcut = _evaluator(problem)
         return problem
 

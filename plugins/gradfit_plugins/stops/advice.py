@@ -15,6 +15,8 @@ from gradfit_plugins.stops.simple import counts_steps
 # With more coefficients, factorising the columns would take longer than the fit.
 MOST_TO_FACTORISE = 2_000
 WELL_CONDITIONED = 100
+# A pace is hopeless if halving the gap would take this many times the steps taken so far.
+FAR_MORE = 5
 
 
 def round_down(rate: float) -> float:
@@ -26,72 +28,87 @@ def round_down(rate: float) -> float:
 def diagnose(
     problem: Problem, optimum: Point, stop: Stop, history: History, plugins: Iterable[Plugin]
 ) -> list[str]:
+    """The cause, and the remedies that suit what this run did."""
     if not problem.smooth:
         return ["Fixed steps circle a kink without settling. Leave the update rule out."]
     values = curvatures(problem, optimum.theta)
     if optimum.theta.ndim == 2 and not problem.penalties:  # each row of θ has one flat direction
         values = values[min(len(optimum.theta), len(values) - 1) :]
-    smallest, largest = float(values[0]), float(values[-1])
-    condition = largest / smallest if smallest > 1e-15 * largest else math.inf
-    cause = "The Hessian's condition number is "
-    cause += f"{condition:.3g}" if condition < math.inf else "above 1e+15"
     # A rate must also suit the start, where a cost such as the logistic is more curved.
-    steepest = max(largest, float(curvatures(problem, history.theta[0])[-1]))
+    steepest = max(values[-1], curvatures(problem, history.theta[0])[-1])
+    cause, remedies = _conditioning(problem, values, steepest)
+    course, halving = _course(history, optimum.cost)
+
     assert problem.rule
-    rule, rate = problem.rule.instance, problem.rule_traits.learning_rate
-    adaptive, remedies = isinstance(rule, AdaptiveRule), []
-
-    if condition > WELL_CONDITIONED and optimum.theta.size <= MOST_TO_FACTORISE:
-        whitening = whiten(problem)
-        units, collinear = _culprits(problem, whitening)
-        cause += ", because of " * bool(units + collinear) + " and ".join(units + collinear)
-        if units and rate and not adaptive and 0 < steepest < math.inf:
-            per_column = steepest / np.linalg.norm(whitening.root, 2) ** 2
-            safe = round_down(1 / (per_column * len(problem.design.features)))
-            remedies.append(f"add Standardize() with a learning rate of {safe:g}")
-        elif units:
-            remedies.append("add Standardize()")
-
-    course = _course(history.cost - optimum.cost)
-    stability = problem.rule_traits.stability
+    rule, steps = problem.rule.instance, history.iteration[-1]
+    rate, stability = problem.rule_traits.learning_rate, problem.rule_traits.stability
+    if isinstance(rule, AdaptiveRule) and halving > FAR_MORE * steps > 0:
+        # Its steps are about as long as its rate, so it may hop across the optimum at one height.
+        hops = np.abs(history.theta[-1] - optimum.theta).max() < rule.learning_rate
+        course = "bouncing" if hops else course
     noisy = isinstance(rule, MiniBatch) or any("prepare_step" in plugin for plugin in plugins)
     # Below its stable limit, a rule without noise does settle in the end.
-    settles = bool(rate and stability and not noisy and rate * largest < stability)
-    stuck = course in ("rising", "bouncing") and not settles
-    if stuck:
+    settles = rate and stability and not noisy and rate * values[-1] < stability
+    if stuck := course in ("rising", "bouncing") and not settles:
         remedies.append("lower the learning rate or let it decay" if rate else "shorten the steps")
-    elif course != "falling" and getattr(rule, "momentum", 0) and not noisy:
+    elif course != "falling" and getattr(rule, "momentum", False) and not noisy:
         remedies.append("lower the momentum")
     elif stop.status == "converged" or not rate:
         pass  # another rate would meet the same test at the same place
-    elif adaptive:
+    elif isinstance(rule, AdaptiveRule):
         remedies += ["raise the learning rate"] * (course == "falling")
-    elif 0 < 3 * rate * steepest < 1 and (course == "falling" or not noisy):
+    elif course == "falling" and 0 < (used := rate * steepest) < 1 / 3:
         towards = "" if noisy else f" towards {round_down(1 / steepest):g}"
-        remedies.append(f"raise the learning rate{towards}")
-    elif stability == 2 and rate * (smallest + largest) > 2.02:  # it jumps from side to side
-        remedies.append(f"lower the learning rate to {2 / (smallest + largest):.3g}")
+        # The fall would be 1 / used times as fast, which is no help if it is next to nothing.
+        worthwhile = not steps or halving * used < FAR_MORE * steps
+        remedies += [f"raise the learning rate{towards}"] * bool(worthwhile)
+    elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it jumps from side to side
+        remedies.append(f"lower the learning rate to {2 / (values[0] + values[-1]):.3g}")
 
-    if any("rate_factor" in plugin for plugin in plugins) and _has_stalled(history):
+    if not stuck and any("rate_factor" in p for p in plugins) and _has_stalled(history):
         remedies.append("make the schedule slower")
     elif stop.status == "converged":
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
     elif not stuck and (stop.status == "capped" or counts_steps(plugins)):
-        remedies.append("allow more iterations")
+        slow = course == "falling" and FAR_MORE * steps < halving < math.inf
+        many = f"allow far more iterations, at least {round_down(halving):,.0f}" if slow else ""
+        remedies.append(many or "allow more iterations")
     remedies.append("leave the update rule out, for the automatic solver")
-    return [f"{cause}.", f"To get there, {', or '.join(remedies)}."]
+    return [cause, f"To get there, {', or '.join(remedies)}."]
 
 
-def _course(excess: Array) -> str:
-    """How the cost above the optimum went lately: falling, uneven, bouncing or rising."""
-    if len(excess) > 1 and excess[-1] > excess[0]:
-        return "rising"
-    late = np.log(np.maximum(excess[len(excess) // 2 :], 1e-300))
-    if np.count_nonzero(np.diff(late) > 1e-9) <= len(late) / 10:
-        return "falling"
+def _conditioning(problem: Problem, values: Array, steepest: float) -> tuple[str, list[str]]:
+    """The condition number with the columns to blame, and the remedy if there is one."""
+    condition = values[-1] / values[0] if values[0] > 1e-15 * values[-1] else math.inf
+    cause = "The Hessian's condition number is "
+    cause += f"{condition:.3g}" if condition < math.inf else "above 1e+15"
+    if condition <= WELL_CONDITIONED or problem.shape[0] > MOST_TO_FACTORISE:
+        return f"{cause}.", []
+    whitening = whiten(problem)
+    units, collinear = _culprits(problem, whitening)
+    cause += ", because of " * bool(units + collinear) + " and ".join(units + collinear) + "."
+    if not (units and problem.rule_traits.stability and 0 < steepest < math.inf):
+        return cause, ["add Standardize()"] * bool(units)
+    # The old rate would be far too small. This one is safe even if all columns are alike.
+    per_column = steepest / np.linalg.norm(whitening.root, 2) ** 2
+    rate = round_down(1 / (per_column * len(problem.design.features)))
+    return cause, [f"add Standardize() with a learning rate of {rate:g}"]
+
+
+def _course(history: History, lowest: float) -> tuple[str, float]:
+    """How the cost above the lowest went lately, and how many steps it takes to halve at that pace.
+
+    The course is `falling`, `uneven` (falling by fits and starts), `bouncing` or `rising`.
+    """
+    cost, half = history.cost, (len(history) - 1) // 2
+    if cost[-1] > cost[0]:
+        return "rising", math.inf
+    late = np.log2(np.maximum(cost[half:] - lowest, 1e-300))
+    if (fall := late[0] - late[-1]) >= np.abs(np.diff(late)).sum() / 2:
+        return "falling", np.ptp(history.iteration[half:]) / fall if fall else math.inf
     earlier, later = np.array_split(late, 2)
     # An even fall would make the gap between the halves 3.5 times the spread within one.
-    return "uneven" if earlier.mean() - later.mean() > 2 * later.std() else "bouncing"
+    return "uneven" if earlier.mean() - later.mean() > 2 * later.std() else "bouncing", math.inf
 
 
 def _has_stalled(history: History) -> bool:

@@ -45,7 +45,8 @@ class DivergenceCheck:
 
     @gradfit.hookimpl
     def should_stop(self, state: State, problem: Problem, run: _Watch) -> Stop | None:
-        cost, last, run.last = state.cost, run.last, state.cost
+        last = run.last
+        cost = run.last = state.cost
         if cost <= last:
             if run.start is None:
                 run.start, run.first = state.theta, cost
@@ -109,18 +110,22 @@ def _stable_limit(problem: Problem) -> float | None:
     stability = problem.rule_traits.stability
     if stability is None or not problem.smooth:
         return None
-    if (key := ("largest curvature", problem.cost, *problem.penalties)) not in problem.cache:
-        theta, largest = np.zeros(problem.shape), 0.0
-        settled = problem.cost.traits.quadratic and problem.absolute_penalty is None
-        if not settled:
-            point, stop = find_optimum(problem)
-            theta, settled = point.theta, stop.status == "converged"
-        if settled:
-            held = None if problem.absolute_penalty is None else problem.absolute_penalty > 0
-            moving = None if held is None else ~(held & (theta == 0)).ravel()
-            largest = float(curvatures(problem, theta, moving).max(initial=0))
-        problem.cache[key] = largest
-    return stability / problem.cache[key] if 0 < problem.cache[key] < math.inf else None
+    largest = problem.memo(_largest_curvature, problem.cost, *problem.penalties)
+    return stability / largest if 0 < largest < math.inf else None
+
+
+def _largest_curvature(problem: Problem, *_: object) -> float:
+    """At the optimum, among the coefficients that are free to move there. 0 if it is not known."""
+    if problem.penalty.general:
+        return 0.0
+    if problem.cost.traits.quadratic and problem.penalty.smooth_only:
+        return float(curvatures(problem, np.zeros(problem.shape))[-1])
+    point, stop = find_optimum(problem)
+    if stop.status != "converged":
+        return 0.0
+    factor = problem.penalty.absolute
+    moving = None if factor is None else ~((factor > 0) & (point.theta == 0)).ravel()
+    return float(curvatures(problem, point.theta, moving).max(initial=0))
 
 
 def _working_rate(

@@ -137,5 +137,9 @@ def _dispersion(problem: Problem, optimum: Array, reach: float) -> float:
         return 1 / rows.total_weight
     block = rows.sample(10_000)
     z = gradfit.linear(block, optimum)
-    ratio = block.total(cost(z, block.y)[1] ** 2) / block.total(cost.curvature(z, block.y, reach))
+    slope, curvature = (
+        cost(z, block.y, block.side)[1],
+        cost.curvature(z, block.y, reach, block.side),
+    )
+    ratio = block.total(slope**2) / block.total(curvature)
     return float(ratio) / (rows.count - len(optimum))

@@ -14,12 +14,12 @@ from gradfit.core.blocks import PARTITION_CELLS
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, FitError
-from gradfit.core.loop import Descent
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.threads import own_threads
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import add_defaults, build_problem, starting_theta
+from gradfit.fitting.descent import Descent
 from gradfit.terms import DataOptions, Dataset, prepare
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from gradfit.api.fit import conclude, set_up, threads_for
 from gradfit.api.result import Result
-from gradfit.core.loop import Descent
 from gradfit.core.output import Output
 from gradfit.core.values import State
+from gradfit.fitting.descent import Descent
 
 
 def steps(

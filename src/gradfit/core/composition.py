@@ -16,7 +16,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.values import RuleTraits, StopTraits
 
 _KINDS = {hook: kind for kind, group in HOOK_GROUPS.items() for hook in hook_names(group)}
-STEP_MODIFIERS = ("rate_factor", "prepare_step", "estimate_point")
+_FOR_ANY_PLUGIN = {"rate_factor", "prepare_step", "estimate_point"}
 _SOLE_ROLES = {
     "pointwise_cost": "cost",
     "take_step": "update rule",
@@ -73,7 +73,7 @@ class Composition:
         def call(*values: Any) -> Any:
             offered = fixed | dict(zip(first, values, strict=False))
             wrappers = [p.invoke(method, offered | {"run": runs.get(p)}) for p, method in found]
-            return caller(wrappers=iter(wrappers), plain=lambda: plain(*values))
+            return caller(left=iter(wrappers), plain=lambda: plain(*values))
 
         return call
 
@@ -85,42 +85,30 @@ class Composition:
     def rule_traits(self) -> RuleTraits:
         rule = self.rule
         rate = getattr(rule.instance, "learning_rate", None)
-        default = RuleTraits(learning_rate=rate if isinstance(rate, int | float) else None)
-        traits: RuleTraits = self.wrap(
-            "rule_traits", lambda: rule.call("rule_traits", default), {}
-        )()
+        plain = RuleTraits(learning_rate=rate if isinstance(rate, int | float) else None)
+        traits: RuleTraits = self.wrap("rule_traits", lambda: rule.call("rule_traits", plain), {})()
         return traits
 
     @property
     def stops(self) -> list[tuple[Plugin, StopTraits]]:
         """Caps come late, so that converging on the last allowed step counts as converging."""
-        stops = self.having("should_stop")
-        ask = self.wrap(
-            "stop_traits", lambda: [p.call("stop_traits", _NO_TRAITS) for p in stops], {}
-        )
-        return sorted(
-            zip(stops, ask(), strict=True),
-            key=lambda stop: (stop[0].methods["should_stop"].rank, stop[1].caps_iterations),
-        )
-
-
-_NO_TRAITS = StopTraits()
+        stops, plain = self.having("should_stop"), StopTraits()
+        traits = self.wrap("stop_traits", lambda: [p.call("stop_traits", plain) for p in stops], {})
+        pairs = zip(stops, traits(), strict=True)
+        return sorted(pairs, key=lambda s: (s[0].methods["should_stop"].rank, s[1].caps_iterations))
 
 
 @functools.cache
 def _caller(new_style: tuple[bool, ...]) -> pluggy.HookCaller:
     """Registering is slow, so a fit's own wrappers are passed to stand-ins registered once."""
 
-    def stand_in(new: bool) -> Any:
-        return hookimpl(wrapper=new, hookwrapper=not new)(
-            lambda wrappers: (yield from next(wrappers))
-        )
-
     manager = pluggy.PluginManager("gradfit")
-    spec = hookspec(firstresult=True)(lambda wrappers, plain: None)
+    spec = hookspec(firstresult=True)(lambda left, plain: None)
     manager.add_hookspecs(type("Spec", (), {"call": staticmethod(spec)}))
-    for function in [hookimpl(lambda plain: plain()), *map(stand_in, reversed(new_style))]:
-        manager.register(types.SimpleNamespace(call=function))
+    manager.register(types.SimpleNamespace(call=hookimpl(lambda plain: plain())))
+    for new in reversed(new_style):
+        mark = hookimpl(wrapper=new, hookwrapper=not new)
+        manager.register(types.SimpleNamespace(call=mark(lambda left: (yield from next(left)))))
     return manager.hook.call
 
 
@@ -134,15 +122,14 @@ def _check(plugin: Plugin) -> None:
     except pluggy.PluginValidationError as error:
         raise InputError(f"{name} does not match its hook: {error}") from None
     for hook, method in (plugin.methods | plugin.wrappers).items():
-        if hook in _KINDS:
-            caller = getattr(manager.hook, hook)
-            for argument in caller.get_hookimpls()[0].kwargnames:
-                if argument in caller.spec.argnames:
-                    raise InputError(f"{name}.{hook} must not give {argument!r} a default value.")
         # Another plugin's hook, kept in an attribute, is not a hook of this one.
-        elif inspect.ismodule(instance) or hasattr(type(instance), method.attribute):
-            if not method.options["optionalhook"]:
-                raise InputError(f"{name}.{hook} is not a hook.{did_you_mean(hook, _KINDS)}")
+        own = inspect.ismodule(instance) or hasattr(type(instance), method.attribute)
+        if own and hook not in _KINDS and not method.options["optionalhook"]:
+            raise InputError(f"{name}.{hook} is not a hook.{did_you_mean(hook, _KINDS)}")
+        caller = getattr(manager.hook, hook)
+        for argument in caller.get_hookimpls()[0].kwargnames:
+            if caller.spec and argument in caller.spec.argnames:
+                raise InputError(f"{name}.{hook} must not give {argument!r} a default value.")
     for hook in _KINDS.keys() - plugin.hooks:
         if inspect.isroutine(getattr(instance, hook, None)):
             raise InputError(f"{name}.{hook} is named like a hook but lacks @gradfit.hookimpl.")
@@ -157,6 +144,6 @@ def _check(plugin: Plugin) -> None:
                 "apart from the fit's other plugins. Subclass the plugin that you want to change."
             )
     for required, group in ROLES.items():
-        present = plugin.methods.keys() & set(hook_names(group)) - set(STEP_MODIFIERS)
+        present = plugin.methods.keys() & set(hook_names(group)) - _FOR_ANY_PLUGIN
         if present and required not in present:
             raise InputError(f"{name} has {min(present)}, so it also needs {required}.")

@@ -21,21 +21,21 @@ class History:
         self._capacity = min(MAX_POINTS, max(200, MAX_NUMBERS // size))
         self._opening = self._capacity // 20
         self._stride = 1
-        self._points: list[tuple[int, float, Array]] = []
+        self._points: list[tuple[int, Array, float]] = []
 
     def record(self, state: State) -> None:
-        points = self._points
+        points, latest = self._points, state[:3]
         if points:
-            iteration, cost, _ = points[-1]
-            if state.cost - cost > self.largest_rise:
-                self.largest_rise = state.cost - cost
+            iteration, _, cost = points[-1]
+            if latest[2] - cost > self.largest_rise:
+                self.largest_rise = latest[2] - cost
             if iteration % self._stride and len(points) > self._opening:
                 points.pop()  # it was kept only for being the latest
         if len(points) >= self._capacity:
             self._stride *= 2
             later = points[self._opening :]
             points[self._opening :] = [point for point in later if not point[0] % self._stride]
-        points.append((state.iteration, state.cost, state.theta))
+        points.append(latest)
 
     def __len__(self) -> int:
         return len(self._points)
@@ -49,8 +49,8 @@ class History:
 
     @property
     def cost(self) -> Array:
-        return np.array([point[1] for point in self._points])
+        return np.array([point[2] for point in self._points])
 
     @property
     def theta(self) -> Array:
-        return np.array([point[2] for point in self._points])
+        return np.array([point[1] for point in self._points])

@@ -51,11 +51,15 @@ class Plugin:
     def bind(self, hook: str, varying: str, /, **fixed: Any) -> Callable[[Any], Any]:
         """The hook as a function of one argument, for calls that are made at every step."""
         attribute, arguments, *_ = self.methods[hook]
-        if arguments[:1] != (varying,):
+        if arguments[:1] != (varying,) or len(arguments) > 3:
             return lambda value: self.call(hook, **fixed, **{varying: value})
         method: Callable[..., Any] = getattr(self.instance, attribute)
-        rest = [fixed[name] for name in arguments[1:]]
-        return (lambda value: method(value, *rest)) if rest else method
+        match [fixed[name] for name in arguments[1:]]:  # `*rest` would slow every step
+            case [second]:
+                return lambda value: method(value, second)
+            case [second, third]:
+                return lambda value: method(value, second, third)
+        return method
 
     def _find(self) -> "_Found":
         methods: dict[str, Method] = {}

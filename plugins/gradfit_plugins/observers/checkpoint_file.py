@@ -41,23 +41,21 @@ def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
         saved = json.loads(path.read_bytes())
         version = saved["version"]
         _require(saved["format"] == FORMAT and type(version) is int and version > 0)
-        if version > VERSION:
-            raise InputError(
-                f"{path} has checkpoint format {version}, which needs a newer gradfit."
+        if version <= VERSION:
+            _require(saved.pop("checksum", None) == (_checksum(saved) if version > 1 else None))
+            (intercept, described), data = saved["identity"][PLUGINS], saved["identity"]["data"]
+            same = [name for name, _ in described] == [plugin.name for plugin in plugins] and all(
+                map(_same_options, plugins, [text for _, text in described])
             )
-        _require(saved.pop("checksum", None) == (_checksum(saved) if version > 1 else None))
-        (intercept, described), data = saved["identity"][PLUGINS], saved["identity"]["data"]
-        same = [name for name, _ in described] == [plugin.name for plugin in plugins] and all(
-            _same_options(plugin, text)
-            for plugin, (_, text) in zip(plugins, described, strict=True)
-        )
-        snapshot = _snapshot(saved, version)
-    except InputError:
-        raise
+            snapshot = _snapshot(saved, version)
+            if same:  # the cost checks the options that it had estimated
+                gradfit.Cost(problem.cost.plugin.instance, snapshot.retuned_cost)
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a readable checkpoint, so it was left alone. {afresh}"
         ) from error
+    if version > VERSION:
+        raise InputError(f"{path} has checkpoint format {version}, which needs a newer gradfit.")
     for part, matches in [
         ("data", data == problem.memo(_data_hash, version)),
         (PLUGINS, same and intercept == problem.design.intercept),
@@ -84,27 +82,28 @@ def _snapshot(saved: dict[str, Any], version: int) -> Snapshot:
     }
     theta, iteration = np.array(saved["theta"], dtype=np.float64), saved["iteration"]
     _require(type(iteration) is int and iteration >= 0 and np.isfinite(theta).all())
-    if version == 1:  # It has no checksum, so what its built-in plugins saved is checked by form.
-        for name in runs.keys() & _KEYS_IN_VERSION_1.keys():
-            like_theta, others = _KEYS_IN_VERSION_1[name]
-            _require(not iteration or runs[name].keys() == {*like_theta, *others})
-            for key, value in runs[name].items():
-                _require(np.isfinite(value).all() and (key in others or value.shape == theta.shape))
-        rule = saved["identity"][PLUGINS][1][-1][0]
-        _require(rule in runs or rule not in _KEYS_IN_VERSION_1)
+    if version == 1 and iteration:
+        _check_form(runs, rule=saved["identity"][PLUGINS][1][-1][0], theta=theta)
     return Snapshot(iteration, theta, runs, {**saved["retuned_cost"]})
 
 
-# By plugin, the keys of its arrays that are shaped like θ, and its other keys.
-_KEYS_IN_VERSION_1: dict[str, tuple[list[str], list[str]]] = {
-    "Momentum": (["velocity"], []),
-    "Nesterov": (["velocity"], []),
-    "Adam": (["mean", "square"], []),
-    "Backtracking": ([], ["rate"]),
-    "LBFGS": (["theta"], ["pairs"]),
-    "CostPlateau": ([], ["recent"]),
-    "EarlyStopping": (["theta"], ["cost", "iteration"]),
-}
+def _check_form(runs: dict[str, dict[str, Any]], rule: str, theta: Array) -> None:
+    """Format 1 has no checksum, so what its built-in plugins saved is checked by its shape."""
+    shapes: dict[str, dict[str, tuple[int, ...]]] = {
+        "Momentum": {"velocity": theta.shape},
+        "Nesterov": {"velocity": theta.shape},
+        "Adam": {"mean": theta.shape, "square": theta.shape},
+        "Backtracking": {"rate": ()},
+        "LBFGS": {"theta": theta.shape},
+        "EarlyStopping": {"theta": theta.shape, "cost": (), "iteration": ()},
+    }
+    for name in shapes.keys() & {rule, *runs}:
+        for key, shape in shapes[name].items():
+            _require(np.shape(runs[name][key]) == shape and np.isfinite(runs[name][key]).all())
+    if rule == "LBFGS":
+        _require(runs[rule]["pairs"].shape[1:2] == (2,) or not runs[rule]["pairs"].size)
+    if "CostPlateau" in runs:
+        _require(np.isfinite(runs["CostPlateau"]["recent"]).ndim == 1)
 
 
 def _options(plugin: Plugin) -> str:

@@ -1,7 +1,7 @@
 """Why a rule that works on the user's own columns fell short, and what to change."""
 
 import math
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ MOST_TO_FACTORISE = 2_000
 WELL_CONDITIONED = 100
 # A pace is hopeless if halving the gap would take this many times the steps taken so far.
 FAR_MORE = 5
+# A schedule has run out when it leaves less than this share of the rate.
+SPENT = 1e-3
+AUTOMATIC = "leave the update rule out, for the automatic solver"
 
 
 def round_down(rate: float) -> float:
@@ -26,10 +29,20 @@ def round_down(rate: float) -> float:
 
 
 def diagnose(
-    problem: Problem, optimum: Point, stop: Stop, history: History, plugins: Iterable[Plugin]
+    problem: Problem, optimum: Point, stop: Stop, history: History, runs: dict[Plugin, Any]
 ) -> list[str]:
     """The cause, and the remedies that suit what this run did."""
+    course, halving = _course(history, optimum.cost)
+    steps = int(history.iteration[-1])
+    factors = [
+        p.call("rate_factor", 1, iteration=steps, problem=problem, run=runs[p]) for p in runs
+    ]
+    if course != "rising" and steps and math.prod(factors) < SPENT:
+        ran_out = "The schedule has brought the learning rate down to almost nothing."
+        return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
     if not problem.smooth:
+        if course == "falling":
+            return [f"To get there, allow more iterations, or {AUTOMATIC}."]
         return ["Fixed steps circle a kink without settling. Leave the update rule out."]
     values = curvatures(problem, optimum.theta)
     if optimum.theta.ndim == 2 and not problem.penalties:  # each row of θ has one flat direction
@@ -37,16 +50,15 @@ def diagnose(
     # A rate must also suit the start, where a cost such as the logistic is more curved.
     steepest = max(values[-1], curvatures(problem, history.theta[0])[-1])
     cause, remedies = _conditioning(problem, values, steepest)
-    course, halving = _course(history, optimum.cost)
 
     assert problem.rule
-    rule, steps = problem.rule.instance, history.iteration[-1]
+    rule = problem.rule.instance
     rate, stability = problem.rule_traits.learning_rate, problem.rule_traits.stability
     if isinstance(rule, AdaptiveRule) and halving > FAR_MORE * steps > 0:
         # Its steps are about as long as its rate, so it may hop across the optimum at one height.
         hops = np.abs(history.theta[-1] - optimum.theta).max() < rule.learning_rate
         course = "bouncing" if hops else course
-    noisy = isinstance(rule, MiniBatch) or any("prepare_step" in plugin for plugin in plugins)
+    noisy = isinstance(rule, MiniBatch) or any("prepare_step" in plugin for plugin in runs)
     # Below its stable limit, a rule without noise does settle in the end.
     settles = rate and stability and not noisy and rate * values[-1] < stability
     if stuck := course in ("rising", "bouncing") and not settles:
@@ -65,15 +77,13 @@ def diagnose(
     elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it jumps from side to side
         remedies.append(f"lower the learning rate to {2 / (values[0] + values[-1]):.3g}")
 
-    if not stuck and any("rate_factor" in p for p in plugins) and _has_stalled(history):
-        remedies.append("make the schedule slower")
-    elif stop.status == "converged":
+    if stop.status == "converged":
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
-    elif not stuck and (stop.status == "capped" or counts_steps(plugins)):
+    elif not stuck and (stop.status == "capped" or counts_steps(runs)):
         slow = course == "falling" and FAR_MORE * steps < halving < math.inf
         many = f"allow far more iterations, at least {round_down(halving):,.0f}" if slow else ""
         remedies.append(many or "allow more iterations")
-    remedies.append("leave the update rule out, for the automatic solver")
+    remedies.append(AUTOMATIC)
     return [cause, f"To get there, {', or '.join(remedies)}."]
 
 
@@ -109,14 +119,6 @@ def _course(history: History, lowest: float) -> tuple[str, float]:
     earlier, later = np.array_split(late, 2)
     # An even fall would make the gap between the halves 3.5 times the spread within one.
     return "uneven" if earlier.mean() - later.mean() > 2 * later.std() else "bouncing", math.inf
-
-
-def _has_stalled(history: History) -> bool:
-    """Whether the last step was next to nothing beside the whole way."""
-    theta = history.theta
-    return len(theta) > 2 and bool(
-        np.abs(theta[-1] - theta[-2]).max() * len(theta) < np.abs(theta[-1] - theta[0]).max() / 100
-    )
 
 
 def _culprits(problem: Problem, whitening: Whitening) -> tuple[list[str], list[str]]:

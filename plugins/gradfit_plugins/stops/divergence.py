@@ -137,15 +137,16 @@ def _working_rate(
     sample = problem.on_sample(TRIAL_ROWS)
     feeders = [plugin for plugin in plugins if "prepare_step" in plugin]
     assert problem.rule
+    settable = hasattr(problem.rule.instance, "learning_rate")
     for _ in range(40):
         rate = round_down(rate)
-        if (
-            getattr(problem.rule.instance, "learning_rate", None)
-            != problem.rule_traits.learning_rate
-        ):
+        try:
+            rule = copy.copy(problem.rule.instance)
+            object.__setattr__(rule, "learning_rate", rate)
+        except (TypeError, AttributeError):
+            settable = False
+        if not settable:
             return rate  # a rule whose rate cannot be set gets the estimate
-        rule = copy.copy(problem.rule.instance)
-        object.__setattr__(rule, "learning_rate", rate)
         if _goes_down([Plugin(rule), *feeders], sample, start):
             return rate
         rate /= 3

@@ -85,7 +85,8 @@ class Composition:
     def rule_traits(self) -> RuleTraits:
         rule = self.rule
         rate = getattr(rule.instance, "learning_rate", None)
-        plain = RuleTraits(learning_rate=rate if isinstance(rate, int | float) else None)
+        fixed = isinstance(rate, int | float) and rate > 0
+        plain = RuleTraits(learning_rate=rate if fixed else None)
         traits: RuleTraits = self.wrap("rule_traits", lambda: rule.call("rule_traits", plain), {})()
         return traits
 

@@ -158,7 +158,8 @@ class Descent(contextlib.ExitStack):
 
     def _scheduled(self, rule: Plugin) -> Callable[[State], Any]:
         rate = self.problem.rule_traits.learning_rate
-        if rate is None or getattr(rule.instance, "learning_rate", None) != rate:
+        computed = isinstance(getattr(type(rule.instance), "learning_rate", None), property)
+        if rate is None or computed or getattr(rule.instance, "learning_rate", None) != rate:
             raise InputError(
                 f"A schedule sets the update rule's learning_rate, and {rule.name} has no fixed "
                 "one. Name a rule that has, such as GradientDescent."

@@ -29,6 +29,8 @@ class Output:
             raise InputError(f"{os.fspath(name)!r} is outside the output folder.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise InputError(f"Cannot write {path}: {path.parent} is not a folder.") from None
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
         return path

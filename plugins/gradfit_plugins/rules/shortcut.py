@@ -7,7 +7,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Point, Problem
-from gradfit_plugins.solver.parabola import parabola_of
+from gradfit_plugins.solver.quadratic import quadratic_loss
 
 MOST_COEFFICIENTS = 1000
 
@@ -35,12 +35,12 @@ class QuadraticShortcut:
 
 
 def _evaluator(problem: Problem) -> Callable[[Array], Point] | None:
-    if not (quadratic := parabola_of(problem)):
+    if not (quadratic := quadratic_loss(problem)):
         return None
-    centring, parabola = quadratic
-    optimum = parabola.optimum[0]
+    centring, loss = quadratic
+    optimum = loss.optimum[0]
     # The cost is written about the optimum: expanded about 0 it would cancel to noise.
-    root = parabola.whitening.root * np.sqrt(parabola.curvature)
+    root = loss.whitening.root * np.sqrt(loss.curvature)
     aim, lowest = root @ optimum.theta, optimum.cost
     transposed = np.ascontiguousarray(centring.gradient_to_user(root.T))
     forward, backward, new = np.ascontiguousarray(transposed.T).dot, transposed.dot, tuple.__new__

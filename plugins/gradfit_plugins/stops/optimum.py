@@ -8,15 +8,17 @@ import numpy as np
 import gradfit
 from gradfit import Array, History, Plugin, Problem, State, Stop
 from gradfit.numerics import centre, loss_hessian, scales_at, whiten
-from gradfit_plugins.solver.newton import VOUCHED
+from gradfit_plugins.solver.newton import PROVEN
 from gradfit_plugins.solver.optimum import distance, find_optimum
-from gradfit_plugins.solver.routes import AT_THE_OPTIMUM
-from gradfit_plugins.stops.advice import MOST_TO_FACTORISE, diagnose
+from gradfit_plugins.solver.strategy import AT_THE_OPTIMUM
+from gradfit_plugins.stops.advice import diagnose
 from gradfit_plugins.stops.simple import counts_steps
 
 NEAR_ENOUGH = 0.01
 # A fit that was stopped on purpose is measured only if that takes a moment.
 QUICK_CELLS = 2_000_000
+# With more coefficients, factorising the columns would take longer than the fit.
+MOST_TO_FACTORISE = 2_000
 
 
 @attrs.frozen
@@ -33,7 +35,7 @@ class OptimumCheck:
             if stop.status != "converged":
                 return None
             state = State(state.iteration, *problem.evaluate(stop.theta))
-        proven = state.remaining is not None and state.remaining <= VOUCHED
+        proven = state.remaining is not None and state.remaining <= PROVEN
         if stop.status == "converged" and (proven or stop is AT_THE_OPTIMUM):
             return None
         large = problem.rows.count * state.theta.size > QUICK_CELLS
@@ -69,7 +71,7 @@ class OptimumCheck:
             sentences += diagnose(problem, optimum, stop, history, runs)
         else:
             sentences.append("The automatic solver, with its default stops, gets there.")
-        return attrs.evolve(_short(stop), reason=" ".join(sentences))
+        return attrs.evolve(_short(stop), reason=" ".join(filter(None, sentences)))
 
 
 def _percent(share: float) -> str:
@@ -115,10 +117,10 @@ def _misplaced(problem: Problem, theta: Array, optimum: Array) -> str | None:
         shortest = np.linalg.pinv(whitening.root / unit) / unit[:, None]
         move = shortest @ (whitening.root @ move)
         if problem.smooth and not problem.penalties and len(theta) == size < problem.rows.count:
-            hessian = loss_hessian(problem, optimum, scales.reach, whitening.basis)
+            hessian = loss_hessian(problem, optimum, scales.width, whitening.basis)
             to_theta = np.kron(shortest, contrast)
             variance = (to_theta @ np.linalg.pinv(hessian, 1e-9) * to_theta).sum(axis=1)
-            variance *= _dispersion(problem, optimum, scales.reach)
+            variance *= _dispersion(problem, optimum, scales.width)
             errors = np.nan_to_num(np.sqrt(variance)).reshape(move.shape)
     effect = far(move) * (np.abs(move) > errors)
     if not effect.any():
@@ -130,7 +132,7 @@ def _misplaced(problem: Problem, theta: Array, optimum: Array) -> str | None:
     )
 
 
-def _dispersion(problem: Problem, optimum: Array, reach: float) -> float:
+def _dispersion(problem: Problem, optimum: Array, width: float) -> float:
     """What turns the inverse of the mean loss's Hessian into the covariance of θ."""
     rows, cost = problem.rows, problem.cost
     if cost.traits.dispersion == "fixed" or optimum.ndim == 2:
@@ -139,7 +141,7 @@ def _dispersion(problem: Problem, optimum: Array, reach: float) -> float:
     z = gradfit.linear(block, optimum)
     slope, curvature = (
         cost(z, block.y, block.side)[1],
-        cost.curvature(z, block.y, reach, block.side),
+        cost.curvature(z, block.y, width, block.side),
     )
     ratio = block.total(slope**2) / block.total(curvature)
     return float(ratio) / (rows.count - len(optimum))

@@ -9,7 +9,7 @@ import pytest
 
 import gradfit
 import gradfit_plugins as gp
-from gradfit.numerics import Coded, Dense
+from gradfit.numerics import Coded, Dense, Sparse
 from gradfit_plugins.observers.checkpoint_file import _hash_nonzero_cells
 from oracles import run, sample
 
@@ -173,6 +173,7 @@ def test_the_hash_of_the_data_is_the_same_for_codes_as_for_their_indicators():
 
     codes = np.array([0, 2, 1, 2])
     assert hashed(Coded(codes, 2)) == hashed(Dense(np.eye(3)[codes, 1:]))
+    assert hashed(Coded(codes, 2)) == hashed(Sparse(np.eye(3)[codes, 1:]))
     assert hashed(Coded(codes, 2)) != hashed(Coded(codes[::-1], 2))
 
 

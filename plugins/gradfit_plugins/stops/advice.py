@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from gradfit import Array, History, Plugin, Point, Problem, Stop
-from gradfit.numerics import Whitening, whiten
+from gradfit.numerics import Whitening, is_wide, whiten
 from gradfit_plugins.rules.batches import MiniBatch
 from gradfit_plugins.rules.fixed_rate import AdaptiveRule
 from gradfit_plugins.solver.optimum import curvatures
 from gradfit_plugins.stops.simple import counts_steps
 
-# With more coefficients, factorising the columns would take longer than the fit.
-MOST_TO_FACTORISE = 2_000
 WELL_CONDITIONED = 100
 # A pace is hopeless if halving the gap would take this many times the steps taken so far.
 FAR_MORE = 5
@@ -89,10 +87,12 @@ def diagnose(
 
 def _conditioning(problem: Problem, values: Array, steepest: float) -> tuple[str, list[str]]:
     """The condition number with the columns to blame, and the remedy if there is one."""
+    if is_wide(problem):  # only the largest eigenvalue is known
+        return "", []
     condition = values[-1] / values[0] if values[0] > 1e-15 * values[-1] else math.inf
     cause = "The Hessian's condition number is "
     cause += f"{condition:.3g}" if condition < math.inf else "above 1e+15"
-    if condition <= WELL_CONDITIONED or problem.shape[0] > MOST_TO_FACTORISE:
+    if condition <= WELL_CONDITIONED:
         return f"{cause}.", []
     whitening = whiten(problem)
     units, collinear = _culprits(problem, whitening)

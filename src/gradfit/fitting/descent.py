@@ -137,10 +137,7 @@ class Descent(contextlib.ExitStack):
 
         def plain() -> Any:
             point = self.call(self.composition.rule, "first_point", theta=theta, centred=centred)
-            if point or theta is not None:
-                return point or problem.evaluate(theta)  # type: ignore[arg-type]
-            # Start at 0, or as near to it as a constraint allows.
-            return problem.evaluate(problem.penalty.proximal_step(np.zeros(problem.shape), 1.0))
+            return point or problem.evaluate(np.zeros(problem.shape) if theta is None else theta)
 
         point: Point = self.wrap("first_point", plain, theta=theta, centred=centred)()
         return point

@@ -81,6 +81,7 @@ nav:
       - titanic: experiments/titanic.md
       - titanic-kaggle: experiments/titanic-kaggle.md
   - Hooks:
+      - How plugins are called: hooks/index.md
       - Feature maps: hooks/feature-maps.md
       - Costs: hooks/costs.md
       - Penalties: hooks/penalties.md

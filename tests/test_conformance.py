@@ -13,6 +13,13 @@ from gradfit_plugins import Gamma, Logistic, Multinomial, Poisson, Polynomial, Q
 REQUIRED_OPTIONS = {
     "ridge": {"strength": 0.1},
     "lasso": {"strength": 0.1},
+    "ada_grad": {"learning_rate": 0.1},
+    "batches": {"size": 16},
+    "step_decay": {"every": 100},
+    "exponential_decay": {"factor": 0.99},
+    "cosine_decay": {"steps": 300},
+    "warm_up": {"steps": 5},
+    "steps": {"n": 5},
     "time_limit": {"seconds": 3600},
     "descent_animation": {"frames": 2},
 }

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gradfit_plugins.observers.checkpoint import Checkpoint
     from gradfit_plugins.observers.html_report import HtmlReport
     from gradfit_plugins.observers.progress import ProgressBar
+    from gradfit_plugins.observers.worked_steps import WorkedSteps
     from gradfit_plugins.penalties import Lasso, Ridge
     from gradfit_plugins.pictures import (
         BoundaryPlot,
@@ -29,25 +30,43 @@ if TYPE_CHECKING:
         ResidualPlot,
         RocPlot,
     )
-    from gradfit_plugins.rules.fixed_rate import Adam, GradientDescent, Momentum, Nesterov
-    from gradfit_plugins.rules.mini_batch import MiniBatch
+    from gradfit_plugins.rules.batches import Batches, MiniBatch
+    from gradfit_plugins.rules.fixed_rate import (
+        AdaGrad,
+        Adam,
+        GradientDescent,
+        Momentum,
+        Nesterov,
+        RMSProp,
+    )
+    from gradfit_plugins.rules.schedules import CosineDecay, ExponentialDecay, StepDecay, WarmUp
     from gradfit_plugins.rules.searching import LBFGS, Backtracking, Newton
+    from gradfit_plugins.rules.shortcut import QuadraticShortcut
     from gradfit_plugins.solver.automatic import AutomaticSolver
     from gradfit_plugins.stops.divergence import DivergenceCheck
     from gradfit_plugins.stops.early_stopping import EarlyStopping
     from gradfit_plugins.stops.optimum import OptimumCheck
     from gradfit_plugins.stops.scale_free import ScaleFreeStop
-    from gradfit_plugins.stops.simple import CostPlateau, GradientThreshold, IterationCap, TimeLimit
+    from gradfit_plugins.stops.simple import (
+        CostPlateau,
+        GradientThreshold,
+        IterationCap,
+        Steps,
+        TimeLimit,
+    )
 
 __all__ = [
     "LBFGS",
+    "AdaGrad",
     "Adam",
     "AutomaticSolver",
     "Backtracking",
+    "Batches",
     "BoundaryPlot",
     "CalibrationPlot",
     "Checkpoint",
     "CoefficientPlot",
+    "CosineDecay",
     "CostContourPlot",
     "CostCurvePlot",
     "CostHistoryPlot",
@@ -56,6 +75,7 @@ __all__ = [
     "DescentAnimation",
     "DivergenceCheck",
     "EarlyStopping",
+    "ExponentialDecay",
     "FitPlot",
     "FittedSurfacePlot",
     "Gamma",
@@ -76,7 +96,9 @@ __all__ = [
     "Poisson",
     "Polynomial",
     "ProgressBar",
+    "QuadraticShortcut",
     "Quantile",
+    "RMSProp",
     "ResidualPlot",
     "Ridge",
     "RocPlot",
@@ -84,7 +106,11 @@ __all__ = [
     "Splines",
     "SquaredError",
     "Standardize",
+    "StepDecay",
+    "Steps",
     "TimeLimit",
+    "WarmUp",
+    "WorkedSteps",
 ]
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gradfit.api.fit import fit
     from gradfit.api.path import fit_path
     from gradfit.api.result import Result
+    from gradfit.api.steps import steps
     from gradfit.files import atomic_write
     from gradfit.fitting.model import Model, load
     from gradfit.selection import cross_validate
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "atomic_write": "files",
     "fit": "api.fit",
+    "steps": "api.steps",
     "DataOptions": "terms",
     "Model": "fitting.model",
     "load": "fitting.model",
@@ -95,6 +97,7 @@ __all__ = [
     "loss_and_gradient",
     "options",
     "registry",
+    "steps",
 ]
 
 

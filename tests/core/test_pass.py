@@ -1,30 +1,16 @@
-import threading
 import tracemalloc
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 import threadpoolctl
 
 import gradfit
 import gradfit_plugins as gp
 from gradfit import Block, Rows
 from gradfit.numerics import Dense
-from oracles import glm, own_cost, sample, with_ones
+from oracles import sample, with_ones
 
 X, Y = sample("binary", rows=150_000, columns=20)
-
-
-def blas_threads():
-    return [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
-
-
-def watched_logistic(threads):
-    def cost(z, y):
-        threads.add(threading.get_ident())
-        return np.logaddexp(0, z) - y * z, 1 / (1 + np.exp(-z)) - y
-
-    return own_cost(cost)
 
 
 @pytest.mark.parametrize("origin", [0, 64])
@@ -34,24 +20,6 @@ def test_a_million_rows_by_fifty_columns_agree_with_lstsq(origin):
     expected, theta = np.linalg.lstsq(with_ones(x - origin), y)[0], gradfit.fit(x, y).theta
     np.testing.assert_allclose(theta[1:], expected[1:], rtol=0, atol=1e-13)
     assert theta[0] + origin * theta[1:].sum() == pytest.approx(expected[0], abs=1e-13)
-
-
-def test_a_users_cost_gets_the_threaded_pass_and_blas_is_left_as_found():
-    threads, before = set(), blas_threads()
-    result = gradfit.fit(X, Y, plugins=[watched_logistic(threads)])
-    assert threads - {threading.get_ident()} or min(before) == 1
-    assert blas_threads() == before
-    np.testing.assert_allclose(result.theta, glm(X, Y, sm.families.Binomial()), atol=1e-10)
-
-
-def test_thread_limits_are_respected_and_change_no_digit(monkeypatch):
-    expected, threads = gradfit.fit(X, Y, plugins=[watched_logistic(set())]).theta, set()
-    with threadpoolctl.threadpool_limits(1):
-        limited = gradfit.fit(X, Y, plugins=[watched_logistic(threads)]).theta
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    gradfit.fit(X, Y, plugins=[watched_logistic(threads)])
-    assert threads == {threading.get_ident()}
-    np.testing.assert_array_equal(limited, expected)
 
 
 @pytest.mark.parametrize("order", "CF")

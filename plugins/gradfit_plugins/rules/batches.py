@@ -120,7 +120,7 @@ def _share_of_gradient(problem: Problem, theta: Array, batch: Block, size: int) 
     # The same value, rounded as it was when checkpoints of format 1 were made.
     total = gradfit.loss_and_gradient(problem.cost, theta, batch)[1]
     return (
-        total / (size * rows.total_weight / rows.count) + problem.smooth_penalty(theta)[1] * share
+        total / (size * rows.total_weight / rows.count) + problem.penalty.smooth(theta)[1] * share
     )
 
 

@@ -9,7 +9,6 @@ import gradfit
 from gradfit import Array, Centred, Point, Problem, RuleTraits, State, Stop, options
 from gradfit.numerics import Centring, centre, norm, scales_at, search_line
 from gradfit_plugins.rules.fixed_rate import Memory
-from gradfit_plugins.rules.shortcut import evaluator, shrink
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, SearchRule
 from gradfit_plugins.solver.newton import TOLERANCE
 from gradfit_plugins.solver.space import Space
@@ -33,32 +32,32 @@ class Backtracking:
     shrink: float = attrs.field(default=0.5, validator=options.fraction)
 
     @gradfit.hookimpl
-    def on_start(self, problem: Problem, saved: dict[str, Any] | None) -> Memory:
-        return Memory(evaluator(problem), dict(saved or {"rate": np.array(self.learning_rate / 2)}))
+    def on_start(self, saved: dict[str, Any] | None) -> Memory:
+        return dict(saved or {"rate": np.array(self.learning_rate / 2)})
 
     @gradfit.hookimpl
     def take_step(self, state: State, problem: Problem, run: Memory) -> Point | Stop:
-        rate = 2 * float(run.arrays["rate"])
+        rate = 2 * float(run["rate"])
         while rate > 1e-300:
-            theta = shrink(state.theta - rate * state.smooth_gradient, problem, rate)
+            theta = problem.penalty.proximal_step(state.theta - rate * state.smooth_gradient, rate)
             move = theta - state.theta
             if not move.any():
                 break
-            point, enough = run.evaluate(theta), float(np.vdot(move, move)) / rate
+            point, enough = problem.evaluate(theta), float(np.vdot(move, move)) / rate
             if enough > 1e-10 * abs(state.cost):
                 accepted = point.cost <= state.cost - enough / 2
             else:  # the cost's own change is lost in rounding, but the gradient's is not
                 change = point.smooth_gradient - state.smooth_gradient
                 accepted = float(np.vdot(change, move)) <= enough
             if accepted:
-                run.arrays["rate"] = np.array(rate)
+                run["rate"] = np.array(rate)
                 return point
             rate *= self.shrink
         return NO_LOWER_POINT
 
     @gradfit.hookimpl
     def save_run(self, run: Memory) -> dict[str, Any]:
-        return dict(run.arrays)
+        return dict(run)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

@@ -91,7 +91,7 @@ def dataset_for(
 
 def threads_for(dataset: Dataset) -> contextlib.AbstractContextManager[object]:
     """Idle BLAS threads spin, so a large fit holds them between its passes too."""
-    large = dataset.source.count * dataset.source.width > PARTITION_CELLS
+    large = dataset.source.count * dataset.source.cells > PARTITION_CELLS
     return own_threads() if large else contextlib.nullcontext()
 
 

@@ -51,11 +51,10 @@ class Problem:
     held_out: "Problem | None" = None
     notes: list[str] = attrs.Factory(list)
     known_spread: Array | None = None
-    cache: dict[Any, Any] = attrs.Factory(dict)
     shortcut: Callable[[Array], Point] | None = attrs.field(default=None, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "shortcut": None, "cache": {}}
+        return {**vars(self), "shortcut": None}
 
     def memo(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(problem, *arguments)`, computed once for all fits of these rows and design.
@@ -94,13 +93,6 @@ class Problem:
         """Each feature's standard deviation, shaped to multiply its rows of θ."""
         return self._spread().reshape((-1, 1)[: len(self.shape)])
 
-    @property
-    def absolute_penalty(self) -> Array | None:
-        return self.penalty.absolute
-
-    def smooth_penalty(self, theta: Array) -> tuple[float, Array]:
-        return self.penalty.smooth(theta)
-
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
@@ -119,7 +111,7 @@ class Problem:
     def on_sample(self, size: int) -> "Problem":
         """The same objective over about `size` of the rows, penalised by the spread of them all."""
         spread = self._spread() if self.penalties else None
-        return attrs.evolve(self, inputs=self.memo(_sample, size), known_spread=spread, cache={})
+        return attrs.evolve(self, inputs=self.memo(_sample, size), known_spread=spread)
 
     def evaluate(self, theta: Array) -> Point:
         """The objective and its gradient, from one pass over the rows."""

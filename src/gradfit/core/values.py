@@ -125,7 +125,12 @@ class RuleTraits:
 
 @attrs.frozen(kw_only=True)
 class StopTraits:
-    """Which default a stop replaces: the convergence test, or the iteration cap."""
+    """Which default a stop replaces: the convergence test, or the iteration cap.
+
+    Attributes:
+        counts_steps: Whether it wants a number of steps, however well or badly they go.
+    """
 
     tests_convergence: bool = False
     caps_iterations: bool = False
+    counts_steps: bool = False

@@ -51,7 +51,7 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
     if not is_trusted(Cost(composition.having("pointwise_cost")[0].instance)):
         composition.add(FinalCostCheck())
-    for check in map(registry.find, ("divergence_check", "optimum_check")):
+    for check in map(registry.find, ("quadratic_shortcut", "divergence_check", "optimum_check")):
         if not any(isinstance(plugin.instance, check) for plugin in composition.plugins):
             composition.add(check())
 
@@ -63,7 +63,8 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))
     parameters = _own_parameters(cost, rows, dataset)
-    cost = cost.at({name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()})
+    if parameters:
+        cost = cost.at({name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()})
     maps = composition.having("map_features")
     problem = Problem(
         rows,
@@ -83,7 +84,7 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
     check_penalties(problem)
     problem.smooth = check_cost(problem)
     if held_out is not None:
-        problem.held_out = attrs.evolve(problem, inputs=held_out, penalties=(), cache={})
+        problem.held_out = attrs.evolve(problem, inputs=held_out, penalties=())
     check_pairing(composition, problem)
     return problem
 

@@ -69,7 +69,7 @@ def _null_deviance(fitted: Fitted) -> float:
     problem = fitted.problem
     design = Design((), (), (), problem.design.intercept)
     inputs = problem.inputs.mapped(_no_columns, 0)
-    null = attrs.evolve(problem, inputs=inputs, design=design, penalties=(), cache={})
+    null = attrs.evolve(problem, inputs=inputs, design=design, penalties=())
     theta = fitted.theta[: design.intercept]
     if design.intercept:
         theta = _best_intercept(null, theta)

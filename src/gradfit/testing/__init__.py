@@ -3,9 +3,9 @@
 They run on small seeded data, write only to temporary folders, and need no test framework.
 """
 
+from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
-from gradfit.core.plugin import Plugin
 from gradfit.testing.costs import check_cost
 from gradfit.testing.features import check_feature_map
 from gradfit.testing.harness import ConformanceError
@@ -40,7 +40,7 @@ def check_plugin(plugin: object) -> list[str]:
     One with no other role is checked as an observer.
     """
     try:
-        hooks = Plugin(plugin)
+        hooks = Composition([plugin]).plugins[0].hooks
     except InputError as error:
         raise ConformanceError(str(error)) from error
     roles = [role for role in _CHECKS if any(h in hooks for h in hook_names(HOOK_GROUPS[role]))]

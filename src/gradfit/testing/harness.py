@@ -12,6 +12,7 @@ import numpy as np
 from gradfit import registry
 from gradfit.api.fit import fit
 from gradfit.api.result import Result
+from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.plugin import Plugin
@@ -40,9 +41,9 @@ def checking(instance: object, role: str) -> Iterator[Plugin]:
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            plugin = Plugin(instance)
+            plugin = Composition([instance]).plugins[0]
             hooks = hook_names(HOOK_GROUPS[role])
-            require(any(hook in plugin for hook in hooks), "it has none of that role's hooks")
+            require(any(hook in plugin.hooks for hook in hooks), "it has none of that role's hooks")
             yield plugin
     except _Broken as rule:
         raise ConformanceError(f"{name} is not a sound {role}: {rule}.") from None

@@ -1,0 +1,140 @@
+"""Why a rule that works on the user's own columns fell short, and what to change."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gradfit import Array, History, Plugin, Point, Problem, Stop
+from gradfit.numerics import Whitening, is_wide, whiten
+from gradfit_plugins.rules.batches import MiniBatch
+from gradfit_plugins.rules.fixed_rate import AdaptiveRule
+from gradfit_plugins.solver.optimum import curvatures
+from gradfit_plugins.stops.simple import counts_steps
+
+WELL_CONDITIONED = 100
+# A pace is hopeless if halving the gap would take this many times the steps taken so far.
+FAR_MORE = 5
+# A schedule has run out when it leaves less than this share of the rate.
+SPENT = 1e-3
+AUTOMATIC = "leave the update rule out, for the automatic solver"
+
+
+def round_down(rate: float) -> float:
+    """To one significant digit."""
+    unit = 10.0 ** math.floor(math.log10(rate) + 1e-9)
+    return float(f"{math.floor(rate / unit + 1e-9) * unit:.0e}")
+
+
+def diagnose(
+    problem: Problem, optimum: Point, stop: Stop, history: History, runs: dict[Plugin, Any]
+) -> list[str]:
+    """The cause, and the remedies that suit what this run did."""
+    course, halving = _course(history, optimum.cost)
+    steps = int(history.iteration[-1])
+    factors = [
+        p.call("rate_factor", 1, iteration=steps, problem=problem, run=runs[p]) for p in runs
+    ]
+    if course != "rising" and steps and math.prod(factors) < SPENT:
+        ran_out = "The schedule has brought the learning rate down to almost nothing."
+        return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
+    if not problem.smooth:
+        if course == "falling":
+            return [f"To get there, allow more iterations, or {AUTOMATIC}."]
+        return ["Fixed steps circle a kink without settling. Leave the update rule out."]
+    values = curvatures(problem, optimum.theta)
+    if optimum.theta.ndim == 2 and not problem.penalties:  # each row of θ has one flat direction
+        values = values[min(len(optimum.theta), len(values) - 1) :]
+    # A rate must also suit the start, where a cost such as the logistic is more curved.
+    steepest = max(values[-1], curvatures(problem, history.theta[0])[-1])
+    cause, remedies = _conditioning(problem, values, steepest)
+
+    assert problem.rule
+    rule = problem.rule.instance
+    rate, stability = problem.rule_traits.learning_rate, problem.rule_traits.stability
+    if isinstance(rule, AdaptiveRule) and halving > FAR_MORE * steps > 0:
+        # Its steps are about as long as its rate, so it may hop across the optimum at one height.
+        hops = np.abs(history.theta[-1] - optimum.theta).max() < rule.learning_rate
+        course = "bouncing" if hops else course
+    noisy = isinstance(rule, MiniBatch) or any("prepare_step" in plugin for plugin in runs)
+    # Below its stable limit, a rule without noise does settle in the end.
+    settles = rate and stability and not noisy and rate * values[-1] < stability
+    if stuck := course in ("rising", "bouncing") and not settles:
+        remedies.append("lower the learning rate or let it decay" if rate else "shorten the steps")
+    elif course != "falling" and getattr(rule, "momentum", False) and not noisy:
+        remedies.append("lower the momentum")
+    elif stop.status == "converged" or not rate:
+        pass  # another rate would meet the same test at the same place
+    elif isinstance(rule, AdaptiveRule):
+        remedies += ["raise the learning rate"] * (course == "falling")
+    elif course == "falling" and 0 < (used := rate * steepest) < 1 / 3:
+        towards = "" if noisy else f" towards {round_down(1 / steepest):g}"
+        # The fall would be 1 / used times as fast, which is no help if it is next to nothing.
+        worthwhile = not steps or halving * used < FAR_MORE * steps
+        remedies += [f"raise the learning rate{towards}"] * bool(worthwhile)
+    elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it jumps from side to side
+        remedies.append(f"lower the learning rate to {2 / (values[0] + values[-1]):.3g}")
+
+    if stop.status == "converged":
+        remedies.append("drop the stop that was met, whose tolerance does not suit this data")
+    elif not stuck and (stop.status == "capped" or counts_steps(runs)):
+        slow = course == "falling" and FAR_MORE * steps < halving < math.inf
+        many = f"allow far more iterations, at least {round_down(halving):,.0f}" if slow else ""
+        remedies.append(many or "allow more iterations")
+    remedies.append(AUTOMATIC)
+    return [cause, f"To get there, {', or '.join(remedies)}."]
+
+
+def _conditioning(problem: Problem, values: Array, steepest: float) -> tuple[str, list[str]]:
+    """The condition number with the columns to blame, and the remedy if there is one."""
+    if is_wide(problem):  # only the largest eigenvalue is known
+        return "", []
+    condition = values[-1] / values[0] if values[0] > 1e-15 * values[-1] else math.inf
+    cause = "The Hessian's condition number is "
+    cause += f"{condition:.3g}" if condition < math.inf else "above 1e+15"
+    if condition <= WELL_CONDITIONED:
+        return f"{cause}.", []
+    whitening = whiten(problem)
+    units, collinear = _culprits(problem, whitening)
+    cause += ", because of " * bool(units + collinear) + " and ".join(units + collinear) + "."
+    if not (units and problem.rule_traits.stability and 0 < steepest < math.inf):
+        return cause, ["add Standardize()"] * bool(units)
+    # The old rate would be far too small. This one is safe even if all columns are alike.
+    per_column = steepest / np.linalg.norm(whitening.root, 2) ** 2
+    rate = round_down(1 / (per_column * len(problem.design.features)))
+    return cause, [f"add Standardize() with a learning rate of {rate:g}"]
+
+
+def _course(history: History, lowest: float) -> tuple[str, float]:
+    """How the cost above the lowest went lately, and how many steps it takes to halve at that pace.
+
+    The course is `falling`, `uneven` (falling by fits and starts), `bouncing` or `rising`.
+    """
+    cost, half = history.cost, (len(history) - 1) // 2
+    if cost[-1] > cost[0]:
+        return "rising", math.inf
+    late = np.log2(np.maximum(cost[half:] - lowest, 1e-300))
+    if (fall := late[0] - late[-1]) >= np.abs(np.diff(late)).sum() / 2:
+        return "falling", np.ptp(history.iteration[half:]) / fall if fall else math.inf
+    earlier, later = np.array_split(late, 2)
+    # An even fall would make the gap between the halves 3.5 times the spread within one.
+    return "uneven" if earlier.mean() - later.mean() > 2 * later.std() else "bouncing", math.inf
+
+
+def _culprits(problem: Problem, whitening: Whitening) -> tuple[list[str], list[str]]:
+    """The columns to blame: first for what standardising would mend, then for what it would not."""
+    design = problem.design
+    mean, spread = problem.rows.moments
+    size = np.hypot(mean, spread)
+
+    def blame(guilt: Array, fault: str) -> list[str]:
+        worst = [repr(design.features[j].name) for j in np.argsort(-guilt)[:4] if guilt[j] > 1]
+        return [f"{fault} ({', '.join(worst)})"] if worst else []
+
+    usual = 1.0 if design.intercept else float(np.median(size))
+    units = blame(np.maximum(size / usual, usual / size) / 5, "very large or small columns")
+    if design.intercept:
+        units += blame(np.abs(mean) / spread / 3, "columns far from centred")
+    inflation = ((whitening.basis[design.intercept :].T * spread) ** 2).sum(axis=0)
+    inflation[~whitening.kept[design.intercept :]] = np.inf
+    return units, blame(inflation / 10, "nearly collinear columns")

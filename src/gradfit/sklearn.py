@@ -58,9 +58,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.intercept_ = theta[0].copy() if first else np.zeros(theta.shape[1:])[()]
         return self
 
+    def _validated(self, x: Any, y: Any, **how: Any) -> Any:
+        clean = _is_clean(x, 2) and _is_clean(y, 1) and len(x) == len(y)
+        return validate_data(self, x, y, skip_check_array=clean, accept_sparse="csr", **how)
+
     def _linear(self, x: Any) -> Array:
         check_is_fitted(self)
-        rows = validate_data(self, x, reset=False, accept_sparse="csr", dtype=np.float64)
+        how = {"accept_sparse": "csr", "dtype": np.float64}
+        rows = validate_data(self, x, reset=False, skip_check_array=_is_clean(x, 2), **how)
         return self.model_.linear(rows)
 
     def __sklearn_tags__(self) -> Any:
@@ -68,6 +73,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         given = self.plugins if isinstance(self.plugins, list | tuple) else ()
         tags.input_tags.sparse = not any(hasattr(plugin, "map_features") for plugin in given)
         return tags
+
+
+def _is_clean(given: Any, dimensions: int) -> bool:
+    """Whether scikit-learn's checks, which take as long as a small fit, would find nothing."""
+    if type(given) is not np.ndarray or given.ndim != dimensions or not given.size:
+        return False
+    numbers = given.dtype == np.float64 or (dimensions == 1 and given.dtype.kind in "biu")
+    return numbers and given.size < 100_000 and bool(np.isfinite(given).all())
 
 
 def _weights(sample_weight: Any, y: Array) -> Array | None:
@@ -103,7 +116,7 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True)
+        x, y = self._validated(X, y, y_numeric=True)
         cost = self._named_cost()
         if cost and cost.traits.target in ("classes", "ordered"):
             raise InputError(f"{cost.plugin.name} is a cost for classes: use GradfitClassifier.")
@@ -133,8 +146,9 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y, accept_sparse="csr")
-        check_classification_targets(y)
+        x, y = self._validated(X, y)
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
         weight = _weights(sample_weight, y)
         classes, numbers = np.unique(y, return_inverse=True)
         seen = np.bincount(numbers, weight) > 0

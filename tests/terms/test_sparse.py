@@ -33,7 +33,7 @@ def test_paths_folds_labels_and_estimators_equal_the_dense_ones():
         lambda x: gradfit.fit(x, labels).theta,
         lambda x: gradfit.fit(x, Y, plugins=[Polynomial(columns="x2")]).theta,
         lambda x: gradfit.fit_path(x, Y, penalties=[Lasso(1), Lasso(0.1)])[1].theta,
-        lambda x: gradfit.cross_validate(x, Y, ridge=[0.1, 1]).best.theta,
+        lambda x: gradfit.cross_validate(x, Y, ridge=[0.1, 1]).scores["rmse"],
         lambda x: GradfitRegressor().fit(x, Y).predict(x),
         lambda x: GradfitClassifier().fit(x, labels).predict_proba(x),
     ):

@@ -24,10 +24,12 @@ from gradfit.terms import Encoding, Input, Shift
 from gradfit.terms.formula import Factor, Formula, Named
 from gradfit.terms.maps import MapStage
 from gradfit.terms.products import TermsStage
+from gradfit.terms.schema import renamed
 
 FORMAT = "gradfit model"
 FORMAT_VERSION = 2
 MAX_BYTES = 2_000_000_000
+_DEFAULTS: dict[type, tuple[Any, ...]] = {Input: Input("")[1:], Feature: Feature("")[1:]}
 _START_BYTES = 1 << 20
 _READING = ("layout", "target", "named", "missing_values", "merges_case")
 
@@ -120,8 +122,10 @@ def _contents(model: Contents) -> dict[str, Any]:
     }
 
 
-def _entry(record: Input | Feature | Factor) -> dict[str, Any]:
-    """Its fields, less those that have their default."""
+def _entry(record: Input | Feature | Factor) -> dict[str, Any] | str:
+    """Its fields, less those that have their default. If that is all but its name, its name."""
+    if record[1:] == _DEFAULTS.get(type(record)):
+        return record.name
     defaults, pairs = record._field_defaults, zip(record._fields, record, strict=True)
     return {k: v for k, v in pairs if k == "kind" or k not in defaults or v != defaults[k]}
 
@@ -158,7 +162,10 @@ def _checksum(document: Mapping[str, Any]) -> str:
         if isinstance(value, dict):
             return {key: respelt(part) for key, part in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(respelt, value))
+            kinds = set(map(type, value))
+            if kinds == {float}:
+                return (np.array(value) + 0.0).tolist()
+            return value if kinds == {str} else list(map(respelt, value))
         return float(value) + 0.0 if type(value) in (int, float) else value
 
     contents = {k: v for k, v in document.items() if k not in ("checksum", "written_by")}
@@ -260,8 +267,13 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _records(kind: Any, entries: Iterable[Mapping[str, Any]]) -> tuple[Any, ...]:
-    return tuple(kind(**{key: _tuples(value) for key, value in each.items()}) for each in entries)
+def _records(kind: Any, entries: Sequence[Any]) -> tuple[Any, ...]:
+    if set(map(type, entries)) == {str}:
+        return tuple(renamed(kind(""), entries))
+    return tuple(
+        kind(each) if isinstance(each, str) else kind(**{k: _tuples(v) for k, v in each.items()})
+        for each in entries
+    )
 
 
 def _encoding(document: Mapping[str, Any]) -> Encoding:

@@ -19,7 +19,7 @@ from gradfit.terms.faults import NEGATIVE, NOT_FINITE, BadRowError, located, ref
 from gradfit.terms.readers import AnyReader, Reader, column_readers
 from gradfit.terms.targets import few_values
 
-_PIECE_ROWS = 1 << 17
+_PIECE_ROWS = 1 << 18
 
 
 class Average(NamedTuple):
@@ -51,8 +51,12 @@ class Tally(NamedTuple):
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, np.inf)
         # Whole numbers that lie close together, as codes do, need no sorting.
         close = high - low < 4 * len(values) and max(-low, high) < 2**53
-        if close and (values == (whole := values.astype(np.intp))).all():
-            distinct, positions = np.arange(low, high + 1), whole - int(low)
+        whole = values.astype(np.intp) if close else values
+        if close and (values.dtype.kind != "f" or (values == whole).all()):
+            distinct, positions = (
+                np.arange(low, high + 1).astype(values.dtype),
+                whole - int(low) if low else whole,
+            )
         else:
             distinct, positions = np.unique(values, return_inverse=True)
         counted = np.bincount(positions, rows).astype(np.float64)
@@ -158,7 +162,7 @@ class RowCounter:
 
         def present(reader: AnyReader) -> tuple[NDArray[Any], Any]:
             found = reader(values)
-            rows = live & ~np.isnan(found)
+            rows = live & ~np.isnan(found) if found.dtype.kind == "f" else live
             return (found, slice(None)) if rows.all() else (found[rows], rows)
 
         for reader in self.watched:

@@ -1,7 +1,7 @@
 """The one way from a table's rows to numbers, for fitting, scoring and predicting."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -89,10 +89,10 @@ class Encoder:
         y, side = self.target(values), {key: reader(values) for key, reader in self.side.items()}
         if self.successes:
             y = y / np.maximum(side["trials"], 1.0, dtype=np.float64)
-        matrix = self.matrix([reader(values) for reader in self.readers], rows)
+        matrix = self.matrix((reader(values) for reader in self.readers), rows)
         return Block(matrix, y, self.weight(values), self.offset(values), rows, side)
 
-    def matrix(self, read: Sequence[NDArray[Any]], rows: range) -> Matrix:
+    def matrix(self, read: Iterable[NDArray[Any]], rows: range) -> Matrix:
         """The inputs, from what the readers gave. Categories stay as codes."""
         if self.given:
             return self.given.take(slice(rows.start, rows.stop))
@@ -102,9 +102,9 @@ class Encoder:
             if column.kind != "category":
                 numbers.append(values)
                 continue
-            if not np.isfinite(values.sum()):  # such rows have no weight, or no prediction
+            if values.dtype.kind == "f":  # a row without a level has no weight, or no prediction
                 values = np.where(np.isfinite(values), values, 0)
-            codes = values.astype(np.int32)
+            codes = values.astype(np.int32, copy=False)
             coded.append(Coded(codes if column.baseline else codes + 1, column.width))
         return stack([Dense(_side_by_side(numbers, len(rows))), *coded], self._positions)
 
@@ -154,7 +154,7 @@ class Encoder:
     def _problems(self, reader: AnyReader, read: NDArray[Any]) -> Iterator[tuple[Any, str, str]]:
         if isinstance(reader, Computed):
             yield ~np.isfinite(read), "is not finite", "the formula must give a number in every row"
-        elif not np.isfinite(read).all():
+        elif read.dtype.kind == "f" and not np.isfinite(read).all():
             if reader.fill is None:
                 yield np.isnan(read), "is missing", NOT_IMPUTED
             if reader.levelled:

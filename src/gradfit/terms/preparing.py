@@ -18,7 +18,7 @@ from gradfit.terms.arrays import copies_in_array, copy_note, is_sparse, plain_ma
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoding import Encoding
 from gradfit.terms.options import DataOptions
-from gradfit.terms.schema import Input, Shift
+from gradfit.terms.schema import Input, Shift, renamed
 from gradfit.terms.targets import few_values, labelled_target, numeric_target
 
 _NO_OPTIONS = DataOptions()
@@ -145,4 +145,4 @@ def _numbers_encoding(width: int, shift: Shift | None) -> Encoding:
 @functools.lru_cache(16)
 def _remembered(width: int, shift: Shift | None) -> Encoding:
     names = made_up_names(width)
-    return Encoding(tuple(map(Input, names)), names, shift=shift)
+    return Encoding(tuple(renamed(Input(""), names)), names, shift=shift)

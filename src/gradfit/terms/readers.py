@@ -85,7 +85,7 @@ class Reader:
             return attrs.evolve(self, lookup=lookup, keys=found, levelled=True)
         lookup = np.where(np.isnan(self.lookup), np.nan, other)
         lookup[found.astype(np.intp)] = positions
-        return attrs.evolve(self, lookup=lookup)
+        return attrs.evolve(self, lookup=_compact(lookup, self.gaps, self.keys))
 
     def without(self, positions: NDArray[Any]) -> "Reader":
         """The same reader of levels, to which the levels at these positions are missing."""
@@ -216,7 +216,15 @@ def _positions(
 def _level_reader(column: Column, results: Array) -> Reader:
     gaps = bool(column.missing or np.isnan(results).any())
     keys = np.array([0.0, 1.0]) if column.kind == "flag" else None
-    return Reader(column, np.append(results, np.nan), keys, gaps=gaps, levelled=True)
+    lookup = _compact(np.append(results, np.nan), gaps, keys)
+    return Reader(column, lookup, keys, gaps=gaps, levelled=True)
+
+
+def _compact(lookup: Array, gaps: bool, keys: Array | None) -> NDArray[Any]:
+    """Where every word of a text column is a level, its rows can be codes that need no check."""
+    if gaps or keys is not None or not np.isfinite(lookup[:-1]).all():
+        return lookup
+    return np.append(lookup[:-1], 0).astype(np.int32)
 
 
 def _number_reader(raw: Reader, wanted: Input) -> Reader:

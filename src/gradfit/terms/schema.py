@@ -2,12 +2,21 @@
 
 import functools
 import itertools
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import attrs
 
 from gradfit.core.layout import Feature
 from gradfit.terms.formula import Formula
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+def renamed(record: Record, names: Iterable[str]) -> Iterator[Record]:
+    """A copy of a named tuple under each name. There may be a million, so no Python is called."""
+    fields = zip(names, *map(itertools.repeat, record[1:]), strict=False)
+    return map(tuple.__new__, itertools.repeat(type(record)), fields)
 
 
 class Input(NamedTuple):
@@ -40,14 +49,11 @@ class Input(NamedTuple):
         return len(self.levels) - self.baseline if self.kind == "category" else 1
 
     @property
-    def features(self) -> list[Feature]:
+    def features(self) -> Iterator[Feature]:
         if self.kind != "category":
-            return [Feature(self.name)]
+            return iter([Feature(self.name)])
         names = map(f"{self.name}=".__add__, self.levels[self.baseline :])
-        shared = Feature("", self.name, None, (self.name,), absorbed=self.absorbed)[1:]
-        # This makes each tuple without a call in Python, which tells when there are many levels.
-        fields = zip(names, *map(itertools.repeat, shared), strict=False)
-        return list(map(tuple.__new__, itertools.repeat(Feature), fields))
+        return renamed(Feature("", self.name, None, (self.name,), absorbed=self.absorbed), names)
 
 
 class Shift(NamedTuple):
@@ -80,7 +86,9 @@ class Schema:
 
     @functools.cached_property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(feature for column in self.inputs for feature in column.features)
+        if not any(column.levels for column in self.inputs):
+            return tuple(renamed(Feature(""), [column.name for column in self.inputs]))
+        return tuple(itertools.chain.from_iterable(column.features for column in self.inputs))
 
     @property
     def categories(self) -> tuple[str, ...]:

@@ -244,3 +244,17 @@ def test_a_target_with_no_signal_converges():
     result = gradfit.fit([-1, 1, -1, 1], [0, 0, 1, 1])
     assert result.status == "converged"
     np.testing.assert_allclose(result.theta, 0, atol=1e-15)
+
+
+@pytest.mark.parametrize("quantile", [0.05, 0.6])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_quantile_of_many_rows_is_as_low_as_the_linear_programmes(quantile, weighted):
+    from scipy.optimize import linprog
+
+    x, y = sample(rows=30_000)
+    weight = np.linspace(1, 3, len(y)) if weighted else np.ones(len(y))
+    bounds = np.outer(weight, [quantile - 1, quantile])
+    dual = linprog(-y, A_eq=with_ones(x).T, b_eq=np.zeros(4), bounds=bounds, method="highs-ipm")
+    result = gradfit.fit(x, y, plugins=[gp.Quantile(quantile)], sample_weight=weight)
+    assert result.cost == pytest.approx(-dual.fun / weight.sum(), rel=1e-11)
+    assert result.iterations <= 5  # the rows far from the kink were lumped together

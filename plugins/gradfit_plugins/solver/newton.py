@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gradfit import Array, Block, Point, Problem
-from gradfit.numerics import EPSILON, Scales, affine, is_wide, scales_at, search_line
+from gradfit.numerics import EPSILON, Scales, affine, is_wide, norm, scales_at, search_line
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
@@ -180,6 +180,11 @@ class NewtonSearch:
             self.direction, self.length, self.remaining = np.zeros(point.theta.shape), 0.0, 0.0
             return
         self.direction, self.length = self.hessian.solve(point, scales, self._radius())
+        if self.problem.inputs.source.weighted:  # the lightest rows' predictions must settle too
+            moves = affine(
+                self.problem.rows.sample(255).matrix, self.direction[: len(self.space.size)]
+            )
+            self.length = max(self.length, norm(moves) / math.sqrt(moves.size))
         self.remaining = self.length / scales.spread
         # A wrong Hessian can make any step look short, but not make the rows' slopes cancel.
         if not size <= 1e4 * self.remaining * scales.slope:

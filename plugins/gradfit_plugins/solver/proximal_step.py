@@ -1,5 +1,6 @@
 """Newton steps under a nonsmooth penalty: to the lowest point of the local quadratic plus it."""
 
+import copy
 import math
 from collections.abc import Callable
 
@@ -19,6 +20,7 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.active_set import lasso_target
 from gradfit_plugins.solver.proximal_gradient import proximal_target
 from gradfit_plugins.solver.space import (
+    Space,
     Step,
     bfgs,
     curvature_floor,
@@ -26,11 +28,14 @@ from gradfit_plugins.solver.space import (
     hessian_price,
     is_positive,
     submatrix,
+    with_diagonal,
 )
 from gradfit_plugins.solver.wide_step import ScaledSpace
 
 # A lasso's working set has room for this many more columns than are in use, or as many again.
 SPARE_COLUMNS = 32
+# With many rows, one Hessian of up to this many columns serves a whole path.
+ALL_COLUMNS = 300
 # A Hessian of more entries than this is not formed, and each product with it takes a pass.
 MAX_SQUARE = 3_000
 
@@ -63,7 +68,8 @@ class ProximalSpace(ScaledSpace):
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
         penalty, rows = self.problem.penalty, len(point.theta)
         free = self.free.reshape(rows, -1).any(axis=1)
-        if penalty.general or self.constant is not None or rows <= 2 * SPARE_COLUMNS:
+        tall = rows <= min(self.problem.rows.count / 20, ALL_COLUMNS)
+        if penalty.general or self.constant is not None or rows <= 2 * SPARE_COLUMNS or tall:
             return np.asarray(free)
         used = free & ((point.theta != 0) | (penalty.absolute == 0)).reshape(rows, -1).any(axis=1)
         pull = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
@@ -87,6 +93,7 @@ class ProximalStep(Step):
         self._scale: Array = np.broadcast_to(space.scale, theta.shape)[self.members]
         scale = self._scale
         self.matrix: Array | None = None
+        self._bend = 0.0
         if len(scale) > MAX_SQUARE and not problem.parameters:
             self._product = self._matrix_free(theta, scales.width)
             self.definite, self.largest = False, scales.slope / scales.width
@@ -109,17 +116,31 @@ class ProximalStep(Step):
                 if whole
                 else submatrix(penalty_hessian(problem, theta), flat)
             )
-        self.adopt(matrix / scale / scale[:, None])
+        self._adopt(matrix / scale / scale[:, None])
 
-    def adopt(self, matrix: Array) -> None:
+    def _adopt(self, matrix: Array) -> None:
         self.matrix = matrix = matrix if math.isfinite(matrix.sum()) else np.zeros(matrix.shape)
         diagonal, penalty = matrix.diagonal(), self.space.problem.penalty
         self.largest = float(diagonal.max(initial=0))
+        convex = self.space.problem.cost.traits.quadratic or is_positive(
+            matrix, 1e-12 * self.largest
+        )
+        self._bend = 0.0 if convex else -2 * float(np.linalg.eigvalsh(matrix)[0])
         # It need be far from singular only in the directions that no lasso holds.
         unheld = np.flatnonzero(self._factor() == 0)
         self.definite = bool((diagonal > 1e-8 * self.largest).all()) and is_positive(
             matrix if penalty.general else submatrix(matrix, unheld), -1e-8 * self.largest
         )
+
+    def carried_to(self, space: Space) -> "ProximalStep | None":
+        """The same Hessian under another strength of the penalty, if that does not change it."""
+        smooth = self.space.problem.penalty.smooth_parts or space.problem.penalty.smooth_parts
+        same = isinstance(space, ProximalSpace) and np.array_equal(space.scale, self.space.scale)
+        if smooth or not same or not space.price or self.matrix is None:
+            return None
+        step = copy.copy(self)
+        step.space = space  # type: ignore[assignment]
+        return step
 
     def _factor(self) -> Array:
         absolute = self.space.problem.penalty.absolute
@@ -149,14 +170,13 @@ class ProximalStep(Step):
                 or pulls[~self.members].max() > pulls.max() / 4
             ):
                 self._form(point, scales)
-        scale, matrix, theta = self._scale, self.matrix, point.theta
+        scale, theta = self._scale, point.theta
         start, gradient = theta[self.members] * scale, point.smooth_gradient[self.members] / scale
         size = norm(self.space.gradient(point.gradient))
         if not 0 < size < math.inf:
             return np.zeros(theta.shape), 0.0
         floor = 100 * curvature_floor(self.largest, scales)
-        if not (matrix is None or self.space.constant is not None or is_positive(matrix, floor)):
-            floor -= 2 * np.linalg.eigvalsh(matrix)[0]
+        floor += self._bend
         for damping in (floor, floor + size / radius):
             target, bent = self._target(theta, start, gradient, damping)
             if norm(target - start) <= radius:
@@ -172,7 +192,7 @@ class ProximalStep(Step):
         """Where the step ends, and how much the gradient changes on the way."""
         penalty, scale, matrix = self.space.problem.penalty, self._scale, self.matrix
         if matrix is not None:
-            matrix = matrix + damping * np.eye(len(matrix))
+            matrix = with_diagonal(matrix, damping)
             if not penalty.general:
                 target = lasso_target(matrix, gradient, start, self._factor())
                 return target, matrix @ (target - start)

@@ -17,10 +17,7 @@ def separated_levels(problem: Problem, *_: object) -> Stop | None:
     places = [at for part, at in parts if not isinstance(part, Dense)]
     if not places or (problem.penalties and problem.penalty.general):
         return None
-    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
-    if problem.penalties and problem.penalty.absolute is not None:
-        held |= problem.penalty.absolute > 0
-    held = held.reshape(len(held), -1).any(axis=1)[int(layout.intercept) :]
+    held = held_rows(problem)[int(layout.intercept) :]
     counts = problem.rows.sweep(functools.partial(_count_rows, problem.cost, layout.classes))
     names, categories, pooled, rows = [], set(), 0, []
     for at, count in zip(places, counts, strict=True):
@@ -38,6 +35,14 @@ def separated_levels(problem: Problem, *_: object) -> Stop | None:
     if not names:
         return None
     return explain_levels(problem, names, None not in categories, rows, max(pooled, 0))
+
+
+def held_rows(problem: Problem) -> NDArray[np.bool_]:
+    """Which rows of θ a ridge or a lasso keeps from running off."""
+    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
+    if problem.penalties and problem.penalty.absolute is not None:
+        held |= problem.penalty.absolute > 0
+    return np.asarray(held.reshape(len(held), -1).any(axis=1))
 
 
 def _count_rows(cost: Cost, classes: int, block: Block) -> tuple[Array, ...]:

@@ -21,7 +21,7 @@ from gradfit.numerics import (
     whiten,
 )
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
-from gradfit_plugins.solver.separated_levels import separated_levels
+from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
 from gradfit_plugins.solver.separation_message import explain_columns, explain_parameter
 
@@ -36,7 +36,7 @@ class SeparationCheck:
 
     def __init__(self, problem: Problem, search: NewtonSearch, bounded: bool) -> None:
         self._problem, self._search = problem, search
-        self.bounded = bounded or any("row_penalty" in plugin for plugin in problem.penalties)
+        self.bounded = bounded or problem.cost.traits.quadratic or _is_held(problem)
         self._earlier_cost = search.point.cost
 
     def after(self, steps: int) -> Stop | None:
@@ -88,6 +88,26 @@ def find_separation(problem: Problem) -> Stop | None:
     if levels or is_wide(problem) or problem.parameters:
         return levels
     return problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
+
+
+def _is_held(problem: Problem) -> bool:
+    """Whether penalties hold every slope, and the rows pull the intercept both ways."""
+    if any("row_penalty" in plugin for plugin in problem.penalties):
+        return True
+    if not problem.penalties or problem.parameters:
+        return False
+    if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
+        return False
+    return bool(held_rows(problem)[1:].all()) and problem.memo(_pulled_both_ways, problem.cost)
+
+
+def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:
+    rows = problem.inputs.sample(255)
+    if not problem.design.intercept:
+        return False
+    if problem.layout.classes:
+        return len(np.unique(rows.y)) == problem.layout.classes
+    return bool(abs(escape_directions(cost, rows).sum()) < len(rows.y))
 
 
 def _can_escape(problem: Problem, cost: Cost) -> bool:
@@ -171,10 +191,7 @@ def _count_escapes(
 def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
     working = centre(problem).problem
     whitening = working.memo(whiten)
-    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
-    if problem.penalties and problem.penalty.absolute is not None:
-        held |= problem.penalty.absolute > 0
-    movable = whitening.kept & ~held.reshape(len(held), -1).any(axis=1)
+    movable = whitening.kept & ~held_rows(problem)
     if not movable.any():
         return None
     sizes = working.memo(_typical_sizes)

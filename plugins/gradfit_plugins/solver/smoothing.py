@@ -1,18 +1,23 @@
 """Costs with kinks: round the kinks off, solve, and sharpen them again until nothing is left."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Cost, Point, Problem
-from gradfit.numerics import Scales, scales_at, search_line
+from gradfit import Array, Block, Cost, Point, Problem
+from gradfit.numerics import Scales, affine_transposed, scales_at, search_line
+from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.newton import NewtonSearch
 from gradfit_plugins.solver.space import Space
 
 SHARPENING = 8.0
+# The rows near a kink are gathered in memory, up to this many numbers.
+MAX_LUMPED_CELLS = 4_000_000
 
 
 @attrs.frozen
@@ -78,13 +83,30 @@ class _BlurredSearch(NewtonSearch):
 
 
 def sharpen(space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
-    """Yield θ for ever narrower blurs, with how far it may be from the optimum: 0 at the last.
+    """Yield θ for ever narrower blurs, with how far it may be from the optimum: 0 at the last."""
+    problem = space.problem
+    widest = 2 * max(_typical_miss(problem, theta), 1e-3 * scales_at(problem, theta).spread)
+    may_lump = isinstance(space, WhitenedSpace) and not problem.penalties
+    for level, (blurred, remaining, width) in enumerate(_narrowing(space, theta, widest)):
+        yield blurred, remaining
+        if (
+            may_lump
+            and level in (1, 2, 3)
+            and (exact := _by_lumping(space, blurred, width)) is not None
+        ):
+            yield exact, 0.0
+            return
+
+
+def _narrowing(
+    space: Space, theta: Array, width: float, like: Problem | None = None
+) -> Iterator[tuple[Array, float, float]]:
+    """Each blur's θ, distance and width. Scales come from the problem `like` this one, if given.
 
     A blur of width h moves the optimum by about h, along a path that ends as a straight line.
     """
-    problem = space.problem
-    scales, earlier = scales_at(problem, theta), None
-    width = widest = 2 * max(_typical_miss(problem, theta), 1e-3 * scales.spread)
+    problem, widest, earlier = space.problem, width, None
+    scales = scales_at(like or problem, theta)
     while True:
         start = theta
         if earlier is not None:
@@ -96,12 +118,66 @@ def sharpen(space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
         settled = search.settle()
         space.kept = blurred.kept
         earlier, theta = None if width == widest else theta, search.point.theta
-        scales = scales_at(problem, theta, width)
-        if width <= max(1e-10 * scales.width, 50 * space.rounding(theta), 1e-16 * widest):
-            yield theta, 0.0 if settled else math.inf
+        scales = scales if like else scales_at(problem, theta, width)
+        last = width <= max(1e-10 * scales.width, 50 * space.rounding(theta), 1e-16 * widest)
+        if last or (like and not settled):
+            yield theta, 0.0 if settled else math.inf, width
             return
-        yield theta, max(width / scales.spread, 1e-5)
+        yield theta, max(width / scales.spread, 1e-5), width
         width /= SHARPENING
+
+
+def _by_lumping(space: Space, theta: Array, width: float) -> Array | None:
+    """The optimum from the rows near a kink alone, if that works (Portnoy and Koenker, 1997).
+
+    Where the loss is straight between kinks, the other rows add up to one straight term for as
+    long as none of them crosses a kink.
+    """
+    problem, margin = space.problem, width / 3
+    cost, rows = problem.cost, problem.rows
+    share = _slopes_and_nearness(cost, theta, margin, rows.sample(1000))[1].mean()
+    if not (share < 0.15 and 20 * len(theta) < share * rows.count < MAX_LUMPED_CELLS / len(theta)):
+        return None
+    blocks, gradient = rows.sweep(functools.partial(_lump, cost, theta, margin))
+    near = gradfit.Rows.of(*blocks)
+    rest = gradfit.Plugin(_Straight(gradient / near.total_weight))
+    design = gradfit.Design((), (), problem.design.features, problem.design.intercept)
+    few = attrs.evolve(problem, inputs=near, design=design, penalties=[rest])
+    *_, (found, remaining, _) = _narrowing(space.on(few), theta, width / SHARPENING, problem)
+    crossed = remaining or rows.sweep(functools.partial(_crossings, cost, theta, margin, found))
+    return None if crossed else found
+
+
+@attrs.frozen(eq=False)
+class _Straight:
+    gradient: Array
+
+    @gradfit.hookimpl
+    def row_penalty(self, theta: Array) -> tuple[float, Array]:
+        return float(self.gradient @ theta), self.gradient
+
+
+def _slopes_and_nearness(
+    cost: Cost, theta: Array, margin: float, block: Block
+) -> tuple[Array, Any]:
+    z = gradfit.linear(block, theta)
+    below, above = (cost(z + move, block.y, block.side)[1] for move in (-margin, margin))
+    return below, below != above
+
+
+def _lump(cost: Cost, theta: Array, margin: float, block: Block) -> tuple[list[Block], Array]:
+    slope, near = _slopes_and_nearness(cost, theta, margin, block)
+    intercept = len(theta) > block.matrix.shape[1]
+    return [block.pick(near)], affine_transposed(
+        block.matrix, block.weigh(slope * ~near), intercept
+    )
+
+
+def _crossings(cost: Cost, theta: Array, margin: float, found: Array, block: Block) -> int:
+    slope, near = _slopes_and_nearness(cost, theta, margin, block)
+    return int(
+        ((cost(gradfit.linear(block, found), block.y, block.side)[1] != slope) & ~near).sum()
+    )
 
 
 def _typical_miss(problem: Problem, theta: Array) -> float:

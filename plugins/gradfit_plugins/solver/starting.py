@@ -1,5 +1,6 @@
 """Where to begin. Far out on an exponential or a plateau, Newton steps crawl or vanish."""
 
+import attrs
 import numpy as np
 
 from gradfit import Array, Block, Centred, Cost, Problem
@@ -16,9 +17,15 @@ FAR_ON_A_LINK = 8
 
 def is_sound(problem: Problem, cost: float) -> bool:
     """Whether a point of this cost is at least as good a start as θ = 0."""
-    centring = centre(problem)
-    zero = centring.problem.evaluate(centring.from_user(None)).cost
-    return cost <= zero or (cost < np.inf and np.isnan(zero))
+    zero = np.zeros(problem.shape)
+    at_zero = problem.penalise(
+        zero, centre(problem).problem.memo(_loss_at_zero, problem.cost), zero
+    )
+    return cost <= at_zero.cost or (cost < np.inf and np.isnan(at_zero.cost))
+
+
+def _loss_at_zero(problem: Problem, *_: object) -> float:
+    return attrs.evolve(problem, penalties=()).evaluate(np.zeros(problem.shape)).cost
 
 
 def first_guess(space: Space) -> Array:

@@ -1,15 +1,16 @@
 """How the solver sets about each kind of problem. A search yields points and ends with a `Stop`."""
 
+import math
 from collections.abc import Generator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Point, Problem, Stop
+from gradfit import Array, Centred, Point, Problem, Stop
 from gradfit.numerics import Centring, centre, is_wide, norm, uncentred, whiten
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
-from gradfit_plugins.solver.proximal_step import ProximalSpace
+from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
 from gradfit_plugins.solver.separation import SeparationCheck
 from gradfit_plugins.solver.smoothing import sharpen
@@ -49,31 +50,49 @@ def search_for_optimum(problem: Problem, start: Start) -> Search:
     return newton_search(problem, start)
 
 
+class _Latest:
+    """The latest penalised search of some rows. The next fit of a path begins where it ended."""
+
+    def __init__(self, *_: object) -> None:
+        self.search: NewtonSearch | None = None
+
+
 def _from_given(problem: Problem, theta: Array) -> Search:
     centring = centre(problem)
-    point = centring.user_point(centring.problem.evaluate(centring.from_user(theta)), np.inf)
-    yield point
-    start = (theta, point.centred) if is_sound(problem, point.cost) else ANYWHERE
-    return (yield from search_for_optimum(problem, start))
+    working, hessian = centring.problem, None
+    latest = working.memo(_Latest, problem.cost).search
+    if latest and np.array_equal(centring.to_user(latest.point.theta), theta):
+        # Only the penalty differs, so the rows need not be read again.
+        ended, zero = latest.point, np.zeros(problem.shape)
+        penalty = latest.problem.penalise(ended.theta, 0.0, zero)
+        loss, gradient = ended.cost - penalty.cost, ended.smooth_gradient - penalty.smooth_gradient
+        point, hessian = working.penalise(ended.theta, loss, gradient), latest.hessian
+    else:
+        point = working.evaluate(centring.from_user(theta))
+    yield centring.user_point(point, np.inf)
+    if not is_sound(problem, point.cost):
+        return (yield from search_for_optimum(problem, ANYWHERE))
+    if hessian is None or not problem.penalties or not math.isfinite(point.cost):
+        return (
+            yield from search_for_optimum(problem, (theta, Centred(working.design, point.theta)))
+        )
+    space = space_for(working)
+    carried = hessian.carried_to(space) if isinstance(hessian, ProximalStep) else None
+    return (yield from _follow(problem, centring, NewtonSearch(space, point, carried), False))
 
 
 def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search:
     plain = not problem.penalties and not problem.inputs.source.weighted
-    small = plain and problem.rows.count * problem.shape[0] <= SMALL_CELLS
-    harmless = small and not is_wide(problem) and problem.memo(whiten).condition <= MILD_CONDITION
-    centring = (
-        uncentred(problem) if harmless and problem.memo(whiten).kept.all() else centre(problem)
-    )
+    small = plain and problem.rows.count * problem.shape[0] <= SMALL_CELLS and not is_wide(problem)
+    whitening = problem.memo(whiten) if small else None
+    harmless = whitening and whitening.condition <= MILD_CONDITION and whitening.kept.all()
+    centring = uncentred(problem) if harmless else centre(problem)
     space, theta = enter(centring, start)
     search = NewtonSearch(space, centring.problem.evaluate(theta), exact=exact)
-    if (
-        not space.kept.all()
-        and isinstance(space, WideSpace)
-        and theta[: len(space.kept)][~space.kept].any()
-    ):
-        # A wide model's redundant columns are known only after its first Hessian.
+    # A wide model's redundant columns are known only after its first Hessian.
+    if isinstance(space, WideSpace) and theta[: len(space.kept)][~space.kept].any():
         search = NewtonSearch(space, centring.problem.evaluate(space.enter(theta)), exact=exact)
-    return _follow(problem, centring, search, bounded=problem.cost.traits.quadratic)
+    return _follow(problem, centring, search, bounded=False)
 
 
 def enter(centring: Centring, start: Start) -> tuple[Space, Array]:
@@ -90,6 +109,8 @@ def _follow(
     """Take Newton steps, making sure on the way that there is an optimum to reach."""
     space, costs, check = search.space, [], SeparationCheck(problem, search, bounded)
     note_redundant(problem, space)
+    if problem.penalties and space.kept.all():
+        search.problem.memo(_Latest, problem.cost).search = search
     allowance = min(search.point.theta.size, MAX_NEWTON_STEPS)
     for steps in range(MAX_NEWTON_STEPS + allowance):
         costs.append(search.point.cost)

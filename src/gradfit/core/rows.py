@@ -55,7 +55,8 @@ class Rows:
         return {**vars(self), "memo": {}}
 
     @classmethod
-    def of(cls, block: Block) -> "Rows":
+    def of(cls, block: Block, *more: Block) -> "Rows":
+        block = join_blocks([block, *more]) if more else block
         return cls(ArraySource(block), block.matrix.shape[1])
 
     def mapped(self, transform: Callable[[Matrix], Matrix], width: int, cells: int = 0) -> "Rows":

@@ -64,7 +64,9 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         rows = rows.where(_Side(holder, held=False))
     parameters = _own_parameters(cost, rows, dataset)
     if parameters:
-        cost = cost.at({name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()})
+        cost = cost.at(
+            {name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()}
+        )
     maps = composition.having("map_features")
     problem = Problem(
         rows,

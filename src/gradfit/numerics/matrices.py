@@ -11,6 +11,9 @@ from gradfit.core.matrix import Array, Matrix, Moments, Positions
 
 Picked = slice | NDArray[Any]
 
+# With more columns than this, a block no longer fits in cache, and copies of it are slow.
+WIDE = 512
+
 
 class Dense(Matrix):
     """A 2-D array."""
@@ -19,6 +22,9 @@ class Dense(Matrix):
         self.x, self.shape, self.cells = x, x.shape, x.shape[1]
 
     def matvec(self, theta: Array) -> Array:
+        if self.cells > WIDE and theta.ndim == 1 and 16 * np.count_nonzero(theta) < len(theta):
+            used = np.flatnonzero(theta)  # as under a lasso
+            return np.asarray(self.x[:, used] @ theta[used])
         return self.x @ theta  # type: ignore[no-any-return]
 
     def rmatvec(self, values: Array) -> Array:
@@ -52,6 +58,10 @@ class Dense(Matrix):
         return self if len(positions) == self.shape[1] else Dense(self.x[:, positions])
 
     def moments(self, shares: Array) -> Moments:
+        if self.cells > WIDE and shares.min() == shares.max():
+            mean, square = self.rmatvec(shares), np.einsum("ij,ij->j", self.x, self.x) * shares[0]
+            if ((2 * mean**2 < square) & (square > 1e-280) & (square < 1e280)).all():
+                return Moments(mean, np.sqrt(square - mean**2))
         # About one of its own values, a column's offset cannot cancel and a constant is exactly 0.
         origin = self.x[shares.argmax()]
         centred = self.shifted(origin)

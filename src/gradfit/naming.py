@@ -2,7 +2,7 @@
 
 
 def made_up_names(width: int) -> tuple[str, ...]:
-    return ("x",) if width == 1 else tuple(f"x{j + 1}" for j in range(width))
+    return ("x",) if width == 1 else tuple([f"x{j}" for j in range(1, width + 1)])
 
 
 def tidy(value: float) -> float:

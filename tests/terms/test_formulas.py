@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gradfit
 from gradfit import InputError, registry
+from gradfit.inputs.frames import Frame
 from gradfit.numerics import Coded, parts_of
-from gradfit.tables import read_table
+from gradfit.tables import Chunk, Table, read_table
 from gradfit_plugins import Poisson, Splines
 
 RNG = np.random.default_rng(7)
@@ -121,6 +122,11 @@ def test_a_transformed_target_and_an_offset():
     assert_allclose(rates.predict(DATA, exposure=1) * DATA.a, rates.predict(DATA))
 
 
+def test_a_target_of_classes():
+    assert gradfit.fit(DATA, formula="factor(k) ~ a").classes == (1, 2, 3)
+    assert gradfit.fit(DATA, formula="I(k > 1) ~ a").cost_name == "logistic"
+
+
 def test_odd_names_and_a_target_given_apart():
     data = DATA.rename(columns={"a": "floor area", "b": "Sepal.Length", "g": "class"})
     result = gradfit.fit(data, DATA.y.values, formula="~ `floor area` + Sepal.Length + class")
@@ -166,7 +172,7 @@ def test_dask_gives_the_same_fit():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ a + bb", r"character 9: There is no column 'bb'.*\n  y ~ a \+ bb\n {10}\^\^$"),
+        ("y ~ a + bb", r"'y ~ a \+ >>bb<<', at character 9: There is no column 'bb'"),
         ("y ~ a +", "character 8: It ends too soon"),
         ("y ~ a b", "character 7: 'b' cannot come here.*backticks"),
         ("a + b", "target ~ terms"),
@@ -213,3 +219,19 @@ def test_the_published_models(reference_data):
             assert_allclose(result.theta, list(case["expect"]["theta"].values()), rtol=1e-5)
             tried += 1
     assert tried >= 10
+
+
+def test_a_table_that_is_read_in_chunks_gives_the_same_fit():
+    class InChunks(Table):
+        whole = Frame(DATA).table(list(DATA), (), ())
+        columns, count = whole.columns, whole.count
+
+        def map_chunks(self, names, work):
+            for at in range(0, self.count, 25):
+                values = {name: self.whole.values[name][at : at + 25] for name in names}
+                yield work(Chunk(at, min(at + 25, self.count), values))
+
+    options = {"formula": "k ~ h*splines(b, knots=1) + offset(log(a)) | g", "plugins": [Poisson()]}
+    result, expected = gradfit.fit(InChunks(), **options), gradfit.fit(DATA, **options)
+    assert_allclose(result.theta, expected.theta, rtol=1e-7)
+    assert_allclose(result.predict(InChunks()), expected.predict(DATA), rtol=1e-7)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import gradfit
 from gradfit import InputError
+from gradfit.tables import Column, MemoryTable
 
 RNG = np.random.default_rng(5)
 DATA = pd.DataFrame({"dose": ["mid", "low", "high", "none given"] * 10, "y": RNG.normal(size=40)})
@@ -65,3 +66,31 @@ def test_flags_match_levels_of_0_and_1():
 )
 def test_a_header_and_its_values_together_mark_an_id(convert, name, values, kept):
     assert (name in gradfit.fit(convert(DATA.assign(**{name: values})), "y").names) == kept
+
+
+def as_table(column, values):
+    """A table with this one column, whatever would be made of the values in a frame."""
+    return MemoryTable((column,), {column.name: np.array(values)}, len(values))
+
+
+def test_an_order_that_the_column_declares_is_kept():
+    column = Column("dose", "text", ("low", "unused", "mid", "high"), ordered=True)
+    result = gradfit.fit(as_table(column, [3, 0, 2, 3]), [5, 1, 2, 5])
+    assert result.names == ["intercept", "dose=mid", "dose=high"]
+    assert gradfit.fit(as_table(column, [3, 0, 3]), "dose").classes == ("low", "high")
+
+
+@pytest.mark.parametrize("zoned", [True, False])
+def test_times_with_and_without_a_zone_are_not_mixed(tmp_path, zoned):
+    same, other = (as_table(Column("t", "date", zoned=z), [1.0, 2.5]) for z in (zoned, not zoned))
+    gradfit.fit(same, [3, 6]).save(tmp_path / "model.json")
+    model = gradfit.load(tmp_path / "model.json")
+    assert_allclose(model.predict(same), [3, 6])
+    with pytest.raises(InputError, match="time zone"):
+        model.predict(other)
+
+
+def test_a_listed_level_is_not_missing():
+    table = as_table(Column("garage", "text", ("NA", "-9", "small")), [0, 1, 2, 0])
+    options = {"levels": {"garage": ["NA", -9]}, "missing_values": [-9]}
+    assert_allclose(gradfit.fit(table, [1, 2, 4, 1], **options).predict(table), [1, 2, 4, 1])

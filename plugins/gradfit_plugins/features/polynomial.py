@@ -110,7 +110,9 @@ class Polynomial:
 
 
 def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
-    """Those of the columns that have exactly two values. A few rows rule most of them out."""
+    """Those of the columns that have only two values. A few rows rule most of them out."""
+    if rows.count < 3:  # then any column has
+        return []
     steps = np.count_nonzero(
         np.diff(np.sort(rows.sample(64).x[:, columns], axis=0), axis=0), axis=0
     )

@@ -8,20 +8,18 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.cost import Cost
-from gradfit.core.design import Design
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, affine
-from gradfit.core.values import Array, Centred
+from gradfit.core.values import Array
+from gradfit.fitting.model_fields import ModelFields
 from gradfit.numerics import as_matrix
-from gradfit.terms import Encoding
 
 if TYPE_CHECKING:
     from gradfit.terms.new_rows import PredictedRows
 
 
 @attrs.frozen(eq=False, repr=False)
-class Model:
+class Model(ModelFields):
     """What `gradfit.load` returns, and what a `Result` predicts with.
 
     Attributes:
@@ -32,17 +30,6 @@ class Model:
         parameters: What the cost estimated of its own, by name.
         uncertainty: What intervals need, as JSON data, which is saved and loaded untouched.
     """
-
-    encoding: Encoding
-    design: Design
-    coefficients: Array
-    centred: Centred
-    cost: Cost
-    classes: tuple[Any, ...] | None
-    target_name: str
-    reported: slice = slice(None)
-    parameters: dict[str, Any] = attrs.Factory(dict)
-    uncertainty: Any = None
 
     def __repr__(self) -> str:
         names = ", ".join(self.names[:12]) + ", ..." * (len(self.theta) > 12)
@@ -63,8 +50,9 @@ class Model:
         The first column's effects include the intercept, and each other's first level is 0.
         """
         effects, row = {}, self.reported.stop
-        # A cost with cuts has the intercept in those.
-        base = 0.0 if self.cost.traits.target == "ordered" else self.coefficients[:1].sum()
+        # The intercept may be reported after all, by itself or in the cuts between classes.
+        elsewhere = not self.reported.start or self.cost.traits.target == "ordered"
+        base = 0.0 if elsewhere else self.coefficients[0]
         for column in self.encoding.absorbed:
             values = base + np.append(0.0, self.coefficients[row : row + column.width])
             effects[column.name] = dict(zip(column.levels, values.tolist(), strict=True))
@@ -127,9 +115,9 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `gradfit.load`. The file is either whole or untouched."""
-        from gradfit.fitting.model_file import Contents, write_model
+        from gradfit.fitting.model_file import write_model
 
-        write_model(Contents(**attrs.asdict(self, recurse=False)), path)
+        write_model(self, path)
 
     def _map(
         self, work: Callable[[Matrix, Any], NDArray[Any]], x: Any, offset: Any, exposure: Any
@@ -173,4 +161,4 @@ def load(path: str | os.PathLike[str], plugins: Iterable[object] = ()) -> Model:
     """
     from gradfit.fitting.model_file import read_model
 
-    return Model(**read_model(path, plugins)._asdict())
+    return Model(**attrs.asdict(read_model(path, plugins), recurse=False))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -18,6 +18,7 @@ from gradfit.core.layout import Feature
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
+from gradfit.fitting.model_fields import ModelFields
 from gradfit.fitting.saved_plugins import describe, plain, revive
 from gradfit.numerics import Dense
 from gradfit.terms import Encoding, Input, Shift
@@ -34,22 +35,7 @@ _START_BYTES = 1 << 20
 _READING = ("layout", "target", "named", "missing_values", "merges_case")
 
 
-class Contents(NamedTuple):
-    """The fields of a `Model`."""
-
-    encoding: Encoding
-    design: Design
-    coefficients: Array
-    centred: Centred
-    cost: Cost
-    classes: tuple[Any, ...] | None
-    target_name: str
-    reported: slice
-    parameters: dict[str, Any]
-    uncertainty: Any
-
-
-def write_model(model: Contents, path: str | os.PathLike[str]) -> None:
+def write_model(model: ModelFields, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -67,7 +53,7 @@ def write_model(model: Contents, path: str | os.PathLike[str]) -> None:
         draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
-def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Contents:
+def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> ModelFields:
     try:
         return _model(_document(Path(path)), list(plugins))
     except InputError as error:
@@ -88,7 +74,7 @@ def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Conte
     raise InputError(f"Cannot load the model {os.fspath(path)}: {cause}")
 
 
-def _contents(model: Contents) -> dict[str, Any]:
+def _contents(model: ModelFields) -> dict[str, Any]:
     encoding, (design, theta) = model.encoding, model.centred
     terms = [stage for stage in design.stages if isinstance(stage, TermsStage)]
     maps = design.stages[len(terms) :]
@@ -212,7 +198,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _model(document: dict[str, Any], plugins: list[object]) -> Contents:
+def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     cost = Cost(revive(document["cost"], plugins))
     stages: list[Stage] = [_stage(entry, plugins) for entry in document["feature_maps"]]
     # `theta` is there to be read, and `centred` predicts: an edit to one must not go unnoticed.
@@ -237,7 +223,7 @@ def _model(document: dict[str, Any], plugins: list[object]) -> Contents:
     _require(design.names == document["names"], "its inputs do not give its names")
     centre = None if centred["centre"] is None else _numbers(centred["centre"])
     parameters = document["parameters"].items()
-    model = Contents(
+    model = ModelFields(
         encoding,
         design,
         _numbers(document["theta"]),
@@ -311,7 +297,7 @@ def _cells(design: Design) -> int:
     return sum(feature.category is None for feature in design.features) if design.stages else 0
 
 
-def _require_consistent(model: Contents) -> None:
+def _require_consistent(model: ModelFields) -> None:
     _require("pointwise_cost" in model.cost.plugin, f"{model.cost.plugin.name} is not a cost")
     kind, classes = model.cost.traits.target, len(model.classes or ())
     _require(

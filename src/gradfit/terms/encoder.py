@@ -194,6 +194,7 @@ class _Columns:
 
     def __init__(self, columns: Sequence[NDArray[Any]]) -> None:
         self._columns, self.shape = columns, (len(columns[0]), len(columns))
+        self.size = len(columns[0]) * len(columns)
 
     def __len__(self) -> int:
         return self.shape[0]

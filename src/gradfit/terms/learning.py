@@ -51,7 +51,7 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     side = dict(roles.side)
     if options.trials is not None:
         note = f"{roles.target.name!r} holds only 0 and 1, which are taken as numbers of successes."
-        target = Target("binary", None, (note,) * (counts.few <= {0, 1}))
+        target = Target("binary", None, (*target.notes, *[note] * (counts.few <= {0, 1})))
         encoder = attrs.evolve(encoder, successes=not counts.fractions)
     elif (
         counted and roles.weight and wanted == "binary" and counts.fractions and not target.classes

@@ -66,6 +66,7 @@ class FormulaReader:
 
     Attributes:
         target: What stands before the `~`, if anything does.
+        has_classes: Whether that is written as a category.
         absorbed: The columns after the `|`.
         has_dot: Whether `.` stands for other columns.
     """
@@ -79,6 +80,8 @@ class FormulaReader:
         self._texts: Collection[str] = ()
         self._names: dict[Any, str] = {}
         left, self._right, after = self._parse().children
+        self.has_classes = left is not None and _is_category_call(left)
+        left = self._sole_argument(left) if self.has_classes else left
         self.target = None if left is None else self._named(left)
         self.absorbed = [] if after is None else list(self._absorbed(after))
         self.has_dot = any(self._right.find_data("dot"))
@@ -120,7 +123,7 @@ class FormulaReader:
                 yield from self._absorbed(part)
         elif node.data == "name":
             yield self._column(node)
-        elif node.data == "call" and node.children[0] in ("C", "factor"):
+        elif _is_category_call(node):
             yield from self._absorbed(self._sole_argument(node))
         else:
             self._fail(node, "Only columns, joined by +, can be absorbed.")
@@ -201,7 +204,7 @@ class FormulaReader:
         if node.data != "call":
             self._fail(node, "This is no term. Arithmetic goes inside I(), as in I(a / 2).")
         function = node.children[0]
-        if function in ("C", "factor"):
+        if _is_category_call(node):
             if (argument := self._sole_argument(node)).data != "name":
                 self._fail(argument, f"{function}() takes the name of a column.")
             return self._bare(self._column(argument), category=True)
@@ -298,10 +301,17 @@ class FormulaReader:
         self._fail_at(node.meta.start_pos, node.meta.end_pos, why)
 
     def _fail_at(self, start: int, end: int, why: str) -> NoReturn:
-        first = max(start - 30, 0)
-        line = "".join(c if c.isprintable() else " " for c in self._text[first : first + 70])
-        marks = " " * (start - first) + "^" * min(end - start, 70 - start + first)
-        raise InputError(f"In the formula, at character {start + 1}: {why}\n  {line}\n  {marks}")
+        """On one line, since terminals and pages show a line break in a message as an escape."""
+        text, shown = self._text, 30
+        before = "..." * (start > shown) + text[max(start - shown, 0) : start]
+        inside = text[start : min(end, start + shown)] + "..." * (end > start + shown)
+        after = text[end : end + shown] + "..." * (len(text) > end + shown)
+        marked = f"{before}>>{inside}<<{after}"
+        raise InputError(f"In the formula {marked!r}, at character {start + 1}: {why}")
+
+
+def _is_category_call(node: Node) -> bool:
+    return bool(node.data == "call" and node.children[0] in ("C", "factor"))
 
 
 def _added(left: Named, right: Named) -> Named:

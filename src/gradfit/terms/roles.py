@@ -67,6 +67,8 @@ def assign_roles(frame: Frame, y: Any, options: DataOptions, side_columns: Seque
 
     levels = {find(name): tuple(map(word_for, own)) for name, own in options.levels.items()}
     categorical = {*map(find, options.categorical), *levels}
+    if reader and reader.has_classes and target.is_column:
+        categorical.add(target.name)
     chooses = reader.has_dot if reader else options.features is None
     features = list(map(frame.find, options.features or ()))
     if chooses:

@@ -48,8 +48,9 @@ def reasons_to_leave_out(
     rows = table.count
     gaps = {column.name: column.missing for column in columns}
     levels = {column.name: len(column.levels) for column in columns}
-    if weight or options.missing_values:
-        # The table's own counts include rows of zero weight, and miss the user's codes.
+    declares_many = any(c.ordered and nearly_unique(len(c.levels), rows) for c in columns)
+    if weight or options.missing_values or declares_many:
+        # The table's own counts include unused levels and rows of zero weight, and miss the codes.
         codes = options.missing_values
         readers = [raw_reader(c, codes) for c in columns if not c.fault or c.levels]
         weights = (input_reader(by_name[weight], Input(weight), codes),) if weight else ()

@@ -1,217 +1,193 @@
-"""Race gradfit against its peers: `python -m benchmarks.race [RACE ...]`.
+"""Race gradfit against its peers: `python -m benchmarks.race [--quick] [NAME ...]`.
 
-Each peer is first tried in a process of its own, at ever tighter tolerances, until its linear
-predictions are within 1e-6 of the optimum's, relative to their spread. Those that get there in
-time then take turns with gradfit in this process, and the medians are compared.
+Each peer gets its natural form of input, and ever tighter tolerances until it is within 1e-6 of an
+answer computed without gradfit. Those that get there in time then take turns with gradfit, which
+has its default settings, and the medians are compared. Memory is the rise in peak resident memory
+during a fresh process's first full fit, or the whole peak of a command.
+
+adelie needs numpy below 2: set GRADFIT_ADELIE_PYTHON to the Python of an environment that has it.
+Data, answers and tolerances are kept in build/benchmarks, about 3 GB a seed, which may be deleted.
 """
 
-import functools
-import multiprocessing
+import argparse
+import contextlib
+import math
 import statistics
 import sys
 import time
-import tracemalloc
-import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
-from benchmarks import contenders, textbook
-from benchmarks.contenders import Contender, ours
-from benchmarks.workloads import Data, generate, optimum
+from benchmarks.definitions import CACHE
+from benchmarks.races import RACES
+from benchmarks.worker import GRADFIT, Failed, Worker
+from benchmarks.workloads import Draw, Skipped
 
 ACCURACY = 1e-6
-TOLERANCES = [10.0**-k for k in range(2, 15)]
+TOLERANCES = [10.0**-k for k in range(2, 17)]
+# The speed aimed for on every row. It is shown in brackets where no floor is set.
+GOAL = 2
 # A peer is given up once it takes this many times as long as the fastest so far.
 PATIENCE, LONGEST_SECONDS = 3, 60
-# A turn is one run, or as many as fill TURN_SECONDS. Short runs are noisier, and get more turns.
+# A turn is one run, or as many as fill TURN_SECONDS.
 TURN_SECONDS, MOST_RUNS = 0.1, 50
-RACE_SECONDS, FEWEST_TURNS, MOST_TURNS = 5, 7, 31
+# Less memory than this is not worth showing.
+SHOWN_BYTES = 20e6
+HEADING = (
+    "| race | work | fastest rival | speed | floor | met | ms | rival's ms | MB | error |\n"
+    "|---|---|---|--:|--:|---|--:|--:|--:|--:|"
+)
 
 
-class Race(NamedTuple):
-    """`goal` is the speed to reach, as the fastest rival's time over gradfit's."""
+class Pace(NamedTuple):
+    """Turns go on for `seconds`, within these limits. `rest` lets the last one's threads idle."""
 
-    title: str
-    goal: float | None
-    data: Callable[[], Data]
-    answer: Callable[[Data], np.ndarray]
-    gradfit: Contender
-    rivals: dict[str, Contender]
+    fewest: int
+    most: int
+    seconds: float
+    rest: float
 
 
-def _race(title, goal, family, shape, raw, rivals, strengths=0, contender=None) -> Race:
-    title = f"{title}, {shape[0]:,} × {shape[1]}, {'raw' if raw else 'standard normal'}"
-    data = functools.partial(generate, family, *shape, raw, strengths)
-    answer = functools.partial(optimum, family)
-    return Race(title, goal, data, answer, contender or ours(family), rivals)
+FULL, QUICK, SMOKE = Pace(5, 31, 6, 0.2), Pace(2, 7, 2, 0.1), Pace(1, 1, 0, 0)
 
 
-MILLION, WIDE = (1_000_000, 50), (100_000, 200)
-RACES = {
-    "squares": _race("least squares", 2, "squared_error", MILLION, True, contenders.LEAST_SQUARES),
-    "logistic": _race("logistic", 2, "logistic", MILLION, False, contenders.LOGISTIC),
-    "logistic-raw": _race("logistic", 4, "logistic", MILLION, True, contenders.LOGISTIC),
-    "poisson": _race("Poisson", 4, "poisson", (1_000_000, 20), True, contenders.POISSON),
-    "wide": _race("logistic", 3, "logistic", (100_000, 300), True, contenders.LOGISTIC),
-    "small": _race("logistic", 1, "logistic", (1000, 10), True, contenders.LOGISTIC),
-    "lasso": _race("lasso", 1, "squared_error", WIDE, False, contenders.LASSO, 1),
-    "path": _race(
-        "50-value lasso path", 1, "squared_error", WIDE, False, contenders.LASSO_PATH, 50
-    ),
-    "own-cost": _race(
-        "a user's logistic cost",
-        1 / 1.5,
-        "logistic",
-        MILLION,
-        False,
-        {"the built-in cost": ours("logistic")},
-        contender=contenders.own_logistic,
-    ),
-    "textbook": _race(
-        "2,000 textbook steps",
-        50,
-        "squared_error",
-        (1_000_000, 3),
-        False,
-        {"a numpy loop": textbook.steps_by_hand},
-        contender=textbook.steps_by_gradfit,
-    )._replace(answer=lambda data: textbook.steps_by_hand(data, 0)),
-    "quadratic-fit": Race(
-        "the quadratic-fit experiment",
-        1 / 2,
-        textbook.quadratic_data,
-        lambda data: textbook.quadratic_by_hand(data, 0),
-        textbook.quadratic_by_gradfit,
-        {"a numpy loop": textbook.quadratic_by_hand},
-    ),
-    "dask": _race(
-        "logistic on Dask",
-        None,
-        "logistic",
-        MILLION,
-        False,
-        contenders.DASK_GLM,
-        contender=contenders.ours_on_dask,
-    ),
-}
+class Entrant(NamedTuple):
+    """A contender that got the right answer."""
+
+    worker: Worker
+    tolerance: float
+    seconds: float
+    gap: float
 
 
-def error(data: Data, theta: np.ndarray, answer: np.ndarray) -> float:
-    """The largest gap in any linear prediction, relative to the spread of the answer's."""
-    answer = answer.reshape(len(answer), -1)
-    gap = np.reshape(theta, answer.shape) - answer
-    return float(np.abs(data.x @ gap[1:] + gap[0]).max() / (data.x @ answer[1:]).std(axis=0).max())
+class Row(NamedTuple):
+    """`margin` is speed over floor, and `notes` name the rivals that were missing or broke."""
+
+    margin: float
+    text: str
+    notes: tuple[str, ...] = ()
 
 
-def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    start = time.perf_counter()
-    value = work()
-    return time.perf_counter() - start, value
+def log(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
-def _climb(race: str, rival: str, answer: np.ndarray, pipe) -> None:
-    warnings.simplefilter("ignore")
-    data, fit = RACES[race].data(), RACES[race].rivals[rival]
-    few = Data(data.x[:300, :3].copy(), data.y[:300], data.strengths)
-    if len(data.y) > len(few.y):
-        fit(few, 0.1)  # imports and compilation are not timed
-    pipe.send(None)
-    for tolerance in TOLERANCES:
-        work = functools.partial(fit, data, tolerance)
-        seconds, theta = timed(work)
-        if seconds < 0.03:  # too short to judge by one run
-            seconds = min(timed(work)[0] for _ in range(10))
-        pipe.send((tolerance, seconds, error(data, theta, answer)))
+def qualify(worker: Worker, name: str, who: str, draw: Draw, pace: Pace, allowed: float) -> Entrant:
+    """Find the loosest tolerance that is accurate enough. A quick run starts at the last found."""
+    worker.ask("load", name, who, draw)
+    tolerant = who != GRADFIT and RACES[name].rivals[who].tolerant
+    record = CACHE / f"{name}, {who}, {draw.seed}, {draw.tiny}.tolerance"
+    loosest = float(record.read_text()) if pace is QUICK and record.exists() else 1
+    for tolerance in [t for t in TOLERANCES if t <= loosest] if tolerant else [0]:
+        seconds = worker.ask("trial", tolerance, within=allowed + 1)
+        if (gap := worker.ask("gap")) <= ACCURACY:
+            if tolerant:
+                record.write_text(repr(tolerance))
+            log(f"  {who}: {seconds:.3g} s" + f" at tolerance {tolerance:g}" * tolerant)
+            return Entrant(worker, tolerance, seconds, gap)
+    raise Failed(f"off by {gap:.0e}")
 
 
-def qualify(race: str, rival: str, answer: np.ndarray, allowed: float) -> tuple[float, float] | str:
-    """The loosest tolerance that is accurate enough, and its time; or why there is none."""
-    context = multiprocessing.get_context("spawn")
-    pipe, far_end = context.Pipe()
-    process = context.Process(target=_climb, args=(race, rival, answer, far_end))
-    process.start()
-    far_end.close()
-    try:
-        pipe.recv()
-        for _ in TOLERANCES:
-            if not pipe.poll(allowed + 1):
-                return f"not accurate within {allowed:.2g} s"
-            tolerance, seconds, gap = pipe.recv()
-            if gap <= ACCURACY:
-                return tolerance, seconds
-        return f"never accurate (off by {gap:.0e})"
-    except EOFError:
-        return "failed"
-    finally:
-        process.kill()
-        process.join()
+def take_turns(field: dict[str, Entrant], pace: Pace) -> dict[str, float]:
+    """Each one's median seconds."""
+    times: dict[str, list[float]] = {who: [] for who in field}
+    end = time.perf_counter() + pace.seconds
+    for turn in range(pace.most):
+        if turn >= pace.fewest and time.perf_counter() > end:
+            break
+        for who, (worker, tolerance, seconds, _) in field.items():
+            time.sleep(pace.rest)
+            runs = min(math.ceil(TURN_SECONDS / seconds), MOST_RUNS)
+            times[who].append(worker.ask("turn", tolerance, runs))
+    return {who: statistics.median(seconds) for who, seconds in times.items()}
 
 
-def peak_memory(work: Callable[[], np.ndarray]) -> int:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def run(name: str) -> str:
+def run(name: str, draw: Draw, pace: Pace, workers: contextlib.ExitStack) -> Row:
     race = RACES[name]
-    data = race.data()
-    answer = race.answer(data)
-    print(race.title, file=sys.stderr)
-    qualified: dict[str, tuple[float, float]] = {}
-    for rival in race.rivals:
-        allowed = min([LONGEST_SECONDS, *(PATIENCE * s for _, s in qualified.values())])
-        outcome = qualify(name, rival, answer, allowed)
-        if not isinstance(outcome, str):
-            qualified[rival] = outcome
-            outcome = "tolerance {:g}, {:.3g} s".format(*outcome)
-        print(f"  {rival}: {outcome}", file=sys.stderr)
-    fastest = min(seconds for _, seconds in qualified.values())
-    field = {
-        rival: functools.partial(race.rivals[rival], data, tolerance)
-        for rival, (tolerance, seconds) in qualified.items()
-        if seconds <= PATIENCE * fastest
-    }
-    field["gradfit"] = functools.partial(race.gradfit, data, 0)
-    gap = error(data, field["gradfit"](), answer)
-    if not gap <= ACCURACY:
-        raise SystemExit(f"gradfit is off by {gap:.1e} on {race.title}")
-    field["bare"] = functools.partial(np.dot, data.x, np.ones(data.x.shape[1]))
-    times: dict[str, list[float]] = {runner: [] for runner in field}
-    runs = int(np.clip(TURN_SECONDS / fastest, 1, MOST_RUNS))
-    turns = int(np.clip(RACE_SECONDS / fastest, FEWEST_TURNS, MOST_TURNS))
-    for _ in range(1 + turns):  # the first turn warms up
-        for runner, work in field.items():
-            time.sleep(0.2)  # let the last runner's threads go idle
-            times[runner].append(statistics.median(timed(work)[0] for _ in range(runs)))
-    median = {runner: statistics.median(seconds[1:]) for runner, seconds in times.items()}
-    bare, own = median.pop("bare"), median.pop("gradfit")
-    best = min(median, key=median.__getitem__)
-    memory = [peak_memory(field[runner]) / data.x.nbytes for runner in ("gradfit", best)]
-    shown = "{:.0%} / {:.0%}".format(*memory) if data.x.nbytes > 1e7 else ""
-    passes = f"{own / bare:.0f}" if data.x.nbytes > 1e7 else ""
+    race.files(Draw(tiny=True))
+    race.files(draw)
+
+    def start() -> Worker:
+        return workers.enter_context(contextlib.closing(Worker()))
+
+    try:
+        own = qualify(start(), name, GRADFIT, draw, pace, LONGEST_SECONDS)
+    except (Failed, Skipped) as reason:
+        raise Failed(f"gradfit: {reason}") from None
+    field: dict[str, Entrant] = {}
+    notes, allowed = [], LONGEST_SECONDS
+    for place, who in enumerate(race.rivals):
+        if pace is QUICK and place >= race.likely and field:
+            break
+        worker = start()
+        try:
+            field[who] = qualify(worker, name, who, draw, pace, allowed)
+            allowed = min(allowed, PATIENCE * field[who].seconds)
+        except (Failed, Skipped) as reason:
+            worker.close()
+            log(f"  {who}: {reason}")
+            if not (field and str(reason).startswith("given up")):  # being slow is no news
+                notes.append(f"{name}: {who} was left out ({reason}).")
+    if not field:
+        return Row(math.inf, _line(name, "no rival finished"), tuple(notes))
+    fastest = min(entrant.seconds for entrant in field.values())
+    field = {who: one for who, one in field.items() if one.seconds <= PATIENCE * fastest}
+    times = take_turns(field | {GRADFIT: own}, pace)
+    best = min(field, key=times.__getitem__)
+    memory = [entrant.worker.ask("memory") for entrant in (own, field[best])]
+    speed = times[best] / times[GRADFIT]
+    margin, heavy = speed / (race.floor or GOAL), race.lean and memory[0] > memory[1]
+    met = "no" if margin < 1 else "no: memory" if heavy else "yes"
     cells = [
-        race.title,
         best,
-        f"**{median[best] / own:.3g}×**",
-        f"{race.goal:.2g}×" if race.goal else "",
+        f"**{speed:.3g}×**",
+        f"{race.floor:.2g}×" if race.floor else f"({GOAL}×)",
+        met if race.floor else f"({met})",
+        *(_milliseconds(times[who]) for who in (GRADFIT, best)),
+        " / ".join(f"{size / 1e6:,.0f}" for size in memory) if max(memory) > SHOWN_BYTES else "",
+        f"{own.gap:.0e}",
     ]
-    return "| " + " | ".join([*cells, f"{own * 1e3:.3g}", passes, shown, f"{gap:.0e}"]) + " |"
+    return Row(margin, _line(name, *cells), tuple(notes))
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def _line(name: str, *cells: str) -> str:
+    return "| " + " | ".join([name, RACES[name].title, *cells, *[""] * (8 - len(cells))]) + " |"
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(RACES)
-    if unknown := set(names) - set(RACES):
-        raise SystemExit(f"No race {', '.join(unknown)}. There are: {', '.join(RACES)}.")
-    warnings.simplefilter("ignore")
-    print("| workload | fastest rival | speed | floor | ms | in `X @ θ` | memory | error |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for name in names:
-        print(run(name), flush=True)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(RACES))
+    parser.add_argument("--quick", action="store_true", help="fewer turns, and the likely winners")
+    parser.add_argument("--smoke", action="store_true", help="tiny data, to test the harness")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="changes the data")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(RACES):
+        parser.error(f"No race {', '.join(unknown)}. There are: {', '.join(RACES)}.")
+    pace = QUICK if options.quick else SMOKE if options.smoke else FULL
+    rows, start = [], time.perf_counter()
+    for name in options.names or RACES:
+        log(f"{name}, at {time.perf_counter() - start:.0f} s")
+        try:
+            with contextlib.ExitStack() as workers:
+                row = run(name, Draw(options.seed, options.smoke), pace, workers)
+        except Skipped as reason:
+            row = Row(math.inf, _line(name, "skipped"), (f"{name}: {reason}.",))
+        except Exception as error:  # one broken race must not lose the others
+            log(f"  {error}")
+            row = Row(-1, _line(name, "", "", "", "**failed**"), (f"{name}: {error}",))
+        log(row.text)
+        rows.append(row)
+    rows.sort()
+    print(HEADING, *(row.text for row in rows), "", sep="\n")
+    print("MB is gradfit's memory, then the rival's. A speed in brackets is a goal, not a floor.\n")
+    print("".join(f"- {note}\n" for row in rows for note in row.notes), end="")
+    log(f"That took {time.perf_counter() - start:.0f} s.")
+    sys.exit(rows[0].margin < 0)
 
 
 if __name__ == "__main__":

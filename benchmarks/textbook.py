@@ -1,4 +1,4 @@
-"""Textbook descent against the loop that a tutorial would write."""
+"""Textbook descent against the loop that a tutorial would write, and a user's own rule."""
 
 import warnings
 
@@ -6,44 +6,52 @@ import numpy as np
 
 import gradfit
 import gradfit_plugins as gp
+from benchmarks import reference, workloads
+from benchmarks.definitions import Contender, Race
+from benchmarks.reference import RATE, STEPS
 from benchmarks.workloads import Data
 
-NO_PENALTY = np.zeros(0)
+
+class OwnDescent:
+    @gradfit.hookimpl
+    def take_step(self, state):
+        return state.theta - RATE * state.gradient
 
 
-def steps_by_gradfit(data: Data, tolerance: float) -> np.ndarray:
-    plugins = [gp.GradientDescent(0.001), gp.IterationCap(2000)]
-    with warnings.catch_warnings(action="ignore", category=gradfit.ConvergenceWarning):
-        result = gradfit.fit(data.x, data.y, plugins=plugins)
-    assert result.iterations == 2000
-    return result.theta
+def steps(rule: object) -> Contender:
+    def fit(data: Data, tolerance: float) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore", category=gradfit.ConvergenceWarning):
+            result = gradfit.fit(data.x, data.y, plugins=[rule, gp.IterationCap(STEPS)])
+        assert result.iterations == STEPS
+        return result.theta
+
+    return Contender(fit, tolerant=False)
 
 
-def steps_by_hand(data: Data, tolerance: float) -> np.ndarray:
-    a = np.c_[np.ones(len(data.y)), data.x]
-    theta = np.zeros(a.shape[1])
-    for _ in range(2000):
-        theta = theta - 0.001 * a.T.dot(a.dot(theta) - data.y) / len(a)
-    return theta
-
-
-def quadratic_data() -> Data:
-    rng = np.random.default_rng(0)
-    x = np.sort(rng.random(100))
-    return Data(np.c_[x, x * x], 2 + 3 * x + 4 * x * x + rng.random(100), NO_PENALTY)
-
-
-def quadratic_by_gradfit(data: Data, tolerance: float) -> np.ndarray:
+def quadratic(data: Data, tolerance: float) -> np.ndarray:
     plugins = [gp.Polynomial(2), gp.GradientDescent(0.1), gp.GradientThreshold(1e-5)]
     return gradfit.fit(data.x[:, 0], data.y, initial_theta=[1, 1, 1], plugins=plugins).theta
 
 
-def quadratic_by_hand(data: Data, tolerance: float) -> np.ndarray:
-    a, theta, costs = np.c_[np.ones(len(data.y)), data.x], np.ones(3), []
-    while True:
-        residual = a @ theta - data.y
-        costs.append(residual @ residual / (2 * len(a)))
-        gradient = a.T @ residual / len(a)
-        if np.abs(gradient).max() <= 1e-5:
-            return theta
-        theta = theta - 0.1 * gradient
+def _steps(title: str, floor: float, rows: int, contender: Contender, rivals: dict) -> Race:
+    title = f"{STEPS:,} {title}, {rows:,} × 3, standard normal"
+    data = (workloads.tall, "squared_error", rows, 3, False)
+    return Race(title, floor, data, (reference.steps_by_hand,), contender, rivals)
+
+
+BUILT_IN, OWN = steps(gp.GradientDescent(RATE)), steps(OwnDescent())
+BY_HAND = {"a numpy loop": Contender(reference.steps_by_hand, tolerant=False)}
+RULE = {"the built-in rule": BUILT_IN}
+RACES = {
+    "textbook": _steps("textbook steps", 50, 1_000_000, BUILT_IN, BY_HAND),
+    "own-rule": _steps("steps of a user's rule", 1 / 2, 1_000_000, OWN, RULE),
+    "own-rule-small": _steps("steps of a user's rule", 1 / 2, 100, OWN, RULE),
+    "quadratic-fit": Race(
+        "the quadratic-fit experiment",
+        1 / 2,
+        (workloads.quadratic,),
+        (reference.quadratic_by_hand,),
+        Contender(quadratic),
+        {"a numpy loop": Contender(reference.quadratic_by_hand, tolerant=False)},
+    ),
+}

@@ -1,84 +1,141 @@
-"""The data of each race, and its optimum, computed without gradfit."""
+"""The data of each race. Every generator takes a `Draw` first."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 from scipy.special import expit
 
 
+class Skipped(Exception):
+    """Something that a race or a peer needs is not on this machine."""
+
+
+class Draw(NamedTuple):
+    """Which random data to make. `tiny` data warm a library up, and test the harness."""
+
+    seed: int = 0
+    tiny: bool = False
+
+    def size(self, full: int, tiny: int) -> int:
+        return min(full, tiny) if self.tiny else full
+
+
 class Data(NamedTuple):
-    """`strengths` are those of a lasso, if there is one."""
+    """`strengths` are those of a penalty, if there is one, relative to the mean loss."""
 
-    x: np.ndarray
+    x: np.ndarray | scipy.sparse.csr_array | pd.DataFrame
     y: np.ndarray
-    strengths: np.ndarray
+    strengths: np.ndarray = np.zeros(0)
 
 
-def generate(family: str, rows: int, columns: int, raw: bool, strengths: int = 0) -> Data:
+def _target(rng: np.random.Generator, family: str, z: np.ndarray) -> np.ndarray:
+    z, rows = z / z.std(), len(z)
+    mean = np.exp(0.5 + 0.5 * z)
+    target: dict[str, Callable[[], np.ndarray]] = {
+        "squared_error": lambda: 1 + z + rng.standard_normal(rows),
+        "logistic": lambda: rng.random(rows) < expit(0.3 + 1.5 * z),
+        "poisson": lambda: rng.poisson(mean),
+        "negative_binomial": lambda: rng.poisson(rng.gamma(2, mean / 2)),
+        # A Poisson number of exponential claims, which is a Tweedie of power 1.5.
+        "tweedie": lambda: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),
+    }
+    return target[family]().astype(float)
+
+
+def _lasso_strengths(x: np.ndarray, y: np.ndarray, count: int, one: float, last: float):
+    """As shares of the least that zeroes θ: `one` alone, or a path from 1 down to `last`."""
+    shares = np.geomspace(1, last, count) if count > 1 else np.full(count, one)
+    return np.abs((y - y.mean()) @ x).max() / len(y) * shares
+
+
+def tall(draw: Draw, family: str, rows: int, columns: int, raw: bool, strengths: int = 0) -> Data:
     """Raw columns correlate 0.9 with their neighbour; scales are 0.1 to 100, offsets to ±50."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(draw.seed)
+    rows, columns = draw.size(rows, 1000), draw.size(columns, 10)
     x = rng.standard_normal((columns, rows))
     for j in range(1, columns if raw else 0):
         x[j] = 0.9 * x[j - 1] + np.sqrt(1 - 0.81) * x[j]
     effects = rng.standard_normal(columns)
     if strengths:
-        effects[rng.random(columns) > 0.1] = 0
+        chance = rng.random(columns)
+        effects[chance > max(0.1, chance.min())] = 0
     z = effects @ x
-    z /= z.std()
     if raw:
         x *= rng.permutation(np.geomspace(0.1, 100, columns))[:, None]
         x += rng.uniform(-50, 50, (columns, 1))
-    target: dict[str, Callable[[], np.ndarray]] = {
-        "squared_error": lambda: 1 + z + rng.standard_normal(rows),
-        "logistic": lambda: rng.random(rows) < expit(0.3 + 1.5 * z),
-        "poisson": lambda: rng.poisson(np.exp(0.5 + 0.5 * z)),
-    }
-    y = target[family]().astype(float)
-    strongest = np.abs(x @ (y - y.mean())).max() / rows
-    shares = np.geomspace(1, 1e-3, strengths) if strengths > 1 else np.full(strengths, 0.01)
-    return Data(np.ascontiguousarray(x.T), y, strongest * shares)
+    y = _target(rng, family, z)
+    return Data(np.ascontiguousarray(x.T), y, _lasso_strengths(x.T, y, strengths, 0.01, 1e-3))
 
 
-def optimum(family: str, data: Data) -> np.ndarray:
-    """θ, with a column for each lasso strength if there are any."""
-    mean, spread = data.x.mean(axis=0), data.x.std(axis=0)
-    scaled = (data.x - mean) / spread
-    if len(data.strengths):
-        theta = _lasso_path(scaled, data.y, data.strengths[:, None] / spread)
-    else:
-        theta = _newton(family, np.c_[np.ones(len(scaled)), scaled], data.y)[:, None]
-    theta[1:] /= spread[:, None]
-    theta[0] -= mean @ theta[1:]
-    return theta
+def wide(draw: Draw, rows: int, columns: int, penalty: str, strengths: int = 1) -> Data:
+    """More columns than rows, of which 20 matter."""
+    rng = np.random.default_rng(draw.seed)
+    x = rng.standard_normal((draw.size(rows, 40), draw.size(columns, 120)))
+    y = _target(rng, "squared_error", x[:, :20] @ rng.standard_normal(20))
+    if penalty == "ridge":
+        return Data(x, y, np.ones(1))
+    return Data(x, y, _lasso_strengths(x, y, strengths, 0.05, 0.01))
 
 
-def _newton(family: str, a: np.ndarray, y: np.ndarray) -> np.ndarray:
-    theta = np.zeros(a.shape[1])
-    for _ in range(50):
-        z = a @ theta
-        mean = {"squared_error": np.positive, "logistic": expit, "poisson": np.exp}[family](z)
-        curvature = {"squared_error": 1 + 0 * z, "logistic": mean - mean**2, "poisson": mean}[
-            family
-        ]
-        step = np.linalg.solve((a.T * curvature) @ a, a.T @ (mean - y))
-        theta -= step
-        if np.abs(step).max() < 1e-11:
-            return theta
-    raise RuntimeError("the reference solution did not converge")
+def to_validate(draw: Draw, rows: int, columns: int, penalty: str, strengths: int) -> Data:
+    """Standardised, since `cross_validate` scales its penalties and scikit-learn does not."""
+    x, y, lassos = tall(draw, "squared_error", rows, columns, False, strengths)
+    ridges = np.geomspace(10, 1e-4, strengths)
+    return Data((x - x.mean(axis=0)) / x.std(axis=0), y, lassos if penalty == "lasso" else ridges)
 
 
-def _lasso_path(scaled: np.ndarray, y: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Coordinate descent on the Gram matrix of standardised columns, run until nothing moves."""
-    gram, pull = scaled.T @ scaled / len(y), scaled.T @ (y - y.mean()) / len(y)
-    theta, path = np.zeros(len(gram)), []
-    for factor in factors:
-        moved = np.inf
-        while moved > 1e-13:
-            before = theta.copy()
-            for j in range(len(theta)):
-                free = theta[j] + pull[j] - gram[j] @ theta
-                theta[j] = np.sign(free) * max(abs(free) - factor[j], 0)
-            moved = np.abs(theta - before).max()
-        path.append([y.mean(), *theta])
-    return np.array(path).T
+def to_write(draw: Draw, rows: int, columns: int) -> Data:
+    """Six decimals, so that a CSV holds them exactly, in about 9.5 bytes each."""
+    x, y, _ = tall(draw, "squared_error", rows, columns, False)
+    return Data(x.round(6), y.round(6))
+
+
+def quadratic(draw: Draw) -> Data:
+    rng = np.random.default_rng(draw.seed)
+    x = np.sort(rng.random(100))
+    return Data(np.c_[x, x * x], 2 + 3 * x + 4 * x * x + rng.random(100))
+
+
+def table(draw: Draw, family: str, rows: int, numbers: int, levels: tuple[int, ...]) -> Data:
+    """Numbers x0, x1, … and categories c0, c1, …, on which x0 depends. Levels differ in size."""
+    rng = np.random.default_rng(draw.seed)
+    rows = draw.size(rows, 3000)
+    columns = {f"x{j}": rng.standard_normal(rows) for j in range(numbers)}
+    z = sum(rng.standard_normal() / np.sqrt(numbers) * column for column in columns.values())
+    for j, count in enumerate(draw.size(count, 40 // (j + 1)) for j, count in enumerate(levels)):
+        shares, effects = rng.uniform(1, 3, count), 0.5 * rng.standard_normal(count)
+        codes = rng.choice(count, rows, p=shares / shares.sum())
+        columns[f"c{j}"] = pd.Categorical.from_codes(codes, [f"v{k:05}" for k in range(count)])
+        columns["x0"] += 0.5 * effects[codes]
+        z += effects[codes]
+    return Data(pd.DataFrame(columns), _target(rng, family, z))
+
+
+def words(draw: Draw, rows: int, columns: int, filled: int) -> Data:
+    """Sparse rows of `filled` entries. As with words, a few columns are common and most rare."""
+    rng = np.random.default_rng(draw.seed)
+    rows, columns = draw.size(rows, 300), draw.size(columns, 8000)
+    row = np.repeat(np.arange(rows, dtype=np.int32), filled)
+    column = (columns * rng.random(len(row)) ** 3).astype(np.int32)
+    values = rng.random(len(row)) / np.sqrt(filled / 3)
+    x = scipy.sparse.csr_array((values, (row, column)), shape=(rows, columns))
+    return Data(x, _target(rng, "logistic", x @ rng.standard_normal(columns)), np.array([1 / rows]))
+
+
+def messages(draw: Draw) -> Data:
+    """TF-IDF of the SMS Spam Collection, with scikit-learn's default ridge. No seed changes it."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    file = Path(os.environ.get("GRADFIT_REFERENCE_DATA", ""), "models", "sms.tsv")
+    if not file.exists():
+        raise Skipped("GRADFIT_REFERENCE_DATA has no models/sms.tsv")
+    lines = file.read_text(encoding="utf-8").rstrip("\n").split("\n")
+    lines = lines[: draw.size(len(lines), 300)]
+    labels, texts = zip(*(line.split("\t", 1) for line in lines), strict=True)
+    x = scipy.sparse.csr_array(TfidfVectorizer().fit_transform(texts))
+    return Data(x, (np.array(labels) == "spam").astype(float), np.array([1 / len(labels)]))

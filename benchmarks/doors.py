@@ -1,6 +1,7 @@
 """The other ways in: a summary, the scikit-learn estimators, a spec and the command line."""
 
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -90,7 +91,9 @@ def read_and_solve(file: Path, tolerance: float) -> np.ndarray:
 
 
 def output(command: list) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
+    # An installed package has its bytecode, so a checkout is given some too.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode")}
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | bytecode)
     if done.returncode:
         raise RuntimeError(done.stderr[-300:])
     return done.stdout

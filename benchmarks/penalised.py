@@ -118,7 +118,7 @@ def _wide_lasso(title: str, floor: float, strengths: int) -> Race:
 
 
 def _ridge(title: str, floor: float | None, family: str, data: tuple, rivals: dict) -> Race:
-    return Race(title, floor, data, (reference.ridge, family), ours(penalty="Ridge"), rivals, 2)
+    return Race(title, floor, data, (reference.ridge, family), ours(penalty="Ridge"), rivals, 3)
 
 
 def _validated(penalty: str, strengths: int, rivals: dict) -> Race:

@@ -183,6 +183,8 @@ def main() -> None:
         log(row.text)
         rows.append(row)
     rows.sort()
+    if options.smoke:
+        print("These are tiny data, not the sizes named, and the figures mean nothing.\n")
     print(HEADING, *(row.text for row in rows), "", sep="\n")
     print("MB is gradfit's memory, then the rival's. A speed in brackets is a goal, not a floor.\n")
     print("".join(f"- {note}\n" for row in rows for note in row.notes), end="")

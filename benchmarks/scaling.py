@@ -3,7 +3,6 @@
 import argparse
 import functools
 import statistics
-import subprocess
 import sys
 import tracemalloc
 
@@ -19,7 +18,7 @@ def import_seconds(module: str) -> float:
     script = (
         f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
     )
-    return float(subprocess.check_output([sys.executable, "-c", script]))
+    return float(doors.output([sys.executable, "-c", script]))
 
 
 def median_ratio(draw: Draw, first, second) -> float:

@@ -123,12 +123,14 @@ def fixest(library: str, family: str, demeaner: str | None = None) -> Contender:
     def fit(frame: pd.DataFrame, tolerance: float):
         peer = importlib.import_module(library)
         options = {"vcov": {"CRV1": "c0"}, "copy_data": False, "store_data": False, "lean": True}
+        # Poisson's tolerance is on the deviance, which changes as the square of a step.
+        inner = tolerance**0.5 if family == "poisson" else tolerance
         if demeaner == "MAP":
-            options["demeaner"] = peer.MapDemeaner(fixef_tol=tolerance)
+            options["demeaner"] = peer.MapDemeaner(fixef_tol=inner)
         elif demeaner == "LSMR":
-            options["demeaner"] = peer.LsmrDemeaner(fixef_atol=tolerance, fixef_btol=tolerance)
+            options["demeaner"] = peer.LsmrDemeaner(fixef_atol=inner, fixef_btol=inner)
         else:
-            options["fixef_tol"] = tolerance
+            options["fixef_tol"] = inner
         if family == "poisson":
             model = peer.fepois(FORMULA, frame, iwls_tol=tolerance, **options)
         else:

@@ -64,6 +64,7 @@ nav:
       - When a fit fails: guide/failures.md
       - Uncertainty: guide/uncertainty.md
       - Choosing a model: guide/model-choice.md
+      - Formulas: guide/formulas.md
       - Large data: guide/large-data.md
       - Long runs: guide/long-runs.md
       - From scikit-learn or statsmodels: guide/scikit-learn.md

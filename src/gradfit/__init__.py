@@ -9,7 +9,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.history import History
-from gradfit.core.layout import Feature, Layout, Parameter
+from gradfit.core.layout import Feature, Layout, Parameter, select_features
 from gradfit.core.markers import hookimpl
 from gradfit.core.matrix import Matrix
 from gradfit.core.output import Output
@@ -97,6 +97,7 @@ __all__ = [
     "loss_and_gradient",
     "options",
     "registry",
+    "select_features",
     "steps",
 ]
 

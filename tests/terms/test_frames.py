@@ -217,7 +217,6 @@ def test_series_whose_rows_may_not_belong_together_are_refused():
         ({"x": houses().assign(area=np.nan), "features": "area", "missing": "drop"}, "no rows"),
         ({"x": houses().assign(area=np.nan), "features": "area", "missing": "impute"}, "every row"),
         ({"x": houses().assign(id=1)[["id", "price"]]}, "No column is left.*features="),
-        ({"x": houses(6000).assign(floor=range(6000)), "categorical": "floor"}, "6,000 levels"),
     ],
 )
 def test_mistakes_about_columns(options, message):
@@ -247,7 +246,8 @@ def test_other_rows_are_read_under_the_fitted_encoding():
     data = {"g": list("abab"), "w": [1, 2, 3, 4], "y": ["no", "yes", "yes", "no"]}
     dataset = prepare(data, "y", DataOptions(sample_weight="w", missing="drop"), None)
     other = prepare_like(dataset, {"y": ["YES", None], "w": [5, 6], "g": ["b", "a"]})
-    assert [part.tolist() for part in rows_of(other)[:3]] == [[[1]], [1], [5]]
+    block = rows_of(other)
+    assert [part.tolist() for part in (block.x, block.y, block.weight)] == [[[1]], [1], [5]]
     assert other.rows_dropped == 1
     with pytest.raises(InputError, match="'y' is 'maybe' in row 1"):
         prepare_like(dataset, {"g": ["a", "b"]}, ["no", "maybe"])

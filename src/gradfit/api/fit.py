@@ -80,13 +80,8 @@ def dataset_for(
     composition: Composition, x: Any, y: Any, options: dict[str, Any], fit_intercept: bool = True
 ) -> Dataset:
     cost = composition.sole("pointwise_cost")
-    return prepare(
-        x,
-        y,
-        DataOptions(**options),
-        Cost(cost.instance).traits.target if cost else None,
-        fit_intercept,
-    )
+    named = Cost(cost.instance) if cost else None
+    return prepare(x, y, DataOptions(**options), named, fit_intercept)
 
 
 def threads_for(dataset: Dataset) -> contextlib.AbstractContextManager[object]:

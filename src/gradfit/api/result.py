@@ -65,8 +65,8 @@ class Result(Fit):
         """
         from gradfit.inference import intervals_for
 
-        rows = self.model.encoding.encode_rows(x, **options)
-        return intervals_for(self, *rows, kind, level, errors, sample_weight)
+        inputs, offset = self.model.encoding.encode_rows(x, **options)
+        return intervals_for(self, inputs.toarray(), offset, kind, level, errors, sample_weight)
 
     def score(self, x: Any, y: Any = None, **data_options: Any) -> dict[str, float]:
         """R², RMSE and mean absolute error, or accuracy, log loss and AUC, on other rows.

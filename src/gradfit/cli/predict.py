@@ -210,6 +210,7 @@ def _reading_notes(model: Model, table: Table) -> list[str]:
     used = [given.name for given in model.encoding.inputs]
     columns = [column for column in table.columns if matching_columns(column.name, used)]
     notes = [*table.notes, *(note for column in columns for note in column.notes)]
+    notes += model.encoding.notes
     return [f"Note: {note}" for note in notes]
 
 

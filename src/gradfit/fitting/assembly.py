@@ -19,8 +19,9 @@ from gradfit.core.values import Array
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
+from gradfit.terms.designing import learn_design
 from gradfit.terms.guard import guarded_rows
-from gradfit.terms.maps import learn_design
+from gradfit.terms.targets import DEFAULT_COSTS
 
 PENALTY_HOOKS = (
     "smooth_penalty",
@@ -31,7 +32,6 @@ PENALTY_HOOKS = (
 )
 # A cost finds starting values for its own parameters from about this many targets.
 PARAMETER_SAMPLE_ROWS = 20_000
-DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
 
 
 def add_defaults(composition: Composition, dataset: Dataset) -> None:
@@ -67,10 +67,10 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         cost = cost.at(
             {name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()}
         )
-    maps = composition.having("map_features")
+    maps, notes = composition.having("map_features"), list(dataset.notes)
     problem = Problem(
         rows,
-        learn_design(rows, dataset.encoding.features, maps, fit_intercept),
+        learn_design(rows, dataset, maps, fit_intercept, notes),
         cost,
         composition.having(*PENALTY_HOOKS),
         dataset.classes,
@@ -78,7 +78,7 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         parameters,
         rule=composition.rule,
         rule_traits=composition.rule_traits,
-        notes=list(dataset.notes),
+        notes=notes,
     )
     if (size := math.prod(problem.shape)) > MAX_COEFFICIENTS:
         raise InputError(f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from gradfit.core.design import Design
+from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point
 from gradfit.numerics.matrices import Dense, parts_of
@@ -18,7 +19,7 @@ class _Shift(NamedTuple):
     """A matrix that is the identity plus `first_row` and, for powers, the entries of `exact`."""
 
     first_row: Array | None = None
-    others: Array | None = None
+    others: tuple[Positions, Positions, Array] | None = None
     exact: tuple[tuple[int, int, Fraction], ...] = ()
 
     def times(self, theta: Array) -> Array:
@@ -28,13 +29,17 @@ class _Shift(NamedTuple):
                 self.first_row.dot(theta) if theta.ndim < 3 else theta.T.dot(self.first_row).T
             )
         if self.others is not None:
-            result += np.tensordot(self.others, theta, 1)
+            rows, columns, values = self.others
+            np.add.at(result, rows, (theta[columns].T * values).T)
         return result
 
     def transposed_times(self, gradient: Array) -> Array:
         if self.first_row is not None:
             return np.asarray(gradient + np.multiply.outer(self.first_row, gradient[0]))
-        return gradient if self.others is None else gradient + self.others.T @ gradient
+        if self.others is None:
+            return gradient
+        rows, columns, values = self.others
+        return _Shift(None, (columns, rows, values)).times(gradient)
 
 
 @attrs.frozen(eq=False)
@@ -99,7 +104,7 @@ def centre(problem: Problem, beyond: float = 0.0) -> Centring:
     """
     design, penalties = problem.design, problem.penalties
     # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
-    inputs = bool(design.stages) and not penalties and "shift_features" in design.stages[-1].plugin
+    inputs = bool(design.stages) and not penalties and design.stages[-1].movable is not None
     # A lasso's columns are never whitened, so one heavy row off centre would make them parallel.
     by_weight = (
         bool(penalties) and problem.inputs.source.weighted and not problem.penalty.smooth_only
@@ -135,22 +140,21 @@ def _centred_design(
     # A constant column keeps its own value, and so becomes exactly 0.
     unit = np.ldexp(1 / 16, np.frexp(deviation)[1])
     middle = np.where(varies, np.rint(middle / unit) * unit, middle)
+    if inputs:
+        movable, everywhere, middle = design.stages[-1].movable, middle, np.zeros(len(middle))
+        middle[movable] = everywhere[movable]
     centred = attrs.evolve(design, centre=middle, centre_inputs=inputs)
     if inputs:
-        return centred, _expansion(design, middle, size), _expansion(design, -middle, size)
+        return centred, _expansion(design, middle), _expansion(design, -middle)
     row = np.zeros(size)
     row[1 : len(middle) + 1] = middle
     return centred, _Shift(-row), _Shift(row)
 
 
-def _expansion(design: Design, middle: Array, size: int) -> _Shift:
-    plugin, learnt = design.stages[-1].plugin, design.stages[-1].learnt
-    centre = [Fraction(value) for value in middle.tolist()]
+def _expansion(design: Design, middle: Array) -> _Shift:
     exact = tuple(
         (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))
-        for shifted, raw, factor in plugin.call("shift_features", centre=centre, learnt=learnt)
+        for shifted, raw, factor in design.stages[-1].shift(middle)
     )
-    others = np.zeros((size, size))
-    for row, column, value in exact:
-        others[row, column] += float(value)
-    return _Shift(None, others, exact)
+    rows, columns, values = np.array(exact, dtype=float).reshape(-1, 3).T
+    return _Shift(None, (rows.astype(np.intp), columns.astype(np.intp), values), exact)

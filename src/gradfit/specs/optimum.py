@@ -13,7 +13,7 @@ MAX_CELLS = 50_000_000
 def distance_from_optimum(result: Result) -> float:
     """The largest difference between a fitted coefficient and the independent optimum's."""
     problem = result.problem
-    gap = result.model.theta - independent_optimum(problem, result.cost_name)
+    gap = result.model.coefficients - independent_optimum(problem, result.cost_name)
     # Adding the same to every class changes nothing, unless a penalty sees it.
     if gap.ndim == 2:
         free = slice(int(problem.design.intercept)) if problem.penalties else slice(None)

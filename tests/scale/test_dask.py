@@ -79,8 +79,8 @@ def test_chunks_of_unknown_or_no_length():
 def test_a_series_must_line_up_with_its_frame(awkward):
     frame = dd.from_pandas(awkward, npartitions=3)
     assert_same(gradfit.fit(frame[["year"]], frame.y), gradfit.fit(awkward[["year"]], awkward.y))
-    with pytest.raises(InputError, match="not partitioned as x is"):
-        gradfit.fit(frame[["year"]], frame.y.repartition(npartitions=2))
+    recut = gradfit.fit(frame[["year"]], frame.y.repartition(npartitions=7))
+    assert_same(recut, gradfit.fit(awkward[["year"]], awkward.y))
     with pytest.raises(InputError, match="index of 'y' differs"):
         gradfit.fit(frame[["year"]], frame.y.map_partitions(lambda part: part[::-1]))
     with pytest.raises(InputError, match="x has 6,000 rows, but 'y' has 5"):
@@ -140,7 +140,7 @@ def test_files_that_disagree_or_are_absent(cluster, tmp_path):
     address, (a, b, c) = cluster.scheduler_address, (tmp_path / f"{name}.csv" for name in "abc")
     a.write_text("g,y\n1,1\n2,2\n1,3\n")
     b.write_text("g,y\nlow,7\nlow,9\n")
-    clash = r"'g' holds number values in .* text values"
+    clash = r"'g' holds numbers, but also 'low' on line 2 of .*b\.csv"
     with read_on_cluster(address, [a, b]) as table, pytest.raises(InputError, match=clash):
         gradfit.fit(table)
     with read_on_cluster(address, [a, b], ReadOptions(text="g")) as table:
@@ -177,9 +177,9 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(own_client, awkward, files, tmp
                 armed.touch()
 
     def keep_files_on_disk():
-        from gradfit.tables import spool
+        from gradfit.tables import storage
 
-        spool.MEMORY_BYTES = 1000
+        storage.MEMORY_BYTES = 1000
 
     own_client.run(keep_files_on_disk)
     with read_on_cluster(own_client.scheduler.address, files) as table:

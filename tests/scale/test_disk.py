@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import gradfit
 from gradfit import InputError
-from gradfit.tables import MemoryTable, read_table, spool
+from gradfit.tables import MemoryTable, read_table, storage
 from gradfit_plugins import Gamma, Poisson, Polynomial
 
 
@@ -24,8 +24,7 @@ def on_disk(awkward, tmp_path_factory):
     for at in range(6):
         awkward[at * 1000 :][:1000].to_csv(folder / f"{at}.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spool, "MEMORY_BYTES", 1000)
-        patch.setattr(spool, "CHUNK_BYTES", 1000)
+        patch.setattr(storage, "MEMORY_BYTES", 1000)
         with read_table(sorted(folder.iterdir())) as table:
             assert not isinstance(table, MemoryTable)
             assert len(list(table.map_chunks(["y"], id))) >= 6

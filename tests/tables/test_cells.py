@@ -63,7 +63,8 @@ def test_numbers_are_correctly_rounded_early_and_late_in_a_file(read, mark):
         (["1/31/24", "1/2/99"], [days(2024, 1, 31), days(1999, 1, 2)]),
         (["31 Jan 2024", "January 31, 2024", "31-JAN-24"], [days(2024, 1, 31)] * 3),
         (["2024-03", "Mar 2024"], [days(2024, 3, 1)] * 2),
-        (["1970-01-02T06:00:00", "1970-01-02 08:00+02:00", "2 Jan 1970 6:00 AM"], [1.25] * 3),
+        (["1970-01-02T06:00:00", "2 Jan 1970 6:00 AM"], [1.25] * 2),
+        (["1970-01-02T06:00:00Z", "1970-01-02 08:00+02:00"], [1.25] * 2),
     ],
 )
 def test_dates_become_days(read, cells, values):
@@ -86,6 +87,8 @@ def test_dates_become_days(read, cells, values):
         (["1.5", "2,5"], "'1.5' on line 2 with a decimal point, but '2,5' on line 3"),
         (["13/01/2024", "01/13/2024"], "Write them all one way"),
         (["5 kg", "500 g", "7 kg"], "mixes units: '5 kg' on line 2 and '500 g' on line 3"),
+        (["2024-01-01 10:00Z", "2024-01-01 11:00"], "with a time zone, but '2024-01-01 11:00'"),
+        (["2024-01-01"] * 20 + ["2024-01-01 11:00+01:00"], "on line 22 with a time zone"),
         (["5%", "5", "7%"], "mixes units"),
         (["59:30", "1:02:10", "58:00"], "mixes units"),
     ],
@@ -197,6 +200,7 @@ def test_match_column():
     [
         *(("separator", ";;"), ("decimal", ";"), ("date_order", "ymd"), ("encoding", "zip")),
         *(("header", "no"), ("skip_rows", -1), ("skip_rows", True), ("sheet", 1.5)),
+        *(("totals", "drop"), ("reader", 1)),
     ],
 )
 def test_options_check_themselves(option, value):
@@ -216,3 +220,40 @@ def test_a_month_and_year_is_a_date(read):
 def test_two_digit_years_that_leave_the_century_open_are_refused(read):
     assert "four digits" in read("born,y\n13/05/55,1\n14/06/75,2\n").columns["born"].fault
     assert not read("born,y\n13/05/25,1\n14/06/75,2\n").columns["born"].fault
+
+
+@pytest.mark.parametrize(
+    ("cell", "zoned"), [("10:00Z", True), ("10:00 UTC", True), ("10:00", False)]
+)
+def test_dates_say_whether_they_had_a_zone(read, cell, zoned):
+    column = read(column_of(f"2024-01-01 {cell}", f"2024-01-02 {cell}")).columns["a"]
+    assert (column.zoned, column.unit, column.notes) == (zoned, "", ())
+
+
+@pytest.mark.parametrize("cells", [["02134", "10001"], ["10001"] * 30 + ["00501", "K1A"]])
+def test_digits_with_leading_zeros_are_codes(read, cells):
+    table = read(column_of(*cells))
+    assert (table.values["a"], table.columns["a"].fault) == (cells, None)
+    assert "not amounts" in table.columns["a"].notes[0]
+
+
+@pytest.mark.parametrize("last", ["0.5", "2.0", "-3"])
+def test_padded_amounts_stay_numbers(read, last):
+    assert read(column_of(*["07"] * 20, last)).values["a"] == [7] * 20 + [float(last)]
+
+
+def test_a_model_that_was_fitted_on_padded_numbers_gets_numbers(read):
+    assert read(column_of("007", "10"), verbatim=True).values["a"] == [7, 10]
+    assert read_strings("a", ["007", "10"])[1].tolist() == [7, 10]
+
+
+def test_kept_words_are_never_missing(read):
+    text = "Garage,size,code\nNA,NA,-9\nBig,1,1\n?,?,-9\n,2,2\n"
+    table = read(text, missing_values=[-9], kept_words={"garage": ("NA",), "code": ("-9",)})
+    assert table.values["Garage"] == ["NA", "Big", None, None]
+    assert table.values["code"] == ["-9", "1", "-9", "2"]
+
+
+def test_a_missing_code_matches_under_the_convention_that_the_column_has(read):
+    text = "a;b\n9.999;9.999\n1,5;1.5\n"
+    assert read(text, missing_values=[9999]).values == {"a": [None, 1.5], "b": [9.999, 1.5]}

@@ -104,13 +104,6 @@ def test_parquet_keeps_its_types(contents, tmp_path):
     assert "'nested'" in table.notes
 
 
-def test_parquet_without_pyarrow_names_the_extra(contents, tmp_path, monkeypatch):
-    pq.write_table(pa.table({"x": [1]}), tmp_path / "t.parquet")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(InputError, match=r"gradfit\[parquet\]"):
-        contents(tmp_path / "t.parquet")
-
-
 def test_files_cut_short_get_a_message(read, tmp_path):
     pq.write_table(pa.table({"x": [1]}), tmp_path / "t.parquet")
     save_workbook(tmp_path / "book.xlsx", data=[["a"], [1]])
@@ -149,7 +142,7 @@ def test_what_is_not_a_file_gets_a_message(contents, tmp_path):
 
 
 def test_importing_the_reader_loads_no_heavy_library():
-    heavy = {"pandas", "pyarrow", "clevercsv", "chardet", "python_calamine"}
+    heavy = {"pandas", "pyarrow", "chardet", "python_calamine"}
     code = f"import sys, gradfit.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -8,15 +8,14 @@ import tracemalloc
 import pytest
 
 from gradfit import InputError
-from gradfit.tables import MemoryTable, ReadOptions, delimited, read_table, settling, spool
+from gradfit.tables import MemoryTable, ReadOptions, cells, delimited, lines, read_table, storage
 
 ROWS = 1200
 
 
 def shrink(monkeypatch, block=1500):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", block)
-    monkeypatch.setattr(spool, "CHUNK_BYTES", 4 * block)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    monkeypatch.setattr(storage, "MEMORY_BYTES", block)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +27,7 @@ def shrink(monkeypatch, block=1500):
         ("1.234", "0.5", "number", (1.234, 0.5)),
         ("1.5", "1,234.5", "number", (1.5, 1234.5)),
         ("1.5", "n/a", "number", (1.5, None)),
+        ("10001", "02134", "text", ("10001", "02134")),
         ("", "word", "text", (None, "word")),
         ("old", "new", "text", ("old", "new")),
         ("yes", "maybe", "text", ("yes", "maybe")),
@@ -57,7 +57,7 @@ def test_late_stray_text_is_named_by_line(read, monkeypatch, stray):
 
 def test_codes_that_began_as_numbers_keep_their_spelling(read, monkeypatch):
     shrink(monkeypatch)
-    codes = ["007"] * ROWS + ["A", "B"] * ROWS
+    codes = ["1.50"] * ROWS + ["A", "B"] * ROWS
     assert read("n,a\n" + "".join(f"1,{code}\n" for code in codes)).values["a"] == codes
 
 
@@ -78,7 +78,8 @@ def test_late_totals_and_ragged_rows(read, monkeypatch):
 
 
 def test_unique_ids_are_carried_without_levels(read, monkeypatch):
-    monkeypatch.setattr(settling, "MAX_LEVELS", 100)
+    monkeypatch.setattr(cells, "MAX_LEVELS", 100)
+    monkeypatch.setattr(cells, "MAX_DECLARED_LEVELS", 100)
     ids = [f"{n:06}" for n in range(ROWS)] + [None]
     text = "id,x\n" + "".join(f"{name or ''},1\n" for name in ids)
     small = read(text, text=["id"])
@@ -91,8 +92,8 @@ def test_unique_ids_are_carried_without_levels(read, monkeypatch):
 
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     shrink(monkeypatch, block=20_000)
-    monkeypatch.setattr(settling, "MAX_LEVELS", 100)
-    monkeypatch.setattr(delimited, "_ENCODING_SAMPLE", 1000)
+    monkeypatch.setattr(cells, "MAX_LEVELS", 100)
+    monkeypatch.setattr(lines, "_ENCODING_SAMPLE", 1000)
     path, peaks = tmp_path / "t.csv", []
     for rows in (300, 4000, 32_000):
         path.write_text("id,x\n" + "".join(f"customer-{n:020},{n}.5\n" for n in range(rows)))
@@ -127,3 +128,18 @@ def test_a_full_disk_gets_a_message(read, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", no_space)
     with pytest.raises(InputError, match=r"No space left on device.*TMPDIR"):
         read("a,b\n" + "1,2\n" * ROWS)
+
+
+def test_a_declared_category_may_have_more_levels(read, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_LEVELS", 100)
+    text = "id,x\n" + "".join(f"k{n},1\n" for n in range(ROWS))
+    assert read(text).columns["id"].free_text
+    assert len(read(text, text=["id"]).columns["id"].levels) == ROWS
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+def test_a_block_may_end_anywhere(read, monkeypatch, encoding, ending):
+    shrink(monkeypatch, block=101)
+    table = read(ending.join(["k,n", *["北京,1"] * 300]).encode(encoding), encoding=encoding)
+    assert (table.values["k"], table.places[-1]) == (["北京"] * 300, "line 301")

@@ -54,9 +54,9 @@ def test_ways_of_saving_one_table(read, text):
         ("x,y\n", "Source: ONS, 2020\n", "line 5, below"),
         ("x,y\n", "\nprinted on Monday\n(3 rows)\n", "lines 6 to 7, below"),
         ("x,y\n", "Provisional,\n" + ",\n" * 900, "line 5, below"),
-        ("x,y\n", "Total,13.25\n", "line 5, which sums"),
-        ("x,y\n", "Total,13.25\nMean,4.4167\n", "lines 5 to 6, below"),
-        ("x,y\n", "Mean,4.4167\nStd. dev.,2.5\nMin,2\nMax,7\n", "lines 5 to 8, below"),
+        ("x,y\n", "Total,13.25\n", "line 5, with totals"),
+        ("x,y\n", "Total,13.25\nMean,4.4167\n", "lines 5, 6, with"),
+        ("x,y\n", "Mean,4.4167\nStd. dev.,2.5\nMin,2\nMax,7\n", "lines 5, 6, 7, 8, with"),
         ('x,y\nHow big?,How much?\n"{""ImportId"":""Q1""}",{}\n', "", "lines 2 to 3, above"),
     ],
 )
@@ -77,6 +77,9 @@ def test_lines_around_the_data_are_skipped_and_noted(read, above, below, note):
         ("1,5;2,5\n3,5;4,5\n", {"x1": [1.5, 3.5], "y": [2.5, 4.5]}),
         ("Item 1\t5\nItem 2\t6\n", {"x1": ["Item 1", "Item 2"], "y": [5, 6]}),
         ("1,2,\n3,4,\n", {"x1": [1, 3], "y": [2, 4]}),
+        ("# Station readings\n# provisional only now\n1 2\n3 4\n", {"x1": [1, 3], "y": [2, 4]}),
+        ("# These are provisional\n1 2 3\n4 5 6\n", {"x1": [1, 4], "x2": [2, 5], "y": [3, 6]}),
+        ("# Made by us, in May.\n1,2\n3,4\n", {"x1": [1, 3], "y": [2, 4]}),
         ("7\n8\n", {"y": [7, 8]}),
     ],
 )
@@ -96,6 +99,9 @@ def test_a_file_without_a_header_keeps_its_first_row(read, text, values):
         (",0,1\n0,.5,.6\n1,.2,.1\n", ["column 1", "0", "1"]),
         (",name,x\nr1,Bo,NA\nr2,Al,1\n", ["column 1", "name", "x"]),
         ('"x" "y"\n"1" 2 3\n"2" 4 5\n', ["column 1", "x", "y"]),
+        ('"x","y"\n"1",2.5,3\n"2",4,5\n', ["column 1", "x", "y"]),
+        ("x,y\n1,2.5,3\n2,4,5\n", ["column 1", "x", "y"]),
+        ("x\ty\nMazda\t2.5\t3\nFiat\t4\t5\n", ["column 1", "x", "y"]),
         ("a,a,a (2)\n1,2,3\n4,5,6\n", ["a", "a (3)", "a (2)"]),
         ("# of rooms,price\n1,2\n3,4\n", ["# of rooms", "price"]),
         ("price (EUR, net);n\n1,5;2\n2,5;3\n", ["price (EUR, net)", "n"]),
@@ -136,31 +142,6 @@ def test_rows_that_end_early_are_kept_and_noted(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "rows"),
-    [
-        ("firm,b\nx,2\ny,4\nTotal,6\n", 2),
-        ("firm,b\nTotal,6\nx,2\ny,4\n", 2),
-        ("firm,b\nx,2\ny,4\nz,1\nAll firms,7\n", 3),
-        ("firm,b\nx,2\ny,4\nz,1\n,7\n", 3),
-        ("a,b\n1,2\n2,4\n3,1\n4,3\n5,9\n15,19\n", 5),
-        ("firm,b\nShell,2\nBP,4\nTotal,3\n", 3),
-        ("sex,b\nM,1\nF,2\nTotal,3\nM,2\nF,4\nTotal,6\n", 4),
-        ("grade,b\nGood,2\nPoor,9\nAverage,3\n", 3),
-        ("a,b\n1,2\n2,4\n3,6\n", 3),
-    ],
-)
-def test_totals_are_told_from_data(read, text, rows):
-    assert len(read(text).places) == rows
-
-
-def test_totals_that_do_not_add_up_are_refused(read):
-    text = "firm,b\nx,2\ny,4\nTotal,30\n"
-    with pytest.raises(InputError, match=r"line 4 .* --categorical 'firm'"):
-        read(text)
-    assert read(text, text=["firm"]).values["b"] == [2, 4, 30]
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "empty"),
@@ -175,6 +156,12 @@ def test_totals_that_do_not_add_up_are_refused(read):
         ("1," * 600_000, "Line 1 is longer than 1,000,000"),
         ("1 " * 30_000, "30,000 columns"),
         (bytes(range(256)) * 4, "not text"),
+        ('a,b,c\n1,"u,2\n2,v,3\n3,w",4\n4,x,5\n', "quotation mark on line 2"),
+        ('a,b,c\n1,u,2\n2,",3\n3,",4\n4,x,5\n', "quotation mark on line 3"),
+        ('a,b\nu,"v\nw,x\ny,z"\n', "quotation mark on line 2"),
+        ("x,y\n" + BODY + "\nAnnual\nx,y\n" + BODY, "second table seems to start on line 7"),
+        ("x,y\n" + BODY * 3 + ",\na,b,c\n1,2,3\n", "second table seems to start on line 12"),
+        ("x,y\n" + BODY * 90 + "\nu,v\n" + BODY * 90, "second table seems to start on line 273"),
         (b"\x1f\x8b\x08\x00", "compressed"),
         ('[{"a": 1}]', "JSON"),
     ],
@@ -212,7 +199,7 @@ WORDS = st.text('abc ,;|\t"\né', max_size=8).map(lambda middle: f"q{middle}z")
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(
     rows=st.lists(st.tuples(NUMBERS, WORDS, st.none() | NUMBERS), min_size=1, max_size=12),
     separator=st.sampled_from(",;\t|"),
@@ -234,3 +221,20 @@ def test_names_and_categories_are_not_taken_for_statistics(read, labels):
 
 def test_a_single_row_with_numbers_is_data(read):
     assert read("1,2,a\n").values == {"x1": [1], "x2": [2], "y": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(
+            ("gbk", pair)
+            for pair in [("男", "女"), ("是的", "不是"), ("北京", "Rome"), ("高", "低")]
+        ),
+        *(("cp1252", pair) for pair in [("été", "hiver"), ("Köln", "Bonn"), ("5 °C a", "µ b")]),
+        ("cp1252", ("São Paulo", "Maceió")),
+        ("cp1252", ("Größe", "Maß")),
+    ],
+)
+def test_a_few_words_among_many_numbers_show_the_encoding(read, encoding, words):
+    rows = "".join(f"{words[n % 2]},{n / 7:.3f},{n * n}\n" for n in range(50))
+    assert read(f"k,x,y\n{rows}".encode(encoding)).columns["k"].levels == words

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gradfit import InputError
-from gradfit.tables import parquet, spool
-from gradfit.tables.source import Request
+from gradfit.tables import storage
+from gradfit_plugins.readers import arrow as parquet
 
 
 @pytest.mark.parametrize("group", [1000, 170])
@@ -20,8 +20,8 @@ def test_bands_of_columns_come_together_row_by_row(contents, tmp_path, monkeypat
     table = pa.table(arrays, ["x", "list", "word", "a.b", "x", "a", "y"])
     pq.write_table(table, tmp_path / "t.parquet", row_group_size=group)
     monkeypatch.setattr(parquet, "BAND_BYTES", band)
-    monkeypatch.setattr(parquet, "BLOCK_BYTES", 3000)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 3000)
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(storage, "MEMORY_BYTES", 3000)
     found = contents(tmp_path / "t.parquet")
     assert found.values == {"x": x[0], "word": words, "a.b": x[1], "x (2)": x[2], "y": x[3]}
     assert found.places[-1] == "row 1000"
@@ -32,10 +32,10 @@ def test_long_text_comes_in_short_blocks(tmp_path, monkeypatch, kind):
     text = pa.array([f"{n if kind == 'distinct' else 0:01000}" for n in range(2000)])
     text = text.dictionary_encode() if kind == "category" else text
     pq.write_table(pa.table({"text": text}), tmp_path / "t.parquet")
-    monkeypatch.setattr(parquet, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 100_000)
     with (tmp_path / "t.parquet").open("rb") as file:
-        blocks = parquet.open_parquet(file, 1).blocks(lambda: Request((), {}, "."))
-        lengths = [len(block.lines) for block in blocks]
+        blocks = parquet.ParquetReader().read_file(file, b"PAR1").batches
+        lengths = [len(block.columns[0]) for block in blocks]
     assert sum(lengths) == 2000
     assert max(lengths) <= 100
 

@@ -4,28 +4,23 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import attrs
 import dask
 import numpy as np
 
 from gradfit.core.errors import InputError
-from gradfit.inputs.cells import Profile, Settled, settle
-from gradfit.inputs.frames import Request, is_dask, is_dask_array, read_cells
-from gradfit.tables.settling import MAX_LEVELS
+from gradfit.inputs.columns import Request, is_dask, is_dask_array, read_parts
+from gradfit.inputs.vectors import vector_type
+from gradfit.tables.cells import Profile
+from gradfit.tables.column_types import ColumnType
 from gradfit.tables.table import Chunk, Column, MemoryTable, T, Table
-
-
-class Part(Protocol):
-    """What a partition's task gives. Its chunks count their rows from 0."""
-
-    def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]: ...
 
 
 @attrs.define(eq=False)
 class PartitionedTable(Table):
-    """`parts` are delayed `Part`s. Part `k` has the rows from `starts[k]`."""
+    """`parts` are delayed tables. Part `k` has the rows from `starts[k]`."""
 
     columns: tuple[Column, ...]
     parts: Sequence[Any]
@@ -35,10 +30,7 @@ class PartitionedTable(Table):
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
         task = functools.partial(_map_part, list(names), work)
-        return itertools.chain.from_iterable(self.run(task, self.parts, self.starts))
-
-    def run(self, function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
-        return run_in_order(function, *arguments)
+        return itertools.chain.from_iterable(run_in_order(task, self.parts, self.starts))
 
 
 def delay(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
@@ -75,7 +67,7 @@ def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:
         return refusal
 
 
-def _map_part(names: list[str], work: Callable[[Chunk], T], part: Part, start: int) -> list[T]:
+def _map_part(names: list[str], work: Callable[[Chunk], T], part: Table, start: int) -> list[T]:
     def renumbered(chunk: Chunk) -> T:
         return work(Chunk(start + chunk.start, start + chunk.stop, chunk.values))
 
@@ -95,10 +87,10 @@ def dask_table(x: Any, request: Request) -> Table:
     for found in run_in_order(functools.partial(_profile, request), *arguments):
         for name, profile in found.items():
             profiles[name].extend(profile)
-    settled = {name: settle(name, p, request.missing_values) for name, p in profiles.items()}
+    types = {name: vector_type(name, p, request.options) for name, p in profiles.items()}
     return PartitionedTable(
-        tuple(column for column, _ in settled.values()),
-        _held(delay(functools.partial(_convert, request, settled), *arguments)),
+        tuple(kind.column for kind in types.values()),
+        _held(delay(functools.partial(_convert, request, types), *arguments)),
         list(itertools.accumulate(filter(None, lengths), initial=0))[:-1],
         sum(lengths),
     )
@@ -129,25 +121,42 @@ def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
 def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
     if np.isscalar(vector):
         return [vector] * len(lengths)
-    own = None
-    if is_dask(vector):
-        pieces = _held(_partitions(vector))
-        if (own := _lengths(vector, pieces)) == lengths:
-            return pieces
-    if (rows := len(vector) if own is None else sum(own)) != sum(lengths):
-        raise InputError(f"x has {sum(lengths):,} rows, but {name!r} has {rows:,}.")
-    if own is None:
-        bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
-        rows_of = getattr(vector, "iloc", vector)
-        return [dask.delayed(rows_of[a:b], traverse=False, pure=False) for a, b in bounds]
-    if not is_dask_array(vector):
-        raise InputError(
-            f"{name!r} is not partitioned as x is, so their rows may not belong together. Make "
-            "it a column of x, or pair rows by position with .to_dask_array(lengths=True)."
-        )
-    if np.isnan(vector.shape[0]):
-        vector = vector.copy().compute_chunk_sizes()
-    return _held(_partitions(vector.rechunk({0: tuple(lengths)})))
+    pieces = _held(_partitions(vector)) if is_dask(vector) else None
+    own = [len(vector)] if pieces is None else _lengths(vector, pieces)
+    if sum(own) != sum(lengths):
+        raise InputError(f"x has {sum(lengths):,} rows, but {name!r} has {sum(own):,}.")
+    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    if pieces is None:
+        return [dask.delayed(_rows(vector, a, b), traverse=False, pure=False) for a, b in bounds]
+    if own == lengths:
+        return pieces
+    # Dask may cut two selections from one frame differently. Their indexes are still compared.
+    spans = list(itertools.pairwise(itertools.accumulate(own, initial=0)))
+    cut, join = dask.delayed(_rows), dask.delayed(_joined)
+    return _held(
+        [
+            join(
+                [
+                    cut(p, max(a - c, 0), b - c)
+                    for p, (c, d) in zip(pieces, spans, strict=True)
+                    if c <= b and a <= d
+                ]
+            )
+            for a, b in bounds
+        ]
+    )
+
+
+def _rows(vector: Any, start: int, stop: int) -> Any:
+    return getattr(vector, "iloc", vector)[start:stop]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    return (
+        sys.modules["pandas"].concat(pieces)
+        if hasattr(pieces[0], "iloc")
+        else np.concatenate(pieces)
+    )
 
 
 def _with_vectors(request: Request, vectors: Sequence[Any]) -> Request:
@@ -155,13 +164,13 @@ def _with_vectors(request: Request, vectors: Sequence[Any]) -> Request:
 
 
 def _profile(request: Request, x: Any, *vectors: Any) -> dict[str, Profile]:
-    cells, _ = read_cells(x, _with_vectors(request, vectors))
-    return {name: Profile.of(part, MAX_LEVELS) for name, part in cells.items()}
+    parts, _ = read_parts(x, _with_vectors(request, vectors))
+    return {name: profile for name, (_, profile) in parts.items()}
 
 
-def _convert(request: Request, settled: Mapping[str, Settled], x: Any, *vectors: Any) -> Part:
-    cells, count = read_cells(x, _with_vectors(request, vectors))
-    return _Converted((), {name: settled[name].convert(c) for name, c in cells.items()}, count)
+def _convert(request: Request, types: Mapping[str, ColumnType], x: Any, *vectors: Any) -> Table:
+    parts, count = read_parts(x, _with_vectors(request, vectors))
+    return _Converted((), {name: types[name].convert(c) for name, (c, _) in parts.items()}, count)
 
 
 class _Converted(MemoryTable):

@@ -3,23 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import attrs
 
 from gradfit.core.errors import InputError
 from gradfit.tables.names import quoted
 from gradfit.tables.separator import COMMENT, Row, split_rows, usual_width
-from gradfit.tables.spellings import flag_value, is_plainly_missing, read_cell
+from gradfit.tables.spellings import clean, flag_value, is_plainly_missing, read_cell
 
 _REMARK = re.compile(
     r"[#*©]+ |\*+\w|```|(?:data )?(?:sources?|notes?|quelle|注|数据来源) ?[:：]", re.IGNORECASE
 )
-_CENTRE = "mean|average|avg|median|mittelwert|moyenne"
-STATISTIC = re.compile(
-    rf"{_CENTRE}|total|sum|summe|count|n|min(imum)?|max(imum)?|range|var(iance)?|sd|sem?"
-    r"|st(d|andard)?(dev(iation)?|err(or)?)|std|standardabweichung"
-)
+_PROSE = re.compile(r"(?i) (?:the|these|this|are|is|was|were|by|from|for|and|of|with) |[.:!] $")
 _ANNOTATION = re.compile(r"[(\[].*[)\]]|-|:?[-=]{3}[-=+:]*")
 
 
@@ -28,17 +24,32 @@ class Layout:
     """The top of a table.
 
     Attributes:
-        header: The column names, or None.
+        names: The columns' names, which are made up unless it `has_header`.
         start: The index of the first line of data.
         skipped: The rows before it, other than the header.
         kinds: For each column of numbers, dates or flags, what its cells look like.
     """
 
-    header: list[str] | None
-    width: int
+    names: list[str]
+    has_header: bool
     start: int
     skipped: list[Row]
     kinds: dict[int, str]
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def is_data(self, cells: list[str]) -> bool:
+        """Whether these cells have values, and no words, where the table has values."""
+        odd, alike = _compare(Row(0, 0, list(map(clean, cells)), False), self.kinds)
+        return bool(alike) and not odd
+
+    def is_header(self, cells: list[str]) -> bool:
+        """Whether these cells are several names, and no values, where the table has values."""
+        row = Row(0, 0, list(map(clean, cells)), False)
+        odd, alike = _compare(row, self.kinds)
+        return len(row.filled) > 1 and bool(odd) and not alike
 
 
 def find_layout(rows: list[Row], separator: str, header: bool | None, offset: int) -> Layout:
@@ -47,21 +58,29 @@ def find_layout(rows: list[Row], separator: str, header: bool | None, offset: in
     width = usual_width(row for row in rows if not _is_comment(row))
     if separator == " ":
         rows = [_unhashed(row, width) for row in rows]
-    top = _first_row(rows, kinds, width)
+    top = _first_row(rows, kinds, width, header)
     if header is False:
         top = next((i for i, row in enumerate(rows[:top]) if len(row.filled) == width), top)
     row, below = rows[top], rows[top + 1 :]
     if header is None:
         header = _is_header(row, below, kinds, offset)
     if not header:
-        return Layout(None, max(width, len(row.cells)), row.start, rows[:top], kinds)
+        names = _made_up_names(rows[top:], max(width, len(row.cells)))
+        return Layout(names, False, row.start, rows[:top], kinds)
     names = [" ".join(cell.split()) for cell in row.cells]
     # numpy and gnuplot write the header as a comment.
     names[0] = re.sub("^# (?!of )", "", names[0])
     # Qualtrics puts the questions under the header, and then their ids.
     survey = len(below) > 1 and below[1].cells[0].startswith('{"ImportId"')
     more = below[: 2 if survey else bool(below) and _is_units(below[0], kinds)]
-    return Layout(names, len(names), [row, *more][-1].stop, [*rows[:top], *more], kinds)
+    return Layout(names, True, [row, *more][-1].stop, [*rows[:top], *more], kinds)
+
+
+def _made_up_names(rows: list[Row], width: int) -> list[str]:
+    """x1, x2 and so on, and y last. Empty columns at either side get no name."""
+    used = [column for row in rows for column, cell in enumerate(row.cells[:width]) if cell]
+    names = [*(f"x{number + 1}" for number in range(max(used) - min(used))), "y"]
+    return [""] * min(used) + names + [""] * (width - 1 - max(used))
 
 
 def _unhashed(row: Row, width: int) -> Row:
@@ -82,25 +101,7 @@ def find_footer(lines: Sequence[str], separator: str, layout: Layout) -> int:
             if not _is_remark(rows[0], gap, layout):
                 break
         end = index
-    return _statistics_start(lines[:end], separator)
-
-
-def _statistics_start(lines: Sequence[str], separator: str) -> int:
-    """Where last rows such as `Mean` and `SD` begin. A lone one is for `totals` to judge."""
-    rows = split_rows(lines, separator)
-    labels = [re.sub(r"[\s.:]", "", row.filled[0]).lower() for row in rows]
-    found: list[str] = []
-    for label in reversed(labels):
-        if label in found or not STATISTIC.fullmatch(label):
-            break
-        found.append(label)
-    if found[-1:] in (["max"], ["min"]) and not {"max", "min"} <= set(found):
-        found.pop()  # someone's name
-    # Labels that recur are categories.
-    centres = [label for label in found if re.fullmatch(_CENTRE, label)]
-    if 1 < len(found) < len(rows) and any(labels.count(label) == 1 for label in centres):
-        return rows[-len(found)].start
-    return len(lines)
+    return end
 
 
 def _is_remark(row: Row, after_gap: bool, layout: Layout) -> bool:
@@ -120,12 +121,12 @@ def _is_remark(row: Row, after_gap: bool, layout: Layout) -> bool:
     return 0 in layout.kinds or after_gap or (len(row.cells) == 1 and len(first.split()) > 2)
 
 
-def _first_row(rows: list[Row], kinds: dict[int, str], width: int) -> int:
+def _first_row(rows: list[Row], kinds: dict[int, str], width: int, header: bool | None) -> int:
     """The index of the header or, failing that, of the first data row."""
     used = len({column for row in _body(rows) for column, cell in enumerate(row.cells) if cell})
     best: int | None = None
     for index, row in enumerate(rows):
-        if _is_comment(row) and len(row.cells) != width:
+        if _is_comment(row) and (len(row.cells) != width or not (header or _may_head(rows, index))):
             continue
         odd, alike = _compare(row, kinds)
         if alike and len(alike) >= len(odd):
@@ -136,6 +137,15 @@ def _first_row(rows: list[Row], kinds: dict[int, str], width: int) -> int:
         if best is None or _is_better_header(row, rows[best], kinds, used):
             best = index
     return best or 0
+
+
+def _may_head(rows: list[Row], index: int) -> bool:
+    """Whether a comment is the last one with words in it, and does not read as a sentence."""
+    comments = takewhile(_is_comment, rows[index + 1 :])
+    if any(re.search(r"\w", "".join(row.cells)) for row in comments):
+        return False
+    first = rows[index].cells[0]
+    return first.startswith("# of ") or not _PROSE.search(" ".join([*rows[index].cells, ""]))
 
 
 def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) -> bool:

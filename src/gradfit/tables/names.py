@@ -14,16 +14,18 @@ def matching_columns(name: str, names: Collection[str]) -> list[str]:
     return [other for other in names if _folded(other) == wanted]
 
 
-def match_column(name: str, names: Iterable[str]) -> str:
+def match_column(name: str, names: Iterable[str], noun: str = "column") -> str:
     """The one column that `name` means: an exact match, or else ignoring case and stray spaces."""
     known = list(names)
     matches = matching_columns(name, known)
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise InputError(f"Column {name!r} could be any of {listed(matches)}. Give its exact name.")
-    advice = did_you_mean(name, known) or f" The columns are {listed(known)}."
-    raise InputError(f"There is no column {name!r}.{advice}")
+        raise InputError(
+            f"{noun.title()} {name!r} could be any of {listed(matches)}. Give its exact name."
+        )
+    advice = did_you_mean(name, known) or f" The {noun}s are {listed(known)}."
+    raise InputError(f"There is no {noun} {name!r}.{advice}")
 
 
 def unique_names(header: Sequence[str]) -> list[str]:

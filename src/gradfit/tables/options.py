@@ -37,9 +37,10 @@ class ReadOptions:
         missing_values: More codes for a missing cell. A number matches however it is spelt.
         text: Columns to keep as text, whatever they look like. Absent names are ignored.
         totals: Whether to `keep` or `skip` rows that look like totals.
+        reader: The name of the plugin that is to read the file.
         kept_words: For each column's name, words that are never read as missing, such as NA.
-        verbatim: For rows to predict. A row of empty cells among the data stays, as do
-            subtotals and an unlabelled total, and `text` columns stay as typed.
+        verbatim: For rows to predict. Totals and rows of empty cells stay, `text` columns stay
+            as typed, and digits with leading zeros are numbers.
         expected: The decimal marks and date orders of a related file, for where this shows none.
     """
 
@@ -52,6 +53,7 @@ class ReadOptions:
     sheet: str | int | None = None
     missing_values: tuple[str, ...] = attrs.field(default=(), converter=_words)
     totals: Literal["keep", "skip"] | None = None
+    reader: str | None = None
     text: tuple[str, ...] = attrs.field(default=(), converter=_words, metadata=_INTERNAL)
     kept_words: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, metadata=_INTERNAL)
     verbatim: bool = attrs.field(default=False, metadata=_INTERNAL)
@@ -66,6 +68,8 @@ class ReadOptions:
             "header": (isinstance(self.header, bool | None), "true or false"),
             "skip_rows": (type(self.skip_rows) is int and self.skip_rows >= 0, "0 or more lines"),
             "sheet": (self.sheet is None or type(self.sheet) in (str, int), "a name or a number"),
+            "totals": (self.totals in (None, "keep", "skip"), "keep or skip"),
+            "reader": (isinstance(self.reader, str | None), "a plugin's name"),
         }
         for name, (valid, wanted) in checks.items():
             if not valid:

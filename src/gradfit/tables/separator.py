@@ -1,9 +1,10 @@
 """Finding a text file's separator, and splitting its first and last lines by it."""
 
+import contextlib
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -12,7 +13,6 @@ from gradfit.tables.names import quoted
 from gradfit.tables.spellings import clean, read_cell
 
 COMMENT = re.compile(r"#(?:[ #]|$)|//|```")
-_SAMPLE_CHARACTERS = 20_000
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"|([^ \t\r\n]+)')
 
 
@@ -30,23 +30,23 @@ class Row:
         return [cell for cell in self.cells if cell]
 
 
-def split_rows(lines: Sequence[str], separator: str) -> list[Row]:
-    """Lines as rows of clean cells. A space as separator stands for any run of whitespace."""
-    records: Iterable[tuple[list[str], int]]
+def records(lines: Sequence[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """Each row's cells, and the index of the line after it. A space stands for any whitespace."""
     if separator == " ":
         found = ([a or b for a, b in _SPACED_CELL.findall(line)] for line in lines)
-        records = ((cells, stop) for stop, cells in enumerate(found, 1))
-    else:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        records = ((cells, reader.line_num) for cells in reader)
+        return ((cells, stop) for stop, cells in enumerate(found, 1))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return ((cells, reader.line_num) for cells in reader)
+
+
+def split_rows(lines: Sequence[str], separator: str) -> list[Row]:
+    """The rows that are not empty, with clean cells."""
     rows, start = list[Row](), 0
-    try:
-        for cells, stop in records:
+    with contextlib.suppress(csv.Error):  # A huge cell ends the sample.
+        for cells, stop in records(lines, separator):
             if any(cleaned := [clean(cell) for cell in cells]):
                 rows.append(Row(start, stop, cleaned, bool(rows) and rows[-1].stop < start))
             start = stop
-    except csv.Error:
-        pass  # A huge cell ends the sample; the parser judges it when it gets there.
     return rows
 
 
@@ -57,24 +57,17 @@ def usual_width(rows: Iterable[Row]) -> int:
 
 def find_separator(lines: Sequence[str]) -> str:
     """The separator of the table that begins in these lines."""
-    import clevercsv
-
     lines = [line for line in lines if line.strip() and not COMMENT.match(line)]
     if not lines:
         return ","
-    # Title lines would mislead, so the sample comes from further down where there is enough.
-    later = lines[len(lines) // 2 :] if len(lines) > 40 else lines
-    sample = "".join(line[:2000].rstrip("\r\n") + "\n" for line in later)[:_SAMPLE_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
-    found: str = (dialect and dialect.delimiter) or ""
-    # Decimal commas and commas in prose can look as regular as the true separator.
+    # Decimal commas and commas in prose can be as regular as the true separator, so a comma
+    # loses a tie.
+    sample = "".join(lines)
     steadiness = {mark: _steadiness(lines, mark) for mark in ";\t|," if mark in sample}
-    steady = [mark for mark in steadiness if steadiness[mark] >= 0.5]
-    if steady and found not in steady[:1]:
-        found = max(steady, key=steadiness.__getitem__)
-    if _is_spaced(lines, found):
+    found = max(filter(steadiness.get, steadiness), key=steadiness.__getitem__, default="")
+    if re.search(r"[ \t]", sample) and _is_spaced(lines, found):
         return " "
-    if found == "," and "," not in lines[0] and all(map(_is_value, lines[1:])):
+    if found in "," and "," in sample and "," not in lines[0] and all(map(_is_value, lines[1:])):
         if all(line.count(",") == 1 for line in lines[1:]):
             raise InputError(
                 f"Lines such as {quoted(lines[1].strip())} could hold one number or two. Give "

@@ -1,6 +1,6 @@
-"""What each file format hands to the reader: named columns, in blocks of rows."""
+"""What a reader hands over: named columns, in batches of rows."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -12,35 +12,19 @@ MAX_COLUMNS = 20_000
 
 
 @attrs.frozen(eq=False)
-class Block:
+class Batch:
     """Consecutive rows of a file.
 
     Attributes:
-        lines: Each row's line or row number.
-        cells: For each column its strings, or float64 or datetime64 values already parsed.
-        done: How many bytes of the file have been read.
-        decimal: The decimal mark that the float64 columns were parsed with, if any was assumed.
+        columns: An Arrow array for each column. Strings are typed as a CSV file's cells are. A
+            wide file may give None for some, and go over its rows again, in the same batches.
+        lines: Each row's line number. By default rows are counted from 1.
+        done: What share of the file has been read, for a progress bar.
     """
 
-    lines: NDArray[Any]
-    cells: list[NDArray[Any]]
-    done: int
-    decimal: str | None = None
-
-
-@attrs.frozen
-class Request:
-    """What the reader wants of the next block. Columns go by position.
-
-    Attributes:
-        text: Columns that must come as strings.
-        plain: Columns that have held plain numbers so far, each with its missing-value words.
-        decimal: The decimal mark to parse those with. With None, only whole numbers are parsed.
-    """
-
-    text: Collection[int]
-    plain: Mapping[int, list[str]]
-    decimal: str | None
+    columns: Sequence[Any]
+    lines: NDArray[Any] | None = None
+    done: float = 0.0
 
 
 @attrs.frozen(eq=False)
@@ -48,22 +32,22 @@ class Source:
     """An opened file.
 
     Attributes:
-        header: The header's cells, all empty if `has_header` is false.
-        notes: What was skipped or assumed. Complete once the blocks have been read.
-        place: The word for what `Block.lines` counts.
+        header: The columns' names. A column with no name and no values is dropped.
+        batches: The rows. They are gone through once, while the file is open.
+        notes: What was skipped or assumed. It may grow while the batches are read.
+        has_header: Whether the names are the file's own.
+        place: The word for what `Batch.lines` counts.
         usual_decimal: The decimal mark to assume when no number shows it.
-        exported: Whether a program wrote it, so that it has no totals row.
-        categories: Columns that the file itself declares to be categories.
+        may_have_totals: Whether a person laid it out, so that it is searched for totals.
     """
 
-    header: list[str]
-    blocks: Callable[[Callable[[], Request]], Iterator[Block]]
-    notes: list[str]
+    header: Sequence[str]
+    batches: Iterable[Batch]
+    notes: list[str] = attrs.Factory(list)
     has_header: bool = True
-    place: str = "line"
+    place: str = "row"
     usual_decimal: str | None = "."
-    exported: bool = False
-    categories: Collection[str] = ()
+    may_have_totals: bool = False
 
 
 def check_width(columns: int) -> None:

@@ -13,6 +13,8 @@ Look = Literal["missing", "number", "date", "word"]
 # day or month first for a date. A value is NaN where that convention cannot read the cell.
 Reading = tuple[Look, str, float, float]
 
+ZONED = "UTC"  # the unit of a date that has a time zone
+
 _MISSING: Reading = ("missing", "", nan, nan)
 _WORD: Reading = ("word", "", nan, nan)
 
@@ -70,12 +72,10 @@ _MONTH_NAMES = (
     *("july", "august", "september", "october", "november", "december"),
 )
 _MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, 9)}
-# Most text is told by its start, which spares it the slower patterns.
-_SURELY_A_WORD = re.compile(
-    rf"(?!{'|'.join(name[:3] for name in _MONTH_NAMES)}|(?i:{_CURRENCY}))[a-z]"
-)
-TELLING_LETTERS = 4
-_STARTS_OF_VALUES = {word[:TELLING_LETTERS] for word in (*_MISSING_WORDS, *_INFINITE)}
+# Most text is told from a value by its start, which spares it the slower patterns.
+_STARTS = "|".join([*(name[:3] for name in _MONTH_NAMES), _CURRENCY, "inf"])
+_WHOLE = "|".join(re.escape(word) for word in sorted(_MISSING_WORDS) if word.isascii())
+MAYBE_A_VALUE = re.compile(rf"(?i)^(?:[^a-z]|{_STARTS}|(?:{_WHOLE})$)")
 _LONGEST_VALUE = 64
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -123,12 +123,6 @@ def are_flags(words: Iterable[str]) -> bool:
     return not letters or (both_answers and (letters <= {"y", "n"} or letters <= {"t", "f"}))
 
 
-def starts_a_word(start: str) -> bool:
-    """Whether every cell with these first `TELLING_LETTERS` is a word."""
-    folded = start.lower()
-    return bool(_SURELY_A_WORD.match(folded)) and folded not in _STARTS_OF_VALUES
-
-
 def read_cell(cell: str) -> Reading:
     """Every way to read a clean cell."""
     if _PLAIN_NUMBER.fullmatch(cell):
@@ -141,7 +135,7 @@ def read_cell(cell: str) -> Reading:
         return _MISSING
     elif folded in _INFINITE:
         return "number", "", _INFINITE[folded], _INFINITE[folded]
-    elif len(cell) > _LONGEST_VALUE or _SURELY_A_WORD.match(folded):
+    elif len(cell) > _LONGEST_VALUE or not MAYBE_A_VALUE.match(cell):
         return _WORD
     elif not cell.isascii():
         cell = cell.translate(_TYPOGRAPHY)
@@ -186,7 +180,7 @@ def _read_date(cell: str) -> Reading | None:
             pass  # The wider pattern below also knows "2024-01-05 3:30 PM".
         else:
             days = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
-            return "date", "", days, days
+            return "date", ZONED * (bool(moment.tzinfo) or cell.endswith("UTC")), days, days
     if not (match := _DATE.fullmatch(cell)):
         return None
     a = match["a"] or match["year"] or match["named_year"]

@@ -23,8 +23,8 @@ class Column:
 
     Attributes:
         name: The header, without surrounding spaces.
-        levels: For text, the distinct values without surrounding spaces, in no set order. For a
-            flag, the words for 0 and for 1.
+        levels: For text, the distinct values without surrounding spaces, in no set order unless
+            `ordered`. For a flag, the words for 0 and for 1.
         missing: How many cells are missing.
         unnamed: Whether the header cell was empty, so that `name` was made up.
         notes: What was assumed in reading it. Shown only if the column is used.
@@ -36,6 +36,7 @@ class Column:
         unit: What its values were written with, such as "kg" or "%".
         ordered: Whether `levels` are in an order that the data declares.
         zoned: Whether its times came with a time zone. They are held in UTC.
+        labels: The Python value of each level that was not a string.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Column:
     unit: str = ""
     ordered: bool = False
     zoned: bool = False
+    labels: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
 
     def texts(self, values: NDArray[Any]) -> list[str]:
         """A text column's values as strings, empty where missing."""

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gradfit import InputError
-from gradfit.tables import delimited, spool, subtotals
+from gradfit.tables import delimited, storage, totals
 
 SALES = pd.DataFrame(
     {
@@ -39,8 +39,6 @@ LAYOUTS = {
     "german": lambda name, rows: [rows, summary(rows, f"{name} Ergebnis")],
     "chinese": lambda name, rows: [rows, summary(rows, name, "小计")],
     "above": lambda name, rows: [summary(rows, name, "Total"), rows],
-    "unlabelled": lambda name, rows: [rows, summary(rows, "")],
-    "named by group": lambda name, rows: [summary(rows, name), rows],
     "means": lambda name, rows: [rows, summary(rows, f"{name} Average", how="mean")],
     "both": lambda name, rows: [rows, summary(rows, "Sum"), summary(rows, "Avg", how="mean")],
 }
@@ -51,12 +49,12 @@ LAYOUTS = {
 def test_subtotals_are_skipped_and_noted(read, layout, closing):
     table = read(csv(*grouped(LAYOUTS[layout]), *closing))
     assert table.values == SALES.to_dict("list")
-    assert "subtotals or means, on lines" in table.notes
+    assert "with totals of other rows" in table.notes
 
 
 def test_nested_subtotals_among_dates_and_in_many_blocks(read, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1500)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1500)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1500)
+    monkeypatch.setattr(storage, "MEMORY_BYTES", 1500)
     amounts = np.random.default_rng(0).integers(-50, 500, (5, 12, 20))
     lines = ["day,amount"]
     for year, months in enumerate(amounts, 2020):
@@ -78,12 +76,26 @@ def test_a_closing_row_of_means_is_skipped_however_it_is_rounded(read, label, pl
     assert "Skipped line 14" in table.notes
 
 
-@pytest.mark.parametrize(("label", "shop"), [("", "shop c"), ("Mean", "Average")])
-def test_means_are_found_without_a_label_and_beside_a_grade(read, label, shop):
-    data = SALES.replace("shop c", shop)
-    assert read(csv(data, summary(data, label, how="mean", places=6))).values == data.to_dict(
-        "list"
-    )
+def test_means_are_found_beside_a_grade(read):
+    data = SALES.replace("shop c", "Average")
+    assert read(csv(data, summary(data, "Mean", how="mean"))).values == data.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("firm,b\nx,2\ny,4\nTotal,6\n", 2),
+        ("firm,b\nTotal,6\nx,2\ny,4\n", 2),
+        ("firm,b\nx,20\ny,41\nz,13\nAll firms,74\n", 3),
+        ("firm,year,age,b\nx,2020,7,2\ny,2021,8,4\nTotal,2021,9,6\n", 2),
+        ("sex,b\nM,1\nF,2\nTotal,3\nM,2\nF,4\nTotal,6\n", 4),
+        ("firm,b\nShell,2\nBP,4\nTotal,3\n", 3),
+        ("grade,b\nGood,2\nPoor,9\nAverage,3\n", 3),
+        ("k,b\nBo,2\nAl,9\nDi,3\nMean,8\nMax,5\n", 5),
+    ],
+)
+def test_a_row_is_skipped_if_it_is_labelled_and_adds_up(read, text, rows):
+    assert len(read(text).places) == rows
 
 
 def test_a_lone_closing_subtotal_is_skipped(read):
@@ -95,30 +107,77 @@ def test_a_name_like_a_label_stays_among_true_subtotals(read):
     assert read(text).values["sales"] == SALES.sales.tolist()
 
 
+GRAND = summary(SALES, "Grand Total")
+COMPACT = grouped(lambda name, rows: [summary(rows, name), rows])
+NESTED = [summary(SALES[:7], "Inland"), *COMPACT[:4], summary(SALES[7:], "Coast"), *COMPACT[4:]]
+
+
 @pytest.mark.parametrize(
-    ("text", "line", "reason"),
+    ("text", "lines"),
     [
-        (csv(*grouped(LAYOUTS["excel"])).replace("18.0,179.75", "21,190"), 10, "unlike others"),
-        (csv(SALES[:4], summary(SALES[:3], "Subtotal"), SALES[4:]), 6, "do not give it"),
-        (csv(SALES, summary(SALES[:3], "Average", how="mean")), 14, "do not give it"),
-        (csv(SALES, summary(SALES, "Mean", how="mean").assign(staff=13)), 14, "only some"),
-        ("region,b\nGood,9\nPoor,1\nAverage,5\n", 4, "by chance"),
-        ("region,b\nMean Girls,53\na,6\nb,62\nc,81\nd,19\ne,95\n", 2, "by chance"),
-        ("region,b\nShell,2\nBP,4\nTotal,6\nEni,5\n", 4, "by chance"),
+        (csv(*grouped(LAYOUTS["excel"])).replace("18.0,179.75", "21,190"), "line 10:"),
+        (csv(SALES[:4], summary(SALES[:6], "Subtotal"), SALES[4:]), "line 6:"),
+        (csv(SALES, summary(SALES[:9], "Total")), "line 14:"),
+        (csv(SALES, summary(SALES, "")), "line 14:"),
+        (csv(summary(SALES, "World"), SALES), "line 2:"),
+        (csv(SALES, summary(SALES, "", how="mean", places=9)), "line 14:"),
+        (csv(*grouped(lambda name, rows: [rows, summary(rows, "")])), "lines 6, 10, 12, 17:"),
+        (csv(*COMPACT), "lines 2, 7, 11, 13:"),
+        (csv(*COMPACT, GRAND), "lines 2, 7, 11, 13:"),
+        (csv(*NESTED, GRAND), "lines 2, 3, 8, 12, 13, 15:"),
     ],
+    ids=range(10),
 )
-def test_a_doubtful_row_is_refused_or_kept_on_request(read, text, line, reason):
-    with pytest.raises(InputError, match=f"line {line} .*{reason}.*--categorical 'region'"):
+def test_doubtful_rows_are_named_and_one_option_settles_them(read, text, lines):
+    with pytest.raises(InputError, match=f"{lines} .*--totals keep.*--totals skip"):
         read(text)
-    kept = read(text, text=["region"])
-    assert len(kept.places) == len(read(text, verbatim=True).places) == text.count("\n") - 1
-    assert "It is kept as data" in kept.notes
+    assert len(read(text, totals="keep").places) == text.count("\n") - 1
+    assert read(text, totals="skip").values == SALES.to_dict("list")
 
 
-def test_too_many_subtotals_are_refused(read, monkeypatch):
-    monkeypatch.setattr(subtotals, "MOST_LABELS", 2)
-    with pytest.raises(InputError, match="more than 2 like it"):
-        read(csv(*grouped(LAYOUTS["bare"])))
+def test_a_long_file_s_subtotals_are_found_from_its_ends(read, monkeypatch):
+    monkeypatch.setattr(totals, "_END_ROWS", 30)
+    groups = np.random.default_rng(1).integers(100, 5000, (40, 5, 2))
+    rows = [row for group in groups for row in (group.sum(axis=0), *group)]
+    text = "a,b\n" + "".join(f"{a},{b}\n" for a, b in rows)
+    with pytest.raises(InputError, match=r"lines 2, 8, 14.*--totals skip"):
+        read(text)
+    assert read(text, totals="skip").values["b"] == groups[..., 1].ravel().tolist()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("rows", [5, 7, 12, 30])
+@pytest.mark.parametrize("start", [(2, 2, 4), (1, 2, 4), (1, 1, 2), (137, 411, 548)])
+@pytest.mark.parametrize("reach", [2, 3, 99])
+def test_a_series_is_not_taken_for_totals(read, start, reach, rows, order):
+    series = list(start)
+    while len(series) < rows:
+        series.append(sum(series[-reach:]))
+    text = "x,y\n" + "".join(f"{x},{5 * x}\n" for x in series[::order])
+    assert read(text).values["x"] == series[::order]
+
+
+def generated_table(rng):
+    rows, width = rng.choice([4, 6, 10, 30, 120]), rng.integers(1, 5)
+    draws = [
+        lambda: rng.integers(0, rng.choice([2, 6, 100, 10_000]), rows),
+        lambda: rng.normal(0, rng.choice([1, 30]), rows).round(rng.integers(0, 4)),
+        lambda: rng.lognormal(3, 1.5, rows).round(rng.integers(0, 3)),
+        lambda: rng.poisson(2, rows) * 19.99,
+        lambda: np.arange(rows) + 1,
+    ]
+    table = pd.DataFrame({f"x{n}": draws[rng.integers(5)]() for n in range(width)})
+    table["y"] = (table.x0 * 3 + rng.choice([0, 1]) * rng.normal(size=rows)).round(2)
+    names = ["Good", "Poor", "", *(["Average", "Mean Girls"] if rows > 10 else [])]
+    table.insert(0, "k", rng.choice(names, rows))
+    return table.sort_values("y") if rng.random() < 0.3 else table
+
+
+def test_a_generated_table_keeps_all_its_rows_and_is_not_refused(read):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        table = generated_table(rng)
+        assert read(table.to_csv(index=False)).values["y"] == table.y.tolist()
 
 
 @pytest.mark.parametrize("word", ["Average", "Total", "Mean Girls", ""])
@@ -176,9 +235,9 @@ def test_the_margin_of_a_pandas_pivot_table_is_skipped(read, index, how):
 def test_a_spreadsheet_s_other_subtotals_are_refused(read, how):
     parts = grouped(lambda name, rows: [rows, summary(rows, f"{name} {how.title()}", how=how)])
     text = csv(*parts, summary(SALES, f"Grand {how.title()}", how=how))
-    with pytest.raises(InputError, match=r"line 18 .* any subtotals.*--categorical 'region'"):
+    with pytest.raises(InputError, match=r"line 18: .*delete all such rows"):
         read(text)
-    assert len(read(text, text=["region"]).places) == 17
+    assert len(read(text, totals="keep").places) == 17
 
 
 @pytest.mark.parametrize("closing", [[], [summary(SALES, "Grand Total")]])
@@ -188,6 +247,7 @@ def test_rows_to_predict_keep_their_subtotals(read, layout, closing):
     assert len(read(text, verbatim=True).places) == text.count("\n") - 1
 
 
-def test_rows_to_predict_lose_a_closing_row_of_means(read):
-    text = csv(SALES, summary(SALES, "Average", how="mean"))
-    assert read(text, verbatim=True).values == SALES.to_dict("list")
+@pytest.mark.parametrize("label", ["Average", "Total"])
+def test_rows_to_predict_keep_a_closing_total(read, label):
+    table = read(f"x,y\n1,20\n2,45\n3,31\n{label},96\n", verbatim=True)
+    assert (table.values["x"], table.columns["x"].fault) == ([1, 2, 3, None], None)

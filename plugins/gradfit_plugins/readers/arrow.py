@@ -1,0 +1,110 @@
+"""Parquet and Feather, in batches of bounded size however long, wide or wordy the file is."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import attrs
+import numpy as np
+
+from gradfit import InputError, hookimpl
+from gradfit.tables import Batch, Source
+
+BATCH_BYTES = 4_000_000
+# Arrow holds a page and a dictionary for each column that it is reading, usually 1 MB each.
+BAND_BYTES = 64_000_000
+_OPEN_COLUMN_BYTES = 2_000_000
+_MOST_ROWS = 65_536
+_SAMPLE_ROWS = 256
+
+
+@attrs.frozen
+class ParquetReader:
+    """Reads a Parquet file."""
+
+    @hookimpl
+    def read_file(self, file: IO[bytes], start: bytes) -> Source | None:
+        if not start.startswith(b"PAR1"):
+            return None
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        try:
+            # In nanoseconds, Spark's timestamps would wrap around after the year 2262.
+            parquet = pq.ParquetFile(
+                file, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"It cannot be read as Parquet: {error}") from None
+        schema = parquet.schema_arrow
+        names = [schema.names[at] for at in _data_columns(schema)]
+        return Source(names, _parquet_batches(parquet, names))
+
+
+@attrs.frozen
+class FeatherReader:
+    """Reads a Feather file, which is Arrow's own format."""
+
+    @hookimpl
+    def read_file(self, file: IO[bytes], start: bytes) -> Source | None:
+        if not start.startswith(b"ARROW1"):
+            return None
+        import pyarrow as pa
+
+        reader = pa.ipc.open_file(file)
+        order, count = _data_columns(reader.schema), reader.num_record_batches
+
+        def batches() -> Iterator[Batch]:
+            for number, batch in enumerate(map(reader.get_batch, range(count)), 1):
+                yield Batch([batch.column(at) for at in order], done=number / count)
+
+        return Source([reader.schema.names[at] for at in order], batches())
+
+
+def _data_columns(schema: Any) -> list[int]:
+    """pandas stores its index last. A named one comes first, as in its CSV, and others go."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [at for at, name in enumerate(schema.names) if name in stored]
+    unnamed = ("__index_level_", "__null_dask_index__")
+    order = [*index, *(at for at in range(len(schema)) if at not in index)]
+    return [at for at in order if not schema.names[at].startswith(unnamed)]
+
+
+def _parquet_batches(parquet: Any, names: list[str]) -> Iterator[Batch]:
+    """A wide file is read in bands of columns, one after another."""
+    if not names or not (count := parquet.metadata.num_rows):
+        return
+    bands, rows = _plan(parquet, list(dict.fromkeys(names)))
+    groups, done = list(range(parquet.num_row_groups)), 0
+    for band in bands:
+        # Bands must be cut at the same rows, and within one row group they are.
+        for span in [groups] if len(bands) == 1 else [[group] for group in groups]:
+            for batch in parquet.iter_batches(rows, span, band, use_threads=False):
+                arrays: dict[str, list[Any]] = {name: [] for name in band}
+                for name, array in zip(batch.schema.names, batch.columns, strict=True):
+                    arrays.get(name, []).append(array)
+                done += len(batch)
+                columns = [arrays[name].pop(0) if name in arrays else None for name in names]
+                yield Batch(columns, done=done / count / len(bands))
+
+
+def _plan(parquet: Any, names: list[str]) -> tuple[list[list[str]], int]:
+    """The bands of columns to read together, and the rows in a batch."""
+    metadata, largest, row_bytes = parquet.metadata, dict.fromkeys(names, 0), 8 * len(names)
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        stored = 0
+        for chunk in map(group.column, range(group.num_columns)):
+            if (name := chunk.path_in_schema) in largest:
+                stored += chunk.total_uncompressed_size
+                largest[name] = max(largest[name], chunk.total_uncompressed_size)
+        # A short group's size is mostly that of its pages' headers.
+        row_bytes = max(row_bytes, stored // max(group.num_rows, _SAMPLE_ROWS))
+    bands: dict[int, list[str]] = {}
+    held = np.cumsum(np.minimum(list(largest.values()), _OPEN_COLUMN_BYTES))
+    for name, band in zip(names, (held // BAND_BYTES).tolist(), strict=True):
+        bands.setdefault(band, []).append(name)
+    # Text that repeats is stored once, so only rows that have been read show its size.
+    samples = (next(parquet.iter_batches(_SAMPLE_ROWS, None, b, False)) for b in bands.values())
+    arrays = (array for sample in samples for array in sample.columns)
+    unpacked = (a.dictionary_decode() if hasattr(a, "dictionary") else a for a in arrays)
+    rows = BATCH_BYTES // max(row_bytes, sum(array.nbytes // len(array) for array in unpacked))
+    return list(bands.values()), min(max(rows, 1), _MOST_ROWS)

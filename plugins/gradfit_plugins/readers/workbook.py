@@ -1,0 +1,137 @@
+"""Excel and OpenDocument workbooks."""
+
+import csv
+import fnmatch
+import io
+import re
+from datetime import timedelta
+from typing import IO, Any
+
+import attrs
+
+from gradfit import InputError, hookimpl
+from gradfit.tables import ReadOptions, Source, listed, match_column, read_text
+
+MAX_WORKBOOK_BYTES = 200_000_000
+MAX_SHEET_CELLS = 20_000_000
+_LAST_CELL = rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"'
+_FILLED_CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>/]*>\s*<[^/]'
+
+
+@attrs.frozen
+class WorkbookReader:
+    """Reads a sheet of an .xlsx, .xlsb, .xls or .ods workbook."""
+
+    @hookimpl
+    def read_file(self, file: IO[bytes], start: bytes, options: ReadOptions) -> Source | None:
+        if not start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return None
+        import zipfile
+        import zlib
+
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        try:
+            _check_size(file, zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None)
+            file.seek(0)
+            book = CalamineWorkbook.from_filelike(file)
+            name, rows = _first_table(book, _sheet_names(book, options.sheet))
+        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise InputError(f"It cannot be read as a workbook or an archive: {error}") from None
+        # People lay out a sheet as they do a CSV file, with titles, remarks and typed numbers.
+        text = io.StringIO()
+        csv.writer(text).writerows([_spelt(cell, options.decimal) for cell in row] for row in rows)
+        as_csv = attrs.evolve(options, separator=",", encoding="utf-8")
+        source = read_text(io.BytesIO(text.getvalue().encode()), as_csv, "row")
+        if options.sheet is None and len(names := book.sheet_names) > 1:
+            source.notes.append(f"Read sheet {name!r}; --sheet picks from {listed(names)}.")
+        return source
+
+
+def _check_size(file: IO[bytes], archive: Any) -> None:
+    """Refuse before loading, which fills in every cell of the rectangle that a sheet spans."""
+    size = sum(m.file_size for m in archive.infolist()) if archive else file.seek(0, io.SEEK_END)
+    if size > MAX_WORKBOOK_BYTES:
+        raise InputError(
+            f"It unpacks to {size:,} bytes, and the limit for a workbook is "
+            f"{MAX_WORKBOOK_BYTES:,}. Save the sheet as CSV."
+        )
+    for name in fnmatch.filter(archive.namelist() if archive else [], "xl/worksheets/*.xml"):
+        with archive.open(name) as sheet:
+            height, width = _span(_LAST_CELL, sheet.read(4096))
+        # The stated span includes cells that are only formatted, which are not loaded.
+        if height * width > MAX_SHEET_CELLS:
+            _check_span(*_span(_FILLED_CELL, archive.read(name)))
+
+
+def _span(pattern: bytes, xml: bytes) -> tuple[int, int]:
+    height, last = 0, b""
+    for cell in re.finditer(pattern, xml):
+        height, last = max(height, int(cell[2])), max(last, cell[1].rjust(3, b"@"))
+    return height, sum((letter - ord("@")) * 26**at for at, letter in enumerate(reversed(last)))
+
+
+def _check_span(height: int, width: int) -> None:
+    if height * width > MAX_SHEET_CELLS:
+        raise InputError(
+            f"A sheet spans {height:,} rows by {width:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells. Delete any stray cell far out, or save the sheet as CSV."
+        )
+
+
+def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[object]]]:
+    """The first sheet with rows of numbers, since a cover sheet may come before it."""
+    fallback = None
+    for name in names:
+        if rows := _sheet_rows(book, name):
+            if sum(any(type(cell) in (int, float) for cell in row) for row in rows) > 2:
+                return name, rows
+            fallback = fallback or (name, rows)
+    if fallback is None:
+        raise InputError("It is empty.")
+    return fallback
+
+
+def _sheet_rows(book: Any, name: str) -> list[list[object]]:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges or ()
+    except MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), ()
+    if not sheet.end:
+        return []
+    _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
+    rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
+    # A cell merged down a column belongs to each of its rows.
+    for (top, left), (bottom, right) in merged:
+        if left == right <= sheet.end[1]:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
+
+
+def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:
+    from python_calamine import SheetVisibleEnum
+
+    names: list[str] = book.sheet_names
+    if wanted is None:
+        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    numbered = [name for number, name in enumerate(names, 1) if str(number) == str(wanted)]
+    return (
+        numbered
+        if numbered and str(wanted) not in names
+        else [match_column(str(wanted), names, "sheet")]
+    )
+
+
+def _spelt(cell: object, decimal: str | None) -> str:
+    if isinstance(cell, timedelta):
+        hours, rest = divmod(cell, timedelta(hours=1))
+        return f"{hours}{str(rest).removeprefix('0')}"
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0")
+    # A fourth decimal place keeps a stored 1.234 from ever being taken for thousands.
+    return (text + "0" * (text[-4:-3] == ".")).replace(".", decimal or ".")

@@ -1,0 +1,157 @@
+"""From one Python vector (an array, a list, a series) to part of a column, and to its type."""
+
+import contextlib
+import datetime
+import decimal
+import numbers
+import re
+import sys
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.tables.cells import Part, Profile, typed_part, unusable_part
+from gradfit.tables.column_types import ColumnType, infer_types
+from gradfit.tables.labels_of_values import nearly_unique
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.table import Column
+
+_NUMBERS = (numbers.Real, decimal.Decimal)
+
+
+def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
+    """Numbers are not copied, unless some are masked or null."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(vector, pandas.Series):
+        if not isinstance(vector.dtype, np.dtype):
+            return _from_pandas(vector, options, categorical)
+        vector = vector.to_numpy()
+    elif not isinstance(vector, np.ndarray):
+        import narwhals as nw
+
+        if vector.dtype in (nw.Object, nw.Int128, nw.UInt128):
+            return _from_objects(np.array(vector.to_list(), object), options, categorical)
+        return _from_arrow(vector.to_arrow(), options, categorical, vector.dtype == nw.Enum)
+    elif isinstance(vector, np.ma.MaskedArray) and vector.mask.any():
+        amounts = vector.dtype.kind in "iuf" and not categorical
+        vector = (
+            np.where(vector.mask, np.nan, vector.data) if amounts else np.array(vector.tolist())
+        )
+    vector = np.asarray(vector)
+    kind = vector.dtype.kind
+    if kind == "b":
+        return typed_part("flag", vector.view(np.uint8))
+    if kind in "cV":
+        return unusable_part(len(vector), "complex numbers" if kind == "c" else "records")
+    if kind == "M" and categorical:
+        vector = vector.astype("datetime64[us]")
+    elif kind in "Mm":
+        since = vector.astype("datetime64[us]") - np.datetime64(0, "us") if kind == "M" else vector
+        days = since / np.timedelta64(1, "s") / 86400
+        return typed_part("date" if kind == "M" else "number", days)
+    elif kind in "iuf" and not categorical:
+        return typed_part("number", vector)
+    elif kind in "iu" or vector.dtype in (np.float32, np.float64):
+        from gradfit.tables import arrow
+
+        return arrow.read_array(arrow.from_numpy(vector), options, declared=True)
+    return _from_objects(vector.astype(object, copy=False), options, categorical)
+
+
+def _from_pandas(series: Any, options: ReadOptions, categorical: bool) -> Part:
+    import pyarrow as pa
+
+    from gradfit.tables import arrow
+
+    dtype = series.dtype
+    if dtype.name == "category":  # Its levels may be any objects, such as intervals.
+        labels, codes = [*map(_plain, dtype.categories.array), None], series.array.codes
+        cells, profile = arrow.read_labels(codes % np.intp(len(labels)), labels, options, True)
+        profile.order = tuple(cells.words.to_pylist())
+        return cells, profile
+    if dtype.name.startswith("period"):
+        return read_vector(series.dt.to_timestamp(), options, categorical)
+    if dtype.name.startswith(("Sparse", "interval")):
+        return read_vector(series.to_numpy(), options, categorical)
+    return _from_arrow(pa.array(series), options, categorical)
+
+
+def _from_arrow(array: Any, options: ReadOptions, categorical: bool, ordered: bool = False) -> Part:
+    from gradfit.tables import arrow
+
+    # A frame is not read twice, so its strings keep their spelling.
+    cells, profile = arrow.read_array(array, options, categorical and array.type != "bool", True)
+    if ordered:
+        profile.order = tuple(cells.words.to_pylist())
+    return cells, profile
+
+
+def _from_objects(vector: NDArray[Any], options: ReadOptions, categorical: bool) -> Part:
+    from gradfit.tables import arrow
+
+    if "pandas" in sys.modules and len(vector) and isinstance(vector[0], str):
+        import pyarrow as pa
+
+        with contextlib.suppress(pa.ArrowException, UnicodeError):  # unless all are strings
+            array = pa.array(vector, pa.large_string(), from_pandas=True)
+            return _from_arrow(array, options, categorical)
+    positions: dict[Any, int] = {}
+    try:
+        codes = np.array([positions.setdefault(cell, len(positions)) for cell in vector], np.intp)
+    except TypeError:
+        return unusable_part(len(vector), "lists or other containers")
+    labels = list(map(_plain, positions))
+    types = set(map(type, labels)) - {type(None)}
+    if complex in types:
+        return unusable_part(len(vector), "complex numbers")
+    if types and all(issubclass(found, datetime.timedelta) for found in types) and not categorical:
+        labels = [None if span is None else span.total_seconds() / 86400 for span in labels]
+    elif types != {bool} and (categorical or not all(issubclass(t, _NUMBERS) for t in types)):
+        return arrow.read_labels(codes, labels, options, categorical)
+    try:
+        return typed_part("flag" if types == {bool} else "number", np.array(labels, float)[codes])
+    except OverflowError:
+        return unusable_part(len(vector), "numbers past the range of a float")
+
+
+def _plain(label: Any) -> Any:
+    """A Python value, or None for any kind of gap. As a level, float32's 0.1 is 0.1."""
+    if label is getattr(sys.modules.get("pandas"), "NA", None) or label != label:
+        return None
+    if isinstance(label, np.floating):
+        return float(str(label))
+    return label.item() if isinstance(label, np.number | np.bool_) else label
+
+
+def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType:
+    """A frame's columns come from anywhere, so one says nothing of how another is spelt."""
+    if profile.parsed == {"number"} and len(profile.tallies) == 1 and not profile.levels:
+        return ColumnType(Column(name, "number", missing=profile.missing_words.total()))
+    words, notes = [word for word in profile.levels or () if word], []
+    kept = {name: options.kept_words[name]} if name in options.kept_words else {}
+    declared = name in options.text or bool(kept) or profile.order is not None
+    # Someone who turns group numbers into strings means them as categories.
+    digits = not declared and bool(words) and all(map(str.isdecimal, words))
+    if digits and not nearly_unique(len(words), profile.count("number")):
+        declared = True
+        notes.append(f"{name!r} holds digits as text, so they are labels, not amounts.")
+    elif "flag" in profile.parsed:
+        declared, kept = False, {}
+    own = attrs.evolve(options, text=[name] * declared, kept_words=kept)
+    found = infer_types({name: profile}, own)[name]
+    column = found.column
+    if words and column.kind == "number":
+        notes.append(f"{name!r} holds numbers as text, which are read as numbers.")
+    notes = [*map(_for_python, column.notes), *notes]
+    fault = column.fault and _for_python(column.fault)
+    return attrs.evolve(found, column=attrs.evolve(column, notes=tuple(notes), fault=fault))
+
+
+def _for_python(message: str) -> str:
+    """The file reader's advice, without the options that only a file has."""
+    message = re.sub(r"; --(decimal|date-order) says otherwise", "", message)
+    message = re.sub(r"Give --(decimal|date-order) .*", "Convert the column first.", message)
+    flags = r"--(missing-values|categorical|levels)"
+    return re.sub(flags, lambda flag: flag[1].replace("-", "_") + "=", message)

@@ -1,0 +1,179 @@
+"""Part of a column, and the summary of it from which the column's type is inferred.
+
+A column comes in parts: the blocks of a file, several files, or Dask partitions. Each part gives
+its `Cells` and a `Profile`. The profiles are added up, and `column_types` judges their sum.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from math import isnan
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.tables.spellings import ZONED, Look, Reading, read_cell
+from gradfit.tables.table import Kind
+
+FEW = 24
+MAX_LEVELS = 50_000
+MAX_DECLARED_LEVELS = 2_000_000
+CHARACTERS_PER_LEVEL = 160
+_DAY_OF_2000, _DAY_OF_2040 = 10_957, 25_567
+_PADDED = re.compile(r"0\d+")
+
+
+class Cells(NamedTuple):
+    """Numbers with NaN where missing or, with `words`, positions in that Arrow array.
+
+    `readings` has each word's value under the two conventions of `read_cell`.
+    """
+
+    values: NDArray[Any]
+    words: Any = None
+    readings: NDArray[Any] | None = None
+
+
+class Example(NamedTuple):
+    row: int
+    text: str
+
+
+@attrs.define
+class Tally:
+    """The cells that have one look: how many, and the first of each sort.
+
+    Attributes:
+        examples: By trait, such as `any` and `padded`. It is `ambiguous` if the two conventions
+            read it differently, and 0 or 1 if only that convention can read it.
+        spellings: How often each of the first few spellings occurs.
+    """
+
+    count: int = 0
+    examples: dict[str | int, Example] = attrs.Factory(dict)
+    units: dict[str, Example] = attrs.Factory(dict)
+    spellings: Counter[str] = attrs.Factory(Counter)
+
+    def note(self, example: Example, count: int, reading: Reading) -> None:
+        look, unit, first, second = reading
+        self.count += count
+        self.examples.setdefault("any", example)
+        self._count_spelling(example.text, count)
+        if look == "word":
+            return
+        if first != second:
+            trait = 1 if isnan(first) else 0 if isnan(second) else "ambiguous"
+            self.examples.setdefault(trait, example)
+        elif first < 0 or _PADDED.fullmatch(example.text):
+            self.examples.setdefault("negative" if first < 0 else "padded", example)
+        day = second if isnan(first) else first
+        if look == "date" and not _DAY_OF_2000 <= day < _DAY_OF_2040:
+            self.examples.setdefault("before 2000" if day < _DAY_OF_2000 else "from 2040", example)
+        # Zero is the same in any unit, and is often written without one.
+        if (unit or first or look == "date") and len(self.units) <= FEW:
+            self.units.setdefault(unit, example)
+
+    def extend(self, later: "Tally", offset: int) -> None:
+        self.count += later.count
+        for trait, (row, text) in later.examples.items():
+            self.examples.setdefault(trait, Example(offset + row, text))
+        for unit, (row, text) in later.units.items():
+            self.units.setdefault(unit, Example(offset + row, text))
+        for word, count in later.spellings.items():
+            self._count_spelling(word, count)
+
+    def _count_spelling(self, word: str, count: int) -> None:
+        if len(self.spellings) <= FEW or word in self.spellings:
+            self.spellings[word] += count
+
+
+@attrs.define
+class Profile:
+    """What is known of a column's parts so far.
+
+    Attributes:
+        missing_words: The cells that may mean "missing", by spelling. A null is the empty word.
+        coded: Under each convention, how many other numbers are a declared missing code.
+        levels: The distinct words, or None if they are more than `most_levels`.
+        labels: The Python value of each level that was not a string.
+        order: For a category, its levels if their order is declared and else (). Otherwise None.
+        parsed: The kinds of the parts that are held as values, and no longer as words.
+        assumed: The conventions by which ambiguous numbers in those parts were read.
+    """
+
+    rows: int = 0
+    tallies: dict[Look, Tally] = attrs.Factory(dict)
+    missing_words: Counter[str] = attrs.Factory(Counter)
+    coded: tuple[int, int] = (0, 0)
+    levels: dict[str, None] | None = attrs.Factory(dict)
+    most_levels: int = MAX_LEVELS
+    labels: dict[str, Any] = attrs.Factory(dict)
+    order: tuple[str, ...] | None = None
+    parsed: set[Kind] = attrs.Factory(set)
+    assumed: set[int] = attrs.Factory(set)
+    fault: str | None = None
+
+    def count(self, look: Look) -> int:
+        return self.tallies[look].count if look in self.tallies else 0
+
+    def tally(self, look: Look) -> Tally:
+        return self.tallies.get(look) or self.tallies.setdefault(look, Tally())
+
+    def extend(self, later: "Profile") -> None:
+        for look, tally in later.tallies.items():
+            self.tally(look).extend(tally, self.rows)
+        self.rows += later.rows
+        self.missing_words += later.missing_words
+        self.coded = (self.coded[0] + later.coded[0], self.coded[1] + later.coded[1])
+        self.most_levels = max(self.most_levels, later.most_levels)
+        if self.levels is None or later.levels is None:
+            self.levels = None
+        else:
+            self.levels |= later.levels
+            self.labels |= later.labels
+            self.limit_levels()
+        if later.order is not None:
+            self.order = later.order if self.order in (None, later.order) else ()
+        self.parsed |= later.parsed
+        self.assumed |= later.assumed
+        self.fault = self.fault or later.fault
+
+    def limit_levels(self) -> None:
+        levels, most = self.levels or {}, self.most_levels
+        if len(levels) > most or sum(map(len, levels)) > most * CHARACTERS_PER_LEVEL:
+            self.levels, self.labels = None, {}
+
+
+Part = tuple[Cells, Profile]
+
+
+def typed_part(kind: Kind, values: NDArray[Any], zoned: bool = False) -> Part:
+    """Numbers, days or flags that were stored as such. They are not copied."""
+    profile, first, missing = Profile(len(values)), 0, 0
+    if values.dtype.kind == "f" and isnan(values.min(initial=0)):
+        gaps = np.isnan(values)
+        first, missing = int(gaps.argmin()), int(np.count_nonzero(gaps))
+        profile.missing_words[""] = missing
+    if count := len(values) - missing:
+        example = Example(first, str(values[first]))
+        look: Look = "word" if kind == "flag" else "date" if kind == "date" else "number"
+        profile.tallies[look] = Tally(count, {"any": example}, {ZONED * zoned: example})
+    # A part of any column may be stored as floats if it is all missing.
+    if count or kind != "number":
+        profile.parsed.add(kind)
+    if kind == "flag":
+        profile.tally("word").spellings.update(("False", "True"))
+        profile.labels = {"False": False, "True": True}
+    return Cells(values), profile
+
+
+def unusable_part(rows: int, what: str) -> Part:
+    return Cells(np.zeros(rows)), Profile(rows, fault=f"{what}, which cannot be fitted")
+
+
+def numeric_codes(codes: Iterable[str], convention: int) -> list[float]:
+    """The missing-value codes that are numbers, under this convention where it can read them."""
+    pairs = [(point, comma) for look, _, point, comma in map(read_cell, codes) if look == "number"]
+    return [pair[1 - convention] if isnan(pair[convention]) else pair[convention] for pair in pairs]

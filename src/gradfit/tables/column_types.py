@@ -1,0 +1,372 @@
+"""Inferring each column's type from its profile, and converting its cells to that type."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.tables import spellings
+from gradfit.tables.cells import CHARACTERS_PER_LEVEL, FEW, Cells, Example, Profile, Tally
+from gradfit.tables.names import listed, matching_columns, quoted
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.spellings import ZONED, Look, are_flags, flag_value
+from gradfit.tables.table import Column, Kind
+
+_STRAY_SPELLINGS = 5
+_CODE = re.compile("[A-Z]{2,5}")
+
+
+class _Conventions(NamedTuple):
+    """The two ways to read numbers, or dates, and the option that picks one."""
+
+    option: str
+    choices: tuple[str, str]
+    meanings: tuple[str, str]
+
+
+_CONVENTIONS: dict[Look, _Conventions] = {
+    "number": _Conventions("--decimal", (".", ","), ("a decimal point", "a decimal comma")),
+    "date": _Conventions("--date-order", ("dmy", "mdy"), ("the day first", "the month first")),
+}
+
+
+@attrs.frozen(eq=False)
+class ColumnType:
+    """A column, and how to turn any part of it into the column's values.
+
+    Attributes:
+        meanings: The value of each word of a flag or of text. Of free text, the missing words.
+        needs_words: Whether a part that is held as values must be read again as words.
+    """
+
+    column: Column
+    convention: int = 0
+    meanings: Mapping[str, Any] = attrs.Factory(dict)
+    needs_words: bool = False
+
+    def convert(self, cells: Cells) -> NDArray[Any]:
+        column, (values, words, readings) = self.column, cells
+        if words is None and column.kind != "text":
+            return values
+        if words is None:  # a part that is all missing
+            values, texts = np.zeros(len(values), np.intp), [""]
+        elif column.kind in ("number", "date"):
+            unread = readings is None
+            return np.full(len(values), np.nan) if unread else readings[self.convention][values]
+        else:
+            texts = words.to_pylist()
+        if column.free_text:
+            return np.array([*map(self.meanings.get, texts, texts)], object).take(values)
+        absent, dtype = (-1, np.int32) if column.kind == "text" else (np.nan, np.float64)
+        return np.array([self.meanings.get(word, absent) for word in texts], dtype).take(values)
+
+
+def declared_text(options: ReadOptions, names: Collection[str]) -> set[str]:
+    """The columns that the user says are categories."""
+    wanted = (*options.text, *options.kept_words)
+    return {match for name in wanted for match in matching_columns(name, names)}
+
+
+def infer_types(
+    profiles: Mapping[str, Profile],
+    options: ReadOptions,
+    locate: Callable[[int], str] = "row {}".format,
+    usual_decimal: str | None = ".",
+) -> dict[str, ColumnType]:
+    """The type of each column. What one leaves open, such as the decimal mark, others settle."""
+    declared = declared_text(options, profiles)
+    declared |= {name for name, profile in profiles.items() if profile.order is not None}
+    kinds = {n: "text" if n in declared else _kind(p, options) for n, p in profiles.items()}
+    shown: dict[Look, set[str]] = {"number": set(), "date": set()}
+    missing_words: set[str] = set()
+    for name, profile in profiles.items():
+        if (kind := kinds[name]) in ("number", "date") and kind in profile.tallies:
+            missing_words.update(profile.missing_words)
+            if len(only := _only(profile.tallies[kind])) == 1:
+                shown[kind].add(_CONVENTIONS[kind].choices[min(only)])
+    usual: dict[Look, str | None] = {}
+    for look, ways in _CONVENTIONS.items():
+        likely = shown[look] or set(ways.choices) & {usual_decimal, *options.expected}
+        usual[look] = _given(options, look) or (min(likely) if len(likely) == 1 else None)
+    kept = {
+        name: words
+        for wanted, words in options.kept_words.items()
+        for name in matching_columns(wanted, profiles)
+    }
+    table = _Context(options, locate, usual, missing_words, declared, kept)
+    return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
+
+
+def _given(options: ReadOptions, look: Look) -> str | None:
+    return options.decimal if look == "number" else options.date_order
+
+
+def _only(tally: Tally) -> dict[int, Example]:
+    """For each convention, a cell that the other cannot read."""
+    return {way: tally.examples[way] for way in (0, 1) if way in tally.examples}
+
+
+def _kind(profile: Profile, options: ReadOptions) -> Kind:
+    look = _value_look(profile)
+    if look is None:
+        if profile.tallies.keys() != {"word"}:
+            return "text" if profile.tallies else min(profile.parsed, default="number")
+        words = profile.tallies["word"].spellings
+        return "flag" if len(words) <= FEW and are_flags(words) else "text"
+    if _is_padded(profile) and not options.verbatim:
+        return "text"
+    others = [tally for other, tally in profile.tallies.items() if other != look]
+    few_spellings = sum(len(tally.spellings) for tally in others) <= _STRAY_SPELLINGS
+    if few_spellings or 10 * sum(tally.count for tally in others) <= profile.count(look):
+        return "date" if look == "date" else "number"
+    return "text"
+
+
+def _value_look(profile: Profile) -> Look | None:
+    """Number or date, if there are too many of those for the column to be plain categories."""
+    look: Look = "date" if profile.count("date") > profile.count("number") else "number"
+    if not (values := profile.tallies.get(look)):
+        return None
+    distinct = len(values.spellings)
+    if 1 < distinct <= len(values.units) < min(values.count, FEW) and all(values.units):
+        return None  # "1 low", "2 high"
+    if not (words := profile.tallies.get("word")) or values.count >= words.count:
+        return look
+    # Mostly "<0.1" or "pending", but measurements otherwise.
+    return look if len(words.spellings) <= _STRAY_SPELLINGS < distinct else None
+
+
+def _is_padded(profile: Profile) -> bool:
+    """Whether its numbers are bare digits, some with leading zeros, as postcodes are."""
+    numbers = profile.tallies.get("number")
+    if numbers is None or numbers.count < profile.count("date"):
+        return False
+    return numbers.examples.keys() == {"any", "padded"} and not any(numbers.units)
+
+
+class _Context(NamedTuple):
+    """What the options and the table's columns of numbers and dates say about every column."""
+
+    options: ReadOptions
+    locate: Callable[[int], str]
+    usual: dict[Look, str | None]
+    missing_words: set[str]
+    declared: set[str]
+    kept_words: Mapping[str, tuple[str, ...]]
+
+
+@attrs.define
+class _Inference:
+    """Works out one column of a known kind, with its notes and faults."""
+
+    name: str
+    kind: Kind
+    profile: Profile
+    table: _Context
+    _notes: list[str] = attrs.Factory(list)
+    _faults: list[str] = attrs.Factory(list)
+    _convention: int = 0
+    _meanings: dict[str, Any] = attrs.Factory(dict)
+
+    def run(self) -> ColumnType:
+        profile = self.profile
+        if profile.fault:
+            self._faults.append(f"{self.name!r} holds {profile.fault}.")
+        if self.name in self.table.declared:
+            pass
+        elif self.kind == "text" and _is_padded(profile) and not self.table.options.verbatim:
+            example = self._at(profile.tallies["number"].examples["padded"])
+            self._notes.append(f"{self.name!r} holds codes such as {example}, not amounts.")
+        elif len(profile.tallies) > 1 and (look := _value_look(profile)):
+            self._report_strays(look)
+        fields = {"text": self._text, "flag": self._flags}.get(self.kind, self._values)()
+        if needs_words := bool(
+            profile.parsed - {self.kind} or profile.assumed - {self._convention}
+        ):
+            found = " and ".join(sorted({self.kind, *profile.parsed}))
+            self._faults.append(f"{self.name!r} holds {found} values in different parts.")
+        fault = self._faults[0] if self._faults else None
+        column = Column(self.name, self.kind, notes=tuple(self._notes), fault=fault, **fields)
+        return ColumnType(column, self._convention, self._meanings, needs_words)
+
+    def _at(self, example: Example) -> str:
+        return f"{quoted(example.text)} on {self.table.locate(example.row)}"
+
+    def _fault(self, text: str) -> None:
+        self._faults.append(f"Column {self.name!r} {text}")
+
+    def _note(self, text: str) -> None:
+        self._notes.append(f"In {self.name!r}, {text}.")
+
+    def _report_strays(self, look: Look) -> None:
+        others = [tally for other, tally in self.profile.tallies.items() if other != look]
+        count, first = sum(t.count for t in others), min(t.examples["any"] for t in others)
+        self._fault(
+            f"holds {look}s, but also {self._at(first)}"
+            + (f" and {count - 1:,} more that are not" if count > 1 else "")
+            + ". Correct it, mark it as missing with --missing-values, or read the column as "
+            "categories with --categorical."
+        )
+
+    def _is_customary(self, word: str) -> bool:
+        """Whether a word could be missing by custom alone, being neither empty nor declared."""
+        declared = self.table.options.missing_values
+        return bool(word) and word not in declared and spellings.is_missing_word(word)
+
+    def _note_missing(self, words: Collection[str], advice: str = "") -> None:
+        if assumed := sorted(filter(self._is_customary, words)):
+            self._note(f"{listed(assumed)} is read as missing{advice}")
+
+    def _values(self) -> dict[str, Any]:
+        look: Look = "date" if self.kind == "date" else "number"
+        tally = self.profile.tallies.get(look) or Tally()
+        self._convention, unit = self._choose_convention(look, tally), self._unit(look, tally)
+        self._note_missing(self.profile.missing_words)
+        shown = self.table.usual[look]
+        if _only(tally):
+            shown = _CONVENTIONS[look].choices[self._convention]
+        return {
+            "missing": self.profile.missing_words.total() + self.profile.coded[self._convention],
+            # Workbooks and Parquet have decimal points too, so one says nothing of a user's habits.
+            "convention": None if shown == "." else shown,
+            "unit": unit,
+            "zoned": ZONED in tally.units and look == "date",
+        }
+
+    def _choose_convention(self, look: Look, tally: Tally) -> int:
+        (option, choices, meanings), only = _CONVENTIONS[look], _only(tally)
+        if given := _given(self.table.options, look):
+            chosen = choices.index(given)
+            if against := only.get(1 - chosen):
+                self._fault(
+                    f"has {self._at(against)}, which cannot be read with {meanings[chosen]} as "
+                    f"{option} {given!r} asks."
+                )
+            return chosen
+        if len(only) == 2:
+            self._fault(
+                f"has {self._at(only[0])} with {meanings[0]}, but {self._at(only[1])} with "
+                f"{meanings[1]}. Write them all one way."
+            )
+        if only or not (ambiguous := tally.examples.get("ambiguous")):
+            return min(only, default=0)
+        if usual := self.table.usual[look]:
+            if usual != "." or "," in ambiguous.text:
+                self._note(
+                    f"{self._at(ambiguous)} is read as in a file with "
+                    f"{meanings[choices.index(usual)]}; {option} says otherwise"
+                )
+            return choices.index(usual)
+        self._fault(
+            f"has {self._at(ambiguous)}, which reads differently with {meanings[0]} and with "
+            f"{meanings[1]}, and the file does not show which is meant. Give {option} "
+            f"{choices[0]!r} or {option} {choices[1]!r}."
+        )
+        return 0
+
+    def _unit(self, look: Look, tally: Tally) -> str:
+        if look == "date":
+            self._check_dates(tally)
+        # An amount is often typed without its currency sign, or "1 year" beside "2 years".
+        units = {unit.removesuffix("s") or unit: example for unit, example in tally.units.items()}
+        if len(units) == 2 and any(map(spellings.is_currency, units)):
+            units.pop("", None)
+        unit = max(tally.units.keys() - {ZONED}, default="")
+        if look == "number" and len(units) > 1:
+            first, second = sorted(units.values())[:2]
+            self._fault(
+                f"mixes units: {self._at(first)} and {self._at(second)}. Write them all one way, "
+                "or read the column as categories with --categorical."
+            )
+        elif unit:
+            self._note(
+                spellings.UNIT_MEANINGS.get(unit, f"numbers are read without their {unit!r}")
+            )
+        return unit
+
+    def _check_dates(self, tally: Tally) -> None:
+        if ZONED in tally.units and len(tally.units) > 1:
+            plain = min(example for unit, example in tally.units.items() if unit != ZONED)
+            self._fault(
+                f"has {self._at(tally.units[ZONED])} with a time zone, but {self._at(plain)} "
+                "without one. Write them all one way."
+            )
+        if "yy" in tally.units and {"before 2000", "from 2040"} <= tally.examples.keys():
+            self._fault(
+                "has two-digit years on both sides of 68, so it does not show their century. "
+                "Write the years with four digits."
+            )
+
+    def _flags(self) -> dict[str, Any]:
+        counts = self.profile.tallies["word"].spellings
+        commonest = {flag_value(w): w for w in sorted(counts, key=lambda w: (counts[w], w))}
+        pair = next(p for p in spellings.FLAG_PAIRS if next(iter(counts)).lower() in p)
+        self._note_missing(self.profile.missing_words)
+        self._meanings = {word: flag_value(word) for word in counts}
+        return {
+            "levels": (commonest.get(0, pair[0]), commonest.get(1, pair[1])),
+            "missing": self.profile.missing_words.total(),
+            "labels": self.profile.labels,
+        }
+
+    def _text(self) -> dict[str, Any]:
+        profile = self.profile
+        as_typed = self.name in self.table.declared and self.table.options.verbatim
+        absent = {""} if as_typed else self._missing_in_text()
+        missing = sum(profile.missing_words[word] for word in absent)
+        if profile.levels is None:
+            self._fault(
+                "has too many different values to be categories: the limit is "
+                f"{profile.most_levels:,}, or {profile.most_levels * CHARACTERS_PER_LEVEL:,} "
+                "characters in all."
+            )
+            self._meanings = dict.fromkeys(absent, "")
+            return {"missing": missing, "free_text": True}
+        levels: dict[str, int] = {}
+        answers: dict[str, str] = {}
+        for word in (*(profile.order or ()), *profile.levels):
+            if word in profile.levels and word not in absent:
+                # Yes and yes are one level, as they are in a flag.
+                folded = not as_typed and 1 < len(word) <= 6 and flag_value(word) is not None
+                level = answers.setdefault(word.lower(), word) if folded else word
+                self._meanings[word] = levels.setdefault(level, len(levels))
+        return {
+            "levels": tuple(levels),
+            "missing": missing,
+            "labels": profile.labels,
+            "ordered": bool(profile.order),
+        }
+
+    def _missing_in_text(self) -> set[str]:
+        """Which of the words that can mean "missing" do so here, and are not categories."""
+        profile, table = self.profile, self.table
+        words = profile.tallies.get("word", Tally()).spellings
+        only_values = bool(profile.tallies) and len(words) <= FEW and are_flags(words)
+        among_codes = bool(words) and not only_values and all(map(_CODE.fullmatch, words))
+
+        def is_missing(word: str) -> bool:
+            if not self._is_customary(word):
+                return True
+            if (word == "NA" and among_codes) or word in (profile.order or ()):
+                return False
+            plain = spellings.is_plainly_missing(word)
+            likely = plain and (only_values or self.name not in table.declared)
+            return likely or word in table.missing_words
+
+        candidates = profile.missing_words.keys() - (
+            set(table.kept_words.get(self.name, ())) - {""}
+        )
+        absent = set(filter(is_missing, candidates))
+        advice = "" if only_values else "; --levels keeps it as a category"
+        self._note_missing(
+            absent,
+            ", as in the columns of numbers" if (absent - {""}) & table.missing_words else advice,
+        )
+        if kept := sorted(candidates - absent):
+            self._note(
+                f"{listed(kept)} is kept as a category; --missing-values marks it as missing"
+            )
+        return absent

@@ -1,0 +1,177 @@
+"""Several files as one table, whether they are parsed here or on a cluster's workers."""
+
+import functools
+import itertools
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.tables.cells import Profile
+from gradfit.tables.column_types import ColumnType, declared_text, infer_types
+from gradfit.tables.files import part_files
+from gradfit.tables.names import listed, matching_columns
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.parsing import ParsedFile, Request, Summary, Types, naming_errors
+from gradfit.tables.storage import Store
+from gradfit.tables.table import Chunk, MemoryTable, Places, T, Table
+from gradfit.tables.totals import without_totals
+
+
+class Workers(Protocol):
+    """Where files are parsed and kept."""
+
+    def parse(self, requests: Sequence[Request]) -> Sequence[Any]:
+        """A handle on each parsed file. Earlier handles are given up."""
+
+    def run(self, function: Callable[..., T], files: Any, *arguments: Any) -> Iterable[T]:
+        """Like `map`, with each handle standing for its `ParsedFile`."""
+
+    def close(self) -> None: ...
+
+
+class ThisProcess:
+    """Parses files one after another, into one store."""
+
+    def __init__(self, progress: Callable[[int, int], object] | None) -> None:
+        self.store, self._progress = Store(), progress or (lambda done, total: None)
+
+    def parse(self, requests: Sequence[Request]) -> Sequence[ParsedFile]:
+        self.store.close()
+        self.store, files, done = Store(), [], 0
+        sizes = [
+            request.path.stat().st_size if request.path.is_file() else 1 for request in requests
+        ]
+
+        def report(share: float) -> None:
+            self._progress(done + round(share * sizes[len(files)]), sum(sizes))
+
+        for request, size in zip(requests, sizes, strict=True):
+            files.append(ParsedFile(request, self.store, report))
+            done += size
+        self._progress(done, done)
+        return files
+
+    def run(self, function: Callable[..., T], files: Any, *arguments: Any) -> Iterable[T]:
+        return map(function, files, *arguments)
+
+    def close(self) -> None:
+        self.store.close()
+
+
+class FileTable(Table):
+    """Files with the same columns, one after another. Their columns are typed together."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: ReadOptions,
+        workers: Workers,
+        plugins: Sequence[object] = (),
+    ) -> None:
+        if not paths:
+            raise InputError("There is no file to read.")
+        self._workers, self._options, requests = workers, options, []
+        for path in paths:
+            with naming_errors(path):
+                requests += [Request(file, options, c, plugins) for file, c in part_files(path)]
+        summaries = self._read(requests)
+        types = [self._types_in(at, self._types) for at in range(len(requests))]
+        revised, notes = zip(*workers.run(without_totals, self._files, types), strict=True)
+        if list(revised) != self._requests:
+            summaries = self._read(revised)
+        prefixes = [f"{request.path}: " * (len(requests) > 1) for request in requests]
+        self.notes = tuple(
+            prefix + note
+            for prefix, summary, more in zip(prefixes, summaries, notes, strict=True)
+            for note in (*summary.source.notes, *more)
+        ) + tuple(
+            f"More than one column is headed {cell!r}, so a later one is called {name!r}."
+            for name, cell in summaries[0].header.items()
+            if cell and cell != name
+        )
+        self.has_header = summaries[0].source.has_header
+        self.columns = tuple(
+            attrs.evolve(kind.column, unnamed=not summaries[0].header[name])
+            for name, kind in self._types.items()
+        )
+
+    def _read(self, requests: Sequence[Request]) -> list[Summary]:
+        """Once is usual. Late rows can show that a column's spelling was needed after all."""
+        self._requests, self._files = list(requests), self._workers.parse(requests)
+        summaries = list(self._workers.run(_summary, self._files))
+        *starts, self.count = itertools.accumulate((s.count for s in summaries), initial=0)
+        if not self.count:
+            raise InputError(f"{requests[0].path}: It has a header but no rows of data.")
+        files = [f" of {request.path}" * (len(requests) > 1) for request in requests]
+        wordings = (f"{s.source.place} #{file}" for s, file in zip(summaries, files, strict=True))
+        self._places = Places(tuple(starts), tuple(wordings))
+        header = summaries[0].header
+        self._names = [
+            self._aligned(s, header, r) for s, r in zip(summaries, requests, strict=True)
+        ]
+        profiles = {name: Profile() for name in header}
+        for summary, names in zip(summaries, self._names, strict=True):
+            for name, own in names.items():
+                profiles[name].extend(summary.profiles[own])
+        declared = declared_text(self._options, header)
+        used = {
+            name: profile
+            for name, profile in profiles.items()
+            if header[name] or name in declared or profile.missing_words[""] < profile.rows
+        }
+        usual = "." if all(summary.source.usual_decimal for summary in summaries) else None
+        self._types: dict[str, ColumnType] = infer_types(used, self._options, self.locate, usual)
+        words = {*requests[0].as_words, *(n for n, kind in self._types.items() if kind.needs_words)}
+        if len(words) > len(requests[0].as_words):
+            return self._read([attrs.evolve(request, as_words=words) for request in requests])
+        return summaries
+
+    def _aligned(self, summary: Summary, first: dict[str, str], request: Request) -> dict[str, str]:
+        """This file's name for each of the first file's columns."""
+        own = {next(iter(matching_columns(name, first)), name): name for name in summary.header}
+        if len(own) < len(summary.header) or own.keys() != first.keys():
+            differing = sorted(own.keys() ^ first.keys() or summary.header.keys() - first.keys())
+            raise InputError(
+                f"{request.path}: Its columns are not those of {self._requests[0].path}: "
+                f"only one of them has {listed(differing)}."
+            )
+        return own
+
+    def _types_in(self, file: int, names: Iterable[str]) -> Types:
+        return {name: (self._names[file][name], self._types[name]) for name in names}
+
+    def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
+        types = [self._types_in(file, names) for file in range(len(self._files))]
+        task = functools.partial(_map_chunks, work)
+        parts = self._workers.run(task, self._files, types, self._places.starts)
+        return itertools.chain.from_iterable(parts)
+
+    def locate(self, row: int) -> str:
+        file = bisect_right(self._places.starts, row) - 1
+        own = range(row - self._places.starts[file], row - self._places.starts[file] + 1)
+        [lines] = self._workers.run(ParsedFile.lines, [self._files[file]], [own])
+        return self._places.name(row, lines[0])
+
+    def in_memory(self) -> MemoryTable:
+        chunks = list(self.map_chunks(list(self._types), lambda chunk: dict(chunk.values)))
+        values = {name: np.concatenate([c.pop(name) for c in chunks]) for name in self._types}
+        lines = np.concatenate(list(self._workers.run(ParsedFile.lines, self._files)))
+        return MemoryTable(
+            self.columns, values, self.count, self.notes, lines, self.has_header, self._places
+        )
+
+    def close(self) -> None:
+        self._workers.close()
+
+
+def _summary(file: ParsedFile) -> Summary:
+    return file.summary
+
+
+def _map_chunks(work: Callable[[Chunk], T], file: ParsedFile, types: Types, at: int) -> Iterator[T]:
+    return file.map_chunks(types, work, at)

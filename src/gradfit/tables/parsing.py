@@ -1,0 +1,180 @@
+"""One file, parsed into a store a batch at a time, with a profile of each column."""
+
+import contextlib
+import os
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gradfit.core.errors import InputError
+from gradfit.tables import arrow
+from gradfit.tables.cells import Cells, Part, Profile, numeric_codes, typed_part
+from gradfit.tables.column_types import ColumnType, declared_text
+from gradfit.tables.files import open_source
+from gradfit.tables.names import listed, matching_columns, unique_names
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.source import Batch, Source, check_width
+from gradfit.tables.spellings import clean
+from gradfit.tables.storage import Store
+from gradfit.tables.table import Chunk, T
+
+_THREADS = min(os.cpu_count() or 1, 4)
+
+# For each of the table's names, that column's name in this file and its type.
+Types = Mapping[str, tuple[str, ColumnType]]
+
+
+@attrs.frozen
+class Request:
+    """A file, and what earlier readings of it have shown.
+
+    Attributes:
+        constants: More columns, each with one value for the whole file.
+        as_words: Columns whose cells must keep their spelling.
+        omitted: The lines to leave out.
+    """
+
+    path: Path
+    options: ReadOptions
+    constants: Mapping[str, str] = attrs.Factory(dict)
+    plugins: Sequence[object] = ()
+    as_words: Collection[str] = ()
+    omitted: Sequence[int] = ()
+
+
+class Summary(NamedTuple):
+    """What a table needs to know of each of its files. `header` has each name as it was written."""
+
+    header: dict[str, str]
+    profiles: dict[str, Profile]
+    count: int
+    source: Source
+
+
+@contextlib.contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: It cannot be read: {error}") from None
+
+
+class ParsedFile:
+    """A file's cells in a store. Block `k` has the rows from `bounds[k]` up to the next bound."""
+
+    def __init__(self, request: Request, store: Store, progress: Callable[[float], object]) -> None:
+        self.request, self._store = request, store
+        self.bounds, self._lines = [0], list[int]()
+        opened = open_source(request.path, request.options, request.plugins)
+        with naming_errors(request.path), opened as source:
+            check_width(len(source.header))
+            self._constants = {k: v for k, v in request.constants.items() if k not in source.header}
+            header = [clean(cell) for cell in (*self._constants, *source.header)]
+            names = unique_names(header)
+            self._keys: dict[str, list[int]] = {name: [] for name in names}
+            profiles = {name: Profile() for name in names}
+            for batch, parts in self._parse(source.batches, names):
+                for name, (key, profile) in parts.items():
+                    self._keys[name].append(key)
+                    profiles[name].extend(profile)
+                if names[-1] in parts:
+                    self._add_block(batch.lines, profiles[names[-1]].rows)
+                progress(batch.done)
+        if any(profile.rows != self.bounds[-1] for profile in profiles.values()):
+            raise InputError(f"{request.path}: Its reader gave columns of different lengths.")
+        if unusable := [name for name in names if profiles[name].fault]:
+            if len(unusable) == len(names):
+                raise InputError(f"{request.path}: Its columns hold only lists, records or bytes.")
+            source.notes.append(f"Left out {listed(unusable)}: lists, records or bytes.")
+        written = {n: cell for n, cell in zip(names, header, strict=True) if n not in unusable}
+        self.summary = Summary(written, profiles, self.bounds[-1], attrs.evolve(source, batches=()))
+
+    def _parse(
+        self, batches: Iterable[Batch], names: list[str]
+    ) -> Iterator[tuple[Batch, dict[str, tuple[int, Profile]]]]:
+        """Threads convert the last few batches while the reader gets the next."""
+        options, words = self.request.options, self.request.as_words
+        declared = declared_text(options, names)
+        as_words = {match for name in words for match in matching_columns(name, names)}
+
+        def store(batch: Batch) -> tuple[Batch, dict[str, tuple[int, Profile]]]:
+            batch, parts = self._completed(batch), {}
+            for name, array in zip(names, batch.columns, strict=True):
+                if array is not None and len(array):
+                    cells, profile = _read(array, options, name in declared, name in as_words)
+                    parts[name] = self._store.put(cells), profile
+            return attrs.evolve(batch, columns=()), parts
+
+        with ThreadPoolExecutor(max(_THREADS - 1, 1)) as threads:
+            waiting: deque[Future[Any]] = deque()
+            for batch in batches:
+                waiting.append(threads.submit(store, batch))
+                if len(waiting) > _THREADS:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+    def _completed(self, batch: Batch) -> Batch:
+        """The batch without omitted lines, and with the constant columns first."""
+        columns, lines = batch.columns, batch.lines
+        if lines is not None and self.request.omitted:
+            kept = np.flatnonzero(~np.isin(lines, self.request.omitted))
+            columns, lines = [c.take(arrow.from_numpy(kept)) for c in columns], lines[kept]
+        zeros = arrow.from_numpy(
+            np.zeros(len(columns[-1] or ()) if self._constants else 0, np.int8)
+        )
+        constants = [arrow.strings([value]).take(zeros) for value in self._constants.values()]
+        return Batch([*constants, *columns], lines, batch.done)
+
+    def _add_block(self, lines: NDArray[Any] | None, stop: int) -> None:
+        counted = range(self.bounds[-1] + 1, stop + 1)
+        self._lines.append(self._store.put(counted if lines is None else lines))
+        self.bounds.append(stop)
+
+    def cells(self, name: str, block: int) -> Cells:
+        cells: Cells = self._store.get(self._keys[name][block])
+        return cells
+
+    def lines(self, rows: Sequence[int] | None = None) -> NDArray[Any]:
+        """The line number of each of these rows, which are in order, or else of every row."""
+        if rows is None:
+            return np.concatenate([np.empty(0, int), *map(self._store.get, self._lines)])
+        found, block, lines = [], -1, ()
+        for row in rows:
+            if block != (block := bisect_right(self.bounds, row) - 1):
+                lines = self._store.get(self._lines[block])
+            found.append(lines[row - self.bounds[block]])
+        return np.array(found, int)
+
+    def map_chunks(self, types: Types, work: Callable[[Chunk], T], offset: int = 0) -> Iterator[T]:
+        for block in range(len(self._lines)):
+            values = {n: kind.convert(self.cells(own, block)) for n, (own, kind) in types.items()}
+            yield work(Chunk(offset + self.bounds[block], offset + self.bounds[block + 1], values))
+
+
+def _read(array: Any, options: ReadOptions, declared: bool, as_words: bool) -> Part:
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.string())
+    cells, profile = arrow.read_array(array, options, declared, as_words)
+    if as_words and profile.parsed:  # One file stores as numbers what another has as text.
+        return arrow.read_array(array, options, declared=True)
+    if "number" not in profile.parsed:
+        return cells, profile
+    values = cells.values.astype(np.float64, copy=False)
+    if codes := numeric_codes(options.missing_values, 0):
+        # In a float32 column, -999.9 is the nearest float32.
+        kind = cells.values.dtype if cells.values.dtype.kind == "f" else float
+        if (coded := np.isin(cells.values, np.array(codes, kind))).any():
+            return typed_part("number", np.where(coded, np.nan, values))
+    return Cells(values), profile

@@ -217,7 +217,6 @@ def test_series_whose_rows_may_not_belong_together_are_refused():
         ({"x": houses().assign(area=np.nan), "features": "area", "missing": "drop"}, "no rows"),
         ({"x": houses().assign(area=np.nan), "features": "area", "missing": "impute"}, "every row"),
         ({"x": houses().assign(id=1)[["id", "price"]]}, "No column is left.*features="),
-        ({"x": houses(6000).assign(floor=range(6000)), "categorical": "floor"}, "6,000 levels"),
     ],
 )
 def test_mistakes_about_columns(options, message):

@@ -42,7 +42,7 @@ class ThisProcess:
 
     def parse(self, requests: Sequence[Request]) -> Sequence[ParsedFile]:
         self.store.close()
-        self.store, files, done = Store(), [], 0
+        self.store, files, done = Store(), list[ParsedFile](), 0
         sizes = [
             request.path.stat().st_size if request.path.is_file() else 1 for request in requests
         ]
@@ -104,7 +104,7 @@ class FileTable(Table):
         """Once is usual. Late rows can show that a column's spelling was needed after all."""
         self._requests, self._files = list(requests), self._workers.parse(requests)
         summaries = list(self._workers.run(_summary, self._files))
-        *starts, self.count = itertools.accumulate((s.count for s in summaries), initial=0)
+        *starts, self.count = itertools.accumulate((s.rows for s in summaries), initial=0)
         if not self.count:
             raise InputError(f"{requests[0].path}: It has a header but no rows of data.")
         files = [f" of {request.path}" * (len(requests) > 1) for request in requests]

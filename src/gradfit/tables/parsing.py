@@ -55,7 +55,7 @@ class Summary(NamedTuple):
 
     header: dict[str, str]
     profiles: dict[str, Profile]
-    count: int
+    rows: int
     source: Source
 
 
@@ -117,7 +117,7 @@ class ParsedFile:
                     parts[name] = self._store.put(cells), profile
             return attrs.evolve(batch, columns=()), parts
 
-        with ThreadPoolExecutor(max(_THREADS - 1, 1)) as threads:
+        with ThreadPoolExecutor(_THREADS) as threads:
             waiting: deque[Future[Any]] = deque()
             for batch in batches:
                 waiting.append(threads.submit(store, batch))
@@ -150,7 +150,7 @@ class ParsedFile:
         """The line number of each of these rows, which are in order, or else of every row."""
         if rows is None:
             return np.concatenate([np.empty(0, int), *map(self._store.get, self._lines)])
-        found, block, lines = [], -1, ()
+        found, block, lines = list[int](), -1, range(0)
         for row in rows:
             if block != (block := bisect_right(self.bounds, row) - 1):
                 lines = self._store.get(self._lines[block])

@@ -39,7 +39,7 @@ class Rows:
     Attributes:
         starts: The first row of each entry.
         values: Each entry's numbers, if it is one row.
-        moments: Each entry's sums, and its counts of numbers.
+        moments: Each entry's sums, counts of numbers, and sums of squares.
         places: The last decimal place that each value shows.
         steps: What each column's numbers are multiples of. Coarse ones agree easily.
     """
@@ -49,7 +49,6 @@ class Rows:
     moments: NDArray[Any]
     places: NDArray[Any]
     steps: NDArray[Any]
-    spreads: NDArray[Any]
 
     @classmethod
     def of(cls, chunks: Iterable[Chunk], single: NDArray[Any]) -> Self:
@@ -60,9 +59,10 @@ class Rows:
             numbers = np.array(list(chunk.values.values()))
             present = np.isfinite(numbers)
             numbers[~present] = 0
-            moments = [np.add.reduceat(m, cuts - chunk.start, 1, float) for m in (numbers, present)]
+            terms = (numbers, present, numbers**2)
+            sums = [np.add.reduceat(term, cuts - chunk.start, 1, float) for term in terms]
             starts.append(cuts)
-            parts.append(np.transpose(moments, (2, 0, 1)))
+            parts.append(np.transpose(sums, (2, 0, 1)))
         first, moments = np.concatenate(starts), np.concatenate(parts)
         alone = np.diff(first, append=stop)[:, None] == 1
         values = np.where(alone & (moments[:, 1] == 1), moments[:, 0], np.nan)
@@ -70,9 +70,7 @@ class Rows:
         for digits in range(12, -1, -1):
             places[values.round(digits) == values] = 10.0**-digits
         scaled = np.where(np.abs(values) < 1e11, values * 1e4, 0).round().astype(np.int64)
-        count = np.isfinite(values).sum(0)
-        spreads = np.nansum(np.abs(values - np.nansum(values, 0) / count), 0) / count
-        return cls(first, values, moments, places, np.gcd.reduce(scaled) / 1e4, spreads)
+        return cls(first, values, moments, places, np.gcd.reduce(scaled) / 1e4)
 
     def without(self, rows: Collection[int]) -> Self:
         moments = self.moments.copy()
@@ -83,11 +81,11 @@ class Rows:
         filled = self.starts[self.moments[:, 1].any(axis=1)]
         return [*filled[:1].tolist(), *filled[-1:].tolist()]
 
-    def is_outsized(self, row: int, labelled: Collection[int]) -> bool:
-        """Whether one of its numbers is larger than any on a row with no label."""
+    def are_outsized(self, rows: list[int], labelled: Collection[int]) -> bool:
+        """Whether each has a number larger than any on a row with no label."""
         sizes = np.nan_to_num(np.abs(self.values))
-        others = sizes[~np.isin(self.starts, [row, *labelled])].max(axis=0, initial=0)
-        return bool((sizes[self.starts.searchsorted(row)] > others).any())
+        others = sizes[~np.isin(self.starts, list(labelled))].max(axis=0, initial=0)
+        return bool((sizes[self.starts.searchsorted(rows)] > others).any(axis=1).all())
 
     def whole(self, row: int) -> float:
         """The chance of a row's agreeing as it does with all the rows that are left."""
@@ -95,7 +93,9 @@ class Rows:
         return float(self._labelled(at, self.moments.sum(axis=0, keepdims=True), True)[0][0])
 
     def _compare(self, at: int, runs: NDArray[Any]) -> _Agreement:
-        value, place, (totals, counts) = self.values[at], self.places[at], runs.swapaxes(0, 1)
+        value, place = self.values[at], self.places[at]
+        totals, counts, squares = runs.swapaxes(0, 1)
+        spread = np.sqrt(np.maximum(squares / counts - (totals / counts) ** 2, 0))
         size = np.abs(value)
         exact = place / 2 + 1e-9 * size
         # A total may have been added up before its rows were rounded.
@@ -103,7 +103,7 @@ class Rows:
         off_sum, off_mean = np.abs(value - totals), np.abs(value - totals / counts)
         is_sum, is_mean = (off_sum <= slack) & (counts > 0), off_mean <= exact
         grain = np.maximum(np.maximum(place, self.steps), 1e-9 * size)
-        chance = np.where(is_sum, np.maximum(grain, 2 * off_sum) / size, grain / self.spreads)
+        chance = np.where(is_sum, np.maximum(grain, 2 * off_sum) / size, grain / spread)
         chance = np.where((is_sum | is_mean) & (counts > 1), np.fmin(chance, 1), 1)
         against = np.isfinite(value) & (counts > 0) & ~is_sum & ~is_mean
         return _Agreement(is_sum, is_mean, chance, against.sum(axis=1))
@@ -168,7 +168,7 @@ class Rows:
                 largest = np.fmax.accumulate(np.abs(self.values[entries[at + 1 : stop]]))
                 shares = np.abs(1 - largest / np.abs(self.values[entries[at]]))
                 for depth in depths:
-                    runs = (running[at + 1 : stop] - running[at]) / [[depth], [1]]
+                    runs = (running[at + 1 : stop] - running[at]) / [[depth], [1], [1]]
                     is_sum, _, chances, against = self._compare(entries[at], runs)
                     sums, lengths = is_sum.sum(axis=1), np.arange(1, len(runs) + 1)
                     # Columns are often in proportion, so only the best counts in full.
@@ -201,6 +201,6 @@ class Rows:
             if depth == 1 and chance < 1:
                 chances.append(chance)
             at += 1 if depth > 1 or (length == 1 and nested) else length + 1
-        complete, chance = at >= len(entries) - 1, np.prod(chances)
+        complete, chance = at >= len(entries) - 1, float(np.prod(chances))
         sure = chance < _THROUGHOUT if complete else len(chances) > 2 and chance < _IN_PART
         return heads if sure else [], complete

@@ -48,7 +48,7 @@ class _Label(NamedTuple):
 
 def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
     """How to read the file so that its totals are left out, and notes that say so."""
-    request, source, count = file.request, file.summary.source, file.summary.count
+    request, source, count = file.request, file.summary.source, file.summary.rows
     options = request.options
     numeric = [name for name, (_, kind) in types.items() if kind.column.kind == "number"]
     if not source.may_have_totals or options.totals == "keep" or count < 3:
@@ -95,7 +95,7 @@ def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, _Label], dic
         levels = kind.column.levels
         if len(levels) > 1 and not kind.column.missing and all(map(_BARE.fullmatch, levels)):
             continue  # Every row says which statistic it holds.
-        found, last, among_values = {}, list[str](), kind.column.kind != "text"
+        found, last, among_values = dict[int, _Label](), list[str](), kind.column.kind != "text"
         for block, start in enumerate(file.bounds[:-1]):
             codes, words, _ = file.cells(own, block)
             if words is None:
@@ -149,15 +149,24 @@ def _search(
         if not sure or found.unbounded:
             break
         rows = rows.without(sure | failed)
-    for row, label in (left | closing).items():
-        if label.is_bare and row not in found.sure | found.doubtful:
-            word, last = label.word.lower(), row == count - 1
-            large = (last or word.startswith("sub")) and bool(_SUM_LABEL.search(word))
-            if last and word.startswith("grand"):  # It closes subtotals, perhaps of other kinds.
-                found.doubt([row], unmatched, unbounded=not _LABEL.search(word))
-            elif (label.among_values and row in left) or (large and rows.is_outsized(row, left)):
-                found.doubt([row], unmatched)
+    for word, same in _by_word(left | closing, found.sure | found.doubtful).items():
+        last = same == [count - 1]
+        if last and word.startswith("grand"):  # It closes subtotals, perhaps of other kinds.
+            found.doubt(same, unmatched, unbounded=not _LABEL.search(word))
+        elif same[0] in left:
+            large = (last or word.startswith("sub")) and _SUM_LABEL.search(word)
+            if left[same[0]].among_values or (large and rows.are_outsized(same, left)):
+                found.doubt(same, unmatched)
     return found
+
+
+def _by_word(labels: dict[int, _Label], settled: set[int]) -> dict[str, list[int]]:
+    """The other rows whose label is bare."""
+    rows: dict[str, list[int]] = {}
+    for row, label in labels.items():
+        if label.is_bare and row not in settled:
+            rows.setdefault(label.word.lower(), []).append(row)
+    return rows
 
 
 def _labelled(rows: Rows, labels: dict[int, _Label]) -> tuple[set[int], set[int]]:

@@ -58,6 +58,7 @@ nav:
       - For analysts: tutorials/analyst.md
       - For plugin authors: tutorials/plugin-author.md
   - Guide:
+      - Checking your own code: guide/teaching.md
       - Pictures: guide/pictures.md
       - The report: guide/report.md
       - When a fit fails: guide/failures.md
@@ -80,6 +81,7 @@ nav:
       - titanic: experiments/titanic.md
       - titanic-kaggle: experiments/titanic-kaggle.md
   - Hooks:
+      - How plugins are called: hooks/index.md
       - Feature maps: hooks/feature-maps.md
       - Costs: hooks/costs.md
       - Penalties: hooks/penalties.md

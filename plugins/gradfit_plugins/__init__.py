@@ -1,49 +1,72 @@
 """gradfit's built-in plugins. They use only what `gradfit` offers to any plugin author."""
 
-from gradfit_plugins.costs.classes import Logistic, Multinomial
-from gradfit_plugins.costs.log_link import Gamma, Poisson
-from gradfit_plugins.costs.robust import Huber, Quantile
-from gradfit_plugins.costs.squared_error import SquaredError
-from gradfit_plugins.features.polynomial import Polynomial
-from gradfit_plugins.features.splines import Splines
-from gradfit_plugins.features.standardize import Standardize
-from gradfit_plugins.observers.checkpoint import Checkpoint
-from gradfit_plugins.observers.progress import ProgressBar
-from gradfit_plugins.penalties import Lasso, Ridge
-from gradfit_plugins.pictures import (
-    BoundaryPlot,
-    CalibrationPlot,
-    CoefficientPlot,
-    CostContourPlot,
-    CostCurvePlot,
-    CostHistoryPlot,
-    CostSurfacePlot,
-    DescentAnimation,
-    FitPlot,
-    FittedSurfacePlot,
-    LiveWindow,
-    ResidualPlot,
-    RocPlot,
-)
-from gradfit_plugins.rules.fixed_rate import Adam, GradientDescent, Momentum, Nesterov
-from gradfit_plugins.rules.mini_batch import MiniBatch
-from gradfit_plugins.rules.searching import LBFGS, Backtracking, Newton
-from gradfit_plugins.solver.automatic import AutomaticSolver
-from gradfit_plugins.stops.divergence import DivergenceCheck
-from gradfit_plugins.stops.early_stopping import EarlyStopping
-from gradfit_plugins.stops.optimum import OptimumCheck
-from gradfit_plugins.stops.scale_free import ScaleFreeStop
-from gradfit_plugins.stops.simple import CostPlateau, GradientThreshold, IterationCap, TimeLimit
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradfit_plugins.costs.classes import Logistic, Multinomial
+    from gradfit_plugins.costs.log_link import Gamma, Poisson
+    from gradfit_plugins.costs.robust import Huber, Quantile
+    from gradfit_plugins.costs.squared_error import SquaredError
+    from gradfit_plugins.features.polynomial import Polynomial
+    from gradfit_plugins.features.splines import Splines
+    from gradfit_plugins.features.standardize import Standardize
+    from gradfit_plugins.observers.checkpoint import Checkpoint
+    from gradfit_plugins.observers.html_report import HtmlReport
+    from gradfit_plugins.observers.progress import ProgressBar
+    from gradfit_plugins.observers.worked_steps import WorkedSteps
+    from gradfit_plugins.penalties import Lasso, Ridge
+    from gradfit_plugins.pictures import (
+        BoundaryPlot,
+        CalibrationPlot,
+        CoefficientPlot,
+        CostContourPlot,
+        CostCurvePlot,
+        CostHistoryPlot,
+        CostSurfacePlot,
+        DescentAnimation,
+        FitPlot,
+        FittedSurfacePlot,
+        LiveWindow,
+        ResidualPlot,
+        RocPlot,
+    )
+    from gradfit_plugins.rules.batches import Batches, MiniBatch
+    from gradfit_plugins.rules.fixed_rate import (
+        AdaGrad,
+        Adam,
+        GradientDescent,
+        Momentum,
+        Nesterov,
+        RMSProp,
+    )
+    from gradfit_plugins.rules.schedules import CosineDecay, ExponentialDecay, StepDecay, WarmUp
+    from gradfit_plugins.rules.searching import LBFGS, Backtracking, Newton
+    from gradfit_plugins.rules.shortcut import QuadraticShortcut
+    from gradfit_plugins.solver.automatic import AutomaticSolver
+    from gradfit_plugins.stops.divergence import DivergenceCheck
+    from gradfit_plugins.stops.early_stopping import EarlyStopping
+    from gradfit_plugins.stops.optimum import OptimumCheck
+    from gradfit_plugins.stops.scale_free import ScaleFreeStop
+    from gradfit_plugins.stops.simple import (
+        CostPlateau,
+        GradientThreshold,
+        IterationCap,
+        Steps,
+        TimeLimit,
+    )
 
 __all__ = [
     "LBFGS",
+    "AdaGrad",
     "Adam",
     "AutomaticSolver",
     "Backtracking",
+    "Batches",
     "BoundaryPlot",
     "CalibrationPlot",
     "Checkpoint",
     "CoefficientPlot",
+    "CosineDecay",
     "CostContourPlot",
     "CostCurvePlot",
     "CostHistoryPlot",
@@ -52,11 +75,13 @@ __all__ = [
     "DescentAnimation",
     "DivergenceCheck",
     "EarlyStopping",
+    "ExponentialDecay",
     "FitPlot",
     "FittedSurfacePlot",
     "Gamma",
     "GradientDescent",
     "GradientThreshold",
+    "HtmlReport",
     "Huber",
     "IterationCap",
     "Lasso",
@@ -71,7 +96,9 @@ __all__ = [
     "Poisson",
     "Polynomial",
     "ProgressBar",
+    "QuadraticShortcut",
     "Quantile",
+    "RMSProp",
     "ResidualPlot",
     "Ridge",
     "RocPlot",
@@ -79,5 +106,24 @@ __all__ = [
     "Splines",
     "SquaredError",
     "Standardize",
+    "StepDecay",
+    "Steps",
     "TimeLimit",
+    "WarmUp",
+    "WorkedSteps",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Load a plugin when it is first named, so that a fit imports only those it uses."""
+    from importlib import metadata
+
+    entries = metadata.distribution("gradfit").entry_points if name in __all__ else ()
+    for entry in entries:
+        if entry.group == "gradfit" and entry.attr == name:
+            return globals().setdefault(name, entry.load())
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -32,21 +32,27 @@ if TYPE_CHECKING:
     from gradfit.api.fit import fit
     from gradfit.api.path import fit_path
     from gradfit.api.result import Result
+    from gradfit.api.steps import steps
     from gradfit.files import atomic_write
     from gradfit.fitting.model import Model, load
     from gradfit.selection import cross_validate
+    from gradfit.teaching import check_cost, check_descent, check_gradient
     from gradfit.terms import DataOptions
 
 # What lies around the core is imported when it is first used.
 _HOMES = {
     "atomic_write": "files",
     "fit": "api.fit",
+    "steps": "api.steps",
     "DataOptions": "terms",
     "Model": "fitting.model",
     "load": "fitting.model",
     "fit_path": "api.path",
     "Result": "api.result",
     "cross_validate": "selection",
+    "check_cost": "teaching",
+    "check_descent": "teaching",
+    "check_gradient": "teaching",
 }
 
 __all__ = [
@@ -79,6 +85,9 @@ __all__ = [
     "Stop",
     "StopTraits",
     "atomic_write",
+    "check_cost",
+    "check_descent",
+    "check_gradient",
     "cross_validate",
     "fit",
     "fit_path",
@@ -88,6 +97,7 @@ __all__ = [
     "loss_and_gradient",
     "options",
     "registry",
+    "steps",
 ]
 
 

@@ -91,6 +91,7 @@ class CostTraits:
         smooth: Whether the slope is free of jumps. Left out, it is found numerically.
         dispersion: For a likelihood, whether its dispersion is `fixed` at 1 or `estimated`. Left
             out, standard errors are sandwich ones.
+        tested: Whether it passes `gradfit.testing.check_plugin`, so that fits need not check it.
     """
 
     target: TargetKind = "number"
@@ -99,6 +100,7 @@ class CostTraits:
     quadratic: bool = False
     smooth: bool | None = None
     dispersion: Literal["fixed", "estimated"] | None = None
+    tested: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -123,7 +125,12 @@ class RuleTraits:
 
 @attrs.frozen(kw_only=True)
 class StopTraits:
-    """Which default a stop replaces: the convergence test, or the iteration cap."""
+    """Which default a stop replaces: the convergence test, or the iteration cap.
+
+    Attributes:
+        counts_steps: Whether it wants a number of steps, however well or badly they go.
+    """
 
     tests_convergence: bool = False
     caps_iterations: bool = False
+    counts_steps: bool = False

@@ -178,3 +178,18 @@ def test_ids_that_need_quotes_stay_in_their_cells(gradfit):
         found = pd.read_csv("p.csv")
         assert found.id.tolist() == [name, "z"]
         assert found.prediction.tolist() == pytest.approx([1.15, float("nan")], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    "last", ["Average,4", "Total,24", "Total,24\nMean,4", "Mean,4\nSD,2.8\nMax,9", ",24"]
+)
+def test_every_row_gets_a_prediction_though_it_looks_like_a_total(predict, last):
+    text = f"grade,x\nPoor,1\nWeak,2\nFair,3\nGood,4\nGreat,5\nBest,9\n{last}\n"
+    rows, _ = predict(text, training="line.csv")
+    assert len(rows) == text.count("\n")
+    assert all(row[0] for row in rows)
+
+
+def test_a_total_s_label_in_an_input_gives_an_empty_prediction(predict):
+    rows, _ = predict("x,y\n1,2\n1,4\nTotal,6\n1,3\n", training="line.csv")
+    assert numbers(rows) == [3.05, 3.05, None, 3.05]

@@ -1,17 +1,25 @@
 """Workbooks, Parquet, several files at once, and awkward names."""
 
+import bz2
+import gzip
+import io
+import lzma
 import subprocess
 import sys
 import zipfile
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from importlib.metadata import EntryPoint
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from gradfit import InputError
+import gradfit
+from gradfit import InputError, registry
+from gradfit.tables import Batch, Source, files, read_table
 
 
 def save_workbook(path, **sheets):
@@ -169,3 +177,161 @@ def test_durations_are_numbers_whatever_their_length_or_resolution(contents, tmp
         table = pa.table({"t": pa.array([*spans, None], pa.duration(unit))})
         pq.write_table(table, tmp_path / "t.parquet")
         assert contents(tmp_path / "t.parquet").values == {"t": [0.03125, 1.5, 50, None]}
+
+
+def test_a_cell_that_is_only_formatted_does_not_count(contents, tmp_path):
+    book = openpyxl.load_workbook(save_workbook(tmp_path / "b.xlsx", data=[["x"], [1], [2]]))
+    book.active["AZ1048576"].font = openpyxl.styles.Font(bold=True)
+    book.save(tmp_path / "b.xlsx")
+    assert contents(tmp_path / "b.xlsx").values == {"x": [1, 2]}
+
+
+@pytest.fixture(params=["parquet", "feather"])
+def stored(request, contents, tmp_path):
+    """Save an Arrow table or a frame, and read it with the given options."""
+
+    def save_and_read(table, **options):
+        table, path = pa.table(table), tmp_path / "t"
+        if request.param == "parquet":
+            pq.write_table(table, path, row_group_size=2)
+        else:
+            with pa.ipc.new_file(path, table.schema) as writer:
+                writer.write_table(table, 2)
+        return contents(path, **options)
+
+    return save_and_read
+
+
+def test_stored_values_are_not_read_as_text_is(stored):
+    prices = ["1.234", "0.1", "123456789.123456789"]
+    columns = {"price": list(map(Decimal, prices)), "x": pa.array([1.5, -999.9, 2], pa.float32())}
+    table = stored(columns, decimal=",", missing_values="-999.9")
+    assert table.values == {"price": list(map(float, prices)), "x": [1.5, None, 2]}
+    assert not any(column.fault or column.notes for column in table.columns.values())
+
+
+def test_stored_categories(stored):
+    codes = pa.array([2, None, 0, 2], pa.int8())
+    columns = {
+        "dose": pa.DictionaryArray.from_arrays(codes, ["low", "mid", "high"], ordered=True),
+        "colour": pa.array(["red", "blue", None, "red"]).dictionary_encode(),
+        "shop": [2**53 + 1, 2**53, None, 2**53 + 1],
+    }
+    table = stored(columns, text=["shop"])
+    assert table.values["colour"] == ["red", "blue", None, "red"]
+    assert table.columns["shop"].levels == (str(2**53 + 1), str(2**53))
+    assert table.columns["dose"].levels == ("low", "high")
+    assert [column.ordered for column in table.columns.values()] == [True, False, False]
+
+
+def test_the_index_that_pandas_stores_is_never_the_last_column(stored):
+    frame = pd.DataFrame({"x": [1, 2, 3], "y": [4, 5, 7]}, [9, 3, 4])
+    assert list(stored(frame).values) == ["x", "y"]
+    assert list(stored(frame.rename_axis("key")).values) == ["key", "x", "y"]
+
+
+def test_far_dates_as_spark_stores_them(contents, tmp_path):
+    days = [-700_000, 0, 2_932_896]
+    table = pa.table({"t": pa.array([day * 86400 for day in days], pa.timestamp("s"))})
+    pq.write_table(table, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert contents(tmp_path / "t").values == {"t": days}
+
+
+def test_a_partitioned_folder_is_one_table(contents, tmp_path):
+    frame = pd.DataFrame({"y": [1, 2, 3], "site": ["a/b c", None, "d"], "year": [2, 10, 2]})
+    frame.to_parquet(tmp_path / "parts", partition_cols=["year", "site"], index=False)
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    table = contents(tmp_path / "parts")
+    assert table.values == {"year": [2, 2, 10], "site": ["a/b c", "d", None], "y": [1, 3, 2]}
+    assert list(table.values)[-1] == "y"
+
+
+def test_a_column_may_be_stored_as_numbers_in_one_file_and_text_in_another(contents, tmp_path):
+    pq.write_table(pa.table({"k": [7]}), tmp_path / "a")
+    (tmp_path / "b").write_text("k\nA\nB\n")
+    assert contents([tmp_path / "a", tmp_path / "b"]).values == {"k": ["7", "A", "B"]}
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav"])
+def test_value_labels_become_levels(contents, tmp_path, kind):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    day = [date(1970, 1, 3), None, date(1970, 1, 1)]
+    frame = pd.DataFrame(
+        {"dose": [2, 1, None], "age": [99, 30, 41.5], "day": day, "k": list("ab ")}
+    )
+    labels = {"dose": {1: "low", 2: "high", 3: "top"}, "age": {99: "refused"}}
+    getattr(pyreadstat, f"write_{kind}")(frame, tmp_path / "t", variable_value_labels=labels)
+    table = contents(tmp_path / "t")
+    assert table.values == {
+        "dose": ["high", "low", None],
+        "age": [99, 30, 41.5],
+        "day": [2, None, 0],
+        "k": ["a", "b", None],
+    }
+    assert (table.columns["dose"].levels, table.columns["dose"].ordered) == (("low", "high"), True)
+    assert "is refused" in table.notes
+    (tmp_path / "t").write_bytes((tmp_path / "t").read_bytes()[:200])
+    with pytest.raises(InputError, match="cannot be read"):
+        contents(tmp_path / "t")
+
+
+def zipped(data, names=("data/t.csv", "README.txt", "__MACOSX/data/._t.csv")):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, data)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, zipped])
+def test_packed_files_are_unpacked_up_to_a_limit(read, tmp_path, monkeypatch, pack):
+    assert read(pack(b"x;y\n1,5;2\n")).values == {"x": [1.5], "y": [2]}
+    book = save_workbook(tmp_path / "b.xlsx", data=[["a"], [1]])
+    assert read(pack(book.read_bytes())).values == {"a": [1]}
+    with pytest.raises(InputError, match="cannot be"):
+        read(pack(b"x,y\n1,2\n" * 99)[:-12])
+    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(InputError, match="unpacks to more than"):
+        read(pack(b"1\n" * 500_000))
+
+
+def test_an_archive_must_hold_one_table(read):
+    with pytest.raises(InputError, match=r"one table, and it holds 'a\.csv', 'b\.csv'"):
+        read(zipped(b"x\n1\n", ["a.csv", "b.csv"]))
+
+
+def test_standard_input_can_be_read_more_than_once(contents, monkeypatch):
+    data = gzip.compress(b"k,y\na,2\nb,4\nTotal,6\n")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert contents("-").values == contents("-").values == {"k": ["a", "b"], "y": [2, 4]}
+
+
+class GreedyReader:
+    @gradfit.hookimpl
+    def read_file(self, name):
+        return Source([name], [Batch([pa.array([1.0])])])
+
+
+def test_another_package_s_reader_gets_only_files_that_would_be_refused(
+    read, tmp_path, monkeypatch
+):
+    offers = [("broken_reader", "absent_module:Reader"), ("greedy_reader", "greedy:Reader")]
+    entries = [*registry.installed(), *(EntryPoint(*offer, "gradfit") for offer in offers)]
+    monkeypatch.setitem(sys.modules, "greedy", type("greedy", (), {"Reader": GreedyReader}))
+    monkeypatch.setattr(registry, "installed", lambda: entries)
+    pq.write_table(pa.table({"x": [5]}), tmp_path / "t")
+    for usual in (b"x\n5\n", "x\n5\n".encode("utf-16"), (tmp_path / "t").read_bytes()):
+        assert read(usual).values == {"x": [5]}
+    assert read('{"x": 5}').values == {"table.csv": [1]}
+    assert read("x\n5\n", reader="greedy_reader").values == {"table.csv": [1]}
+    assert read_table(tmp_path / "t", plugins=[GreedyReader()]).columns[0].name == "t"
+    with pytest.raises(InputError, match="'parquet_reader' does not read it"):
+        read("x\n5\n", reader="parquet_reader")
+
+
+def test_a_plain_csv_file_loads_no_plugin_and_no_frame_library(tmp_path):
+    (tmp_path / "t.csv").write_text("x,k,day\n1.5,é,2024-01-01\n,b,2024-01-02\n", "utf-8")
+    unwanted = {"pandas", "chardet", "gradfit_plugins"}
+    code = f"gradfit.tables.read_table('t.csv'); assert not {unwanted} & set(sys.modules)"
+    command = [sys.executable, "-c", "import sys, gradfit.tables; " + code]
+    subprocess.run(command, check=True, cwd=tmp_path)

@@ -28,7 +28,8 @@ def read_array(
     array: Any, options: ReadOptions, declared: bool = False, as_words: bool = False
 ) -> Part:
     """One part of a column. A `declared` category keeps its spelling, as do strings `as_words`."""
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
     if not is_scalar(kind):
         return cells.unusable_part(len(array), "lists, records or bytes")

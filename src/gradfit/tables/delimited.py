@@ -237,7 +237,7 @@ def _regular_columns(data: bytes, separator: str, width: int, kept: int) -> list
         return None
     if table.num_rows != count_lines(data) or "\n" in table[-1][-1].as_py():
         return None
-    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    columns = table.combine_chunks().to_batches()[0].columns
     empty = np.ones(table.num_rows, bool)
     for column in columns:
         if not (empty := empty & _blank(column)).any():

@@ -36,6 +36,11 @@ def rows_of(dataset):
     return guarded_rows(dataset, gradfit.Cost(SquaredError())).sample(10_000)
 
 
+def x_of(dataset):
+    x = rows_of(dataset).x
+    return (x if isinstance(x, np.ndarray) else x.toarray()).tolist()
+
+
 def test_text_becomes_indicators_with_the_first_level_as_baseline(convert):
     result = gradfit.fit(convert(houses()), "PRICE ", categorical="floor")
     expected = smf.ols("price ~ area + town + C(floor)", houses()).fit().params
@@ -86,7 +91,7 @@ def test_dates_become_days_and_truths_indicators(convert):
 )
 def test_types_of_column(column, expected):
     dataset = prepare(column, [1.0, 2.0, 3.0], DataOptions(missing="drop"), None)
-    assert rows_of(dataset).x.tolist() == [[value] for value in expected]
+    assert x_of(dataset) == [[value] for value in expected]
 
 
 def test_group_numbers_turned_into_strings_are_categories():
@@ -239,14 +244,14 @@ def test_a_fold_learns_from_its_own_rows():
     dataset = prepare(data, "y", DataOptions(missing="impute"), None)
     fold = dataset.learnt_from(lambda rows: rows < 3)
     assert [feature.name for feature in fold.encoding.features] == ["a", "g=c"]
-    assert rows_of(fold).x.tolist() == [[1, 0], [3, 1], [2, 1], [100, 1], [2, 1]]
+    assert x_of(fold) == [[1, 0], [3, 1], [2, 1], [100, 1], [2, 1]]
 
 
 def test_other_rows_are_read_under_the_fitted_encoding():
     data = {"g": list("abab"), "w": [1, 2, 3, 4], "y": ["no", "yes", "yes", "no"]}
     dataset = prepare(data, "y", DataOptions(sample_weight="w", missing="drop"), None)
     other = prepare_like(dataset, {"y": ["YES", None], "w": [5, 6], "g": ["b", "a"]})
-    assert [part.tolist() for part in rows_of(other)[:3]] == [[[1]], [1], [5]]
+    assert [x_of(other), *(part.tolist() for part in rows_of(other)[1:3])] == [[[1]], [1], [5]]
     assert other.rows_dropped == 1
     with pytest.raises(InputError, match="'y' is 'maybe' in row 1"):
         prepare_like(dataset, {"g": ["a", "b"]}, ["no", "maybe"])

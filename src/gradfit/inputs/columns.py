@@ -4,7 +4,7 @@ import datetime
 import numbers
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ def is_dask_array(given: Any) -> bool:
     return is_dask(given) and hasattr(type(given), "chunks")
 
 
-def read_parts(x: Any, request: Request) -> tuple[dict[str, Part], int]:
+def read_parts(x: Any, request: Request) -> tuple[Iterator[tuple[str, Part]], int]:
     """The requested columns of data in memory, and the number of rows."""
     vectors = split(x)[1]
     count = len(vectors[0]) if len(vectors) else len(x)
@@ -48,7 +48,7 @@ def read_parts(x: Any, request: Request) -> tuple[dict[str, Part], int]:
     _require_same_index({"x": x, **chosen})
     options = request.options
     declared = {*options.text, *options.kept_words}
-    return {name: read_vector(v, options, name in declared) for name, v in chosen.items()}, count
+    return ((n, read_vector(v, options, n in declared)) for n, v in chosen.items()), count
 
 
 def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:

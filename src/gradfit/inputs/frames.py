@@ -102,7 +102,7 @@ def own_name(vector: Any) -> str | None:
 def _memory_table(x: Any, request: Request) -> MemoryTable:
     parts, count = read_parts(x, request)
     columns, values = [], {}
-    for name, (cells, profile) in parts.items():
+    for name, (cells, profile) in parts:
         kind = vector_type(name, profile, request.options)
         columns.append(kind.column)
         values[name] = kind.convert(cells)

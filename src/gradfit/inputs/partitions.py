@@ -165,12 +165,12 @@ def _with_vectors(request: Request, vectors: Sequence[Any]) -> Request:
 
 def _profile(request: Request, x: Any, *vectors: Any) -> dict[str, Profile]:
     parts, _ = read_parts(x, _with_vectors(request, vectors))
-    return {name: profile for name, (_, profile) in parts.items()}
+    return {name: profile for name, (_, profile) in parts}
 
 
 def _convert(request: Request, types: Mapping[str, ColumnType], x: Any, *vectors: Any) -> Table:
     parts, count = read_parts(x, _with_vectors(request, vectors))
-    return _Converted((), {name: types[name].convert(c) for name, (c, _) in parts.items()}, count)
+    return _Converted((), {name: types[name].convert(c) for name, (c, _) in parts}, count)
 
 
 class _Converted(MemoryTable):

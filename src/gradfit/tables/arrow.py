@@ -259,7 +259,7 @@ def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
 def _parse_dates(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
     """Arrow refuses a time whose having a zone is not as asked, so the first stands for all."""
     zone = "UTC" if read_cell(array[0].as_py())[1] else None
-    return _days(array.cast(pa.timestamp("us", zone))), np.arange(min(len(array), 8)), 0
+    return _days(array.cast(pa.timestamp("us", zone))), np.arange(1), 0
 
 
 def _parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
@@ -273,7 +273,7 @@ def _parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
         (pc.replace_substring(array, ",", ".") if comma else array).cast(pa.float64())
     )
     mark, size = ord("," if comma else "."), np.abs(values)
-    traits = [values != 0, values < 0]
+    traits = [values != 0]
     if marks := np.count_nonzero(text == mark):
         like_thousands = (data.take(ends - 4, mode="clip") == mark) & (ends - starts > 4)
         like_thousands &= (size >= 1) & (size < 1000)
@@ -284,6 +284,6 @@ def _parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
             plain = ~like_thousands & _truths(pc.match_substring(array, chr(mark)))
         traits += [like_thousands, plain]
     else:
-        traits.append((data.take(starts) == ord("0")) & (ends - starts > 1))
-    examples = {*range(min(len(array), 8)), *(int(trait.argmax()) for trait in traits)}
+        traits += [values < 0, (data.take(starts) == ord("0")) & (ends - starts > 1)]
+    examples = {0, *(int(trait.argmax()) for trait in traits)}
     return values, np.array(sorted(examples)), int(comma)

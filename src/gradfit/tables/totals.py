@@ -55,11 +55,10 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
         return request, []
     labels, closing = _find_labels(file, types)
     # Predictions must line up with their rows, and one too many does no harm.
-    keep = options.verbatim and not options.totals
-    if keep or not numeric:
-        words = {label.word for label in (labels | closing).values() if label.among_values}
-        blanked = attrs.evolve(options, missing_values=[*options.missing_values, *sorted(words)])
-        return attrs.evolve(request, options=blanked) if keep else request, []
+    if options.verbatim and not options.totals:
+        return _for_predicting(file, labels)
+    if not numeric:
+        return request, []
 
     def named(rows: Iterable[int]) -> str:
         lines = file.lines(sorted(rows))
@@ -83,6 +82,19 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
         return request, []
     note = f"Skipped {named(skipped)}, with totals of other rows; --totals keep keeps them."
     return attrs.evolve(request, omitted=file.lines(sorted(skipped)).tolist()), [note]
+
+
+def _for_predicting(file: ParsedFile, labels: dict[int, _Label]) -> tuple[Request, list[str]]:
+    """Every row stays. A label among numbers or dates is read as a missing value."""
+    request, last = file.request, file.summary.rows - 1
+    words = sorted({label.word for label in labels.values() if label.among_values})
+    options = attrs.evolve(
+        request.options, missing_values=[*request.options.missing_values, *words]
+    )
+    notes = []
+    if last in labels and labels[last].is_bare:
+        notes.append(f"The last row, {labels[last].word!r}, is kept; --totals skip skips totals.")
+    return attrs.evolve(request, options=options), notes
 
 
 def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, _Label], dict[int, _Label]]:

@@ -238,3 +238,8 @@ def test_a_single_row_with_numbers_is_data(read):
 def test_a_few_words_among_many_numbers_show_the_encoding(read, encoding, words):
     rows = "".join(f"{words[n % 2]},{n / 7:.3f},{n * n}\n" for n in range(50))
     assert read(f"k,x,y\n{rows}".encode(encoding)).columns["k"].levels == words
+
+
+def test_a_word_after_an_empty_row_starts_no_second_table(read):
+    table = read("k,y\na,1\n\nb,unknown\nc,3\n", missing_values="unknown")
+    assert table.values["y"] == [1, None, 3]

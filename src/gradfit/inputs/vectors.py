@@ -31,7 +31,7 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
     elif not isinstance(vector, np.ndarray):
         import narwhals as nw
 
-        if vector.dtype in (nw.Object, nw.Int128, nw.UInt128):
+        if vector.dtype in (nw.Object, nw.Binary, nw.Int128, nw.UInt128):
             return _from_objects(np.array(vector.to_list(), object), options, categorical)
         return _from_arrow(vector.to_arrow(), options, categorical, vector.dtype == nw.Enum)
     elif isinstance(vector, np.ma.MaskedArray) and vector.mask.any():

@@ -198,11 +198,11 @@ class _Text:
         layout = self._layout
         rows = [line.replace('"', "").split(self._separator) for line in lines if line.strip()]
         whole = [row for row in rows if len(row) >= layout.width]
-        # Without values to go by, only lines of just the right length are taken for rows.
-        alike = [
-            r for r in whole if (layout.is_data(r) if layout.kinds else len(r) == layout.width)
-        ]
-        if self.place == "line" and layout.width > 1 and 2 * len(alike) > max(len(rows), 2):
+        if layout.kinds:
+            swallowed = 2 * sum(map(layout.is_data, whole)) > max(len(rows), 2)
+        else:
+            swallowed = len(rows) > 2 and all(len(row) == layout.width for row in rows)
+        if swallowed and self.place == "line" and layout.width > 1:
             raise _unclosed_quote(self._line)
         if len(whole) == len(rows):
             list(csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True))

@@ -46,10 +46,11 @@ class Layout:
         return bool(alike) and not odd
 
     def is_header(self, cells: list[str]) -> bool:
-        """Whether these cells are several names, and no values, where the table has values."""
+        """Whether these cells are the names again, or several words where the table has values."""
         row = Row(0, 0, list(map(clean, cells)), False)
         odd, alike = _compare(row, self.kinds)
-        return len(row.filled) > 1 and bool(odd) and not alike
+        words = {row.cells[column] for column in odd if _kind(row.cells[column]) == "word"}
+        return not alike and (len(words) > 1 or (bool(words) and row.cells == self.names))
 
 
 def find_layout(rows: list[Row], separator: str, header: bool | None, offset: int) -> Layout:

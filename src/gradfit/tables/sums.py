@@ -99,7 +99,7 @@ class Rows:
         size = np.abs(value)
         exact = place / 2 + 1e-9 * size
         # A total may have been added up before its rows were rounded.
-        slack = np.maximum(exact, np.minimum(0.005 * size, place / 2 * np.sqrt(counts)))
+        slack = np.maximum(exact, np.minimum(0.005 * size, place * np.sqrt(counts)))
         off_sum, off_mean = np.abs(value - totals), np.abs(value - totals / counts)
         is_sum, is_mean = (off_sum <= slack) & (counts > 0), off_mean <= exact
         grain = np.maximum(np.maximum(place, self.steps), 1e-9 * size)

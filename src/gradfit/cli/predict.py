@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MOST_REASONS = 20
 
+_OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".feather", ".dta", ".sav", ".gz", ".zip")
 _OVERFLOW = "the prediction is too large for a number"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -51,7 +52,7 @@ def predict(
 ) -> None:
     """Write a saved model's prediction for each row of a file, as CSV."""
     check_outputs([output], [model_file, *files])
-    if output and output.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+    if output and output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"Predictions are written as CSV, so {output} would not open. Use .csv.")
     stdout = sys.stdout
     with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):

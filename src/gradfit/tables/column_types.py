@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from gradfit.tables import spellings
 from gradfit.tables.cells import CHARACTERS_PER_LEVEL, FEW, Cells, Example, Profile, Tally
+from gradfit.tables.kinds import is_padded, kind_of, value_look
 from gradfit.tables.names import listed, matching_columns, quoted
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.spellings import ZONED, Look, are_flags, flag_value
 from gradfit.tables.table import Column, Kind
 
-_STRAY_SPELLINGS = 5
 _CODE = re.compile("[A-Z]{2,5}")
 
 
@@ -82,7 +82,7 @@ def infer_types(
     """The type of each column. What one leaves open, such as the decimal mark, others settle."""
     declared = declared_text(options, profiles)
     declared |= {name for name, profile in profiles.items() if profile.order is not None}
-    kinds = {n: "text" if n in declared else _kind(p, options) for n, p in profiles.items()}
+    kinds = {n: "text" if n in declared else kind_of(p, options) for n, p in profiles.items()}
     shown: dict[Look, set[str]] = {"number": set(), "date": set()}
     missing_words: set[str] = set()
     for name, profile in profiles.items():
@@ -110,44 +110,6 @@ def _given(options: ReadOptions, look: Look) -> str | None:
 def _only(tally: Tally) -> dict[int, Example]:
     """For each convention, a cell that the other cannot read."""
     return {way: tally.examples[way] for way in (0, 1) if way in tally.examples}
-
-
-def _kind(profile: Profile, options: ReadOptions) -> Kind:
-    look = _value_look(profile)
-    if look is None:
-        if profile.tallies.keys() != {"word"}:
-            return "text" if profile.tallies else min(profile.parsed, default="number")
-        words = profile.tallies["word"].spellings
-        return "flag" if len(words) <= FEW and are_flags(words) else "text"
-    if _is_padded(profile) and not options.verbatim:
-        return "text"
-    others = [tally for other, tally in profile.tallies.items() if other != look]
-    few_spellings = sum(len(tally.spellings) for tally in others) <= _STRAY_SPELLINGS
-    if few_spellings or 10 * sum(tally.count for tally in others) <= profile.count(look):
-        return "date" if look == "date" else "number"
-    return "text"
-
-
-def _value_look(profile: Profile) -> Look | None:
-    """Number or date, if there are too many of those for the column to be plain categories."""
-    look: Look = "date" if profile.count("date") > profile.count("number") else "number"
-    if not (values := profile.tallies.get(look)):
-        return None
-    distinct = len(values.spellings)
-    if 1 < distinct <= len(values.units) < min(values.count, FEW) and all(values.units):
-        return None  # "1 low", "2 high"
-    if not (words := profile.tallies.get("word")) or values.count >= words.count:
-        return look
-    # Mostly "<0.1" or "pending", but measurements otherwise.
-    return look if len(words.spellings) <= _STRAY_SPELLINGS < distinct else None
-
-
-def _is_padded(profile: Profile) -> bool:
-    """Whether its numbers are bare digits, some with leading zeros, as postcodes are."""
-    numbers = profile.tallies.get("number")
-    if numbers is None or numbers.count < profile.count("date"):
-        return False
-    return numbers.examples.keys() == {"any", "padded"} and not any(numbers.units)
 
 
 class _Context(NamedTuple):
@@ -178,17 +140,11 @@ class _Inference:
         profile = self.profile
         if profile.fault:
             self._faults.append(f"{self.name!r} holds {profile.fault}.")
-        if self.name in self.table.declared:
-            pass
-        elif self.kind == "text" and _is_padded(profile) and not self.table.options.verbatim:
-            example = self._at(profile.tallies["number"].examples["padded"])
-            self._notes.append(f"{self.name!r} holds codes such as {example}, not amounts.")
-        elif len(profile.tallies) > 1 and (look := _value_look(profile)):
-            self._report_strays(look)
+        if self.name not in self.table.declared:
+            self._check_looks()
         fields = {"text": self._text, "flag": self._flags}.get(self.kind, self._values)()
-        if needs_words := bool(
-            profile.parsed - {self.kind} or profile.assumed - {self._convention}
-        ):
+        needs_words = bool(profile.parsed - {self.kind} or profile.assumed - {self._convention})
+        if needs_words:
             found = " and ".join(sorted({self.kind, *profile.parsed}))
             self._faults.append(f"{self.name!r} holds {found} values in different parts.")
         fault = self._faults[0] if self._faults else None
@@ -204,15 +160,20 @@ class _Inference:
     def _note(self, text: str) -> None:
         self._notes.append(f"In {self.name!r}, {text}.")
 
-    def _report_strays(self, look: Look) -> None:
-        others = [tally for other, tally in self.profile.tallies.items() if other != look]
-        count, first = sum(t.count for t in others), min(t.examples["any"] for t in others)
-        self._fault(
-            f"holds {look}s, but also {self._at(first)}"
-            + (f" and {count - 1:,} more that are not" if count > 1 else "")
-            + ". Correct it, mark it as missing with --missing-values, or read the column as "
-            "categories with --categorical."
-        )
+    def _check_looks(self) -> None:
+        tallies = self.profile.tallies
+        if is_padded(self.profile, self.table.options) and self.kind == "text":
+            example = self._at(tallies["number"].examples["padded"])
+            self._notes.append(f"{self.name!r} holds codes such as {example}, not amounts.")
+        elif len(tallies) > 1 and (look := value_look(self.profile)):
+            others = [tally for other, tally in tallies.items() if other != look]
+            count, first = sum(t.count for t in others), min(t.examples["any"] for t in others)
+            self._fault(
+                f"holds {look}s, but also {self._at(first)}"
+                + (f" and {count - 1:,} more that are not" if count > 1 else "")
+                + ". Correct it, mark it as missing with --missing-values, or read the column as "
+                "categories with --categorical."
+            )
 
     def _is_customary(self, word: str) -> bool:
         """Whether a word could be missing by custom alone, being neither empty nor declared."""
@@ -359,15 +320,13 @@ class _Inference:
             likely = plain and (only_values or self.name not in table.declared)
             return likely or word in table.missing_words
 
-        candidates = profile.missing_words.keys() - (
-            set(table.kept_words.get(self.name, ())) - {""}
-        )
+        listed_levels = set(table.kept_words.get(self.name, ())) - {""}
+        candidates = profile.missing_words.keys() - listed_levels
         absent = set(filter(is_missing, candidates))
-        advice = "" if only_values else "; --levels keeps it as a category"
-        self._note_missing(
-            absent,
-            ", as in the columns of numbers" if (absent - {""}) & table.missing_words else advice,
-        )
+        if (absent - {""}) & table.missing_words:
+            self._note_missing(absent, ", as in the columns of numbers")
+        else:
+            self._note_missing(absent, "" if only_values else "; --levels keeps it as a category")
         if kept := sorted(candidates - absent):
             self._note(
                 f"{listed(kept)} is kept as a category; --missing-values marks it as missing"

@@ -8,16 +8,14 @@ import re
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from urllib.parse import unquote
-
-import pluggy
 
 from gradfit import registry
 from gradfit.core.errors import InputError
-from gradfit.core.hooks.readers import ReaderHooks
+from gradfit.core.plugin import Plugin
 from gradfit.tables.delimited import read_delimited
 from gradfit.tables.names import listed
 from gradfit.tables.options import ReadOptions
@@ -133,18 +131,13 @@ def _read(file: IO[bytes], name: str, options: ReadOptions, plugins: Sequence[ob
     """Other packages' readers come last, so that they only get files that would be refused."""
     start = _start(file)
 
-    def ask(reader: object) -> Source | None:
-        manager = pluggy.PluginManager("gradfit")
-        manager.add_hookspecs(ReaderHooks)
-        manager.register(reader)
-        file.seek(0)
-        found: Source | None = manager.hook.read_file(
-            file=file, start=start, name=name, options=options
-        )
-        return found
-
-    def first(readers: Iterator[object] | Sequence[object]) -> Source | None:
-        return next(filter(None, map(ask, readers)), None)
+    def first(readers: Iterable[object]) -> Source | None:
+        for reader in map(Plugin, readers):
+            file.seek(0)
+            source = reader.call("read_file", file=file, start=start, name=name, options=options)
+            if isinstance(source, Source):
+                return source
+        return None
 
     if source := first([registry.create(options.reader)] if options.reader else plugins):
         return source
@@ -167,7 +160,7 @@ def _read(file: IO[bytes], name: str, options: ReadOptions, plugins: Sequence[ob
         raise
 
 
-def _readers(built_in: bool) -> Iterator[Any]:
+def _readers(built_in: bool) -> Iterator[object]:
     """Readers are known by their names, so that no other plugin is imported."""
     for entry in registry.installed():
         if entry.name.endswith("_reader") and (registry.package_of(entry) == "gradfit") == built_in:

@@ -142,7 +142,7 @@ class Rows:
         return found
 
     def unlabelled(self) -> tuple[set[int], bool]:
-        """Rows that add up groups, one after another from an end, and whether they reach the other."""
+        """Rows that add up group after group from one end, and whether they reach the other."""
         order = np.flatnonzero(self.moments[:, 0].any(axis=1))
         for entries in (order[::-1], order) if len(order) > 3 else ():
             heads, complete = self._groups(entries)
@@ -188,19 +188,13 @@ class Rows:
                 break
             chance, length, depth = group
             inner = run(at + 1, (1,)) if at + 2 < len(entries) else None
-            nested = inner is not None and inner[1] > 1 and inner[0] < 1
-            if (
-                nested
-                and depth == 1
-                and inner
-                and 1 < length <= inner[1] + 1
-                and inner[1] <= length
-            ):
+            inner_length = inner[1] if inner and inner[0] < 1 else 0
+            if depth == 1 and length > 1 and inner_length in (length - 1, length):
                 break  # In a series, such as doublings, the next row adds up in the same way.
             heads.append(entries[at])
             if depth == 1 and chance < 1:
                 chances.append(chance)
-            at += 1 if depth > 1 or (length == 1 and nested) else length + 1
+            at += 1 if depth > 1 or (length == 1 and inner_length) else length + 1
         complete, chance = at >= len(entries) - 1, float(np.prod(chances))
         sure = chance < _THROUGHOUT if complete else len(chances) > 2 and chance < _IN_PART
         return heads if sure else [], complete

@@ -63,7 +63,8 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
     def named(rows: Iterable[int]) -> str:
         lines = file.lines(sorted(rows))
         more = f" and {len(lines) - _LINES_SHOWN:,} more" * (len(lines) > _LINES_SHOWN)
-        return f"{source.place}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_SHOWN]))}{more}"
+        shown = ", ".join(map(str, lines[:_LINES_SHOWN]))
+        return f"{source.place}{'s' * (len(lines) > 1)} {shown}{more}"
 
     chosen = numeric[: _MOST_COLUMNS // 2] + numeric[_MOST_COLUMNS // 2 :][-_MOST_COLUMNS // 2 :]
     ends = range(count) if options.totals else [*range(_END_ROWS), *range(count - _END_ROWS, count)]

@@ -6,6 +6,6 @@ from gradfit.core.markers import hookspec
 
 
 class ReaderHooks:
-    @hookspec(firstresult=True)
+    @hookspec
     def read_file(self, file: IO[bytes], start: bytes, name: str, options: Any) -> Any:
         """A `gradfit.tables.Source` of the file's columns, or None if it is in another format."""

@@ -162,6 +162,7 @@ def test_rows_that_end_early_are_kept_and_noted(read):
         ("x,y\n" + BODY + "\nAnnual\nx,y\n" + BODY, "second table seems to start on line 7"),
         ("x,y\n" + BODY * 3 + ",\na,b,c\n1,2,3\n", "second table seems to start on line 12"),
         ("x,y\n" + BODY * 90 + "\nu,v\n" + BODY * 90, "second table seems to start on line 273"),
+        ("k,y\na,1\nb,5\nc,2\n\nk,y\nd,1\ne,7\n", "second table seems to start on line 6"),
         (b"\x1f\x8b\x08\x00", "compressed"),
         ('[{"a": 1}]', "JSON"),
     ],
@@ -241,5 +242,5 @@ def test_a_few_words_among_many_numbers_show_the_encoding(read, encoding, words)
 
 
 def test_a_word_after_an_empty_row_starts_no_second_table(read):
-    table = read("k,y\na,1\n\nb,unknown\nc,3\n", missing_values="unknown")
-    assert table.values["y"] == [1, None, 3]
+    table = read("k,y\na,1\nd,4\ne,9\n\nb,unknown\nc,3\n", missing_values="unknown")
+    assert table.values["y"] == [1, 4, 9, None, 3]

@@ -33,7 +33,8 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
 
         if vector.dtype in (nw.Object, nw.Binary, nw.Int128, nw.UInt128):
             return _from_objects(np.array(vector.to_list(), object), options, categorical)
-        return _from_arrow(vector.to_arrow(), options, categorical, vector.dtype == nw.Enum)
+        array = vector.to_native() if vector.implementation.is_pyarrow() else vector.to_arrow()
+        return _from_arrow(array, options, categorical, vector.dtype == nw.Enum)
     elif isinstance(vector, np.ma.MaskedArray) and vector.mask.any():
         amounts = vector.dtype.kind in "iuf" and not categorical
         vector = (

@@ -3,6 +3,7 @@
 Arrays go to and from numpy by their buffers, because Arrow's own conversions import pandas.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 from math import isnan, nan
@@ -63,9 +64,10 @@ def is_scalar(kind: Any) -> bool:
 
 
 def strings(words: Sequence[str]) -> Any:
-    encoded = [word.encode(errors="replace") for word in words]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    text = "".join(words)
+    encoded = words if text.isascii() else [word.encode(errors="replace") for word in words]
+    offsets = np.fromiter(itertools.chain([0], map(len, encoded)), np.int64).cumsum()
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text.encode(errors="replace"))]
     return pa.Array.from_buffers(pa.large_string(), len(words), buffers)
 
 

@@ -141,7 +141,7 @@ class _Text:
         if columns := _regular_columns(data, self._separator, width, self._layout.width):
             first, self._line = self._line, self._line + len(columns[0])
             return Batch(columns, np.arange(first, self._line), self.lines.done), b""
-        lines, rows, numbers, start, since_gap = _split(data), [], [], 0, len(data)
+        lines, flat, numbers, start, since_gap = _split(data), [], [], 0, len(data)
         try:
             # The added empty line is a row of its own, unless a quote is open.
             for cells, stop in records([*lines, "\n"], self._separator):
@@ -153,17 +153,17 @@ class _Text:
                 if 0 < since_gap < 4 and self._layout.is_header(cells):
                     raise InputError(
                         f"A second table seems to start on {self.place} {self._line}. Give each "
-                        "table a file or a sheet of its own."
+                        "table a file or a sheet of its own, or pass over the first with --skip-rows."
                     )
                 if (row := self._padded(cells, empty=not since_gap)) is not None:
-                    rows.append(row)
+                    flat += row
                     numbers.append(self._line)
                 self._line += stop - start if self.place == "line" else 1
                 start = stop
         except csv.Error:
             raise _unclosed_quote(self._line) from None
-        cells_by_column = zip(*rows, strict=True) if rows else [()] * self._layout.width
-        columns = list(map(arrow.strings, cells_by_column))
+        every, kept = arrow.strings(flat), self._layout.width
+        columns = [every.take(arrow.from_numpy(np.arange(c, len(flat), kept))) for c in range(kept)]
         return Batch(columns, np.array(numbers, int), self.lines.done), "".join(
             lines[start:]
         ).encode()

@@ -177,9 +177,11 @@ def _is_detail(rows: list[Row], index: int, kinds: dict[int, str], width: int) -
     """Whether a row such as `Exported,2024-01-05` is followed by the real header."""
     if len(rows[index].filled) > 2 or _kind(rows[index].cells[0]) != "word":
         return False
-    for row in rows[index + 1 : index + 30]:
+    headed = index > 0 and len(rows[index - 1].filled) == 2
+    for count, row in enumerate(rows[index + 1 : index + 30], 1):
         if _is_names(row, kinds) and len(row.filled) >= max(2, width - 1):
-            return row.after_gap or len(row.filled) > 2
+            # Three rows under a header of their own are a table.
+            return len(row.filled) > 2 or (row.after_gap and not (headed and count > 2))
         if len(row.filled) > 2:
             return row.after_gap and len(rows[index].cells) < width
     return False

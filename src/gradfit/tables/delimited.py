@@ -153,7 +153,7 @@ class _Text:
                 if 0 < since_gap < 4 and self._layout.is_header(cells):
                     raise InputError(
                         f"A second table seems to start on {self.place} {self._line}. Give each "
-                        "table a file or a sheet of its own, or pass over the first with --skip-rows."
+                        "table its own file or sheet, or pass over the first with --skip-rows."
                     )
                 if (row := self._padded(cells, empty=not since_gap)) is not None:
                     flat += row

@@ -89,6 +89,7 @@ nav:
       - Update rules: hooks/update-rules.md
       - Stops: hooks/stops.md
       - Observers: hooks/observers.md
+      - Readers: hooks/readers.md
   - Reference:
       - Command line: reference/command-line.md
       - Plugins: reference/plugins.md

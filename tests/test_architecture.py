@@ -7,7 +7,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOR_PLUGIN_AUTHORS = {"gradfit", "gradfit.drawing", "gradfit.numerics", "gradfit.report"}
+FOR_PLUGIN_AUTHORS = {
+    "gradfit",
+    "gradfit.drawing",
+    "gradfit.numerics",
+    "gradfit.report",
+    "gradfit.tables",
+}
 
 
 def imports(folder):

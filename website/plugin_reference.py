@@ -15,6 +15,7 @@ HEADINGS = {
     "update rule": "Update rules",
     "stop": "Stops",
     "observer": "Observers and pictures",
+    "reader": "Readers",
 }
 
 

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
         ResidualPlot,
         RocPlot,
     )
+    from gradfit_plugins.readers.arrow import FeatherReader, ParquetReader
+    from gradfit_plugins.readers.statistical import StatisticalReader
+    from gradfit_plugins.readers.workbook import WorkbookReader
     from gradfit_plugins.rules.batches import Batches, MiniBatch
     from gradfit_plugins.rules.fixed_rate import (
         AdaGrad,
@@ -76,6 +79,7 @@ __all__ = [
     "DivergenceCheck",
     "EarlyStopping",
     "ExponentialDecay",
+    "FeatherReader",
     "FitPlot",
     "FittedSurfacePlot",
     "Gamma",
@@ -93,6 +97,7 @@ __all__ = [
     "Nesterov",
     "Newton",
     "OptimumCheck",
+    "ParquetReader",
     "Poisson",
     "Polynomial",
     "ProgressBar",
@@ -106,10 +111,12 @@ __all__ = [
     "Splines",
     "SquaredError",
     "Standardize",
+    "StatisticalReader",
     "StepDecay",
     "Steps",
     "TimeLimit",
     "WarmUp",
+    "WorkbookReader",
     "WorkedSteps",
 ]
 

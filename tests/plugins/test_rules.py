@@ -233,7 +233,7 @@ def test_batches_are_the_same_wherever_the_rows_are(store, tmp_path, monkeypatch
         table = contextlib.nullcontext(pytest.importorskip("dask.dataframe").from_pandas(data, 2))
     else:
         data.to_csv(tmp_path / "rows.csv", index=False)
-        monkeypatch.setattr("gradfit.tables.spool.MEMORY_BYTES", 100)
+        monkeypatch.setattr("gradfit.tables.storage.MEMORY_BYTES", 100)
         table = read_table(tmp_path / "rows.csv")
     with table as rows:
         result = run(rows, "y", *plugins, sample_weight="w")

@@ -7,6 +7,7 @@ A method takes only the arguments it needs, by name. `run` is whatever the same 
 from gradfit.core.hooks.descent import ObserverHooks, StopHooks, UpdateRuleHooks
 from gradfit.core.hooks.features import FeatureMapHooks
 from gradfit.core.hooks.objective import CostHooks, PenaltyHooks
+from gradfit.core.hooks.readers import ReaderHooks
 
 # Each role, by the hook that defines it.
 ROLES: dict[str, type] = {
@@ -21,6 +22,7 @@ HOOK_GROUPS: dict[str, type] = {
     "update rule": UpdateRuleHooks,
     "stop": StopHooks,
     "observer": ObserverHooks,
+    "reader": ReaderHooks,
 }
 
 

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from matplotlib.colors import to_rgba
 from sklearn.metrics import roc_auc_score
 
-from gradfit.drawing import Landscape, SweepRun
+from gradfit.drawing import CostSlice, SweepRun
 from gradfit.drawing.sweep import sweep_figure
 from gradfit_plugins import (
     AutomaticSolver,
@@ -60,24 +60,26 @@ def test_the_cost_curve_is_the_tutorials_parabola(fit, start):
     assert labelled(axes, "J(θ)").get_xdata()[[0, -1]].tolist() == [0, 2]
 
 
-def test_the_landscape_has_weights_offsets_and_penalties(fit, plane):
+def test_the_cost_slice_has_weights_offsets_and_penalties(fit, plane):
     x, random = plane[0], np.random.default_rng(2)
     y, weight, offset = random.poisson(3, 80), random.uniform(1, 4, 80), random.normal(0, 0.2, 80)
     plugins = Poisson(), Ridge(0.3), Lasso(0.01)
     result = fit(x, y, *plugins, sample_weight=weight, offset=offset)
     for a, b in random.normal(size=(4, 2)):
         expected = result.problem.evaluate(np.array([b, result.theta[1], a])).cost
-        assert Landscape(result, [2, 0])(np.array([a, b])) == pytest.approx(expected)
+        assert CostSlice(result, [2, 0])(np.array([a, b])) == pytest.approx(expected)
 
 
-def test_a_sampled_landscape_is_lowest_where_the_whole_data_is(fit):
+def test_a_sampled_cost_slice_is_lowest_where_the_whole_data_is(fit):
     random = np.random.default_rng(3)
     x = random.normal(size=50_000)
     y = x + random.normal(0, 5, len(x))
-    landscape = Landscape(fit(x, y), [0, 1])
-    assert landscape.remarks[-1] == "J from 3,000 of 50,000 rows"
-    np.testing.assert_allclose(landscape.lowest, np.polyfit(x, y, 1)[::-1], atol=1e-5)
-    assert landscape(np.array([2.0, 3.0])) == pytest.approx(np.mean((2 + 3 * x - y) ** 2) / 2, 0.02)
+    cost_slice = CostSlice(fit(x, y), [0, 1])
+    assert cost_slice.remarks[-1] == "J from 3,000 of 50,000 rows"
+    np.testing.assert_allclose(cost_slice.lowest, np.polyfit(x, y, 1)[::-1], atol=1e-5)
+    assert cost_slice(np.array([2.0, 3.0])) == pytest.approx(
+        np.mean((2 + 3 * x - y) ** 2) / 2, 0.02
+    )
 
 
 @pytest.mark.parametrize("rate", [0.001, 5.0], ids=["capped", "diverged"])
@@ -104,7 +106,7 @@ def test_contours_are_level_in_a_very_narrow_valley(fit, line):
 
 def test_the_lowest_point_stays_at_the_fit_between_redundant_columns(fit, line):
     result = fit(np.column_stack([line[0], line[0]]), line[1])
-    np.testing.assert_allclose(Landscape(result, [1, 2]).lowest, [np.polyfit(*line, 1)[0], 0])
+    np.testing.assert_allclose(CostSlice(result, [1, 2]).lowest, [np.polyfit(*line, 1)[0], 0])
 
 
 def test_log_scales_appear_only_where_they_help(fit, line):

@@ -10,7 +10,7 @@ import numpy as np
 from gradfit import Problem, Result, options
 from gradfit.drawing import (
     COLORS,
-    Landscape,
+    CostSlice,
     Picture,
     draw_contours,
     draw_costs,
@@ -117,9 +117,9 @@ class DescentAnimation(Picture):
         low, high = left.get_ylim()
         left.set_ylim(padded([low, high, *early.clip(2 * low - high, 2 * high - low)], 0.02))
         if problem.shape == (2,):
-            landscape = Landscape(result, [0, 1])
-            path = landscape.path(history)
-            draw_contours(right, landscape, [path])
+            cost_slice = CostSlice(result, [0, 1])
+            path = cost_slice.path(history)
+            draw_contours(right, cost_slice, [path])
         else:
             path = np.column_stack([iteration, drawable(cost)])
             draw_costs(right, [history])

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit import Problem, Result, options
 from gradfit.drawing import (
-    Landscape,
+    CostSlice,
     Picture,
     add_legend,
     draw_contours,
@@ -79,11 +79,11 @@ class CostCurvePlot(Picture):
             )
 
     def draw(self, axes: "Axes", result: Result) -> None:
-        landscape = Landscape(result, [0])
-        path = landscape.path(result.history)
-        draw_curve(axes, landscape, [path], self.span)
-        draw_path(axes, landscape.lifted(path), markersize=6, linewidth=1.3)
-        head(axes, self.title or "The cost curve", ending(result), *landscape.remarks)
+        cost_slice = CostSlice(result, [0])
+        path = cost_slice.path(result.history)
+        draw_curve(axes, cost_slice, [path], self.span)
+        draw_path(axes, cost_slice.lifted(path), markersize=6, linewidth=1.3)
+        head(axes, self.title or "The cost curve", ending(result), *cost_slice.remarks)
         add_legend(axes, loc="upper center")
 
 
@@ -112,9 +112,9 @@ class TwoCoefficientPicture(Picture):
                 listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
                 raise self.refusal(f"was given {name!r}, but the coefficients are {listed}.")
 
-    def landscape(self, result: Result) -> Landscape:
+    def cost_slice(self, result: Result) -> CostSlice:
         named = [result.names.index(name) for name in self.coefficients or ()]
-        return Landscape(result, named or [0, 1])
+        return CostSlice(result, named or [0, 1])
 
 
 @attrs.frozen(kw_only=True)
@@ -125,12 +125,12 @@ class CostContourPlot(TwoCoefficientPicture):
     size = (8.0, 5.6)
 
     def draw(self, axes: "Axes", result: Result) -> None:
-        landscape = self.landscape(result)
-        path = landscape.path(result.history)
-        draw_contours(axes, landscape, [path])
+        cost_slice = self.cost_slice(result)
+        path = cost_slice.path(result.history)
+        draw_contours(axes, cost_slice, [path])
         draw_path(axes, path)
         title = self.title or "The path on the contours of J"
-        head(axes, title, ending(result), *landscape.remarks)
+        head(axes, title, ending(result), *cost_slice.remarks)
         add_legend(axes)
 
 
@@ -145,28 +145,28 @@ class CostSurfacePlot(TwoCoefficientPicture):
     def draw(self, axes: Any, result: Result) -> None:
         from matplotlib.colors import PowerNorm
 
-        landscape = self.landscape(result)
-        path = landscape.path(result.history)
-        limits = landscape.limits([path])
+        cost_slice = self.cost_slice(result)
+        path = cost_slice.path(result.history)
+        limits = cost_slice.limits([path])
         a, b = np.meshgrid(*(np.linspace(*span, 45) for span in limits))
-        cost = landscape(np.stack([a, b], axis=-1))
-        lifted = landscape.lifted(path)
+        cost = cost_slice(np.stack([a, b], axis=-1))
+        lifted = cost_slice.lifted(path)
         axes.computed_zorder = False
         mesh = {"rstride": 1, "cstride": 1, "linewidth": 0.15, "edgecolor": "white"}
         axes.plot_surface(a, b, cost, cmap="viridis", norm=PowerNorm(0.4), alpha=0.6, **mesh)
         draw_path(axes, lifted, linewidth=2.2)
-        if landscape.lowest is not None:
-            draw_star(axes, [*landscape.lowest, landscape.floor])
-        axes.view_init(30, _along_the_valley(landscape, limits))
-        tidy_3d(axes, [*landscape.labels, "cost J(θ)"])
+        if cost_slice.lowest is not None:
+            draw_star(axes, [*cost_slice.lowest, cost_slice.floor])
+        axes.view_init(30, _along_the_valley(cost_slice, limits))
+        tidy_3d(axes, [*cost_slice.labels, "cost J(θ)"])
         title = self.title or "The path on the surface of J"
-        head(axes, title, ending(result), *landscape.remarks)
+        head(axes, title, ending(result), *cost_slice.remarks)
         add_legend(axes, loc="upper left")
 
 
-def _along_the_valley(landscape: Landscape, limits: list[tuple[float, float]]) -> float:
+def _along_the_valley(cost_slice: CostSlice, limits: list[tuple[float, float]]) -> float:
     """An azimuth that looks nearly down the valley, so that neither wall hides its floor."""
-    moves = landscape.whitening / np.ptp(limits, axis=1)
+    moves = cost_slice.whitening / np.ptp(limits, axis=1)
     x, y = np.linalg.svd(moves)[2][0]
     along = np.degrees(np.arctan2(y, x)) % 180 - 180
     # Square on to a side of the box, the picture would lose its depth.

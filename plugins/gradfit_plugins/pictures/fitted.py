@@ -17,6 +17,7 @@ from gradfit.drawing import (
     ending,
     head,
     padded,
+    target_label,
 )
 from gradfit.numerics import affine
 from gradfit_plugins.pictures.points import (
@@ -83,12 +84,6 @@ def draw_data(axes: "Axes", problem: Problem, **look: Any) -> Block:
     axes.set(xlim=padded(x), ylim=padded(y, 0.08), xlabel=input_labels(problem)[0])
     axes.set_ylabel(target_label(problem))
     return block
-
-
-def target_label(problem: Problem) -> str:
-    if problem.cost.traits.target == "number":
-        return as_label(problem.target_name)
-    return f"P({as_label(problem.target_name, 24)} = {class_labels(problem)[-1]})"
 
 
 @attrs.frozen(kw_only=True)

@@ -3,9 +3,9 @@
 Importing this does not load matplotlib.
 """
 
+from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.files import check_writable
 from gradfit.drawing.history import DASHES, draw_costs
-from gradfit.drawing.landscape import Landscape
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
 from gradfit.drawing.picture import Picture, plot, usual_pictures
 from gradfit.drawing.style import (
@@ -20,6 +20,7 @@ from gradfit.drawing.style import (
     new_figure,
     padded,
     styled,
+    target_label,
     use_log_scale,
 )
 from gradfit.drawing.sweep import SweepRun, write_sweep_picture
@@ -31,7 +32,7 @@ __all__ = [
     "GREY",
     "MARKERS",
     "NO_WINDOW",
-    "Landscape",
+    "CostSlice",
     "Picture",
     "SweepRun",
     "add_legend",
@@ -51,6 +52,7 @@ __all__ = [
     "padded",
     "plot",
     "styled",
+    "target_label",
     "use_log_scale",
     "usual_pictures",
     "wait_for_windows",

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.api.result import Result
+    from gradfit.fitting.fit import Fit
 
 OVERVIEW_PANELS = 4
 
@@ -55,7 +55,7 @@ class Picture:
     def check(self, problem: Problem) -> None:
         """Raise `self.refusal(why)` if this picture cannot apply to the problem."""
 
-    def draw(self, axes: "Axes", result: "Result") -> None:
+    def draw(self, axes: "Axes", result: "Fit") -> None:
         """Draw the result, whatever its status."""
         raise NotImplementedError
 
@@ -63,11 +63,11 @@ class Picture:
         """The error for `check` to raise. `why` continues a sentence after the picture's name."""
         return InputError(f"{registry.name_of(self)} {why}")
 
-    def fill(self, figure: "Figure", result: "Result") -> None:
+    def fill(self, figure: "Figure", result: "Fit") -> None:
         """Draw on a whole figure. Override this in place of `draw` for several panels."""
         self.draw(figure.add_subplot(projection=self.projection), result)
 
-    def figure(self, result: "Result") -> "Figure":
+    def figure(self, result: "Fit") -> "Figure":
         """This picture of a result, on a new figure."""
         self.check(result.problem)
         with styled():
@@ -75,7 +75,7 @@ class Picture:
             self.fill(figure, result)
         return figure
 
-    def content(self, result: "Result", suffix: str) -> bytes:
+    def content(self, result: "Fit", suffix: str) -> bytes:
         """The bytes of this picture's file."""
         return render(self.figure(result), suffix)
 
@@ -89,7 +89,7 @@ class Picture:
         return path
 
     @hookimpl
-    def on_finish(self, result: "Result", output: Output, run: Path) -> None:
+    def on_finish(self, result: "Fit", output: Output, run: Path) -> None:
         write_whole(run, self.content(result, run.suffix))
         output.files.append(run)
         if output.show and not show(run.stem, self.size, lambda f: self.fill(f, result)):
@@ -112,7 +112,7 @@ def show(title: str, size: tuple[float, float], fill: Callable[["Figure"], None]
     return True
 
 
-def usual_pictures(result: "Result") -> list[Picture]:
+def usual_pictures(result: "Fit") -> list[Picture]:
     """The built-in pictures that say most about this fit, the most telling first."""
     problem = result.problem
     stepped = problem.rule_traits.learning_rate is not None or result.status != "converged"
@@ -147,7 +147,7 @@ def _applies(picture: Picture, problem: Problem) -> bool:
     return True
 
 
-def plot(result: "Result", picture: "str | Picture | None" = None, **settings: Any) -> "Figure":
+def plot(result: "Fit", picture: "str | Picture | None" = None, **settings: Any) -> "Figure":
     """One picture of a result or, by default, an overview. `file=` also writes it."""
     if isinstance(picture, str):
         picture = _create(picture, **settings)
@@ -166,7 +166,7 @@ def plot(result: "Result", picture: "str | Picture | None" = None, **settings: A
 
 @attrs.frozen(kw_only=True)
 class _Overview(Picture):
-    def fill(self, figure: "Figure", result: "Result") -> None:
+    def fill(self, figure: "Figure", result: "Fit") -> None:
         pictures = usual_pictures(result)[:OVERVIEW_PANELS]
         rows, columns = (1, len(pictures)) if len(pictures) <= 2 else (2, 2)
         figure.set_size_inches(6.6 * columns, 4.6 * rows)

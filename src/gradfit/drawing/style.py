@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.api.result import Result
+    from gradfit.fitting.fit import Fit
 
 # Okabe and Ito's palette, which survives every common kind of colour blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -131,7 +132,14 @@ def head(axes: "Axes", title: str, *remarks: str) -> None:
     )
 
 
-def ending(result: "Result") -> str:
+def target_label(problem: Problem) -> str:
+    """What the fitted values are: the target, or the probability of its last class."""
+    if problem.cost.traits.target == "number":
+        return as_label(problem.target_name)
+    return f"P({as_label(problem.target_name, 24)} = {as_label((problem.classes or [1])[-1], 24)})"
+
+
+def ending(result: "Fit") -> str:
     """How the fit ended, as a remark for `head`."""
     return f"{result.status} after {result.iterations:,} iteration{'s' * (result.iterations != 1)}"
 

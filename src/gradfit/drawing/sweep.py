@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gradfit.core.output import Output
+from gradfit.drawing.cost_slice import CostSlice, largest_curvature
 from gradfit.drawing.files import render, write_whole
 from gradfit.drawing.history import DASHES, draw_costs
-from gradfit.drawing.landscape import Landscape
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
 from gradfit.drawing.picture import show
 from gradfit.drawing.style import (
@@ -24,13 +24,12 @@ from gradfit.drawing.style import (
     styled,
     use_log_scale,
 )
-from gradfit.numerics import loss_hessian, penalty_hessian, scales_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.api.result import Result
+    from gradfit.fitting.fit import Fit
 
 SIZE = (13.0, 6.0)
 LEGEND_ENTRIES = 12
@@ -40,7 +39,7 @@ class SweepRun(NamedTuple):
     """One run of a sweep. `settings` holds the options that were swept, by their short names."""
 
     settings: Mapping[str, Any]
-    result: "Result"
+    result: "Fit"
     training_error: float | None = None
     held_out_error: float | None = None
 
@@ -101,7 +100,7 @@ def _describe(settings: Mapping[str, Any]) -> str:
     )
 
 
-def _fate(result: "Result") -> str:
+def _fate(result: "Fit") -> str:
     return "" if result.status == "converged" else f" ({result.status})"
 
 
@@ -114,7 +113,7 @@ def _legend_if_legible(axes: "Axes", entries: int, **place: Any) -> None:
         add_legend(axes, handlelength=3, **place)
 
 
-def _same_objective(result: "Result", best: "Result") -> bool:
+def _same_objective(result: "Fit", best: "Fit") -> bool:
     if result.names != best.names or result.theta.shape != best.theta.shape:
         return False
     probes = (best.history.theta[0] + 1, best.theta)
@@ -122,23 +121,19 @@ def _same_objective(result: "Result", best: "Result") -> bool:
     return bool(np.allclose(own, other, rtol=1e-9, atol=0, equal_nan=True))
 
 
-def _stable_limit(runs: Sequence[SweepRun], best: "Result") -> float | None:
+def _stable_limit(runs: Sequence[SweepRun], best: "Fit") -> float | None:
     """The largest stable learning rate, if the runs are of one fixed-rate rule at several rates."""
     traits = [run.result.problem.rule_traits for run in runs]
     problem, stability = best.problem, traits[0].stability
     one_rule = all(list(run.settings) == ["learning_rate"] for run in runs)
-    if stability is None or not one_rule or not problem.smooth:
-        return None
-    if problem.absolute_penalty is not None:
+    if stability is None or not one_rule:
         return None
     # Unless the cost is quadratic, its curvature sets a limit only at the optimum.
     if not problem.cost.traits.quadratic and best.status != "converged":
         return None
     theta = best.history.theta[np.nanargmin(best.history.cost)]
-    hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
-    if problem.penalties:
-        hessian += penalty_hessian(problem, theta)
-    return stability / float(np.linalg.eigvalsh(hessian)[-1])
+    curvature = largest_curvature(problem, theta)
+    return stability / curvature if curvature else None
 
 
 def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
@@ -166,18 +161,18 @@ def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
     add_legend(axes, loc="lower left")
 
 
-def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], best: "Result") -> None:
-    landscape = Landscape(best, range(best.theta.size))
-    paths = [landscape.path(run.result.history) for run in runs]
+def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], best: "Fit") -> None:
+    cost_slice = CostSlice(best, range(best.theta.size))
+    paths = [cost_slice.path(run.result.history) for run in runs]
     if best.theta.size == 1:
-        draw_curve(axes, landscape, paths, color="#B0B0B0")
-        paths = [landscape.lifted(path) for path in paths]
+        draw_curve(axes, cost_slice, paths, color="#B0B0B0")
+        paths = [cost_slice.lifted(path) for path in paths]
     else:
-        draw_contours(axes, landscape, paths)
+        draw_contours(axes, cost_slice, paths)
     for number, path in enumerate(paths):
         look = {"color": COLORS[number % len(COLORS)], "marker": MARKERS[number % len(MARKERS)]}
         draw_path(axes, path, None, linewidth=1.2, zorder=3 - number / len(paths) / 2, **look)
-    head(axes, "The paths to the lowest cost", *landscape.remarks)
+    head(axes, "The paths to the lowest cost", *cost_slice.remarks)
 
 
 def _draw_errors(panels: Sequence["Axes"], runs: Sequence[SweepRun]) -> None:

@@ -1,4 +1,4 @@
-"""The real objective over one or two coefficients."""
+"""A slice of the cost: J over one or two coefficients, with the others held fixed."""
 
 import functools
 from collections.abc import Sequence
@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradfit.core.design import linear
+from gradfit.core.errors import InputError
 from gradfit.core.history import History
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.values import Array
 from gradfit.drawing.style import as_label, drawable, padded
+from gradfit.numerics import loss_hessian, penalty_hessian, scales_at
 
 if TYPE_CHECKING:
-    from gradfit.api.result import Result
+    from gradfit.fitting.fit import Fit
 
 SAMPLE_ROWS = 3_000
 LIFTED_STEPS = 600
@@ -23,7 +25,7 @@ RUNAWAY = 12.0
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
-class Landscape:
+class CostSlice:
     """J as a function of the chosen coefficients, with the others held at the fit's best θ.
 
     On many rows the loss comes from a sample, shifted and tilted to have the whole data's value
@@ -34,16 +36,18 @@ class Landscape:
         floor: J there.
     """
 
-    def __init__(self, result: "Result", chosen: Sequence[int]) -> None:
+    def __init__(self, result: "Fit", chosen: Sequence[int]) -> None:
         problem, history = result.problem, result.history
         self.problem, self.chosen = problem, list(chosen)
         failed = result.status == "diverged"
         self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.theta
         self._block = block = problem.rows.sample(SAMPLE_ROWS)
         self._z = linear(block, self._anchor)
-        first = problem.design.intercept
+        # Multiplying by a unit vector picks a column without making the others dense.
+        units = np.arange(len(self._anchor)) == np.array(chosen)[:, None]
+        no_offset = block._replace(offset=None)
+        self._columns = np.array([linear(no_offset, unit * 1.0) for unit in units])
         ones = np.ones(len(block.y))
-        self._columns = np.array([block.x[:, j - first] if j >= first else ones for j in chosen])
         self._share = (
             ones / len(ones) if block.weight is None else block.weight / block.weight.sum()
         )
@@ -90,11 +94,32 @@ class Landscape:
         centre = points[-1] if self.lowest is None else self.lowest
         # As far each way as changes the fitted values about as much as the path did.
         sizes = np.sqrt(self._columns**2 @ self._share)
-        reach = np.abs((points - centre) * sizes).max() or np.abs(centre * sizes).max() or 1.0
-        room = 0.3 * reach / np.where(sizes > 0, sizes, 1)
+        extent = np.abs((points - centre) * sizes).max() or np.abs(centre * sizes).max() or 1.0
+        room = 0.3 * extent / np.where(sizes > 0, sizes, 1)
         beyond = centre - 0.35 * (points - centre)
         around = np.concatenate([points, beyond, [centre - room, centre + room]])
         return [padded(values, 0.12) for values in around.T]
+
+    def contours(
+        self, paths: Sequence[Array], limits: Sequence[tuple[float, float]]
+    ) -> tuple[Array, Array, Array, Array]:
+        """A grid's two coordinates, the log of J's height above its lowest there, and levels."""
+        centre = paths[0][-1] if self.lowest is None else self.lowest
+        # Rings shaped like the valley keep the contours smooth, however narrow it is.
+        corners = np.array([[x, y] for x in limits[0] for y in limits[1]]) - centre
+        outermost = 1.05 * np.linalg.norm(corners @ np.linalg.inv(self.whitening), axis=1).max()
+        angle = np.linspace(0, 2 * np.pi, 97)
+        ring = np.column_stack([np.cos(angle), np.sin(angle)]) @ self.whitening
+        grid = centre + np.geomspace(2e-3, 1, 44)[:, None, None] * outermost * ring
+        cost = self(grid)
+        floor = min(self.floor, np.nanmin(cost))
+        top = np.nanmax(self(corners + centre), initial=floor) - floor
+        start = np.nanmax(self(np.array([path[0] for path in paths])), initial=floor) - floor
+        top = min(top, 30 * start) or top
+        # Each contour is twice as far above the lowest point as the one inside it.
+        levels = np.log(top) + np.log(2) * np.arange(-13, 0) if top else np.empty(0)
+        height = np.log(np.maximum(np.nan_to_num(cost - floor, nan=1e200), 1e-9 * top))
+        return grid[..., 0], grid[..., 1], height, levels
 
     @property
     def labels(self) -> list[str]:
@@ -154,3 +179,27 @@ class Landscape:
         # Along a level valley, as redundant columns make, the fit's own point is as low as any.
         gained = height(simplex[0]) - found.fun > 1e-10 * abs(found.fun)
         return start + found.x @ moves if gained else start
+
+
+def coefficient_numbers(problem: Problem, chosen: Sequence[str] | None) -> list[int]:
+    """The positions in θ of two coefficients, given by name or by default the first two."""
+    names = problem.design.names
+    if chosen is None:
+        return [0, 1][: len(names)]
+    if isinstance(chosen, str) or len(chosen) != 2 or len(set(chosen) & set(names)) != 2:
+        listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        raise InputError(f"coefficients was given {chosen!r}, and takes two of: {listed}.")
+    return [names.index(name) for name in chosen]
+
+
+def largest_curvature(problem: Problem, theta: Array) -> float | None:
+    """The largest eigenvalue of J's Hessian at θ, which sets the largest stable learning rate.
+
+    It is None where J has a kink, or too many coefficients for a picture to wait for.
+    """
+    if not problem.smooth or problem.absolute_penalty is not None or theta.size > 1_000:
+        return None
+    hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
+    if problem.penalties:
+        hessian += penalty_hessian(problem, theta)
+    return float(np.linalg.eigvalsh(hessian)[-1])

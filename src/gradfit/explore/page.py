@@ -1,0 +1,180 @@
+"""Compute the runs, and write them into the page."""
+
+import base64
+import html
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import InputError
+from gradfit.core.loop import Outcome
+from gradfit.core.values import Array
+from gradfit.drawing import as_label
+from gradfit.drawing.cost_slice import coefficient_numbers
+from gradfit.drawing.files import write_whole
+from gradfit.explore import runs
+from gradfit.explore.scene import cost_panel, data_panel
+from gradfit.fitting.assembly import starting_theta
+from gradfit.fitting.fit import Fit
+
+DEFAULT_STEPS, MAX_STEPS = 300, 5_000
+MAX_COEFFICIENTS, MAX_CHOICES = 40, 6
+# The page holds about a hundred runs, so they are made on a sample of a large table.
+SAMPLE_ROWS = 1_000
+# As text, this many single-precision numbers take 2.4 MB.
+MAX_NUMBERS = 450_000
+
+
+@attrs.frozen(repr=False)
+class Explorer:
+    """The page that `result.explore()` returns. A notebook shows it.
+
+    Attributes:
+        html: The whole page, which needs no other file and no network.
+    """
+
+    html: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page. The file is either whole or untouched."""
+        write_whole(path, self.html.encode("utf-8"))
+
+    def __repr__(self) -> str:
+        return "<Explorer: show it in a notebook, or write it with .save('page.html')>"
+
+    def _repr_html_(self) -> str:
+        look = 'title="Gradient descent explorer" style="width: 100%; height: 640px; border: 0"'
+        return (
+            f'<iframe class="gradfit-explorer" {look} srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def explore(
+    fit: Fit,
+    *,
+    rules: Sequence[object] | None = None,
+    starts: Sequence[Any] | None = None,
+    steps: int = DEFAULT_STEPS,
+    coefficients: Sequence[str] | None = None,
+    title: str | None = None,
+) -> Explorer:
+    """The page for a fit of any status. See `Result.explore`."""
+    _check(fit, steps, rules, starts)
+    problem, shown = fit.problem, coefficient_numbers(fit.problem, coefficients)
+    thetas: list[Any] = [starting_theta(start, problem) for start in starts or ()]
+    with np.errstate(all="ignore"):
+        best = runs.optimum_of(fit, problem.on_sample(SAMPLE_ROWS))
+        # A solver that needs no learning rate may pick a start that is already near the optimum.
+        first = fit.history.theta[0] if problem.rule_traits.learning_rate else 0 * best.theta
+        thetas = thetas or runs.usual_starts(first, best, shown)
+        choices = [runs.at_each_rate(rule, best, thetas[0]) for rule in rules or ()]
+        content = _content(best, choices or runs.usual_rules(best, thetas[0]), thetas, shown, steps)
+    used, count = best.problem.inputs.count, problem.inputs.count
+    remarks = [
+        f"The runs use {used:,} of the {count:,} rows." * (used < count),
+        "The contours hold the other coefficients at their best values, so the path is a shadow "
+        "of the real one." * (best.theta.size > 2),
+        "This cost has no lowest point, so no run can converge." * (best.status == "unbounded"),
+    ]
+    title = as_label(title or f"Gradient descent on {problem.target_name}", 160)
+    return Explorer(_render(title, " ".join(filter(None, remarks)), content))
+
+
+def _content(
+    best: Fit, rules: list[runs.Rule], starts: list[Array], shown: list[int], steps: int
+) -> dict[str, Any]:
+    """All that the page's script reads. A rule's runs are listed by rate, and then by start."""
+    count = len(starts) * sum(len(rule.plugins) for rule in rules)
+    kept = _kept_steps(steps, MAX_NUMBERS // (count * (best.theta.size + 1)))
+
+    def from_each_start(plugin: object) -> list[dict[str, Any]]:
+        return [_packed(runs.run(plugin, start, best, steps), best, kept) for start in starts]
+
+    return {
+        "names": [as_label(name, 30) for name in best.names],
+        "best": best.theta,
+        "lowest": best.cost,
+        "hasOptimum": best.status == "converged",
+        "steps": kept,
+        "data": data_panel(best),
+        "cost": cost_panel(best, shown, starts),
+        "starts": [_start_label(theta) for theta in starts],
+        "rules": [
+            {
+                "name": rule.name,
+                "rates": rule.rates,
+                "firstRate": rule.first_rate,
+                "limit": rule.stable_limit,
+                "runs": [from_each_start(plugin) for plugin in rule.plugins],
+            }
+            for rule in rules
+        ],
+    }
+
+
+def _check(fit: Fit, steps: int, rules: object, starts: object) -> None:
+    if fit.problem.shape != (len(fit.names),):
+        raise InputError(
+            f"explore needs one coefficient for each column, and the {fit.cost_name} cost has more."
+        )
+    if len(fit.names) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"explore can hold {MAX_COEFFICIENTS} coefficients, and this model has "
+            f"{len(fit.names):,}. Fit fewer columns."
+        )
+    if not isinstance(steps, int | np.integer) or not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps!r}.")
+    for name, given in (("rules", rules), ("starts", starts)):
+        if given is not None and not (
+            isinstance(given, list | tuple) and len(given) <= MAX_CHOICES
+        ):
+            raise InputError(f"{name} must be a list of at most {MAX_CHOICES} {name}.")
+
+
+def _kept_steps(steps: int, room: int) -> list[int]:
+    """Every step if there is room. Otherwise the early ones, and later ones ever further apart."""
+    if steps < room:
+        return list(range(steps + 1))
+    later = np.geomspace(room // 2, steps, room // 2).round().astype(int)
+    return sorted({*range(room // 2), *later.tolist()})
+
+
+def _packed(outcome: Outcome, best: Fit, kept: list[int]) -> dict[str, Any]:
+    """A run, as its distances from the optimum: single precision keeps their digits to the end."""
+    history = outcome.history
+    rows = np.column_stack([history.cost - best.cost, history.theta - best.theta])
+    chosen = np.isin(history.iteration, kept)
+    chosen[-1] = True
+    return {
+        "numbers": base64.b64encode(rows[chosen].astype("<f4").tobytes()).decode(),
+        "last": outcome.state.iteration,
+        "status": outcome.stop.status,
+        "message": outcome.stop.reason,
+    }
+
+
+def _start_label(theta: Array) -> str:
+    return f"({', '.join(f'{value + 0:.4g}' for value in theta[:3])}{', …' * (len(theta) > 3)})"
+
+
+def _plain(value: Any) -> Any:
+    """JSON data, with null for a number that is not finite."""
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(part) for part in value]
+    if isinstance(value, float):
+        return float(f"{value:.10g}") if math.isfinite(value) else None
+    return value
+
+
+def _render(title: str, remarks: str, content: dict[str, Any]) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    page = environment.get_template("page.html")
+    return page.render(title=title, remarks=remarks, content=_plain(content))

@@ -3,12 +3,14 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib import font_manager, pyplot
+from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
 import gradfit
@@ -39,6 +41,7 @@ CASES = {
     "coefficient_plot": "plane",
     "boundary_plot": "classes",
     "roc_plot": "classes",
+    "learning_curve_plot": "line",
     "calibration_plot": "classes",
 }
 
@@ -80,6 +83,7 @@ def test_each_picture_is_written_and_leaves_nothing_behind(fit_to, name, rate, t
         ("fitted_surface_plot", {}, "line", "two inputs"),
         ("fitted_surface_plot", {}, "classes", "more than two classes"),
         ("boundary_plot", {}, "plane", "a classifier"),
+        ("validation_curve_plot", {}, "line", "a setting to vary"),
         ("roc_plot", {}, "line", "a classifier"),
         ("calibration_plot", {}, "line", "a classifier"),
         ("residual_plot", {}, "classes", "a numeric target"),
@@ -218,6 +222,38 @@ def test_with_no_display_windows_give_way_to_a_note(fit, line, tmp_path):
     result = fit(*line, LiveWindow(), FitPlot(), output=Output(tmp_path, show=True))
     assert (result.notes, len(result.files)) == ([NO_WINDOW], 1)
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("name", [None, *CASES])
+def test_each_picture_draws_in_the_place_of_given_axes(fit_to, name):
+    figure = Figure()
+    other, given = figure.subplots(1, 2)
+    assert fit_to(CASES.get(name, "line")).plot(name, ax=given) is figure
+    assert not other.has_data()
+    assert figure.axes[1].has_data()
+    assert tuple(figure.get_size_inches()) == tuple(Figure().get_size_inches())
+
+
+def test_a_notebook_shows_pictures_under_the_cell(fit, line, monkeypatch):
+    shown = []
+    ipython = SimpleNamespace(
+        get_ipython=lambda: SimpleNamespace(kernel=object()),
+        display=SimpleNamespace(display=shown.append, Image=dict),
+    )
+    with monkeypatch.context() as patched:
+        patched.setitem(sys.modules, "IPython", ipython)
+        patched.setattr(ipython, "version_info", (9, 0), raising=False)
+        result = fit(*line, GradientDescent(0.3), IterationCap(2), FitPlot())
+    assert shown == [{"filename": str(result.files[0])}]
+    assert "data:image/gif;base64,R0lGOD" in result.plot("descent_animation")._repr_html_()
+
+
+def test_a_category_of_many_levels_is_never_made_dense(fit, monkeypatch):
+    levels = np.arange(900) % 300
+    result = fit({"x": np.sin(np.arange(900)), "kind": [f"k{n}" for n in levels]}, levels % 7 * 1.5)
+    monkeypatch.setattr(gradfit.Block, "x", property(lambda _: pytest.fail("made dense")))
+    for name in ("residual_plot", "cost_contour_plot"):
+        assert result.plot(name).axes[0].has_data()
 
 
 def test_matplotlib_is_not_loaded_until_something_is_drawn():

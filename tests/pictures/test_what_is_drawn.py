@@ -17,6 +17,7 @@ from gradfit_plugins import (
     Poisson,
     Polynomial,
     Ridge,
+    Standardize,
 )
 
 
@@ -26,7 +27,8 @@ def labelled(axes, start):
 
 
 def legend_of(axes):
-    return [text.get_text() for text in axes.get_legend().get_texts()]
+    legend = axes.get_legend() or axes.figure.legends[0]
+    return [text.get_text() for text in legend.get_texts()]
 
 
 def test_the_fitted_curve_is_the_least_squares_one(fit, line):
@@ -153,7 +155,7 @@ def test_roc_and_calibration_count_weights_and_ties(fit):
 
 def test_a_sweep_of_rates_marks_the_exact_stable_limit(fit, line):
     runs = [SweepRun({"learning_rate": r}, fit(*line, GradientDescent(r))) for r in (0.3, 0.9)]
-    costs, rates = sweep_figure(runs).axes
+    rates, costs = sweep_figure(runs).axes
     design = sm.add_constant(line[0])
     limit = 2 / np.linalg.eigvalsh(design.T @ design / len(design))[-1]
     assert labelled(rates, "stable limit").get_xdata()[0] == pytest.approx(limit)
@@ -163,7 +165,7 @@ def test_a_sweep_of_rates_marks_the_exact_stable_limit(fit, line):
 def test_a_sweep_overlays_paths_only_on_an_objective_they_share(fit, line):
     rules = {"momentum": Momentum(0.1), "automatic": AutomaticSolver()}
     runs = [SweepRun({"rule": name}, fit(*line, rule)) for name, rule in rules.items()]
-    assert sweep_figure(runs).axes[1].get_xlabel() == "θ₀ (intercept)"
+    assert sweep_figure(runs).axes[0].get_xlabel() == "θ₀ (intercept)"
     runs = [SweepRun({"ridge": s}, fit(*line, Ridge(s))) for s in (0.1, 1)]
     assert len(sweep_figure(runs).axes) == 1
 
@@ -177,7 +179,68 @@ def test_a_sweep_with_held_out_rows_rings_the_lowest_error(fit, line):
         for ridge in (0.5, 0)
         for degree in (9, 1, 3)
     ]
-    training, held_out = sweep_figure(runs).axes
-    assert legend_of(training) == ["ridge 0.5", "ridge 0"]
-    assert labelled(held_out, "ridge 0.5").get_xydata().tolist() == [[1, 3.5], [3, 1.5], [9, 7.5]]
-    assert legend_of(held_out) == ["lowest: ridge 0, degree 3"]
+    (axes,) = sweep_figure(runs).axes
+    assert labelled(axes, "ridge 0.5, held").get_xydata().tolist() == [[1, 3.5], [3, 1.5], [9, 7.5]]
+    assert labelled(axes, "ridge 0, training").get_ydata().tolist() == [1, 1 / 3, 1 / 9]
+    assert legend_of(axes)[-1] == "lowest: ridge 0, degree 3"
+
+
+def test_a_sweep_shows_each_run_true_height_above_the_optimum(fit, line):
+    x, y = line
+    floor = np.mean((np.polyval(np.polyfit(x, y, 1), x) - y) ** 2) / 2
+    runs = [SweepRun({"cap": n}, fit(x, y, GradientDescent(0.3), IterationCap(n))) for n in (9, 60)]
+    costs = next(axes for axes in sweep_figure(runs).axes if "iteration" in axes.get_xlabel())
+    for run, drawn in zip(runs, costs.lines, strict=True):
+        np.testing.assert_allclose(drawn.get_ydata(), run.result.history.cost - floor, atol=1e-10)
+
+
+@pytest.mark.parametrize(("rate", "stride", "label"), [(0.3, 1, "steps"), (0.001, 10, "10th)")])
+def test_dots_are_a_fixed_number_of_steps_apart(fit, line, rate, stride, label):
+    axes = fit(*line, GradientDescent(rate), IterationCap(900)).plot("cost_contour_plot").axes[0]
+    path = labelled(axes, "steps")
+    assert set(np.diff(path.get_markevery())) == {stride}
+    assert path.get_label().endswith(label)
+    assert f"gradient descent (learning rate {rate})" in axes.get_title("left")
+
+
+def test_with_equal_axes_the_first_step_is_perpendicular_to_its_contour(fit, line):
+    figure = fit(*line, GradientDescent(0.1)).plot("cost_contour_plot", equal_axes=True)
+    figure.draw_without_rendering()
+    axes, design = figure.axes[0], sm.add_constant(line[0])
+    a, b = design.T @ line[1]  # the gradient at 0, so the contour there runs along (-b, a)
+    start, step, along = axes.transData.transform(
+        [*labelled(axes, "steps").get_xydata()[:2], (-b, a)]
+    )
+    cosine = (step - start) @ (along - start) / np.hypot(*step - start) / np.hypot(*along - start)
+    assert abs(cosine) < 1e-6
+
+
+def test_coefficients_are_labelled_with_their_scale_and_unit(fit, plane):
+    def label(y, *plugins):
+        return fit(plane[0], y, *plugins).plot("coefficient_plot").axes[0].get_xlabel()
+
+    y = plane[1]
+    assert label(y) == "coefficient, per unit of its column"
+    assert label(abs(y).round(), Poisson()) == "log ratio, per unit of its column"
+    assert label(y > 0, Standardize()) == "log odds, per standard deviation of its column"
+    axes = fit(*plane, Standardize()).plot("cost_contour_plot").axes[0]
+    assert axes.get_ylabel() == "θ₁ (x1, per standard deviation)"
+
+
+def test_learning_and_validation_curves_follow_the_theory(fit):
+    # With p coefficients, n rows and noise of variance 1, the mean loss is (1 - p/n)/2 on the
+    # training rows, and (1 + p/(n - p))/2 on others.
+    random = np.random.default_rng(5)
+    x = random.normal(size=(2500, 99))
+    result = fit(x, x[:, 0] + random.normal(size=2500))
+    (axes,) = result.plot("learning_curve_plot", points=4).axes
+    rows, training = labelled(axes, "training").get_xydata()[2:].T
+    assert rows[-1] == pytest.approx(2000, abs=2)
+    np.testing.assert_allclose(training, (1 - 100 / rows) / 2, rtol=0.12)
+    held_out = labelled(axes, "held").get_ydata()[2:]
+    np.testing.assert_allclose(held_out, (1 + 100 / (rows - 100)) / 2, rtol=0.12)
+
+    result = fit(x[:, 0], x[:, 0] ** 2 + random.normal(size=2500), Polynomial(3))
+    (axes,) = result.plot("validation_curve_plot", values=[1, 2]).axes
+    # A line misses the variance of x², which is 2.
+    np.testing.assert_allclose(labelled(axes, "held").get_xydata(), [[1, 1.5], [2, 0.5]], rtol=0.12)

@@ -7,6 +7,7 @@ from gradfit_plugins.pictures.cost import (
     CostHistoryPlot,
     CostSurfacePlot,
 )
+from gradfit_plugins.pictures.curves import LearningCurvePlot, ValidationCurvePlot
 from gradfit_plugins.pictures.diagnostics import (
     CalibrationPlot,
     CoefficientPlot,
@@ -27,7 +28,9 @@ __all__ = [
     "DescentAnimation",
     "FitPlot",
     "FittedSurfacePlot",
+    "LearningCurvePlot",
     "LiveWindow",
     "ResidualPlot",
     "RocPlot",
+    "ValidationCurvePlot",
 ]

@@ -1,5 +1,6 @@
 """An animated GIF of the descent."""
 
+import base64
 import io
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from gradfit.drawing import (
     head,
     new_figure,
     padded,
+    settings,
     styled,
 )
 from gradfit_plugins.pictures.fitted import curve_at, curve_inputs, draw_data, require_one_curve
@@ -59,7 +61,18 @@ class DescentAnimation(Picture):
         _, move_to, last = self._stage(figure, result)
         move_to(last)
 
-    def content(self, result: Result, suffix: str) -> bytes:
+    def figure(self, result: Any, ax: Any = None) -> "Figure":
+        figure = super().figure(result, ax)
+
+        def playing() -> str:
+            encoded = base64.b64encode(self.content(result, ".gif")).decode()
+            return f'<img alt="The descent, step by step" src="data:image/gif;base64,{encoded}">'
+
+        if ax is None:  # a notebook prefers this to the still
+            vars(figure)["_repr_html_"] = playing
+        return figure
+
+    def content(self, result: Any, suffix: str) -> bytes:
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from PIL import Image
 
@@ -104,19 +117,19 @@ class DescentAnimation(Picture):
         return sorted(set(np.searchsorted(iteration, wanted).tolist()))
 
     def _stage(
-        self, figure: "Figure", result: Result
+        self, figure: Any, result: Result
     ) -> tuple[list["Artist"], Callable[[int], None], int]:
         """Draw what stays still. Give what moves, how to move it to a step, and the last step."""
         problem, history = result.problem, result.history
         iteration, cost, theta = history.iteration, history.cost, history.theta
-        left, right = figure.subplots(1, 2, width_ratios=[1, 1.05])
+        left, right = (half.subplots() for half in figure.subfigures(1, 2))
         x = curve_inputs(draw_data(left, problem))
         mark_dates(result, left.xaxis)
         features = problem.design(x)
         early = np.concatenate([curve_at(problem, features, step) for step in theta[:3]])
         low, high = left.get_ylim()
         left.set_ylim(padded([low, high, *early.clip(2 * low - high, 2 * high - low)], 0.02))
-        if problem.shape == (2,):
+        if problem.shape == (2,) and not problem.parameters:
             cost_slice = CostSlice(result, [0, 1])
             path = cost_slice.path(history)
             draw_contours(right, cost_slice, [path])
@@ -126,7 +139,7 @@ class DescentAnimation(Picture):
             right.lines[0].set_alpha(0.3)
             right.set(xlim=right.get_xlim(), ylim=right.get_ylim())
         head(left, self.title or "The fit", "iteration")
-        head(right, "The descent", ending(result))
+        head(right, "The descent", ending(result), second_line=settings(result))
         (curve,) = left.plot([], [], color=COLORS[1], linewidth=2.8)
         (trail,) = right.plot([], [], color=COLORS[1], linewidth=1.8)
         (ball,) = right.plot([], [], "o", color=COLORS[1], markersize=10, markeredgecolor="black")

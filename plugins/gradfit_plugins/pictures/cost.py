@@ -16,13 +16,14 @@ from gradfit.drawing import (
     draw_curve,
     draw_path,
     draw_star,
-    ending,
-    head,
 )
 from gradfit_plugins.pictures.fitted import one_of, tidy_3d
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# A wider model's path hardly shows in two coefficients, and is large to copy.
+MAX_SLICED = 2_000
 
 
 def _pair_of(kind: Any, value: Any) -> bool:
@@ -54,7 +55,7 @@ class CostHistoryPlot(Picture):
     def draw(self, axes: "Axes", result: Result) -> None:
         draw_costs(axes, [result.history], scale=self.scale)
         final = f"final cost {result.cost:.6g}"
-        head(axes, self.title or "Cost against iteration", ending(result), final)
+        self.head(axes, result, "Cost against iteration", final)
 
 
 @attrs.frozen(kw_only=True)
@@ -82,8 +83,8 @@ class CostCurvePlot(Picture):
         cost_slice = CostSlice(result, [0])
         path = cost_slice.path(result.history)
         draw_curve(axes, cost_slice, [path], self.span)
-        draw_path(axes, cost_slice.lifted(path), markersize=6, linewidth=1.3)
-        head(axes, self.title or "The cost curve", ending(result), *cost_slice.remarks)
+        draw_path(axes, cost_slice.lifted(path), result.history, markersize=6, linewidth=1.3)
+        self.head(axes, result, "The cost curve", *cost_slice.remarks)
         add_legend(axes, loc="upper center")
 
 
@@ -103,6 +104,8 @@ class TwoCoefficientPicture(Picture):
         names = problem.design.names
         if len(problem.shape) > 1:
             raise self.refusal("cannot draw a cost with a column of θ for each class.")
+        if len(names) > MAX_SLICED:
+            raise self.refusal(f"takes at most {MAX_SLICED:,} coefficients. Try coefficient_plot.")
         if len(names) < 2:
             raise self.refusal(
                 "needs two coefficients, and this model has one. Try cost_curve_plot."
@@ -113,24 +116,29 @@ class TwoCoefficientPicture(Picture):
                 raise self.refusal(f"was given {name!r}, but the coefficients are {listed}.")
 
     def cost_slice(self, result: Result) -> CostSlice:
-        named = [result.names.index(name) for name in self.coefficients or ()]
+        named = [result.problem.design.names.index(name) for name in self.coefficients or ()]
         return CostSlice(result, named or [0, 1])
 
 
 @attrs.frozen(kw_only=True)
 class CostContourPlot(TwoCoefficientPicture):
-    """The path of the descent on the contours of J over two coefficients."""
+    """The path of the descent on the contours of J over two coefficients.
+
+    Attributes:
+        equal_axes: Give both axes one scale, so that each step is perpendicular to its contour.
+    """
 
     default_file = "cost-contour.png"
-    size = (8.0, 5.6)
+    size = (8.0, 5.8)
+
+    equal_axes: bool = attrs.field(default=False, validator=options.flag)
 
     def draw(self, axes: "Axes", result: Result) -> None:
         cost_slice = self.cost_slice(result)
         path = cost_slice.path(result.history)
-        draw_contours(axes, cost_slice, [path])
-        draw_path(axes, path)
-        title = self.title or "The path on the contours of J"
-        head(axes, title, ending(result), *cost_slice.remarks)
+        draw_contours(axes, cost_slice, [path], self.equal_axes)
+        draw_path(axes, path, result.history)
+        self.head(axes, result, "The path on the contours of J", *cost_slice.remarks)
         add_legend(axes)
 
 
@@ -154,13 +162,12 @@ class CostSurfacePlot(TwoCoefficientPicture):
         axes.computed_zorder = False
         mesh = {"rstride": 1, "cstride": 1, "linewidth": 0.15, "edgecolor": "white"}
         axes.plot_surface(a, b, cost, cmap="viridis", norm=PowerNorm(0.4), alpha=0.6, **mesh)
-        draw_path(axes, lifted, linewidth=2.2)
+        draw_path(axes, lifted, result.history, linewidth=2.2)
         if cost_slice.lowest is not None:
             draw_star(axes, [*cost_slice.lowest, cost_slice.floor])
         axes.view_init(30, _along_the_valley(cost_slice, limits))
         tidy_3d(axes, [*cost_slice.labels, "cost J(θ)"])
-        title = self.title or "The path on the surface of J"
-        head(axes, title, ending(result), *cost_slice.remarks)
+        self.head(axes, result, "The path on the surface of J", *cost_slice.remarks)
         add_legend(axes, loc="upper left")
 
 

@@ -15,9 +15,8 @@ from gradfit.drawing import (
     Picture,
     add_legend,
     as_label,
+    coefficient_scale,
     drawable,
-    ending,
-    head,
     padded,
 )
 from gradfit_plugins.pictures.fitted import one_of
@@ -36,10 +35,6 @@ if TYPE_CHECKING:
 SCORED_CELLS, SCORED_ROWS = 5_000_000, 100_000
 SHOWN_COEFFICIENTS = 24
 SHOWN_CLASSES = 10
-
-
-def _unless_converged(result: Result) -> str:
-    return "" if result.status == "converged" else ending(result)
 
 
 def group_means(key: Array, values: Array, weight: Array, groups: int) -> tuple[Array, Array]:
@@ -63,8 +58,8 @@ class ResidualPlot(Picture):
 
     def draw(self, axes: "Axes", result: Result) -> None:
         block = result.problem.inputs.sample(SHOWN_ROWS)
-        remarks = _unless_converged(result), sampling_remark(result.problem, block)
-        mean = fitted(result, block.x, block.offset)
+        self.head(axes, result, "Residuals", sampling_remark(result.problem, block))
+        mean = fitted(result, block.matrix, block.offset)
         block, mean = block.pick(np.isfinite(mean)), mean[np.isfinite(mean)]
         residual = block.y - mean
         axes.axhline(0, color=GREY, linewidth=1.2)
@@ -77,7 +72,6 @@ class ResidualPlot(Picture):
         axes.set(xlim=padded(mean), ylim=padded([0, *residual], 0.1))
         axes.set_xlabel(f"fitted {as_label(result.problem.target_name)}")
         axes.set_ylabel("observed − fitted")
-        head(axes, self.title or "Residuals", *remarks)
 
 
 @attrs.frozen(kw_only=True)
@@ -99,7 +93,7 @@ class CoefficientPlot(Picture):
 
     def draw(self, axes: "Axes", result: Result) -> None:
         rows = list(result.summary(self.level, self.errors).coefficients)
-        design, remarks = result.problem.design, [_unless_converged(result)]
+        design, remarks = result.problem.design, []
         if design.intercept and design.features and not self.intercept:
             rows = [row for row in rows if row.name != design.names[0]]
         if len(rows) > SHOWN_COEFFICIENTS:
@@ -123,7 +117,9 @@ class CoefficientPlot(Picture):
         figures.tick_params(length=0, labelcolor=GREY, labelsize=size)
         figures.spines["right"].set_visible(False)
         axes.set(xlim=padded([0, *estimate, *low, *high]), ylim=(len(rows) - 0.4, -0.6))
-        axes.set_xlabel("coefficient, for one unit of its column")
+        units = {feature.unit or "unit" for feature in design.features} or {"unit"}
+        scale = coefficient_scale(result.problem) or "coefficient"
+        axes.set_xlabel(f"{scale}, per {' or '.join(sorted(units))} of its column")
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
         if np.isfinite(low).any():
@@ -131,7 +127,7 @@ class CoefficientPlot(Picture):
             remarks.append("hollow where one holds 0" * bool(unclear.any()))
         else:
             remarks.append("no valid intervals for this fit")
-        head(axes, self.title or "Coefficients", *remarks)
+        self.head(axes, result, "Coefficients", *remarks)
 
 
 @attrs.frozen(kw_only=True)
@@ -152,13 +148,12 @@ class ClassifierPicture(Picture):
         """Frame the axes, then give each class's chances, outcomes, weights and line style."""
         problem = result.problem
         scored = problem.held_out or problem
-        block = scored.inputs.sample(min(SCORED_ROWS, SCORED_CELLS // max(problem.rows.width, 1)))
+        block = scored.inputs.sample(min(SCORED_ROWS, SCORED_CELLS // max(problem.design.cells, 1)))
         rows = "on held-out rows" if problem.held_out else "on the training rows"
-        remarks = _unless_converged(result), rows, sampling_remark(scored, block)
-        head(axes, self.title or title, *remarks)
+        self.head(axes, result, title, rows, sampling_remark(scored, block))
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        chances, labels = fitted(result, block.x, block.offset), class_labels(problem)
+        chances, labels = fitted(result, block.matrix, block.offset), class_labels(problem)
         if not np.isfinite(chances).all():
             return
         weight = block.weigh(np.ones(len(block.y)))

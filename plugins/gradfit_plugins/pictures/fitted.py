@@ -14,8 +14,6 @@ from gradfit.drawing import (
     add_legend,
     as_label,
     drawable,
-    ending,
-    head,
     padded,
     target_label,
 )
@@ -39,6 +37,7 @@ if TYPE_CHECKING:
 POINT_MARKERS = ("o", "x", "+", "s", "^", ".")
 LEGEND_PLACES = ("best", "upper left", "upper right", "lower left", "lower right")
 EARLY_STEPS = 6
+MANY_CLASSES = ("classes", "ordered")
 
 
 def one_of(choices: tuple[str, ...]) -> options.Validator:
@@ -63,12 +62,13 @@ def curve_inputs(block: Block) -> Array:
 
 def curve_at(problem: Problem, features: Array, theta: Array) -> Array:
     """The fitted values at any θ along the way."""
-    return drawable(problem.cost.mean(affine(Dense(features), theta)))
+    cost, coefficients = problem.split(theta)
+    return drawable(cost.mean(affine(Dense(features), coefficients)))
 
 
 def require_one_curve(picture: Picture, problem: Problem) -> None:
     require_inputs(picture, problem, 1)
-    if len(problem.shape) > 1:
+    if problem.cost.traits.target in MANY_CLASSES:
         raise picture.refusal("cannot draw more than two classes. Try roc_plot.")
 
 
@@ -131,7 +131,7 @@ class FitPlot(Picture):
             axes.plot(x, fitted(result, x), linewidth=2.6, **line)  # type: ignore[arg-type]
         mark_dates(result, axes.xaxis)
         title = f"{as_label(problem.target_name, 28)} against {input_labels(problem)[0]}"
-        head(axes, self.title or title, ending(result), sampling_remark(problem, block))
+        self.head(axes, result, title, sampling_remark(problem, block))
         add_legend(axes, loc=self.legend)
 
 
@@ -162,7 +162,7 @@ class FittedSurfacePlot(Picture):
     def check(self, problem: Problem) -> None:
         require_inputs(self, problem, 2)
         require_no_offset(self, problem)
-        if len(problem.shape) > 1:
+        if problem.cost.traits.target in MANY_CLASSES:
             raise self.refusal("cannot draw more than two classes. Try boundary_plot.")
 
     def draw(self, axes: Any, result: Result) -> None:
@@ -197,7 +197,7 @@ class FittedSurfacePlot(Picture):
         tidy_3d(axes, [*input_labels(problem), target_label(problem)])
         mark_dates(result, axes.xaxis, axes.yaxis)
         title = f"The fitted surface for {as_label(problem.target_name, 28)}"
-        head(axes, self.title or title, ending(result), sampling_remark(problem, block))
+        self.head(axes, result, title, sampling_remark(problem, block))
         add_legend(axes, loc="upper left")
 
 
@@ -248,8 +248,7 @@ class BoundaryPlot(Picture):
         names = input_labels(problem)
         axes.set(xlim=a[0, [0, -1]], ylim=b[[0, -1], 0], xlabel=names[0], ylabel=names[1])
         mark_dates(result, axes.xaxis, axes.yaxis)
-        remarks = ending(result), dashed, sampling_remark(problem, block)
-        head(axes, self.title or "The decision boundary", *remarks)
+        self.head(axes, result, "The decision boundary", dashed, sampling_remark(problem, block))
         if len(labels) <= 12:
             title = as_label(problem.target_name, 20)
             add_legend(axes, title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradfit import Array, Block, Problem, Result
 from gradfit.drawing import Picture, as_label, drawable
+from gradfit.numerics import affine, as_matrix
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,9 +61,11 @@ def sampling_remark(problem: Problem, block: Block) -> str:
     return f"{shown:,} of {count:,} rows" if shown < count else ""
 
 
-def fitted(result: Result, inputs: Array, offset: Array | None = None) -> Array:
-    """The fit's means, or probabilities, for encoded inputs."""
-    return drawable(result.model.cost.mean(result.model.linear(inputs, offset)))
+def fitted(result: Result, inputs: Any, offset: Array | None = None) -> Array:
+    """The fit's means, or probabilities, for encoded inputs: an array or a `Matrix`."""
+    design, theta = result.model.centred
+    z = affine(design(as_matrix(inputs)), theta)
+    return drawable(result.model.cost.mean(z if offset is None else (z.T + offset).T))
 
 
 def point_look(block: Block) -> dict[str, Any]:

@@ -6,6 +6,7 @@ Importing this does not load matplotlib.
 from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.files import check_writable
 from gradfit.drawing.history import DASHES, draw_costs
+from gradfit.drawing.labels import as_label, coefficient_scale, ending, settings, target_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
 from gradfit.drawing.picture import Picture, plot, usual_pictures
 from gradfit.drawing.style import (
@@ -13,17 +14,14 @@ from gradfit.drawing.style import (
     GREY,
     MARKERS,
     add_legend,
-    as_label,
     drawable,
-    ending,
     head,
     new_figure,
     padded,
     styled,
-    target_label,
     use_log_scale,
 )
-from gradfit.drawing.sweep import SweepRun, write_sweep_picture
+from gradfit.drawing.sweep import SweepRun, draw_errors, write_sweep_picture
 from gradfit.drawing.windows import NO_WINDOW, close_window, open_window, wait_for_windows
 
 __all__ = [
@@ -39,9 +37,11 @@ __all__ = [
     "as_label",
     "check_writable",
     "close_window",
+    "coefficient_scale",
     "draw_contours",
     "draw_costs",
     "draw_curve",
+    "draw_errors",
     "draw_path",
     "draw_star",
     "drawable",
@@ -51,6 +51,7 @@ __all__ = [
     "open_window",
     "padded",
     "plot",
+    "settings",
     "styled",
     "target_label",
     "use_log_scale",

@@ -9,16 +9,19 @@ import numpy as np
 from gradfit.core.blocks import linear
 from gradfit.core.errors import InputError
 from gradfit.core.history import History
+from gradfit.core.layout import Feature
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.values import Array
-from gradfit.drawing.style import as_label, drawable, padded
+from gradfit.drawing.labels import as_label, coefficient_scale
+from gradfit.drawing.style import drawable, padded
 from gradfit.numerics import loss_hessian, penalty_hessian, scales_at
 
 if TYPE_CHECKING:
     from gradfit.fitting.fit import Fit
 
 SAMPLE_ROWS = 3_000
-LIFTED_STEPS = 600
+# Beyond this many coefficients, a picture does not wait for the Hessian's eigenvalues.
+MAX_COEFFICIENTS = 2_000
 CELLS_AT_ONCE = 1 << 17
 # A path is cut where its cost is this many times as far above the lowest as it began.
 RUNAWAY = 12.0
@@ -40,11 +43,12 @@ class CostSlice:
         problem, history = result.problem, result.history
         self.problem, self.chosen = problem, list(chosen)
         failed = result.status == "diverged"
-        self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.theta
+        self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.state.theta
+        self._cost, coefficients = problem.split(self._anchor)
         self._block = block = problem.rows.sample(SAMPLE_ROWS)
-        self._z = linear(block, self._anchor)
+        self._z = linear(block, coefficients)
         # Multiplying by a unit vector picks a column without making the others dense.
-        units = np.arange(len(self._anchor)) == np.array(chosen)[:, None]
+        units = np.arange(len(coefficients)) == np.array(chosen)[:, None]
         no_offset = block._replace(offset=None)
         self._columns = np.array([linear(no_offset, unit * 1.0) for unit in units])
         ones = np.ones(len(block.y))
@@ -53,7 +57,7 @@ class CostSlice:
         )
         self._shift, self._tilt = 0.0, np.zeros(len(chosen))
         if len(block.y) < problem.rows.count:
-            self._match_whole_data(problem)
+            self._match_whole_data(problem, coefficients)
         self.whitening = self._whitening()
         start = self._anchor[self.chosen]
         self.lowest = None if result.status == "unbounded" else self._minimise(start, history)
@@ -74,7 +78,7 @@ class CostSlice:
         return drawable(cost).reshape(points.shape[:-1])
 
     def path(self, history: History) -> Array:
-        """The chosen coefficients at each kept step, up to where a diverging run leaves view."""
+        """The chosen coefficients at each kept step, up to where a diverging run blows up."""
         height = drawable(history.cost) - self.floor
         away = np.flatnonzero(~(height <= RUNAWAY * abs(height[0])))
         # A run that comes back, as an oscillating one does, stays in view.
@@ -83,16 +87,15 @@ class CostSlice:
         return path[np.isfinite(path).all(axis=1)]
 
     def lifted(self, path: Array) -> Array:
-        """The path's early steps and a spread of later ones, each with J as a last column."""
-        path = path[np.unique(np.geomspace(1, len(path), LIFTED_STEPS).round().astype(int) - 1)]
-        lifted = np.column_stack([path, self(path)])
+        """The path with J as a last column."""
+        lifted: Array = np.column_stack([path, self(path)])
         return lifted[np.isfinite(lifted[:, -1])]
 
     def limits(self, paths: Sequence[Array]) -> list[tuple[float, float]]:
         """For each coefficient, a range that holds the paths and both sides of the lowest point."""
         points = np.concatenate(paths)
         centre = points[-1] if self.lowest is None else self.lowest
-        # As far each way as changes the fitted values about as much as the path did.
+        # Leave room along each axis, in proportion to how little it moves the fitted values.
         sizes = np.sqrt(self._columns**2 @ self._share)
         extent = np.abs((points - centre) * sizes).max() or np.abs(centre * sizes).max() or 1.0
         room = 0.3 * extent / np.where(sizes > 0, sizes, 1)
@@ -126,14 +129,20 @@ class CostSlice:
         """An axis label for each chosen coefficient."""
         design = self.problem.design
         numbers = [str(j + (not design.intercept)).translate(_SUBSCRIPTS) for j in self.chosen]
-        names = [as_label(design.names[j], 30) for j in self.chosen]
+        features = [*[Feature("intercept")] * design.intercept, *design.features]
+        names = [
+            as_label(feature.name, 30) + f", per {feature.unit}" * bool(feature.unit)
+            for feature in (features[j] for j in self.chosen)
+        ]
         return [f"θ{number} ({name})" for number, name in zip(numbers, names, strict=True)]
 
     @property
     def remarks(self) -> list[str]:
         """What a reader should know of how J was found."""
         held, rows = self._anchor.size - len(self.chosen), len(self._z)
+        scale = coefficient_scale(self.problem)
         return [
+            f"θ in {scale}" * bool(scale),
             f"{held:,} other coefficient{'s' * (held > 1)} held fixed" * (held > 0),
             f"J from {rows:,} of {self.problem.rows.count:,} rows"
             * (rows < self.problem.rows.count),
@@ -141,19 +150,20 @@ class CostSlice:
 
     def _loss(self, moves: Array) -> Array:
         z = self._z + moves @ self._columns
-        loss, _ = self.problem.cost(z.ravel(), np.tile(self._block.y, len(moves)))
+        side = {name: np.tile(values, len(moves)) for name, values in self._block.side.items()}
+        loss, _ = self._cost(z.ravel(), np.tile(self._block.y, len(moves)), side)
         return loss.reshape(z.shape) @ self._share
 
-    def _match_whole_data(self, problem: Problem) -> None:
-        kernel = functools.partial(loss_and_gradient, problem.cost, self._anchor)
+    def _match_whole_data(self, problem: Problem, coefficients: Array) -> None:
+        kernel = functools.partial(loss_and_gradient, self._cost, coefficients)
         loss, gradient = problem.rows.sweep(kernel)
-        sample_loss, slope = problem.cost(self._z, self._block.y)
+        sample_loss, slope = self._cost(self._z, self._block.y, self._block.side)
         weight = problem.rows.total_weight
         self._shift = float(loss / weight - self._share @ sample_loss)
         self._tilt = gradient[self.chosen] / weight - self._columns @ (self._share * slope)
 
     def _whitening(self) -> Array:
-        """Rows of moves that each change the fitted values by 1, in unrelated ways."""
+        """Moves in θ, one a row, whose changes to the fitted values are orthonormal."""
         columns = self._columns.T * np.sqrt(self._share)[:, None]
         sizes = np.linalg.norm(columns, axis=0)
         sizes[sizes == 0] = 1
@@ -197,7 +207,7 @@ def largest_curvature(problem: Problem, theta: Array) -> float | None:
 
     It is None where J has a kink, or too many coefficients for a picture to wait for.
     """
-    if not problem.smooth or problem.absolute_penalty is not None or theta.size > 1_000:
+    if not problem.smooth or not problem.penalty.smooth_only or theta.size > MAX_COEFFICIENTS:
         return None
     hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
     if problem.penalties:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Scale = Literal["auto", "linear", "log"]
 DASHES = ("-", "--", "-.", ":")
-# Each step of a run this short gets its own dot.
+# Each step of a run this short gets its own dot. A longer run has one where it ends.
 DOTTED_STEPS = 40
 # What is left above the lowest cost is followed down to this share of what there was at the start.
 SMALLEST_SHARE = 1e-8
@@ -32,29 +32,29 @@ def draw_costs(
     """
     runs = [(history.iteration, drawable(history.cost)) for history in histories]
     if lowest is not None:
-        least = SMALLEST_SHARE * max(cost[0] - lowest for _, cost in runs)
-        ends = [np.flatnonzero(cost - lowest > least).max(initial=0) + 2 for _, cost in runs]
-        runs = [
-            (iteration[:end], np.maximum(cost[:end] - lowest, least))
-            for (iteration, cost), end in zip(runs, ends, strict=True)
-        ]
+        runs = [(iteration, cost - lowest) for iteration, cost in runs]
     for number, (iteration, cost) in enumerate(runs):
         axes.plot(
             iteration,
             cost,
             color=COLORS[number % len(COLORS)],
             linestyle=DASHES[number % len(DASHES)],
-            marker="o" if len(cost) <= DOTTED_STEPS else None,
+            marker="o",
+            markevery=None if len(cost) <= DOTTED_STEPS else [-1],
             markersize=5,
             linewidth=2.2 if len(runs) == 1 else 1.8,
             label=labels[number] if labels else None,
         )
     costs = np.concatenate([cost[np.isfinite(cost)] for _, cost in runs])
     positive = costs[costs > 0]
-    spans_decades = len(positive) and costs.min() >= 0 and positive.max() > 20 * positive.min()
+    never_negative = lowest is not None or costs.min(initial=0) >= 0
+    spans_decades = len(positive) and never_negative and positive.max() > 20 * positive.min()
     log_cost = len(positive) > 0 and (scale == "log" or (scale == "auto" and spans_decades))
     if log_cost:
         use_log_scale(axes, "y")
+        if lowest is not None:  # a run that gets nearer leaves through the bottom of the picture
+            least = SMALLEST_SHARE * max(cost[0] for _, cost in runs)
+            axes.set_ylim(max(least, positive.min() / 2), positive.max() * 2)
     last = max(int(iteration[-1]) for iteration, _ in runs)
     settled = min(_settles_at(i, np.log(cost) if log_cost else cost) for i, cost in runs)
     log_steps = scale == "auto" and last > 100 and settled < last / 12

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradfit.core.history import History
 from gradfit.core.values import Array
 from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.style import COLORS
@@ -40,7 +41,10 @@ def draw_star(axes: "Axes", point: Any, label: str = "lowest cost") -> None:
 def draw_contours(
     axes: "Axes", cost_slice: CostSlice, paths: Sequence[Array], equal_axes: bool = False
 ) -> None:
-    """Shaded contours of J around these paths, with the lowest point starred."""
+    """Shaded contours of J around these paths, with the lowest point starred.
+
+    Only with `equal_axes` does a step along the gradient look perpendicular to the contours.
+    """
     from matplotlib import colormaps, colors
 
     xlim, ylim = cost_slice.limits(paths)
@@ -68,13 +72,20 @@ def draw_contours(
     axes.set(xlim=xlim, ylim=ylim, xlabel=cost_slice.labels[0], ylabel=cost_slice.labels[1])
 
 
-def draw_path(axes: "Axes", path: Array, label: str | None = "steps", **look: Any) -> None:
-    """A path in two or three dimensions, with a dot at each step that stands clear of the last."""
+def draw_path(axes: "Axes", path: Array, history: History, **look: Any) -> str:
+    """A path in two or three dimensions, with dots on its steps. Returns which steps have one.
+
+    Where single steps are too short to see, every 10th, 100th or 1,000th has a dot. The gaps
+    between the dots therefore always show how fast the descent moves.
+    """
     if not len(path):
-        return
-    span = np.ptp(path, axis=0)
-    steps = np.linalg.norm(np.diff(path, axis=0) / np.where(span > 0, span, 1), axis=1)
-    _, clear = np.unique(np.cumsum([0, *steps]) // 0.035, return_index=True)
+        return ""
+    iteration, span = history.iteration[: len(path)], np.ptp(path, axis=0)
+    longest = np.abs(np.diff(path, axis=0) / np.where(span > 0, span, 1)).max(initial=0)
+    stride = next((n for n in (1, 10, 100) if n * longest > 0.02 or len(path) <= 50 * n), 1000)
+    dotted = "steps" if stride == 1 else f"steps (a dot on every {stride:,}th)"
     look = {"color": COLORS[1], "marker": "o", "markersize": 4.5, "linewidth": 1.7, **look}
-    axes.plot(*path.T, markevery=list(clear[:150]), label=label, **{"zorder": 3, **look})
+    dots = np.flatnonzero(iteration % stride == 0).tolist()
+    axes.plot(*path.T, markevery=dots, **{"zorder": 3, "label": dotted, **look})
     axes.plot(*path[:1].T, "o", color="white", markeredgecolor="black", markersize=8, zorder=5)
+    return dotted

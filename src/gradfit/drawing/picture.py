@@ -1,7 +1,6 @@
 """The observer that every picture extends, and `result.plot()`."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,8 +12,9 @@ from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.drawing.files import check_writable, render, write_whole
-from gradfit.drawing.style import SIZE, new_figure, styled
-from gradfit.drawing.windows import NO_WINDOW, close_window, open_window
+from gradfit.drawing.labels import ending, settings
+from gradfit.drawing.style import SIZE, figure_class, head, new_figure, styled
+from gradfit.drawing.windows import NO_WINDOW, show, show_in_notebook
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,24 +55,45 @@ class Picture:
     def check(self, problem: Problem) -> None:
         """Raise `self.refusal(why)` if this picture cannot apply to the problem."""
 
-    def draw(self, axes: "Axes", result: "Fit") -> None:
-        """Draw the result, whatever its status."""
+    def draw(self, axes: "Axes", result: Any) -> None:
+        """Draw the `Result` of a fit, whatever its status."""
         raise NotImplementedError
+
+    def head(self, axes: "Axes", result: "Fit", title: str, *remarks: str) -> None:
+        """Give the axes a title with the fit's settings, and say beneath it how the fit ended."""
+        if self.title:
+            head(axes, self.title, settings(result), ending(result), *remarks)
+        else:
+            head(axes, title, ending(result), *remarks, second_line=settings(result))
 
     def refusal(self, why: str) -> InputError:
         """The error for `check` to raise. `why` continues a sentence after the picture's name."""
         return InputError(f"{registry.name_of(self)} {why}")
 
-    def fill(self, figure: "Figure", result: "Fit") -> None:
+    def fill(self, figure: Any, result: Any) -> None:
         """Draw on a whole figure. Override this in place of `draw` for several panels."""
         self.draw(figure.add_subplot(projection=self.projection), result)
 
-    def figure(self, result: "Fit") -> "Figure":
-        """This picture of a result, on a new figure."""
+    def figure(self, result: "Fit", ax: Any = None) -> "Figure":
+        """This picture of a result, on a new figure or in the place of the given axes."""
         self.check(result.problem)
+        if ax is not None and not hasattr(ax, "get_subplotspec"):
+            raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+        one_panel = type(self).fill is Picture.fill
         with styled():
-            figure = new_figure(self.size)
-            self.fill(figure, result)
+            figure: Figure = new_figure(self.size) if ax is None else ax.figure.figure
+            if ax is None:
+                self.fill(figure, result)
+            elif one_panel and ax.name == (self.projection or ax.name):
+                self.draw(ax, result)
+            elif place := ax.get_subplotspec():  # it needs 3-D axes, or several
+                if one_panel:
+                    self.draw(ax.figure.add_subplot(place, projection=self.projection), result)
+                else:
+                    self.fill(ax.figure.add_subfigure(place), result)
+                ax.remove()
+            else:
+                raise self.refusal("needs an ax that is part of a grid, as from `subplots`.")
         return figure
 
     def content(self, result: "Fit", suffix: str) -> bytes:
@@ -84,7 +105,8 @@ class Picture:
         self.check(problem)
         path = output.path(self.file or self.default_file)
         check_writable(path)
-        if problem.cache.setdefault(("picture at", path.resolve()), self) != self:
+        # An output may serve several fits, and a later one may replace an earlier one's picture.
+        if output.claimed.setdefault((problem, path.resolve()), self) != self:
             raise self.refusal(f"would overwrite another picture's {path}. Give it its own `file`.")
         return path
 
@@ -92,24 +114,9 @@ class Picture:
     def on_finish(self, result: "Fit", output: Output, run: Path) -> None:
         write_whole(run, self.content(result, run.suffix))
         output.files.append(run)
-        if output.show and not show(run.stem, self.size, lambda f: self.fill(f, result)):
+        wants_window = not show_in_notebook(run) and output.show
+        if wants_window and not show(run.stem, self.size, lambda f: self.fill(f, result)):
             result.problem.note(NO_WINDOW)
-
-
-def show(title: str, size: tuple[float, float], fill: Callable[["Figure"], None]) -> bool:
-    """Fill a new window without waiting for it to close, and say whether one could open."""
-    figure = open_window(title, size)
-    if figure is None:
-        return False
-    try:
-        with styled():
-            fill(figure)
-    except BaseException:
-        close_window(figure)
-        raise
-    figure.show()
-    figure.canvas.flush_events()
-    return True
 
 
 def usual_pictures(result: "Fit") -> list[Picture]:
@@ -132,8 +139,8 @@ def usual_pictures(result: "Fit") -> list[Picture]:
     return pictures
 
 
-def _create(name: str, **settings: Any) -> Picture:
-    picture = registry.create(name, settings)
+def _create(name: str, **given: Any) -> Picture:
+    picture = registry.create(name, given)
     if not isinstance(picture, Picture):
         raise InputError(f"{name} is not a picture of a finished fit.")
     return picture
@@ -147,17 +154,19 @@ def _applies(picture: Picture, problem: Problem) -> bool:
     return True
 
 
-def plot(result: "Fit", picture: "str | Picture | None" = None, **settings: Any) -> "Figure":
+def plot(
+    result: "Fit", picture: "str | Picture | None" = None, ax: Any = None, **given: Any
+) -> "Figure":
     """One picture of a result or, by default, an overview. `file=` also writes it."""
     if isinstance(picture, str):
-        picture = _create(picture, **settings)
+        picture = _create(picture, **given)
     elif picture is None:
-        picture = _Overview(**settings)
+        picture = _Overview(**given)
     elif isinstance(picture, Picture):
-        picture = attrs.evolve(picture, **settings)
+        picture = attrs.evolve(picture, **given)
     else:
         raise InputError(f"plot takes a picture or its name, such as 'fit_plot', not {picture!r}.")
-    figure = picture.figure(result)
+    figure = picture.figure(result, ax)
     if picture.file is not None:
         path = Path(picture.file)
         write_whole(path, picture.content(result, path.suffix))
@@ -166,10 +175,11 @@ def plot(result: "Fit", picture: "str | Picture | None" = None, **settings: Any)
 
 @attrs.frozen(kw_only=True)
 class _Overview(Picture):
-    def fill(self, figure: "Figure", result: "Fit") -> None:
+    def fill(self, figure: Any, result: "Fit") -> None:
         pictures = usual_pictures(result)[:OVERVIEW_PANELS]
         rows, columns = (1, len(pictures)) if len(pictures) <= 2 else (2, 2)
-        figure.set_size_inches(6.6 * columns, 4.6 * rows)
+        if isinstance(figure, figure_class()):  # a user's own figure keeps its size
+            figure.set_size_inches(6.6 * columns, 4.8 * rows)
         panels = figure.subfigures(rows, columns, squeeze=False).flat
         for picture, panel in zip(pictures, panels, strict=False):
             picture.draw(panel.add_subplot(projection=picture.projection), result)

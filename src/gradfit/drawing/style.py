@@ -2,24 +2,23 @@
 
 import contextlib
 import functools
+import io
 import math
 import textwrap
 import threading
-import unicodedata
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gradfit.core.problem import Problem
 from gradfit.core.values import Array
+from gradfit.drawing.labels import as_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.fitting.fit import Fit
 
 # Okabe and Ito's palette, which survives every common kind of colour blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -47,7 +46,7 @@ FALLBACK_FONTS = (
 )
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # matplotlib's settings are global, so fits in different threads take turns to draw.
-_turn = threading.RLock()
+_drawing_lock = threading.RLock()
 
 
 @functools.cache
@@ -89,37 +88,52 @@ def styled() -> Iterator[None]:
     import matplotlib.style
 
     with (
-        _turn,
+        _drawing_lock,
         matplotlib.style.context(["default", _settings()]),
         np.errstate(all="ignore"),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the picture shows as much
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # it is drawn as a box
         yield
+
+
+@functools.cache
+def figure_class() -> type["Figure"]:
+    """A figure that keeps this look whenever it is drawn, since ticks are only made then."""
+    from matplotlib.figure import Figure
+
+    class StyledFigure(Figure):
+        def draw(self, renderer: Any) -> None:
+            with styled():
+                super().draw(renderer)
+
+        def savefig(self, *arguments: Any, **options: Any) -> None:
+            with styled():
+                super().savefig(*arguments, **options)
+
+        def _repr_png_(self) -> bytes:
+            """Notebooks show it even if pyplot was never imported."""
+            buffer = io.BytesIO()
+            self.savefig(buffer, format="png", dpi=90)
+            return buffer.getvalue()
+
+    return StyledFigure
 
 
 def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
     """A figure that pyplot does not track, so there is nothing to close."""
-    from gradfit.drawing.figure import StyledFigure
-
-    return StyledFigure(figsize=size)
+    return figure_class()(figsize=size)
 
 
-def as_label(name: object, width: int = 48) -> str:
-    """A user's text on one line, shortened in the middle if it would crowd out the picture."""
-    text = "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(name))
-    if sum(unicodedata.east_asian_width(c) in "WF" for c in text) > len(text) / 2:
-        width = width * 3 // 5
-    return text if len(text) <= width else f"{text[: width * 2 // 3]}…{text[-(width // 3) :]}"
-
-
-def head(axes: "Axes", title: str, *remarks: str) -> None:
+def head(axes: "Axes", title: str, *remarks: str, second_line: str = "") -> None:
     """A title and, in smaller type beneath it, any remarks that are not empty."""
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
-    lines = textwrap.wrap(" · ".join(filter(None, remarks)), int(inches * 14.5))
-    title = textwrap.fill(as_label(title, 160), int(inches * 10))
-    axes.set_title(title, loc="left", fontsize=15, pad=10 + 13 * len(lines), y=1)
-    axes.yaxis.get_offset_text().set(x=-0.01, ha="right")  # a factor such as 1e9 makes way
+    lines = textwrap.wrap(" · ".join(filter(None, remarks)), max(int(inches * 14.5), 10))
+    parts = (as_label(part, 160) for part in (title, second_line) if part)
+    size = 15 if inches > 5.5 else 13
+    title = "\n".join(textwrap.fill(part, max(int(inches * 150 / size), 10)) for part in parts)
+    axes.set_title(title, loc="left", fontsize=size, pad=10 + 13 * len(lines), y=1)
+    axes.yaxis.get_offset_text().set(x=-0.01, ha="right")  # keep a factor like 1e9 off the title
     axes.annotate(
         "\n".join(lines),
         (0, 1),
@@ -130,18 +144,6 @@ def head(axes: "Axes", title: str, *remarks: str) -> None:
         color=GREY,
         fontsize=10,
     )
-
-
-def target_label(problem: Problem) -> str:
-    """What the fitted values are: the target, or the probability of its last class."""
-    if problem.cost.traits.target == "number":
-        return as_label(problem.target_name)
-    return f"P({as_label(problem.target_name, 24)} = {as_label((problem.classes or [1])[-1], 24)})"
-
-
-def ending(result: "Fit") -> str:
-    """How the fit ended, as a remark for `head`."""
-    return f"{result.status} after {result.iterations:,} iteration{'s' * (result.iterations != 1)}"
 
 
 def add_legend(axes: "Axes", **options: Any) -> None:

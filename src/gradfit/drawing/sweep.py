@@ -1,6 +1,7 @@
 """The one picture that overlays a sweep's runs."""
 
 import numbers
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,13 +11,12 @@ import numpy as np
 from gradfit.core.output import Output
 from gradfit.drawing.cost_slice import CostSlice, largest_curvature
 from gradfit.drawing.files import render, write_whole
-from gradfit.drawing.history import DASHES, draw_costs
+from gradfit.drawing.history import draw_costs
+from gradfit.drawing.labels import as_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
-from gradfit.drawing.picture import show
 from gradfit.drawing.style import (
     COLORS,
     GREY,
-    MARKERS,
     add_legend,
     drawable,
     head,
@@ -24,6 +24,7 @@ from gradfit.drawing.style import (
     styled,
     use_log_scale,
 )
+from gradfit.drawing.windows import show, show_in_notebook
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,8 +32,9 @@ if TYPE_CHECKING:
 
     from gradfit.fitting.fit import Fit
 
-SIZE = (13.0, 6.0)
+SIZE, ONE_PANEL = (13.0, 6.4), (8.0, 6.0)
 LEGEND_ENTRIES = 12
+KINDS = ("held-out rows", "training rows")
 
 
 class SweepRun(NamedTuple):
@@ -51,7 +53,7 @@ def write_sweep_picture(
     path = output.path(file)
     write_whole(path, render(sweep_figure(runs, title), path.suffix))
     output.files.append(path)
-    if output.show:
+    if not show_in_notebook(path) and output.show:
         show(path.stem, SIZE, lambda figure: _fill(figure, runs, title))
     return path
 
@@ -64,33 +66,41 @@ def sweep_figure(runs: Sequence[SweepRun], title: str | None = None) -> "Figure"
     return figure
 
 
-def _fill(figure: "Figure", runs: Sequence[SweepRun], title: str | None) -> None:
+def _fill(figure: Any, runs: Sequence[SweepRun], title: str | None) -> None:
+    # Each panel keeps to its own half, so that the picture can be cut in two for a narrow page.
     if title:
-        figure.suptitle(title, fontsize=17)
+        figure.suptitle(textwrap.fill(as_label(title, 160), 46), fontsize=17, x=0.008, ha="left")
     if any(run.held_out_error is not None for run in runs):
-        _draw_errors(figure.subplots(1, 2, sharey=True), runs)
+        figure.set_size_inches(ONE_PANEL)
+        draw_errors(figure.subplots(), runs)
         return
     best = min(runs, key=lambda run: np.nan_to_num(run.result.cost, nan=np.inf)).result
     shared = all(_same_objective(run.result, best) for run in runs)
     limit = _stable_limit(runs, best) if shared else None
+    left: Any = figure
     lowest = None
     if limit:
-        left, right = figure.subplots(1, 2)
-        _draw_rates(right, runs, limit)
-    elif shared and best.theta.shape in ((1,), (2,)):
-        left, right = figure.subplots(1, 2)
-        _draw_paths(right, runs, best)
-        lowest = best.cost if best.status == "converged" else None
+        left, right = figure.subfigures(1, 2)
+        _draw_rates(right.subplots(), runs, limit)
+    elif shared and best.problem.shape in ((1,), (2,)) and not best.parameters:
+        left, right = figure.subfigures(1, 2)
+        cost_slice = CostSlice(best, range(best.problem.shape[0]))
+        _draw_paths(right.subplots(), runs, cost_slice)
+        lowest = None if cost_slice.lowest is None else cost_slice.floor
     else:
-        figure.set_size_inches(9, SIZE[1])
-        left = figure.subplots()
+        figure.set_size_inches(ONE_PANEL)
+    axes = left.subplots()
     labels = [_describe(run.settings) + _fate(run.result) for run in runs]
-    draw_costs(left, [run.result.history for run in runs], labels, lowest=lowest)
-    start = max(run.result.history.cost[0] for run in runs)
-    if left.get_yscale() == "log" and left.get_ylim()[1] > 1e3 * start:
-        left.set_ylim(left.dataLim.minposy / 2, 1e3 * start)
-    head(left, "Cost against iteration")
-    _legend_if_legible(left, len(runs), loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
+    draw_costs(axes, [run.result.history for run in runs], labels, lowest=lowest)
+    start = max(run.result.history.cost[0] for run in runs) - (lowest or 0)
+    if axes.get_yscale() == "log" and axes.get_ylim()[1] > 1e3 * start > 0:
+        axes.set_ylim(max(axes.get_ylim()[0], axes.dataLim.minposy / 2), 1e3 * start)
+    head(axes, "Cost against iteration", "each line ends where its run did")
+    if len(runs) <= LEGEND_ENTRIES:
+        labels = [as_label(label, 60) for label in labels]
+        columns = 2 if len(runs) > 2 and max(map(len, labels)) <= 28 else 1
+        look = {"ncols": columns, "handlelength": 3, "frameon": False}
+        left.legend(axes.lines, labels, loc="outside lower left", **look)
 
 
 def _describe(settings: Mapping[str, Any]) -> str:
@@ -108,15 +118,10 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
-def _legend_if_legible(axes: "Axes", entries: int, **place: Any) -> None:
-    if entries <= LEGEND_ENTRIES:
-        add_legend(axes, handlelength=3, **place)
-
-
 def _same_objective(result: "Fit", best: "Fit") -> bool:
-    if result.names != best.names or result.theta.shape != best.theta.shape:
+    if result.names != best.names or result.problem.shape != best.problem.shape:
         return False
-    probes = (best.history.theta[0] + 1, best.theta)
+    probes = (np.ones(best.problem.shape), best.state.theta)
     own, other = [[r.problem.evaluate(theta).cost for theta in probes] for r in (result, best)]
     return bool(np.allclose(own, other, rtol=1e-9, atol=0, equal_nan=True))
 
@@ -131,7 +136,7 @@ def _stable_limit(runs: Sequence[SweepRun], best: "Fit") -> float | None:
     # Unless the cost is quadratic, its curvature sets a limit only at the optimum.
     if not problem.cost.traits.quadratic and best.status != "converged":
         return None
-    theta = best.history.theta[np.nanargmin(best.history.cost)]
+    theta = best.state.theta if best.status == "converged" else np.zeros(problem.shape)
     curvature = largest_curvature(problem, theta)
     return stability / curvature if curvature else None
 
@@ -161,71 +166,56 @@ def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
     add_legend(axes, loc="lower left")
 
 
-def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], best: "Fit") -> None:
-    cost_slice = CostSlice(best, range(best.theta.size))
+def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], cost_slice: CostSlice) -> None:
     paths = [cost_slice.path(run.result.history) for run in runs]
-    if best.theta.size == 1:
+    if len(cost_slice.chosen) == 1:
         draw_curve(axes, cost_slice, paths, color="#B0B0B0")
         paths = [cost_slice.lifted(path) for path in paths]
     else:
         draw_contours(axes, cost_slice, paths)
-    for number, path in enumerate(paths):
-        look = {"color": COLORS[number % len(COLORS)], "marker": MARKERS[number % len(MARKERS)]}
-        draw_path(axes, path, None, linewidth=1.2, zorder=3 - number / len(paths) / 2, **look)
-    head(axes, "The paths to the lowest cost", *cost_slice.remarks)
+    dots = set()
+    for number, (run, path) in enumerate(zip(runs, paths, strict=True)):
+        look = {"color": COLORS[number % len(COLORS)], "zorder": 3 - number / len(paths) / 2}
+        dots.add(draw_path(axes, path, run.result.history, linewidth=1.2, markersize=4, **look))
+    dotted = (
+        "a dot on each step" if dots == {"steps"} else "short steps have a dot every 10 or more"
+    )
+    head(axes, "The paths to the lowest cost", dotted, *cost_slice.remarks)
 
 
-def _draw_errors(panels: Sequence["Axes"], runs: Sequence[SweepRun]) -> None:
-    """Along the numeric setting with most values, with a line for each value of the others."""
+def draw_errors(axes: "Axes", runs: Sequence[SweepRun]) -> None:
+    """Training and held-out error against the numeric setting that has the most values.
+
+    Each value of the other settings gets its own colour. The lowest held-out error is ringed.
+    """
     names = list(runs[0].settings)
     numeric = [name for name in names if all(_is_number(r.settings[name]) for r in runs)]
     along = max(numeric or names, key=lambda name: len({str(r.settings[name]) for r in runs}))
-    lines: dict[str, list[SweepRun]] = {}
-    for run in sorted(runs, key=lambda run: run.settings[along]) if numeric else runs:
-        others = {name: value for name, value in run.settings.items() if name != along}
-        lines.setdefault(_describe(others), []).append(run)
-
-    def place(run: SweepRun) -> Any:
-        return run.settings[along] if numeric else str(run.settings[along])
-
-    def errors(among: Sequence[SweepRun], kind: str) -> Any:
-        return drawable([getattr(run, kind) for run in among])
-
-    for axes, kind in zip(panels, ("training_error", "held_out_error"), strict=True):
-        for number, (label, line) in enumerate(lines.items()):
-            axes.plot(
-                [place(run) for run in line],
-                errors(line, kind),
-                marker=MARKERS[number % len(MARKERS)],
-                linestyle=DASHES[number % len(DASHES)],
-                label=label or None,
-            )
-        axes.set_xlabel(along.replace("_", " "))
-        values = [place(run) for run in runs]
-        if (
-            numeric
-            and min(values) >= 0
-            and max(values) > 50 * min(filter(None, values), default=np.inf)
-        ):
-            use_log_scale(axes, "x")
-            if not min(values):
-                axes.set_xscale("symlog", linthresh=min(filter(None, values)))
-                axes.set_xticks(sorted(set(values)), [f"{v:g}" for v in sorted(set(values))])
-        elif all(isinstance(value, int) for value in values):
-            axes.locator_params(axis="x", integer=True)
-    training, held_out = panels
-    held = errors(runs, "held_out_error")
-    both = np.concatenate([errors(runs, "training_error"), held])
-    logarithmic = np.nanmax(both, initial=0) > 10 * np.nanmin(both, initial=np.inf) > 0
+    runs = sorted(runs, key=lambda run: run.settings[along]) if numeric else runs
+    places = np.array([r.settings[along] if numeric else str(r.settings[along]) for r in runs])
+    training, held_out = drawable([(run.training_error, run.held_out_error) for run in runs]).T
+    groups = [_describe({k: v for k, v in run.settings.items() if k != along}) for run in runs]
+    for number, group in enumerate(dict.fromkeys(groups)):
+        own, color = np.array(groups) == group, COLORS[number % len(COLORS)]
+        held_label, training_label = (", ".join(filter(None, [group, kind])) for kind in KINDS)
+        axes.plot(places[own], held_out[own], "o-", color=color, label=held_label)
+        axes.plot(places[own], training[own], "o--", color=color, mfc="w", label=training_label)
+    if np.isfinite(held_out).any():
+        at = int(np.nanargmin(held_out))
+        label = f"lowest: {_describe(runs[at].settings)}"
+        axes.plot(places[at], held_out[at], "ko", ms=15, mfc="none", mew=1.8, label=label)
+    smallest = min(filter(None, places), default=np.inf) if numeric else 0
+    if smallest > 0 and places.max() > 50 * smallest:
+        use_log_scale(axes, "x")
+        if not places.all():
+            axes.set_xscale("symlog", linthresh=smallest)
+            axes.set_xticks(np.unique(places), [f"{place:g}" for place in np.unique(places)])
+    elif places.dtype.kind == "i":
+        axes.locator_params(axis="x", integer=True)
+    both = np.concatenate([training, held_out])
+    logarithmic = bool(np.nanmax(both, initial=0) > 10 * np.nanmin(both, initial=np.inf) > 0)
     if logarithmic:
-        use_log_scale(training, "y")
-    training.set_ylabel("error" + " (log scale)" * bool(logarithmic))
-    head(training, "On the training rows")
-    _legend_if_legible(training, len(lines))
-    head(held_out, "On held-out rows")
-    if np.isfinite(held).any():
-        winner = runs[int(np.nanargmin(held))]
-        ring = {"markersize": 17, "markerfacecolor": "none", "markeredgewidth": 1.8}
-        label = f"lowest: {_describe(winner.settings)}"
-        held_out.plot(place(winner), np.nanmin(held), "ko", label=label, **ring)  # type: ignore[arg-type]
-        held_out.legend(handles=held_out.lines[-1:], markerscale=0.7)
+        use_log_scale(axes, "y")
+    axes.set(xlabel=along.replace("_", " "), ylabel="error" + " (log scale)" * logarithmic)
+    if len(axes.lines) <= LEGEND_ENTRIES + 1:
+        add_legend(axes, handlelength=3, markerscale=0.8)

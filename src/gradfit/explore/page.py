@@ -117,9 +117,10 @@ def _content(
 
 
 def _check(fit: Fit, steps: int, rules: object, starts: object) -> None:
-    if fit.problem.shape != (len(fit.names),):
+    if fit.problem.shape != (len(fit.names),) or fit.parameters:
         raise InputError(
-            f"explore needs one coefficient for each column, and the {fit.cost_name} cost has more."
+            "explore needs one coefficient for each column. It cannot show a column of θ for each "
+            "class, absorbed effects, or a cost's own parameters."
         )
     if len(fit.names) > MAX_COEFFICIENTS:
         raise InputError(

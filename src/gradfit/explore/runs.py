@@ -46,9 +46,8 @@ def optimum_of(fit: Fit, problem: Problem) -> Fit:
     """The fit that the default solver gives on `problem`, whatever became of this one."""
     composition = Composition()
     add_defaults(composition, fit.dataset)
-    stop, state, history = _descend(composition, problem, None)
-    found: dict[str, Any] = {"theta": state.theta, "cost": state.cost, "status": stop.status}
-    return attrs.evolve(fit, problem=problem, history=history, **found)
+    outcome = _descend(composition, problem, None)
+    return Fit.of(problem, fit.dataset, *outcome, fit.plugins, [])
 
 
 def usual_rules(best: Fit, start: Array) -> list[Rule]:

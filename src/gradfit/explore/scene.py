@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.core.design import affine
 from gradfit.core.values import Array
 from gradfit.drawing import CostSlice, as_label, drawable, padded, target_label
 from gradfit.fitting.fit import Fit
@@ -24,8 +23,8 @@ def data_panel(best: Fit) -> dict[str, Any]:
     has_curve = len(design.inputs) == 1 and not design.inputs[0].category and block.offset is None
     if has_curve:
         x = np.linspace(*padded(x, 0.02), CURVE_POINTS)[:, None]
-    features = design(x)
-    z = affine(features, best.theta) + (0 if block.offset is None else block.offset)
+    features = np.column_stack([np.ones((len(x), int(design.intercept))), design(x)])
+    z = features @ best.theta + (0 if block.offset is None else block.offset)
     link = None
     if "inverse_link" in problem.cost.plugin:  # the page interpolates in this table
         near_zero = np.sinh(np.linspace(-6, 6, 801))
@@ -36,7 +35,7 @@ def data_panel(best: Fit) -> dict[str, Any]:
         "y": block.y,
         "curveX": x[:, 0] if has_curve else None,
         "bestZ": z,
-        "features": np.column_stack([np.ones((len(x), int(design.intercept))), features]),
+        "features": features,
         "link": link,
         "limits": [padded(x if has_curve else block.y, 0.05), padded(block.y, 0.2)],
         "labels": [as_label(design.inputs[0].name, 30), label]

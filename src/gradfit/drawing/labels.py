@@ -1,0 +1,63 @@
+"""The words on pictures: users' names, a fit's settings, and the units of its coefficients."""
+
+import inspect
+import unicodedata
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradfit import registry
+from gradfit.core.hooks import HOOK_GROUPS, hook_names
+from gradfit.core.plugin import Plugin
+from gradfit.core.problem import Problem
+
+if TYPE_CHECKING:
+    from gradfit.fitting.fit import Fit
+
+
+def as_label(name: object, width: int = 48) -> str:
+    """A user's text on one line, shortened in the middle if it would crowd out the picture."""
+    text = "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(name))
+    if sum(unicodedata.east_asian_width(c) in "WF" for c in text) > len(text) / 2:
+        width = width * 3 // 5
+    return text if len(text) <= width else f"{text[: width * 2 // 3]}…{text[-(width // 3) :]}"
+
+
+def target_label(problem: Problem) -> str:
+    """What the fitted values are: the target, or the probability of its last class."""
+    if problem.cost.traits.target == "number":
+        return as_label(problem.target_name)
+    return f"P({as_label(problem.target_name, 24)} = {as_label((problem.classes or [1])[-1], 24)})"
+
+
+def ending(result: "Fit") -> str:
+    """How the fit ended, as a remark for `head`."""
+    return f"{result.status} after {result.iterations:,} iteration{'s' * (result.iterations != 1)}"
+
+
+def settings(result: "Fit") -> str:
+    """The feature maps, penalties and update rule that the fit named, with their main options."""
+    kinds = ("cost", "stop", "observer")
+    unsaid = {hook for kind in kinds for hook in hook_names(HOOK_GROUPS[kind])}
+    return ", ".join(_described(p) for p in result.plugins if Plugin(p).hooks - unsaid)
+
+
+def _described(plugin: object) -> str:
+    """A plugin's name, its first option, and any other number that is not at its default."""
+    options = [
+        f"{name} {value:g}"
+        for place, (name, option) in enumerate(inspect.signature(type(plugin)).parameters.items())
+        if isinstance(value := getattr(plugin, name, None), int | float)
+        and (place == 0 or value != option.default)
+    ]
+    return (registry.name_of(plugin) + f" ({', '.join(options)})" * bool(options)).replace("_", " ")
+
+
+def coefficient_scale(problem: Problem) -> str:
+    """What θ is measured in, if not the target's own unit: "log odds", "log ratio" or nothing."""
+    if problem.cost.traits.target == "classes":
+        return "log odds"
+    # Asking the link itself also gives the right answer for a user's cost, such as a probit.
+    mean = problem.cost.mean(np.log([3.0]))
+    links = {0.75: "log odds", 3.0: "log ratio"}
+    return next((name for value, name in links.items() if np.allclose(mean, value)), "")

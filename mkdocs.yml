@@ -10,8 +10,16 @@ theme:
     logo: material/chart-bell-curve-cumulative
   features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
   palette:
-    primary: custom
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: custom
+      toggle: {icon: material/weather-night, name: Switch to dark}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: custom
+      toggle: {icon: material/weather-sunny, name: Switch to light}
 extra_css: [assets/site.css]
+extra_javascript: [assets/site.js]
 
 extra:
   polyfills: [assets/iframe-worker.js]
@@ -32,6 +40,7 @@ plugins:
             separate_signature: true
             show_bases: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
             docstring_section_style: list
 
@@ -59,6 +68,7 @@ nav:
       - For plugin authors: tutorials/plugin-author.md
   - Guide:
       - Pictures: guide/pictures.md
+      - The explorer: guide/explore.md
       - The report: guide/report.md
       - When a fit fails: guide/failures.md
       - Uncertainty: guide/uncertainty.md
@@ -76,6 +86,10 @@ nav:
       - hyperplane-fit: experiments/hyperplane-fit.md
       - learning-rates: experiments/learning-rates.md
       - update-rules: experiments/update-rules.md
+      - scaling: experiments/scaling.md
+      - logistic-steps: experiments/logistic-steps.md
+      - batches: experiments/batches.md
+      - penalties: experiments/penalties.md
       - overfitting: experiments/overfitting.md
       - titanic: experiments/titanic.md
       - titanic-kaggle: experiments/titanic-kaggle.md

@@ -8,6 +8,8 @@ A page's blocks run from top to bottom in one empty folder, with a copy of `spec
 - `<!-- needs: titanic/train.csv -->` copies in reference data, or skips the rest without it.
 """
 
+import base64
+import io
 import os
 import re
 import shutil
@@ -18,6 +20,7 @@ import textwrap
 import tomllib
 import types
 import warnings
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -109,7 +112,12 @@ def test_each_spec_has_its_page():
     pages = {path.stem: path for path in (ROOT / "docs" / "experiments").glob("*.md")}
     assert specs == pages.keys() - {"index"}
     for name in specs:
-        assert f"<!-- generated: experiment {name} -->" in pages[name].read_text("utf-8")
+        lesson, directive, _ = (
+            pages[name].read_text("utf-8").partition(f"<!-- generated: experiment {name} -->")
+        )
+        assert directive, name
+        assert lesson.startswith("# "), name
+        assert f"gradfit run {name}" in lesson, name
 
 
 def test_the_nav_lists_every_page_and_no_other():
@@ -133,3 +141,23 @@ def test_the_site_turns_maths_into_mathml_and_lists_every_plugin(monkeypatch):
     assert re.findall(r"<mi>(.*?)</mi>", page)[1:] == ["a", "b", "c"]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     assert set(re.findall(r"<h3><code>(\w+)", page)) == set(project["entry-points"]["gradfit"])
+
+
+def test_the_site_adds_types_search_words_and_an_installable_download(monkeypatch):
+    pytest.importorskip("mkdocstrings_handlers.python")
+    markdown = pytest.importorskip("markdown")
+    monkeypatch.syspath_prepend(ROOT)
+    page = markdown.markdown(
+        "Sandwich errors.\n\n| hook |\n|---|\n| `map_features(x)` |\n\n"
+        "<!-- generated: download -->",
+        extensions=["tables", "fenced_code", "website.extension"],
+    )
+    assert "robust standard errors" in page
+    assert "def map_features(self, x: Array" in page
+    assert "(rows, new columns)" in page
+    archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(re.search(r'base64,(.+?)"', page)[1])))
+    project = tomllib.loads(archive.read("gradfit/pyproject.toml").decode())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    named = [project["project"]["readme"], *project["project"]["license-files"]]
+    for needed in [*named, *wheel["packages"], *wheel["force-include"]]:
+        assert any(name.startswith(f"gradfit/{needed}") for name in archive.namelist()), needed

@@ -1,20 +1,22 @@
-"""A page for each spec, from running it as a user would."""
+"""The part of a lesson's page that comes from running its spec as a user would."""
 
+import contextlib
 import functools
 import html
+import io
 import json
 import mimetypes
-import subprocess
-import sys
 import tempfile
-from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from ruamel.yaml import YAML
 
-from website.markup import plain, table
+from gradfit.cli import app
+from gradfit.explore import Explorer
+from website.markup import data_address, plain, table
 
 SPECS = Path(__file__).parents[1] / "specs"
 
@@ -31,21 +33,26 @@ def experiments_table() -> str:
     return table(["spec", "what it shows"], rows)
 
 
-def experiment_page(name: str) -> str:
-    return _page(name, (SPECS / f"{name}.yaml").read_text("utf-8"))
+def explorer(name: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        _gradfit("explore", name, "--output", f"{folder}/page.html")
+        frame = Explorer(Path(folder, "page.html").read_text("utf-8"))._repr_html_()
+    return frame.replace("\n", "&#10;")  # on one line, Markdown leaves it alone
+
+
+def experiment_results(name: str) -> str:
+    return _results_of(name, (SPECS / f"{name}.yaml").read_text("utf-8"))
 
 
 @functools.cache  # so that `mkdocs serve` runs a spec again only when its text changes
-def _page(name: str, text: str) -> str:
-    spec = _read(SPECS / f"{name}.yaml")
-    parts = [f"# {plain(spec['title'])}", *map(plain, spec.get("description", "").split("\n\n"))]
-    with tempfile.TemporaryDirectory() as folder:
-        runs = _run(name, folder)
-        if runs[0]["status"] == "skipped":
-            parts += ["## Results", "This spec runs on a file of your own, so none are shown here."]
-            parts.append(f"```console\n$ gradfit run {name} --data FILE\n```")
-        else:
-            parts += [f"```console\n$ gradfit run {name}\n```", *_pictures(runs), *_results(runs)]
+def _results_of(name: str, text: str) -> str:
+    spec, parts = _read(SPECS / f"{name}.yaml"), ["## Results"]
+    if spec["data"].get("supply"):
+        parts.append("This spec runs on a file of your own, so none are shown here.")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            runs = json.loads(_gradfit("run", name, "--json", "--output", folder))
+            parts += [*_pictures(runs), *_results(runs)]
     if spec.get("notes"):
         parts += ["## Notes", "\n".join(f"- {plain(note)}" for note in spec["notes"])]
     if spec.get("source"):
@@ -54,21 +61,18 @@ def _page(name: str, text: str) -> str:
     return "\n\n".join(parts)
 
 
-def _run(name: str, folder: str) -> list[dict[str, Any]]:
-    """The spec's runs. One that fails stops the build, so that no page shows a broken lesson."""
-    if _read(SPECS / f"{name}.yaml")["data"].get("supply"):
-        return [{"status": "skipped"}]
-    command = ["gradfit", "run", str(SPECS / f"{name}.yaml"), "--json", "--output", folder]
-    done = subprocess.run([sys.executable, "-m", *command], capture_output=True, encoding="utf-8")
-    if done.returncode:
-        raise RuntimeError(f"The spec {name} did not pass:\n{done.stderr}\n{done.stdout}")
-    runs: list[dict[str, Any]] = json.loads(done.stdout)
-    return runs
+def _gradfit(command: str, name: str, *options: str) -> str:
+    """What a command prints. A failure stops the build, so that no page shows a broken lesson."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        status = app([command, str(SPECS / f"{name}.yaml"), *options], standalone_mode=False)
+    if status:
+        raise RuntimeError(f"The spec {name} did not pass:\n{printed.getvalue()}")
+    return printed.getvalue()
 
 
 def _pictures(runs: list[dict[str, Any]]) -> Iterator[str]:
     if runs[0]["sweep_picture"]:
-        yield _figure(Path(runs[0]["sweep_picture"]))
+        yield f'<div class="pictures">{_figure(Path(runs[0]["sweep_picture"]))}</div>'
     figures = [
         _figure(Path(file), run["label"])
         for run in runs
@@ -79,10 +83,13 @@ def _pictures(runs: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _figure(path: Path, caption: str = "") -> str:
-    """Embedded, since a Markdown extension cannot add files to the site."""
-    address = f"data:{mimetypes.guess_type(path)[0]};base64,{b64encode(path.read_bytes()).decode()}"
-    image = f'<img alt="{path.stem}" src="{address}">'
-    return f"<figure>{image}<figcaption>{html.escape(caption)}</figcaption></figure>"
+    address = data_address(mimetypes.guess_type(path)[0] or "", path.read_bytes())
+    look = ""
+    if path.suffix != ".svg":
+        with Image.open(path) as image:
+            look = "two-panels" * (image.width > 1.9 * image.height)
+    image_tag = f'<img class="{look}" alt="{path.stem}" src="{address}">'
+    return f"<figure>{image_tag}<figcaption>{html.escape(caption)}</figcaption></figure>"
 
 
 def _number(value: float | None) -> str:
@@ -90,7 +97,6 @@ def _number(value: float | None) -> str:
 
 
 def _results(runs: list[dict[str, Any]]) -> Iterator[str]:
-    yield "## Results"
     held_out = any(run["held_out"] for run in runs)
     header = ["run", "status", "iterations", "cost", *["held-out cost"] * held_out]
     rows = [

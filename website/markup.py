@@ -1,6 +1,7 @@
 """Plain text and tables as Markdown."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 
 
@@ -13,3 +14,8 @@ def plain(text: object) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def data_address(media_type: str, content: bytes) -> str:
+    """A file inside a page, since a Markdown extension cannot add files to the site."""
+    return f"data:{media_type};base64,{b64encode(content).decode()}"

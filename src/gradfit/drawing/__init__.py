@@ -8,7 +8,7 @@ from gradfit.drawing.files import check_writable
 from gradfit.drawing.history import DASHES, draw_costs
 from gradfit.drawing.labels import as_label, coefficient_scale, ending, settings, target_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
-from gradfit.drawing.picture import Picture, plot, usual_pictures
+from gradfit.drawing.picture import Picture, new_figure, plot, usual_pictures
 from gradfit.drawing.style import (
     COLORS,
     GREY,
@@ -16,7 +16,6 @@ from gradfit.drawing.style import (
     add_legend,
     drawable,
     head,
-    new_figure,
     padded,
     styled,
     use_log_scale,

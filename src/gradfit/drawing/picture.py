@@ -13,7 +13,7 @@ from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.drawing.files import check_writable, render, write_whole
 from gradfit.drawing.labels import ending, settings
-from gradfit.drawing.style import SIZE, figure_class, head, new_figure, styled
+from gradfit.drawing.style import SIZE, head, styled
 from gradfit.drawing.windows import NO_WINDOW, show, show_in_notebook
 
 if TYPE_CHECKING:
@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from gradfit.fitting.fit import Fit
 
 OVERVIEW_PANELS = 4
+
+
+def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
+    """A figure that pyplot does not track, so there is nothing to close."""
+    from gradfit.drawing.figure import StyledFigure
+
+    return StyledFigure(figsize=size)
 
 
 @attrs.frozen(kw_only=True)
@@ -178,7 +185,7 @@ class _Overview(Picture):
     def fill(self, figure: Any, result: "Fit") -> None:
         pictures = usual_pictures(result)[:OVERVIEW_PANELS]
         rows, columns = (1, len(pictures)) if len(pictures) <= 2 else (2, 2)
-        if isinstance(figure, figure_class()):  # a user's own figure keeps its size
+        if figure.figure is figure:  # otherwise it is part of a user's own, which keeps its size
             figure.set_size_inches(6.6 * columns, 4.8 * rows)
         panels = figure.subfigures(rows, columns, squeeze=False).flat
         for picture, panel in zip(pictures, panels, strict=False):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import math
 import textwrap
 import threading
@@ -17,7 +16,6 @@ from gradfit.drawing.labels import as_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 # Okabe and Ito's palette, which survives every common kind of colour blindness.
@@ -95,34 +93,6 @@ def styled() -> Iterator[None]:
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # it is drawn as a box
         yield
-
-
-@functools.cache
-def figure_class() -> type["Figure"]:
-    """A figure that keeps this look whenever it is drawn, since ticks are only made then."""
-    from matplotlib.figure import Figure
-
-    class StyledFigure(Figure):
-        def draw(self, renderer: Any) -> None:
-            with styled():
-                super().draw(renderer)
-
-        def savefig(self, *arguments: Any, **options: Any) -> None:
-            with styled():
-                super().savefig(*arguments, **options)
-
-        def _repr_png_(self) -> bytes:
-            """Notebooks show it even if pyplot was never imported."""
-            buffer = io.BytesIO()
-            self.savefig(buffer, format="png", dpi=90)
-            return buffer.getvalue()
-
-    return StyledFigure
-
-
-def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
-    """A figure that pyplot does not track, so there is nothing to close."""
-    return figure_class()(figsize=size)
 
 
 def head(axes: "Axes", title: str, *remarks: str, second_line: str = "") -> None:

@@ -14,13 +14,13 @@ from gradfit.drawing.files import render, write_whole
 from gradfit.drawing.history import draw_costs
 from gradfit.drawing.labels import as_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
+from gradfit.drawing.picture import new_figure
 from gradfit.drawing.style import (
     COLORS,
     GREY,
     add_legend,
     drawable,
     head,
-    new_figure,
     styled,
     use_log_scale,
 )

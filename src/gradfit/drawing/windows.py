@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradfit.drawing.style import SIZE, figure_class, styled
+from gradfit.drawing.style import SIZE, styled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,9 +22,11 @@ def open_window(title: str, size: tuple[float, float] = SIZE) -> "Figure | None"
         return None  # window toolkits crash when used from any other
     from matplotlib import pyplot
 
+    from gradfit.drawing.figure import StyledFigure
+
     try:
         with styled():
-            figure = pyplot.figure(figsize=size, FigureClass=figure_class())
+            figure = pyplot.figure(figsize=size, FigureClass=StyledFigure)
     except ImportError:  # the chosen backend has no display or no toolkit
         return None
     if not figure.canvas.required_interactive_framework or not figure.canvas.manager:

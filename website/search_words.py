@@ -1,0 +1,27 @@
+"""Other words that people search for, by a pattern for the word that the pages use."""
+
+SEARCH_WORDS = {
+    "sandwich": "robust standard errors, Huber-White, heteroskedasticity, heteroscedasticity, HC1",
+    "Newey": "HAC, autocorrelation, serial correlation, time series",
+    "absorb": "fixed effects, panel data, within estimator",
+    "Huber": "robust regression, outliers, M-estimator",
+    "ridge": "L2, regularization, regularisation, weight decay, shrinkage",
+    "lasso": "L1, regularization, regularisation, feature selection, variable selection",
+    "learning rate": "alpha, step size",
+    "mini-?batch|Batches": "SGD, stochastic gradient descent, epoch",
+    "standardi[sz]e": "normalize, normalise, feature scaling, z-score",
+    "logistic": "logit, classification, sigmoid, cross-entropy",
+    "multinomial": "softmax, multiclass",
+    "squared.error": "OLS, ordinary least squares, linear regression, MSE, loss function",
+    "Poisson": "GLM, generalized linear model, count data",
+    "categor(y|ies)": "onehot, one-hot, dummy variables, factor, categorical",
+    "redundant": "collinearity, multicollinearity, singular, rank deficient",
+    "unbounded": "perfect separation, complete separation",
+    "diverged": "NaN, exploding, overflow, blow up",
+    "held-out": "test set, validation set, train test split, k-fold",
+    "intercept": "bias term, constant",
+    "impute": "missing values, NA, null",
+    "matplotlib": "plot, chart, graph, visualize",
+    "notebook": "Jupyter, Colab",
+    "checkpoint": "resume, restart",
+}

@@ -1,22 +1,25 @@
 """`gradfit.fit`."""
 
+import collections
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from gradfit.api.result import Result
 from gradfit.core.blocks import PARTITION_CELLS
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, FitError
-from gradfit.core.loop import Descent
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.threads import own_threads
-from gradfit.core.values import Array, Stop
+from gradfit.core.values import Array
 from gradfit.fitting.assembly import add_defaults, build_problem, starting_theta
+from gradfit.fitting.descent import Descent
 from gradfit.terms import DataOptions, Dataset, prepare
 
 
@@ -46,15 +49,31 @@ def fit(
         InputError: If the data, an option or the mix of plugins is at fault.
         FitError: If the fit ends `diverged` or `unbounded`.
     """
+    with contextlib.ExitStack() as threads:
+        return descend(
+            *set_up(threads, x, y, plugins, initial_theta, fit_intercept, output, data_options)
+        )
+
+
+def set_up(
+    threads: contextlib.ExitStack,
+    x: Any,
+    y: Any,
+    plugins: Iterable[object],
+    initial_theta: Any,
+    fit_intercept: bool,
+    output: Output | str | os.PathLike[str],
+    data_options: dict[str, Any],
+) -> tuple[Composition, tuple[object, ...], Dataset, Problem, Array | None, Output]:
+    """The arguments of `descend`, from those of `fit`. `threads` gets the hold on the threads."""
     composition = Composition(plugins)
     named = tuple(plugin.instance for plugin in composition.plugins)
     dataset = dataset_for(composition, x, y, data_options, fit_intercept)
     add_defaults(composition, dataset)
-    with threads_for(dataset):
-        problem = build_problem(composition, dataset, fit_intercept)
-        theta = starting_theta(initial_theta, problem)
-        output = output if isinstance(output, Output) else Output(output)
-        return descend(composition, named, dataset, problem, theta, output)
+    threads.enter_context(threads_for(dataset))
+    problem = build_problem(composition, dataset, fit_intercept)
+    output = output if isinstance(output, Output) else Output(output)
+    return composition, named, dataset, problem, starting_theta(initial_theta, problem), output
 
 
 def dataset_for(
@@ -86,17 +105,41 @@ def descend(
 ) -> Result:
     """Run a problem to its end, then return, warn or raise as its status calls for."""
     with Descent(composition, problem, output) as descent:
-        stop, state, history = descent.run(theta)
-        result = Result.of(problem, dataset, stop, state, history, named, output.files)
-        for failure in descent.finish(result):
-            problem.note(failure)
-            warnings.warn(failure, stacklevel=3)
-    _announce(stop, result)
-    return result
+        with np.errstate(all="ignore"):
+            collections.deque(descent.states(theta), maxlen=0)
+        return conclude(descent, named, dataset, stacklevel=4)
 
 
-def _announce(stop: Stop, result: Result) -> None:
+def conclude(
+    descent: Descent, named: tuple[object, ...], dataset: Dataset, stacklevel: int
+) -> Result:
+    """Make the result of a descent that has ended, and show it to the observers."""
+    problem, stop = descent.problem, descent.stop
+    files = descent.output.files
+    result = Result.of(problem, dataset, stop, descent.state, descent.history, named, files)
+    for failure in _finish(descent, result):
+        problem.note(failure)
+        warnings.warn(failure, stacklevel=stacklevel)
     if stop.status in ("diverged", "unbounded"):
         raise FitError(stop.reason, result)
     if stop.warn or stop.status == "capped":
-        warnings.warn(stop.reason, ConvergenceWarning, stacklevel=4)
+        warnings.warn(stop.reason, ConvergenceWarning, stacklevel=stacklevel)
+    return result
+
+
+def _finish(descent: Descent, result: Result) -> list[str]:
+    """Call `on_finish`, and say what failed: a picture that fails must not cost the result."""
+    failures = []
+
+    def guarded(name: str, call: Callable[..., object], *values: Any, **offered: Any) -> None:
+        try:
+            call(*values, **offered)
+        except Exception as error:
+            failures.append(f"{name} failed after the fit: {error}")
+
+    def show(result: Result) -> None:
+        for plugin in descent.composition.having("on_finish"):
+            guarded(plugin.name, descent.call, plugin, "on_finish", result=result)
+
+    guarded("A wrapper of on_finish", descent.wrap("on_finish", show), result)
+    return failures

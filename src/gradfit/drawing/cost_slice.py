@@ -209,7 +209,7 @@ def largest_curvature(problem: Problem, theta: Array) -> float | None:
     """
     if not problem.smooth or not problem.penalty.smooth_only or theta.size > MAX_COEFFICIENTS:
         return None
-    hessian = loss_hessian(problem, theta, scales_at(problem, theta).reach)
+    hessian = loss_hessian(problem, theta, scales_at(problem, theta).width)
     if problem.penalties:
         hessian += penalty_hessian(problem, theta)
     return float(np.linalg.eigvalsh(hessian)[-1])

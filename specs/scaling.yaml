@@ -15,7 +15,7 @@ plugins:
   - gradient_descent
   - gradient_threshold: {tolerance: 1e-5}
   - iteration_cap: {iterations: 2000}
-  - cost_contour_plot
+  - cost_contour_plot: {equal_axes: true}
 sweep:
   plugin: [squared_error, standardize]  # squared_error is the default, so it changes nothing
   gradient_descent.learning_rate: [0.0001, 0.5]

@@ -7,53 +7,52 @@ import attrs
 import typer
 
 from gradfit.cli import terminal
-from gradfit.cli.arguments import check_outputs, listed, reads_tables, text_option
+from gradfit.cli.arguments import check_outputs, listed, text_option, with_flags
 from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import InputError
 from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
-from gradfit.explore.page import DEFAULT_STEPS, MAX_CHOICES
-from gradfit.explore.runs import only_observes
 from gradfit.specs import Spec, load_spec
 from gradfit.specs.data import Data, Tables
+from gradfit.specs.keys import DATA_KEYS
+from gradfit.specs.loading import SUFFIXES
 from gradfit.specs.running import fit_spec
-from gradfit.specs.spec import SUFFIXES, VERSION
-from gradfit.specs.structure import structure
-from gradfit.specs.sweep import expand
+from gradfit.specs.spec import VERSION
+from gradfit.specs.sweep import expand, inputs_of
 
 Text = str | None
 Texts = list[str] | None
 
 
-@reads_tables
+@with_flags("data_options", DATA_KEYS)
 def explore(
     source: Annotated[
         Path, typer.Argument(metavar="SPEC|FILE", help="A spec, a built-in name, or a table.")
     ],
     *,
     output: Annotated[Path, text_option("PAGE.html", "Where to write.")] = Path("explore.html"),
-    steps: Annotated[int, text_option("N", "The most steps in a run.")] = DEFAULT_STEPS,
+    steps: Annotated[int | None, text_option("N", "The most in a run. Default: 300.")] = None,
     coefficients: Annotated[Texts, text_option("A,B", "The two on the contours.")] = None,
     target: Annotated[Text, text_option("COLUMN", "What to predict. Default: the last.")] = None,
-    features: Annotated[Texts, text_option("A,B", "The inputs. Default: all usable.")] = None,
     cost: Annotated[Text, text_option("NAME", "The cost. Default: by the target.")] = None,
     plugin: Annotated[Texts, text_option("'name: {option: value}'", "Add a plugin.")] = None,
     data: Annotated[Path | None, text_option("FILE", "Use this in place of the spec's.")] = None,
-    reading: dict[str, Any],
+    data_options: dict[str, Any],
 ) -> None:
     """Write a page with sliders for the learning rate and the step."""
-    columns = {"target": target, "features": listed(features)}
-    reading |= {key: value for key, value in columns.items() if value}
+    from gradfit.explore.runs import only_observes  # the other commands need not load it
+
+    data_options |= {"target": target} if target else {}
     if source.suffix.lower() in SUFFIXES or not (source.suffix or source.is_file()):
-        spec = load_spec(source).using(data, **reading)
+        spec = load_spec(source).using(data, **data_options)
     else:
-        table = structure({"file": str(source), "missing": "drop", **reading}, Data)
+        table = Data(file=[str(source)], **data_options)
         spec = Spec(version=VERSION, title=f"Gradient descent on {source.name}", data=table)
     if spec.how_to_supply:
         raise InputError(f"{spec.name} needs your data. {spec.how_to_supply}")
     added, _ = model_plugins(cost, None, None, None, None, plugin or [])
     spec = attrs.evolve(spec, plugins=[*spec.plugins, *added])
-    check_outputs([output], spec.inputs)
+    check_outputs([output], inputs_of(spec))
 
     variants = [variant.spec for variant in expand(spec)]
     # The middle of a sweep of rates is more likely to work than either end.
@@ -63,16 +62,16 @@ def explore(
     chosen = attrs.evolve(chosen, plugins=fitting, holdout=None, cv=None)
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
         result = fit_spec(chosen, tables, Output()).result
-        choices = _swept_choices(variants)
-        page = result.explore(
-            steps=steps, coefficients=listed(coefficients), title=spec.heading, **choices
-        )
+        choices = _swept_choices(variants) | ({} if steps is None else {"steps": steps})
+        page = result.explore(coefficients=listed(coefficients), title=spec.heading, **choices)
     page.save(output)
     terminal.say(f"Wrote {output}")
 
 
 def _swept_choices(variants: list[Spec]) -> dict[str, Any]:
     """The update rules and the starts among which a sweep chooses, as the page's own choices."""
+    from gradfit.explore.page import MAX_CHOICES
+
     plugins = [entry.create(spec.seed) for spec in variants for entry in spec.plugins]
     swept: dict[str, dict[Any, Any]] = {
         "rules": {type(plugin): plugin for plugin in plugins if "take_step" in Plugin(plugin)},

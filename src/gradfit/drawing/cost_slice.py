@@ -93,7 +93,8 @@ class CostSlice:
 
     def limits(self, paths: Sequence[Array]) -> list[tuple[float, float]]:
         """For each coefficient, a range that holds the paths and both sides of the lowest point."""
-        points = np.concatenate(paths)
+        # A first step that lands very far off would leave nothing else to see.
+        points = np.concatenate([path[:1] if self._leaps(path) else path for path in paths])
         centre = points[-1] if self.lowest is None else self.lowest
         # Leave room along each axis, in proportion to how little it moves the fitted values.
         sizes = np.sqrt(self._columns**2 @ self._share)
@@ -147,6 +148,10 @@ class CostSlice:
             f"J from {rows:,} of {self.problem.rows.count:,} rows"
             * (rows < self.problem.rows.count),
         ]
+
+    def _leaps(self, path: Array) -> bool:
+        heights = self(path[:2]) - self.floor
+        return len(path) == 2 and heights[1] > RUNAWAY**2 * heights[0]
 
     def _loss(self, moves: Array) -> Array:
         z = self._z + moves @ self._columns

@@ -11,7 +11,6 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
-from gradfit.core.loop import Outcome
 from gradfit.core.values import Array
 from gradfit.drawing import as_label
 from gradfit.drawing.cost_slice import coefficient_numbers
@@ -19,6 +18,7 @@ from gradfit.drawing.files import write_whole
 from gradfit.explore import runs
 from gradfit.explore.scene import cost_panel, data_panel
 from gradfit.fitting.assembly import starting_theta
+from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 
 DEFAULT_STEPS, MAX_STEPS = 300, 5_000
@@ -144,17 +144,17 @@ def _kept_steps(steps: int, room: int) -> list[int]:
     return sorted({*range(room // 2), *later.tolist()})
 
 
-def _packed(outcome: Outcome, best: Fit, kept: list[int]) -> dict[str, Any]:
+def _packed(descent: Descent, best: Fit, kept: list[int]) -> dict[str, Any]:
     """A run, as its distances from the optimum: single precision keeps their digits to the end."""
-    history = outcome.history
+    history = descent.history
     rows = np.column_stack([history.cost - best.cost, history.theta - best.theta])
     chosen = np.isin(history.iteration, kept)
     chosen[-1] = True
     return {
         "numbers": base64.b64encode(rows[chosen].astype("<f4").tobytes()).decode(),
-        "last": outcome.state.iteration,
-        "status": outcome.stop.status,
-        "message": outcome.stop.reason,
+        "last": descent.state.iteration,
+        "status": descent.stop.status,
+        "message": descent.stop.reason,
     }
 
 

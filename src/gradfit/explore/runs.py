@@ -1,5 +1,6 @@
 """The descents that the page plays back: one for each rule, learning rate and start."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,6 @@ from gradfit import registry
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
-from gradfit.core.loop import Descent, Outcome
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
@@ -18,6 +18,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array, State, Stop
 from gradfit.drawing.cost_slice import largest_curvature
 from gradfit.fitting.assembly import add_defaults, check_pairing
+from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 
 USUAL_RULES = ("gradient_descent", "momentum", "adam")
@@ -46,8 +47,8 @@ def optimum_of(fit: Fit, problem: Problem) -> Fit:
     """The fit that the default solver gives on `problem`, whatever became of this one."""
     composition = Composition()
     add_defaults(composition, fit.dataset)
-    outcome = _descend(composition, problem, None)
-    return Fit.of(problem, fit.dataset, *outcome, fit.plugins, [])
+    ended = _descend(composition, problem, None)
+    return Fit.of(problem, fit.dataset, ended.stop, ended.state, ended.history, fit.plugins, [])
 
 
 def usual_rules(best: Fit, start: Array) -> list[Rule]:
@@ -56,8 +57,8 @@ def usual_rules(best: Fit, start: Array) -> list[Rule]:
     rules = [at_each_rate(rule, best, start) for rule in own]
     for plugin in map(registry.create, USUAL_RULES):
         try:
-            _paired(Composition([*_companions(best), plugin]), best.problem)
-        except InputError:
+            run(plugin, start, best, steps=0)
+        except InputError:  # it does not go with the fit's cost or its other plugins
             continue
         if type(plugin) not in map(type, own):
             # Its default rate has nothing to do with this data, so the page opens at a middle one.
@@ -75,7 +76,7 @@ def at_each_rate(rule: object, best: Fit, start: Array) -> Rule:
         return Rule(name, [None], [rule], None, None)
     problem, options = best.problem, registry.options_of(rule)
     curvature = largest_curvature(problem, best.theta) if best.status == "converged" else None
-    stability, limit = Composition([rule]).rule_traits.stability, None
+    stability, limit = Composition([*_companions(best), rule]).rule_traits.stability, None
     if stability and curvature:
         limit = stability / curvature
         spread = limit * np.array(SHARES_OF_LIMIT)
@@ -108,7 +109,7 @@ def usual_starts(first: Array, best: Fit, shown: Sequence[int]) -> list[Array]:
     return starts
 
 
-def run(rule: object, start: Array, best: Fit, steps: int) -> Outcome:
+def run(rule: object, start: Array, best: Fit, steps: int) -> Descent:
     """Descend from `start` until the run arrives, runs away or has taken all its steps."""
     ending = _Ending(best.cost if best.status == "converged" else None, steps)
     return _descend(Composition([*_companions(best), rule, ending]), best.problem, start)
@@ -127,12 +128,12 @@ def _paired(composition: Composition, problem: Problem) -> Problem:
     return problem
 
 
-def _descend(composition: Composition, problem: Problem, start: Array | None) -> Outcome:
+def _descend(composition: Composition, problem: Problem, start: Array | None) -> Descent:
     with Descent(composition, _paired(composition, problem), Output()) as descent:
-        outcome = descent.run(start)
-    if outcome.stop.reason.startswith("Interrupted"):  # Ctrl-C means the page, not this one run
+        collections.deque(descent.states(start), maxlen=0)
+    if descent.stop.reason.startswith("Interrupted"):  # Ctrl-C means the page, not this one run
         raise KeyboardInterrupt
-    return outcome
+    return descent
 
 
 @attrs.frozen

@@ -51,7 +51,11 @@ def _results_of(name: str, text: str) -> str:
         parts.append("This spec runs on a file of your own, so none are shown here.")
     else:
         with tempfile.TemporaryDirectory() as folder:
-            runs = json.loads(_gradfit("run", name, "--json", "--output", folder))
+            with contextlib.redirect_stderr(io.StringIO()) as said:
+                runs = json.loads(_gradfit("run", name, "--json", "--output", folder))
+            # With --json, `worked_steps` prints its arithmetic here. The first run's will do.
+            for worked in said.getvalue().split("Step 1,")[1:2]:
+                parts.append(f"```text\nStep 1,{worked.rstrip()}\n```")
             parts += [*_pictures(runs), *_results(runs)]
     if spec.get("notes"):
         parts += ["## Notes", "\n".join(f"- {plain(note)}" for note in spec["notes"])]

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 # Curves are worked out from this many cells of the inputs at most.
 SCORED_CELLS, SCORED_ROWS = 5_000_000, 100_000
 SHOWN_COEFFICIENTS = 24
+# Intervals need a covariance matrix, which grows as the square of the number of coefficients.
+MOST_WITH_INTERVALS = 5_000
 SHOWN_CLASSES = 10
 
 
@@ -92,31 +94,24 @@ class CoefficientPlot(Picture):
     intercept: bool = attrs.field(default=False, validator=options.flag)
 
     def draw(self, axes: "Axes", result: Result) -> None:
-        rows = list(result.summary(self.level, self.errors).coefficients)
-        design, remarks = result.problem.design, []
-        if design.intercept and design.features and not self.intercept:
-            rows = [row for row in rows if row.name != design.names[0]]
-        if len(rows) > SHOWN_COEFFICIENTS:
-            # Sizes can be compared only after allowing for each column's units.
-            spread = dict(zip(design.names[::-1], result.problem.spread.flat[::-1], strict=False))
-            effect = drawable([abs(row.estimate) * spread.get(row.name, 1) for row in rows])
-            remarks.append(f"the {SHOWN_COEFFICIENTS} of {len(rows):,} that move the fit most")
-            rows = [rows[j] for j in sorted(np.argsort(-effect)[:SHOWN_COEFFICIENTS])]
-        estimate, low, high = drawable([(row.estimate, row.low, row.high) for row in rows]).T
-        place, clear = np.arange(len(rows)), (low > 0) | (high < 0)
+        design = result.problem.design
+        titles, numbers, count = self._rows(result)
+        remarks = [f"the {len(titles)} of {count:,} that move the fit most" * (len(titles) < count)]
+        estimate, low, high = drawable(numbers).T
+        place, clear = np.arange(len(titles)), (low > 0) | (high < 0)
         unclear = np.isfinite(low) & ~clear
         axes.axvline(0, color=GREY, linewidth=1.2)
         axes.hlines(place, low, high, color=COLORS[0], linewidth=2.4)
         dot: dict[str, Any] = {"color": COLORS[0], "markersize": 8, "markeredgewidth": 1.8}
         axes.plot(estimate[~unclear], place[~unclear], "o", **dot)
         axes.plot(estimate[unclear], place[unclear], "o", markerfacecolor="white", **dot)
-        size = 11 if len(rows) <= 16 else 9
-        axes.set_yticks(place, [as_label(row.title, 30) for row in rows], fontsize=size)
+        size = 11 if len(titles) <= 16 else 9
+        axes.set_yticks(place, [as_label(title, 30) for title in titles], fontsize=size)
         figures = axes.secondary_yaxis("right")
-        figures.set_yticks(place, [f"{row.estimate:.4g}".replace("-", "−") for row in rows])
+        figures.set_yticks(place, [f"{value:.4g}".replace("-", "−") for value in numbers[:, 0]])
         figures.tick_params(length=0, labelcolor=GREY, labelsize=size)
         figures.spines["right"].set_visible(False)
-        axes.set(xlim=padded([0, *estimate, *low, *high]), ylim=(len(rows) - 0.4, -0.6))
+        axes.set(xlim=padded([0, *estimate, *low, *high]), ylim=(len(titles) - 0.4, -0.6))
         units = {feature.unit or "unit" for feature in design.features} or {"unit"}
         scale = coefficient_scale(result.problem) or "coefficient"
         axes.set_xlabel(f"{scale}, per {' or '.join(sorted(units))} of its column")
@@ -126,8 +121,30 @@ class CoefficientPlot(Picture):
             remarks.append(f"{self.level * 100:g}% intervals")
             remarks.append("hollow where one holds 0" * bool(unclear.any()))
         else:
-            remarks.append("no valid intervals for this fit")
+            remarks.append("no intervals for this fit")
         self.head(axes, result, "Coefficients", *remarks)
+
+    def _rows(self, result: Result) -> tuple[list[str], Array, int]:
+        """The titles, and estimates with interval ends, of those shown, and how many there are."""
+        problem, theta = result.problem, result.theta.reshape(len(result.names), -1)
+        layout = problem.layout
+        # Sizes can be compared only after allowing for each column's units.
+        spread = np.append(np.ones(int(layout.intercept)), problem.spread)[layout.reported]
+        effect = np.nan_to_num(drawable(np.abs(theta) * spread[:, None]))
+        if len(theta) > 1 and layout.reported.start < layout.slopes.start and not self.intercept:
+            effect[0] = -1
+        if theta.shape[1] > 1 and not theta[:, 0].any():  # the baseline class
+            effect[:, 0] = -1
+        count = int((effect >= 0).sum())
+        largest = np.argsort(-effect.T, axis=None, kind="stable")[: min(count, SHOWN_COEFFICIENTS)]
+        column, row = np.divmod(np.sort(largest), len(theta))
+        ends = np.full((len(row), 2), np.nan)
+        if theta.size <= MOST_WITH_INTERVALS:
+            intervals = result.summary(self.level, self.errors).intervals
+            ends = ends if intervals is None else intervals.reshape(*theta.shape, 2)[row, column]
+        labels = [f"{label}: " for label in result.classes or ()] if theta.shape[1] > 1 else [""]
+        titles = [labels[k] + result.names[j] for j, k in zip(row, column, strict=True)]
+        return titles, np.column_stack([theta[row, column], ends]), count
 
 
 @attrs.frozen(kw_only=True)

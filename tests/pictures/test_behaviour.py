@@ -42,6 +42,7 @@ CASES = {
     "boundary_plot": "classes",
     "roc_plot": "classes",
     "learning_curve_plot": "line",
+    "validation_curve_plot": "line",
     "calibration_plot": "classes",
 }
 
@@ -83,7 +84,7 @@ def test_each_picture_is_written_and_leaves_nothing_behind(fit_to, name, rate, t
         ("fitted_surface_plot", {}, "line", "two inputs"),
         ("fitted_surface_plot", {}, "classes", "more than two classes"),
         ("boundary_plot", {}, "plane", "a classifier"),
-        ("validation_curve_plot", {}, "line", "a setting to vary"),
+        ("validation_curve_plot", {"setting": "a.b"}, "line", "cannot vary 'a.b'"),
         ("roc_plot", {}, "line", "a classifier"),
         ("calibration_plot", {}, "line", "a classifier"),
         ("residual_plot", {}, "classes", "a numeric target"),

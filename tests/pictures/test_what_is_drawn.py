@@ -14,6 +14,7 @@ from gradfit_plugins import (
     IterationCap,
     Lasso,
     Momentum,
+    Multinomial,
     Poisson,
     Polynomial,
     Ridge,
@@ -146,7 +147,7 @@ def test_many_coefficients_are_cut_to_those_that_matter_whatever_their_units(fit
 
 def test_each_class_has_its_own_coefficients_and_intervals(fit, plane):
     x, y = plane[0], np.digitize(plane[1], [-1, 2])
-    axes = fit(x, y).plot("coefficient_plot").axes[0]
+    axes = fit(x, y, Multinomial()).plot("coefficient_plot").axes[0]
     assert [t.get_text() for t in axes.get_yticklabels()] == ["1: x1", "1: x2", "2: x1", "2: x2"]
     expected = sm.MNLogit(y, sm.add_constant(x)).fit(disp=0).conf_int()[:, 1:].reshape(4, 2)
     bars = np.array(axes.collections[0].get_segments())[:, :, 0]

@@ -10,6 +10,7 @@ import numpy as np
 import gradfit
 from gradfit import Plugin, Problem, Result, options, registry
 from gradfit.drawing import Picture, SweepRun, draw_errors
+from gradfit_plugins.penalties import Ridge
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,7 +114,7 @@ class ValidationCurvePlot(RefittingPicture):
 
     Attributes:
         setting: A plugin and its option, such as `ridge.strength`. By default, the first
-            penalty's strength, or else the polynomial's degree.
+            penalty's strength, or else the polynomial's degree, or else the strength of an added ridge.
         values: Those to try. By default, 1 up to twice a whole number, or 1/1000 to 1000 times
             any other.
     """
@@ -139,10 +140,10 @@ class ValidationCurvePlot(RefittingPicture):
             for option, value in registry.options_of(owner.instance).items()
             if type(value) in (int, float) or isinstance(value, np.number)
         }
-        name = self.setting or next(iter(settings), "")
+        settings.setdefault("ridge.strength", (Ridge(1e-2), "strength", 1e-2))
+        name = self.setting or next(iter(settings))
         if name not in settings:
-            choices = ", ".join(settings) or "none, so add a penalty or a polynomial"
-            raise self.refusal(f"needs a setting to vary. This fit has: {choices}.")
+            raise self.refusal(f"cannot vary {name!r}, but can vary {', '.join(settings)}.")
         plugin, option, own = settings[name]
         usual: Any = [(own or 1e-3) * 10.0**power for power in range(-3, 4)]
         if isinstance(own, int) and option != "strength":
@@ -152,9 +153,10 @@ class ValidationCurvePlot(RefittingPicture):
 
     def draw(self, axes: "Axes", result: Result) -> None:
         own, name, variants = self._variants(result.problem)
+        plugins = [*result.plugins] + [own] * all(p is not own for p in result.plugins)
         runs = [
             SweepRun({name: value}, *scores)
             for value, variant in variants.items()
-            if (scores := self.scored(result, [variant if p is own else p for p in result.plugins]))
+            if (scores := self.scored(result, [variant if p is own else p for p in plugins]))
         ]
         self.draw_runs(axes, result, "Validation curve", runs, len(variants))

@@ -114,7 +114,7 @@ class ValidationCurvePlot(RefittingPicture):
 
     Attributes:
         setting: A plugin and its option, such as `ridge.strength`. By default, the first
-            penalty's strength, or else the polynomial's degree, or else the strength of an added ridge.
+            penalty's strength, or else the polynomial's degree, or else an added ridge.
         values: Those to try. By default, 1 up to twice a whole number, or 1/1000 to 1000 times
             any other.
     """

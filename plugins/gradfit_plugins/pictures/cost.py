@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit import Problem, Result, options
 from gradfit.drawing import (
-    Landscape,
+    CostSlice,
     Picture,
     add_legend,
     draw_contours,
@@ -16,13 +16,14 @@ from gradfit.drawing import (
     draw_curve,
     draw_path,
     draw_star,
-    ending,
-    head,
 )
 from gradfit_plugins.pictures.fitted import one_of, tidy_3d
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# A wider model's path hardly shows in two coefficients, and is large to copy.
+MAX_SLICED = 2_000
 
 
 def _pair_of(kind: Any, value: Any) -> bool:
@@ -54,7 +55,7 @@ class CostHistoryPlot(Picture):
     def draw(self, axes: "Axes", result: Result) -> None:
         draw_costs(axes, [result.history], scale=self.scale)
         final = f"final cost {result.cost:.6g}"
-        head(axes, self.title or "Cost against iteration", ending(result), final)
+        self.head(axes, result, "Cost against iteration", final)
 
 
 @attrs.frozen(kw_only=True)
@@ -79,11 +80,11 @@ class CostCurvePlot(Picture):
             )
 
     def draw(self, axes: "Axes", result: Result) -> None:
-        landscape = Landscape(result, [0])
-        path = landscape.path(result.history)
-        draw_curve(axes, landscape, [path], self.span)
-        draw_path(axes, landscape.lifted(path), markersize=6, linewidth=1.3)
-        head(axes, self.title or "The cost curve", ending(result), *landscape.remarks)
+        cost_slice = CostSlice(result, [0])
+        path = cost_slice.path(result.history)
+        draw_curve(axes, cost_slice, [path], self.span)
+        draw_path(axes, cost_slice.lifted(path), result.history, markersize=6, linewidth=1.3)
+        self.head(axes, result, "The cost curve", *cost_slice.remarks)
         add_legend(axes, loc="upper center")
 
 
@@ -103,6 +104,8 @@ class TwoCoefficientPicture(Picture):
         names = problem.design.names
         if len(problem.shape) > 1:
             raise self.refusal("cannot draw a cost with a column of θ for each class.")
+        if len(names) > MAX_SLICED:
+            raise self.refusal(f"takes at most {MAX_SLICED:,} coefficients. Try coefficient_plot.")
         if len(names) < 2:
             raise self.refusal(
                 "needs two coefficients, and this model has one. Try cost_curve_plot."
@@ -112,25 +115,30 @@ class TwoCoefficientPicture(Picture):
                 listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
                 raise self.refusal(f"was given {name!r}, but the coefficients are {listed}.")
 
-    def landscape(self, result: Result) -> Landscape:
-        named = [result.names.index(name) for name in self.coefficients or ()]
-        return Landscape(result, named or [0, 1])
+    def cost_slice(self, result: Result) -> CostSlice:
+        named = [result.problem.design.names.index(name) for name in self.coefficients or ()]
+        return CostSlice(result, named or [0, 1])
 
 
 @attrs.frozen(kw_only=True)
 class CostContourPlot(TwoCoefficientPicture):
-    """The path of the descent on the contours of J over two coefficients."""
+    """The path of the descent on the contours of J over two coefficients.
+
+    Attributes:
+        equal_axes: Give both axes one scale, so that each step is perpendicular to its contour.
+    """
 
     default_file = "cost-contour.png"
-    size = (8.0, 5.6)
+    size = (8.0, 5.8)
+
+    equal_axes: bool = attrs.field(default=False, validator=options.flag)
 
     def draw(self, axes: "Axes", result: Result) -> None:
-        landscape = self.landscape(result)
-        path = landscape.path(result.history)
-        draw_contours(axes, landscape, [path])
-        draw_path(axes, path)
-        title = self.title or "The path on the contours of J"
-        head(axes, title, ending(result), *landscape.remarks)
+        cost_slice = self.cost_slice(result)
+        path = cost_slice.path(result.history)
+        draw_contours(axes, cost_slice, [path], self.equal_axes)
+        draw_path(axes, path, result.history)
+        self.head(axes, result, "The path on the contours of J", *cost_slice.remarks)
         add_legend(axes)
 
 
@@ -145,28 +153,27 @@ class CostSurfacePlot(TwoCoefficientPicture):
     def draw(self, axes: Any, result: Result) -> None:
         from matplotlib.colors import PowerNorm
 
-        landscape = self.landscape(result)
-        path = landscape.path(result.history)
-        limits = landscape.limits([path])
+        cost_slice = self.cost_slice(result)
+        path = cost_slice.path(result.history)
+        limits = cost_slice.limits([path])
         a, b = np.meshgrid(*(np.linspace(*span, 45) for span in limits))
-        cost = landscape(np.stack([a, b], axis=-1))
-        lifted = landscape.lifted(path)
+        cost = cost_slice(np.stack([a, b], axis=-1))
+        lifted = cost_slice.lifted(path)
         axes.computed_zorder = False
         mesh = {"rstride": 1, "cstride": 1, "linewidth": 0.15, "edgecolor": "white"}
         axes.plot_surface(a, b, cost, cmap="viridis", norm=PowerNorm(0.4), alpha=0.6, **mesh)
-        draw_path(axes, lifted, linewidth=2.2)
-        if landscape.lowest is not None:
-            draw_star(axes, [*landscape.lowest, landscape.floor])
-        axes.view_init(30, _along_the_valley(landscape, limits))
-        tidy_3d(axes, [*landscape.labels, "cost J(θ)"])
-        title = self.title or "The path on the surface of J"
-        head(axes, title, ending(result), *landscape.remarks)
+        draw_path(axes, lifted, result.history, linewidth=2.2)
+        if cost_slice.lowest is not None:
+            draw_star(axes, [*cost_slice.lowest, cost_slice.floor])
+        axes.view_init(30, _along_the_valley(cost_slice, limits))
+        tidy_3d(axes, [*cost_slice.labels, "cost J(θ)"])
+        self.head(axes, result, "The path on the surface of J", *cost_slice.remarks)
         add_legend(axes, loc="upper left")
 
 
-def _along_the_valley(landscape: Landscape, limits: list[tuple[float, float]]) -> float:
+def _along_the_valley(cost_slice: CostSlice, limits: list[tuple[float, float]]) -> float:
     """An azimuth that looks nearly down the valley, so that neither wall hides its floor."""
-    moves = landscape.whitening / np.ptp(limits, axis=1)
+    moves = cost_slice.whitening / np.ptp(limits, axis=1)
     x, y = np.linalg.svd(moves)[2][0]
     along = np.degrees(np.arctan2(y, x)) % 180 - 180
     # Square on to a side of the box, the picture would lose its depth.

@@ -3,26 +3,24 @@
 Importing this does not load matplotlib.
 """
 
+from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.files import check_writable
 from gradfit.drawing.history import DASHES, draw_costs
-from gradfit.drawing.landscape import Landscape
+from gradfit.drawing.labels import as_label, coefficient_scale, ending, settings, target_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
-from gradfit.drawing.picture import Picture, plot, usual_pictures
+from gradfit.drawing.picture import Picture, new_figure, plot, usual_pictures
 from gradfit.drawing.style import (
     COLORS,
     GREY,
     MARKERS,
     add_legend,
-    as_label,
     drawable,
-    ending,
     head,
-    new_figure,
     padded,
     styled,
     use_log_scale,
 )
-from gradfit.drawing.sweep import SweepRun, write_sweep_picture
+from gradfit.drawing.sweep import SweepRun, draw_errors, write_sweep_picture
 from gradfit.drawing.windows import NO_WINDOW, close_window, open_window, wait_for_windows
 
 __all__ = [
@@ -31,16 +29,18 @@ __all__ = [
     "GREY",
     "MARKERS",
     "NO_WINDOW",
-    "Landscape",
+    "CostSlice",
     "Picture",
     "SweepRun",
     "add_legend",
     "as_label",
     "check_writable",
     "close_window",
+    "coefficient_scale",
     "draw_contours",
     "draw_costs",
     "draw_curve",
+    "draw_errors",
     "draw_path",
     "draw_star",
     "drawable",
@@ -50,7 +50,9 @@ __all__ = [
     "open_window",
     "padded",
     "plot",
+    "settings",
     "styled",
+    "target_label",
     "use_log_scale",
     "usual_pictures",
     "wait_for_windows",

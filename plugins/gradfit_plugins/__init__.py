@@ -26,9 +26,11 @@ if TYPE_CHECKING:
         DescentAnimation,
         FitPlot,
         FittedSurfacePlot,
+        LearningCurvePlot,
         LiveWindow,
         ResidualPlot,
         RocPlot,
+        ValidationCurvePlot,
     )
     from gradfit_plugins.readers.arrow import FeatherReader, ParquetReader
     from gradfit_plugins.readers.statistical import StatisticalReader
@@ -89,6 +91,7 @@ __all__ = [
     "Huber",
     "IterationCap",
     "Lasso",
+    "LearningCurvePlot",
     "LiveWindow",
     "Logistic",
     "MiniBatch",
@@ -115,6 +118,7 @@ __all__ = [
     "StepDecay",
     "Steps",
     "TimeLimit",
+    "ValidationCurvePlot",
     "WarmUp",
     "WorkbookReader",
     "WorkedSteps",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from gradfit.drawing import Picture
+    from gradfit.explore import Explorer
     from gradfit.inference import Interval, Summary
 
 
@@ -82,8 +83,20 @@ class Result(Fit):
 
         Args:
             picture: A picture plugin or its name, such as `"residual_plot"`.
-            **options: The picture's options. With `file`, it is also written there.
+            **options: The picture's options. With `file`, it is also written there. With `ax`,
+                it is drawn on your own matplotlib axes.
         """
         from gradfit.drawing import plot
 
         return plot(self, picture, **options)
+
+    def explore(self, **options: Any) -> "Explorer":
+        """An offline page with sliders for the learning rate and the step. A notebook shows it.
+
+        Args:
+            **options: `rules` and `starts` to choose from, the most `steps` in a run, the two
+                `coefficients` on the contours, and a `title`.
+        """
+        from gradfit.explore import explore
+
+        return explore(self, **options)

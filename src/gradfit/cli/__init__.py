@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gradfit.cli import catalogue, fit, predict, run, terminal
+from gradfit.cli import catalogue, explore, fit, predict, run, terminal
 from gradfit.core.errors import InputError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _LISTINGS = (catalogue.plugins, catalogue.specs, catalogue.schema)
-for command in (run.run, fit.fit, predict.predict, *_LISTINGS):
+for command in (run.run, fit.fit, predict.predict, explore.explore, *_LISTINGS):
     app.command()(command)
 
 

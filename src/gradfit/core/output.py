@@ -15,12 +15,14 @@ class Output:
     Attributes:
         confined: Whether paths that lead out of the folder are refused, as they are for specs.
         files: What has been written. A plugin appends each file once it is complete.
+        claimed: The plugin that will write a file, by the fit's problem and the file's path.
     """
 
     folder: Path = attrs.field(default=Path(), converter=Path)
     show: bool = False
     confined: bool = False
     files: list[Path] = attrs.Factory(list)
+    claimed: dict[tuple[object, Path], object] = attrs.Factory(dict)
 
     def path(self, name: str | os.PathLike[str]) -> Path:
         """Where to write `name`. Its folder is made if it does not exist."""

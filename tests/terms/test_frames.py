@@ -81,11 +81,11 @@ def test_dates_become_days_and_truths_indicators(convert):
         (pd.Series(["1970-01-03", None, "1970-02-01"]), [2, 31]),
         (pd.to_datetime(["1970-01-02 06:00+06:00", None, "1970-01-02 18:00+06:00"]), [1, 1.5]),
         (pd.to_timedelta(["36h", None, "1D"]), [1.5, 1]),
-        (pd.Categorical([10, None, 9], categories=[10, 9, 8]), [1, 0]),
+        (pd.Categorical([10, None, 9], categories=[10, 9, 8]), [0, 1]),
         (pl.Series([datetime.date(1970, 1, 3), None, datetime.date(1970, 1, 1)]), [2, 0]),
         (pl.Series([True, None, False]), [1, 0]),
         (pl.Series(["1.5", None, "2.25"]).cast(pl.Decimal(9, 2)), [1.5, 2.25]),
-        (pl.Series(["b", None, "a"], dtype=pl.Enum(["b", "a", "c"])), [1, 0]),
+        (pl.Series(["b", None, "a"], dtype=pl.Enum(["b", "a", "c"])), [0, 1]),
     ],
     ids=lambda value: str(getattr(value, "dtype", "")),
 )

@@ -58,7 +58,7 @@ def assert_same(summary, expected):
 @each_family
 def test_with_an_offset(cost, family, y):
     summary, expected = (
-        gradfit.fit(X, y, plugins=[cost], offset=OFFSET).summary(0.9),
+        gradfit.fit(X, y, plugins=[cost], offset=OFFSET).summary(0.9, "model"),
         glm(y, family),
     )
     assert_same(summary, expected)
@@ -175,3 +175,16 @@ def test_proportions_get_a_sandwich_unless_their_counts_are_known():
     assert_allclose(gradfit.fit(X, y, **options).summary().covariance, hc1(glm(y, family)), 1e-7)
     counted = gradfit.fit(X, y, counts=trials, **options).summary()
     assert_allclose(counted.standard_errors, glm(y, family, var_weights=trials).bse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("counts", [None, COUNTS])
+def test_trials_stay_one_row(counts):
+    trials = np.random.default_rng(1).integers(1, 30, ROWS)
+    won = np.random.default_rng(1).binomial(trials, stats.logistic.cdf(Z + OFFSET))
+    result = gradfit.fit(X, won, trials=trials, offset=OFFSET, counts=counts)
+    rows = np.repeat(np.arange(ROWS), 1 if counts is None else counts)
+    expected = glm(np.column_stack([won, trials - won]), sm.families.Binomial(), rows)
+    assert_same(result.summary(0.9, errors="model"), expected)
+    assert result.summary().scores["aic"] == pytest.approx(expected.aic, rel=1e-9)
+    shares = glm(won / trials, sm.families.Binomial(), rows, var_weights=trials[rows])
+    assert_allclose(result.summary(errors="sandwich").covariance, hc1(shares), rtol=1e-7)

@@ -1,5 +1,7 @@
 """Prediction intervals, and scores on other rows."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy import stats
 from sklearn import metrics
 
 import gradfit
-from gradfit_plugins import Gamma, Huber, Poisson, Polynomial
+from gradfit_plugins import Gamma, Huber, Poisson, Polynomial, Ridge
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 2))
@@ -84,7 +86,9 @@ def test_scores_of_classes_with_tied_rows(edges):
         "log_loss": metrics.log_loss(new.label, chance, **weighted),
         "auc": metrics.roc_auc_score(new.label, ranked, multi_class="ovr", **weighted),
     }
-    assert result.score(new) == pytest.approx(expected | {"mean_loss": expected["log_loss"]})
+    loss = expected["log_loss"]
+    expected |= {"mean_loss": loss, "mean_deviance": 2 * loss, "deviance": 2 * loss * new.w.sum()}
+    assert result.score(new) == pytest.approx(expected)
 
 
 def test_rows_of_one_class_keep_their_label_and_have_no_auc():
@@ -100,3 +104,58 @@ def test_auc_of_many_rows_is_close_without_sorting_them():
     y = x + random.logistic(size=len(x)) > 2
     scores = gradfit.fit(x[:2000], y[:2000]).score(x, y)
     assert scores["auc"] == pytest.approx(metrics.roc_auc_score(y, x), abs=1e-6)
+
+
+def test_no_interval_where_the_data_cannot_identify_the_prediction(tmp_path):
+    x = np.column_stack([X, 2 * X[:, 0] + 1e4, np.full(400, 7.0), X[:, 0] > 9])
+    result, new = gradfit.fit(x, Y), x[:4] + np.pad(np.eye(3) / 100, [(1, 0), (2, 0)])
+    result.save(tmp_path / "model.json")
+    for model in (result, gradfit.load(tmp_path / "model.json")):
+        assert_allclose(model.interval(x), gradfit.fit(X, Y).interval(X), atol=1e-9)
+        with pytest.warns(UserWarning, match="cannot identify 3 of these predictions, from row 1"):
+            assert np.isnan(model.interval(new).high).tolist() == [False, True, True, True]
+
+
+def test_new_weights_are_not_paired_against_their_index():
+    frame, weight = pd.DataFrame(X), pd.Series(WEIGHT)
+    result = gradfit.fit(frame, Y, sample_weight=weight)
+    with pytest.raises(gradfit.InputError, match="index"):
+        result.interval(frame, "prediction", sample_weight=weight[::-1])
+
+
+@pytest.mark.parametrize(
+    ("y", "plugins", "kind"),
+    [
+        (Y, [Polynomial(3)], "prediction"),
+        (np.exp(Y).round(), [Poisson()], "prediction"),
+        (np.digitize(Y, [-1, 1]).astype(str), [], "confidence"),
+    ],
+)
+@pytest.mark.parametrize("errors", ["auto", "newey_west"])
+def test_a_saved_model_gives_the_same_intervals(y, plugins, kind, errors, tmp_path):
+    x = X + np.array([0, 1e6])
+    result = gradfit.fit(x, y, plugins=plugins)
+    result.save(tmp_path / "model.json", errors=errors)
+    found = gradfit.load(tmp_path / "model.json").interval(x[:9], kind, level=0.8)
+    assert_allclose(found, result.interval(x[:9], kind, level=0.8, errors=errors), rtol=1e-9)
+    assert len(found.to_frame()) == 9
+
+
+def test_a_saved_model_says_why_it_has_no_intervals(tmp_path):
+    path = tmp_path / "model.json"
+    gradfit.fit(X, Y, plugins=[Ridge(0.1)]).save(path)
+    with pytest.raises(gradfit.InputError, match="penalty"):
+        gradfit.load(path).interval(X)
+    gradfit.fit(X, Y).save(path)
+    saved = json.loads(path.read_text())
+    for key in ("factor", "centre", "null_space", "freedom"):
+        path.write_text(json.dumps(saved | {"uncertainty": saved["uncertainty"] | {key: [1] * 5}}))
+        with pytest.raises(gradfit.InputError, match="damaged"):
+            gradfit.load(path).interval(X)
+
+
+def test_held_out_deviance():
+    y = np.exp(Y).round()
+    result = gradfit.fit(X[:200], y[:200], plugins=[Poisson()])
+    expected = metrics.mean_poisson_deviance(y[200:], result.predict(X[200:]))
+    assert result.score(X[200:], y[200:])["mean_deviance"] == pytest.approx(expected)

@@ -50,7 +50,7 @@ def test_published_models(name, reference_data):
         counts=expected.get("frequency_weights"),
         exposure="Holders" if "offset" in expected else None,
         missing="drop",
-    ).summary()
+    ).summary(errors="model")
     errors = {line.name: line.standard_error for line in summary.coefficients}
     assert errors == pytest.approx(expected["standard_errors"], rel=1e-6)
     expected["accuracy"] = expected.pop("training_accuracy", None)

@@ -39,7 +39,6 @@ OLS = sm.OLS(Y, sm.add_constant(X)).fit()
     [
         ([Lasso(0.1)], 100, "penalty"),
         ([Ridge(0.1)], 100, "penalty"),
-        ([Quantile()], 100, "kink"),
         ([GradientDescent(0.01), IterationCap(5)], 100, "ended 'capped'"),
         ([GradientDescent(0.01), GradientThreshold(0.005)], 100, "too far from the optimum"),
         ([], 3, "as many coefficients as rows"),
@@ -109,13 +108,67 @@ def test_a_constant_target_has_no_r_squared():
     assert "r_squared" not in gradfit.fit(X, np.full(100, 0.3)).summary().scores
 
 
-def test_overdispersion_is_pointed_out():
-    def notes(mean):
-        y = np.random.default_rng(1).poisson(mean)
-        return gradfit.fit(X, y, plugins=[Poisson()]).summary().notes
+@pytest.mark.parametrize("trials", [False, True])
+def test_overdispersion_brings_the_sandwich_and_says_so(trials):
+    def fit(z):
+        random = np.random.default_rng(1)
+        if trials:
+            return gradfit.fit(X, random.binomial(40, 1 / (1 + np.exp(-z))), trials=[40] * 100)
+        return gradfit.fit(X, random.poisson(np.exp(2 + z)), plugins=[Poisson()])
 
-    assert notes(np.exp(2 + X[:, 0])) == []
-    assert "too small" in notes(np.exp(2 + X[:, 0] + NOISE))[0]
+    even, uneven = fit(X[:, 0]).summary(), fit(X[:, 0] + NOISE)
+    assert (even.errors, even.notes) == ("model", [])
+    assert "sandwich ones, because the target's variance" in uneven.summary().notes[0]
+    assert_allclose(uneven.summary().covariance, uneven.summary(errors="sandwich").covariance)
+    assert "too small" in uneven.summary(errors="model").notes[0]
+
+
+@pytest.mark.parametrize("errors", ["model", "sandwich", "hc3", "newey_west"])
+def test_a_summary_names_its_errors(errors):
+    summary = gradfit.fit(X, Y).summary(errors=errors)
+    assert f"({errors})" in str(summary)
+    assert f"({errors})" in summary._repr_html_()
+
+
+@pytest.mark.parametrize("constant", [np.full((100, 1), 3.0), np.eye(4)[np.arange(100) % 4]])
+def test_r_squared_is_centred_when_the_columns_span_a_constant(constant):
+    x = np.column_stack([constant, X])
+    scores, expected = gradfit.fit(x, Y + 100, fit_intercept=False).summary().scores, sm.OLS(Y, x)
+    assert scores["r_squared"] == pytest.approx(expected.fit().rsquared, rel=1e-10)
+    assert scores["adjusted_r_squared"] == pytest.approx(expected.fit().rsquared_adj, rel=1e-10)
+    counts = np.exp(2 + Y / 4).round()
+    own, usual = (
+        gradfit.fit(x, counts, plugins=[Poisson()], fit_intercept=given).summary().scores
+        for given in (False, True)
+    )
+    assert own["null_deviance"] == pytest.approx(usual["null_deviance"])
+
+
+@pytest.mark.parametrize("tie", [0.0, 7.5])
+def test_huber_refuses_to_find_a_scale_when_most_targets_tie(tie):
+    y = np.where(np.arange(100) % 5, tie, Y)
+    with pytest.raises(gradfit.InputError, match=f"80% of the targets are {tie:g}"):
+        gradfit.fit(X, y, plugins=[Huber()])
+    assert gradfit.fit(X, y, plugins=[Huber(1.0)]).summary().errors == "sandwich"
+
+
+@pytest.mark.parametrize("cost", [Huber(), Quantile()])
+def test_no_errors_from_rounding_when_most_rows_are_fitted_exactly(cost):
+    y = np.where(np.arange(100) % 5, Y - NOISE, Y)
+    summary = gradfit.fit(X, y, plugins=[cost]).summary()
+    assert summary.p_values is None
+    assert "exactly" in summary.notes[0]
+
+
+def test_ratios():
+    result = gradfit.fit(X, Y > 1)
+    plain, ratios = result.summary(), result.summary(exponentiate=True)
+    assert_allclose(ratios.intervals, np.exp(plain.intervals))
+    assert_allclose(ratios.p_values, plain.p_values)
+    assert_allclose(ratios.to_frame()["estimate"], np.exp(result.theta))
+    assert "odds ratio" in str(ratios)
+    rates = gradfit.fit(X, np.exp(Y / 3).round(), plugins=[Poisson()])
+    assert rates.summary(exponentiate=True).ratio == "rate ratio"
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-100, 1), (1e100, 1e-100), (1e-9, 1e100)])
@@ -182,7 +235,22 @@ def test_the_heading_names_the_positive_class():
     assert heading == "sold=yes: logistic on 100 rows, converged"
 
 
-@pytest.mark.parametrize("options", [{"level": 95}, {"level": "high"}, {"errors": "robust"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"level": 95},
+        {"level": "high"},
+        {"errors": "robust"},
+        {"errors": "ridge"},
+        {"errors": "poisson"},
+        {"errors": 3},
+        {"lags": 2},
+        {"lags": 2, "errors": "hc3"},
+        {"lags": -1, "errors": "newey_west"},
+        {"lags": 100, "errors": "newey_west"},
+        {"exponentiate": "no"},
+    ],
+)
 def test_bad_options_are_named(options):
     with pytest.raises(gradfit.InputError, match=next(iter(options))):
         gradfit.fit(X, Y).summary(**options)

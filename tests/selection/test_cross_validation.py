@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import LeaveOneGroupOut, TimeSeriesSplit, cross_val_predict
 
 import gradfit
 from gradfit_plugins import (
     GradientDescent,
     Huber,
     Lasso,
+    Logistic,
     Poisson,
     Polynomial,
     Quantile,
@@ -153,6 +156,10 @@ def test_a_class_with_one_row_stays_in_training():
         ({"folds": 1}, "folds must"),
         ({"folds": 121}, "too few rows"),
         ({"holdout": 20}, "holdout must"),
+        ({"split": "time"}, "split must"),
+        ({"rule": "1se"}, "rule must"),
+        ({"rule": "one_se", "holdout": 0.2}, "needs folds"),
+        ({"split": "forward", "folds": 120}, "too few rows"),
         ({"seed": -1}, "seed must"),
         ({"degree": "auto"}, "degree must"),
         ({"degree": [1.5]}, "degree must"),
@@ -170,3 +177,43 @@ def test_bad_options_are_named(options, message):
 def test_titanic(reference_data):
     frame = pd.read_csv(reference_data / "titanic/train.csv")
     assert gradfit.cross_validate(frame, "Survived", missing="impute").scores["accuracy"] >= 0.78
+
+
+def test_clusters_stay_whole():
+    groups = np.arange(120) % 6
+    validation = gradfit.cross_validate(X, Y, cluster=groups, folds=6)
+    predicted = cross_val_predict(LinearRegression(), X, Y, groups=groups, cv=LeaveOneGroupOut())
+    assert validation.best.loss == pytest.approx(np.mean((predicted - Y) ** 2) / 2)
+    assert "by cluster" in validation.heading
+    with pytest.raises(gradfit.InputError, match="too few clusters"):
+        gradfit.cross_validate(X, Y, cluster=groups, folds=7)
+
+
+@pytest.mark.parametrize("options", [{"folds": 6}, {"holdout": 0.25}])
+def test_forward_folds_are_scored_only_by_earlier_rows(options):
+    parts = [(range(90), range(90, 120))] if "holdout" in options else TimeSeriesSplit(6).split(X)
+    misses = [LinearRegression().fit(X[a], Y[a]).predict(X[b]) - Y[b] for a, b in parts]
+    validation = gradfit.cross_validate(X, Y, split="forward", **options)
+    assert validation.best.loss == pytest.approx(np.mean(np.square(misses)) / 2)
+
+
+def test_the_one_standard_error_rule_takes_the_simplest_model_within_it():
+    lowest = gradfit.cross_validate(X, Y, degree=2, lasso="auto")
+    chosen = gradfit.cross_validate(X, Y, degree=2, lasso="auto", rule="one_se").best
+    frame = lowest.to_frame()
+    within = frame[frame.mean_loss <= lowest.best.loss + lowest.best.loss_error]
+    assert chosen.options["lasso"] == within.lasso.max() > lowest.best.options["lasso"]
+
+
+@pytest.mark.parametrize("option", ["trials", "counts"])
+def test_a_row_of_trials_is_held_out_whole(option):
+    dose, trials = np.linspace(-2, 2, 12), np.full(12, 400)
+    share = np.random.default_rng(0).binomial(trials, 1 / (1 + np.exp(-dose))) / trials
+    family, design, deviance = sm.families.Binomial(), sm.add_constant(dose), 0
+    for row in np.eye(12, dtype=bool):
+        chance = sm.GLM(share[~row], design[~row], family).fit().predict(design[row])
+        deviance += 400 * family.deviance(share[row], chance)
+    options = {option: trials, "plugins": [Logistic()], "folds": 12}
+    validation = gradfit.cross_validate(dose, share, degree=[1, 8], **options)
+    assert validation.best.options == {"degree": 1}
+    assert validation.scores["deviance"] == pytest.approx(deviance)

@@ -3,13 +3,14 @@ import pytest
 
 from gradfit import Block, Rows
 from gradfit.numerics import Dense
-from gradfit.selection.splitting import DEALT_ROWS, split
+from gradfit.selection.splitting import DEALT_ROWS, random_folds
 
 
 def held(y, weight=None, *, classes=1, counted=False, folds=5, holdout=None):
     """How much of each row each fold holds out."""
     rows = Rows.of(Block(Dense(np.zeros((len(y), 1))), y, weight, None, range(len(y))))
-    parts, _ = split(rows, classes=classes, counted=counted, folds=folds, holdout=holdout, seed=0)
+    options = {"classes": classes, "counted": counted, "folds": folds, "holdout": holdout}
+    parts, _ = random_folds(rows, seed=0, **options)
     return np.array([fold.held(np.arange(len(y))) for fold in parts])
 
 

@@ -52,6 +52,8 @@ class Huber:
         usual = np.median(sizes[sizes > 0]) if sizes.any() else np.abs(y).max() or 1.0
         rounding = 1e-15 * float(max(np.abs(z).mean(), usual))
         estimate = max(EFFICIENCY * typical / NORMAL_MEDIAN, 100 * rounding)
+        if converged and estimate <= 1e4 * rounding:
+            _require_few_ties(y, weight)
         if not (self.threshold and converged):
             return {"threshold": estimate, "memo": []}
         trials = [*retuned["memo"], [self.threshold, estimate]]
@@ -62,6 +64,17 @@ class Huber:
         ):
             return None
         return {"threshold": following, "memo": trials}
+
+
+def _require_few_ties(y: Array, weight: Array | None) -> None:
+    """If most targets tie, the fit is that constant, whatever the other rows show."""
+    commonest = float(weighted_quantile(y, weight, 0.5))
+    if 0.5 <= (share := float(np.average(y == commonest, weights=weight))) < 1:
+        raise gradfit.InputError(
+            f"Huber cannot estimate a scale, since {share:.0%} of the targets are {commonest:g}. "
+            "Give it a threshold in the target's units, or use a cost for such data, such as "
+            "tweedie for amounts that are often 0."
+        )
 
 
 def _close_in(trials: list[list[float]]) -> float | None:

@@ -11,8 +11,10 @@ from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
+from gradfit.core.rows import Rows
 from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem, check_pairing
 from gradfit.fitting.checks import check_penalties
+from gradfit.terms import Dataset
 
 
 def fit_path(
@@ -34,33 +36,40 @@ def fit_path(
             quickest, since the automatic solver starts each fit from the one before.
     """
     shared = Composition(plugins)
+    dataset = dataset_for(shared, x, y, data_options, fit_intercept)
+    with threads_for(dataset):
+        return fit_each(shared, dataset, penalties, fit_intercept)
+
+
+def fit_each(
+    shared: Composition,
+    dataset: Dataset,
+    penalties: Iterable[object],
+    fit_intercept: bool,
+    rows: Rows | None = None,
+) -> list[Result]:
+    """The path on the data set, or on these `rows` of it. The problem is built and checked once."""
     named = [plugin.instance for plugin in shared.plugins]
     warm = shared.sole("take_step") is None and shared.sole("hold_out") is None
-    dataset = dataset_for(shared, x, y, data_options, fit_intercept)
     add_defaults(shared, dataset)
-    results: list[Result] = []
-    with threads_for(dataset):
-        base = build_problem(shared, dataset, fit_intercept)
-        for penalty in penalties:
-            instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
-            composition = Composition(instances)
-            if composition.having(*PENALTY_HOOKS) != composition.plugins:
-                raise InputError(f"penalties must hold only penalties, not {penalty!r}.")
-            composition.plugins += shared.plugins
-            problem = attrs.evolve(
-                base, penalties=composition.having(*PENALTY_HOOKS), notes=list(base.notes)
-            )
-            check_penalties(problem)
-            check_pairing(composition, problem)
-            theta = (
-                results[-1].state.theta
-                if warm and results and results[-1].status == "converged"
-                else None
-            )
+    base, results = build_problem(shared, dataset, fit_intercept, rows), list[Result]()
+    for penalty in penalties:
+        instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
+        composition = Composition(instances)
+        if composition.having(*PENALTY_HOOKS) != composition.plugins:
+            raise InputError(f"penalties must hold only penalties, not {penalty!r}.")
+        composition.plugins += shared.plugins
+        problem = attrs.evolve(
+            base, penalties=composition.having(*PENALTY_HOOKS), notes=list(base.notes)
+        )
+        check_penalties(problem)
+        check_pairing(composition, problem)
+        resumes = warm and results and results[-1].status == "converged"
+        theta = results[-1].state.theta if resumes else None
+        try:
             used = (*named, *instances)
-            try:
-                results.append(descend(composition, used, dataset, problem, theta, Output()))
-            except FitError as error:
-                warnings.warn(str(error), ConvergenceWarning, stacklevel=2)
-                results.append(error.result)
+            results.append(descend(composition, used, dataset, problem, theta, Output()))
+        except FitError as error:
+            warnings.warn(str(error), ConvergenceWarning, stacklevel=3)
+            results.append(error.result)
     return results

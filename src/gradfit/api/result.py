@@ -1,6 +1,7 @@
 """What `gradfit.fit` returns."""
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from gradfit.drawing import Picture
-    from gradfit.inference import Interval, Summary
+    from gradfit.inference import Interval, ResultTable, Summary
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -28,48 +29,131 @@ class Result(Fit):
         """Each row's probability of each class, in the order of `classes`."""
         return self.model.predict_proba(x, **options)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `gradfit.load`."""
-        self.model.save(path)
+    def save(
+        self, path: str | os.PathLike[str], *, errors: Any = "auto", lags: int | None = None
+    ) -> None:
+        """Write the model as JSON, for `gradfit.load`, with what its intervals need.
 
-    def summary(self, level: float = 0.95, errors: str = "auto") -> "Summary":
+        Args:
+            errors: As for `summary`, like `lags`.
+        """
+        from gradfit.inference.covariance import saved_uncertainty
+
+        attrs.evolve(self.model, uncertainty=saved_uncertainty(self, errors, lags)).save(path)
+
+    def summary(
+        self,
+        level: float = 0.95,
+        errors: Any = "auto",
+        *,
+        lags: int | None = None,
+        exponentiate: bool = False,
+    ) -> "Summary":
         """Each coefficient's standard error, interval and p-value, and the fit's scores.
 
         It reads the training rows again, so they must be as they were.
 
         Args:
             level: The intervals' confidence level.
-            errors: `model` trusts the cost's likelihood, and `sandwich` does not. `auto` takes
-                the first where the cost and weights allow it.
+            errors: `model`, `sandwich`, `hc3`, `cluster`, `newey_west`, or any plugin of their
+                kind, by name or as an instance. `auto` chooses one that the fit allows.
+            lags: For `newey_west`, how many rows apart the noise may be correlated.
+            exponentiate: Whether to give odds or rate ratios in place of the coefficients.
         """
         from gradfit.inference import summarise
 
-        return summarise(self, level, errors)
+        return summarise(self, level, errors, lags, exponentiate)
 
     def interval(
         self,
         x: Any,
         kind: str = "confidence",
         *,
-        level: float = 0.95,
-        errors: str = "auto",
-        sample_weight: Any = None,
+        errors: Any = "auto",
+        lags: int | None = None,
         **options: Any,
     ) -> "Interval":
         """Each new row's prediction, with the two ends of an interval.
 
         Args:
             kind: `confidence` for the expected target, or `prediction` for a new target itself.
-            sample_weight: The new rows' precisions, for prediction intervals of a weighted fit.
-            **options: `offset` or `exposure`, as for `predict`.
+            errors: As for `summary`, like `lags`.
+            **options: `level`, `sample_weight`, `offset` or `exposure`, as for `Model.interval`.
         """
-        from gradfit.inference import intervals_for
+        from gradfit.inference.covariance import uncertainty_of
 
-        rows = self.model.encoding.encode_rows(x, **options)
-        return intervals_for(self, *rows, kind, level, errors, sample_weight)
+        uncertainty = uncertainty_of(self, errors, lags)
+        return attrs.evolve(self.model, uncertainty=uncertainty).interval(x, kind, **options)
+
+    def test(
+        self, hypothesis: str, *, errors: Any = "auto", lags: int | None = None
+    ) -> "ResultTable":
+        """A joint Wald test of linear restrictions, with its `statistic`, `df` and `p_value`.
+
+        Args:
+            hypothesis: Such as "a = b, c = 0". Backticks quote a name such as `race=white`.
+            errors: As for `summary`, like `lags`.
+        """
+        from gradfit.inference.hypotheses import wald_test
+
+        return wald_test(self, hypothesis, errors, lags)
+
+    def anova(self, *, errors: Any = "auto", lags: int | None = None) -> "ResultTable":
+        """A Type II test of each term, with its `statistic`, `df` and `p_value`.
+
+        It is F for least squares, a likelihood ratio otherwise, and Wald's under robust errors.
+        """
+        from gradfit.inference.hypotheses import anova
+
+        return anova(self, errors, lags)
+
+    def margins(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        level: float = 0.95,
+        errors: Any = "auto",
+        lags: int | None = None,
+    ) -> "ResultTable":
+        """Each column's average marginal effect, through all of its terms.
+
+        A row has `estimate`, `standard_error`, `low`, `high` and `p_value`. A level, such as
+        `race=white`, is compared with its baseline.
+
+        Args:
+            columns: Which ones. Left out, all but categories of over 50 levels.
+        """
+        from gradfit.inference.margins import margins
+
+        return margins(self, columns, level, errors, lags)
+
+    def effect_curves(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        level: float = 0.95,
+        errors: Any = "auto",
+        lags: int | None = None,
+    ) -> "dict[str, ResultTable]":
+        """For each column, the `prediction` across its values, between `low` and `high`.
+
+        The other columns are held at their averages. A table's `names` are the values or levels.
+
+        Args:
+            columns: As for `margins`.
+        """
+        from gradfit.inference.margins import effect_curves
+
+        return effect_curves(self, columns, level, errors, lags)
+
+    def diagnostics(self) -> "ResultTable":
+        """Each row's `residuals`, `leverage` and `cooks_distance`, and each slope's `vif`."""
+        from gradfit.inference.diagnostics import diagnostics
+
+        return diagnostics(self)
 
     def score(self, x: Any, y: Any = None, **data_options: Any) -> dict[str, float]:
-        """R², RMSE and mean absolute error, or accuracy, log loss and AUC, on other rows.
+        """R², RMSE and mean absolute error, or accuracy, log loss and AUC, and any deviance.
 
         The target, weights and offset default to the columns that the fit took them from.
         """

@@ -1,17 +1,21 @@
-"""What a fit means: standard errors, intervals and scores, computed only when asked for."""
+"""What a fit means: standard errors, tests and scores, computed only when asked for."""
 
+from gradfit.display import ResultTable
+from gradfit.fitting.intervals import Interval
 from gradfit.inference.display import score_rows
-from gradfit.inference.held_out import score_on, tally_model
-from gradfit.inference.intervals import Interval, intervals_for
+from gradfit.inference.gradients import GradientBlock, Gradients
+from gradfit.inference.held_out import score_models, score_on
 from gradfit.inference.summary import Coefficient, Summary, summarise
 
 __all__ = [
     "Coefficient",
+    "GradientBlock",
+    "Gradients",
     "Interval",
+    "ResultTable",
     "Summary",
-    "intervals_for",
+    "score_models",
     "score_on",
     "score_rows",
     "summarise",
-    "tally_model",
 ]

@@ -1,281 +1,230 @@
-"""The covariance of θ: from the cost's likelihood, or as a sandwich.
+"""The covariance of θ: the inverse Hessian on both sides of a plugin's variance of the gradient."""
 
-Rows are whitened before they are summed, so the condition number of the columns is never squared.
-"""
-
-import functools
-from typing import Literal, NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from gradfit.core.blocks import Block, linear
-from gradfit.core.cost import Cost
+from gradfit import registry
+from gradfit.core.errors import InputError
+from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
-from gradfit.inference.fitted import Fitted, term_sizes
-from gradfit.numerics import EPSILON, Dense, affine, gram, scales_at, whiten
+from gradfit.fitting.assembly import PENALTY_HOOKS
+from gradfit.fitting.fit import Fit
+from gradfit.fitting.intervals import Uncertainty
+from gradfit.inference.fitted import Fitted, NoErrors, term_size
+from gradfit.inference.gradients import Gradients
+from gradfit.inference.information import Information, information_of
+from gradfit.numerics import EPSILON
 
-Errors = Literal["model", "sandwich"]
-
+HOOK = "gradient_variance"
+# Their covariance takes about 15 MB of JSON.
+MAX_SAVED_COEFFICIENTS = 700
 # A fit counts as at its optimum within this share of a standard error, or of the size of z.
 NEAR_IN_ERRORS, NEAR_IN_SIZE = 0.05, 1e-10
-# Past this condition number, the curvature is summed again in columns that it has whitened.
-RESUM_BEYOND = 1e4
+# Overdispersion must be at least this large, and this unlikely to arise by chance.
+OVERDISPERSED_FROM, OVERDISPERSED_P = 1.1, 1e-3
 
 
-class NoErrors(Exception):
-    """Why no standard errors are valid, as a clause."""
+class Kind(NamedTuple):
+    """A kind of standard error. `automatic` ones were not named by the user."""
+
+    plugin: Plugin
+    automatic: bool = False
+
+    @property
+    def name(self) -> str:
+        return registry.name_of(self.plugin.instance)
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Uncertainty:
-    """The covariance of the centred θ, as FFᵀ.
+class Covariance(Uncertainty):
+    """A fit's `Uncertainty`, with how it was reached.
 
     Attributes:
-        factor: F, shaped like θ with one more axis.
-        estimated: Which parts of θ are not fixed at 0, as redundant or as the baseline class's.
-        freedom: The residual degrees of freedom.
-        pearson: Pearson's estimate of the dispersion. It is 0 if the fit is exact.
-        known_scale: Whether statistics are normal, and not Student's t.
-        overdispersed: Whether the target clearly varies more than a fixed dispersion allows.
+        residual_freedom: n − k.
+        lags: The option of that name, for a kind of error that has it.
     """
 
-    errors: Errors
-    factor: Array
-    estimated: NDArray[np.bool_]
-    freedom: float
-    pearson: float
-    known_scale: bool
-    overdispersed: bool
+    information: Information
+    residual_freedom: float
+    lags: int | None
     notes: list[str]
 
-    def multiplier(self, level: float) -> float:
-        """How many standard errors an interval reaches to each side."""
-        from scipy.special import ndtri, stdtrit
 
-        tail = (1 - level) / 2
-        return -float(ndtri(tail) if self.known_scale else stdtrit(self.freedom, tail))
-
-    def p_value(self, statistic: Array) -> Array:
-        from scipy.special import ndtr, stdtr
-
-        below = -np.abs(statistic)
-        return np.asarray(2 * (ndtr(below) if self.known_scale else stdtr(self.freedom, below)))
-
-
-class _Sums(NamedTuple):
-    curvature: Array
-    gradient: Array
-    pearson: float
-    slope_squared: float
-    total_curvature: float
-    rounding: float
-    size_squared: float
-
-
-@attrs.frozen(eq=False)
-class _Kernels:
-    """Sums over a block in the coordinates of `basis`. With classes, the first is left out."""
-
-    cost: Cost
-    theta: Array
-    reach: float
-    expected: bool
-    weight_unit: float | None  # the mean of relative weights, whose squares could leave the range
-    basis: Array
-
-    def sums(self, block: Block) -> tuple[Array | float, ...]:
-        x, slope, curvature = self._terms(block)
-        size = term_sizes(block, self.theta).reshape(len(x), -1).max(axis=1)
-        first, bend = slope[:, 0] ** 2, curvature[:, 0, 0]
-        return (
-            _outer_sum(x, block.weigh(curvature)),
-            (x.T @ block.weigh(slope)).ravel(),
-            block.total(first / np.maximum(self._information(block, bend), 1e-300)),
-            self._variance(block, first).sum(),
-            block.total(bend),
-            self._variance(block, (bend * 2 * EPSILON * size) ** 2).sum(),
-            block.total(size**2),
-        )
-
-    def meat(self, inverse_root: Array, pooled: float, block: Block) -> tuple[Array, int]:
-        """The scatter of the rows' gradients, and how many rows alone decide a coefficient."""
-        x, slope, curvature = self._terms(block)
-        variance = self._variance(block, slope[:, :, None] * slope[:, None, :])
-        if self.theta.ndim == 2:
-            return _outer_sum(x, variance), 0
-        bend = block.weigh(curvature[:, 0, 0])
-        # Such a row is fitted exactly, so its own residual says nothing about its variance.
-        alone = np.abs(bend * ((x @ inverse_root) ** 2).sum(axis=1) - 1) < 1e-8
-        variance[alone, 0, 0] = pooled * bend[alone]
-        return _outer_sum(x, variance), int(alone.sum())
-
-    def _terms(self, block: Block) -> tuple[Array, Array, Array]:
-        cost, theta, basis = self.cost, self.theta, self.basis
-        z, intercept = linear(block, theta), len(theta) > block.matrix.shape[1]
-        x = affine(block.matrix, basis)
-        if self.expected and "pointwise_information" in cost.plugin:
-            curvature = np.asarray(cost.plugin.call("pointwise_information", z=z))
-        else:
-            curvature = cost.curvature(z, block.y, self.reach)
-        if z.ndim == 2:
-            return x, cost(z, block.y)[1][:, 1:], curvature[:, 1:, 1:]
-        if cost.traits.quadratic and intercept and "pointwise_curvature" in cost.plugin:
-            # A large intercept cancels against the target before it can round the rest of z.
-            slope = cost(np.full(len(z), theta[0]), block.y)[1]
-            slope = slope + curvature * linear(block, theta[1:])
-        else:
-            slope = cost(z, block.y)[1]
-        return x, slope[:, None], curvature[:, None, None]
-
-    def _information(self, block: Block, curvature: Array) -> Array:
-        plugin = self.cost.plugin
-        if self.expected or self.theta.ndim == 2 or "pointwise_information" not in plugin:
-            return curvature
-        return np.asarray(plugin.call("pointwise_information", z=linear(block, self.theta)))
-
-    def _variance(self, block: Block, squares: Array) -> Array:
-        """Repeated rows vary apart, so a count enters once where a weight enters squared."""
-        return block.weigh(block.weigh(squares) / self.weight_unit if self.weight_unit else squares)
+def kind_of(errors: Any, lags: int | None = None, fit: Fit | None = None) -> Kind | None:
+    """The kind that `errors` names or, for "auto", any that is among the fit's plugins."""
+    if errors is None or (isinstance(errors, str) and errors == "auto"):
+        listed = [plugin for plugin in (fit.plugins if fit else ()) if HOOK in Plugin(plugin)]
+        if len(listed) > 1:
+            raise InputError("The fit's plugins hold several kinds of error; name one as errors.")
+        if not listed and lags is not None and fit:
+            raise InputError("lags is an option of errors='newey_west'.")
+        if not listed:
+            return None
+        errors = listed[0]
+    choices = "'auto', 'model', 'sandwich', 'hc3', 'cluster', 'newey_west' or a plugin like them"
+    try:
+        plugin = Plugin(registry.find(errors)() if isinstance(errors, str) else errors)
+    except (InputError, TypeError) as error:
+        raise InputError(f"errors must be {choices}. {error}") from None
+    if HOOK not in plugin:
+        raise InputError(f"errors must be {choices}, not {errors!r}.")
+    if lags is not None:
+        options = registry.options_of(plugin.instance)
+        if "lags" not in options:
+            raise InputError(f"lags is an option of errors='newey_west', and not of {errors!r}.")
+        plugin = Plugin(type(plugin.instance)(**options | {"lags": lags}))
+    return Kind(plugin)
 
 
-def _outer_sum(x: Array, each: Array) -> Array:
-    """Σᵢ xᵢxᵢᵀ ⊗ eachᵢ."""
-    size, classes = x.shape[1], each.shape[1]
-    total = np.empty((size, classes, size, classes))
-    for j, k in zip(*np.triu_indices(classes), strict=True):
-        total[:, j, :, k] = total[:, k, :, j] = gram(Dense(x), each[:, j, k], intercept=False)
-    return total.reshape(size * classes, -1)
+def covariance_of(
+    fitted: Fitted, kind: Kind | None, extra: Array | None = None, everything: bool = False
+) -> Covariance:
+    """Raises `NoErrors` if no standard errors are valid.
 
-
-def uncertainty_of(fitted: Fitted, asked: str) -> Uncertainty:
-    """Raises `NoErrors` if none are valid. `asked` is "auto", "model" or "sandwich"."""
-    _require_valid(fitted, asked)
-    problem, theta = fitted.problem, fitted.theta
-    errors, notes = _choose(fitted, asked)
-    whitening = whiten(problem, cholesky_up_to=RESUM_BEYOND)
-    if fitted.result.theta[~whitening.kept].any():
-        raise NoErrors("some columns are constant or collinear with others, so θ is not unique")
-    estimated = np.ones(theta.shape, dtype=bool)
-    estimated[~whitening.kept] = False
-    if theta.ndim == 2:
-        estimated[:, 0] = False
-    if not estimated.any():
-        raise NoErrors("every column is 0")
-    freedom = fitted.observations - int(estimated.sum())
-    fixed = problem.cost.traits.dispersion == "fixed"
-    if freedom <= 0 and not (fixed and errors == "model"):
+    Args:
+        kind: None lets the fit decide.
+        extra: A column for each sum of coefficients whose error is needed, absorbed ones included.
+        everything: Whether the errors of all coefficients are needed, as they are for intervals.
+    """
+    _require_valid(fitted.fit)
+    kind, notes = (kind, []) if kind else _default_kind(fitted)
+    problem, cost, dataset = fitted.problem, fitted.cost, fitted.fit.dataset
+    information = information_of(fitted, "expected" if kind.name == "model" else "observed", extra)
+    if everything and not information.complete:
+        raise NoErrors("the model has too many levels for the covariance of them all")
+    sums, unit = information.sums, information.derivatives.unit
+    freedom, fixed = fitted.observations - information.rank, cost.traits.dispersion == "fixed"
+    if freedom <= 0 and not (fixed and kind.name == "model"):
         raise NoErrors("there are as many coefficients as rows, so none is left to measure noise")
-
-    reach, counted = scales_at(problem, theta).reach, fitted.result.dataset.counted
-    unit = None if counted else problem.rows.total_weight / fitted.observations
-    kernels = _Kernels(problem.cost, theta, reach, errors == "model", unit, whitening.basis)
-    kernels, sums, inverse_root = _curvature(fitted, kernels)
-    exact = theta.ndim == 1 and sums.slope_squared <= sums.rounding
-    pearson = 0.0 if exact or freedom <= 0 else sums.pearson / freedom
-    if errors == "model":
-        root = inverse_root * (1.0 if fixed else np.sqrt(pearson))
-    else:
-        root, alone = _sandwich(fitted, kernels, sums, inverse_root)
-        root *= 0.0 if exact else np.sqrt(fitted.observations / freedom)
-        if alone and not exact:
+    size = term_size(problem, fitted.coefficients)
+    exact = _is_exact(fitted, information, size)
+    pearson = 0.0 if exact or freedom <= 0 else float(sums.pearson / freedom)
+    overdispersed = _overdispersed(fitted, pearson, freedom)
+    if overdispersed and kind.name == "model":
+        excess = f"variance is {pearson:.3g} times what {fitted.fit.cost_name} assumes"
+        if kind.automatic:
+            kind = _named("sandwich")
+            notes.append(f"Standard errors are sandwich ones, because the target's {excess}.")
+            if information.derivatives.kind == "expected":
+                information = information_of(fitted, "observed", extra)
+        else:
             notes.append(
-                f"Rows that alone decide a coefficient ({alone:,}) have no residual of their own, "
-                "and were given the average variance of the rest."
+                f"The target's {excess}, so these standard errors are too small. Ask for sandwich "
+                "ones (errors='sandwich', --errors sandwich)."
             )
-    factor = _in_theta(kernels.basis, root, theta.shape)
-    if not np.isfinite(factor).all():
-        raise NoErrors("they are too large to compute")
-    if not exact:
-        step = inverse_root @ (inverse_root.T @ sums.gradient)
-        _require_optimum(
-            fitted, sums, _in_theta(kernels.basis, step, theta.shape), factor, whitening.root
-        )
-    elif not factor.any():
+    if fixed and fitted.weighted and kind.name == "model":
+        notes.append("These standard errors take the weights at face value.")
+    if not exact and problem.smooth and not problem.penalties:
+        _require_optimum(information, size)
+
+    gradients = Gradients(
+        problem=problem,
+        count=fitted.observations,
+        rank=information.rank,
+        estimated=information.kept,
+        dispersion=None if cost.traits.dispersion is None else 1 / unit if fixed else pearson,
+        counted=dataset.counted,
+        clusters=dataset.clusters,
+        has_leverage=information.complete and not problem.layout.classes,
+        freedom=None if fixed else freedom,
+        notes=notes,
+        information=information,
+    )
+    factor = _factor(fitted, information, kind, gradients, everything or extra is not None)
+    if exact and not (fixed and kind.name == "model"):
+        factor = 0 * factor
         notes.append("The fit is exact to rounding, so standard errors are 0, with no p-values.")
-    return Uncertainty(
-        errors=errors,
-        factor=factor,
-        estimated=estimated,
-        freedom=freedom,
-        pearson=pearson,
-        known_scale=fixed,
-        overdispersed=fixed and _overdispersed(fitted, pearson, freedom),
+    width, jacobians = problem.layout.width, information.derivatives.jacobians.values()
+    edges = width + np.cumsum([0, *(jacobian.shape[1] for jacobian in jacobians)])
+    own = [j @ factor[start:][: j.shape[1]] for j, start in zip(jacobians, edges, strict=False)]
+    normal = fitted.least_squares or not (fixed or pearson)
+    curvature = sums.curvature * unit / fitted.totals.weight
+    return Covariance(
+        errors=kind.name,
+        design=problem.design,
+        factor=factor[:width],
+        parameter_factor=np.vstack([np.empty((0, factor.shape[-1])), *own]),
+        null_space=information.null_space,
+        freedom=gradients.freedom,
+        pearson=pearson * unit,
+        residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
+        overdispersed=overdispersed,
+        weighted=fitted.weighted,
+        information=information,
+        residual_freedom=freedom,
+        lags=getattr(kind.plugin.instance, "lags", None),
         notes=notes,
     )
 
 
-def _require_valid(fitted: Fitted, asked: str) -> None:
-    problem, status = fitted.problem, fitted.result.status
-    name = problem.cost.plugin.name
-    if problem.penalties:
+def uncertainty_of(fit: Fit, errors: Any, lags: int | None) -> Uncertainty:
+    """All that intervals for new rows need."""
+    kind = kind_of(errors, lags, fit)
+    _require_valid(fit)
+    return covariance_of(Fitted.of(fit), kind, everything=True)
+
+
+def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]:
+    """The same as JSON data, or why there is none: a model is worth saving without it."""
+    kind_of(errors, lags, fit)
+    if fit.model.theta.size > MAX_SAVED_COEFFICIENTS:
+        return {"absent": f"they are saved for up to {MAX_SAVED_COEFFICIENTS:,} coefficients"}
+    try:
+        return uncertainty_of(fit, errors, lags).to_data()
+    except NoErrors as absent:
+        return {"absent": absent.why}
+
+
+def _named(name: str) -> Kind:
+    return Kind(Plugin(registry.find(name)()), automatic=True)
+
+
+def _require_valid(fit: Fit) -> None:
+    # A penalty that only reads the rows, as Firth's does, fades as they grow and removes bias.
+    shrinking = set(PENALTY_HOOKS) - {"row_penalty"}
+    if any(penalty.hooks & shrinking for penalty in fit.problem.penalties):
         raise NoErrors("a penalty shrinks the coefficients, so the usual errors would mislead")
-    if not problem.smooth:
-        raise NoErrors(f"{name} has a kink, and so no curvature to derive them from")
-    if status != "converged":
+    if (status := fit.status) != "converged":
         raise NoErrors(f"they hold only at the optimum, and the fit ended {status!r}")
-    if asked == "model" and problem.cost.traits.dispersion is None:
-        raise NoErrors(f"{name} is not a likelihood, so only sandwich errors are valid")
 
 
-def _choose(fitted: Fitted, asked: str) -> tuple[Errors, list[str]]:
-    cost = fitted.problem.cost
-    name, fixed = cost.plugin.name, cost.traits.dispersion == "fixed"
-    if asked == "sandwich":
-        return "sandwich", []
-    if asked == "model":
-        absolute = fixed and fitted.relative_weights
-        return "model", ["These standard errors take the weights at face value."] * absolute
-    if cost.traits.dispersion is None:
+def _default_kind(fitted: Fitted) -> tuple[Kind, list[str]]:
+    name, dispersion = fitted.cost.plugin.name, fitted.cost.traits.dispersion
+    if fitted.fit.dataset.clusters:
+        return _named("cluster"), []
+    if dispersion is None:
         why = f"{name} is not a likelihood"
-    elif fixed and fitted.relative_weights:
+    elif dispersion == "fixed" and fitted.weighted:
         why = f"weights are only relative, and {name} fixes the variance (counts are absolute)"
-    elif fixed and fitted.proportions and not fitted.result.dataset.counted:
-        why = "the target holds proportions, with no counts to say of how many"
+    elif dispersion == "fixed" and fitted.proportions:
+        why = "the target holds proportions, with no trials to say of how many"
     else:
-        return "model", []
-    return "sandwich", [f"Standard errors are sandwich ones, because {why}."]
+        return _named("model"), []
+    return _named("sandwich"), [f"Standard errors are sandwich ones, because {why}."]
 
 
-def _curvature(fitted: Fitted, kernels: _Kernels) -> tuple[_Kernels, _Sums, Array]:
-    """The sums, and S with SSᵀ the inverse of their curvature."""
-    for again in (fitted.theta.ndim == 1, False):
-        sums = _Sums(*fitted.problem.rows.sweep(kernels.sums))  # type: ignore[arg-type]
-        if not np.isfinite(sums.curvature).all():
-            raise NoErrors("the cost's curvature is not finite")
-        values, vectors = np.linalg.eigh(sums.curvature)
-        if not values[0] > 1e-14 * abs(values[-1]):
-            raise NoErrors("the cost is flat in some direction, so the rows do not pin θ down")
-        inverse_root = vectors / np.sqrt(values)
-        if not again or values[-1] < RESUM_BEYOND * values[0]:
-            break
-        kernels = attrs.evolve(kernels, basis=kernels.basis @ inverse_root)
-    return kernels, sums, inverse_root
+def _is_exact(fitted: Fitted, information: Information, size: float) -> bool:
+    """Whether the slopes are no more than the rounding of z."""
+    if fitted.theta.ndim == 2 or not fitted.problem.smooth:
+        return False
+    sums = information.sums
+    slopes = math.sqrt(sums.slope_variance)
+    rounding = 2 * EPSILON * size * math.sqrt(sums.curvature_variance)
+    if fitted.cost.retuned and rounding < slopes < 1e4 * rounding:
+        name = fitted.cost.plugin.name
+        raise NoErrors(f"most rows are fitted exactly, so {name} has no scale to measure noise by")
+    return slopes <= rounding
 
 
-def _sandwich(
-    fitted: Fitted, kernels: _Kernels, sums: _Sums, inverse_root: Array
-) -> tuple[Array, int]:
-    pooled = sums.slope_squared / sums.total_curvature
-    meat, alone = fitted.problem.rows.sweep(functools.partial(kernels.meat, inverse_root, pooled))
-    values, vectors = np.linalg.eigh(inverse_root.T @ meat @ inverse_root)
-    spread = np.sqrt(np.maximum(values, 0) * (kernels.weight_unit or 1.0))
-    return inverse_root @ (vectors * spread), alone
-
-
-def _in_theta(basis: Array, whitened: Array, shape: tuple[int, ...]) -> Array:
-    """Columns in the kernels' coordinates, shaped like θ with one more axis."""
-    classes = shape[1] - 1 if len(shape) == 2 else 1
-    moved = (basis @ whitened.reshape(basis.shape[1], -1)).reshape(shape[0], classes, -1)
-    return np.pad(moved, [(0, 0), (1, 0), (0, 0)]) if len(shape) == 2 else moved[:, 0]
-
-
-def _require_optimum(fitted: Fitted, sums: _Sums, step: Array, factor: Array, root: Array) -> None:
+def _require_optimum(information: Information, size: float) -> None:
     """A convergence test is relative to the fitted values, and errors can be far smaller."""
-    move, error = (np.linalg.norm(np.tensordot(root, part, 1), axis=-1) for part in (step, factor))
-    size = np.sqrt(sums.size_squared / fitted.problem.rows.total_weight)
-    if (move > NEAR_IN_ERRORS * error + NEAR_IN_SIZE * size).any():
+    sums = information.sums
+    step, error = information.root.T @ sums.gradient, sums.slope_variance / sums.curvature
+    allowed = NEAR_IN_ERRORS * math.sqrt(error) + NEAR_IN_SIZE * size * math.sqrt(sums.curvature)
+    if np.abs(step).max() > allowed:
         raise NoErrors(
             "the fit ended too far from the optimum for them to hold; tighten the stop, or leave "
             "it out"
@@ -283,8 +232,54 @@ def _require_optimum(fitted: Fitted, sums: _Sums, step: Array, factor: Array, ro
 
 
 def _overdispersed(fitted: Fitted, pearson: float, freedom: float) -> bool:
+    """Pearson's χ² test, for counts and trials: a single 0 or 1 cannot vary too much."""
     from scipy.special import chdtrc
 
-    if fitted.problem.cost.traits.target != "number" or fitted.relative_weights:
+    cost = fitted.cost
+    trials = fitted.fit.dataset.trials and fitted.totals.weight > fitted.observations
+    if cost.traits.dispersion != "fixed" or fitted.weighted or cost.parameters or cost.retuned:
         return False
-    return bool(pearson > 1.25 and chdtrc(freedom, pearson * freedom) < 1e-3)
+    large = (cost.traits.target == "number" or trials) and pearson > OVERDISPERSED_FROM
+    return bool(large and chdtrc(freedom, pearson * freedom) < OVERDISPERSED_P)
+
+
+def _factor(
+    fitted: Fitted, information: Information, kind: Kind, gradients: Gradients, everything: bool
+) -> Array:
+    """F, shaped like θ with one more axis."""
+    root, layout = information.root, fitted.problem.layout
+    variance = kind.plugin.call(HOOK, gradients=gradients)
+    if isinstance(variance, str):
+        raise NoErrors(variance)
+    size = len(root) if information.sum_first else root.shape[1]
+    if np.shape(variance) not in ((), (size, size)):
+        raise InputError(
+            f"{kind.plugin.name}.{HOOK} must return a number or an array of shape {(size, size)}."
+        )
+    if not np.isfinite(variance).all():
+        raise NoErrors("they are too large to compute")
+
+    def shaped(flat: Array) -> Array:
+        if not layout.classes:
+            return flat
+        return np.pad(flat.reshape(layout.width, layout.classes - 1, -1), [(0, 0), (1, 0), (0, 0)])
+
+    if np.ndim(variance) == 0:
+        return shaped(root * math.sqrt(variance))
+    variance = root.T @ variance @ root if information.sum_first else variance
+    try:
+        return shaped(root @ np.linalg.cholesky(variance))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(variance)
+    if values[0] < -1e-9 * values[-1]:
+        # The custom is to mend the covariance of the reported coefficients, in their own units.
+        shown = information.covered.copy()
+        shown[layout.slopes.stop : layout.width] &= everything
+        shown[: layout.reported.start] &= everything or bool(layout.parameters)
+        user = fitted.centring.to_user(shaped(root))[shown].reshape(-1, root.shape[1])
+        values, vectors = np.linalg.eigh(user @ variance @ user.T)
+        lengths = np.linalg.norm(user, axis=1, keepdims=True).clip(1e-300)
+        vectors = np.linalg.pinv(user / lengths) @ (vectors / lengths)
+        if values[0] < 0:
+            gradients.notes.append("The covariance had negative eigenvalues, which were set to 0.")
+    return shaped(root @ (vectors * np.sqrt(values.clip(0))))

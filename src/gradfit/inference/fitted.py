@@ -1,20 +1,36 @@
-"""A result's own rows and θ in centred columns, checked to be what the fit saw."""
+"""A fit's own rows and θ in centred columns, checked to be what the fit saw."""
 
 import functools
-from typing import TYPE_CHECKING
+import operator
 
 import attrs
 import numpy as np
 
 from gradfit.core.blocks import Block, linear
+from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
+from gradfit.core.design import Design
 from gradfit.core.errors import InputError
+from gradfit.core.loop import Descent, Outcome
+from gradfit.core.matrix import Matrix, Positions
+from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics import EPSILON, Centring, Dense, centre
+from gradfit.fitting.assembly import add_defaults
+from gradfit.fitting.fit import Fit
+from gradfit.inference.scores import ScoreSums, predicts_target, target_sums, term_sums
+from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
+from gradfit.terms import Dataset
 
-if TYPE_CHECKING:
-    from gradfit.api.result import Result
+SAMPLE_ROWS = 256
+
+
+class NoErrors(InputError):
+    """No standard errors are valid. `why` gives the cause, as a clause."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"There are no standard errors: {why}.")
+        self.why = why
 
 
 @attrs.frozen(eq=False)
@@ -22,74 +38,136 @@ class Fitted:
     """What errors and scores are computed from.
 
     Attributes:
-        theta: For the centred columns.
-        relative_weights: Whether rows have weights, other than 0 and 1, that are not counts.
-        proportions: Whether a target of two classes has values between them.
+        theta: All of θ, for the centred columns.
+        cost: With its own parameters as they were estimated.
+        on_scale: Whether predictions can be compared with the target.
+        observations: The number of rows, each as often as it is repeated.
+        weighted: Whether rows have weights, other than 0 and 1, that are not counts or trials.
+        proportions: Whether a binary target has values between 0 and 1, and no trials.
     """
 
-    result: "Result"
+    fit: Fit
     centring: Centring
     theta: Array
-    relative_weights: bool
+    cost: Cost
+    on_scale: bool
+    totals: ScoreSums
+    observations: float
+    weighted: bool
     proportions: bool
 
     @classmethod
-    def of(cls, result: "Result") -> "Fitted":
-        centring = centre(result.problem)
-        problem, (design, theta) = centring.problem, result.model.centred
-        if design is not problem.design:
-            theta = centring.from_user(result.theta)
-        loss, size, weighted, between = problem.rows.sweep(
-            functools.partial(_survey, problem.cost, theta)
+    def of(cls, fit: Fit) -> "Fitted":
+        if fit.status in ("diverged", "unbounded"):
+            raise NoErrors(f"the fit ended {fit.status!r}")
+        centring = centre(fit.problem)
+        theta = centring.from_user(fit.state.theta, fit.state.centred)
+        cost, coefficients = fit.problem.split(theta)
+        rows = centring.problem.rows
+        on_scale = predicts_target(rows, cost)
+        totals, size, observations, weighted, between = rows.sweep(
+            functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted)
         )
-        _require_unchanged(result, problem, theta, loss, size)
-        counted, binary = result.dataset.counted, problem.cost.traits.target == "binary"
-        return cls(result, centring, theta, weighted > 0 and not counted, binary and between > 0)
+        found = totals, observations, weighted > 0, between > 0
+        fitted = cls(fit, centring, theta, cost, on_scale, *found)
+        _require_unchanged(fitted, size)
+        return fitted
 
     @property
     def problem(self) -> Problem:
         return self.centring.problem
 
     @property
-    def observations(self) -> float:
-        rows = self.problem.rows
-        return rows.total_weight if self.result.dataset.counted else float(rows.count)
+    def coefficients(self) -> Array:
+        """θ without the cost's parameters."""
+        return self.theta[: self.problem.layout.width]
+
+    @property
+    def least_squares(self) -> bool:
+        return self.cost.traits.quadratic and self.cost.traits.dispersion == "estimated"
 
 
-def term_sizes(block: Block, theta: Array) -> Array:
-    """The sum of the sizes of the terms in z, which sets its rounding error."""
-    offset = None if block.offset is None else np.abs(block.offset)
-    return linear(Block(Dense(np.abs(block.x)), block.y, None, offset, block.index), np.abs(theta))
+def refit(
+    problem: Problem, dataset: Dataset, columns: Positions, intercept: bool
+) -> tuple[Problem, Outcome]:
+    """The problem with only these of its features and no penalty, and its default descent."""
+    features = tuple(problem.design.features[at] for at in columns)
+    rows = problem.rows if features else problem.inputs
+    pick = operator.methodcaller("columns", columns) if features else no_columns
+    composition = Composition([problem.cost.plugin.instance])
+    add_defaults(composition, dataset)
+    smaller = Problem(
+        rows.mapped(pick, len(features)),
+        Design(features, (), features, intercept),
+        problem.cost,
+        classes=problem.classes,
+        parameters=problem.parameters,
+        smooth=problem.smooth,
+        rule=composition.rule,
+        rule_traits=composition.rule_traits,
+    )
+    with Descent(composition, smaller, Output()) as descent:
+        return smaller, descent.run(None)
 
 
-def _survey(cost: Cost, theta: Array, block: Block) -> tuple[float, float, int, int]:
-    loss = cost(linear(block, theta), block.y)[0]
-    weighted = 0 if block.weight is None else int(np.count_nonzero(block.weight != 1))
-    between = int(np.count_nonzero((block.y > 0) & (block.y < 1)))
-    return block.total(loss), block.total(np.abs(loss)), weighted, between
+def no_columns(matrix: Matrix) -> Matrix:
+    return Dense(np.empty((matrix.shape[0], 0)))
 
 
-def _require_unchanged(
-    result: "Result", problem: Problem, theta: Array, loss: float, size: float
-) -> None:
-    """The result refers to the caller's arrays, which may have been written to since."""
-    rows = problem.rows
-    penalty = result.problem.penalise(result.theta, 0.0, np.zeros(problem.shape)).cost
-    gap = abs(loss - (result.cost - penalty) * rows.total_weight)
-    allowed = 1e-8 * (size + penalty * rows.total_weight)
+def row_counts(block: Block, counted: bool) -> Array | None:
+    """How many times each row is repeated, or None if all occur once."""
+    if not counted or block.weight is None:
+        return None
+    return block.weight / block.side["trials"] if "trials" in block.side else block.weight
+
+
+def term_size(problem: Problem, theta: Array) -> float:
+    """The typical sum of the sizes of the terms in z, which sets its rounding error."""
+    block, first = problem.rows.sample(SAMPLE_ROWS), problem.design.intercept
+    sizes = np.abs(theta).reshape(len(theta), -1).max(axis=1)
+    total = sizes[0] * first + (0.0 if block.offset is None else np.abs(block.offset))
+    for part, at in parts_of(block.matrix):
+        part = Dense(np.abs(part.x)) if isinstance(part, Dense) else part
+        total = total + np.abs(part.matvec(sizes[at + first]))
+    return float(np.hypot.reduce(total, initial=0.0) / np.sqrt(len(block.y)))
+
+
+def _survey(
+    cost: Cost, theta: Array, on_scale: bool, counted: bool, block: Block
+) -> tuple[ScoreSums, float, float, int, int]:
+    z, y, trials = linear(block, theta), block.y, block.side.get("trials")
+    loss, counts = cost(z, y, block.side)[0], row_counts(block, counted)
+    plain = counted or block.weight is None or (block.weight == block.side.get("trials", 1)).all()
+    between = cost.traits.target == "binary" and trials is None and ((y > 0) & (y < 1)).any()
+    return (
+        ScoreSums(*target_sums(block), term_sums(cost, z, loss, on_scale, block)),
+        block.total(np.abs(loss)),
+        float(len(y) if counts is None else counts.sum()),
+        int(not plain),
+        int(between),
+    )
+
+
+def _require_unchanged(fitted: Fitted, size: float) -> None:
+    """The fit refers to the caller's arrays, which may have been written to since."""
+    fit, rows = fitted.fit, fitted.problem.rows
+    penalty = fit.problem.penalise(fit.state.theta, 0.0, np.zeros(fit.problem.shape)).cost
+    gap = abs(fitted.totals.sums["loss"] - (fit.cost - penalty) * rows.total_weight)
+    allowed = 1e-8 * (size + abs(penalty) * rows.total_weight)
     if np.isfinite(gap) and gap > allowed:
         # The fit may have summed its cost in the user's columns, which round more.
-        noise = 32 * EPSILON * term_sizes(result.problem.rows.sample(256), result.theta).max()
-        allowed += rows.sweep(functools.partial(_loss_blur, problem.cost, theta, noise))
+        noise = 128 * EPSILON * term_size(fit.problem, fit.problem.split(fit.state.theta)[1])
+        kernel = functools.partial(_loss_rounding, fitted.cost, fitted.coefficients, noise)
+        allowed += rows.sweep(kernel)
     if not (np.isfinite(gap) and gap <= allowed):
-        raise InputError(
-            "The data have changed since the fit, which keeps no copy of them. Fit again, or ask "
-            "for the summary before changing the arrays."
+        raise NoErrors(
+            "the data have changed since the fit, which keeps no copy of them. Fit again, or ask "
+            "before changing the arrays"
         )
 
 
-def _loss_blur(cost: Cost, theta: Array, noise: float, block: Block) -> float:
+def _loss_rounding(cost: Cost, theta: Array, noise: float, block: Block) -> float:
     z = linear(block, theta)
     nudge = (noise + 32 * EPSILON * np.abs(z)) * (np.arange(z.shape[1]) if z.ndim == 2 else 1)
-    below, at, above = (cost(z + side * nudge, block.y)[0] for side in (-1, 0, 1))
+    below, at, above = (cost(z + side * nudge, block.y, block.side)[0] for side in (-1, 0, 1))
     return float(block.total(np.abs(above - at) + np.abs(below - at)))

@@ -1,124 +1,118 @@
 """The scores of a fit on its own rows: those of any prediction, then deviance and likelihood."""
 
 import functools
-import math
 
 import attrs
 import numpy as np
 
+from gradfit import numerics
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.design import Design
-from gradfit.core.matrix import Matrix
+from gradfit.core.matrix import affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.inference.covariance import Uncertainty
-from gradfit.inference.fitted import Fitted
-from gradfit.inference.scores import Scores, finite, predicts_target, tally
-from gradfit.numerics import Dense, loss_hessian, scales_at, search_line
-
-MAX_NULL_STEPS = 50
+from gradfit.inference.covariance import Covariance
+from gradfit.inference.fitted import Fitted, no_columns, refit, row_counts
+from gradfit.inference.scores import Scores, finite, with_areas
 
 
-def goodness_of_fit(fitted: Fitted, uncertainty: Uncertainty | None) -> Scores:
+def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
     """Scores that count coefficients are given only where standard errors are valid."""
-    problem, theta = fitted.problem, fitted.theta
-    rows, cost = problem.rows, problem.cost
-    total = tally(rows, cost, theta, predicts_target(problem.inputs, cost))
-    scores = total.scores
-    if "pointwise_deviance" in cost.plugin:
-        del scores["mean_loss"]
-        deviance = rows.sweep(functools.partial(_deviance, cost, theta))
-        null = _null_deviance(fitted)
-        scores |= {"deviance": deviance, "null_deviance": null}
-        if null > 0 and (total.scatter or not problem.design.intercept):
+    problem, cost = fitted.problem, fitted.cost
+    scores = with_areas(problem.rows, cost, [fitted.coefficients], [fitted.totals])[0].scores
+    constant = problem.design.intercept or _spans_a_constant(problem)
+    if "deviance" in scores:
+        del scores["mean_loss"], scores["mean_deviance"]
+        scores["null_deviance"] = null = _null_deviance(fitted, constant)
+        if null > 0 and (fitted.totals.scatter or not constant):
             explained = "r_squared" if cost.traits.quadratic else "deviance_explained"
-            scores[explained] = 1 - deviance / null
-    if uncertainty and cost.traits.quadratic and cost.traits.dispersion == "estimated":
-        scores = _least_squares_scores(fitted, uncertainty, scores)
-    if uncertainty and (likelihood := _log_likelihood(fitted, uncertainty)) is not None:
-        count = int(uncertainty.estimated.sum())
-        scores |= {"log_likelihood": likelihood, "aic": 2 * count - 2 * likelihood}
+            scores[explained] = 1 - scores["deviance"] / null
+    if covariance and covariance.residual_sd is not None and fitted.least_squares:
+        leading = {}
+        if (r_squared := scores.get("r_squared")) is not None:
+            ratio = (fitted.observations - constant) / covariance.residual_freedom
+            leading = {"r_squared": r_squared, "adjusted_r_squared": 1 - (1 - r_squared) * ratio}
+        leading["residual_sd"] = covariance.residual_sd
+        scores = leading | {k: value for k, value in scores.items() if k not in ("rmse", "mae")}
+    if covariance and (likelihood := log_likelihood(fitted, covariance)) is not None:
+        aic = 2 * parameter_count(fitted, covariance) - 2 * likelihood
+        scores |= {"log_likelihood": likelihood, "aic": aic}
     return finite(scores)
 
 
-def _least_squares_scores(fitted: Fitted, uncertainty: Uncertainty, scores: Scores) -> Scores:
-    leading = {}
-    if (r_squared := scores.get("r_squared")) is not None:
-        ratio = (fitted.observations - fitted.problem.design.intercept) / uncertainty.freedom
-        leading = {"r_squared": r_squared, "adjusted_r_squared": 1 - (1 - r_squared) * ratio}
-    leading["residual_sd"] = residual_sd(fitted, uncertainty)
-    return leading | {key: value for key, value in scores.items() if key not in ("rmse", "mae")}
+def parameter_count(fitted: Fitted, covariance: Covariance) -> int:
+    """The coefficients, the cost's parameters and the options that it tuned, but no dispersion."""
+    tuned = [np.size(value) for name, value in fitted.cost.retuned.items() if name != "memo"]
+    return covariance.information.rank + sum(tuned)
 
 
-def residual_sd(fitted: Fitted, uncertainty: Uncertainty) -> float:
-    """Under a quadratic cost, the standard deviation of a row of weight 1."""
-    problem = fitted.problem
-    y = problem.inputs.sample(1).y[:1]
-    curvature = problem.cost.curvature(y.copy(), y, 1e5 * (abs(float(y[0])) or 1.0))
-    return math.sqrt(uncertainty.pearson / curvature[0])
+def _spans_a_constant(problem: Problem) -> bool:
+    """Whether the columns of a model with no intercept can make one, as all of a category's do."""
+    means = problem.rows.moments.mean
+    if not numerics.is_wide(problem):
+        basis = numerics.whiten(problem).basis
+        theta = basis @ (basis.T @ means)
+    elif problem.penalties:  # there may be more columns than rows, which can make anything
+        return False
+    else:
+        theta = numerics.factorise(problem, None).solve(means[:, None])[:, 0]
+    miss = problem.rows.sweep(lambda block: block.total((affine(block.matrix, theta) - 1) ** 2))
+    return bool(miss < 1e-14 * problem.rows.total_weight)
+
+
+def _null_deviance(fitted: Fitted, constant: bool) -> float:
+    """The deviance with the offset alone, and the best intercept if the model has a `constant`."""
+    problem, cost = fitted.problem, fitted.cost
+    rows, theta = problem.inputs.mapped(no_columns, 0), np.zeros((0, *fitted.theta.shape[1:]))
+    if constant and fitted.least_squares and not fitted.fit.dataset.encoding.shift:
+        # Then the best constant is the mean, so the deviance is the target's scatter in its units.
+        sums = fitted.totals.sums
+        if sums.get("squared") == sums["deviance"]:
+            return fitted.totals.scatter
+    if constant:
+        # Cuts stand in for the intercept. Any other parameter, such as a shape, is held.
+        if all(parameter.kind != "cuts" for parameter in problem.parameters.values()):
+            problem = attrs.evolve(problem, cost=cost, parameters={})
+        null, outcome = refit(problem, fitted.fit.dataset, np.zeros(0, np.intp), intercept=True)
+        own, theta = null.split(outcome.state.theta)
+        cost = cost.at(own.parameters)
+    return rows.sweep(functools.partial(_deviance, cost, theta))
 
 
 def _deviance(cost: Cost, theta: Array, block: Block) -> float:
-    each = cost.plugin.call("pointwise_deviance", z=linear(block, theta), y=block.y)
+    each = cost.call("pointwise_deviance", side=block.side, z=linear(block, theta), y=block.y)
     return float(block.total(each))
 
 
-def _null_deviance(fitted: Fitted) -> float:
-    """The deviance with the offset and the best intercept alone."""
-    problem = fitted.problem
-    design = Design((), (), (), problem.design.intercept)
-    inputs = problem.inputs.mapped(_no_columns, 0)
-    null = attrs.evolve(problem, inputs=inputs, design=design, penalties=(), cache={})
-    theta = fitted.theta[: design.intercept]
-    if design.intercept:
-        theta = _best_intercept(null, theta)
-    return inputs.sweep(functools.partial(_deviance, problem.cost, theta))
-
-
-def _no_columns(matrix: Matrix) -> Matrix:
-    return Dense(np.empty((matrix.shape[0], 0)))
-
-
-def _best_intercept(null: Problem, start: Array) -> Array:
-    point, reach = null.evaluate(start), scales_at(null, start).reach
-    for _ in range(MAX_NULL_STEPS):
-        hessian = loss_hessian(null, point.theta, reach)
-        solved = np.linalg.lstsq(hessian, -point.gradient.ravel(), rcond=1e-12)[0]
-        step = np.asarray(solved, dtype=np.float64).reshape(start.shape)
-        if np.abs(step).max() <= 1e-4 * reach:
-            return np.asarray(point.theta + step)
-        with np.errstate(all="ignore"):
-            lower = search_line(null.evaluate, point, step)
-        if lower is None:
-            break
-        point = lower
-    return point.theta
-
-
-def _log_likelihood(fitted: Fitted, uncertainty: Uncertainty) -> float | None:
-    cost, dispersion = fitted.problem.cost, uncertainty.pearson
+def log_likelihood(fitted: Fitted, covariance: Covariance) -> float | None:
+    cost, dispersion = fitted.cost, covariance.pearson
     if "pointwise_log_likelihood" not in cost.plugin or cost.traits.dispersion is None:
         return None
     if cost.traits.dispersion == "fixed":
-        if fitted.relative_weights or fitted.proportions:
+        if fitted.weighted or fitted.proportions:
             return None
         dispersion = 1.0
     elif cost.traits.quadratic:  # here the most likely dispersion is known exactly
-        dispersion *= uncertainty.freedom / fitted.observations
+        dispersion *= covariance.residual_freedom / fitted.observations
     if not dispersion:
         return None
-    counted = fitted.result.dataset.counted
-    kernel = functools.partial(_block_likelihood, cost, fitted.theta, dispersion, counted)
+    counted = fitted.fit.dataset.counted
+    kernel = functools.partial(_block_likelihood, cost, fitted.coefficients, dispersion, counted)
     return fitted.problem.rows.sweep(kernel)
 
 
 def _block_likelihood(
     cost: Cost, theta: Array, dispersion: float, counted: bool, block: Block
 ) -> float:
-    own = np.full(len(block.y), dispersion)
-    if block.weight is not None and not counted:
+    y, trials, counts = block.y, block.side.get("trials"), row_counts(block, counted)
+    own = np.full(len(y), dispersion)
+    if block.weight is not None and not counted and trials is None:
         own /= block.weight
-    z = linear(block, theta)
-    each = cost.plugin.call("pointwise_log_likelihood", z=z, y=block.y, dispersion=own)
-    return float(block.total(each) if counted else each.sum())
+    offered = {"z": linear(block, theta), "y": y, "dispersion": own}
+    each = cost.call("pointwise_log_likelihood", side=block.side, **offered)
+    if trials is not None:  # the hook speaks of one trial, and the successes may come in any order
+        from scipy.special import gammaln
+
+        orders = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+        each = trials * each + orders
+    return float(each.sum() if counts is None else counts @ each)

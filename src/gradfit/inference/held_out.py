@@ -1,27 +1,33 @@
-"""A fitted model's scores on other rows."""
+"""Fitted models' scores on other rows."""
 
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Sequence
+from typing import Any
 
 from gradfit.core.cost import Cost
 from gradfit.core.rows import Rows
+from gradfit.fitting.fit import Fit
 from gradfit.fitting.model import Model
-from gradfit.inference.scores import Scores, Tally, predicts_target, tally
+from gradfit.inference.scores import Scores, ScoreSums, score_sums
 from gradfit.terms import DataOptions, prepare_like
 from gradfit.terms.guard import guarded_rows
 
-if TYPE_CHECKING:
-    from gradfit.api.result import Result
 
-
-def score_on(result: "Result", x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
+def score_on(fit: Fit, x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
     """See `Result.score`."""
-    dataset = prepare_like(result.dataset, x, y, DataOptions(**data_options))
-    return tally_model(result.model, guarded_rows(dataset, result.model.cost)).scores
+    dataset = prepare_like(fit.dataset, x, y, DataOptions(**data_options))
+    return score_models([fit.model], guarded_rows(dataset, fit.model.cost))[0].scores
 
 
-def tally_model(model: Model, inputs: Rows, cost: Cost | None = None) -> Tally:
-    """`inputs` are encoded as the model's were. `cost` judges them in place of the model's own."""
-    design, theta = model.centred
-    cost = cost or model.cost
-    rows = inputs.mapped(design, len(design.features), design.cells)
-    return tally(rows, cost, theta, predicts_target(inputs, cost))
+def score_models(
+    models: Sequence[Model], inputs: Rows, judge: Cost | None = None
+) -> list[ScoreSums]:
+    """`inputs` are encoded as the models' were. `judge` stands in for each one's own cost."""
+    totals = []
+    for design, alike in itertools.groupby(models, lambda model: model.centred.design):
+        group = list(alike)
+        costs = [judge.at(model.cost.parameters) if judge else model.cost for model in group]
+        cells = max(design.cells, len(group))
+        rows = inputs.mapped(design, len(design.features), cells)
+        totals += score_sums(rows, costs, [model.centred.theta for model in group])
+    return totals

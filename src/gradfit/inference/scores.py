@@ -1,7 +1,8 @@
-"""How well a θ predicts some rows, from sums that can be pooled over folds."""
+"""How well some θs predict some rows, from sums that can be pooled over folds."""
 
 import functools
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -10,13 +11,13 @@ from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
-from gradfit.inference.ranking import area_under_curve
+from gradfit.inference.ranking import areas_under_curve
 
 Scores = dict[str, float]
 
 
 @attrs.frozen
-class Tally:
+class ScoreSums:
     """Weighted sums over rows. `scatter` is the target's sum of squares about its `mean`."""
 
     weight: float
@@ -24,7 +25,7 @@ class Tally:
     scatter: float
     sums: dict[str, float]
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "ScoreSums") -> "ScoreSums":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / weight
         sums = {
@@ -32,11 +33,11 @@ class Tally:
             for key in self.sums | other.sums
         }
         scatter = self.scatter + other.scatter + self.weight * share * gap * gap
-        return Tally(weight, self.mean + share * gap, scatter, sums)
+        return ScoreSums(weight, self.mean + share * gap, scatter, sums)
 
     @property
     def mean_loss(self) -> float:
-        return self.sums["mean_loss"] / self.weight
+        return self.sums["loss"] / self.weight
 
     @property
     def scores(self) -> Scores:
@@ -49,6 +50,8 @@ class Tally:
         scores |= {key: means[key] for key in ("mae", "accuracy", "log_loss") if key in means}
         if "ranked" in means:
             scores["auc"] = means["auc"] / means["ranked"]
+        if "deviance" in means:
+            scores |= {"deviance": self.sums["deviance"], "mean_deviance": means["deviance"]}
         return finite(scores | {"mean_loss": self.mean_loss})
 
 
@@ -56,53 +59,85 @@ def finite(scores: Scores) -> Scores:
     return {key: float(value) for key, value in scores.items() if math.isfinite(value)}
 
 
-def tally(rows: Rows, cost: Cost, theta: Array, on_scale: bool) -> Tally:
-    """`on_scale` comes from `predicts_target`."""
-    total = rows.sweep(functools.partial(_block_tally, cost, theta, on_scale))
-    classifies = cost.traits.target != "number"
-    if classifies and (area := area_under_curve(rows, cost, theta)) is not None:
-        total.sums.update(auc=area * total.weight, ranked=total.weight)
-    return total
+def score_sums(rows: Rows, costs: Sequence[Cost], thetas: Sequence[Array]) -> list[ScoreSums]:
+    """The sums for each θ, judged by its own cost, from passes that they all share."""
+    on_scale = predicts_target(rows, costs[0])
+    totals = rows.sweep(functools.partial(_block_sums, costs, thetas, on_scale))
+    return with_areas(rows, costs[0], thetas, list(totals))
+
+
+def with_areas(
+    rows: Rows, cost: Cost, thetas: Sequence[Array], totals: list[ScoreSums]
+) -> list[ScoreSums]:
+    """Add each θ's area under the ROC curve, where it has one."""
+    if cost.traits.target in ("binary", "classes"):
+        for total, area in zip(totals, areas_under_curve(rows, cost, thetas), strict=True):
+            if area is not None:
+                total.sums.update(auc=area * total.weight, ranked=total.weight)
+    return totals
 
 
 def predicts_target(rows: Rows, cost: Cost) -> bool:
     """Whether predictions can be compared with the target: a bare cost's z may be a log, say."""
     if "inverse_link" in cost.plugin or cost.traits.target != "number":
         return "inverse_link" in cost.plugin
-    y = rows.sample(64).y
-    width = float(np.abs(y).max()) / 8 or 1.0
+    block = rows.sample(64)
+    y, width = block.y, float(np.abs(block.y).max()) / 8 or 1.0
     with np.errstate(all="ignore"):
-        below, at, above = (cost(y + side * width, y)[0] for side in (-1, 0, 1))
+        below, at, above = (cost(y + side * width, y, block.side)[0] for side in (-1, 0, 1))
     return bool((at <= np.minimum(below, above)).all())
 
 
-def _block_tally(cost: Cost, theta: Array, on_scale: bool, block: Block) -> Tally:
-    z, y = linear(block, theta), block.y
-    each = {"mean_loss": cost(z, y)[0]}
-    if cost.traits.target != "number":
-        each |= _class_terms(cost, z, y, on_scale)
-    elif on_scale:
-        miss = cost.mean(z) - y
-        each |= {"squared": miss * miss, "mae": np.abs(miss)}
-    weight = float(block.total(np.ones(len(y))))
-    # About the first row, a constant target has a scatter of exactly zero.
-    shift = float(block.total(y - y[0])) / weight
-    scatter = float(block.total((y - y[0] - shift) ** 2))
-    sums = {key: float(block.total(values)) for key, values in each.items()}
-    return Tally(weight, float(y[0]) + shift, scatter, sums)
-
-
-def _class_terms(cost: Cost, z: Array, y: Array, probabilities: bool) -> dict[str, Array]:
-    chance = cost.mean(z)
-    if z.ndim == 2:
-        truth = (y[:, None] == np.arange(z.shape[1])) * 1.0
+def _block_sums(
+    costs: Sequence[Cost], thetas: Sequence[Array], on_scale: bool, block: Block
+) -> tuple[ScoreSums, ...]:
+    if thetas[0].ndim == 1:  # one product serves them all
+        every_z = iter(np.ascontiguousarray(linear(block, np.transpose(thetas)).T))
     else:
-        chance = np.column_stack([1 - chance, chance] if probabilities else [-z, z])
-        truth = np.column_stack([1 - y, y])
-    terms = {"accuracy": truth[np.arange(len(y)), chance.argmax(axis=1)]}
+        every_z = (linear(block, theta) for theta in thetas)
+    target = target_sums(block)
+    return tuple(
+        ScoreSums(*target, term_sums(cost, z, cost(z, block.y, block.side)[0], on_scale, block))
+        for cost, z in zip(costs, every_z, strict=True)
+    )
+
+
+def target_sums(block: Block) -> tuple[float, float, float]:
+    """The weight, and the target's mean and scatter."""
+    weight = float(len(block.y) if block.weight is None else block.weight.sum())
+    # About the first row, a constant target has a scatter of exactly zero.
+    centred = block.y - block.y[0]
+    centred -= (shift := float(block.total(centred)) / weight)
+    return weight, float(block.y[0]) + shift, float(block.weigh(centred) @ centred)
+
+
+def term_sums(cost: Cost, z: Array, loss: Array, on_scale: bool, block: Block) -> dict[str, float]:
+    """The sums of one block's predictions z, whose `loss` is known."""
+    each = {"loss": loss}
+    if "pointwise_deviance" in cost.plugin:
+        each["deviance"] = cost.call("pointwise_deviance", side=block.side, z=z, y=block.y)
+    if cost.traits.target != "number":
+        each |= _class_terms(cost, z, block, on_scale)
+    elif on_scale:
+        miss = cost.mean(z) - block.y
+        each |= {"squared": miss * miss, "mae": np.abs(miss, out=miss)}
+    return {key: float(block.total(values)) for key, values in each.items()}
+
+
+def _class_terms(cost: Cost, z: Array, block: Block, probabilities: bool) -> dict[str, Array]:
+    chance, y = cost.mean(z), block.y
+    if chance.ndim == 2:
+        terms = {"accuracy": (chance.argmax(axis=1) == y) * 1.0}
+    elif cost.traits.target == "binary":
+        terms = {"accuracy": np.where(chance > 0.5 * probabilities, y, 1 - y)}
+    else:
+        return {}
     if "pointwise_log_likelihood" in cost.plugin:
-        ones = np.ones(len(y))
-        terms["log_loss"] = -cost.plugin.call("pointwise_log_likelihood", z=z, y=y, dispersion=ones)
+        offered = {"z": z, "y": y, "dispersion": np.ones(len(y))}
+        terms["log_loss"] = -cost.call("pointwise_log_likelihood", side=block.side, **offered)
+    elif probabilities and chance.ndim == 2:
+        terms["log_loss"] = -np.log(chance[np.arange(len(y)), y.astype(np.intp)].clip(1e-16))
     elif probabilities:
-        terms["log_loss"] = -(truth * np.log(np.maximum(chance, 1e-16))).sum(axis=1)
+        hit, miss = np.log(chance.clip(1e-16)), np.log((1 - chance).clip(1e-16))
+        terms["log_loss"] = -y * hit - (1 - y) * miss
     return terms

@@ -1,20 +1,24 @@
 """`result.summary()`."""
 
-import numbers
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.inference.covariance import Errors, NoErrors, Uncertainty, uncertainty_of
-from gradfit.inference.display import Table, as_html, as_text, number
-from gradfit.inference.fitted import Fitted
+from gradfit.display import Cells, Printable, ResultTable, number, p_value
+from gradfit.fitting.fit import Fit
+from gradfit.fitting.intervals import check_level
+from gradfit.inference.covariance import Covariance, covariance_of, kind_of
+from gradfit.inference.display import score_rows
+from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.goodness import goodness_of_fit
+from gradfit.inference.information import MAX_REPORTED
 
-if TYPE_CHECKING:
-    from gradfit.api.result import Result
+MAX_LISTED = 20
 
 
 class Coefficient(NamedTuple):
@@ -34,17 +38,19 @@ class Coefficient(NamedTuple):
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Summary:
+class Summary(Printable):
     """A fit's coefficients with their uncertainty, and its scores on its own rows.
 
-    The arrays are None if no standard errors are valid, and hold NaN for a coefficient that is
-    fixed at 0: a redundant column's, or the baseline class's.
+    The arrays are None if no standard errors are valid, and hold NaN for a coefficient that has
+    none: a redundant column's, the baseline class's, or one of thousands of levels.
 
     Attributes:
-        errors: Which standard errors these are: `model`, `sandwich` or None.
+        errors: The name of the kind of standard errors, such as `sandwich`, or None.
+        lags: What was given for that option of theirs.
         standard_errors: Shaped like θ, as `p_values` is.
         intervals: Shaped like θ, with one more axis for the two ends.
-        covariance: Of θ flattened row by row.
+        parameters: A line for each number that the cost estimated of its own.
+        ratio: What `theta` and `intervals` hold if they are exponentiated, such as "odds ratio".
         notes: What the errors assume, or why there are none.
     """
 
@@ -55,36 +61,52 @@ class Summary:
     theta: Array
     scores: dict[str, float]
     notes: list[str]
-    errors: Errors | None = None
+    errors: str | None = None
+    lags: int | None = None
     standard_errors: Array | None = None
     intervals: Array | None = None
     p_values: Array | None = None
-    covariance: Array | None = None
+    parameters: tuple[Coefficient, ...] = ()
+    ratio: str | None = None
+    _factor: Array | None = None
+
+    @property
+    def covariance(self) -> Array | None:
+        """Of θ flattened row by row, or None if it has over a few thousand entries."""
+        if self._factor is None or len(self._factor) > 2 * MAX_REPORTED:
+            return None
+        with np.errstate(all="ignore"):
+            return np.asarray(self._factor @ self._factor.T)
 
     @property
     def coefficients(self) -> tuple[Coefficient, ...]:
         """In the order of `names`, class by class. A baseline class of zeros is left out."""
         columns = [self.theta, self.standard_errors, self.intervals, self.p_values]
         shape = len(self.names), len(self.labels or [None]), -1
+        if not self.names:
+            return ()
         values = np.concatenate([c.reshape(shape) for c in columns if c is not None], axis=2)
         return tuple(
-            Coefficient(name, label, *_listed(values[j, k]))
+            Coefficient(name, label, *line)
             for k, label in enumerate(self.labels or [None])
-            if k or self.labels is None or values[:, 0, 0].any()
-            for j, name in enumerate(self.names)
+            if k or self.labels is None or (values[:, 0, 0] != bool(self.ratio)).any()
+            for name, line in zip(self.names, _listed(values[:, k]), strict=True)
         )
 
-    def table(self) -> Table:
+    def table(self) -> Cells:
         """The header and rows of the coefficients' table. Names are not escaped."""
+        lines, header = [*self.coefficients, *self.parameters], ["", self.ratio or "coefficient"]
         if self.errors is None:
-            return ["", "coefficient"], [[c.title, number(c.estimate)] for c in self.coefficients]
+            return header, [[line.title, number(line.estimate)] for line in lines]
         percent = f"{100 * self.level:.10g}%"
-        header = ["", "coefficient", "std. error", f"{percent} low", f"{percent} high", "p-value"]
-        rows = [
-            [c.title, *map(number, c[2:6]), "<1e-300" if c.p_value == 0 else number(c.p_value, 3)]
-            for c in self.coefficients
-        ]
-        return header, rows
+        header += [f"std. error ({self.errors})", f"{percent} low", f"{percent} high", "p-value"]
+        return header, [[c.title, *map(number, c[2:6]), p_value(c.p_value)] for c in lines]
+
+    def to_frame(self) -> Any:
+        """The coefficients' table, as a pandas frame."""
+        lines, fields = self.coefficients, Coefficient._fields[2:]
+        columns = {key: np.array([getattr(c, key) for c in lines], float) for key in fields}
+        return ResultTable(self.heading, [line.title for line in lines], columns).to_frame()
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON data, with null where there is no value."""
@@ -95,91 +117,159 @@ class Summary:
             "level": self.level,
             "errors": self.errors,
             "scores": dict(self.scores),
+            **({"ratios": _listed(self.theta)} if self.ratio else {}),
         }
 
-    def __repr__(self) -> str:
-        return as_text(self.heading, self.table(), self.scores, self.notes)
-
-    def _repr_html_(self) -> str:
-        return as_html(self.heading, self.table(), self.scores, self.notes)
+    def sections(self) -> tuple[str, list[Cells], Sequence[str]]:
+        scores = list(map(list, score_rows(self.scores)))
+        return self.heading, [self.table(), ([], scores)], self.notes
 
 
 def _listed(values: Any) -> Any:
-    return None if values is None else np.ma.masked_invalid(values).tolist()
+    return None if values is None else np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
-def check_options(level: float, errors: str) -> None:
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
-        raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}.")
-    if errors not in ("auto", "model", "sandwich"):
-        raise InputError(f"errors must be 'auto', 'model' or 'sandwich', not {errors!r}.")
+def check_options(level: float, errors: Any, lags: int | None = None) -> None:
+    """Refuse a summary's options before there is a fit."""
+    check_level(level)
+    kind_of(errors, lags)
 
 
-def summarise(result: "Result", level: float = 0.95, errors: str = "auto") -> Summary:
+def summarise(
+    fit: Fit,
+    level: float = 0.95,
+    errors: Any = "auto",
+    lags: int | None = None,
+    exponentiate: bool = False,
+) -> Summary:
     """See `Result.summary`."""
-    check_options(level, errors)
-    bare = Summary(
-        heading=_heading(result),
+    check_level(level)
+    if not isinstance(exponentiate, bool | np.bool_):
+        raise InputError(f"exponentiate must be true or false, not {exponentiate!r}.")
+    kind = kind_of(errors, lags, fit)
+    summary = Summary(
+        heading=_heading(fit),
         level=float(level),
-        names=result.names,
-        labels=result.classes if result.theta.ndim == 2 else None,
-        theta=result.theta,
+        names=fit.names,
+        labels=fit.classes if fit.theta.ndim == 2 else None,
+        theta=fit.theta,
         scores={},
-        notes=[f"No standard errors or scores: the fit ended {result.status!r}."],
+        notes=[f"No standard errors or scores: the fit ended {fit.status!r}."],
+        parameters=tuple(Coefficient(name, None, value) for name, value in _parameters(fit)),
     )
-    if result.status in ("diverged", "unbounded"):
-        return bare
-    fitted = Fitted.of(result)
+    if fit.status in ("diverged", "unbounded"):
+        return summary
+    fitted = Fitted.of(fit)
     try:
-        uncertainty = uncertainty_of(fitted, errors)
-    except NoErrors as why:
-        notes = [f"No standard errors: {why}."]
-        return attrs.evolve(bare, scores=goodness_of_fit(fitted, None), notes=notes)
+        covariance = covariance_of(fitted, kind)
+    except NoErrors as absent:
+        notes = [f"No standard errors: {absent.why}."]
+        summary = attrs.evolve(summary, scores=goodness_of_fit(fitted, None), notes=notes)
+    else:
+        summary = _with_errors(summary, fitted, covariance)
+    return _exponentiated(summary, fit) if exponentiate else summary
 
-    factor = fitted.centring.to_user(uncertainty.factor)
-    factor[~uncertainty.estimated] = np.nan
-    flat = factor.reshape(result.theta.size, -1)
+
+def user_factor(fitted: Fitted, covariance: Covariance) -> Array:
+    """F for the user's own coefficients, absorbed ones included. It is NaN where they have none."""
+    factor = fitted.centring.to_user(covariance.factor)
+    factor[~covariance.information.covered[: len(factor)]] = np.nan
+    if factor.ndim == 3:
+        factor[:, 0] = np.nan
+    return factor
+
+
+def lengths(factor: Array) -> Array:
+    """The standard errors that a factor gives, safe from overflow."""
+    size = np.abs(factor).max(axis=-1, initial=0.0, keepdims=True).clip(1e-300)
+    return np.asarray(np.linalg.norm(factor / size, axis=-1) * size[..., 0])
+
+
+def _with_errors(summary: Summary, fitted: Fitted, covariance: Covariance) -> Summary:
+    fit, layout = fitted.fit, fitted.problem.layout
+    whole, multiplier = user_factor(fitted, covariance), covariance.multiplier(summary.level)
+    factor = whole[layout.reported]
+    error = lengths(factor)
     with np.errstate(all="ignore"):
-        error = np.hypot.reduce(factor, axis=-1, initial=0.0)
-        reach = uncertainty.multiplier(level) * error
-        statistic, covariance = np.where(error > 0, result.theta / error, np.nan), flat @ flat.T
+        statistic = np.where(error > 0, fit.theta / error, np.nan)
+    # Reported cuts are the cost's own, less the intercept.
+    cuts = [p.kind == "cuts" for p in layout.parameters.values() for _ in range(p.start.size)]
+    own = lengths(covariance.parameter_factor - np.outer(cuts, whole[0])) if cuts else np.zeros(0)
     return attrs.evolve(
-        bare,
-        scores=goodness_of_fit(fitted, uncertainty),
-        notes=_notes(result, uncertainty),
-        errors=uncertainty.errors,
+        summary,
+        scores=goodness_of_fit(fitted, covariance),
+        notes=[*covariance.notes, *_notes_on_absent_errors(fitted, covariance)],
+        errors=covariance.errors,
+        lags=covariance.lags,
         standard_errors=error,
-        intervals=np.stack([result.theta - reach, result.theta + reach], axis=-1),
-        p_values=uncertainty.p_value(statistic),
-        covariance=covariance,
+        intervals=np.stack([fit.theta + side * multiplier * error for side in (-1, 1)], axis=-1),
+        p_values=covariance.p_value(statistic),
+        parameters=tuple(
+            line._replace(standard_error=error)
+            for line, error in zip(summary.parameters, own.tolist(), strict=True)
+        ),
+        factor=factor.reshape(fit.theta.size, factor.shape[-1]),
     )
 
 
-def _heading(result: "Result") -> str:
-    rows = result.problem.rows
-    size = f"{rows.count:,} rows"
-    if result.dataset.counted:
-        size += f" counting as {rows.total_weight:,.0f}"
-    target = result.model.target_name
-    if result.classes and result.theta.ndim == 1 and result.classes != (0, 1):
-        target += f"={result.classes[-1]}"
-    elif result.classes and result.theta.ndim == 2 and not result.theta[:, 0].any():
-        target += f" (baseline {result.classes[0]})"
-    return f"{target}: {result.cost_name} on {size}, {result.status}"
+def _parameters(fit: Fit) -> list[tuple[str, float]]:
+    return [
+        (f"{name}[{at}]" if np.ndim(values) else name, float(value))
+        for name, values in fit.parameters.items()
+        for at, value in enumerate(np.ravel(values))
+    ]
 
 
-def _notes(result: "Result", uncertainty: Uncertainty) -> list[str]:
-    notes = list(uncertainty.notes)
-    kept = uncertainty.estimated.reshape(len(result.names), -1).any(axis=1)
-    if redundant := [result.names[j] for j in np.flatnonzero(~kept)]:
-        notes.append(
-            f"Redundant columns have no standard errors ({', '.join(redundant)}); the others' are "
-            "those of the model without them."
+def _exponentiated(summary: Summary, fit: Fit) -> Summary:
+    """Intervals pass through the exponential, and standard errors by the delta method."""
+    cost, ratio = fit.model.cost, "exp(coefficient)"
+    if cost.traits.target == "classes":
+        ratio = "odds ratio"
+    elif math.isclose(at_one := cost.mean(np.ones(1)).ravel()[0], math.e):
+        ratio = "rate ratio"
+    elif math.isclose(abs(at_one - 0.5), math.tanh(0.5) / 2):  # the logistic function of 1 or -1
+        ratio = "odds ratio"
+    with np.errstate(all="ignore"):
+        theta = np.exp(summary.theta)
+        summary = attrs.evolve(summary, theta=theta, ratio=ratio)
+        if summary._factor is None or summary.intervals is None:
+            return summary
+        return attrs.evolve(
+            summary,
+            standard_errors=theta * summary.standard_errors,  # type: ignore[operator]
+            intervals=np.exp(summary.intervals),
+            factor=summary._factor * theta.reshape(-1, 1),
         )
-    if uncertainty.overdispersed and uncertainty.errors == "model":
+
+
+def _heading(fit: Fit) -> str:
+    rows = fit.problem.rows
+    size = f"{rows.count:,} rows"
+    if fit.dataset.trials:
+        size += f" of {rows.total_weight:,.0f} trials"
+    elif fit.dataset.counted:
+        size += f" counting as {rows.total_weight:,.0f}"
+    target = fit.model.target_name
+    if fit.classes and fit.model.cost.traits.target == "binary" and fit.classes != (0, 1):
+        target += f"={fit.classes[-1]}"
+    elif fit.classes and fit.theta.ndim == 2 and not fit.theta[:, 0].any():
+        target += f" (baseline {fit.classes[0]})"
+    return f"{target}: {fit.cost_name} on {size}, {fit.status}"
+
+
+def _notes_on_absent_errors(fitted: Fitted, covariance: Covariance) -> list[str]:
+    information, layout, notes = covariance.information, fitted.problem.layout, []
+    kept, covered = information.kept[layout.reported], information.covered[layout.reported]
+    if redundant := [fitted.fit.names[at] for at in np.flatnonzero(~kept)]:
+        listed = ", ".join(redundant[:MAX_LISTED]) + ", ..." * (len(redundant) > MAX_LISTED)
         notes.append(
-            f"The target's variance is {uncertainty.pearson:.3g} times what "
-            f"{result.cost_name} assumes, so these standard errors are too small. Ask for "
-            "sandwich ones (errors='sandwich', --errors sandwich)."
+            f"Redundant columns have no standard errors ({listed}); the others' are those of the "
+            "model without them."
+        )
+    if len(omitted := np.flatnonzero(kept & ~covered) + layout.reported.start - layout.intercept):
+        categories = dict.fromkeys(str(layout.features[at].category) for at in omitted)
+        notes.append(
+            f"The {len(omitted):,} levels of {' and '.join(categories)} are too many to get "
+            "standard errors. The other coefficients' errors allow for them."
         )
     return notes

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from gradfit import registry
-from gradfit.api.fit import fit
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
-from gradfit.core.markers import hookimpl
-from gradfit.core.values import Array
+from gradfit.core.rows import Rows
 from gradfit.fitting.assembly import add_defaults, build_problem
+from gradfit.inference.fitted import refit
 from gradfit.numerics import scales_at
 from gradfit.terms import Dataset
 
@@ -65,12 +64,12 @@ def checked_grid(given: Options, plugins: Sequence[object]) -> Options:
 
 
 def strengths(
-    grid: Options, dataset: Dataset, plugins: Sequence[object], intercept: bool
+    grid: Options, dataset: Dataset, rows: Rows, plugins: Sequence[object], intercept: bool
 ) -> list[Options]:
     """The penalties to try with these plugins."""
     lists = {name: grid[name] for name in ("ridge", "lasso") if name in grid}
     if automatic := [name for name, values in lists.items() if values == "auto"]:
-        curvature, zeroing = _natural_scales(dataset, plugins, intercept)
+        curvature, zeroing = _natural_scales(dataset, rows, plugins, intercept)
         made = {
             "ridge": [10.0 ** round(math.log10(curvature)) * factor for factor in RIDGES],
             "lasso": [1.06 * zeroing * factor for factor in LASSOS],  # still above, once rounded
@@ -80,27 +79,22 @@ def strengths(
     return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
 
 
-class _NoColumns:
-    @hookimpl
-    def map_features(self, x: Array) -> Array:
-        return x[:, :0]
-
-
 def _natural_scales(
-    dataset: Dataset, plugins: Sequence[object], intercept: bool
+    dataset: Dataset, rows: Rows, plugins: Sequence[object], intercept: bool
 ) -> tuple[float, float]:
     """With the intercept alone: the loss's curvature, and the strongest pull of any column."""
     composition = Composition(plugins)
     add_defaults(composition, dataset)
-    problem = build_problem(composition, dataset, intercept)
+    problem = build_problem(composition, dataset, intercept, rows)
     theta = np.zeros(problem.shape)
     if intercept:
-        null = fit(dataset, plugins=[_NoColumns(), problem.cost.plugin.instance])
-        theta[0] = null.theta[0]
-        problem.use_cost(null.model.cost)
+        null, (_, state, _) = refit(problem, dataset, np.zeros(0, np.intp), intercept)
+        theta[0], theta[problem.layout.width :] = state.theta[0], state.theta[1:]
+        problem.use_cost(null.cost)
     else:
         problem.retune(theta, None)
-    scales, spread = scales_at(problem, theta), problem.spread
-    pull = np.abs(problem.evaluate(theta).smooth_gradient[intercept:])
+    slopes = problem.layout.slopes
+    scales, spread = scales_at(problem, theta), problem.spread[: slopes.stop - intercept]
+    pull = np.abs(problem.evaluate(theta).smooth_gradient[slopes])
     zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))
     return scales.slope / scales.reach / 3 or 1.0, zeroing or 1.0

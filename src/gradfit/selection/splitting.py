@@ -1,22 +1,23 @@
-"""Seeded, stratified splits of the rows, which are the same wherever the rows are stored."""
+"""Splits of the rows into folds, which are the same wherever the rows are stored."""
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.blocks import ArraySource, Block, Source
+from gradfit.core.blocks import Block
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
-from gradfit.terms import Dataset
+from gradfit.inference.fitted import row_counts
 
-T = TypeVar("T")
 Numbers = NDArray[np.int64]
+# For some rows' numbers, the share of each: all or none, unless the row stands for many.
+Shares = Callable[[Numbers], Array]
 
 # A class with up to this many rows is dealt out exactly. Chance balances a larger one to about 2%.
 DEALT_ROWS = 20_000
@@ -24,12 +25,37 @@ DEALT_ROWS = 20_000
 GATHERED_CELLS = 6_000_000
 
 
+class Fold(NamedTuple):
+    """The rows to fit, and those to score."""
+
+    training: Shares
+    held: Shares
+
+    def trains_on(self, numbers: Numbers) -> NDArray[np.bool_]:
+        return self.training(numbers) > 0
+
+
+def rows_of(rows: Rows, side: Shares) -> Rows:
+    """One side of a fold."""
+    picked = rows.where(functools.partial(_mask_if_whole, side))
+    if rows.source.count * (rows.source.cells + 3) > GATHERED_CELLS:
+        return picked
+    block = picked.sample(rows.source.count)
+    return attrs.evolve(Rows.of(block._replace(index=range(len(block.y)))), cells=rows.cells)
+
+
+def _mask_if_whole(side: Shares, numbers: Numbers) -> NDArray[np.bool_] | Array:
+    """A mask leaves rows without weights, which are quicker to fit."""
+    share = side(numbers)
+    return share if ((share > 0) & (share < 1)).any() else share > 0
+
+
 @attrs.frozen(eq=False)
-class Fold:
-    """The share of each row that is held out: all or none, unless the row stands for many.
+class _RandomShare:
+    """The share of each row that a random fold holds out or, if not `held`, keeps.
 
     Attributes:
-        dealt: The sorted numbers of the rows whose `shares` are listed.
+        dealt: The sorted numbers of the rows whose held `shares` are listed.
         span: Any other row is held out if a hash of its number, from 0 to 1, lies in here.
     """
 
@@ -37,59 +63,15 @@ class Fold:
     shares: Array
     span: tuple[float, float]
     seed: int
-    counted: bool
+    held: bool
 
-    def held(self, numbers: Numbers) -> Array:
+    def __call__(self, numbers: Numbers) -> Array:
         draw = _uniform(numbers, self.seed)
         share = ((self.span[0] <= draw) & (draw < self.span[1])).astype(np.float64)
         if len(self.dealt):
             at = np.minimum(np.searchsorted(self.dealt, numbers), len(self.dealt) - 1)
             share = np.where(self.dealt[at] == numbers, self.shares[at], share)
-        return share
-
-    def trains_on(self, numbers: Numbers) -> NDArray[np.bool_]:
-        return self.held(numbers) < 1
-
-    def sides(self, dataset: Dataset) -> tuple[Dataset, Dataset]:
-        """The rows to fit and those to score, both encoded with what the first alone teach."""
-        dataset = dataset.learnt_from(self.trains_on)
-        training, held_out = (
-            attrs.evolve(dataset, source=_gathered(_Side(dataset.source, self, held)))
-            for held in (False, True)
-        )
-        return training, held_out
-
-
-class _Side(Source):
-    """A source in which the other side of a fold has no weight."""
-
-    def __init__(self, source: Source, fold: Fold, held: bool) -> None:
-        self.source, self.fold, self.held, self.weighted = source, fold, held, True
-        self.count, self.width, self.cells = source.count, source.width, source.cells
-        self.whole = source.whole and _reweighted(fold, held, source.whole)
-
-    def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
-        return self.source.map_partitions(functools.partial(_work_on, self.fold, self.held, work))
-
-
-def _gathered(side: _Side) -> Source:
-    rows = Rows(side, side.width)
-    if rows.count * (side.cells + 3) > GATHERED_CELLS:
-        return side
-    block = rows.sample(rows.count)
-    weight = None if np.all(block.weight == 1) else block.weight
-    return ArraySource(block._replace(weight=weight, index=range(len(block.y))))
-
-
-def _reweighted(fold: Fold, held: bool, block: Block) -> Block:
-    share = fold.held(block.numbers)
-    share = share if held else 1 - share
-    weight = share if block.weight is None else share * block.weight
-    return block._replace(weight=np.round(weight) if fold.counted else weight)
-
-
-def _work_on(fold: Fold, held: bool, work: Callable[[Block], T], block: Block) -> T:
-    return work(_reweighted(fold, held, block))
+        return share if self.held else 1 - share
 
 
 def _uniform(numbers: Numbers, seed: int) -> Array:
@@ -101,7 +83,7 @@ def _uniform(numbers: Numbers, seed: int) -> Array:
     return np.asarray((bits >> np.uint64(11)) / 2.0**53)
 
 
-def split(
+def random_folds(
     rows: Rows, *, classes: int, counted: bool, folds: int, holdout: float | None, seed: int
 ) -> tuple[list[Fold], list[int]]:
     """The folds, and the classes that are never held out because they have only one row.
@@ -121,16 +103,62 @@ def split(
     for label in np.flatnonzero(small & (totals > 1)):
         total, own = int(totals[label]), labels == label
         if holdout:
-            quotas = [min(max(round(total * holdout), 1), total - 1)]
+            quotas = [_held_count(total, holdout)]
         else:  # each class goes on where the last left off, to keep the folds' sizes even
             quotas = [total // folds + ((k - turn) % folds < total % folds) for k in range(folds)]
         held[:, own], turn = _deal(random, units[own].astype(np.int64), quotas), turn + total
     spans = itertools.pairwise(edges)
     made = [
-        Fold(numbers, part / units, span, seed, counted)
+        Fold(*(_RandomShare(numbers, part / units, span, seed, side) for side in (False, True)))
         for part, span in zip(held, spans, strict=True)
     ]
     return made, np.flatnonzero(totals == 1).tolist()
+
+
+def cluster_folds(rows: Rows, *, folds: int, holdout: float | None, seed: int) -> list[Fold]:
+    """Random folds that keep each cluster whole, and hold equally many of them."""
+    listed = rows.sweep(lambda block: [(block.numbers, block.side["cluster"])])
+    numbers, codes = map(np.concatenate, zip(*listed, strict=True))
+    clusters, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    if len(clusters) < (needed := 2 if holdout else folds):
+        raise InputError(f"There are too few clusters to split: {needed} or more are needed.")
+    # Codes depend on how the rows are stored, and a cluster's first row does not.
+    order = _uniform(numbers[first], seed).argsort().argsort()
+    parts = order >= _held_count(len(order), holdout) if holdout else order % folds
+    table = _by_number(rows, numbers, parts[places])
+    return [
+        Fold(*(functools.partial(_in_part, table, test, k) for test in (np.not_equal, np.equal)))
+        for k in range(1 if holdout else folds)
+    ]
+
+
+def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold]:
+    """Consecutive parts of the rows, each but the first scored by a fit to all that precede it."""
+    numbers = np.concatenate(rows.sweep(lambda block: [block.numbers]))
+    count, last = len(numbers), 1 if holdout else folds
+    if count <= last:
+        raise InputError(f"There are too few rows to split: {last + 1} or more are needed.")
+    size = _held_count(count, holdout) if holdout else count // (folds + 1)
+    # The first part, which is never scored, takes the rows that are left over.
+    table = _by_number(rows, numbers, (last - np.arange(count)[::-1] // size).clip(0))
+    return [
+        Fold(*(functools.partial(_in_part, table, test, k) for test in (np.less, np.equal)))
+        for k in range(1, last + 1)
+    ]
+
+
+def _held_count(total: int, holdout: float) -> int:
+    return min(max(round(total * holdout), 1), total - 1)
+
+
+def _by_number(rows: Rows, numbers: Numbers, parts: NDArray[Any]) -> NDArray[np.int16]:
+    table = np.zeros(rows.source.count, np.int16)
+    table[numbers] = parts
+    return table
+
+
+def _in_part(table: NDArray[np.int16], test: np.ufunc, part: int, numbers: Numbers) -> Array:
+    return np.asarray(test(table[numbers], part), float)
 
 
 def _deal(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list[Numbers]:
@@ -158,6 +186,7 @@ def _list_rows(
     small: NDArray[np.bool_], counted: bool, block: Block
 ) -> list[tuple[Numbers, Numbers, Array]]:
     labels = _labels(len(small), block)
-    units = block.weight if counted and block.weight is not None else np.ones(len(labels))
+    counts = row_counts(block, counted)
+    units = np.ones(len(labels)) if counts is None else np.rint(counts)
     listed = small[labels]
     return [(block.numbers[listed], labels[listed], units[listed])]

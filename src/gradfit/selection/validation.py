@@ -1,11 +1,13 @@
 """What `gradfit.cross_validate` returns."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
-from gradfit.inference.display import SCORE_LABELS, Table, as_html, as_text, number
+from gradfit.display import Cells, Printable, ResultTable, number
+from gradfit.inference.display import SCORE_LABELS
 
 
 @attrs.frozen
@@ -35,12 +37,14 @@ class Candidate:
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Validation:
+class Validation(Printable):
     """Every candidate's held-out scores, and the best.
 
     Attributes:
         plugins: Those given, with the winning ones added: ready for `gradfit.fit`.
         folds: How many there were, or None if one `holdout` share was used.
+        split: `random`, `cluster` or `forward`.
+        rule: `lowest` or `one_se`, by which the best was chosen.
     """
 
     candidates: tuple[Candidate, ...]
@@ -48,6 +52,8 @@ class Validation:
     plugins: list[object]
     folds: int | None
     holdout: float | None
+    split: str
+    rule: str
     stratified: bool
     seed: int
     notes: list[str]
@@ -63,11 +69,18 @@ class Validation:
         if self.holdout:
             how = f"Holding out {100 * self.holdout:g}% of the rows"
         chosen = f" chose {self.best.title}" if len(self.candidates) > 1 else ""
-        return f"{how} ({'stratified, ' * self.stratified}seed {self.seed}){chosen}"
+        chosen += " by the one-standard-error rule" * bool(chosen and self.rule == "one_se")
+        dealt = "by cluster, " if self.split == "cluster" else "stratified, " * self.stratified
+        order = "forward in time" if self.split == "forward" else f"{dealt}seed {self.seed}"
+        return f"{how} ({order}){chosen}"
 
-    def table(self) -> Table:
+    def table(self) -> Cells:
         """The header and a row for each candidate."""
         shown = [key for key in ("r_squared", "rmse", "accuracy", "auc") if key in self.scores]
+        if "mean_deviance" in self.scores and not math.isclose(
+            self.scores["mean_deviance"], 2 * self.best.loss
+        ):
+            shown.insert(0, "mean_deviance")
         header = ["", "mean loss", "std. error", *[SCORE_LABELS[key] for key in shown], ""]
         rows = [
             [
@@ -86,6 +99,8 @@ class Validation:
         return {
             "folds": self.folds,
             "holdout": self.holdout,
+            "split": self.split,
+            "rule": self.rule,
             "stratified": self.stratified,
             "seed": self.seed,
             "best": dict(self.best.options),
@@ -94,8 +109,15 @@ class Validation:
             "notes": list(self.notes),
         }
 
-    def __repr__(self) -> str:
-        return as_text(self.heading, self.table(), {}, self.notes)
+    def to_frame(self) -> Any:
+        """A row for each candidate, with its options and scores, as a pandas frame."""
+        lines = [
+            {**c.options, **c.scores, "mean_loss": c.loss, "loss_error": c.loss_error or math.nan}
+            for c in self.candidates
+        ]
+        keys = dict.fromkeys(key for line in lines for key in line)
+        columns = {key: [line.get(key, math.nan) for line in lines] for key in keys}
+        return ResultTable(self.heading, [c.title for c in self.candidates], columns).to_frame()
 
-    def _repr_html_(self) -> str:
-        return as_html(self.heading, self.table(), {}, self.notes)
+    def sections(self) -> tuple[str, list[Cells], Sequence[str]]:
+        return self.heading, [self.table()], self.notes

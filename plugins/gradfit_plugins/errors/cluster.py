@@ -1,0 +1,134 @@
+"""Standard errors for rows that are correlated within groups."""
+
+import functools
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+import gradfit
+from gradfit import Array, Block
+from gradfit.numerics import Dense, to_sparse
+
+if TYPE_CHECKING:
+    from gradfit.inference import GradientBlock, Gradients
+
+# With fewer clusters, intervals are known to cover less often than they promise.
+FEW_CLUSTERS = 30
+SIDE_COLUMNS = ("cluster", "cluster2")
+
+# Clusters' codes, and an array or a sparse matrix with a row for each.
+Totals = tuple[NDArray[np.int64], Any]
+
+
+@attrs.frozen
+class Cluster:
+    """Sandwich errors that allow any correlation within the groups of `cluster=`."""
+
+    @gradfit.hookimpl
+    def gradient_variance(self, gradients: "Gradients") -> Array | str:
+        if not gradients.clusters:
+            raise gradfit.InputError("Clustered errors need a fit that was given cluster=.")
+        names, sizes = zip(*gradients.clusters, strict=True)
+        parts = gradients.sweep(functools.partial(_block_totals, sizes), _combine)
+        totals = [_merged(part)[1] for part in parts]
+        groups = [total.shape[0] for total in totals]
+        if (fewest := min(groups)) < 2:
+            return "there is only one cluster"
+        listed = " and ".join(f"{name} ({g:,})" for name, g in zip(names, groups, strict=False))
+        gradients.notes.append(f"Errors are clustered by {listed}.")
+        if fewest < FEW_CLUSTERS:
+            few = f"There are only {fewest} clusters, so clustered errors may be too small."
+            gradients.notes.append(few)
+            warnings.warn(few, stacklevel=2)
+        gradients.freedom = fewest - 1
+        # Rows that share both of their clusters are counted twice, and so are taken away once.
+        terms = zip((1, 1, -1), groups, totals, strict=False)
+        variance = sum(sign * g / (g - 1) * _squared(total) for sign, g, total in terms)
+        count = gradients.count
+        return np.asarray(variance * (count - 1) / (count - _coefficients(gradients, len(names))))
+
+
+def _block_totals(sizes: tuple[int, ...], rows: "GradientBlock") -> tuple[list[Totals], ...]:
+    codes = [rows.side[name].astype(np.int64) for name in SIDE_COLUMNS[: len(sizes)]]
+    if len(codes) == 2:
+        codes.append(codes[0] * sizes[1] + codes[1])
+    values = rows.matrix.x if isinstance(rows.matrix, Dense) else to_sparse(rows.matrix)
+    return tuple([_totals(own, values, rows.counts)] for own in codes)
+
+
+def _totals(codes: NDArray[np.int64], values: Any, counts: Array | None = None) -> Totals:
+    """The sum of the rows of each code."""
+    from scipy.sparse import csc_array
+
+    if codes.max() < 8 * len(codes):  # counting is then quicker than sorting
+        seen = np.bincount(codes) > 0
+        present, places = np.flatnonzero(seen), (seen.cumsum() - 1)[codes]
+    else:
+        present, places = np.unique(codes, return_inverse=True)
+    weights = np.ones(len(codes)) if counts is None else counts
+    membership = csc_array((weights, places, np.arange(len(codes) + 1)), (len(present), len(codes)))
+    return present, membership @ values
+
+
+def _merged(parts: list[Totals]) -> Totals:
+    from scipy.sparse import vstack
+
+    if len(parts) == 1:
+        return parts[0]
+    codes, values = zip(*parts, strict=True)
+    stacked = np.vstack(values) if isinstance(values[0], np.ndarray) else vstack(values)
+    return _totals(np.concatenate(codes), stacked)
+
+
+def _combine(*both: tuple[list[Totals], ...]) -> tuple[list[Totals], ...]:
+    """Merge only once the new totals outweigh the old, so that each is moved just a few times."""
+    joined = [left + right for left, right in zip(*both, strict=True)]
+    return tuple(
+        [_merged(parts)] if sum(len(codes) for codes, _ in parts) > 8 * len(parts[0][0]) else parts
+        for parts in joined
+    )
+
+
+def _squared(totals: Any) -> Any:
+    product = totals.T @ totals
+    return product if isinstance(product, np.ndarray) else product.toarray()
+
+
+def _coefficients(gradients: "Gradients", ways: int) -> int:
+    """How many were estimated, less the absorbed levels that each lie within one cluster."""
+    layout, count = gradients.problem.layout, gradients.rank
+    features = {name: layout.features[r[0] - layout.intercept] for name, r in layout.terms.items()}
+    terms = {name: np.array(layout.terms[name]) for name, f in features.items() if f.category}
+    if not terms:
+        return count
+    columns = [rows - layout.intercept for rows in terms.values()]
+    kernel = functools.partial(_cluster_ranges, columns, ways)
+    ranges = gradients.problem.rows.sweep(kernel, lambda *both: list(map(np.maximum, *both)))
+    for (name, rows), (highest, negated_lowest) in zip(terms.items(), ranges, strict=True):
+        if not (highest <= -negated_lowest).all(axis=1).any():
+            continue
+        if features[name].absorbed:
+            count -= int(gradients.estimated[rows].sum())
+        else:
+            gradients.notes.append(
+                f"Each level of {name} lies within one cluster, so the errors of its levels and "
+                "of the intercept are too small. Absorb it."
+            )
+    return count
+
+
+def _cluster_ranges(terms: list[NDArray[np.intp]], ways: int, block: Block) -> list[Array]:
+    """For each category, way of clustering and level: the highest code, and the lowest negated."""
+    found = []
+    for columns in terms:
+        numbering = np.arange(1.0, len(columns) + 1)
+        levels = block.matrix.columns(columns).matvec(numbering).astype(np.intp)
+        levels = levels.clip(0, len(columns))
+        found.append(np.full((2, ways, len(columns) + 1), -np.inf))
+        for way, name in enumerate(SIDE_COLUMNS[:ways]):
+            np.maximum.at(found[-1][0, way], levels, block.side[name])
+            np.maximum.at(found[-1][1, way], levels, -block.side[name])
+    return found

@@ -1,0 +1,70 @@
+"""Standard errors for rows in time order, whose neighbours are correlated."""
+
+import functools
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+import numpy as np
+
+import gradfit
+from gradfit import Array, options
+
+if TYPE_CHECKING:
+    from gradfit.inference import GradientBlock, Gradients
+
+
+@attrs.frozen
+class NeweyWest:
+    """Sandwich errors that allow for correlation between nearby rows, with Bartlett's weights.
+
+    Attributes:
+        lags: How many rows apart they may be. Left out, it is ⌊4 (n / 100)^(2/9)⌋ for n rows.
+    """
+
+    lags: int | None = attrs.field(default=None, validator=options.optional(options.whole(0)))
+
+    @gradfit.hookimpl
+    def gradient_variance(self, gradients: "Gradients") -> Array | str:
+        count = gradients.count
+        if gradients.counted:
+            return "newey_west takes the rows in time order, and rows with counts have none"
+        lags = int(4 * (count / 100) ** (2 / 9)) if self.lags is None else self.lags
+        if lags >= count:
+            raise gradfit.InputError(f"lags must be less than the {count:,.0f} rows, not {lags:,}.")
+        gradients.notes.append(f"Errors allow for correlation between rows up to {lags:,} apart.")
+        whole = gradients.sweep(functools.partial(_stretch, lags), functools.partial(_join, lags))
+        return whole.variance * (count / (count - gradients.rank))
+
+
+class _Stretch(NamedTuple):
+    """Consecutive rows, and the gradients at their two ends, which pair with their neighbours'."""
+
+    variance: Array
+    head: Array
+    tail: Array
+
+
+def _stretch(lags: int, rows: "GradientBlock") -> _Stretch:
+    values = rows.matrix.toarray()
+    return _Stretch(_bartlett(values, lags), values[:lags].copy(), _last(values, lags).copy())
+
+
+def _join(lags: int, before: _Stretch, after: _Stretch) -> _Stretch:
+    across = _bartlett(np.vstack([before.tail, after.head]), lags)
+    across -= _bartlett(before.tail, lags) + _bartlett(after.head, lags)
+    return _Stretch(
+        before.variance + after.variance + across,
+        np.vstack([before.head, after.head])[:lags],
+        _last(np.vstack([before.tail, after.tail]), lags),
+    )
+
+
+def _last(values: Array, count: int) -> Array:
+    return values[max(len(values) - count, 0) :]
+
+
+def _bartlett(values: Array, lags: int) -> Array:
+    """Two rows d apart share lags + 1 − d windows of lags + 1 rows, which is Bartlett's weight."""
+    running = np.pad(values, [(lags + 1, lags), (0, 0)]).cumsum(axis=0)
+    windows = running[lags + 1 :] - running[: -lags - 1]
+    return np.asarray(windows.T @ windows / (lags + 1))

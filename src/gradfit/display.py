@@ -1,0 +1,146 @@
+"""Tables of results, as plain text, as HTML for notebooks, and as data frames."""
+
+import html
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gradfit.core.errors import did_you_mean
+
+# A header and the rows under it.
+Cells = tuple[list[str], list[list[str]]]
+
+# A longer table prints only its two ends.
+MAX_PRINTED_ROWS = 100
+_HEADERS = {"standard_error": "std. error", "p_value": "p-value", "aic": "AIC", "bic": "BIC"}
+
+
+class Printable:
+    """What prints as a heading, tables and notes. Subclasses provide `sections`."""
+
+    __slots__ = ()
+
+    def sections(self) -> tuple[str, list[Cells], Sequence[str]]:
+        """The heading, the tables, whose headers may be empty, and the notes."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        heading, tables, notes = self.sections()
+        bodies = [aligned([header, *rows] if header else rows) for header, rows in tables]
+        parts = [[visible(heading)], *bodies, [visible(note) for note in notes]]
+        return "\n\n".join("\n".join(lines) for lines in parts if any(lines))
+
+    def _repr_html_(self) -> str:
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{html.escape(visible(text))}</{tag}>" for text in texts)
+
+        def table(header: list[str], rows: list[list[str]]) -> str:
+            body = "".join(f"<tr>{tagged('th', r[:1])}{tagged('td', r[1:])}</tr>" for r in rows)
+            head = f"<thead><tr>{tagged('th', header)}</tr></thead>" if header else ""
+            return f"<table>{head}<tbody>{body}</tbody></table>"
+
+        heading, tables, notes = self.sections()
+        parts = [tagged("p", [heading]), *(table(*cells) for cells in tables), tagged("p", notes)]
+        # The classes keep notebooks from reading a "$" in a name as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+@attrs.frozen(eq=False, repr=False)
+class ResultTable(Printable):
+    """Named rows of numbers. `table[name]` is one row, and each column is an attribute.
+
+    Attributes:
+        columns: Each column's values, in the order of `names`. NaN stands for no value.
+        overall: Other attributes, which describe the whole table and hide columns of their name.
+    """
+
+    heading: str
+    names: Sequence[Any]
+    columns: Mapping[str, Any]
+    notes: Sequence[str] = ()
+    overall: Mapping[str, Any] = attrs.Factory(dict)
+
+    @classmethod
+    def of_row(
+        cls, heading: str, name: Any, values: Mapping[str, Any], notes: Sequence[str] = ()
+    ) -> "ResultTable":
+        """A table of one row, whose attributes are single numbers."""
+        return cls(heading, [name], {key: [value] for key, value in values.items()}, notes, values)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name not in self.__slots__:
+            if name in self.overall:
+                return self.overall[name]
+            if name in self.columns:
+                return np.asarray(self.columns[name])
+        raise AttributeError(f"The table has no column {name!r}.")
+
+    def __getitem__(self, name: Any) -> "ResultTable":
+        if name not in self.names:
+            hint = did_you_mean(str(name), map(str, self.names))
+            raise KeyError(f"The table has no row {name!r}.{hint}")
+        at = list(self.names).index(name)
+        values = {key: float(column[at]) for key, column in self.columns.items()}
+        return self.of_row(self.heading, name, values, self.notes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def to_frame(self) -> Any:
+        """As a pandas frame."""
+        import pandas
+
+        return pandas.DataFrame(dict(self.columns), index=self.names)
+
+    def table(self, rows: slice = slice(None)) -> Cells:
+        """The header and the rows, as text. Names are not escaped."""
+        header = ["", *[_HEADERS.get(key, key.replace("_", " ")) for key in self.columns]]
+        columns = [
+            map(p_value if key == "p_value" else number, column[rows])
+            for key, column in self.columns.items()
+        ]
+        return header, list(map(list, zip(map(str, self.names[rows]), *columns, strict=True)))
+
+    def sections(self) -> tuple[str, list[Cells], Sequence[str]]:
+        if len(self) <= MAX_PRINTED_ROWS:
+            return self.heading, [self.table()], self.notes
+        (header, first), (_, last) = self.table(slice(5)), self.table(slice(-5, None))
+        notes = [f"There are {len(self):,} rows, and to_frame() has them all.", *self.notes]
+        return self.heading, [(header, [*first, ["..."] * len(header), *last])], notes
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    return "" if value is None or value != value else f"{value + 0.0:.{digits}g}"
+
+
+def p_value(value: float | None) -> str:
+    return "<1e-300" if value == 0 else number(value, 3)
+
+
+def visible(text: str) -> str:
+    """Control characters in a name could move the cursor or reorder the line."""
+    if text.isprintable():
+        return text
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first column to the left, and the others to the right."""
+    from rich.cells import cell_len
+
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def line(row: list[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        rest = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
+        return "  ".join([row[0] + gaps[0], *rest]).rstrip()
+
+    return [line(row) for row in cells]

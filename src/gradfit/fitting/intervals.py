@@ -1,0 +1,281 @@
+"""Confidence and prediction intervals for new rows, from a fit or from a saved model."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from gradfit.core.cost import Cost
+from gradfit.core.design import Design
+from gradfit.core.errors import InputError
+from gradfit.core.matrix import Array, Matrix, affine
+from gradfit.display import ResultTable
+
+SLICE_CELLS = 1 << 20
+ANGLES = np.linspace(0, np.pi / 2, 13)
+
+
+class Interval(NamedTuple):
+    """For each row: the expected target or the probability of a class, and the two ends.
+
+    With more than two classes, each has a column for every class. The ends are NaN where the
+    training rows cannot identify the prediction.
+    """
+
+    prediction: Array
+    low: Array
+    high: Array
+
+    def _table(self) -> ResultTable:
+        columns = self._asdict()
+        if self.prediction.ndim == 2:
+            classes = range(self.prediction.shape[1])
+            columns = {f"{key}_{k}": own[:, k] for k in classes for key, own in columns.items()}
+        return ResultTable("", range(len(self.prediction)), columns)
+
+    def to_frame(self) -> Any:
+        """As a pandas frame."""
+        return self._table().to_frame()
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Uncertainty:
+    """The covariance of the coefficients of a centred `design`, as FFᵀ.
+
+    Attributes:
+        errors: The name of the kind of standard error.
+        factor: F, shaped like the coefficients with one more axis.
+        parameter_factor: More rows of F, for the values of the cost's own parameters.
+        null_space: Changes to θ that move no training row's z, or no columns if there are none.
+        freedom: The degrees of freedom of Student's t, or None if statistics are normal.
+        pearson: Pearson's estimate of the dispersion. It is 0 if the fit is exact.
+        residual_sd: The noise in a row of weight 1, if that is normal.
+        overdispersed: Whether the target clearly varies more than a fixed dispersion allows.
+        weighted: Whether rows had relative weights.
+    """
+
+    errors: str
+    design: Design
+    factor: Array
+    parameter_factor: Array
+    null_space: Array
+    freedom: float | None
+    pearson: float
+    residual_sd: float | None
+    overdispersed: bool
+    weighted: bool
+
+    def multiplier(self, level: float) -> float:
+        """How many standard errors an interval reaches to each side."""
+        from scipy.special import ndtri, stdtrit
+
+        tail = (1 - level) / 2
+        return -float(ndtri(tail) if self.freedom is None else stdtrit(self.freedom, tail))
+
+    def p_value(self, statistic: Array) -> Array:
+        from scipy.special import ndtr, stdtr
+
+        below = -np.abs(statistic)
+        return np.asarray(2 * (ndtr(below) if self.freedom is None else stdtr(self.freedom, below)))
+
+    def to_data(self) -> dict[str, Any]:
+        """As JSON data. Of the design, only its centre differs from the model's."""
+        data = {name: getattr(self, name) for name in attrs.fields_dict(Uncertainty)}
+        design = data.pop("design")
+        data |= {"centre": design.centre, "centre_inputs": design.centre_inputs}
+        return {key: np.asarray(value).tolist() for key, value in data.items()}
+
+    @classmethod
+    def from_data(cls, data: Any, design: Design, shape: tuple[int, ...]) -> "Uncertainty":
+        """The saved uncertainty of a model with this design, and coefficients of this shape."""
+        if isinstance(data, Uncertainty):
+            return data
+        if data is None or (isinstance(data, dict) and "absent" in data):
+            why = (
+                data["absent"]
+                if data
+                else "they come from a result, or from a file that result.save() wrote"
+            )
+            raise InputError(f"This model has no intervals: {why}.")
+        try:
+            factor, centre = np.array(data["factor"], float), data["centre"]
+            design = attrs.evolve(
+                design,
+                centre=None if centre is None else np.array(centre, float),
+                centre_inputs=bool(data["centre_inputs"]),
+            )
+            design(np.ones((1, len(design.inputs))))
+            factor = factor.reshape(*shape, factor.shape[-1])
+            return cls(
+                errors=str(data["errors"]),
+                design=design,
+                factor=factor,
+                parameter_factor=np.reshape(data["parameter_factor"], (-1, factor.shape[-1])) * 1.0,
+                null_space=np.array(data["null_space"], float).reshape(len(factor), -1),
+                freedom=data["freedom"] and float(data["freedom"]),
+                pearson=float(data["pearson"]),
+                residual_sd=data["residual_sd"] and float(data["residual_sd"]),
+                overdispersed=bool(data["overdispersed"]),
+                weighted=bool(data["weighted"]),
+            )
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise InputError("This model has no intervals: its uncertainty is damaged.") from None
+
+
+def check_level(level: float) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}.")
+
+
+def require_paired(x: Any, sample_weight: Any) -> None:
+    labelled = hasattr(x, "iloc") and hasattr(sample_weight, "iloc")
+    if labelled and not x.index.equals(sample_weight.index):
+        raise InputError(
+            "The pandas index of sample_weight differs from that of x, so their rows may not "
+            "belong together. Align them, or pair rows by position with .to_numpy()."
+        )
+
+
+def intervals(
+    uncertainty: Uncertainty,
+    cost: Cost,
+    features: Matrix,
+    z: Array,
+    kind: str = "confidence",
+    level: float = 0.95,
+    sample_weight: Any = None,
+) -> Interval:
+    """The intervals of rows with these `features`, of the uncertainty's design, and this z."""
+    check_level(level)
+    if kind not in ("confidence", "prediction"):
+        raise InputError(f"kind must be 'confidence' or 'prediction', not {kind!r}.")
+    multiplier, mean = uncertainty.multiplier(level), cost.mean(z)
+    step = max(1, SLICE_CELLS // (uncertainty.factor.shape[-1] * math.prod(mean.shape[1:]) or 1))
+    slices = [slice(at, at + step) for at in range(0, len(z), step)]
+    errors = [_error(uncertainty, cost, features.take(rows), z[rows]) for rows in slices]
+    error = np.concatenate(errors or [mean])
+    if kind == "prediction":
+        weight = _new_weight(uncertainty, cost, sample_weight, len(z))
+        ends = _target_ends(uncertainty, cost, z, error, multiplier, weight)
+    elif mean.ndim == 2:
+        from scipy.special import expit
+
+        ends = [expit(_log_odds(cost, z) + side * multiplier * error) for side in (-1, 1)]
+    else:
+        ends = [cost.mean(z + side * multiplier * error) for side in (-1, 1)]
+    low, high = np.minimum(*ends), np.maximum(*ends)
+    unknown = unidentified(affine(features, uncertainty.null_space))
+    if unknown.any():
+        low[unknown] = high[unknown] = np.nan
+        warnings.warn(
+            f"The data cannot identify {unknown.sum():,} of these predictions, from row "
+            f"{unknown.argmax():,} on, so they have no interval: columns that always moved "
+            "together in the fit do not in those rows.",
+            stacklevel=4,
+        )
+    return Interval(mean, low, high)
+
+
+def unidentified(moves: Array) -> Any:
+    """Which rows' z would change by more than rounding, given their `moves` in the null space."""
+    return (np.abs(moves) > 1e-6).any(axis=-1)
+
+
+def sensitivities(
+    function: Callable[[Cost, Array], Array], cost: Cost, z: Array
+) -> tuple[list[Array], list[Array]]:
+    """A row-wise function's slopes in each column of z, and in each of the cost's parameters."""
+    nudges = np.eye(z.shape[1]) * 1e-4 if z.ndim == 2 else [1e-4 + 1e-9 * np.abs(z).max()]
+    in_z = [(function(cost, z + d) - function(cost, z - d)) / (2 * np.max(d)) for d in nudges]
+    in_parameters = []
+    for name, value in cost.parameters.items():
+        width = 1e-5 * (np.abs(value).max() or 1.0)
+        for nudge in width * np.eye(np.size(value)).reshape(-1, *np.shape(value)):
+            above, below = (cost.at({**cost.parameters, name: value + d}) for d in (nudge, -nudge))
+            in_parameters.append((function(above, z) - function(below, z)) / (2 * width))
+    return in_z, in_parameters
+
+
+def _error(uncertainty: Uncertainty, cost: Cost, features: Matrix, z: Array) -> Array:
+    """The standard error of z or, with many classes, of each one's log odds against the rest."""
+    factor = uncertainty.factor
+    moves = affine(features, factor.reshape(len(factor), -1))
+    if cost.traits.target in ("classes", "ordered"):
+        in_z, in_parameters = sensitivities(_log_odds, cost, z)
+        moves = np.stack(in_z, axis=2) @ moves.reshape(len(z), len(in_z), -1)
+        if in_parameters:
+            moves += np.stack(in_parameters, axis=2) @ uncertainty.parameter_factor
+    return np.asarray(np.linalg.norm(moves, axis=-1))
+
+
+def _log_odds(cost: Cost, z: Array) -> Array:
+    chance = np.maximum(cost.mean(z), 1e-300)
+    return np.asarray(np.log(chance) - np.log(chance @ (1 - np.eye(chance.shape[1]))))
+
+
+def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Any, rows: int) -> Array:
+    """The new rows' precisions, after refusing a fit that says nothing of their spread."""
+    if "target_quantile" not in cost.plugin or cost.traits.dispersion is None:
+        raise InputError(
+            f"{cost.plugin.name} gives no distribution for a new target, so there is no prediction "
+            "interval. Use kind='confidence', or fit two Quantile costs."
+        )
+    if cost.traits.dispersion == "fixed" and (uncertainty.weighted or given is not None):
+        raise InputError(f"{cost.plugin.name} has no prediction interval for weighted rows.")
+    if given is None and uncertainty.weighted:
+        raise InputError(
+            "The fit was weighted, so a prediction interval needs the new rows' sample_weight."
+        )
+    try:
+        weight = np.broadcast_to(np.asarray(1.0 if given is None else given, dtype=float), rows)
+    except (TypeError, ValueError):
+        weight = np.zeros(1)
+    if not ((weight > 0) & np.isfinite(weight)).all():
+        raise InputError(f"sample_weight must be a number above 0, or {rows:,} such numbers.")
+    return weight
+
+
+def _target_ends(
+    uncertainty: Uncertainty, cost: Cost, z: Array, error: Array, multiplier: float, weight: Array
+) -> list[Array]:
+    """The extremes of the target, with the multiplier shared between z's error and the noise.
+
+    For normal noise that is the textbook interval, which is computed directly.
+    """
+    from scipy.special import ndtr
+
+    if uncertainty.residual_sd is not None:
+        half_width = multiplier * np.hypot(error, uncertainty.residual_sd / np.sqrt(weight))
+        return [cost.mean(z - half_width), cost.mean(z + half_width)]
+
+    def quantile(z: Array, dispersion: float, deviations: float) -> Array:
+        chance = float(np.clip(ndtr(deviations), 1e-300, 1 - 1e-16))
+        hook = "target_quantile"
+        return np.asarray(cost.call(hook, z=z, dispersion=dispersion, probability=chance))
+
+    # Extra variance is applied last, to both parts, so a sandwich must not bring it in twice.
+    stretch = math.sqrt(uncertainty.pearson) if uncertainty.overdispersed else 1.0
+    error = error if uncertainty.errors == "model" else error / stretch
+    ends, fixed = np.empty((2, len(z))), cost.traits.dispersion == "fixed"
+    for precision in np.unique(weight):
+        rows, dispersion = weight == precision, 1.0 if fixed else uncertainty.pearson / precision
+        tried = [
+            quantile(z[rows] + q * math.sin(angle) * error[rows], dispersion, q * math.cos(angle))
+            for q in (-multiplier, multiplier)
+            for angle in ANGLES
+        ]
+        ends[:, rows] = np.min(tried, axis=0), np.max(tried, axis=0)
+    if stretch > 1:
+        mean = cost.mean(z)
+        ends = np.maximum(mean + stretch * (ends - mean), quantile(z, 1.0, -np.inf))
+    return list(ends)

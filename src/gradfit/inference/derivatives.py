@@ -1,0 +1,119 @@
+"""Each row's slope and curvature at the fitted θ."""
+
+from typing import Literal
+
+import attrs
+import numpy as np
+
+from gradfit.core.blocks import Block, linear
+from gradfit.core.cost import Cost
+from gradfit.core.values import Array
+from gradfit.inference.fitted import Fitted, NoErrors
+from gradfit.numerics import scales_at, weighted_quantile
+
+Curvature = Literal["observed", "expected", "constant"]
+
+BANDWIDTH_ROWS = 20_000
+# Epanechnikov's kernel is close to the mean of uniform ones of these relative widths.
+KERNEL_WIDTHS = ((np.arange(4) + 0.5) / 4) ** (1 / 3)
+
+
+@attrs.frozen(eq=False)
+class Derivatives:
+    """Functions of a block, which can be sent to a cluster. Of many classes, the first is left out.
+
+    Attributes:
+        width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
+        unit: The mean of relative weights. It divides them, so that their squares stay in range.
+        jacobians: Of each of the cost's parameters, in its entries of θ.
+    """
+
+    cost: Cost
+    theta: Array
+    kind: Curvature
+    smooth: bool
+    width: float
+    unit: float
+    jacobians: dict[str, Array]
+
+    @classmethod
+    def of(cls, fitted: Fitted, kind: Curvature) -> "Derivatives":
+        problem, cost, width = fitted.problem, fitted.cost, 1.0
+        if not problem.smooth and kind != "constant":
+            width = _bandwidth(fitted)
+        elif "pointwise_curvature" not in cost.plugin:
+            width = scales_at(problem, fitted.theta).reach
+        # With parameters of the cost's own, only the observed information is known jointly.
+        if kind == "expected" and (cost.parameters or "pointwise_information" not in cost.plugin):
+            kind = "observed"
+        unit = fitted.totals.weight / fitted.observations if fitted.weighted else 1.0
+        jacobians = {name: own[1] for name, own in problem.layout.split(fitted.theta)[1].items()}
+        return cls(cost, fitted.coefficients, kind, problem.smooth, width, unit, jacobians)
+
+    def weigh(self, block: Block, values: Array) -> Array:
+        return block.weigh(values) if self.unit == 1 else block.weigh(values) / self.unit
+
+    def curvature(self, block: Block, z: Array) -> Array:
+        cost, y, side = self.cost, block.y, block.side
+        if self.kind == "constant":
+            return np.ones(len(y))
+        if self.kind == "expected":
+            curvature = np.asarray(cost.call("pointwise_information", side=side, z=z))
+        elif self.smooth:
+            curvature = cost.curvature(z, y, self.width, side)
+        else:  # Powell's estimate: the slope's jump, spread out by a kernel
+            rises = [
+                (cost(z + width, y, side)[1] - cost(z - width, y, side)[1]) / (2 * width)
+                for width in self.width * KERNEL_WIDTHS
+            ]
+            curvature = np.mean(rises, axis=0)
+        return curvature[:, 1:, 1:] if z.ndim == 2 else curvature
+
+    def weighted_curvature(self, block: Block) -> Array:
+        return self.weigh(block, self.curvature(block, linear(block, self.theta)))
+
+    def slopes(self, block: Block) -> tuple[Array, Array, Array]:
+        """Each row's z, its slope in z, and its slopes in the parameters' entries of θ."""
+        cost, theta, y, side = self.cost, self.theta, block.y, block.side
+        none = np.empty((len(y), 0))
+        exact = cost.traits.quadratic and "pointwise_curvature" in cost.plugin and theta.ndim == 1
+        if exact and len(theta) > block.matrix.shape[1] and not self.jacobians:
+            # A large intercept cancels against the target before it can round the rest of z.
+            rest = linear(block, theta[1:])
+            slope = cost(np.full(len(y), theta[0]), y, side)[1]
+            return rest + theta[0], slope + cost.curvature(rest, y, 1.0, side) * rest, none
+        z = linear(block, theta)
+        _, slope, own = cost.derivatives(z, y, side)
+        owns = [np.reshape(own[name], (len(y), -1)) @ j for name, j in self.jacobians.items()]
+        return z, slope[:, 1:] if z.ndim == 2 else slope, np.hstack([none, *owns])
+
+    def information(self, block: Block, z: Array, curvature: Array) -> Array:
+        """The expected curvature, given the `curvature` of this kind."""
+        if self.kind == "expected" or "pointwise_information" not in self.cost.plugin:
+            return curvature
+        return np.asarray(self.cost.call("pointwise_information", side=block.side, z=z))
+
+
+def _bandwidth(fitted: Fitted) -> float:
+    """Hall and Sheather's bandwidth for a quantile, in the residuals' units."""
+    from scipy.special import ndtri
+
+    cost = fitted.cost
+    if not fitted.on_scale or cost.traits.target != "number" or "inverse_link" in cost.plugin:
+        raise NoErrors(f"{cost.plugin.name} has a kink, and no residuals to smooth it over")
+    block = fitted.problem.rows.sample(BANDWIDTH_ROWS)
+    residual = block.y - linear(block, fitted.coefficients)
+    # The slopes on the kink's two sides give the quantile.
+    below, above = (cost(block.y + s * np.ptp(residual), block.y, block.side)[1] for s in (-1, 1))
+    level = float(below.sum() / (below - above).sum()) if (below != above).any() else 0.5
+    q = ndtri(level)
+    shape = 1.5 * np.exp(-q * q) / (2 * np.pi) / (2 * q * q + 1)
+    band = (ndtri(0.975) ** 2 * shape / fitted.observations) ** (1 / 3)
+    band = min(band, 0.9 * level, 0.9 * (1 - level))
+    low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
+    spread = min(float(residual.std()), (high - low) / 1.34)
+    on_the_fit = np.abs(residual) <= 1e-7 * spread + 1e-12 * np.abs(block.y)
+    # A fit passes through as many rows as it has coefficients. Many more must be ties.
+    if on_the_fit.mean() > min(band + len(fitted.theta) / fitted.problem.rows.count, 0.5):
+        raise NoErrors("many targets lie exactly on the fit, so they have no density there")
+    return float(spread * (ndtri(level + band) - ndtri(level - band)))

@@ -1,0 +1,77 @@
+"""`result.diagnostics()`: which rows and columns a fit leans on."""
+
+import functools
+
+import numpy as np
+
+from gradfit.core.blocks import Block
+from gradfit.core.errors import InputError
+from gradfit.core.values import Array
+from gradfit.display import ResultTable, number
+from gradfit.fitting.fit import Fit
+from gradfit.inference.derivatives import Derivatives
+from gradfit.inference.fitted import Fitted, row_counts
+from gradfit.inference.gradients import leverage
+from gradfit.inference.information import Information, information_of
+from gradfit.inference.summary import MAX_LISTED, lengths
+
+
+def diagnostics(fit: Fit) -> ResultTable:
+    """See `Result.diagnostics`."""
+    fitted = Fitted.of(fit)
+    traits, name = fitted.cost.traits, fitted.cost.plugin.name
+    if traits.target in ("classes", "ordered"):
+        raise InputError(f"Diagnostics need one prediction a row, and {name} has one a class.")
+    if any("row_penalty" not in penalty for penalty in fit.problem.penalties):
+        raise InputError("Diagnostics are for fits without a penalty, which changes each leverage.")
+    likelihood = traits.dispersion is not None and fit.problem.smooth
+    information = information_of(fitted, "expected" if likelihood else "constant")
+    root = information.root if information.complete else None
+    kernel = functools.partial(_rows, information.derivatives, root, fit.dataset.counted)
+    parts = information.rows.sweep(kernel)
+    numbers, residuals, hat, pearson = map(np.concatenate, zip(*parts, strict=True))
+    dispersion = 1 / information.derivatives.unit
+    if traits.dispersion != "fixed":
+        dispersion = information.sums.pearson / max(fitted.observations - information.rank, 1)
+    with np.errstate(all="ignore"):
+        distance = pearson * hat / (dispersion * information.rank * (1 - hat) ** 2)
+    distance[(hat > 1 - 1e-8) | (not likelihood)] = np.nan
+    vif, notes = _variance_inflation(fitted, information), []
+    if worst := sorted(vif, key=lambda key: -vif[key])[:MAX_LISTED]:
+        listed = ", ".join(f"{key} {number(vif[key], 3)}" for key in worst)
+        notes.append(f"Variance inflation factors: {listed}{', ...' * (len(vif) > len(worst))}.")
+    if root is None:
+        notes.append("The model has too many levels for leverage and Cook's distance.")
+    elif not likelihood:
+        notes.append(f"{name} is no likelihood: leverage is that of least squares, with no Cook's.")
+    if not fitted.on_scale:
+        residuals = residuals * np.nan
+        notes.append(f"{name} has no inverse_link, so it has no residuals on the target's scale.")
+    columns = {"residuals": residuals, "leverage": hat, "cooks_distance": distance}
+    heading = f"Diagnostics of {fit.model.target_name}, by row from 0"
+    return ResultTable(heading, numbers, columns, notes, {"vif": vif})  # type: ignore[arg-type]
+
+
+def _rows(
+    derivatives: Derivatives, root: Array | None, counted: bool, block: Block
+) -> list[tuple[Array, ...]]:
+    """Each row's number, residual, leverage and squared Pearson residual."""
+    z, slope, _ = derivatives.slopes(block)
+    counts = row_counts(block, counted)
+    pearson = derivatives.weigh(block, slope**2 / derivatives.curvature(block, z))
+    hat = np.full(len(z), np.nan) if root is None else leverage(derivatives, root, counted, block)
+    residual = block.y - derivatives.cost.mean(z)
+    return [(block.numbers, residual, hat, pearson if counts is None else pearson / counts)]  # type: ignore[list-item]
+
+
+def _variance_inflation(fitted: Fitted, information: Information) -> dict[str, float]:
+    """Each slope's variance, as a multiple of what it would be if the others were known."""
+    layout = fitted.problem.layout
+    rows = np.arange(len(fitted.theta))[layout.slopes]
+    known = rows[information.covered[rows]]
+    factor = fitted.centring.to_user(information.root)[known]
+    triangle = np.linalg.qr((factor / lengths(factor)[:, None]).T, mode="r")
+    inflation = dict(zip(known.tolist(), lengths(np.linalg.inv(triangle)) ** 2, strict=True))
+    inflation |= dict.fromkeys(rows[~information.kept[rows]].tolist(), np.inf)
+    names = fitted.problem.design.names
+    return {names[row]: float(inflation[row]) for row in sorted(inflation)}

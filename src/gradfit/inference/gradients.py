@@ -1,0 +1,167 @@
+"""The rows' gradients at the optimum: all that a kind of standard error sees."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.blocks import Block
+from gradfit.core.matrix import Matrix, affine
+from gradfit.core.problem import Problem
+from gradfit.core.rows import add
+from gradfit.core.values import Array
+from gradfit.inference.derivatives import Derivatives
+from gradfit.inference.fitted import row_counts
+from gradfit.inference.information import Information, squared_norms
+from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack, to_sparse
+
+T = TypeVar("T")
+
+
+@attrs.frozen(eq=False, slots=False)
+class GradientBlock:
+    """The gradients of some consecutive rows.
+
+    Attributes:
+        matrix: A row for each, with its weight applied. Its columns are not the coefficients.
+        counts: How many times each row is repeated, or None if all occur once.
+        side: The rows' other columns by name, such as `cluster`.
+    """
+
+    matrix: Matrix
+    counts: Array | None
+    side: Mapping[str, Array]
+    _leverage: Callable[[], Array]
+
+    @functools.cached_property
+    def leverage(self) -> Array:
+        """How far each row's fitted value follows its own target, from 0 to 1."""
+        return self._leverage()
+
+
+@attrs.define(eq=False, kw_only=True)
+class Gradients:
+    """What `gradient_variance` is given. It may add to `notes` and set `freedom`.
+
+    Attributes:
+        count: The number of rows, n, each as often as it is repeated.
+        rank: How many numbers were estimated, k, absorbed ones included.
+        estimated: Which rows of θ are among them, as `problem.layout` explains it.
+        dispersion: The variance as a multiple of the Hessian, if the cost is a likelihood.
+        counted: Whether rows have `counts`.
+        clusters: The name and number of codes of `side["cluster"]`, then of `side["cluster2"]`.
+        has_leverage: Whether blocks can give their `leverage`.
+        freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
+        notes: Sentences for the user.
+    """
+
+    problem: Problem
+    count: float
+    rank: int
+    estimated: NDArray[np.bool_]
+    dispersion: float | None
+    counted: bool
+    clusters: tuple[tuple[str, int], ...]
+    has_leverage: bool
+    freedom: float | None
+    notes: list[str]
+    _information: Information
+
+    def sweep(self, kernel: Callable[[GradientBlock], T], combine: Callable[[T, T], T] = add) -> T:
+        """Combine `kernel(block)` over all blocks, in the rows' order, wherever they are stored."""
+        information, sums = self._information, self._information.sums
+        rows = _RowGradients(
+            information.derivatives,
+            information.root,
+            information.sum_first,
+            self.counted,
+            sums.slope_variance / sums.curvature,
+        )
+        total, alone = information.rows.sweep(
+            functools.partial(rows.apply, kernel), functools.partial(_combine, combine)
+        )
+        if alone:
+            self.notes.append(
+                f"Rows that alone decide a coefficient ({alone:,}) have no residual of their own, "
+                "and were given the average variance of the rest."
+            )
+        return total
+
+
+def _combine(
+    combine: Callable[[T, T], T], left: tuple[T, int], right: tuple[T, int]
+) -> tuple[T, int]:
+    return combine(left[0], right[0]), left[1] + right[1]
+
+
+@attrs.frozen(eq=False)
+class _RowGradients:
+    """`pooled` is the variance of a row's slope for each unit of its curvature, on average."""
+
+    derivatives: Derivatives
+    root: Array
+    sum_first: bool
+    counted: bool
+    pooled: float
+
+    def apply(self, kernel: Callable[[GradientBlock], T], block: Block) -> tuple[T, int]:
+        """The kernel's answer, and how many rows alone decide a coefficient."""
+        counts = row_counts(block, self.counted)
+        _, slope, own = self.derivatives.slopes(block)
+        slope, own, alone = self._each(block, slope), self._each(block, own), 0
+        # Such a row is fitted exactly, so its own residual says nothing about its variance.
+        if slope.ndim == 1 and (exact := np.abs(slope) <= 1e-5 * np.abs(slope).mean()).any():
+            at, picked = np.flatnonzero(exact), block.pick(exact)
+            lone = np.abs(self._leverage(picked) - 1) < 1e-8
+            curvature = self.derivatives.weighted_curvature(picked)[lone]
+            slope, alone = slope.copy(), int(lone.sum())
+            slope[at[lone]] = np.sqrt(self.pooled * curvature)
+        leverage = functools.partial(self._leverage, block)
+        matrix = self._matrix(block.matrix, slope, own)
+        return kernel(GradientBlock(matrix, counts, block.side, leverage)), alone
+
+    def _each(self, block: Block, values: Array) -> Array:
+        """The values, weighted as for one of a row's repeats."""
+        values, counts = self.derivatives.weigh(block, values), row_counts(block, self.counted)
+        return values if counts is None else (values.T / counts).T
+
+    def _leverage(self, block: Block) -> Array:
+        return leverage(self.derivatives, self.root, self.counted, block)
+
+    def _matrix(self, matrix: Matrix, slope: Array, own: Array) -> Matrix:
+        slopes, width = slope.reshape(len(slope), -1).T, len(self.derivatives.theta)
+        classes, first = len(slopes), width - matrix.shape[1]
+        if not self.sum_first:
+            roots = [self.root[k : width * classes : classes] for k in range(classes)]
+            values, *others = (
+                affine(matrix, root) * s[:, None] for root, s in zip(roots, slopes, strict=True)
+            )
+            others += [own @ self.root[width:]] if own.size else []
+            return Dense(sum(others, values))
+        parts: list[Matrix] = [Dense(own)]
+        places = [np.arange(own.shape[1]) + width]
+        for k, s in enumerate(slopes):
+            parts += [Dense(s[:, None][:, :first]), *(_scaled(p, s) for p, _ in parts_of(matrix))]
+            columns = [np.arange(first), *(at + first for _, at in parts_of(matrix))]
+            places += [at * classes + k for at in columns]
+        return stack(parts, places)
+
+
+def leverage(derivatives: Derivatives, root: Array, counted: bool, block: Block) -> Array:
+    """Each row's entry on the diagonal of the hat matrix."""
+    norms = squared_norms(block.matrix, root[: len(derivatives.theta)])
+    counts = row_counts(block, counted)
+    return derivatives.weighted_curvature(block) * (norms if counts is None else norms / counts)
+
+
+def _scaled(part: Matrix, factors: Array) -> Matrix:
+    """A matrix with each row multiplied by its factor, and its zeros still not stored."""
+    if isinstance(part, Dense):
+        return Dense(part.x * factors[:, None])
+    if isinstance(part, Coded):
+        values = factors if part.values is None else part.values * factors
+        return Coded(part.codes, part.shape[1], values)
+    return Sparse(to_sparse(part).multiply(factors[:, None]))

@@ -1,0 +1,261 @@
+"""The inverse of the Hessian at the optimum, in whitened coordinates.
+
+Rows are whitened before they are summed wherever summing first would lose digits, so the condition
+number of the columns is never squared.
+"""
+
+import functools
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import numerics
+from gradfit.core.blocks import Block
+from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
+from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
+from gradfit.core.values import Array
+from gradfit.inference.derivatives import Curvature, Derivatives
+from gradfit.inference.fitted import Fitted, NoErrors, row_counts
+from gradfit.numerics import Dense, gram, whiten
+
+# The most coefficients that get errors, and the most numbers in the factor of their covariance.
+MAX_REPORTED, MAX_FACTOR_CELLS = 3_000, 20_000_000
+# Past this condition number, the Hessian is summed again in columns that it has whitened.
+RESUM_BEYOND = 1e4
+# Up to these condition numbers of dense and of mostly zero columns, rows are summed as they are.
+SUM_FIRST_DENSE, SUM_FIRST_SPARSE = 30.0, 1e5
+FLAT = "the cost is flat in some direction, so the rows do not pin θ down"
+
+
+class RowSums(NamedTuple):
+    """Weighted sums over the rows. With many classes, the scalars are the second class's.
+
+    Attributes:
+        pearson: Of the squared slope over the expected curvature.
+        slope_variance: Of the slope, squared with its weight. So is `curvature_variance`.
+    """
+
+    hessian: Array
+    gradient: Array
+    pearson: float
+    curvature: float
+    slope_variance: float
+    curvature_variance: float
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Information:
+    """The Hessian H of the total loss, in the entries of θ that belong to no baseline class.
+
+    Attributes:
+        root: S, with SᵀHS = I. SSᵀ is the inverse of H, at least for the `covered` rows of θ.
+        kept: Which rows of θ are not fixed at 0 as redundant.
+        covered: Which rows of θ get standard errors: all that are kept, unless there are too many.
+        null_space: Changes to θ that move no row's z, in units of a redundant column's size.
+        sum_first: Whether rows are to be summed before `root` is applied.
+    """
+
+    derivatives: Derivatives
+    rows: Rows
+    sums: RowSums
+    root: Array
+    kept: NDArray[np.bool_]
+    covered: NDArray[np.bool_]
+    null_space: Array
+    sum_first: bool
+
+    @property
+    def complete(self) -> bool:
+        return bool((self.covered == self.kept).all())
+
+    @property
+    def rank(self) -> int:
+        """How many numbers were estimated."""
+        return int(self.kept.sum()) * (len(self.root) // len(self.kept))
+
+
+def information_of(fitted: Fitted, kind: Curvature, extra: Array | None = None) -> Information:
+    """`extra` has a column for each sum of coefficients that must be covered in a wide model."""
+    problem, derivatives = fitted.problem, Derivatives.of(fitted, kind)
+    width, own = problem.layout.width, len(fitted.theta) - problem.layout.width
+    classes = max(problem.layout.classes - 1, 1)
+    # Blocks shrink, since a row's curvature has a number for each pair of classes.
+    rows = narrower_blocks(problem.rows, classes**2) if classes > 1 else problem.rows
+    cells = max(rows.cells, rows.source.cells)
+    cross, corner = np.empty((width, 0)), np.empty((0, 0))
+    if own:
+        scale = problem.rows.total_weight / derivatives.unit
+        cross, corner = (scale * part for part in numerics.parameter_hessian(problem, fitted.theta))
+    if wide := numerics.is_wide(problem):
+        extra = cross if extra is None else np.hstack([cross, extra])
+        basis, kept, covered, null_space = _partial_basis(fitted, derivatives, extra)
+        sum_first = width <= MAX_REPORTED and basis.shape[1] > 16 + 2 * cells
+    else:
+        whitening = whiten(problem, cholesky_up_to=RESUM_BEYOND)
+        basis, kept, covered = whitening.basis, whitening.kept, whitening.kept
+        null_space = _redundant_mixtures(kept, whitening.size)
+        null_space -= basis @ (whitening.root @ null_space)
+        mostly_zero = width > 16 + 2 * problem.rows.source.cells and cells < width
+        sum_first = whitening.condition <= (SUM_FIRST_SPARSE if mostly_zero else SUM_FIRST_DENSE)
+    if fitted.fit.state.theta[:width][~kept].any():
+        raise NoErrors("some columns are constant or collinear with others, so θ is not unique")
+    if not basis.shape[1]:
+        raise NoErrors("every column is 0")
+
+    for again in (classes == 1 and not (wide or own), False):
+        summed_in = None if sum_first else basis
+        counted = fitted.fit.dataset.counted
+        kernel = functools.partial(_row_sums, derivatives, counted, not wide, summed_in)
+        sums = RowSums(*rows.sweep(kernel))  # type: ignore[arg-type]
+        if wide and not own:
+            root = basis
+            break
+        root = np.kron(basis, np.eye(classes)) if classes > 1 else basis
+        hessian = np.eye(basis.shape[1]) if wide else sums.hessian
+        hessian = root.T @ hessian @ root if sum_first and not wide else hessian
+        if own:
+            edge = basis.T @ cross
+            hessian = np.block([[hessian, edge], [edge.T, corner]])
+            root = np.block([[root, 0 * cross], [0 * edge.T, np.eye(own)]])
+        inverse_root, condition = _inverse_root(hessian)
+        root = root @ inverse_root
+        if not again or condition < RESUM_BEYOND * len(hessian):
+            break
+        basis, sum_first = root, False
+    kept, covered = (np.append(mask, np.ones(own, bool)) for mask in (kept, covered))
+    return Information(
+        derivatives=derivatives,
+        rows=rows if sum_first else narrower_blocks(rows, root.shape[1]),
+        sums=sums,
+        root=root,
+        kept=kept,
+        covered=covered,
+        null_space=null_space,
+        sum_first=sum_first,
+    )
+
+
+def narrower_blocks(rows: Rows, cells: int) -> Rows:
+    """The same rows, in blocks that leave room for this many numbers a row."""
+    return attrs.evolve(rows, cells=cells) if cells > 4 * max(rows.cells, 8) else rows
+
+
+def squared_norms(matrix: Matrix, basis: Array) -> Array:
+    """The squared length of each row of `affine(matrix, basis)`, which is never held whole."""
+    step = max(1, (1 << 18) // basis.shape[1])
+    starts = range(0, max(matrix.shape[0], 1), step)
+    slices = (affine(matrix.take(slice(at, at + step)), basis) for at in starts)
+    return np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in slices])
+
+
+def _inverse_root(hessian: Array) -> tuple[Array, float]:
+    """S with SᵀHS = I, and an upper estimate of the condition number of H once it is scaled."""
+    if not np.isfinite(hessian).all():
+        raise NoErrors("the cost's curvature is not finite")
+    if not (hessian.diagonal() > 0).all():
+        raise NoErrors(FLAT)
+    size = np.sqrt(hessian.diagonal())
+    try:
+        inverse = np.linalg.inv(np.linalg.cholesky(hessian / size / size[:, None]).T)
+    except np.linalg.LinAlgError:
+        raise NoErrors(FLAT) from None
+    if (condition := float(np.vdot(inverse, inverse))) > 1e14:
+        raise NoErrors(FLAT)
+    return inverse / size[:, None], condition
+
+
+def _row_sums(
+    derivatives: Derivatives, counted: bool, hessian: bool, basis: Array | None, block: Block
+) -> tuple[Array | float, ...]:
+    z, slope, own = derivatives.slopes(block)
+    curvature = derivatives.curvature(block, z)
+    weighted, pull = derivatives.weigh(block, curvature), derivatives.weigh(block, slope)
+    matrix, intercept = block.matrix, len(derivatives.theta) > block.matrix.shape[1]
+    gradient = np.append(
+        affine_transposed(matrix, pull, intercept), derivatives.weigh(block, own).sum(axis=0)
+    )
+    if hessian and basis is not None:
+        matrix, intercept = Dense(affine(matrix, basis)), False
+    total = _outer_sum(matrix, weighted, intercept) if hessian else 0.0
+    if z.ndim == 2:
+        slope, pull, weighted, pearson = slope[:, 0], pull[:, 0], weighted[:, 0, 0], 0.0
+    else:
+        information = derivatives.information(block, z, curvature)
+        pearson = pull @ (slope / np.maximum(information, 1e-300))
+    # Repeated rows vary apart, so a count enters once where a weight enters squared.
+    counts = row_counts(block, counted)
+    variances = [v @ (v if counts is None else v / counts) for v in (pull, weighted)]
+    return total, gradient, pearson, weighted.sum(), *variances
+
+
+def _outer_sum(matrix: Matrix, each: Array, intercept: bool) -> Array:
+    """Σᵢ xᵢxᵢᵀ ⊗ eachᵢ."""
+    if each.ndim == 1:
+        return gram(matrix, each, intercept)
+    size, classes = matrix.shape[1] + intercept, each.shape[1]
+    total = np.empty((size, classes, size, classes))
+    for j, k in zip(*np.triu_indices(classes), strict=True):
+        total[:, j, :, k] = total[:, k, :, j] = gram(matrix, each[:, j, k], intercept)
+    return total.reshape(size * classes, -1)
+
+
+def _redundant_mixtures(kept: NDArray[np.bool_], size: Array) -> Array:
+    """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
+    if kept.all():
+        return np.empty((len(kept), 0))
+    mixtures = 2 + np.sin(np.outer(np.arange(1, len(kept) + 1), [1.0, 2**0.5]))
+    return np.asarray(mixtures * (~kept / np.maximum(size, 1e-100))[:, None])
+
+
+def _partial_basis(
+    fitted: Fitted, derivatives: Derivatives, extra: Array
+) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], Array]:
+    """For a wide model: a whitening of the reported columns, with the others partialled out."""
+    problem = fitted.problem
+    if problem.layout.classes:
+        raise NoErrors("the model has too many coefficients for their covariance")
+    total_weight = problem.rows.total_weight
+    factor = numerics.factorise(problem, derivatives.weighted_curvature)
+    covered = np.zeros(problem.layout.width, bool)
+    covered[_reportable(problem)] = True
+    covered &= factor.kept
+    if not covered.any():
+        raise NoErrors("the model has too many coefficients for their covariance")
+    wanted = np.zeros((len(covered), covered.sum()))
+    wanted[covered, np.arange(wanted.shape[1])] = 1.0
+    solved = factor.solve(wanted) / total_weight
+    basis = solved @ _inverse_root((solved[covered] + solved[covered].T) / 2)[0]
+    for column in (extra * factor.kept[:, None]).T:
+        solved = factor.solve(column[:, None])[:, 0] / total_weight
+        new = solved - basis @ (basis.T @ column)
+        if (length := new @ column) > 1e-8 * (solved @ column):
+            basis = np.column_stack([basis, new / np.sqrt(length)])
+    null_space = np.empty((len(covered), 0))
+    if not factor.kept.all():
+        size = np.append(np.ones(int(problem.design.intercept)), np.hypot(*problem.rows.moments))
+        null_space = _redundant_mixtures(factor.kept, size)
+        product = problem.rows.sweep(functools.partial(_gram_times, derivatives, null_space))
+        null_space -= factor.solve(product / total_weight)
+    return basis, factor.kept, covered, null_space
+
+
+def _gram_times(derivatives: Derivatives, vectors: Array, block: Block) -> Array:
+    moved = affine(block.matrix, vectors) * derivatives.weighted_curvature(block)[:, None]
+    return affine_transposed(block.matrix, moved, len(vectors) > block.matrix.shape[1])
+
+
+def _reportable(problem: Problem) -> Positions:
+    """The reported rows of θ, less the levels of the largest categories if there are too many."""
+    layout = problem.layout
+    chosen = np.zeros(layout.width, bool)
+    chosen[layout.reported] = True
+    chosen[0] |= layout.intercept and bool(layout.parameters)  # cuts are measured from it
+    most = min(MAX_REPORTED, MAX_FACTOR_CELLS // layout.width)
+    if chosen.sum() > most:
+        for rows in sorted(layout.terms.values(), key=len, reverse=True):
+            if chosen.sum() > most and layout.features[rows[0] - layout.intercept].category:
+                chosen[rows] = False
+    return np.flatnonzero(chosen & (chosen.sum() <= most))

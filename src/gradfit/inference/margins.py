@@ -1,0 +1,224 @@
+"""What one input column does to the predictions, through all of its terms."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradfit.core.blocks import Block, linear
+from gradfit.core.cost import Cost
+from gradfit.core.design import Design
+from gradfit.core.errors import InputError, did_you_mean
+from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
+from gradfit.core.values import Array
+from gradfit.display import ResultTable
+from gradfit.fitting.fit import Fit
+from gradfit.fitting.intervals import Interval, check_level, intervals, sensitivities, unidentified
+from gradfit.inference.covariance import covariance_of, kind_of
+from gradfit.inference.fitted import Fitted, NoErrors
+from gradfit.inference.summary import lengths
+from gradfit.numerics import Coded, Dense, stack, weighted_quantile
+
+# Unless they are named, categories with more levels are left out: each level takes a pass's work.
+MAX_LEVELS = 50
+CURVE_POINTS, CURVE_ROWS = 60, 2_000
+
+# The same rows with one column changed.
+Change = Callable[[Matrix], Matrix]
+# Gives two versions of some rows, and the distance between them.
+Contrast = Callable[[Matrix], tuple[Matrix, Matrix, Array | float]]
+
+
+def margins(
+    fit: Fit, columns: Iterable[str] | None, level: float, errors: Any, lags: int | None
+) -> ResultTable:
+    """See `Result.margins`."""
+    check_level(level)
+    kind, fitted = kind_of(errors, lags, fit), Fitted.of(fit)
+    chosen, notes = _chosen(fit, columns)
+    inputs, design = fit.problem.inputs, fitted.problem.design
+    contrasts: dict[str, Contrast] = {}
+    for name, at in chosen.items():
+        if design.inputs[at[0]].category is None:
+            spread = float(inputs.moments.spread[at[0]]) or 1.0
+            contrasts[name] = functools.partial(_nudged, at, spread)
+        else:
+            (_, baseline), *others = _levels(fit, name, at).items()
+            for label, change in others:
+                contrasts[f"{name}={label}"] = functools.partial(_switched, change, baseline)
+    if not contrasts:
+        raise InputError(" ".join(["The model has no columns to give margins for.", *notes]))
+    kernel = functools.partial(
+        _margin_sums, fitted.cost, design, fitted.coefficients, list(contrasts.values())
+    )
+    rows = inputs.mapped(_unchanged, inputs.width, design.cells)
+    estimate, slopes, own = (np.asarray(part) / inputs.total_weight for part in rows.sweep(kernel))
+    names = list(contrasts)
+    if len(estimate) > len(names):
+        names = [f"{label}: {name}" for name in names for label in fit.classes or ()]
+    finite = np.isfinite(estimate) & np.isfinite(slopes).all(axis=1)
+    slopes[~finite] = 0.0
+    covariance = covariance_of(fitted, kind, extra=slopes.T)
+    factor = covariance.factor.reshape(slopes.shape[1], -1)
+    error = lengths(slopes @ factor + own @ covariance.parameter_factor)
+    # A change is identified if it moves no differently in the null space, relative to its size.
+    by_feature = slopes.reshape(len(slopes), len(covariance.factor), -1).transpose(0, 2, 1)
+    sizes = np.abs(by_feature) @ np.abs(covariance.null_space) + np.abs(estimate)[:, None, None]
+    unknown = ~finite | unidentified(by_feature @ covariance.null_space / sizes.clip(1e-300)).any(1)
+    if unknown.any():
+        notes.append("The rows cannot identify the effects that are left blank.")
+    estimate[unknown] = error[unknown] = np.nan
+    half_width = covariance.multiplier(level) * error
+    table = {
+        "estimate": estimate,
+        "standard_error": error,
+        "low": estimate - half_width,
+        "high": estimate + half_width,
+        "p_value": covariance.p_value(estimate / np.where(error > 0, error, np.nan)),
+    }
+    how = f"{covariance.errors} errors, {100 * level:.10g}% intervals"
+    heading = f"Average marginal effects on {fit.model.target_name} ({how})"
+    return ResultTable(heading, names, table, [*covariance.notes, *notes])
+
+
+def effect_curves(
+    fit: Fit, columns: Iterable[str] | None, level: float, errors: Any, lags: int | None
+) -> dict[str, ResultTable]:
+    """See `Result.effect_curves`."""
+    check_level(level)
+    kind, fitted = kind_of(errors, lags, fit), Fitted.of(fit)
+    chosen, notes = _chosen(fit, columns)
+    block, design = fit.problem.inputs.sample(CURVE_ROWS), fitted.problem.design
+    shares = block.weigh(np.ones(len(block.y)))
+    shares = shares / shares.sum()
+    grids = {name: _grid(fit, name, at, block) for name, at in chosen.items()}
+    changes = [change for grid in grids.values() for change in grid.values()]
+    if not changes:
+        return {}
+    with np.errstate(all="ignore"):
+        means = Dense(
+            np.array([design(change(block.matrix)).rmatvec(shares) for change in changes])
+        )
+    z = affine(means, fitted.coefficients) + (0 if block.offset is None else shares @ block.offset)
+    try:
+        extra = np.vstack([np.ones((int(design.intercept), len(z))), means.x.T])
+        covariance = covariance_of(fitted, kind, extra)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The data cannot identify")  # the gap shows that
+            ends = intervals(covariance, fitted.cost, means, z, level=level)
+    except NoErrors as absent:
+        mean = fitted.cost.mean(z)
+        ends, notes = Interval(mean, mean * np.nan, mean * np.nan), [*notes, str(absent)]
+    curves, start = {}, 0
+    for name, grid in grids.items():
+        own = [values[start : start + len(grid)] for values in ends]
+        table = dict(zip(("prediction", "low", "high"), own, strict=True))
+        if own[0].ndim == 2:
+            labels = list(enumerate(fit.classes or ()))
+            table = {f"{label}: {k}": v[:, at] for at, label in labels for k, v in table.items()}
+        heading = f"{fit.model.target_name} by {name}, with the other columns at their averages"
+        curves[name], start = ResultTable(heading, list(grid), table, notes), start + len(grid)
+    return curves
+
+
+def _chosen(fit: Fit, columns: Iterable[str] | None) -> tuple[dict[str, Positions], list[str]]:
+    """The positions among the inputs of each column, and notes on any that are left out."""
+    design, found = fit.problem.design, dict[str, list[int]]()
+    absorbed = {feature.category for feature in design.features if feature.absorbed}
+    for at, feature in enumerate(design.inputs):
+        if not (feature.category and feature.category in absorbed):
+            found.setdefault(feature.category or feature.name, []).append(at)
+    if columns is None:
+        large = [name for name, at in found.items() if len(at) > MAX_LEVELS]
+        note = f"Left out for their many levels, unless named in columns: {', '.join(large)}."
+        return {k: np.array(at) for k, at in found.items() if k not in large}, [note] * bool(large)
+    names = [columns] if isinstance(columns, str) else list(columns)
+    for name in names:
+        if name not in found:
+            raise InputError(f"The model has no column {name!r}.{did_you_mean(str(name), found)}")
+    return {name: np.array(found[name]) for name in names}, []
+
+
+def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:
+    """For each level of a category, the baseline first: the change that gives all rows that one."""
+    levels = next(column.levels for column in fit.model.encoding.inputs if column.name == name)
+    codes = range(len(at) + 1 - len(levels), len(at) + 1)
+    return {
+        level: functools.partial(_at_level, at, c) for level, c in zip(levels, codes, strict=True)
+    }
+
+
+def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]:
+    if fit.problem.design.inputs[at[0]].category:
+        return _levels(fit, name, at)
+    x = block.matrix.columns(at).toarray()[:, 0]
+    if len(values := np.unique(x)) > 10:
+        ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
+        values = np.linspace(ends[0], ends[1], CURVE_POINTS)
+    return {value: functools.partial(_at_value, at, value) for value in values.tolist()}
+
+
+def _unchanged(matrix: Matrix) -> Matrix:
+    return matrix
+
+
+def _replaced(matrix: Matrix, at: Positions, part: Matrix) -> Matrix:
+    others = np.delete(np.arange(matrix.shape[1]), at)
+    return stack([matrix.columns(others), part], [others, at])
+
+
+def _at_level(at: Positions, code: int, matrix: Matrix) -> Matrix:
+    return _replaced(matrix, at, Coded(np.full(matrix.shape[0], code), len(at)))
+
+
+def _at_value(at: Positions, value: Array | float, matrix: Matrix) -> Matrix:
+    return _replaced(matrix, at, Dense(np.broadcast_to(value, matrix.shape[0])[:, None]))
+
+
+def _switched(level: Change, baseline: Change, matrix: Matrix) -> tuple[Matrix, Matrix, float]:
+    return level(matrix), baseline(matrix), 1.0
+
+
+def _nudged(at: Positions, spread: float, matrix: Matrix) -> tuple[Matrix, Matrix, Array]:
+    x = matrix.columns(at).toarray()[:, 0]
+    # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
+    step = 1e-4 * np.where(x == 0, spread, np.clip(np.abs(x), 1e-5 * spread, spread))
+    above, below = x + step, x - step
+    return _at_value(at, above, matrix), _at_value(at, below, matrix), above - below
+
+
+def _margin_sums(
+    cost: Cost, design: Design, theta: Array, contrasts: Sequence[Contrast], block: Block
+) -> tuple[Array, ...]:
+    """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters."""
+    sums = []
+    for contrast in contrasts:
+        above, below, distance = contrast(block.matrix)
+        weight = block.weigh(np.ones(len(block.y))) / distance
+        one, other = (
+            _weighted_means(cost, theta, weight, block._replace(matrix=design(matrix)))
+            for matrix in (above, below)
+        )
+        sums.append([left - right for left, right in zip(one, other, strict=True)])
+    return tuple(map(np.concatenate, zip(*sums, strict=True)))
+
+
+def _weighted_means(cost: Cost, theta: Array, weight: Array, block: Block) -> list[Array]:
+    z, rows, intercept = linear(block, theta), len(weight), len(theta) > block.matrix.shape[1]
+    total = weight @ cost.mean(z).reshape(rows, -1)
+    if "inverse_link" in cost.plugin:
+        in_z, in_parameters = sensitivities(Cost.mean, cost, z)
+    else:
+        in_z, in_parameters = [np.ones(rows)], [np.zeros(rows)] * _parameter_count(cost)
+    pulls = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
+    slopes = np.stack([affine_transposed(block.matrix, pull, intercept).T for pull in pulls], -1)
+    own = np.reshape(
+        [weight @ slope.reshape(rows, -1) for slope in in_parameters], (-1, len(total))
+    )
+    return [total, slopes.reshape(len(total), -1), own.T]
+
+
+def _parameter_count(cost: Cost) -> int:
+    return sum(np.size(value) for value in cost.parameters.values())

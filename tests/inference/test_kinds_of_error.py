@@ -1,0 +1,166 @@
+"""Each kind of standard error, against statsmodels and in simulation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import signal, stats
+
+import gradfit
+from gradfit.core import rows
+from gradfit_plugins import HC3, NeweyWest, Poisson, Quantile
+
+ROWS = 1500
+RANDOM = np.random.default_rng(0)
+FIRM, YEAR, TOWN = (RANDOM.integers(0, size, ROWS) for size in (60, 35, 40))
+X = RANDOM.normal(size=(ROWS, 2)) + RANDOM.normal(size=(60, 2))[FIRM]
+Z = X @ [0.3, -0.2] + RANDOM.normal(size=60)[FIRM] / 3 + RANDOM.normal(size=35)[YEAR] / 3
+Y, COUNTS = Z + RANDOM.normal(size=ROWS), RANDOM.poisson(np.exp(Z + 1))
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "town": [f"t{town:02}" for town in TOWN]})
+KINDS = {
+    "sandwich": ({}, {}, "HC1", {}),
+    "newey_west": ({}, {"lags": 700}, "HAC", {"maxlags": 700, "use_correction": True}),
+    "cluster": ({"cluster": FIRM}, {}, "cluster", {"groups": FIRM}),
+}
+
+
+@pytest.fixture(autouse=True)
+def several_blocks(monkeypatch):
+    monkeypatch.setattr(rows, "MAX_BLOCK_ROWS", 512)
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["a", "b", "town"]])
+@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.parametrize("errors", KINDS)
+def test_against_statsmodels(errors, counts, columns):
+    data, options, name, theirs = KINDS[errors]
+    design = sm.add_constant(pd.get_dummies(FRAME[columns], drop_first=True, dtype=float))
+    model = sm.GLM(COUNTS, design, sm.families.Poisson()) if counts else sm.OLS(Y, design)
+    expected = model.fit(cov_type=name, cov_kwds=theirs).cov_params()
+    if counts and name == "HC1":  # statsmodels leaves that factor out of a GLM's
+        expected *= ROWS / (ROWS - design.shape[1])
+    result = gradfit.fit(FRAME[columns], model.endog, plugins=[Poisson()] * counts, **data)
+    found = result.summary(errors=errors, **options).covariance
+    assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["a", "b", "town"]])
+def test_hc3_with_weights_and_counts(columns):
+    weight, frame = COUNTS + 1, FRAME[columns]
+    design = sm.add_constant(pd.get_dummies(frame, drop_first=True, dtype=float)).to_numpy()
+    weighted = gradfit.fit(frame, Y, sample_weight=weight).summary(errors="hc3")
+    assert_allclose(weighted.standard_errors, sm.WLS(Y, design, weight).fit().HC3_se)
+    at = np.repeat(np.arange(ROWS), weight)
+    counted = gradfit.fit(frame, Y, counts=weight).summary(errors="hc3")
+    assert_allclose(counted.standard_errors, sm.OLS(Y[at], design[at]).fit().HC3_se)
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["a", "b", "town"]])
+def test_two_way_clusters_with_negative_eigenvalues_set_to_zero(columns):
+    design = sm.add_constant(pd.get_dummies(FRAME[columns], drop_first=True, dtype=float))
+    raw = sm.stats.sandwich_covariance.cov_cluster_2groups(sm.OLS(Y, design).fit(), FIRM, YEAR)[0]
+    values, vectors = np.linalg.eigh(raw)
+    summary = gradfit.fit(FRAME[columns], Y, cluster=[FIRM, YEAR]).summary()
+    assert_allclose(summary.covariance, vectors * values.clip(0) @ vectors.T, atol=1e-12)
+    assert (
+        any("negative" in note for note in summary.notes) == (values[0] < 0) == ("town" in columns)
+    )
+    statistic = summary.theta / summary.standard_errors
+    assert_allclose(summary.p_values, 2 * stats.t.sf(np.abs(statistic), 34))
+
+
+def test_clusters_of_many_classes_and_of_repeated_rows():
+    labels, counts = np.digitize(Y, [-0.5, 0.5]), COUNTS % 3
+    at = np.repeat(np.arange(ROWS), counts)
+    model = sm.MNLogit(labels[at], sm.add_constant(X[at]))
+    expected = model.fit(disp=0, cov_type="cluster", cov_kwds={"groups": FIRM[at]})
+    summary = gradfit.fit(X, labels.astype(str), counts=counts, cluster=FIRM).summary()
+    assert_allclose(summary.standard_errors[:, 1:], expected.bse, rtol=1e-6)
+
+
+def test_what_clustered_errors_warn_of_and_refuse():
+    with pytest.warns(UserWarning, match="only 5 clusters"):
+        gradfit.fit(X, Y, cluster=FIRM % 5).summary()
+    assert "one cluster" in gradfit.fit(X, Y, cluster=0 * FIRM).summary().notes[0]
+    assert "Each level of town" in gradfit.fit(FRAME, Y, cluster=TOWN).summary().notes[1]
+    with pytest.raises(gradfit.InputError, match="given cluster="):
+        gradfit.fit(X, Y).summary(errors="cluster")
+
+
+def test_newey_wests_default_lags():
+    result = gradfit.fit(X, Y)
+    assert_allclose(
+        result.summary(errors="newey_west").covariance,
+        result.summary(errors=NeweyWest(7)).covariance,
+    )
+    none, sandwich = (result.summary(errors=kind) for kind in (NeweyWest(0), "sandwich"))
+    assert_allclose(none.covariance, sandwich.covariance)
+
+
+@pytest.mark.parametrize("quantile", [0.25, 0.5, 0.9])
+def test_quantile_errors_are_near_the_asymptotic_ones_for_normal_noise(quantile):
+    x, noise = np.random.default_rng(1).normal(size=(2, 20_000))
+    expected = np.sqrt(quantile * (1 - quantile) / len(x)) / stats.norm.pdf(
+        stats.norm.ppf(quantile)
+    )
+    found = gradfit.fit(x, x + noise, plugins=[Quantile(quantile)]).summary().standard_errors
+    assert_allclose(found, expected, rtol=0.1)
+
+
+def test_a_kind_among_the_plugins_is_the_fits_default():
+    assert gradfit.fit(X, Y, plugins=[HC3()]).summary().errors == "hc3"
+
+
+def test_a_users_own_kind():
+    class Uncorrected:
+        @gradfit.hookimpl
+        def gradient_variance(self, gradients):
+            return gradients.sweep(lambda rows: rows.matrix.gram(rows.counts))
+
+    summary = gradfit.fit(X, Y).summary(errors=Uncorrected())
+    assert summary.errors == "uncorrected"
+    assert_allclose(summary.standard_errors, sm.OLS(Y, sm.add_constant(X)).fit().HC0_se)
+
+
+def uneven(random, rows=40):
+    x = random.normal(size=rows)
+    return x, x * random.normal(size=rows), {}
+
+
+def serial(random):
+    x, noise = signal.lfilter([1], [1, -0.6], random.normal(size=(2, 500)))
+    return x, noise, {}
+
+
+def grouped(random, ways=1):
+    groups = [np.arange(900) // 30, np.arange(900) % 30][:ways]
+    x, noise = sum(random.normal(size=(2, 30))[:, g] for g in groups) + random.normal(size=(2, 900))
+    return x, noise, {"cluster": groups}
+
+
+def skewed(random):
+    x = random.uniform(0, 2, 300)
+    noise = (random.gamma(4, size=300) - stats.gamma.ppf(0.75, 4)) * (1 + x)
+    return x, noise, {"plugins": [Quantile(0.75)]}
+
+
+@pytest.mark.parametrize(
+    ("errors", "draw"),
+    [
+        ("hc3", uneven),
+        ("newey_west", serial),
+        ("cluster", grouped),
+        ("cluster", lambda random: grouped(random, 2)),
+        ("sandwich", skewed),
+    ],
+    ids=["hc3", "newey_west", "one-way", "two-way", "quantile"],
+)
+def test_intervals_cover_about_as_often_as_they_promise(errors, draw):
+    """Of 200 true 95% intervals, 180 to 198 cover in all but 2 runs in 1,000."""
+    random, covered = np.random.default_rng(1), 0
+    for _ in range(200):
+        x, noise, options = draw(random)
+        low, high = gradfit.fit(x, 2 * x + noise, **options).summary(errors=errors).intervals[1]
+        covered += low < 2 < high
+    assert 180 <= covered <= 198

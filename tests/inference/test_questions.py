@@ -1,0 +1,215 @@
+"""Tests, margins and diagnostics, against statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import stats
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+
+import gradfit
+from gradfit_plugins import Poisson, Polynomial, Quantile, Ridge, Splines
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame({"a": RANDOM.normal(size=300), "g": RANDOM.choice(list("pqr"), 300)})
+FRAME["b"] = 50 + FRAME.a + RANDOM.normal(size=300)
+Z = 0.4 * FRAME.a - 0.2 * (FRAME.b - 50) + 0.3 * (FRAME.g == "q")
+FRAME["y"] = Z + RANDOM.normal(size=300)
+FRAME["n"] = RANDOM.poisson(np.exp(Z))
+FRAME["sold"] = (Z + RANDOM.logistic(size=300) > 0) * 1
+FRAME["kind"] = np.digitize(Z + RANDOM.logistic(size=300), [-1, 1])
+
+
+def fit(target="y", features=("a", "b", "g"), **options):
+    return gradfit.fit(FRAME, target, features=features, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "matrix", "values"),
+    [
+        ("a = b, `g=q` = 0", [[0, 1, -1, 0, 0], [0, 0, 0, 1, 0]], [0, 0]),
+        ("2*(a + b/4) - 1e-1 == -intercept * 3", [[3, 2, 0.5, 0, 0]], [0.1]),
+        ("`g=q` = `g=r` = 0.5", [[0, 0, 0, 1, 0], [0, 0, 0, 0, 1]], [0.5, 0.5]),
+        ("a", [[0, 1, 0, 0, 0]], [0]),
+    ],
+)
+def test_wald_tests(text, matrix, values):
+    design = sm.add_constant(pd.get_dummies(FRAME[["a", "b", "g"]], drop_first=True, dtype=float))
+    pairs = [
+        (fit().test(text), sm.OLS(FRAME.y, design).fit()),
+        (fit().test(text, errors="hc3"), sm.OLS(FRAME.y, design).fit(cov_type="HC3", use_t=True)),
+        (fit("sold").test(text), sm.Logit(FRAME.sold, design).fit(disp=0)),
+    ]
+    for found, model in pairs:
+        expected = model.wald_test((np.array(matrix), np.array(values)), scalar=True)
+        assert_allclose(
+            [found.statistic, found.p_value], [expected.statistic, expected.pvalue], 1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = bb", "no coefficient 'bb'"),
+        ("a * b = 0", "linear"),
+        ("a = ", "Cannot read"),
+        ("1 = 2", "Cannot read"),
+        ("a / 0 = 1", "Cannot read"),
+        ("a(b) = 1", "Cannot read"),
+        ("a = 1e999", "Cannot read"),
+        ("a = 0, 2*a = 0", "follow from the others"),
+        ("(" * 5000 + "a" + ")" * 5000, "Cannot read"),
+        ("", "A hypothesis is text"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_hypothesis_is_refused(text, message):
+    with pytest.raises(gradfit.InputError, match=message):
+        fit().test(text)
+
+
+@pytest.mark.parametrize("errors", ["model", "hc3"])
+def test_anova_of_least_squares_respects_interactions(errors):
+    robust = None if errors == "model" else errors
+    expected = sm.stats.anova_lm(smf.ols("y ~ a*g + b", FRAME).fit(), typ=2, robust=robust)
+    table = gradfit.fit(FRAME, formula="y ~ a*g + b").anova(errors=errors)
+    assert set(table) == {"a", "g", "b", "a*g"}
+    for term in table:
+        assert table[term].p_value == pytest.approx(expected["PR(>F)"][term.replace("*", ":")])
+
+
+def test_anova_of_counts_is_by_likelihood_ratio():
+    def deviance(terms):
+        return smf.glm(f"n ~ {terms}", FRAME, family=sm.families.Poisson()).fit().deviance
+
+    table = gradfit.fit(FRAME, formula="n ~ b*g + a", plugins=[Poisson()]).anova()
+    assert table["b"].statistic == pytest.approx(deviance("g + a") - deviance("b + g + a"))
+    drop = deviance("b + g + a") - deviance("b*g + a")
+    assert table["b*g"].p_value == pytest.approx(stats.chi2.sf(drop, 2))
+
+
+def test_anova_and_tests_of_many_classes():
+    result = fit("kind", categorical=["kind"])
+    full, without = (smf.mnlogit(f"kind ~ a + b{g}", FRAME).fit(disp=0) for g in (" + g", ""))
+    row = result.anova()["g"]
+    assert (row.df, row.statistic) == pytest.approx((4, 2 * (full.llf - without.llf)))
+    assert result.test("`2: a` = 0").p_value == pytest.approx(full.pvalues[1]["a"])
+
+
+def test_compare():
+    small, large = (smf.ols(f"y ~ {terms}", FRAME).fit() for terms in ("a", "a + b + g"))
+    table = gradfit.compare(fit(features=["a"]), fit())
+    assert_allclose([table.statistic, table.p_value, table.df], large.compare_f_test(small))
+    assert_allclose([table.aic, table.bic], [[small.aic, large.aic], [small.bic, large.bic]])
+    small, large = (smf.logit(f"sold ~ {terms}", FRAME).fit(disp=0) for terms in ("a", "a + g"))
+    table = gradfit.compare(fit("sold", ["a"]), fit("sold", ["a", "g"]))
+    assert table.statistic == pytest.approx(2 * (large.llf - small.llf))
+
+
+@pytest.mark.parametrize("errors", ["model", "hc3"])
+def test_compare_finds_nesting_whatever_the_columns_are_called(errors):
+    larger, summed = fit(features=["a", "b"]), gradfit.fit(FRAME.a + FRAME.b, FRAME.y)
+    expected = larger.test("a = b", errors=errors).statistic
+    assert gradfit.compare(summed, larger, errors=errors).statistic == pytest.approx(expected)
+    line, curve = (fit(features=["b"], plugins=[Polynomial(degree)]) for degree in (1, 3))
+    expected = curve.test("b^2 = b^3 = 0", errors=errors).statistic
+    assert gradfit.compare(line, curve, errors=errors).statistic == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "message"),
+    [
+        (lambda: fit(), "lie within"),
+        (lambda: fit(features=["n"]), "lie within"),
+        (lambda: gradfit.fit(FRAME.assign(a=FRAME.a**2), "y", features=["a"]), "lie within"),
+        (lambda: fit("n", ["a"]), "same rows and target"),
+        (lambda: fit(features=["a"], offset="n"), "same rows and offset"),
+        (lambda: gradfit.fit(FRAME[1:], "y", features=["a"]), "299 and 300"),
+        (lambda: fit(features=["a"], plugins=[Quantile()]), "same cost"),
+        (lambda: fit(features=["a"], plugins=[Ridge(1)]), "penalty"),
+    ],
+)
+def test_fits_that_cannot_be_compared(smaller, message):
+    with pytest.raises(gradfit.InputError, match=message):
+        gradfit.compare(smaller(), fit())
+
+
+def test_margins_of_numbers_and_levels():
+    model = smf.logit("sold ~ a + b + g", FRAME).fit(disp=0)
+    table, slopes = fit("sold").margins(), model.get_margeff().summary_frame()
+    assert_allclose(table.to_frame().iloc[:2, :2], slopes.iloc[2:, :2], rtol=1e-6)
+    rows = [model.model.exog.copy() for _ in range(2)]
+    rows[0][:, 1:3], rows[1][:, 1:3] = [0, 1], [0, 0]
+    chances = [stats.logistic.cdf(x @ model.params) for x in rows]
+    one, other = ((p * (1 - p)) @ x / 300 for p, x in zip(chances, rows, strict=True))
+    error = np.sqrt((one - other) @ model.cov_params() @ (one - other))
+    found = table["g=r"]
+    assert_allclose(
+        [found.estimate, found.standard_error], [np.mean(chances[0] - chances[1]), error]
+    )
+
+
+def test_margins_go_through_every_term_of_a_column():
+    result = fit(features=["a", "b"], plugins=[Polynomial(2)])
+    assert result.names == ["intercept", "a", "b", "a^2", "a*b", "b^2"]
+    weights = np.array([0, 0, 1, 0, FRAME.a.mean(), 2 * FRAME.b.mean()])
+    error = np.sqrt(weights @ result.summary().covariance @ weights)
+    found = result.margins()["b"]
+    assert_allclose([found.estimate, found.standard_error], [weights @ result.theta, error], 1e-7)
+
+
+def test_margins_of_many_classes():
+    expected = smf.mnlogit("kind ~ a + b", FRAME).fit(disp=0).get_margeff()
+    table = fit("kind", ["a", "b"], categorical=["kind"]).margins()
+    assert list(table)[:2] == ["0: a", "1: a"]
+    assert_allclose(table.estimate, expected.margeff.ravel(), rtol=1e-6)
+    assert_allclose(table.standard_error, expected.margeff_se.ravel(), rtol=1e-5)
+
+
+def test_a_column_that_never_moves_alone_has_no_margin():
+    table = gradfit.fit(FRAME.assign(c=3 * FRAME.a), "y", features=["a", "b", "c"]).margins()
+    assert np.isnan(table.estimate).tolist() == [True, False, True]
+
+
+def test_effect_curves_hold_the_other_columns_at_their_averages():
+    result = fit("sold", ["a", "b"])
+    curve = result.effect_curves()["a"]
+    expected = result.interval(pd.DataFrame({"a": curve.names, "b": FRAME.b.mean()}))
+    assert_allclose(curve.to_frame(), expected.to_frame())
+    levels = fit().effect_curves(["g"])["g"]
+    assert levels["r"].prediction - levels["p"].prediction == pytest.approx(fit().theta[-1])
+    shrunk = fit(plugins=[Splines(), Ridge(0.1)]).effect_curves()["b"]
+    assert np.isfinite(shrunk.prediction).all()
+    assert np.isnan(shrunk.low).all()
+
+
+def test_diagnostics():
+    model = smf.ols("y ~ a + b + g", FRAME).fit()
+    found, expected = fit().diagnostics(), model.get_influence()
+    assert_allclose(found.residuals, model.resid)
+    assert_allclose(found.leverage, expected.hat_matrix_diag)
+    assert_allclose(found.cooks_distance, expected.cooks_distance[0])
+    assert found.vif["b"] == pytest.approx(variance_inflation_factor(model.model.exog, 4))
+    assert_allclose(fit(plugins=[Quantile()]).diagnostics().leverage, found.leverage)
+    expected = smf.glm("n ~ a + b + g", FRAME, family=sm.families.Poisson()).fit().get_influence()
+    found = fit("n", plugins=[Poisson()]).diagnostics()
+    assert_allclose(found.cooks_distance, expected.cooks_distance[0], rtol=1e-5)
+
+
+def test_diagnostics_keep_the_numbers_of_the_rows():
+    frame = FRAME.assign(a=FRAME.a.mask(FRAME.index == 2))
+    table = gradfit.fit(frame, "y", features=["a"], missing="drop").diagnostics()
+    assert table.to_frame().index[:3].tolist() == [0, 1, 3]
+
+
+def test_every_answer_prints_as_text_and_is_a_frame():
+    name = "<b>\x1b"
+    result = gradfit.fit(FRAME.rename(columns={"a": name}), "y", features=[name, "g"])
+    answers = [result.test(f"`{name}` = 0"), result.anova(), result.margins(), result.diagnostics()]
+    answers += [result.anova()[name], result.summary(), result.effect_curves()[name]]
+    for answer in answers:
+        assert r"<b>\x1b" in repr(answer)
+        assert r"&lt;b&gt;\x1b" in answer._repr_html_()
+        assert len(answer.to_frame())

@@ -39,13 +39,8 @@ class HC3:
     """Sandwich errors for few rows, in which each residual is divided by 1 − its leverage."""
 
     @gradfit.hookimpl
-    def gradient_variance(self, gradients: "Gradients") -> Array | str:
-        if not gradients.has_leverage:
-            return (
-                "hc3 needs each row's leverage, which is not known for many classes or for so "
-                "many levels; use sandwich or cluster"
-            )
-        return gradients.sweep(_inflated_sum)
+    def gradient_variance(self, gradients: "Gradients") -> Array:
+        return gradients.sweep(_inflated_sum, leverage=True)
 
 
 def _inflated_sum(rows: "GradientBlock") -> Array:

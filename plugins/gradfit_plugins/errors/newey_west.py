@@ -33,7 +33,7 @@ class NeweyWest:
             raise gradfit.InputError(f"lags must be less than the {count:,.0f} rows, not {lags:,}.")
         gradients.notes.append(f"Errors allow for correlation between rows up to {lags:,} apart.")
         whole = gradients.sweep(functools.partial(_stretch, lags), functools.partial(_join, lags))
-        return whole.variance * (count / (count - gradients.rank))
+        return np.asarray(whole.variance * (count / (count - gradients.rank)))
 
 
 class _Stretch(NamedTuple):

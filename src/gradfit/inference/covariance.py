@@ -1,5 +1,6 @@
 """The covariance of θ: the inverse Hessian on both sides of a plugin's variance of the gradient."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Uncertainty
 from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
-from gradfit.inference.information import Information, information_of
+from gradfit.inference.information import MAX_REPORTED, Information, information_of
 from gradfit.numerics import EPSILON
 
 HOOK = "gradient_variance"
@@ -92,9 +93,10 @@ def covariance_of(
     _require_valid(fitted.fit)
     kind, notes = (kind, []) if kind else _default_kind(fitted)
     problem, cost, dataset = fitted.problem, fitted.cost, fitted.fit.dataset
-    information = information_of(fitted, "expected" if kind.name == "model" else "observed", extra)
+    inverted = functools.partial(information_of, fitted, extra=extra, everything=everything)
+    information = inverted("expected" if kind.name == "model" else "observed")
     if everything and not information.complete:
-        raise NoErrors("the model has too many levels for the covariance of them all")
+        raise NoErrors(f"intervals need the covariance of all levels, and take {MAX_REPORTED:,}")
     sums, unit = information.sums, information.derivatives.unit
     freedom, fixed = fitted.observations - information.rank, cost.traits.dispersion == "fixed"
     if freedom <= 0 and not (fixed and kind.name == "model"):
@@ -109,7 +111,7 @@ def covariance_of(
             kind = _named("sandwich")
             notes.append(f"Standard errors are sandwich ones, because the target's {excess}.")
             if information.derivatives.kind == "expected":
-                information = information_of(fitted, "observed", extra)
+                information = inverted("observed")
         else:
             notes.append(
                 f"The target's {excess}, so these standard errors are too small. Ask for sandwich "
@@ -128,9 +130,9 @@ def covariance_of(
         dispersion=None if cost.traits.dispersion is None else 1 / unit if fixed else pearson,
         counted=dataset.counted,
         clusters=dataset.clusters,
-        has_leverage=information.complete and not problem.layout.classes,
         freedom=None if fixed else freedom,
         notes=notes,
+        fitted=fitted,
         information=information,
     )
     factor = _factor(fitted, information, kind, gradients, everything or extra is not None)

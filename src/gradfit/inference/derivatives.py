@@ -42,7 +42,7 @@ class Derivatives:
         if not problem.smooth and kind != "constant":
             width = _bandwidth(fitted)
         elif "pointwise_curvature" not in cost.plugin:
-            width = scales_at(problem, fitted.theta).reach
+            width = scales_at(problem, fitted.theta).width
         # With parameters of the cost's own, only the observed information is known jointly.
         if kind == "expected" and (cost.parameters or "pointwise_information" not in cost.plugin):
             kind = "observed"

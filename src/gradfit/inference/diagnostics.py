@@ -11,7 +11,7 @@ from gradfit.display import ResultTable, number
 from gradfit.fitting.fit import Fit
 from gradfit.inference.derivatives import Derivatives
 from gradfit.inference.fitted import Fitted, row_counts
-from gradfit.inference.gradients import leverage
+from gradfit.inference.gradients import leverages
 from gradfit.inference.information import Information, information_of
 from gradfit.inference.summary import MAX_LISTED, lengths
 
@@ -25,7 +25,7 @@ def diagnostics(fit: Fit) -> ResultTable:
     if any("row_penalty" not in penalty for penalty in fit.problem.penalties):
         raise InputError("Diagnostics are for fits without a penalty, which changes each leverage.")
     likelihood = traits.dispersion is not None and fit.problem.smooth
-    information = information_of(fitted, "expected" if likelihood else "constant")
+    information = information_of(fitted, "expected" if likelihood else "constant", everything=True)
     root = information.root if information.complete else None
     kernel = functools.partial(_rows, information.derivatives, root, fit.dataset.counted)
     parts = information.rows.sweep(kernel)
@@ -59,7 +59,7 @@ def _rows(
     z, slope, _ = derivatives.slopes(block)
     counts = row_counts(block, counted)
     pearson = derivatives.weigh(block, slope**2 / derivatives.curvature(block, z))
-    hat = np.full(len(z), np.nan) if root is None else leverage(derivatives, root, counted, block)
+    hat = np.full(len(z), np.nan) if root is None else leverages(derivatives, root, counted, block)
     residual = block.y - derivatives.cost.mean(z)
     return [(block.numbers, residual, hat, pearson if counts is None else pearson / counts)]  # type: ignore[list-item]
 

@@ -5,7 +5,6 @@ import functools
 import attrs
 import numpy as np
 
-from gradfit import numerics
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.matrix import affine
@@ -14,6 +13,7 @@ from gradfit.core.values import Array
 from gradfit.inference.covariance import Covariance
 from gradfit.inference.fitted import Fitted, no_columns, refit, row_counts
 from gradfit.inference.scores import Scores, finite, with_areas
+from gradfit.numerics import factorise, is_wide, whiten
 
 
 def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
@@ -49,13 +49,13 @@ def parameter_count(fitted: Fitted, covariance: Covariance) -> int:
 def _spans_a_constant(problem: Problem) -> bool:
     """Whether the columns of a model with no intercept can make one, as all of a category's do."""
     means = problem.rows.moments.mean
-    if not numerics.is_wide(problem):
-        basis = numerics.whiten(problem).basis
+    if not is_wide(problem):
+        basis = whiten(problem).basis
         theta = basis @ (basis.T @ means)
     elif problem.penalties:  # there may be more columns than rows, which can make anything
         return False
     else:
-        theta = numerics.factorise(problem, None).solve(means[:, None])[:, 0]
+        theta = factorise(problem).solve(means)
     miss = problem.rows.sweep(lambda block: block.total((affine(block.matrix, theta) - 1) ** 2))
     return bool(miss < 1e-14 * problem.rows.total_weight)
 

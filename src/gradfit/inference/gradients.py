@@ -14,14 +14,14 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import add
 from gradfit.core.values import Array
 from gradfit.inference.derivatives import Derivatives
-from gradfit.inference.fitted import row_counts
-from gradfit.inference.information import Information, squared_norms
+from gradfit.inference.fitted import Fitted, NoErrors, row_counts
+from gradfit.inference.information import Information, information_of, squared_norms
 from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack, to_sparse
 
 T = TypeVar("T")
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class GradientBlock:
     """The gradients of some consecutive rows.
 
@@ -29,17 +29,13 @@ class GradientBlock:
         matrix: A row for each, with its weight applied. Its columns are not the coefficients.
         counts: How many times each row is repeated, or None if all occur once.
         side: The rows' other columns by name, such as `cluster`.
+        leverage: If it was asked for: how far each row's fit follows its own target, from 0 to 1.
     """
 
     matrix: Matrix
     counts: Array | None
     side: Mapping[str, Array]
-    _leverage: Callable[[], Array]
-
-    @functools.cached_property
-    def leverage(self) -> Array:
-        """How far each row's fitted value follows its own target, from 0 to 1."""
-        return self._leverage()
+    leverage: Array
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -53,7 +49,6 @@ class Gradients:
         dispersion: The variance as a multiple of the Hessian, if the cost is a likelihood.
         counted: Whether rows have `counts`.
         clusters: The name and number of codes of `side["cluster"]`, then of `side["cluster2"]`.
-        has_leverage: Whether blocks can give their `leverage`.
         freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
         notes: Sentences for the user.
     """
@@ -65,21 +60,36 @@ class Gradients:
     dispersion: float | None
     counted: bool
     clusters: tuple[tuple[str, int], ...]
-    has_leverage: bool
     freedom: float | None
     notes: list[str]
+    _fitted: Fitted
     _information: Information
 
-    def sweep(self, kernel: Callable[[GradientBlock], T], combine: Callable[[T, T], T] = add) -> T:
+    def sweep(
+        self,
+        kernel: Callable[[GradientBlock], T],
+        combine: Callable[[T, T], T] = add,
+        *,
+        leverage: bool = False,
+    ) -> T:
         """Combine `kernel(block)` over all blocks, in the rows' order, wherever they are stored."""
         information, sums = self._information, self._information.sums
+        whole = information
+        if leverage and not information.complete:
+            whole = information_of(self._fitted, information.derivatives.kind, everything=True)
+        if leverage and (self.problem.layout.classes or not whole.complete):
+            raise NoErrors(
+                "they need each row's leverage, which many classes or levels do not give"
+            )
         rows = _RowGradients(
             information.derivatives,
             information.root,
+            whole.root if leverage else None,
             information.sum_first,
             self.counted,
             sums.slope_variance / sums.curvature,
         )
+        total: T
         total, alone = information.rows.sweep(
             functools.partial(rows.apply, kernel), functools.partial(_combine, combine)
         )
@@ -103,6 +113,7 @@ class _RowGradients:
 
     derivatives: Derivatives
     root: Array
+    leverage_root: Array | None
     sum_first: bool
     counted: bool
     pooled: float
@@ -115,11 +126,13 @@ class _RowGradients:
         # Such a row is fitted exactly, so its own residual says nothing about its variance.
         if slope.ndim == 1 and (exact := np.abs(slope) <= 1e-5 * np.abs(slope).mean()).any():
             at, picked = np.flatnonzero(exact), block.pick(exact)
-            lone = np.abs(self._leverage(picked) - 1) < 1e-8
+            lone = np.abs(leverages(self.derivatives, self.root, self.counted, picked) - 1) < 1e-8
             curvature = self.derivatives.weighted_curvature(picked)[lone]
             slope, alone = slope.copy(), int(lone.sum())
             slope[at[lone]] = np.sqrt(self.pooled * curvature)
-        leverage = functools.partial(self._leverage, block)
+        leverage = np.empty(0)
+        if self.leverage_root is not None:
+            leverage = leverages(self.derivatives, self.leverage_root, self.counted, block)
         matrix = self._matrix(block.matrix, slope, own)
         return kernel(GradientBlock(matrix, counts, block.side, leverage)), alone
 
@@ -127,9 +140,6 @@ class _RowGradients:
         """The values, weighted as for one of a row's repeats."""
         values, counts = self.derivatives.weigh(block, values), row_counts(block, self.counted)
         return values if counts is None else (values.T / counts).T
-
-    def _leverage(self, block: Block) -> Array:
-        return leverage(self.derivatives, self.root, self.counted, block)
 
     def _matrix(self, matrix: Matrix, slope: Array, own: Array) -> Matrix:
         slopes, width = slope.reshape(len(slope), -1).T, len(self.derivatives.theta)
@@ -150,7 +160,7 @@ class _RowGradients:
         return stack(parts, places)
 
 
-def leverage(derivatives: Derivatives, root: Array, counted: bool, block: Block) -> Array:
+def leverages(derivatives: Derivatives, root: Array, counted: bool, block: Block) -> Array:
     """Each row's entry on the diagonal of the hat matrix."""
     norms = squared_norms(block.matrix, root[: len(derivatives.theta)])
     counts = row_counts(block, counted)

@@ -11,15 +11,17 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import numerics
 from gradfit.core.blocks import Block
-from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
+from gradfit.core.layout import Layout
+from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.inference.derivatives import Curvature, Derivatives
 from gradfit.inference.fitted import Fitted, NoErrors, row_counts
-from gradfit.numerics import Dense, gram, whiten
+from gradfit.numerics import Dense, factorise, gram, is_wide, parameter_hessian, whiten
+from gradfit.numerics.whitening import invert_triangle
+from gradfit.numerics.wide import NEVER_SQUARE
 
 # The most coefficients that get errors, and the most numbers in the factor of their covariance.
 MAX_REPORTED, MAX_FACTOR_CELLS = 3_000, 20_000_000
@@ -28,6 +30,7 @@ RESUM_BEYOND = 1e4
 # Up to these condition numbers of dense and of mostly zero columns, rows are summed as they are.
 SUM_FIRST_DENSE, SUM_FIRST_SPARSE = 30.0, 1e5
 FLAT = "the cost is flat in some direction, so the rows do not pin θ down"
+NOT_UNIQUE = "some columns are constant or collinear with others, so θ is not unique"
 
 
 class RowSums(NamedTuple):
@@ -36,6 +39,7 @@ class RowSums(NamedTuple):
     Attributes:
         pearson: Of the squared slope over the expected curvature.
         slope_variance: Of the slope, squared with its weight. So is `curvature_variance`.
+        concave: How many blocks have a row of negative curvature.
     """
 
     hessian: Array
@@ -44,6 +48,7 @@ class RowSums(NamedTuple):
     curvature: float
     slope_variance: float
     curvature_variance: float
+    concave: int
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -77,8 +82,15 @@ class Information:
         return int(self.kept.sum()) * (len(self.root) // len(self.kept))
 
 
-def information_of(fitted: Fitted, kind: Curvature, extra: Array | None = None) -> Information:
-    """`extra` has a column for each sum of coefficients that must be covered in a wide model."""
+def information_of(
+    fitted: Fitted, kind: Curvature, extra: Array | None = None, everything: bool = False
+) -> Information:
+    """A wide model's root covers its reported coefficients, or as many as is practical.
+
+    Args:
+        extra: A column for each sum of coefficients that must be covered as well.
+        everything: Whether to cover absorbed effects too, unless they are too many.
+    """
     problem, derivatives = fitted.problem, Derivatives.of(fitted, kind)
     width, own = problem.layout.width, len(fitted.theta) - problem.layout.width
     classes = max(problem.layout.classes - 1, 1)
@@ -88,10 +100,10 @@ def information_of(fitted: Fitted, kind: Curvature, extra: Array | None = None) 
     cross, corner = np.empty((width, 0)), np.empty((0, 0))
     if own:
         scale = problem.rows.total_weight / derivatives.unit
-        cross, corner = (scale * part for part in numerics.parameter_hessian(problem, fitted.theta))
-    if wide := numerics.is_wide(problem):
+        cross, corner = (scale * part for part in parameter_hessian(problem, fitted.theta))
+    if wide := fitted.theta.size > NEVER_SQUARE if problem.layout.classes else is_wide(problem):
         extra = cross if extra is None else np.hstack([cross, extra])
-        basis, kept, covered, null_space = _partial_basis(fitted, derivatives, extra)
+        basis, kept, covered, null_space = _partial_basis(problem, derivatives, extra, everything)
         sum_first = width <= MAX_REPORTED and basis.shape[1] > 16 + 2 * cells
     else:
         whitening = whiten(problem, cholesky_up_to=RESUM_BEYOND)
@@ -101,7 +113,7 @@ def information_of(fitted: Fitted, kind: Curvature, extra: Array | None = None) 
         mostly_zero = width > 16 + 2 * problem.rows.source.cells and cells < width
         sum_first = whitening.condition <= (SUM_FIRST_SPARSE if mostly_zero else SUM_FIRST_DENSE)
     if fitted.fit.state.theta[:width][~kept].any():
-        raise NoErrors("some columns are constant or collinear with others, so θ is not unique")
+        raise NoErrors(NOT_UNIQUE)
     if not basis.shape[1]:
         raise NoErrors("every column is 0")
 
@@ -110,10 +122,12 @@ def information_of(fitted: Fitted, kind: Curvature, extra: Array | None = None) 
         counted = fitted.fit.dataset.counted
         kernel = functools.partial(_row_sums, derivatives, counted, not wide, summed_in)
         sums = RowSums(*rows.sweep(kernel))  # type: ignore[arg-type]
+        if wide and sums.concave:
+            raise NoErrors("the cost is not convex, which they need in a model with many levels")
         if wide and not own:
             root = basis
             break
-        root = np.kron(basis, np.eye(classes)) if classes > 1 else basis
+        root = np.asarray(np.kron(basis, np.eye(classes)), float) if classes > 1 else basis
         hessian = np.eye(basis.shape[1]) if wide else sums.hessian
         hessian = root.T @ hessian @ root if sum_first and not wide else hessian
         if own:
@@ -159,7 +173,9 @@ def _inverse_root(hessian: Array) -> tuple[Array, float]:
         raise NoErrors(FLAT)
     size = np.sqrt(hessian.diagonal())
     try:
-        inverse = np.linalg.inv(np.linalg.cholesky(hessian / size / size[:, None]).T)
+        inverse = invert_triangle(
+            np.asarray(np.linalg.cholesky(hessian / size / size[:, None]).T, float)
+        )
     except np.linalg.LinAlgError:
         raise NoErrors(FLAT) from None
     if (condition := float(np.vdot(inverse, inverse))) > 1e14:
@@ -184,11 +200,12 @@ def _row_sums(
         slope, pull, weighted, pearson = slope[:, 0], pull[:, 0], weighted[:, 0, 0], 0.0
     else:
         information = derivatives.information(block, z, curvature)
-        pearson = pull @ (slope / np.maximum(information, 1e-300))
+        pearson = float(pull @ (slope / np.maximum(information, 1e-300)))
     # Repeated rows vary apart, so a count enters once where a weight enters squared.
     counts = row_counts(block, counted)
     variances = [v @ (v if counts is None else v / counts) for v in (pull, weighted)]
-    return total, gradient, pearson, weighted.sum(), *variances
+    concave = int(weighted.min() < -1e-6 * weighted.max())
+    return total, gradient, pearson, weighted.sum(), *variances, concave
 
 
 def _outer_sum(matrix: Matrix, each: Array, intercept: bool) -> Array:
@@ -211,19 +228,18 @@ def _redundant_mixtures(kept: NDArray[np.bool_], size: Array) -> Array:
 
 
 def _partial_basis(
-    fitted: Fitted, derivatives: Derivatives, extra: Array
+    problem: Problem, derivatives: Derivatives, extra: Array, everything: bool
 ) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], Array]:
     """For a wide model: a whitening of the reported columns, with the others partialled out."""
-    problem = fitted.problem
-    if problem.layout.classes:
-        raise NoErrors("the model has too many coefficients for their covariance")
-    total_weight = problem.rows.total_weight
-    factor = numerics.factorise(problem, derivatives.weighted_curvature)
-    covered = np.zeros(problem.layout.width, bool)
-    covered[_reportable(problem)] = True
+    covered, total_weight = _reportable(problem.layout, everything), problem.rows.total_weight
+    if problem.layout.classes or not (covered.any() or extra.size):
+        raise NoErrors(
+            "the model has too many coefficients for their covariance, or none to report"
+        )
+    factor = factorise(problem, derivatives.weighted_curvature)
+    if factor.tied.any():
+        raise NoErrors(NOT_UNIQUE)
     covered &= factor.kept
-    if not covered.any():
-        raise NoErrors("the model has too many coefficients for their covariance")
     wanted = np.zeros((len(covered), covered.sum()))
     wanted[covered, np.arange(wanted.shape[1])] = 1.0
     solved = factor.solve(wanted) / total_weight
@@ -247,10 +263,9 @@ def _gram_times(derivatives: Derivatives, vectors: Array, block: Block) -> Array
     return affine_transposed(block.matrix, moved, len(vectors) > block.matrix.shape[1])
 
 
-def _reportable(problem: Problem) -> Positions:
+def _reportable(layout: Layout, everything: bool) -> NDArray[np.bool_]:
     """The reported rows of θ, less the levels of the largest categories if there are too many."""
-    layout = problem.layout
-    chosen = np.zeros(layout.width, bool)
+    chosen = np.full(layout.width, everything and layout.width <= MAX_REPORTED)
     chosen[layout.reported] = True
     chosen[0] |= layout.intercept and bool(layout.parameters)  # cuts are measured from it
     most = min(MAX_REPORTED, MAX_FACTOR_CELLS // layout.width)
@@ -258,4 +273,4 @@ def _reportable(problem: Problem) -> Positions:
         for rows in sorted(layout.terms.values(), key=len, reverse=True):
             if chosen.sum() > most and layout.features[rows[0] - layout.intercept].category:
                 chosen[rows] = False
-    return np.flatnonzero(chosen & (chosen.sum() <= most))
+    return chosen if chosen.sum() <= most else np.zeros(layout.width, bool)

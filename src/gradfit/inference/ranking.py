@@ -75,7 +75,9 @@ def _histograms(
         score, weights = score[order], (block.weigh(hit)[order], block.weigh(1 - hit)[order])
         below = np.searchsorted(edges, score)
         bins = 2 * below + (np.append(edges, np.nan)[below] == score)
-        histograms.append(np.array([np.bincount(bins, w, 2 * len(edges) + 1) for w in weights]))
+        histograms.append(
+            np.array([np.bincount(bins, w, 2 * len(edges) + 1) for w in weights], float)
+        )
     return tuple(histograms)
 
 

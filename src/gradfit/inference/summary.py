@@ -126,7 +126,9 @@ class Summary(Printable):
 
 
 def _listed(values: Any) -> Any:
-    return None if values is None else np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    return (
+        None if values is None else np.where(np.isfinite(values), values, np.array(None)).tolist()
+    )
 
 
 def check_options(level: float, errors: Any, lags: int | None = None) -> None:
@@ -236,7 +238,7 @@ def _exponentiated(summary: Summary, fit: Fit) -> Summary:
             return summary
         return attrs.evolve(
             summary,
-            standard_errors=theta * summary.standard_errors,  # type: ignore[operator]
+            standard_errors=theta * summary.standard_errors,
             intervals=np.exp(summary.intervals),
             factor=summary._factor * theta.reshape(-1, 1),
         )

@@ -236,8 +236,8 @@ class _Search:
                 notes.append(f"Left out {title}: {record.failure}")
             elif record.separated:
                 notes.append(
-                    f"Without a fold's rows, {title} has no finite optimum in {record.separated} of "
-                    f"{len(record.sums)} fits, which were given a faint ridge."
+                    f"Without a fold's rows, {title} has no finite optimum in {record.separated} "
+                    f"of {len(record.sums)} fits, which were given a faint ridge."
                 )
         if capped := sum(record.unfinished for record in self.records):
             notes.append(

@@ -76,11 +76,10 @@ class Validation(Printable):
 
     def table(self) -> Cells:
         """The header and a row for each candidate."""
-        shown = [key for key in ("r_squared", "rmse", "accuracy", "auc") if key in self.scores]
-        if "mean_deviance" in self.scores and not math.isclose(
-            self.scores["mean_deviance"], 2 * self.best.loss
-        ):
-            shown.insert(0, "mean_deviance")
+        keys = ["mean_deviance", "r_squared", "rmse", "accuracy", "auc"]
+        # For least squares and classes, the deviance is only twice the loss.
+        repeats = math.isclose(self.scores.get("mean_deviance", 0.0), 2 * self.best.loss)
+        shown = [key for key in keys[repeats:] if key in self.scores]
         header = ["", "mean loss", "std. error", *[SCORE_LABELS[key] for key in shown], ""]
         rows = [
             [

@@ -14,6 +14,7 @@ from gradfit.core.design import Design
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, Matrix, affine
 from gradfit.display import ResultTable
+from gradfit.numerics import Dense
 
 SLICE_CELLS = 1 << 20
 ANGLES = np.linspace(0, np.pi / 2, 13)
@@ -114,7 +115,12 @@ class Uncertainty:
                 centre=None if centre is None else np.array(centre, float),
                 centre_inputs=bool(data["centre_inputs"]),
             )
-            design(np.ones((1, len(design.inputs))))
+            size = len(design.features)
+            if design.centre_inputs:  # of the last stage, so only it can say how many they are
+                with np.errstate(all="ignore"):
+                    design(Dense(np.ones((1, len(design.inputs)))))
+            elif design.centre is not None and design.centre.shape != (size,):
+                raise ValueError
             factor = factor.reshape(*shape, factor.shape[-1])
             return cls(
                 errors=str(data["errors"]),
@@ -135,15 +141,6 @@ class Uncertainty:
 def check_level(level: float) -> None:
     if not (isinstance(level, numbers.Real) and 0 < level < 1):
         raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}.")
-
-
-def require_paired(x: Any, sample_weight: Any) -> None:
-    labelled = hasattr(x, "iloc") and hasattr(sample_weight, "iloc")
-    if labelled and not x.index.equals(sample_weight.index):
-        raise InputError(
-            "The pandas index of sample_weight differs from that of x, so their rows may not "
-            "belong together. Align them, or pair rows by position with .to_numpy()."
-        )
 
 
 def intervals(

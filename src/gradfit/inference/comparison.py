@@ -106,7 +106,7 @@ def _restrictions(
     if by_name:
         added = kept.copy()
         added[at] = False
-        theta, factor = large.fit.model.theta[added], user_factor(large, covariance)[added]
+        theta, factor = large.fit.model.coefficients[added], user_factor(large, covariance)[added]
     else:
         if len(names) > MAX_REPORTED:
             raise InputError(NOT_NESTED)

@@ -172,7 +172,7 @@ def uncertainty_of(fit: Fit, errors: Any, lags: int | None) -> Uncertainty:
 def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]:
     """The same as JSON data, or why there is none: a model is worth saving without it."""
     kind_of(errors, lags, fit)
-    if fit.model.theta.size > MAX_SAVED_COEFFICIENTS:
+    if fit.model.coefficients.size > MAX_SAVED_COEFFICIENTS:
         return {"absent": f"they are saved for up to {MAX_SAVED_COEFFICIENTS:,} coefficients"}
     try:
         return uncertainty_of(fit, errors, lags).to_data()

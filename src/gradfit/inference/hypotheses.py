@@ -88,7 +88,7 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
     covariance = covariance_of(fitted, kind)
     layout, information = fit.problem.layout, covariance.information
     factor, kept = user_factor(fitted, covariance), information.kept[: layout.width]
-    theta, classes = fit.model.theta, max(layout.classes - 1, 1)
+    theta, classes = fit.model.coefficients, max(layout.classes - 1, 1)
     if layout.classes:
         theta, factor = theta[:, 1:], factor[:, 1:]
     terms = {

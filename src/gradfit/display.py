@@ -133,14 +133,19 @@ def visible(text: str) -> str:
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column to the left, and the others to the right."""
+    columns = []
+    for at, column in enumerate(zip(*rows, strict=True)):
+        cells = list(map(visible, column))
+        widths = list(map(len if "".join(cells).isascii() else _width_on_screen, cells))
+        pad, widest = str.rjust if at else str.ljust, max(widths)
+        columns.append([pad(c, widest + len(c) - w) for c, w in zip(cells, widths, strict=True)])
+    return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+
+
+def _width_on_screen(text: str) -> int:
+    """Latin letters and signs take one cell each, but others may take two, or none."""
+    if max(text, default="") < "\u0300":
+        return len(text)
     from rich.cells import cell_len
 
-    cells = [[visible(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def line(row: list[str]) -> str:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        rest = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
-        return "  ".join([row[0] + gaps[0], *rest]).rstrip()
-
-    return [line(row) for row in cells]
+    return cell_len(text)

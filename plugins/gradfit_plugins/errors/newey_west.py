@@ -1,13 +1,14 @@
 """Standard errors for rows in time order, whose neighbours are correlated."""
 
 import functools
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
 
 import gradfit
 from gradfit import Array, options
+from gradfit.numerics import Dense, to_sparse
 
 if TYPE_CHECKING:
     from gradfit.inference import GradientBlock, Gradients
@@ -45,8 +46,10 @@ class _Stretch(NamedTuple):
 
 
 def _stretch(lags: int, rows: "GradientBlock") -> _Stretch:
-    values = rows.matrix.toarray()
-    return _Stretch(_bartlett(values, lags), values[:lags].copy(), _last(values, lags).copy())
+    values = rows.matrix.x if isinstance(rows.matrix, Dense) else to_sparse(rows.matrix)
+    ends = values[:lags], _last(values, lags)
+    head, tail = (end.copy() if isinstance(end, np.ndarray) else end.toarray() for end in ends)
+    return _Stretch(_bartlett(values, lags), head, tail)
 
 
 def _join(lags: int, before: _Stretch, after: _Stretch) -> _Stretch:
@@ -59,12 +62,19 @@ def _join(lags: int, before: _Stretch, after: _Stretch) -> _Stretch:
     )
 
 
-def _last(values: Array, count: int) -> Array:
-    return values[max(len(values) - count, 0) :]
+def _last(values: Any, count: int) -> Any:
+    return values[max(values.shape[0] - count, 0) :]
 
 
-def _bartlett(values: Array, lags: int) -> Array:
+def _bartlett(values: Any, lags: int) -> Array:
     """Two rows d apart share lags + 1 − d windows of lags + 1 rows, which is Bartlett's weight."""
+    if not isinstance(values, np.ndarray):  # many levels, which must stay sparse
+        from scipy.sparse import diags_array
+
+        count = values.shape[0]
+        offsets, shape = -np.arange(lags + 1), (count + lags, count)
+        windows = diags_array([1.0] * (lags + 1), offsets=offsets, shape=shape) @ values
+        return np.asarray((windows.T @ windows).toarray() / (lags + 1))
     running = np.pad(values, [(lags + 1, lags), (0, 0)]).cumsum(axis=0)
     windows = running[lags + 1 :] - running[: -lags - 1]
     return np.asarray(windows.T @ windows / (lags + 1))

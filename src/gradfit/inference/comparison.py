@@ -33,15 +33,16 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
     kind = kind_of(errors, lags, larger)
     small, large = Fitted.of(smaller), Fitted.of(larger)
     size = CHECKED_ROWS + 10 * min(len(large.theta), MAX_REPORTED)
-    blocks = [fitted.problem.rows.sample(size) for fitted in (small, large)]
-    _require_comparable(small, large, *blocks)
+    _require_comparable(
+        small, large, *(fit.problem.inputs.sample(size) for fit in (smaller, larger))
+    )
     covariance = covariance_of(large, kind)
     # Of the smaller fit only the likelihood is needed, for which the cheapest errors do.
     plain: Kind | None = kind_of("sandwich" if small.cost.traits.dispersion is None else "model")
     both = [(small, covariance_of(small, plain)), (large, covariance)]
     if (restrictions := covariance.information.rank - both[0][1].information.rank) <= 0:
         raise InputError(NOT_NESTED)
-    gap, factor = _restrictions(small, large, covariance, *blocks)
+    gap, factor = _restrictions(small, large, covariance, size)
     if by_likelihood(large, covariance):
         test = likelihood_test(large, covariance, smaller.cost - larger.cost, restrictions)
         freedom = covariance.freedom if large.least_squares else None
@@ -90,18 +91,19 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
 
 
 def _restrictions(
-    small: Fitted, large: Fitted, covariance: Covariance, one: Block, other: Block
+    small: Fitted, large: Fitted, covariance: Covariance, size: int
 ) -> tuple[Array, Array]:
     """What the smaller fit sets to 0 in the larger, and the factor of its covariance."""
     kept = covariance.information.kept[: len(large.coefficients)]
     own, names = small.fit.problem.design.names, large.fit.problem.design.names
     positions = {name: at for at, name in enumerate(names)}
-    theta, factor, z = large.coefficients, covariance.factor, linear(one, small.coefficients)
+    theta, factor = large.coefficients, covariance.factor
     by_name = all(name in positions for name in own)
     if by_name:  # the same names need not be the same columns
         placed, at = np.zeros(theta.shape), [positions[name] for name in own]
-        placed[at] = small.centring.to_user(small.coefficients)
-        gap = linear(other, large.centring.from_user(placed)) - z
+        placed[at] = small.fit.model.coefficients
+        z = linear(small.fit.problem.rows.sample(size), placed[at])
+        gap = linear(large.fit.problem.rows.sample(size), placed) - z
         by_name = bool(np.abs(gap).max() <= 1e-8 * np.abs(z).max())
     if by_name:
         added = kept.copy()
@@ -110,8 +112,8 @@ def _restrictions(
     else:
         if len(names) > MAX_REPORTED:
             raise InputError(NOT_NESTED)
-        inner = affine(one.matrix, np.eye(len(own)))
-        outer = affine(other.matrix, np.eye(len(names))[:, kept])
+        inner = affine(small.problem.rows.sample(size).matrix, np.eye(len(own)))
+        outer = affine(large.problem.rows.sample(size).matrix, np.eye(len(names))[:, kept])
         scale = np.linalg.norm(outer, axis=0).clip(1e-300)
         inner /= np.linalg.norm(inner, axis=0).clip(1e-300)
         recipes, _, rank, _ = np.linalg.lstsq(outer / scale, inner, rcond=None)

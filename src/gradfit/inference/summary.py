@@ -174,7 +174,10 @@ def summarise(
 
 def user_factor(fitted: Fitted, covariance: Covariance) -> Array:
     """F for the user's own coefficients, absorbed ones included. It is NaN where they have none."""
-    factor = fitted.centring.to_user(covariance.factor)
+    factor = covariance.factor
+    if own := len(fitted.theta) - len(factor):  # the centring expects the parameters' rows too
+        factor = np.pad(factor, [(0, own), (0, 0)])
+    factor = fitted.centring.to_user(factor)[: len(covariance.factor)]
     factor[~covariance.information.covered[: len(factor)]] = np.nan
     if factor.ndim == 3:
         factor[:, 0] = np.nan

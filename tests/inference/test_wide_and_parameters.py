@@ -121,7 +121,8 @@ def test_a_costs_own_parameter_enters_the_errors_and_the_aic(width):
     result = gradfit.fit(FRAME.iloc[:, : width - 1], COUNTS, plugins=[Overdispersed()])
     model, shape = sm.NegativeBinomial(COUNTS, DESIGN[:, :width]), result.parameters["shape"]
     at = np.append(result.theta, 1 / shape)
-    inverse = np.linalg.inv(-model.hessian(at))
+    model._transparams = False  # so that it takes the dispersion itself, and not its logarithm
+    inverse = np.linalg.inv(-sm.tools.numdiff.approx_fprime(at, model.score, 1e-6, centered=True))
     summary, expected = result.summary(), np.sqrt(inverse.diagonal())
     assert_allclose(summary.standard_errors, expected[:-1], rtol=1e-6)
     assert summary.parameters[0].standard_error == pytest.approx(expected[-1] * shape**2, 1e-5)

@@ -8,9 +8,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneGroupOut, TimeSeriesSplit, cross_val_predict
 
 import gradfit
+from gradfit.selection import search
 from gradfit_plugins import (
     GradientDescent,
     Huber,
+    IterationCap,
     Lasso,
     Logistic,
     Poisson,
@@ -217,3 +219,13 @@ def test_a_row_of_trials_is_held_out_whole(option):
     validation = gradfit.cross_validate(dose, share, degree=[1, 8], **options)
     assert validation.best.options == {"degree": 1}
     assert validation.scores["deviance"] == pytest.approx(deviance)
+
+
+@pytest.mark.parametrize("grid", [{"ridge": "auto"}, {"lasso": "auto", "ridge": [0, 0.1]}])
+def test_strengths_solved_together_score_as_those_that_descend_one_by_one(grid, monkeypatch):
+    options = {"sample_weight": np.exp(NOISE), "offset": X[:, 0], **grid}
+    descended = gradfit.cross_validate(X + 9, Y, plugins=[IterationCap(500)], **options)
+    monkeypatch.setattr(search, "descend_each", None)
+    pd.testing.assert_frame_equal(
+        gradfit.cross_validate(X + 9, Y, **options).to_frame(), descended.to_frame(), rtol=1e-7
+    )

@@ -1,7 +1,7 @@
 """`gradfit.fit_path`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -11,7 +11,7 @@ from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
-from gradfit.core.rows import Rows
+from gradfit.core.problem import Problem
 from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem, check_pairing
 from gradfit.fitting.checks import check_penalties
 from gradfit.terms import Dataset
@@ -37,22 +37,23 @@ def fit_path(
     """
     shared = Composition(plugins)
     dataset = dataset_for(shared, x, y, data_options, fit_intercept)
-    with threads_for(dataset):
-        return fit_each(shared, dataset, penalties, fit_intercept)
-
-
-def fit_each(
-    shared: Composition,
-    dataset: Dataset,
-    penalties: Iterable[object],
-    fit_intercept: bool,
-    rows: Rows | None = None,
-) -> list[Result]:
-    """The path on the data set, or on these `rows` of it. The problem is built and checked once."""
     named = [plugin.instance for plugin in shared.plugins]
-    warm = shared.sole("take_step") is None and shared.sole("hold_out") is None
     add_defaults(shared, dataset)
-    base, results = build_problem(shared, dataset, fit_intercept, rows), list[Result]()
+    with threads_for(dataset):
+        base = build_problem(shared, dataset, fit_intercept)
+        return descend_each(shared, named, dataset, base, penalties)
+
+
+def descend_each(
+    shared: Composition,
+    named: Sequence[object],
+    dataset: Dataset,
+    base: Problem,
+    penalties: Iterable[object],
+) -> list[Result]:
+    """Descend one problem under each penalty. `shared` has the `named` plugins and the defaults."""
+    given, results = Composition(named), list[Result]()
+    warm = given.sole("take_step") is None and given.sole("hold_out") is None
     for penalty in penalties:
         instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
         composition = Composition(instances)

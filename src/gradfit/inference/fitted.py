@@ -1,5 +1,6 @@
 """A fit's own rows and θ in centred columns, checked to be what the fit saw."""
 
+import collections
 import functools
 import operator
 
@@ -11,12 +12,12 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError
-from gradfit.core.loop import Descent, Outcome
 from gradfit.core.matrix import Matrix, Positions
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import add_defaults
+from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.inference.scores import ScoreSums, predicts_target, target_sums, term_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
@@ -87,10 +88,8 @@ class Fitted:
         return self.cost.traits.quadratic and self.cost.traits.dispersion == "estimated"
 
 
-def refit(
-    problem: Problem, dataset: Dataset, columns: Positions, intercept: bool
-) -> tuple[Problem, Outcome]:
-    """The problem with only these of its features and no penalty, and its default descent."""
+def refit(problem: Problem, dataset: Dataset, columns: Positions, intercept: bool) -> Descent:
+    """The finished default descent of the problem with only these features, and no penalty."""
     features = tuple(problem.design.features[at] for at in columns)
     rows = problem.rows if features else problem.inputs
     pick = operator.methodcaller("columns", columns) if features else no_columns
@@ -106,8 +105,9 @@ def refit(
         rule=composition.rule,
         rule_traits=composition.rule_traits,
     )
-    with Descent(composition, smaller, Output()) as descent:
-        return smaller, descent.run(None)
+    with Descent(composition, smaller, Output()) as descent, np.errstate(all="ignore"):
+        collections.deque(descent.states(None), maxlen=0)
+    return descent
 
 
 def no_columns(matrix: Matrix) -> Matrix:

@@ -73,8 +73,8 @@ def _null_deviance(fitted: Fitted, constant: bool) -> float:
         # Cuts stand in for the intercept. Any other parameter, such as a shape, is held.
         if all(parameter.kind != "cuts" for parameter in problem.parameters.values()):
             problem = attrs.evolve(problem, cost=cost, parameters={})
-        null, outcome = refit(problem, fitted.fit.dataset, np.zeros(0, np.intp), intercept=True)
-        own, theta = null.split(outcome.state.theta)
+        null = refit(problem, fitted.fit.dataset, np.zeros(0, np.intp), intercept=True)
+        own, theta = null.problem.split(null.state.theta)
         cost = cost.at(own.parameters)
     return rows.sweep(functools.partial(_deviance, cost, theta))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from gradfit.core.cost import Cost
 from gradfit.core.rows import Rows
+from gradfit.core.values import Centred
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.model import Model
 from gradfit.inference.scores import Scores, ScoreSums, score_sums
@@ -16,18 +17,19 @@ from gradfit.terms.guard import guarded_rows
 def score_on(fit: Fit, x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
     """See `Result.score`."""
     dataset = prepare_like(fit.dataset, x, y, DataOptions(**data_options))
-    return score_models([fit.model], guarded_rows(dataset, fit.model.cost))[0].scores
+    return score_model(fit.model, guarded_rows(dataset, fit.model.cost))
 
 
-def score_models(
-    models: Sequence[Model], inputs: Rows, judge: Cost | None = None
-) -> list[ScoreSums]:
-    """`inputs` are encoded as the models' were. `judge` stands in for each one's own cost."""
+def score_model(model: Model, inputs: Rows) -> Scores:
+    """`inputs` are encoded as the model's were."""
+    return score_optima([(model.centred, model.cost)], inputs)[0].scores
+
+
+def score_optima(optima: Sequence[tuple[Centred, Cost]], inputs: Rows) -> list[ScoreSums]:
+    """Each θ's sums, judged by the cost beside it. Neighbours of one design share their passes."""
     totals = []
-    for design, alike in itertools.groupby(models, lambda model: model.centred.design):
-        group = list(alike)
-        costs = [judge.at(model.cost.parameters) if judge else model.cost for model in group]
-        cells = max(design.cells, len(group))
-        rows = inputs.mapped(design, len(design.features), cells)
-        totals += score_sums(rows, costs, [model.centred.theta for model in group])
+    for design, alike in itertools.groupby(optima, lambda optimum: optimum[0].design):
+        thetas, costs = zip(*[(centred.theta, cost) for centred, cost in alike], strict=True)
+        rows = inputs.mapped(design, len(design.features), max(design.cells, len(thetas)))
+        totals += score_sums(rows, costs, thetas)
     return totals

@@ -109,8 +109,8 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
             left = kept.copy()
             left[list(rows)] = False
             columns = np.flatnonzero(left[layout.intercept :])
-            _, (stop, state, _) = refit(fit.problem, fit.dataset, columns, layout.intercept)
-            known[rows] = state.cost if stop.status == "converged" else math.nan
+            smaller = refit(fit.problem, fit.dataset, columns, layout.intercept)
+            known[rows] = smaller.state.cost if smaller.stop.status == "converged" else math.nan
         elif rows not in known:
             at = sorted(rows)
             known[rows] = wald(theta[at].ravel(), factor[at].reshape(-1, factor.shape[-1]))

@@ -32,10 +32,8 @@ LASSOS = np.logspace(0, -4, 25).tolist()
 
 
 def plugins_for(options: Options) -> list[object]:
-    return [
-        registry.create(CHOICES[name][0], {CHOICES[name][1]: value})
-        for name, value in options.items()
-    ]
+    chosen = [(*CHOICES[name], value) for name, value in options.items()]
+    return [registry.find(plugin)(**{option: value}) for plugin, option, value in chosen]
 
 
 def checked_grid(given: Options, plugins: Sequence[object]) -> Options:
@@ -88,9 +86,9 @@ def _natural_scales(
     problem = build_problem(composition, dataset, intercept, rows)
     theta = np.zeros(problem.shape)
     if intercept:
-        null, (_, state, _) = refit(problem, dataset, np.zeros(0, np.intp), intercept)
-        theta[0], theta[problem.layout.width :] = state.theta[0], state.theta[1:]
-        problem.use_cost(null.cost)
+        null = refit(problem, dataset, np.zeros(0, np.intp), intercept)
+        theta[0], theta[problem.layout.width :] = null.state.theta[0], null.state.theta[1:]
+        problem.use_cost(null.problem.cost)
     else:
         problem.retune(theta, None)
     slopes = problem.layout.slopes

@@ -37,10 +37,16 @@ class Fold(NamedTuple):
 
 def rows_of(rows: Rows, side: Shares) -> Rows:
     """One side of a fold."""
-    picked = rows.where(functools.partial(_mask_if_whole, side))
-    if rows.source.count * (rows.source.cells + 3) > GATHERED_CELLS:
+    source, picked = rows.source, rows.where(functools.partial(_mask_if_whole, side))
+    if source.count * (source.cells + 3) > GATHERED_CELLS:
         return picked
-    block = picked.sample(rows.source.count)
+    if source.whole is None:
+        block = picked.sample(source.count)
+    else:
+        share = _mask_if_whole(side, np.arange(source.count))
+        block = (rows if share.dtype == bool else picked).take(np.flatnonzero(share))
+    if not len(block.y):
+        return picked  # whose first pass says so
     return attrs.evolve(Rows.of(block._replace(index=range(len(block.y)))), cells=rows.cells)
 
 
@@ -66,6 +72,8 @@ class _RandomShare:
     held: bool
 
     def __call__(self, numbers: Numbers) -> Array:
+        if np.array_equal(numbers, self.dealt):
+            return self.shares if self.held else 1 - self.shares
         draw = _uniform(numbers, self.seed)
         share = ((self.span[0] <= draw) & (draw < self.span[1])).astype(np.float64)
         if len(self.dealt):

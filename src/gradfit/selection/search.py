@@ -1,0 +1,181 @@
+"""The candidates of one cross-validation, scored fold by fold."""
+
+import functools
+import math
+import operator
+
+import attrs
+import numpy as np
+
+from gradfit.api.path import descend_each
+from gradfit.api.result import Result
+from gradfit.core.composition import Composition
+from gradfit.core.cost import Cost
+from gradfit.core.errors import FitError
+from gradfit.core.plugin import Plugin
+from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
+from gradfit.core.values import Centred
+from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem
+from gradfit.inference.held_out import score_optima
+from gradfit.inference.scores import ScoreSums
+from gradfit.selection.grids import Options, plugins_for, strengths
+from gradfit.selection.splitting import Fold, rows_of
+from gradfit.selection.validation import Candidate
+from gradfit.terms import Dataset
+from gradfit.terms.guard import guarded_rows
+
+# A ridge worth this many rows gives a separated fold an optimum, and changes little else.
+FAINT_ROWS = 0.01
+
+
+@attrs.define(eq=False, slots=False)
+class _Record:
+    """One candidate's held-out sums so far, one for each fold."""
+
+    shape: Options
+    penalty: Options
+    sums: list[ScoreSums] = attrs.Factory(list)
+    failure: FitError | None = None
+    separated: int = 0
+    unfinished: int = 0
+
+    @functools.cached_property
+    def plugins(self) -> list[Plugin]:
+        return list(map(Plugin, plugins_for(self.penalty)))
+
+    @functools.cached_property
+    def pooled(self) -> ScoreSums:
+        return functools.reduce(operator.add, self.sums)
+
+    def candidate(self) -> Candidate:
+        options = self.shape | self.penalty
+        if self.failure:
+            return Candidate(options, failure=str(self.failure))
+        losses = [own.mean_loss for own in self.sums]
+        count, mean = len(losses), sum(losses) / len(losses)
+        error = math.hypot(*[loss - mean for loss in losses]) / math.sqrt(count * (count - 1) or 1)
+        known = count > 1 and math.isfinite(error)
+        return Candidate(
+            options, self.pooled.scores, self.pooled.mean_loss, error if known else None
+        )
+
+
+@attrs.define(eq=False)
+class Search:
+    """The candidates, in groups that differ only in their penalty and so share their passes."""
+
+    dataset: Dataset
+    rows: Rows
+    shared: list[object]
+    intercept: bool
+    cost: Cost
+    groups: list[list[_Record]] = attrs.Factory(list)
+
+    @property
+    def records(self) -> list[_Record]:
+        return [record for group in self.groups for record in group]
+
+    def add_candidates(self, shape: Options, grid: Options) -> None:
+        plugins = [*plugins_for(shape), *self.shared]
+        penalties = strengths(grid, self.dataset, self.rows, plugins, self.intercept)
+        self.groups.append([_Record(shape, penalty) for penalty in penalties])
+
+    def score_fold(self, fold: Fold) -> None:
+        dataset = self.dataset.learnt_from(fold.trains_on)
+        rows = self.rows if dataset is self.dataset else guarded_rows(dataset, self.cost)
+        training, held_out = (rows_of(rows, side) for side in fold)
+        # A cost that tunes itself to each fit would judge each by another measure.
+        judge = None
+        for group in self.groups:
+            if not (alive := [record for record in group if not record.failure]):
+                continue
+            optima = self._optima(dataset, training, alive)
+            judge = judge or next((cost for _, cost in optima.values()), None)
+            judged = [(at, judge.at(cost.parameters)) for at, cost in optima.values() if judge]
+            for record, sums in zip(optima, score_optima(judged, held_out), strict=True):
+                record.sums.append(sums)
+                if not math.isfinite(sums.mean_loss):
+                    record.failure = FitError("Its held-out loss is not finite.")
+
+    def _optima(
+        self, dataset: Dataset, rows: Rows, records: list[_Record]
+    ) -> dict[_Record, tuple[Centred, Cost]]:
+        """The θ and the cost of each record that can be fitted. The others get their failure."""
+        shared, problem = self._problem(dataset, rows, records[0].shape)
+        # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
+        if not Composition(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS):
+            every = [record.plugins for record in records]
+            with np.errstate(all="ignore"):
+                found = shared.rule.call("find_optima", problem=problem, penalties=every)
+            if found:
+                return {r: (at, problem.cost) for r, at in zip(records, found, strict=True)}
+        penalties = [plugins_for(record.penalty) for record in records]
+        results, optima = descend_each(shared, self.shared, dataset, problem, penalties), {}
+        for record, result in zip(records, results, strict=True):
+            try:
+                model = self._usable(record, result, rows).model
+                optima[record] = model.centred, model.cost
+            except FitError as error:
+                record.failure = error
+        return optima
+
+    def _problem(self, dataset: Dataset, rows: Rows, shape: Options) -> tuple[Composition, Problem]:
+        shared = Composition([*plugins_for(shape), *self.shared])
+        add_defaults(shared, dataset)
+        return shared, build_problem(shared, dataset, self.intercept, rows)
+
+    def _fit(self, dataset: Dataset, rows: Rows, record: _Record, *added: object) -> Result:
+        shared, problem = self._problem(dataset, rows, record.shape)
+        penalty = [*plugins_for(record.penalty), *added]
+        return descend_each(shared, self.shared, dataset, problem, [penalty])[0]
+
+    def _usable(self, record: _Record, result: Result, training: Rows) -> Result:
+        """A fold may separate where all the rows do not, which is no fault of the candidate."""
+        if result.status == "unbounded":
+            if not record.separated:
+                _require_bounded(self._fit(self.dataset, self.rows, record))
+            record.separated += 1
+            faint = plugins_for({"ridge": FAINT_ROWS / training.count})
+            result = self._fit(result.dataset, training, record, *faint)
+        _require_bounded(result)
+        record.unfinished += result.status == "capped"
+        return result
+
+    def notes(self, best: Candidate, grid: Options) -> list[str]:
+        notes = []
+        for record in self.records:
+            title = Candidate(record.shape | record.penalty).title
+            if record.failure:
+                notes.append(f"Left out {title}: {record.failure}")
+            elif record.separated:
+                notes.append(
+                    f"Without a fold's rows, {title} has no finite optimum in {record.separated} "
+                    f"of {len(record.sums)} fits, which were given a faint ridge."
+                )
+        if capped := sum(record.unfinished for record in self.records):
+            notes.append(
+                f"{capped:,} fits reached the iteration cap, and were scored as they stood."
+            )
+        for name in ("ridge", "lasso"):
+            if grid.get(name) == "auto":
+                rivals = [e for e in self.records if e.shape.items() <= best.options.items()]
+                if best.options[name] == rivals[-1].penalty[name]:
+                    notes.append(f"The weakest {name} did best, so the model may need none.")
+        return notes
+
+
+def _require_bounded(result: Result) -> None:
+    if result.status in ("diverged", "unbounded"):
+        raise FitError(result.message, result)
+
+
+def simplest_best(candidates: list[Candidate], records: list[_Record], rule: str) -> Candidate:
+    """The first, and so the simplest, whose loss is close enough to the lowest."""
+    lowest, record = min(zip(candidates, records, strict=True), key=lambda pair: pair[0].loss)
+    if record.failure:
+        raise record.failure
+    pooled = record.pooled
+    rounding = 1e-9 * abs(lowest.loss) + 1e-28 * (pooled.mean**2 + pooled.scatter / pooled.weight)
+    margin = rounding + ((lowest.loss_error or 0.0) if rule == "one_se" else 0.0)
+    return next(candidate for candidate in candidates if candidate.loss <= lowest.loss + margin)

@@ -83,7 +83,9 @@ def test_what_clustered_errors_warn_of_and_refuse():
     with pytest.warns(UserWarning, match="only 5 clusters"):
         gradfit.fit(X, Y, cluster=FIRM % 5).summary()
     assert "one cluster" in gradfit.fit(X, Y, cluster=0 * FIRM).summary().notes[0]
-    assert "Each level of town" in gradfit.fit(FRAME, Y, cluster=TOWN).summary().notes[1]
+    assert "each level of town" in gradfit.fit(FRAME, Y, cluster=TOWN).summary().notes[0]
+    with pytest.raises(gradfit.InputError, match="intervals would be too tight"):
+        gradfit.fit(FRAME, Y, cluster=TOWN, absorb=["town"]).interval(FRAME)
     with pytest.raises(gradfit.InputError, match="given cluster="):
         gradfit.fit(X, Y).summary(errors="cluster")
 

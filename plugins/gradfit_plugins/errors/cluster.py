@@ -1,6 +1,7 @@
 """Standard errors for rows that are correlated within groups."""
 
 import functools
+import itertools
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -37,18 +38,31 @@ class Cluster:
         groups = [total.shape[0] for total in totals]
         if (fewest := min(groups)) < 2:
             return "there is only one cluster"
+        layout, rank = gradients.problem.layout, gradients.rank
+        for name in _nested_categories(gradients):
+            # A level's residuals then add up to 0 in its cluster, which hides its own noise.
+            cause, rows = f"each level of {name} lies within one cluster", layout.terms[name]
+            if gradients.for_intervals:
+                return f"{cause}, so clustered intervals would be too tight; use errors='sandwich'"
+            if rows[0] >= layout.slopes.stop:  # absorbed, and by custom not counted
+                rank -= int(gradients.estimated[rows].sum())
+            else:
+                gradients.notes.append(
+                    f"Since {cause}, the errors of its levels and of the intercept are too small. "
+                    "Absorb it."
+                )
         listed = " and ".join(f"{name} ({g:,})" for name, g in zip(names, groups, strict=False))
         gradients.notes.append(f"Errors are clustered by {listed}.")
         if fewest < FEW_CLUSTERS:
             few = f"There are only {fewest} clusters, so clustered errors may be too small."
             gradients.notes.append(few)
-            warnings.warn(few, stacklevel=2)
+            warnings.warn(few, stacklevel=8)  # the line that asked for a summary or a test
         gradients.freedom = fewest - 1
         # Rows that share both of their clusters are counted twice, and so are taken away once.
         terms = zip((1, 1, -1), groups, totals, strict=False)
         variance = sum(sign * g / (g - 1) * _squared(total) for sign, g, total in terms)
         count = gradients.count
-        return np.asarray(variance * (count - 1) / (count - _coefficients(gradients, len(names))))
+        return np.asarray(variance * (count - 1) / (count - rank))
 
 
 def _block_totals(sizes: tuple[int, ...], rows: "GradientBlock") -> tuple[list[Totals], ...]:
@@ -97,27 +111,17 @@ def _squared(totals: Any) -> Any:
     return product if isinstance(product, np.ndarray) else product.toarray()
 
 
-def _coefficients(gradients: "Gradients", ways: int) -> int:
-    """How many were estimated, less the absorbed levels that each lie within one cluster."""
-    layout, count = gradients.problem.layout, gradients.rank
-    features = {name: layout.features[r[0] - layout.intercept] for name, r in layout.terms.items()}
-    terms = {name: np.array(layout.terms[name]) for name, f in features.items() if f.category}
-    if not terms:
-        return count
-    columns = [rows - layout.intercept for rows in terms.values()]
-    kernel = functools.partial(_cluster_ranges, columns, ways)
+def _nested_categories(gradients: "Gradients") -> list[str]:
+    """The categories of which each level lies within one cluster."""
+    layout = gradients.problem.layout
+    columns = {name: np.array(rows) - layout.intercept for name, rows in layout.terms.items()}
+    columns = {name: at for name, at in columns.items() if layout.features[at[0]].category}
+    if not columns:
+        return []
+    kernel = functools.partial(_cluster_ranges, list(columns.values()), len(gradients.clusters))
     ranges = gradients.problem.rows.sweep(kernel, lambda *both: list(map(np.maximum, *both)))
-    for (name, rows), (highest, negated_lowest) in zip(terms.items(), ranges, strict=True):
-        if not (highest <= -negated_lowest).all(axis=1).any():
-            continue
-        if features[name].absorbed:
-            count -= int(gradients.estimated[rows].sum())
-        else:
-            gradients.notes.append(
-                f"Each level of {name} lies within one cluster, so the errors of its levels and "
-                "of the intercept are too small. Absorb it."
-            )
-    return count
+    nested = [(highest <= -negated_lowest).all(axis=1).any() for highest, negated_lowest in ranges]
+    return list(itertools.compress(columns, nested))
 
 
 def _cluster_ranges(terms: list[NDArray[np.intp]], ways: int, block: Block) -> list[Array]:

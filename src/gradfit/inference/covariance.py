@@ -130,6 +130,7 @@ def covariance_of(
         dispersion=None if cost.traits.dispersion is None else 1 / unit if fixed else pearson,
         counted=dataset.counted,
         clusters=dataset.clusters,
+        for_intervals=everything,
         freedom=None if fixed else freedom,
         notes=notes,
         fitted=fitted,

@@ -49,6 +49,7 @@ class Gradients:
         dispersion: The variance as a multiple of the Hessian, if the cost is a likelihood.
         counted: Whether rows have `counts`.
         clusters: The name and number of codes of `side["cluster"]`, then of `side["cluster2"]`.
+        for_intervals: Whether the errors are for predictions, which rest on absorbed levels too.
         freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
         notes: Sentences for the user.
     """
@@ -60,6 +61,7 @@ class Gradients:
     dispersion: float | None
     counted: bool
     clusters: tuple[tuple[str, int], ...]
+    for_intervals: bool
     freedom: float | None
     notes: list[str]
     _fitted: Fitted

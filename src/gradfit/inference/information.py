@@ -113,9 +113,10 @@ def information_of(
         mostly_zero = width > 16 + 2 * problem.rows.source.cells and cells < width
         sum_first = whitening.condition <= (SUM_FIRST_SPARSE if mostly_zero else SUM_FIRST_DENSE)
     if fitted.fit.state.theta[:width][~kept].any():
-        raise NoErrors(NOT_UNIQUE)
+        # A wide model's columns are weighed by curvature, which a level may lack altogether.
+        raise NoErrors(FLAT if wide else NOT_UNIQUE)
     if not basis.shape[1]:
-        raise NoErrors("every column is 0")
+        raise NoErrors("every column is 0 or redundant")
 
     for again in (classes == 1 and not (wide or own), False):
         summed_in = None if sum_first else basis
@@ -232,10 +233,10 @@ def _partial_basis(
 ) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], Array]:
     """For a wide model: a whitening of the reported columns, with the others partialled out."""
     covered, total_weight = _reportable(problem.layout, everything), problem.rows.total_weight
+    if not (covered.any() or extra.size or problem.layout.slopes.stop > problem.layout.intercept):
+        raise NoErrors("every coefficient is absorbed")
     if problem.layout.classes or not (covered.any() or extra.size):
-        raise NoErrors(
-            "the model has too many coefficients for their covariance, or none to report"
-        )
+        raise NoErrors("the model has too many coefficients for their covariance")
     factor = factorise(problem, derivatives.weighted_curvature)
     if factor.tied.any():
         raise NoErrors(NOT_UNIQUE)

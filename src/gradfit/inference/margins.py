@@ -68,7 +68,9 @@ def margins(
     sizes = np.abs(by_feature) @ np.abs(covariance.null_space) + np.abs(estimate)[:, None, None]
     unknown = ~finite | unidentified(by_feature @ covariance.null_space / sizes.clip(1e-300)).any(1)
     if unknown.any():
-        notes.append("The rows cannot identify the effects that are left blank.")
+        notes.append(
+            "An effect is blank if the rows cannot identify it, or it is infinite in some."
+        )
     estimate[unknown] = error[unknown] = np.nan
     half_width = covariance.multiplier(level) * error
     table = {

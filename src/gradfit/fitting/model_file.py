@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -18,36 +18,24 @@ from gradfit.core.layout import Feature
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
+from gradfit.fitting.model_fields import ModelFields
 from gradfit.fitting.saved_plugins import describe, plain, revive
 from gradfit.numerics import Dense
 from gradfit.terms import Encoding, Input, Shift
 from gradfit.terms.formula import Factor, Formula, Named
 from gradfit.terms.maps import MapStage
 from gradfit.terms.products import TermsStage
+from gradfit.terms.schema import renamed
 
 FORMAT = "gradfit model"
 FORMAT_VERSION = 2
 MAX_BYTES = 2_000_000_000
+_DEFAULTS: dict[type, tuple[Any, ...]] = {Input: Input("")[1:], Feature: Feature("")[1:]}
 _START_BYTES = 1 << 20
 _READING = ("layout", "target", "named", "missing_values", "merges_case")
 
 
-class Contents(NamedTuple):
-    """The fields of a `Model`."""
-
-    encoding: Encoding
-    design: Design
-    coefficients: Array
-    centred: Centred
-    cost: Cost
-    classes: tuple[Any, ...] | None
-    target_name: str
-    reported: slice
-    parameters: dict[str, Any]
-    uncertainty: Any
-
-
-def write_model(model: Contents, path: str | os.PathLike[str]) -> None:
+def write_model(model: ModelFields, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -65,7 +53,7 @@ def write_model(model: Contents, path: str | os.PathLike[str]) -> None:
         draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
-def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Contents:
+def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> ModelFields:
     try:
         return _model(_document(Path(path)), list(plugins))
     except InputError as error:
@@ -86,7 +74,7 @@ def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Conte
     raise InputError(f"Cannot load the model {os.fspath(path)}: {cause}")
 
 
-def _contents(model: Contents) -> dict[str, Any]:
+def _contents(model: ModelFields) -> dict[str, Any]:
     encoding, (design, theta) = model.encoding, model.centred
     terms = [stage for stage in design.stages if isinstance(stage, TermsStage)]
     maps = design.stages[len(terms) :]
@@ -120,8 +108,10 @@ def _contents(model: Contents) -> dict[str, Any]:
     }
 
 
-def _entry(record: Input | Feature | Factor) -> dict[str, Any]:
-    """Its fields, less those that have their default."""
+def _entry(record: Input | Feature | Factor) -> dict[str, Any] | str:
+    """Its fields, less those that have their default. If that is all but its name, its name."""
+    if record[1:] == _DEFAULTS.get(type(record)):
+        return record.name
     defaults, pairs = record._field_defaults, zip(record._fields, record, strict=True)
     return {k: v for k, v in pairs if k == "kind" or k not in defaults or v != defaults[k]}
 
@@ -158,7 +148,10 @@ def _checksum(document: Mapping[str, Any]) -> str:
         if isinstance(value, dict):
             return {key: respelt(part) for key, part in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(respelt, value))
+            kinds = set(map(type, value))
+            if kinds == {float}:
+                return (np.array(value) + 0.0).tolist()
+            return value if kinds == {str} else list(map(respelt, value))
         return float(value) + 0.0 if type(value) in (int, float) else value
 
     contents = {k: v for k, v in document.items() if k not in ("checksum", "written_by")}
@@ -205,7 +198,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _model(document: dict[str, Any], plugins: list[object]) -> Contents:
+def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     cost = Cost(revive(document["cost"], plugins))
     stages: list[Stage] = [_stage(entry, plugins) for entry in document["feature_maps"]]
     # `theta` is there to be read, and `centred` predicts: an edit to one must not go unnoticed.
@@ -230,7 +223,7 @@ def _model(document: dict[str, Any], plugins: list[object]) -> Contents:
     _require(design.names == document["names"], "its inputs do not give its names")
     centre = None if centred["centre"] is None else _numbers(centred["centre"])
     parameters = document["parameters"].items()
-    model = Contents(
+    model = ModelFields(
         encoding,
         design,
         _numbers(document["theta"]),
@@ -260,8 +253,13 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _records(kind: Any, entries: Iterable[Mapping[str, Any]]) -> tuple[Any, ...]:
-    return tuple(kind(**{key: _tuples(value) for key, value in each.items()}) for each in entries)
+def _records(kind: Any, entries: Sequence[Any]) -> tuple[Any, ...]:
+    if set(map(type, entries)) == {str}:
+        return tuple(renamed(kind(""), entries))
+    return tuple(
+        kind(each) if isinstance(each, str) else kind(**{k: _tuples(v) for k, v in each.items()})
+        for each in entries
+    )
 
 
 def _encoding(document: Mapping[str, Any]) -> Encoding:
@@ -299,7 +297,7 @@ def _cells(design: Design) -> int:
     return sum(feature.category is None for feature in design.features) if design.stages else 0
 
 
-def _require_consistent(model: Contents) -> None:
+def _require_consistent(model: ModelFields) -> None:
     _require("pointwise_cost" in model.cost.plugin, f"{model.cost.plugin.name} is not a cost")
     kind, classes = model.cost.traits.target, len(model.classes or ())
     _require(

@@ -38,15 +38,15 @@ class Fold(NamedTuple):
 def rows_of(rows: Rows, side: Shares) -> Rows:
     """One side of a fold."""
     source, picked = rows.source, rows.where(functools.partial(_mask_if_whole, side))
-    if source.count * (source.cells + 3) > GATHERED_CELLS:
-        return picked
-    if source.whole is None:
-        block = picked.sample(source.count)
+    most = GATHERED_CELLS // (source.cells + 3)
+    if source.whole is None or source.count > 10 * most:
+        block = picked.sample(source.count) if picked.count <= most else None
     else:
         share = _mask_if_whole(side, np.arange(source.count))
-        block = (rows if share.dtype == bool else picked).take(np.flatnonzero(share))
-    if not len(block.y):
-        return picked  # whose first pass says so
+        at, picked = np.flatnonzero(share), rows.where(share.take)
+        block = (rows if share.dtype == bool else picked).take(at) if len(at) <= most else None
+    if block is None or not len(block.y):
+        return picked
     return attrs.evolve(Rows.of(block._replace(index=range(len(block.y)))), cells=rows.cells)
 
 

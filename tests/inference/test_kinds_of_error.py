@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 import gradfit
+from gradfit import testing
 from gradfit.core import rows
 from gradfit_plugins import HC3, NeweyWest, Poisson, Quantile
 
@@ -123,6 +124,16 @@ def test_a_users_own_kind():
     summary = gradfit.fit(X, Y).summary(errors=Uncorrected())
     assert summary.errors == "uncorrected"
     assert_allclose(summary.standard_errors, sm.OLS(Y, sm.add_constant(X)).fit().HC0_se)
+
+
+def test_the_conformance_kit_catches_a_mean_in_place_of_a_sum():
+    class Averaged:
+        @gradfit.hookimpl
+        def gradient_variance(self, gradients):
+            return gradients.sweep(lambda rows: rows.matrix.gram(None)) / gradients.count
+
+    with pytest.raises(testing.ConformanceError, match="far from the usual"):
+        testing.check_plugin(Averaged())
 
 
 def uneven(random, rows=40):

@@ -166,6 +166,8 @@ def test_ratios():
     assert_allclose(ratios.intervals, np.exp(plain.intervals))
     assert_allclose(ratios.p_values, plain.p_values)
     assert_allclose(ratios.to_frame()["estimate"], np.exp(result.theta))
+    for key in ("standard_errors", "confidence_intervals"):
+        assert_allclose(ratios.to_dict()[key], plain.to_dict()[key])
     assert "odds ratio" in str(ratios)
     rates = gradfit.fit(X, np.exp(Y / 3).round(), plugins=[Poisson()])
     assert rates.summary(exponentiate=True).ratio == "rate ratio"

@@ -109,15 +109,21 @@ class Summary(Printable):
         return ResultTable(self.heading, [line.title for line in lines], columns).to_frame()
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON data, with null where there is no value."""
+        """As JSON data, with null where there is no value. Ratios are under keys of their own."""
+        errors, intervals, ratios = self.standard_errors, self.intervals, {}
+        if self.ratio:
+            ratios = {"ratios": _listed(self.theta), "ratio_intervals": _listed(intervals)}
+        if self.ratio and errors is not None and intervals is not None:
+            with np.errstate(all="ignore"):
+                errors, intervals = errors / self.theta, np.log(intervals)
         return {
-            "standard_errors": _listed(self.standard_errors),
-            "confidence_intervals": _listed(self.intervals),
+            "standard_errors": _listed(errors),
+            "confidence_intervals": _listed(intervals),
             "p_values": _listed(self.p_values),
             "level": self.level,
             "errors": self.errors,
             "scores": dict(self.scores),
-            **({"ratios": _listed(self.theta)} if self.ratio else {}),
+            **ratios,
         }
 
     def sections(self) -> tuple[str, list[Cells], Sequence[str]]:

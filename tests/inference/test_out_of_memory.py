@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import gradfit
 from gradfit.selection import splitting
-from gradfit.tables import MemoryTable, read_table, spool
+from gradfit.tables import MemoryTable, read_table, storage
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame({"age": RANDOM.integers(20, 70, 900), "town": RANDOM.choice(list("abc"), 900)})
@@ -63,8 +63,7 @@ def assert_as_in_memory(rows, monkeypatch):
 def test_on_disk(tmp_path, monkeypatch):
     for at in range(3):
         FRAME[at * 300 :][:300].to_csv(tmp_path / f"{at}.csv", index=False)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
-    monkeypatch.setattr(spool, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(storage, "MEMORY_BYTES", 1000)
     with read_table(sorted(tmp_path.iterdir())) as table:
         assert not isinstance(table, MemoryTable)
         assert_as_in_memory(table, monkeypatch)

@@ -1,7 +1,7 @@
 """`gradfit.fit_path`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -11,8 +11,10 @@ from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
+from gradfit.core.problem import Problem
 from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem, check_pairing
 from gradfit.fitting.checks import check_penalties
+from gradfit.terms import Dataset
 
 
 def fit_path(
@@ -34,33 +36,41 @@ def fit_path(
             quickest, since the automatic solver starts each fit from the one before.
     """
     shared = Composition(plugins)
-    named = [plugin.instance for plugin in shared.plugins]
-    warm = shared.sole("take_step") is None and shared.sole("hold_out") is None
     dataset = dataset_for(shared, x, y, data_options, fit_intercept)
+    named = [plugin.instance for plugin in shared.plugins]
     add_defaults(shared, dataset)
-    results: list[Result] = []
     with threads_for(dataset):
         base = build_problem(shared, dataset, fit_intercept)
-        for penalty in penalties:
-            instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
-            composition = Composition(instances)
-            if composition.having(*PENALTY_HOOKS) != composition.plugins:
-                raise InputError(f"penalties must hold only penalties, not {penalty!r}.")
-            composition.plugins += shared.plugins
-            problem = attrs.evolve(
-                base, penalties=composition.having(*PENALTY_HOOKS), notes=list(base.notes)
-            )
-            check_penalties(problem)
-            check_pairing(composition, problem)
-            theta = (
-                results[-1].state.theta
-                if warm and results and results[-1].status == "converged"
-                else None
-            )
+        return descend_each(shared, named, dataset, base, penalties)
+
+
+def descend_each(
+    shared: Composition,
+    named: Sequence[object],
+    dataset: Dataset,
+    base: Problem,
+    penalties: Iterable[object],
+) -> list[Result]:
+    """Descend one problem under each penalty. `shared` has the `named` plugins and the defaults."""
+    given, results = Composition(named), list[Result]()
+    warm = given.sole("take_step") is None and given.sole("hold_out") is None
+    for penalty in penalties:
+        instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
+        composition = Composition(instances)
+        if composition.having(*PENALTY_HOOKS) != composition.plugins:
+            raise InputError(f"penalties must hold only penalties, not {penalty!r}.")
+        composition.plugins += shared.plugins
+        problem = attrs.evolve(
+            base, penalties=composition.having(*PENALTY_HOOKS), notes=list(base.notes)
+        )
+        check_penalties(problem)
+        check_pairing(composition, problem)
+        resumes = warm and results and results[-1].status == "converged"
+        theta = results[-1].state.theta if resumes else None
+        try:
             used = (*named, *instances)
-            try:
-                results.append(descend(composition, used, dataset, problem, theta, Output()))
-            except FitError as error:
-                warnings.warn(str(error), ConvergenceWarning, stacklevel=2)
-                results.append(error.result)
+            results.append(descend(composition, used, dataset, problem, theta, Output()))
+        except FitError as error:
+            warnings.warn(str(error), ConvergenceWarning, stacklevel=3)
+            results.append(error.result)
     return results

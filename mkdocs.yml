@@ -73,6 +73,7 @@ nav:
       - The report: guide/report.md
       - When a fit fails: guide/failures.md
       - Uncertainty: guide/uncertainty.md
+      - Questions: guide/questions.md
       - Choosing a model: guide/model-choice.md
       - Formulas: guide/formulas.md
       - Large data: guide/large-data.md
@@ -104,6 +105,7 @@ nav:
       - Stops: hooks/stops.md
       - Observers: hooks/observers.md
       - Readers: hooks/readers.md
+      - Standard errors: hooks/errors.md
   - Reference:
       - Command line: reference/command-line.md
       - Plugins: reference/plugins.md

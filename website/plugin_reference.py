@@ -16,6 +16,7 @@ HEADINGS = {
     "stop": "Stops",
     "observer": "Observers and pictures",
     "reader": "Readers",
+    "standard error": "Kinds of standard error",
 }
 
 

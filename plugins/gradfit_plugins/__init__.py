@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from gradfit_plugins.costs.log_link import Gamma, Poisson
     from gradfit_plugins.costs.robust import Huber, Quantile
     from gradfit_plugins.costs.squared_error import SquaredError
+    from gradfit_plugins.errors.cluster import Cluster
+    from gradfit_plugins.errors.independent import HC3, Model, Sandwich
+    from gradfit_plugins.errors.newey_west import NeweyWest
     from gradfit_plugins.features.polynomial import Polynomial
     from gradfit_plugins.features.splines import Splines
     from gradfit_plugins.features.standardize import Standardize
@@ -61,6 +64,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "HC3",
     "LBFGS",
     "AdaGrad",
     "Adam",
@@ -70,6 +74,7 @@ __all__ = [
     "BoundaryPlot",
     "CalibrationPlot",
     "Checkpoint",
+    "Cluster",
     "CoefficientPlot",
     "CosineDecay",
     "CostContourPlot",
@@ -95,9 +100,11 @@ __all__ = [
     "LiveWindow",
     "Logistic",
     "MiniBatch",
+    "Model",
     "Momentum",
     "Multinomial",
     "Nesterov",
+    "NeweyWest",
     "Newton",
     "OptimumCheck",
     "ParquetReader",
@@ -110,6 +117,7 @@ __all__ = [
     "ResidualPlot",
     "Ridge",
     "RocPlot",
+    "Sandwich",
     "ScaleFreeStop",
     "Splines",
     "SquaredError",

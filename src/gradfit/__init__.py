@@ -29,6 +29,7 @@ from gradfit.core.values import (
 )
 
 if TYPE_CHECKING:
+    from gradfit.api.compare import compare
     from gradfit.api.fit import fit
     from gradfit.api.path import fit_path
     from gradfit.api.result import Result
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 # What lies around the core is imported when it is first used.
 _HOMES = {
     "atomic_write": "files",
+    "compare": "api.compare",
     "fit": "api.fit",
     "steps": "api.steps",
     "DataOptions": "terms",
@@ -88,6 +90,7 @@ __all__ = [
     "check_cost",
     "check_descent",
     "check_gradient",
+    "compare",
     "cross_validate",
     "fit",
     "fit_path",

@@ -37,8 +37,7 @@ class HtmlReport:
     def on_finish(self, result: "gradfit.Result", output: Output, run: Path) -> None:
         from gradfit.report import Report
 
-        lags = {} if self.lags is None else {"lags": self.lags}
-        summary = result.summary(level=self.level, errors=self.errors, **lags)
+        summary = result.summary(level=self.level, errors=self.errors, lags=self.lags)
         report = Report(self.title or f"A model of {result.model.target_name}")
         report.add_fit(result, title=report.title, summary=summary)
         report.write(run)

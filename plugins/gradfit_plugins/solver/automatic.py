@@ -1,9 +1,13 @@
 """The update rule that is used when none is named."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import attrs
 
 import gradfit
 from gradfit import Array, Centred, Point, Problem, RuleTraits, Stop
+from gradfit_plugins.solver.many_penalties import quadratic_optima
 from gradfit_plugins.solver.starting import Start
 from gradfit_plugins.solver.strategy import Search, search_for_optimum
 
@@ -49,6 +53,10 @@ class AutomaticSolver(SearchRule):
 
     def search(self, problem: Problem, start: Start) -> Search:
         return search_for_optimum(problem, start)
+
+    @gradfit.hookimpl
+    def find_optima(self, problem: Problem, penalties: Sequence[Any]) -> list[Centred] | None:
+        return quadratic_optima(problem, penalties)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

@@ -56,9 +56,12 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
             composition.add(check())
 
 
-def build_problem(composition: Composition, dataset: Dataset, fit_intercept: bool) -> Problem:
+def build_problem(
+    composition: Composition, dataset: Dataset, fit_intercept: bool, rows: Rows | None = None
+) -> Problem:
+    """`rows` are those of the data set to fit, if not all."""
     cost = Cost(composition.having("pointwise_cost")[0].instance)
-    rows, held_out = guarded_rows(dataset, cost), None
+    rows, held_out = rows or guarded_rows(dataset, cost), None
     if holder := composition.sole("hold_out"):
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))

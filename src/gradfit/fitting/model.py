@@ -15,6 +15,7 @@ from gradfit.fitting.model_fields import ModelFields
 from gradfit.numerics import as_matrix
 
 if TYPE_CHECKING:
+    from gradfit.fitting.intervals import Interval
     from gradfit.terms.new_rows import PredictedRows
 
 
@@ -112,6 +113,31 @@ class Model(ModelFields):
             )
 
         return map(predicted, read_new_rows(self.encoding, x, offset, exposure, self._cells))
+
+    def interval(
+        self,
+        x: Any,
+        kind: str = "confidence",
+        *,
+        level: float = 0.95,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> "Interval":
+        """Each new row's prediction, with the two ends of an interval.
+
+        Args:
+            kind: `confidence` for the expected target, or `prediction` for a new target itself.
+            sample_weight: The new rows' precisions, for prediction intervals of a weighted fit.
+            offset: As for `predict`, like `exposure`.
+        """
+        from gradfit.fitting.intervals import Uncertainty, intervals
+
+        known = Uncertainty.from_data(self.uncertainty, self.design, self.coefficients.shape)
+        weight = None if sample_weight is None else self.encoding.row_weights(x, sample_weight)
+        inputs, offset = self.encoding.encode_rows(x, offset, exposure)
+        features, z = known.design(inputs), self.linear(inputs, offset)
+        return intervals(known, self.cost, features, z, kind, level, weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `gradfit.load`. The file is either whole or untouched."""

@@ -48,6 +48,7 @@ def findings_of(result: Result, summary: Summary) -> Findings:
     for at in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
         name = result.names[at]
         ends = [] if summary.intervals is None else summary.intervals[at].tolist()
+        ends = np.log(ends).tolist() if summary.ratio else ends
         if name not in differences:
             joint.append(name)
         elif ends and ends[0] <= 0 <= ends[1]:

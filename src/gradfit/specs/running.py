@@ -12,7 +12,7 @@ from gradfit.api.fit import fit
 from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
-from gradfit.inference import tally_model
+from gradfit.inference import score_model
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run
 from gradfit.specs.outcome import Check, Run
@@ -205,7 +205,7 @@ def _lost_powers(names: list[str]) -> list[str]:
 
 
 def _errors(run: Run) -> tuple[float | None, float | None]:
-    training = tally_model(run.result.model, run.result.problem.inputs).scores
+    training = score_model(run.result.model, run.result.problem.inputs)
     key = next((key for key in ("log_loss", "rmse") if key in training), "mean_loss")
     return training.get(key), run.held_out.get(key)
 

@@ -7,6 +7,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.testing.costs import check_cost
+from gradfit.testing.errors import check_errors
 from gradfit.testing.features import check_feature_map
 from gradfit.testing.harness import ConformanceError
 from gradfit.testing.observers import check_observer
@@ -17,6 +18,7 @@ from gradfit.testing.stops import check_stop
 __all__ = [
     "ConformanceError",
     "check_cost",
+    "check_errors",
     "check_feature_map",
     "check_observer",
     "check_penalty",
@@ -31,6 +33,7 @@ _CHECKS = {
     "penalty": check_penalty,
     "update rule": check_update_rule,
     "stop": check_stop,
+    "standard error": check_errors,
 }
 
 

@@ -5,6 +5,7 @@ A method takes only the arguments it needs, by name. `run` is whatever the same 
 """
 
 from gradfit.core.hooks.descent import ObserverHooks, StopHooks, UpdateRuleHooks
+from gradfit.core.hooks.errors import ErrorHooks
 from gradfit.core.hooks.features import FeatureMapHooks
 from gradfit.core.hooks.objective import CostHooks, PenaltyHooks
 from gradfit.core.hooks.readers import ReaderHooks
@@ -23,6 +24,7 @@ HOOK_GROUPS: dict[str, type] = {
     "stop": StopHooks,
     "observer": ObserverHooks,
     "reader": ReaderHooks,
+    "standard error": ErrorHooks,
 }
 
 

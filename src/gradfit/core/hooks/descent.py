@@ -41,6 +41,10 @@ class UpdateRuleHooks(Protocol):
         """What the rule can be paired with, its default cap, and its stability."""
 
     @hookspec
+    def find_optima(self, problem: Problem, penalties: list[Any]) -> list[Centred] | None:
+        """For cross-validation: the optimum under each list of penalties, or None to descend."""
+
+    @hookspec
     def rate_factor(self, iteration: int, problem: Problem, run: Any) -> float:
         """What to multiply the rule's `learning_rate` by, for the step from this iteration."""
 

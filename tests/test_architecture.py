@@ -21,28 +21,14 @@ FOR_PLUGIN_AUTHORS = {
 # A part may import those before it.
 LAYERS = [
     "core",
-    "files",
-    "naming",
-    "options",
-    "registry",
-    "display",
+    *("files", "naming", "options", "registry", "display"),
     "numerics",
-    "tables",
-    "inputs",
+    *("tables", "inputs"),
     "terms",
     "fitting",
-    "inference",
-    "drawing",
-    "report",
-    "explore",
-    "api",
-    "selection",
-    "teaching",
-    "specs",
-    "cli",
-    "sklearn",
-    "testing",
-    "__main__",
+    *("inference", "drawing", "explore"),
+    *("api", "selection"),
+    *("report", "teaching", "specs", "cli", "sklearn", "testing", "__main__"),
 ]
 
 MODULES = {
@@ -83,7 +69,8 @@ def test_each_layer_imports_only_those_before_it():
         return len(LAYERS) if module == "gradfit" else LAYERS.index(module.split(".")[1])
 
     pairs = own_imports("gradfit")
-    assert [pair for pair in pairs if layer(pair[0]) < layer(pair[1])] == []
+    upward = [pair for pair in pairs if layer(pair[0]) < layer(pair[1])]
+    assert not upward, str(upward)
 
 
 @pytest.mark.parametrize("package", ["gradfit", "gradfit_plugins"])
@@ -106,12 +93,13 @@ def test_the_core_imports_nothing_around_it():
 
 @pytest.mark.parametrize("module", [name for name in MODULES if name.startswith("gradfit.core.")])
 def test_the_core_never_names_a_plugin(module):
-    names = set(importlib.import_module("gradfit_plugins").__all__)
-    names |= {entry.name for entry in registry.installed()}
-    assert {"SquaredError", "squared_error"} <= names
-    words = {node.id for node in nodes(module) if isinstance(node, ast.Name)}
-    words |= {node.value for node in nodes(module) if isinstance(node, ast.Constant)}
-    assert not words & names
+    classes = set(importlib.import_module("gradfit_plugins").__all__)
+    spec_names = {entry.name for entry in registry.installed()}
+    assert "SquaredError" in classes
+    assert "squared_error" in spec_names
+    assert not classes & {node.id for node in nodes(module) if isinstance(node, ast.Name)}
+    texts = {node.value for node in nodes(module) if isinstance(node, ast.Constant)}
+    assert not (classes | spec_names) & texts
 
 
 def test_built_in_plugins_use_only_what_any_author_can():

@@ -16,12 +16,11 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-import gradfit
 from gradfit.cli import terminal
 from gradfit.cli.arguments import check_outputs, listed, reads_tables, text_option
 from gradfit.core.errors import InputError
 from gradfit.files import atomic_write
-from gradfit.fitting.model import Model
+from gradfit.fitting.model import Model, load
 from gradfit.inference.display import visible
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
@@ -56,7 +55,7 @@ def predict(
         raise InputError(f"Predictions are written as CSV, so {output} would not open. Use .csv.")
     stdout = sys.stdout
     with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):
-        model = gradfit.load(model_file)
+        model = load(model_file)
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
         habits = [given.convention for given in model.encoding.inputs]
         options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=habits)

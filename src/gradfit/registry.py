@@ -87,7 +87,11 @@ def create(name: str, options: Mapping[str, Any] | None = None) -> object:
 
 def name_of(plugin: object) -> str:
     """A plugin's name in specs: its class's name in snake case."""
-    name = (plugin if isinstance(plugin, type) else type(plugin)).__name__
+    return _snake_case((plugin if isinstance(plugin, type) else type(plugin)).__name__)
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 

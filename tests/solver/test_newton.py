@@ -42,7 +42,7 @@ def test_a_fit_agrees_with_statsmodels_and_reports_true_points(kind, cost, famil
 
 
 def test_ctrl_c_keeps_the_steps_so_far():
-    calls = iter(range(3))
+    calls = iter(range(2))
 
     class Impatient(gp.Logistic):
         @gradfit.hookimpl

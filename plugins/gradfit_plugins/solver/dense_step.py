@@ -50,7 +50,9 @@ class WhitenedSpace(Space):
             units = parameter_units(problem)
             self.basis, self.root = _bordered(self.basis, 1 / units), _bordered(self.root, units)
         self._classes = problem.layout.classes
-        self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
+        self.free = np.arange(len(self.root))
+        if self._classes:
+            self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
         self.price = hessian_price(problem, problem.shape[0])
         squarable = all(not size or 1e-100 < size < 1e100 for size in self.size.tolist())
         self._sums_first = squarable and self.condition <= SUM_THEN_WHITEN_UP_TO
@@ -114,6 +116,10 @@ class WhitenedSpace(Space):
     def hessian(self, point: Point, scales: Scales, radius: float) -> "DenseStep":
         return DenseStep(self, self.hessian_matrix(point.theta, scales.width), self)
 
+    def first_estimate(self, curvature: float) -> "DenseStep":
+        """The Hessian if every row had this curvature, as most do at θ = 0."""
+        return DenseStep(self, curvature * np.eye(len(self.free)), self)
+
     def reweighted(self, theta: Array, width: float) -> "DenseStep | None":
         """The Hessian in columns whitened by each row's curvature at θ, unless that loses one.
 
@@ -137,8 +143,11 @@ class DenseStep(Step):
 
     def __init__(self, space: WhitenedSpace, matrix: Array, plain: WhitenedSpace) -> None:
         self.space, self.matrix, self._plain = space, matrix, plain
-        self.largest = float(matrix.diagonal().max(initial=0))
-        self.definite = is_positive(matrix, -1e-8 * self.largest)
+        diagonal = matrix.diagonal().tolist()
+        self.largest, mean = max(diagonal, default=0.0), sum(diagonal) / (len(diagonal) or 1)
+        # A whitened Hessian is often so near a multiple of the identity that no more is needed.
+        near = mean > 0 and (norm(matrix) / mean) ** 2 - len(diagonal) < 0.9
+        self.definite = near or is_positive(matrix, -1e-8 * self.largest)
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
         matrix, gradient = self.matrix, self.space.gradient(point.gradient)

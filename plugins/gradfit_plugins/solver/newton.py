@@ -67,6 +67,13 @@ class NewtonSearch:
         self._fresh, self._stalled = bool(shortcut and hessian), False
         self._may_round = not exact  # a single-precision Hessian is considered once
         self._hessian_at = point.theta
+        binary = self.problem.cost.traits.target == "binary" and not self.problem.penalties
+        if (
+            binary
+            and not (hessian or exact or point.theta.any())
+            and isinstance(space, WhitenedSpace)
+        ):
+            hessian = space.first_estimate(self.scales.slope / self.scales.width / 2 or 1.0)
         if hessian is None:
             self.refresh()
         else:
@@ -201,7 +208,7 @@ class NewtonSearch:
             self.point,
             self.direction,
             proximal=self.hessian.proximal,
-            flatten_to=0.6 if not self._fresh else 0.35 if self.space.price else 0.15,
+            flatten_to=0.15 if not self.space.price else 0.35 if self._fresh else 0.6,
             cost_scale=self.scales.slope * (self.scales.width + 1e-8 * self.scales.size),
         )
 

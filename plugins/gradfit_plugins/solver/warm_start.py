@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from gradfit import Problem
 from gradfit.numerics import Centring, centre, is_wide
-from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
+from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
 from gradfit_plugins.solver.space import hessian_price, typical_curvature
 from gradfit_plugins.solver.starting import Start, first_guess
@@ -39,7 +37,7 @@ def start_from_sample(problem: Problem, start: Start) -> tuple[Centring, NewtonS
         return None
     guess = None
     if space.price and isinstance(space, WhitenedSpace):
-        guess = DenseStep(space, typical_curvature(sample) * np.eye(len(space.free)), space)
+        guess = space.first_estimate(typical_curvature(sample))
     first = sample.evaluate(space.enter(first_guess(space)))
     search = NewtonSearch(space, first, guess, goal=PROVEN)
     for _ in range(MAX_STEPS):

@@ -56,7 +56,10 @@ class Composition:
         return sorted(found, key=lambda p: p.methods[hook].rank) if found[1:] else found
 
     def sole(self, hook: str) -> Plugin | None:
-        return next(iter(self.having(hook)), None)
+        for plugin in self.plugins:
+            if hook in plugin.methods:
+                return plugin
+        return None
 
     def wrap(self, hook: str, plain: Callable[..., Any], runs: Any, /, **fixed: Any) -> Any:
         """`plain`, which calls a hook's plain methods, inside its wrappers, which pluggy runs.

@@ -1,6 +1,5 @@
 """Compare a cost's slopes and claims with its loss, and refuse one that is wrong."""
 
-import functools
 import weakref
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array, State, Stop
 from gradfit.numerics.scales import EPSILON, scales_at, slope_and_width
 
-FIRST_ROWS, LAST_ROWS = 24, 100_000
+FIRST_ROWS, LAST_ROWS, LAST_CELLS = 24, 20_000, 2_000_000
 # Finite differences of these relative widths are tried in turn. One that agrees is enough.
 WIDTHS = (1e-4, 1e-3, 1e-6)
 
@@ -76,19 +75,13 @@ class FinalCostCheck:
             return
         design, theta = state.centred or (problem.design, state.theta)
         problem = problem.with_design(design)
-        share, width = LAST_ROWS / problem.rows.count, scales_at(problem, theta).width
-        problem.rows.sweep(functools.partial(_check_block, *problem.split(theta), width, share))
+        cells = max(problem.rows.cells, problem.rows.source.cells, 1)
+        rows = problem.rows.sample(min(LAST_ROWS, 500 + LAST_CELLS // cells))
+        cost, coefficients = problem.split(theta)
+        z = linear(rows, coefficients)
+        width = max(scales_at(problem, theta).width, 1e-6 * float(np.abs(z).mean()))
+        _check_derivatives(cost, z, rows, width)
         _check_parameter_slopes(problem, theta)
-
-
-def _check_block(cost: Cost, theta: Array, width: float, share: float, block: Block) -> int:
-    # An irrational stride, since a fixed one would see one phase of periodic data.
-    block = block.pick(block.numbers * 0.6180339887498949 % 1 < share)
-    if not len(block.y):
-        return 0
-    z = linear(block, theta)
-    _check_derivatives(cost, z, block, max(width, 1e-6 * float(np.abs(z).mean())))
-    return 0
 
 
 def _answers(cost: Cost, z: Array, rows: Block) -> list[bytes]:

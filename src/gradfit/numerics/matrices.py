@@ -30,7 +30,7 @@ class Dense(Matrix):
     def rmatvec(self, values: Array) -> Array:
         x = self.x
         if x.size < 1 << 16 or values.ndim > 1:
-            return np.asarray(x.T @ values)
+            return x.T @ values  # type: ignore[no-any-return]
         if x.flags.c_contiguous:
             return np.asarray(np.dot(values, x))
         # `dot` would copy, and `@` lets other threads run only if it makes over 500 numbers.
@@ -43,10 +43,12 @@ class Dense(Matrix):
         x = self.x
         if weights is None:
             return np.asarray(np.dot(x.T, x))
+        if x.size < 1 << 15:
+            return np.asarray((x.T * weights).dot(x))
         least = weights.min(initial=1.0)
         if least <= 0 and np.count_nonzero(weights) < len(weights) // 2:
             x, weights = x[weights != 0], weights[weights != 0]
-        if least < 0 or x.size < 1 << 15:
+        if least < 0:
             return np.asarray((x.T * weights).dot(x))
         scaled = x * np.sqrt(weights)[:, None]  # the symmetric product takes half the time
         return np.asarray(np.dot(scaled.T, scaled))

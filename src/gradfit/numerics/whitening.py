@@ -15,6 +15,7 @@ from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.curvature import gram
+from gradfit.numerics.scales import norm
 
 RowWeight = Callable[[Block], Array | None]
 
@@ -155,14 +156,14 @@ def _noise(size: Array, design: Design) -> Array:
 
 def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
     size = np.sqrt(matrix.diagonal())
-    if not 1e-140 < size.min() <= size.max() < 1e140:
+    if not all(1e-140 < own < 1e140 for own in size.tolist()):
         return None
     try:
         root = np.asarray(np.linalg.cholesky(matrix / size / size[:, None]).T, dtype=np.float64)
     except np.linalg.LinAlgError:
         return None
     basis = invert_triangle(root)
-    if not (_noise(size, design) @ np.abs(basis) < 1).all():
+    if design.centre is not None and not (_noise(size, design) @ np.abs(basis) < 1).all():
         return None
     return _scaled_back(root, basis, np.ones(len(size), dtype=bool), size)
 
@@ -207,4 +208,4 @@ def invert_triangle(upper: Array) -> Array:
 
 
 def _scaled_back(root: Array, basis: Array, kept: NDArray[np.bool_], size: Array) -> Whitening:
-    return Whitening(root * size, basis / size[:, None], kept, size, float(np.linalg.norm(basis)))
+    return Whitening(root * size, basis / size[:, None], kept, size, norm(basis))

@@ -1,14 +1,52 @@
-"""Ridge and lasso. Both together are the elastic net."""
+"""Penalties on the coefficients. Ridge and lasso together are the elastic net."""
+
+import functools
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 import gradfit
-from gradfit import Array, options
+from gradfit import Array, Block, Cost, Feature, InputError, Problem, linear, options
+from gradfit.numerics import affine, affine_transposed, is_wide, loss_hessian, whiten
+from gradfit_plugins.costs.classes import Logistic
+from gradfit_plugins.costs.log_link import Poisson
 
 
 @attrs.frozen
-class Ridge:
+class _OnColumns:
+    """A penalty that can be kept to some of the columns.
+
+    Attributes:
+        columns: The columns or terms that it acts on. Left out, it acts on all.
+    """
+
+    columns: list[str] | None = attrs.field(
+        default=None,
+        kw_only=True,
+        converter=lambda names: [names] if isinstance(names, str) else names,
+        validator=options.optional(
+            options.requiring(
+                lambda names: (
+                    isinstance(names, list | tuple) and {type(name) for name in names} == {str}
+                ),
+                "a list of one or more names",
+            )
+        ),
+        hash=False,
+    )
+
+    @gradfit.hookimpl
+    def penalised_columns(self) -> Sequence[str] | None:
+        return self.columns
+
+
+@attrs.frozen
+class Ridge(_OnColumns):
     """strength / 2 × ‖θ‖², without the intercept.
 
     Attributes:
@@ -28,7 +66,7 @@ class Ridge:
 
 
 @attrs.frozen
-class Lasso:
+class Lasso(_OnColumns):
     """strength × ‖θ‖₁, without the intercept. It sets weak coefficients to exactly 0.
 
     Attributes:
@@ -43,3 +81,152 @@ class Lasso:
     @gradfit.hookimpl
     def absolute_penalty(self, spread: Array) -> Array:
         return self.strength * (spread if self.standardize else np.ones(spread.shape))
+
+
+@attrs.frozen
+class GroupLasso(_OnColumns):
+    """strength × Σ √size ‖θ of a term‖₂. A category or a spline enters or leaves whole.
+
+    Attributes:
+        strength: Relative to the mean loss.
+        standardize: Whether each coefficient is first multiplied by its column's standard
+            deviation, so that units do not matter.
+    """
+
+    strength: float = attrs.field(validator=options.non_negative)
+    standardize: bool = attrs.field(default=True, validator=options.flag)
+
+    @gradfit.hookimpl
+    def penalty_value(self, theta: Array, spread: Array, features: Sequence[Feature]) -> float:
+        term, factor = self._terms(theta, spread, features)
+        return float(np.sqrt(np.bincount(term, (factor * theta.ravel()) ** 2)).sum())
+
+    @gradfit.hookimpl
+    def proximal_step(
+        self, theta: Array, step: Array, spread: Array, features: Sequence[Feature]
+    ) -> Array:
+        # Each entry shrinks by length / (length + drag), where length is the penalty that its term
+        # ends with. That solves Σ (scaled / (length + drag))² = 1, or else is 0.
+        term, factor = self._terms(theta, spread, features)
+        scaled = factor * theta.ravel()
+        drag = np.where(factor > 0, step.ravel() * factor**2, 1.0)
+        length = np.zeros(term.max(initial=0) + 1)
+        for _ in range(50):  # Newton's method on 1 / √Σ, which rises to the root from below
+            divisor = length[term] + drag
+            squares = (scaled / divisor) ** 2
+            total = np.bincount(term, squares)
+            short = total > 1 + 1e-14
+            if not short.any():
+                break
+            total, slope = total[short], np.bincount(term, squares / divisor)[short]
+            length[short] += (np.sqrt(total) - 1) * (total / slope)
+        kept = np.where(factor > 0, length[term] / (length[term] + drag), 1.0)
+        return theta * kept.reshape(theta.shape) + 0.0  # adding 0 turns −0 into 0
+
+    def _terms(
+        self, theta: Array, spread: Array, features: Sequence[Feature]
+    ) -> tuple[NDArray[np.intp], Array]:
+        """For each entry of the flattened θ: the number of its term, and the factor on it."""
+        seen: dict[str, int] = {}
+        rows = [seen.setdefault(f.term or f.category or f.name, len(seen)) for f in features]
+        classes = math.prod(theta.shape[1:])
+        term = np.repeat(np.array(rows, np.intp), classes)
+        scale = np.repeat(spread, classes) if self.standardize else 1.0
+        return term, self.strength * np.sqrt(np.bincount(term))[term] * scale
+
+
+def _is_bound(bound: Any) -> bool:
+    values = bound.values() if isinstance(bound, Mapping) else [bound]
+    return all(
+        isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+        for value in values
+    )
+
+
+_bound = options.optional(options.requiring(_is_bound, "a finite number, or a dict of them by name"))
+
+
+@attrs.frozen
+class Bounds(_OnColumns):
+    """Keep coefficients within limits. The intercept is always free.
+
+    Attributes:
+        lower: One number for all, or numbers by the name of a coefficient, a term or a column.
+        upper: The same, from above.
+    """
+
+    lower: float | dict[str, float] | None = attrs.field(default=None, validator=_bound, hash=False)
+    upper: float | dict[str, float] | None = attrs.field(default=None, validator=_bound, hash=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.lower is None and self.upper is None:
+            raise InputError("Bounds needs lower, upper or both.")
+
+    @gradfit.hookimpl
+    def penalty_value(self, theta: Array, features: Sequence[Feature]) -> float:
+        return 0.0 if (self.proximal_step(theta, features) == theta).all() else math.inf
+
+    @gradfit.hookimpl
+    def proximal_step(self, theta: Array, features: Sequence[Feature]) -> Array:
+        lower, upper = _floors(self.lower, 1, features), -_floors(self.upper, -1, features)
+        for at in np.flatnonzero(lower > upper)[:1]:
+            raise InputError(
+                f"Bounds: the lower bound of {features[at].name!r}, {lower[at]:g}, is above its "
+                f"upper bound, {upper[at]:g}."
+            )
+        return np.asarray(theta.T.clip(lower, upper).T + 0.0)  # adding 0 turns −0 into 0
+
+
+def _floors(bound: float | Mapping[str, float] | None, sign: int, features: Sequence[Feature]) -> Array:
+    """Each feature's tightest bound, times the sign that makes it a lower one."""
+    if not isinstance(bound, Mapping):
+        return np.full(len(features), -np.inf if bound is None else sign * bound, np.float64)
+    floors = np.full(len(features), -np.inf)
+    named: dict[str | None, list[int]] = {}
+    for at, feature in enumerate(features):
+        for name in (feature.name, feature.category, feature.term, *feature.columns):
+            named.setdefault(name, []).append(at)
+    for name, value in bound.items():
+        if name not in named:
+            listed = ", ".join(f.name for f in features[:8]) + ", ..." * (len(features) > 8)
+            raise InputError(f"Bounds: {name!r} is not among those that it can bound: {listed}.")
+        # A coefficient's own name means it alone, and not also the interactions made from it.
+        chosen = [at for at in named[name] if features[at].name == name] or named[name]
+        floors[chosen] = np.maximum(floors[chosen], sign * value)
+    return floors
+
+
+@attrs.frozen
+class Firth:
+    """Jeffreys' prior, for logistic and Poisson fits. It has an optimum even on separated data."""
+
+    @gradfit.hookimpl
+    def row_penalty(self, theta: Array, problem: Problem) -> tuple[float, Array]:
+        cost, total = problem.cost, problem.rows.total_weight
+        if not isinstance(cost.plugin.instance, Logistic | Poisson):
+            raise InputError(
+                f"Firth is for logistic and Poisson fits, not {cost.plugin.name}. Try Ridge."
+            )
+        if is_wide(problem):
+            raise InputError(
+                f"Firth needs every row's leverage at every step, which takes too long with "
+                f"{len(theta):,} coefficients. Try Ridge, or pool small levels with rare_levels."
+            )
+        # Whitening leaves out redundant columns, and only adds a constant to the log determinant.
+        basis = problem.memo(whiten).basis
+        information = loss_hessian(problem, theta, 1.0, basis)
+        values, vectors = np.linalg.eigh(np.nan_to_num(information, posinf=0, neginf=0))
+        if not values[0] > 0:
+            return math.inf, np.zeros(theta.shape)
+        kernel = functools.partial(_leverage_pull, cost, theta, basis @ vectors / np.sqrt(values))
+        pull = problem.rows.sweep(kernel) / total
+        return -float(np.log(values).sum()) / (2 * total), -pull / (2 * total)
+
+
+def _leverage_pull(cost: Cost, theta: Array, inverse_root: Array, block: Block) -> Array:
+    """One block's part of the gradient of the information's log determinant."""
+    z, whitened = linear(block, theta), affine(block.matrix, inverse_root)
+    pull = np.einsum("ij,ij->i", whitened, whitened) * cost.curvature(z, block.y, 1.0)
+    if isinstance(cost.plugin.instance, Logistic):  # Poisson's curvature is its own derivative
+        pull *= -np.tanh(z / 2)
+    return affine_transposed(block.matrix, block.weigh(pull), len(theta) > block.matrix.shape[1])

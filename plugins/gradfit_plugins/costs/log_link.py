@@ -1,11 +1,11 @@
-"""Costs for counts and for positive amounts. Both predict eᶻ."""
+"""Costs for counts and for positive amounts. All predict eᶻ."""
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 import gradfit
-from gradfit import Array
+from gradfit import Array, options
 
 LARGEST_EXPONENT = 400.0
 
@@ -112,3 +112,78 @@ class Gamma:
         from scipy.stats import gamma
 
         return np.asarray(gamma.ppf(probability, 1 / dispersion, scale=np.exp(z) * dispersion))
+
+
+@attrs.frozen
+class Tweedie:
+    """Amounts that are often exactly 0, such as insurance claims, with a log link.
+
+    Attributes:
+        power: The variance is proportional to the mean to this power. Poisson is 1, and Gamma 2.
+    """
+
+    power: float = attrs.field(
+        default=1.5,
+        validator=[
+            options.positive,
+            options.requiring(lambda power: 1 < power < 2, "above 1 (Poisson) and below 2 (Gamma)"),
+        ],
+    )
+
+    @gradfit.hookimpl
+    def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
+        up, down = 2 - self.power, self.power - 1
+        rising, rising_slope = _bounded_exp(up * z)
+        falling, falling_slope = _bounded_exp(-down * z)
+        return rising / up + y * falling / down, rising_slope - y * falling_slope
+
+    @gradfit.hookimpl
+    def cost_traits(self) -> gradfit.CostTraits:
+        return gradfit.CostTraits(
+            requirement="0 or more", smooth=True, tested=True, dispersion="estimated"
+        )
+
+    @gradfit.hookimpl
+    def pointwise_curvature(self, z: Array, y: Array) -> Array:
+        up, down = 2 - self.power, self.power - 1
+        return up * _bounded_exp(up * z)[1] + down * y * _bounded_exp(-down * z)[1]
+
+    @gradfit.hookimpl
+    def pointwise_information(self, z: Array) -> Array:
+        return _bounded_exp((2 - self.power) * z)[1]
+
+    @gradfit.hookimpl
+    def inverse_link(self, z: Array) -> Array:
+        return _bounded_exp(z)[0]
+
+    @gradfit.hookimpl
+    def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
+        return y < 0
+
+    @gradfit.hookimpl
+    def pointwise_deviance(self, z: Array, y: Array) -> Array:
+        up, down, safe = 2 - self.power, self.power - 1, y + (y == 0)
+        miss = z - np.log(safe)
+        excess = safe**up * (np.expm1(up * miss) / up + np.expm1(-down * miss) / down)
+        return 2 * np.where(y > 0, excess, np.exp(up * z) / up)
+
+    @gradfit.hookimpl
+    def pointwise_log_likelihood(self, z: Array, y: Array, dispersion: Array) -> Array:
+        from gradfit_plugins.costs.compound_poisson import log_density_at_mean
+
+        density, positive = -self.pointwise_deviance(z, y) / (2 * dispersion), y > 0
+        events = (y ** (2 - self.power) / (dispersion * (2 - self.power)))[positive]
+        density[positive] += log_density_at_mean(events, self._shape) - np.log(y[positive])
+        return np.asarray(density)
+
+    @gradfit.hookimpl
+    def target_quantile(self, z: Array, dispersion: float, probability: float) -> Array:
+        from gradfit_plugins.costs.compound_poisson import quantile
+
+        events = self.pointwise_information(z) / (dispersion * (2 - self.power))
+        return self.inverse_link(z) * quantile(events, self._shape, probability)
+
+    @property
+    def _shape(self) -> float:
+        """A Tweedie amount is the sum of a Poisson number of gamma amounts of this shape."""
+        return (2 - self.power) / (self.power - 1)

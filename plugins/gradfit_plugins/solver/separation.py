@@ -23,7 +23,7 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
 from gradfit_plugins.solver.separated_levels import separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
-from gradfit_plugins.solver.separation_message import explain_columns, explain_parameter
+from gradfit_plugins.solver.separation_message import explain_columns, explain_order, explain_parameter
 
 # Newton's method seldom needs the first number of steps unless the data is separated.
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
@@ -52,16 +52,16 @@ class SeparationCheck:
 
     def at_the_end(self) -> Stop | None:
         problem = self._problem
-        if unbounded := self._cheaply(refresh=True):
-            return unbounded
-        if problem.parameters or is_wide(problem):  # the linear programme cannot speak for these
-            self.bounded = self._search.proves_optimum() or not problem.memo(
-                _can_escape, problem.cost
-            )
+        if not problem.memo(_can_escape, problem.cost):
+            self.bounded = True
             return None
-        unbounded = find_separation(problem)
-        self.bounded = unbounded is None
-        return unbounded
+        if unbounded := self._cheaply(refresh=True) or find_separation(problem):
+            return unbounded
+        # For these, a linear programme that names nothing has not ruled everything out.
+        general = problem.penalties and problem.penalty.general
+        unsure = problem.parameters or is_wide(problem) or (general and _escapes(problem)[1])
+        self.bounded = not unsure or self._search.proves_optimum()
+        return None
 
     def _cheaply(self, refresh: bool) -> Stop | None:
         problem, search = self._problem, self._search
@@ -73,10 +73,13 @@ class SeparationCheck:
             search.refresh()
         theta, step, width = search.point.theta, search.direction, problem.layout.width
         gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
-        running = (np.abs(theta[width:]) > RUNAWAY) & (theta[width:] * step[width:] >= 0)
-        if running.any() and gain <= 1e-4 * abs(search.point.cost):
-            return explain_parameter(problem, theta, width + int(running.argmax()))
-        return _along(problem, theta, step)
+        if unbounded := _in_order(problem, theta, step) or _along(problem, theta, step):
+            return unbounded
+        # Towards a finite best value the steps shrink. Along an endless slope they stay long.
+        running = (np.abs(theta) > RUNAWAY) & (np.sign(theta) * step > 0.1)
+        if running[width:].any() and gain <= 1e-4 * abs(search.point.cost):
+            return explain_parameter(problem, theta, width + int(running[width:].argmax()))
+        return None
 
 
 def find_separation(problem: Problem) -> Stop | None:
@@ -85,7 +88,7 @@ def find_separation(problem: Problem) -> Stop | None:
     In a wide model it looks only at single levels and columns.
     """
     levels = problem.memo(separated_levels, problem.cost, *problem.penalties)
-    if levels or is_wide(problem) or problem.parameters:
+    if levels or is_wide(problem):
         return levels
     return problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
 
@@ -135,6 +138,39 @@ def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
     return None
 
 
+def _in_order(problem: Problem, theta: Array, step: Array) -> Stop | None:
+    """The `unbounded` ending if θ, its next step or their largest entries sort ordered classes.
+
+    The cuts can then move apart for ever, each staying between its two classes.
+    """
+    if problem.cost.traits.target != "ordered":
+        return None
+    working = centre(problem).problem
+    sizes, tried = working.memo(_typical_sizes), []
+    for count in (1, 2, 3, len(sizes)):
+        for direction in (step, theta):
+            scaled = np.append(0.0, direction[1 : len(sizes)] * sizes[1:])
+            scaled[np.argsort(-np.abs(scaled))[count:]] = 0.0
+            scaled /= np.abs(scaled).max() or np.inf
+            tried.append(np.where(np.abs(scaled) > 1e-6, scaled, 0.0))
+    moves = np.array(tried).T / sizes[:, None]
+    kernel = functools.partial(_class_extremes, len(problem.classes or ()), moves)
+    lowest, negated_highest = working.rows.sweep(kernel, np.minimum)
+    highest = np.maximum.accumulate(-negated_highest)
+    in_order = (highest[:-1] <= lowest[1:] + 10 * SLACK).all(axis=0)
+    for at in np.flatnonzero(in_order & (highest[-1] - lowest.min(axis=0) > 1e-3)):
+        if _is_unpenalised(problem, moves[:, at]):
+            return explain_order(problem, np.flatnonzero(tried[at]).tolist())
+    return None
+
+
+def _class_extremes(classes: int, moves: Array, block: Block) -> Array:
+    """For each class and move: the least change in z, and minus the greatest."""
+    change = affine(block.matrix, moves)
+    own = [change[block.y == label] for label in range(classes)]
+    return np.array([[(way * part).min(0, initial=np.inf) for part in own] for way in (1, -1)])
+
+
 def _is_unpenalised(problem: Problem, direction: Array) -> bool:
     """Whether the penalties let θ go this way for ever."""
     if not problem.penalties:
@@ -169,23 +205,36 @@ def _count_escapes(
 
 
 def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
-    working = centre(problem).problem
-    whitening = working.memo(whiten)
-    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
-    if problem.penalties and problem.penalty.absolute is not None:
-        held |= problem.penalty.absolute > 0
-    movable = whitening.kept & ~held.reshape(len(held), -1).any(axis=1)
-    if not movable.any():
-        return None
-    sizes = working.memo(_typical_sizes)
-    # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
-    whitened = not problem.penalties and whitening.condition > 1e4
-    axes = whitening.basis if whitened else np.diag(1 / sizes)[:, movable]
-    moves, escaped = unbounded_moves(working, axes)
+    moves, escaped = _escapes(problem)
     if escaped and problem.penalties and problem.penalty.general:
         whole = np.pad(moves, [(0, 0), (0, 0), (bool(problem.layout.classes), 0)])
         escaped *= any(_is_unpenalised(problem, move) for move in whole)
+    sizes = centre(problem).problem.memo(_typical_sizes)
     return _blame(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
+
+
+def _escapes(problem: Problem) -> tuple[Array, int]:
+    """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
+    working, classes = centre(problem).problem, problem.layout.classes
+    whitening, sizes = working.memo(whiten), working.memo(_typical_sizes)
+    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
+    if problem.penalties and problem.penalty.absolute is not None:
+        held |= problem.penalty.absolute > 0
+    movable = ~held.reshape(len(held), -1).any(axis=1)[: len(sizes)]
+    axes, signs = np.diag(1 / sizes), None
+    if problem.penalties and problem.penalty.general:
+        # A redundant column stays in, since it may be free to go where its twin is not.
+        moves = axes[:, :, None] * np.ones(classes or 1)
+        up, down = np.array([[_is_unpenalised(problem, way * m) for m in moves] for way in (1, -1)])
+        movable &= up | down
+        signs = None if classes else (1.0 * up - down)[movable]
+    else:
+        movable &= whitening.kept
+    if not movable.any():
+        return np.zeros((0, len(sizes), 1)), 0
+    # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
+    whitened = not problem.penalties and whitening.condition > 1e4
+    return unbounded_moves(working, whitening.basis if whitened else axes[:, movable], signs)
 
 
 def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:

@@ -29,6 +29,12 @@ def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
     return _ending(cause, f"{_penalise(problem)}, or drop or merge these columns.")
 
 
+def explain_order(problem: Problem, blamed: list[int]) -> Stop:
+    columns = _some([repr(problem.design.names[j]) for j in blamed])
+    cause = f"the ordered classes of {problem.target_name!r} are separated by {columns}"
+    return _ending(cause, f"{_penalise(problem)}, or drop these columns, or merge classes.")
+
+
 def explain_levels(
     problem: Problem, names: list[str], levels: bool, rows: list[int], pooled: int
 ) -> Stop:
@@ -50,12 +56,15 @@ def explain_levels(
 def explain_parameter(problem: Problem, theta: Array, row: int) -> Stop:
     rows = np.cumsum([own.size for own in problem.parameters.values()]) + problem.layout.width
     name = list(problem.parameters)[int(np.searchsorted(rows, row, "right"))]
-    return Stop(
-        f"No finite optimum exists: the cost keeps falling as {problem.cost.plugin.name}'s {name} "
-        f"{'grows without bound' if theta[row] > 0 else 'shrinks to nothing'}. The data call for a "
-        "simpler cost, which does without it.",
-        "unbounded",
-    )
+    change = "grows without bound" if theta[row] > 0 else "shrinks to nothing"
+    remedy = "The data call for a simpler cost, which does without it."
+    if problem.parameters[name].kind == "cuts":
+        name, remedy = f"gap between two {name}", "Merge classes that are empty or separated."
+    elif theta[row] > 0 and _counts(problem):
+        remedy = "The counts vary no more than Poisson counts do: use Poisson() (--cost poisson)."
+    owner = problem.cost.plugin.name
+    reason = f"No finite optimum exists: the cost keeps falling as {owner}'s {name} {change}."
+    return Stop(f"{reason} {remedy}", "unbounded")
 
 
 def _ending(cause: str, remedy: str) -> Stop:

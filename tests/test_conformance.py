@@ -8,9 +8,22 @@ import pytest
 
 import gradfit
 from gradfit import CostTraits, RuleTraits, Stop, StopTraits, hookimpl, registry, testing
-from gradfit_plugins import Gamma, Logistic, Multinomial, Poisson, Polynomial, Quantile
+from gradfit_plugins import (
+    Bounds,
+    Firth,
+    Gamma,
+    Logistic,
+    Multinomial,
+    NegativeBinomial,
+    Ordinal,
+    Poisson,
+    Polynomial,
+    Quantile,
+)
 
 REQUIRED_OPTIONS = {
+    "group_lasso": {"strength": 0.1},
+    "bounds": {"lower": 0.1, "upper": 1},
     "ridge": {"strength": 0.1},
     "lasso": {"strength": 0.1},
     "time_limit": {"seconds": 3600},
@@ -115,6 +128,33 @@ def finish_needs_steps(self, result):
     return result.history.cost[1]
 
 
+def swapped_cut_slopes(self, z, y, parameters):
+    loss, slope, own = Ordinal.pointwise_cost(self, z, y, parameters)
+    return loss, slope, {"cuts": own["cuts"] + [1, 0]}  # no fit reads the first cut's slope
+
+
+def half_a_likelihood(self, z, y, parameters):
+    return -self.pointwise_deviance(z, y, parameters) / 2
+
+
+def double_firth(self, theta, problem):
+    value, gradient = Firth.row_penalty(self, theta, problem)
+    return 2 * value, gradient
+
+
+def onto_a_ball(self, theta):
+    """Right only if every entry has the same step."""
+    return theta / max(np.linalg.norm(theta), 1)
+
+
+def in_a_ball(self, theta):
+    return 0.0 if np.linalg.norm(theta) <= 1 + 1e-12 else np.inf
+
+
+def by_column(self):
+    return CostTraits(side_columns=("w",))
+
+
 FAULTS = {
     testing.check_feature_map: [
         (plugin(map_features=lambda self, x: x - x.mean(axis=0)), "other rows of its block"),
@@ -165,12 +205,26 @@ FAULTS = {
             plugin(Poisson, target_quantile=lambda self, z, probability: z - probability),
             "quantile must rise",
         ),
+        (plugin(Ordinal, pointwise_cost=swapped_cut_slopes), "slope in 'cuts' must"),
+        (plugin(Ordinal, inverse_link=lambda self, z: z), "a column for each class"),
+        (plugin(NegativeBinomial, pointwise_log_likelihood=half_a_likelihood), "every term"),
+        (
+            plugin(
+                cost_traits=by_column,
+                pointwise_cost=lambda self, z, y, side: ((z - y - side["w"]) ** 2 / 2, z - y),
+            ),
+            "not the derivative",
+        ),
     ],
     testing.check_penalty: [
         (plugin(smooth_penalty=lambda self, theta: ((theta**2).sum(), theta)), "gradient of its"),
         (plugin(smooth_penalty=lambda self, theta: (theta @ theta, 2 * theta)), "ValueError"),
         (plugin(absolute_penalty=lambda self, spread: 1 / spread), "constant column"),
         (plugin(absolute_penalty=lambda self, spread: -spread), "0 or more"),
+        (plugin(Firth, row_penalty=double_firth), "row_penalty must return the gradient"),
+        (plugin(penalty_value=in_a_ball, proximal_step=onto_a_ball), "its own step"),
+        (plugin(penalty_value=in_a_ball, proximal_step=lambda self, theta: theta), "finite where"),
+        (plugin(penalty_value=in_a_ball), "needs both"),
     ],
     testing.check_update_rule: [
         (plugin(take_step=lambda self, state: state.theta + 0.1 * state.gradient), "halve"),
@@ -225,6 +279,17 @@ FAULTS = {
 def test_a_broken_rule_is_named(check, faulty, rule):
     with pytest.raises(testing.ConformanceError, match=rule):
         check(faulty)
+
+
+def test_a_cost_gets_its_side_columns_and_a_penalty_its_named_ones():
+    def shifted(self, z, y, side):
+        return squared(self, z, y + side["w"])
+
+    testing.check_cost(plugin(cost_traits=by_column, pointwise_cost=shifted))
+    age = np.linspace(20, 60, 30)
+    with pytest.raises(testing.ConformanceError, match="'age' is not among"):
+        testing.check_penalty(Bounds({"age": 0}))
+    testing.check_penalty(Bounds({"age": 0}), {"age": age}, np.sin(age))
 
 
 def test_a_misspelt_hook_is_named():

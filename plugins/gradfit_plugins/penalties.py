@@ -25,19 +25,8 @@ class _OnColumns:
         columns: The columns or terms that it acts on. Left out, it acts on all.
     """
 
-    columns: list[str] | None = attrs.field(
-        default=None,
-        kw_only=True,
-        converter=lambda names: [names] if isinstance(names, str) else names,
-        validator=options.optional(
-            options.requiring(
-                lambda names: (
-                    isinstance(names, list | tuple) and {type(name) for name in names} == {str}
-                ),
-                "a list of one or more names",
-            )
-        ),
-        hash=False,
+    columns: tuple[str, ...] | None = attrs.field(
+        default=None, converter=options.columns, kw_only=True
     )
 
     @gradfit.hookimpl

@@ -154,7 +154,6 @@ def test_columns_keeps_a_penalty_from_the_rest(penalty):
         (lambda: Bounds(1, {"b": 0}), "lower bound of 'b', 1, is above"),
         (lambda: Bounds({"intercept": 0}), "'intercept' is not among"),
         (lambda: Ridge(1, columns=["gg"]), "no column 'gg'"),
-        (lambda: Lasso(1, columns=[]), "one or more names"),
         (Firth, "logistic and Poisson fits, not SquaredError"),
     ],
 )

@@ -1,11 +1,12 @@
 """The check of a cost."""
 
+import functools
 from collections.abc import Callable
 
 import attrs
 import numpy as np
 
-from gradfit.core.cost import Cost
+from gradfit.core.cost import Cost, Side
 from gradfit.core.values import Array
 from gradfit.fitting import cost_checks
 from gradfit.testing import harness
@@ -14,24 +15,28 @@ from gradfit.testing.harness import close, read_only, require
 WIDTH = 1e-5
 
 
-def check_cost(plugin: object, y: Array | None = None) -> None:
-    """Its slope, curvature, link, deviance and likelihood must agree with its loss and its traits.
+def check_cost(plugin: object, y: Array | None = None, side: Side | None = None) -> None:
+    """Its slopes, curvature, link, deviance and likelihood must agree with its loss and traits.
 
     It must also stay finite at extreme predictions, and reach an optimum.
 
     Args:
         y: Targets that suit it, if whole numbers above 0 (or two or three classes) do not.
+        side: The columns that its traits name, if 0s and 1s do not suit it.
     """
     with harness.checking(plugin, "cost") as hooks:
-        y = read_only(_targets(Cost(plugin)) if y is None else y)
-        x = np.random.default_rng(0).normal(size=(len(y), 2))
-        result = harness.require_reusable(lambda seed: harness.run(x + seed, y, plugin))
+        y, side = _sample(Cost(plugin), y, side)
+        x = np.random.default_rng(0).normal(size=(2, len(y)))
+        result = harness.require_reusable(
+            lambda seed: harness.run({"x1": x[0] + seed, "x2": x[1], **side}, y, plugin)
+        )
         cost, problem = result.model.cost, result.problem
         wobble = np.random.default_rng(1).normal(size=(len(y), *problem.shape[1:]))
-        z = read_only(result.model.linear(x) + wobble)
-        _check_loss(cost, z, y)
+        z = read_only(result.model.linear(x.T) + wobble)
+        _check_loss(cost, z, y, side)
+        again = Cost(harness.reloaded(cost.plugin).instance).at(cost.parameters)
         require(
-            close(Cost(harness.reloaded(cost.plugin).instance)(z, y)[0], cost(z, y)[0]),
+            close(again(z, y, side)[0], cost(z, y, side)[0]),
             "made again from its options, it must give the same loss",
         )
         unclaimed = cost.at(problem.cost.parameters)
@@ -40,21 +45,29 @@ def check_cost(plugin: object, y: Array | None = None) -> None:
         require(smooth or not cost.traits.smooth, "it claims to be smooth, but its slope jumps")
         if "pointwise_curvature" in hooks:
             require(
-                _is_derivative(cost.curvature(z, y, 1.0), lambda z: cost(z, y)[1], z),
+                _is_derivative(cost.curvature(z, y, 1.0, side), lambda z: cost(z, y, side)[1], z),
                 "pointwise_curvature must be the derivative of its slope",
             )
-        _check_link(cost, z)
-        _check_likelihood(cost, z, y)
+        _check_link(cost, z, len(result.classes or ()))
+        _check_likelihood(cost, z, y, side)
+        for name in cost.parameters:
+            _check_parameter(cost, name, z, y, side)
         require(result.status == "converged", f"a fit ended {result.status!r}: {result.message}")
 
 
-def _targets(cost: Cost) -> Array:
-    kinds = {"binary": (0, 2), "classes": (0, 3), "number": (1, 9)}
-    y = np.random.default_rng(2).integers(*kinds[cost.traits.target], harness.ROWS).astype(float)
-    invalid = cost.plugin.call("invalid_targets", np.zeros(len(y), dtype=bool), y=y)
+def _sample(cost: Cost, y: Array | None, side: Side | None) -> tuple[Array, Side]:
+    random = np.random.default_rng(2)
+    if y is None:
+        classes = {"number": 0, "binary": 2}.get(cost.traits.target, 3)
+        counts = random.geometric(0.25, harness.ROWS)
+        y = random.integers(classes, size=harness.ROWS) if classes else counts
+    if side is None:
+        side = {name: random.integers(2, size=len(y)) for name in cost.traits.side_columns}
+    y, side = read_only(y), {name: read_only(values) for name, values in side.items()}
+    invalid = cost.call("invalid_targets", np.zeros(len(y), dtype=bool), side, y=y)
     require(np.shape(invalid) == y.shape, "invalid_targets must give one answer for each row")
-    require(not np.any(invalid), "it refuses the sample targets, so pass some that it takes as y")
-    return y
+    require(not np.any(invalid), "it refuses the sample, so pass some that it takes as y and side")
+    return y, side
 
 
 def _is_derivative(claimed: Array, of: Callable[[Array], Array], z: Array) -> bool:
@@ -71,10 +84,10 @@ def _is_derivative(claimed: Array, of: Callable[[Array], Array], z: Array) -> bo
     return bool(right.all())
 
 
-def _check_loss(cost: Cost, z: Array, y: Array) -> None:
-    loss, slope = cost(z, y)
+def _check_loss(cost: Cost, z: Array, y: Array, side: Side) -> None:
+    loss, slope = cost(z, y, side)
     for rows in (slice(1), slice(3, 11), slice(None, None, -1)):
-        part = cost(z[rows], y[rows])
+        part = cost(z[rows], y[rows], {name: values[rows] for name, values in side.items()})
         require(
             close(part[0], loss[rows]) and close(part[1], slope[rows]),
             "a row's loss and slope must not depend on the other rows of its block",
@@ -82,32 +95,64 @@ def _check_loss(cost: Cost, z: Array, y: Array) -> None:
     for size in (-500.0, 500.0):
         far = np.zeros(z.shape)
         far.reshape(len(z), -1)[:, 0] = size
+        *parts, own = cost.derivatives(far, y, side)
         require(
-            all(np.isfinite(part).all() for part in (*cost(far, y), cost.mean(far))),
-            f"its loss, slope and prediction must stay finite at z = {size:g}",
+            all(np.isfinite(part).all() for part in (*parts, *own.values(), cost.mean(far))),
+            f"its loss, slopes and prediction must stay finite at z = {size:g}",
         )
     if z.ndim == 2:
-        require(close(cost(z + 1, y)[0], loss, 1e-9), "only differences between classes may matter")
+        require(close(cost(z + 1, y, side)[0], loss, 1e-9), "only differences between classes may matter")
 
 
-def _check_link(cost: Cost, z: Array) -> None:
+def _check_parameter(cost: Cost, name: str, z: Array, y: Array, side: Side) -> None:
+    value, claimed = np.array(cost.parameters[name]), cost.derivatives(z, y, side)[2].get(name)
+    require(
+        np.shape(claimed) == (len(y), *value.shape),
+        f"its slopes in {name!r} must have a row for each target, shaped like the parameter",
+    )
+    step = WIDTH * (np.abs(value).max() or 1.0)
+    nudges = step * np.eye(value.size).reshape(-1, *value.shape)
+
+    def slopes_of(function: Callable[[Cost], Array]) -> Array:
+        above, below = (
+            [function(cost.at({**cost.parameters, name: (value + way * h)[()]})) for h in nudges]
+            for way in (1, -1)
+        )
+        return np.subtract(above, below).T.reshape(len(y), *value.shape) / (2 * step)
+
+    found = slopes_of(lambda moved: moved(z, y, side)[0])
+    require(close(claimed, found, 1e-5), f"its slope in {name!r} must be that of its loss")
+    if "pointwise_log_likelihood" in cost.plugin:
+        offered = {"z": z, "y": y, "dispersion": np.ones(len(y))}
+        rise = slopes_of(lambda moved: moved.call("pointwise_log_likelihood", None, side, **offered))
+        require(
+            close(-rise, found, 1e-5),
+            f"its loss must hold every term of the log likelihood that depends on {name!r}",
+        )
+
+
+def _check_link(cost: Cost, z: Array, classes: int) -> None:
     mean = cost.mean(z)
-    require(mean.shape == z.shape, "inverse_link must keep the shape of z")
+    if cost.traits.target == "ordered":
+        require(mean.shape == (len(z), classes), "inverse_link must give a column for each class")
+    else:
+        require(mean.shape == z.shape, "inverse_link must keep the shape of z")
     if "inverse_link" not in cost.plugin or cost.traits.target == "number":
         return
     require(((mean >= 0) & (mean <= 1)).all(), "inverse_link must give probabilities")
-    if z.ndim == 2:
+    if mean.ndim == 2:
         require(close(mean.sum(axis=1), np.ones(len(z))), "a row's probabilities must add up to 1")
     else:
         require((cost.mean(z + 0.1) >= mean).all(), "the probability must rise with z")
 
 
-def _check_likelihood(cost: Cost, z: Array, y: Array) -> None:
-    plugin, slope = cost.plugin, cost(z, y)[1]
+def _check_likelihood(cost: Cost, z: Array, y: Array, side: Side) -> None:
+    plugin, slope = cost.plugin, cost(z, y, side)[1]
+    call = functools.partial(cost.call, side=side)
     if "pointwise_deviance" in plugin:
 
         def deviance(z: Array) -> Array:
-            return np.asarray(plugin.call("pointwise_deviance", z=z, y=y))
+            return np.asarray(call("pointwise_deviance", z=z, y=y))
 
         require(
             (deviance(z) >= -1e-12).all() and _is_derivative(2 * slope, deviance, z),
@@ -118,27 +163,27 @@ def _check_likelihood(cost: Cost, z: Array, y: Array) -> None:
 
         def likelihood(z: Array) -> Array:
             each = np.full(len(y), dispersion)
-            return np.asarray(plugin.call("pointwise_log_likelihood", z=z, y=y, dispersion=each))
+            return np.asarray(call("pointwise_log_likelihood", z=z, y=y, dispersion=each))
 
         require(
             _is_derivative(-slope / dispersion, likelihood, z),
             "pointwise_log_likelihood must fall by the loss divided by the dispersion",
         )
     if "pointwise_information" in plugin and z.ndim == 1:
-        information, mean = plugin.call("pointwise_information", z=z), cost.mean(z)
+        information, mean = call("pointwise_information", z=z), cost.mean(z)
         require(
             np.shape(information) == z.shape and np.all(information > 0),
             "pointwise_information must be above 0 for each row",
         )
         if cost.traits.target == "binary" and "inverse_link" in plugin:
-            no, yes = (cost.curvature(z, np.full(len(z), label), 1.0) for label in (0.0, 1.0))
+            no, yes = (cost.curvature(z, np.full(len(z), label), 1.0, side) for label in (0.0, 1.0))
             require(
                 close(information, no + mean * (yes - no), 1e-5),
                 "pointwise_information must be the expected curvature",
             )
     if "target_quantile" in plugin:
         low, high = (
-            plugin.call("target_quantile", z=z, dispersion=dispersion, probability=probability)
+            call("target_quantile", z=z, dispersion=dispersion, probability=probability)
             for probability in (0.1, 0.9)
         )
         require(

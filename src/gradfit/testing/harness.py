@@ -66,7 +66,7 @@ def read_only(values: Array) -> Array:
     return values
 
 
-def run(x: Array, y: Array, *plugins: object, **options: Any) -> Result:
+def run(x: Any, y: Any, *plugins: object, **options: Any) -> Result:
     """The result, whatever its status."""
     with tempfile.TemporaryDirectory() as folder:
         options.setdefault("output", folder)

@@ -1,13 +1,18 @@
 """The check, always on, for a learning rate that is too large."""
 
+import copy
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Problem, State, Stop
+from gradfit import Array, Plugin, Problem, State, Stop
 from gradfit_plugins.solver.optimum import curvatures, find_optimum
+from gradfit_plugins.stops.advice import round_down
+from gradfit_plugins.stops.simple import counts_steps
 
 # So many rises in the cost prompt a look at the rate. A quadratic's limit is exact and cheap.
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
@@ -18,6 +23,7 @@ TRIAL_ROWS, TRIAL_STEPS = 2000, 40
 
 @attrs.define
 class _Watch:
+    plugins: Iterable[Plugin]
     start: Array | None = None
     last: float = math.inf
     first: float = math.inf
@@ -34,18 +40,19 @@ class DivergenceCheck:
     """
 
     @gradfit.hookimpl
-    def on_start(self) -> _Watch:
-        return _Watch()
+    def on_start(self, runs: dict[Plugin, Any]) -> _Watch:
+        return _Watch(runs)
 
     @gradfit.hookimpl
     def should_stop(self, state: State, problem: Problem, run: _Watch) -> Stop | None:
-        cost, last, run.last = state.cost, run.last, state.cost
+        last = run.last
+        cost = run.last = state.cost
         if cost <= last:
             if run.start is None:
                 run.start, run.first = state.theta, cost
                 run.record = cost + RUNAWAY_FACTOR * (abs(cost) or 1e-300)
             return None
-        if cost - last <= 1e-12 * abs(last):
+        if cost - last <= 1e-12 * abs(last) or counts_steps(run.plugins):
             return None
         run.rises += 1
         if cost > run.record:
@@ -80,7 +87,7 @@ class DivergenceCheck:
         if (limit := _stable_limit(problem)) and limit <= rate:
             where = "" if problem.cost.traits.quadratic else " near the optimum"
             advice += f": the largest stable one{where} is {limit:.6g}"
-        if working := _working_rate(problem, run.start, min(limit or rate, rate)):
+        if working := _working_rate(problem, run.start, min(limit or rate, rate), run.plugins):
             advice += f". Try learning_rate={working:g}"
         return Stop(
             f"{stop.reason} {advice}. Standardize() allows larger rates, and the automatic solver "
@@ -103,44 +110,61 @@ def _stable_limit(problem: Problem) -> float | None:
     stability = problem.rule_traits.stability
     if stability is None or not problem.smooth:
         return None
-    if (key := ("largest curvature", problem.cost, *problem.penalties)) not in problem.cache:
-        theta, largest = np.zeros(problem.shape), 0.0
-        settled = problem.cost.traits.quadratic and problem.absolute_penalty is None
-        if not settled:
-            point, stop = find_optimum(problem)
-            theta, settled = point.theta, stop.status == "converged"
-        if settled:
-            held = None if problem.absolute_penalty is None else problem.absolute_penalty > 0
-            moving = None if held is None else ~(held & (theta == 0)).ravel()
-            largest = float(curvatures(problem, theta, moving).max(initial=0))
-        problem.cache[key] = largest
-    return stability / problem.cache[key] if 0 < problem.cache[key] < math.inf else None
+    largest = problem.memo(_largest_curvature, problem.cost, *problem.penalties)
+    return stability / largest if 0 < largest < math.inf else None
 
 
-def _working_rate(problem: Problem, start: Array, too_large: float) -> float | None:
+def _largest_curvature(problem: Problem, *_: object) -> float:
+    """At the optimum, among the coefficients that are free to move there. 0 if it is not known."""
+    if problem.penalty.general:
+        return 0.0
+    if problem.cost.traits.quadratic and problem.penalty.smooth_only:
+        return float(curvatures(problem, np.zeros(problem.shape))[-1])
+    point, stop = find_optimum(problem)
+    if stop.status != "converged":
+        return 0.0
+    factor = problem.penalty.absolute
+    moving = None if factor is None else ~((factor > 0) & (point.theta == 0)).ravel()
+    return float(curvatures(problem, point.theta, moving).max(initial=0))
+
+
+def _working_rate(
+    problem: Problem, start: Array, too_large: float, plugins: Iterable[Plugin]
+) -> float | None:
     """A round rate at which a trial of the same rule, from the same start, does go down."""
     largest = float(curvatures(problem, start)[-1])
     rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
     sample = problem.on_sample(TRIAL_ROWS)
+    feeders = [plugin for plugin in plugins if "prepare_step" in plugin]
+    assert problem.rule
+    settable = hasattr(problem.rule.instance, "learning_rate")
     for _ in range(40):
-        unit = 10.0 ** math.floor(math.log10(rate))
-        rate = float(f"{math.floor(rate / unit + 1e-9) * unit:.0e}")
+        rate = round_down(rate)
         try:
-            rule = gradfit.Plugin(attrs.evolve(problem.rule.instance, learning_rate=rate))  # type: ignore[union-attr,misc]
-        except (TypeError, ValueError):  # a rule whose rate cannot be set gets the estimate
-            return rate
-        if _goes_down(rule, sample, start):
+            rule = copy.copy(problem.rule.instance)
+            object.__setattr__(rule, "learning_rate", rate)
+        except (TypeError, AttributeError):
+            settable = False
+        if not settable:
+            return rate  # a rule whose rate cannot be set gets the estimate
+        if _goes_down([Plugin(rule), *feeders], sample, start):
             return rate
         rate /= 3
     return None
 
 
-def _goes_down(rule: gradfit.Plugin, problem: Problem, start: Array) -> bool:
-    run = rule.call("on_start", problem=problem, output=gradfit.Output(), saved=None, snapshot=None)
+def _goes_down(plugins: list[Plugin], problem: Problem, start: Array) -> bool:
+    """Try a rule, which comes first, with the plugins that prepare its steps."""
+    rule, runs = plugins[0], dict.fromkeys(plugins)
+    offered = {"output": gradfit.Output(), "saved": None, "snapshot": None, "runs": runs}
+    runs |= {plugin: plugin.call("on_start", problem=problem, **offered) for plugin in plugins}
     point = problem.evaluate(start)
     costs = [point.cost]
     for step in range(TRIAL_STEPS):
-        taken = rule.call("take_step", state=State(step, *point), problem=problem, run=run)
+        state = State(step, *point)
+        for plugin in plugins[1:]:
+            state = plugin.call("prepare_step", state=state, problem=problem, run=runs[plugin])
+        taken = rule.call("take_step", state=state, problem=problem, run=runs[rule])
         if isinstance(taken, Stop):
             break
         point = taken if isinstance(taken, gradfit.Point) else problem.evaluate(taken)

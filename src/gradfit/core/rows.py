@@ -55,7 +55,8 @@ class Rows:
         return {**vars(self), "memo": {}}
 
     @classmethod
-    def of(cls, block: Block) -> "Rows":
+    def of(cls, block: Block, *more: Block) -> "Rows":
+        block = join_blocks([block, *more]) if more else block
         return cls(ArraySource(block), block.matrix.shape[1])
 
     def mapped(self, transform: Callable[[Matrix], Matrix], width: int, cells: int = 0) -> "Rows":
@@ -180,7 +181,8 @@ def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw
 
 def _read_only(values: Any) -> Any:
     if values is not None:
-        values = np.require(values, np.float64, ["ALIGNED", "ENSUREARRAY"]).view()
+        values = np.asarray(values, np.float64)
+        values = values.view() if values.flags.aligned else values.copy()
         values.setflags(write=False)
     return values
 

@@ -132,7 +132,9 @@ def _is_bound(bound: Any) -> bool:
     )
 
 
-_bound = options.optional(options.requiring(_is_bound, "a finite number, or a dict of them by name"))
+_bound = options.optional(
+    options.requiring(_is_bound, "a finite number, or a dict of them by name")
+)
 
 
 @attrs.frozen
@@ -166,7 +168,9 @@ class Bounds(_OnColumns):
         return np.asarray(theta.T.clip(lower, upper).T + 0.0)  # adding 0 turns −0 into 0
 
 
-def _floors(bound: float | Mapping[str, float] | None, sign: int, features: Sequence[Feature]) -> Array:
+def _floors(
+    bound: float | Mapping[str, float] | None, sign: int, features: Sequence[Feature]
+) -> Array:
     """Each feature's tightest bound, times the sign that makes it a lower one."""
     if not isinstance(bound, Mapping):
         return np.full(len(features), -np.inf if bound is None else sign * bound, np.float64)

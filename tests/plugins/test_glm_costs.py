@@ -2,17 +2,23 @@
 
 from decimal import Decimal, localcontext
 
+import attrs
+import dask.dataframe as dd
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import special, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import gradfit
+from gradfit.specs import load_spec, run_spec
+from gradfit.tables import MemoryTable, read_table, spool
 from gradfit_plugins import (
     Bounds,
+    Firth,
     GradientDescent,
     Lasso,
     NegativeBinomial,
@@ -43,8 +49,8 @@ def sample(cost, rows=300, seed=0):
 def assert_same_fit(result, expected, tolerance=1e-7):
     assert result.status == "converged"
     assert_allclose(result.theta, expected.theta, atol=tolerance)
-    for name, value in expected.model.parameters.items():
-        assert_allclose(result.model.parameters[name], value, atol=10 * tolerance)
+    for name, value in expected.parameters.items():
+        assert_allclose(result.parameters[name], value, atol=10 * tolerance)
 
 
 def ending(*data, **options):
@@ -73,7 +79,9 @@ def test_the_tweedie_distribution_is_a_poisson_sum_of_gammas(power, dispersion):
         counts * (2 - power) / (power - 1), scale=dispersion * (power - 1) * mean ** (power - 1)
     )
     y, z = np.array([0, 2.5, 3, 4.0]), np.full(4, np.log(mean))
-    expected = np.append(events.logpmf(0), special.logsumexp(events.logpmf(counts) + sums.logpdf(y[1:]), 0))
+    expected = np.append(
+        events.logpmf(0), special.logsumexp(events.logpmf(counts) + sums.logpdf(y[1:]), 0)
+    )
     assert_allclose(cost.pointwise_log_likelihood(z, y, np.full(4, dispersion)), expected, 1e-9)
     for probability in (0.4, 0.975):
         amount = cost.target_quantile(z[:1], dispersion, probability)
@@ -94,7 +102,7 @@ def test_negative_binomial_against_statsmodels():
     model = sm.NegativeBinomial(y, sm.add_constant(x), exposure=exposure)
     expected = model.fit(model.fit(disp=0).params, method="newton", tol=1e-12, disp=0)
     result = gradfit.fit(x, y, exposure=exposure, plugins=[NegativeBinomial()])
-    assert_allclose([*result.theta, 1 / result.model.parameters["shape"]], expected.params, 1e-8)
+    assert_allclose([*result.theta, 1 / result.parameters["shape"]], expected.params, 1e-8)
     assert_allclose(result.summary().standard_errors, expected.bse[:3], rtol=1e-6)
     assert_allclose(result.summary().scores["log_likelihood"], expected.llf, rtol=1e-11)
 
@@ -121,12 +129,14 @@ def test_huge_counts_are_gamma_amounts(shape):
     random = np.random.default_rng(0)
     x = random.normal(size=(500, 2))
     y = np.round(random.gamma(shape, np.exp(35 + x @ SLOPES) / shape))
-    expected = sm.GLM(y, sm.add_constant(x), sm.families.Gamma(sm.families.links.Log())).fit(tol=1e-14)
+    expected = sm.GLM(y, sm.add_constant(x), sm.families.Gamma(sm.families.links.Log())).fit(
+        tol=1e-14
+    )
     result = gradfit.fit(x, y, plugins=[NegativeBinomial()])
     assert result.status == "converged"
     assert_allclose(result.theta, expected.params, rtol=1e-6)
     fitted = stats.gamma.fit(y / expected.mu, floc=0)[0]
-    assert result.model.parameters["shape"] == pytest.approx(fitted, rel=1e-4)
+    assert result.parameters["shape"] == pytest.approx(fitted, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -152,16 +162,16 @@ def test_ordinal_against_statsmodels():
     result = gradfit.fit(x, y, offset=offset, plugins=[Ordinal()])
     assert_allclose(result.theta, expected.params[:2], atol=1e-6)
     cuts = model.transform_threshold_params(expected.params)[1:-1]
-    assert_allclose(result.model.parameters["cuts"], cuts, atol=1e-6)
+    assert_allclose(result.parameters["cuts"], cuts, atol=1e-6)
     assert_allclose(result.summary().standard_errors, expected.bse[:2], rtol=1e-4)
-    assert_allclose(result.predict_proba(x, offset), expected.predict(), atol=1e-6)
+    assert_allclose(result.predict_proba(x, offset=offset), expected.predict(), atol=1e-6)
 
 
 def test_two_ordered_classes_are_logistic():
     x, y = sample(Ordinal())
     result = gradfit.fit(x, y > 1, plugins=[Ordinal()])
     expected = sm.Logit(y > 1, sm.add_constant(x)).fit(disp=0).params
-    assert_allclose([-result.model.parameters["cuts"][0], *result.theta], expected, rtol=1e-8)
+    assert_allclose([-result.parameters["cuts"][0], *result.theta], expected, rtol=1e-8)
 
 
 def test_ordinal_keeps_its_digits_in_the_tails():
@@ -255,3 +265,45 @@ def test_intervals_cover_the_true_slopes(cost):
         errors = np.array(result.summary().standard_errors[-2:])
         covered += list(np.abs(result.theta[-2:] - SLOPES) < 1.96 * errors)
     assert 0.91 < np.mean(covered) < 0.985  # three standard errors about 0.95
+
+
+def table_and_fits(cost):
+    """A table, and a function that fits any copy of it."""
+    x, y = sample(cost, 900)
+    frame = pd.DataFrame({"a": x[:, 0], "g": np.where(x[:, 1] > 0, "p", "q"), "y": y})
+    # Sorted, so that most blocks lack some of the classes or counts.
+    return frame.sort_values("y", ignore_index=True), lambda rows: gradfit.fit(
+        rows, "y", plugins=[cost]
+    )
+
+
+@each_cost
+def test_rows_on_disk(cost, tmp_path, monkeypatch):
+    frame, fit = table_and_fits(cost)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(spool, "CHUNK_BYTES", 1000)
+    with read_table([tmp_path / "rows.csv"]) as table:
+        assert not isinstance(table, MemoryTable)
+        assert_same_fit(fit(table), fit(frame))
+
+
+def test_rows_on_a_cluster():
+    settings = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster):
+        for frame, fit in map(table_and_fits, COSTS):
+            assert_same_fit(fit(dd.from_pandas(frame, npartitions=2)), fit(frame))
+        frame["y"] = frame.a > 0
+        found, expected = (
+            gradfit.fit(rows, "y", plugins=[Firth()])
+            for rows in (dd.from_pandas(frame, npartitions=2), frame)
+        )
+        assert_same_fit(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", ["overdispersed-counts", "claim-amounts", "ordered-classes", "absorbed-effects"]
+)
+def test_the_specs_ranges_hold_for_another_seed(name):
+    spec = load_spec(name)
+    assert run_spec(attrs.evolve(spec, plugins=spec.plugins[:1]).using(seed=2024)).passed

@@ -168,14 +168,14 @@ GROUPS = pd.DataFrame({"g": list("abc"), "y": [0, 3, 7], "n": [5, 9, 7]})
 
 @pytest.mark.parametrize("rule", [[], [Newton()], [GradientDescent(2.0)]], ids=str)
 def test_firth_adds_half_a_success_and_half_a_failure(rule):
-    result = gradfit.fit(GROUPS, "y", trials="n", plugins=[Firth(), *rule])
+    result = gradfit.fit(GROUPS, formula="y ~ g", trials="n", plugins=[Firth(), *rule])
     expected = logit((GROUPS.y + 0.5) / (GROUPS.n + 1)).to_numpy()
     assert result.status == "converged"
     assert_allclose(result.theta, [expected[0], *expected[1:] - expected[0]], rtol=1e-4)
 
 
 def test_firth_adds_half_a_count():
-    result = gradfit.fit(GROUPS, "y", exposure="n", plugins=[Poisson(), Firth()])
+    result = gradfit.fit(GROUPS, formula="y ~ g", exposure="n", plugins=[Poisson(), Firth()])
     assert_allclose(result.predict(GROUPS), GROUPS.y + 0.5, rtol=1e-9)
 
 

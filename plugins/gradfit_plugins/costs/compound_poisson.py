@@ -24,7 +24,9 @@ def log_density_at_mean(events: Array, shape: float) -> Array:
         terms -= by_count(lambda count: gammaln(count + 1) + gammaln(shape * count), counts)
         return np.asarray(logsumexp(terms, axis=0) + np.log(stride) - (1 + shape) * mean)
 
-    return np.concatenate(list(map(some, np.array_split(events, len(events) // ROWS_AT_A_TIME + 1))))
+    return np.concatenate(
+        list(map(some, np.array_split(events, len(events) // ROWS_AT_A_TIME + 1)))
+    )
 
 
 def quantile(events: Array, shape: float, probability: float) -> Array:

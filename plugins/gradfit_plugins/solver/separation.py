@@ -23,7 +23,11 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
 from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
-from gradfit_plugins.solver.separation_message import explain_columns, explain_order, explain_parameter
+from gradfit_plugins.solver.separation_message import (
+    explain_columns,
+    explain_order,
+    explain_parameter,
+)
 
 # Newton's method seldom needs the first number of steps unless the data is separated.
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
@@ -59,9 +63,17 @@ class SeparationCheck:
             return unbounded
         # For these, a linear programme that names nothing has not ruled everything out.
         general = problem.penalties and problem.penalty.general
-        unsure = problem.parameters or is_wide(problem) or (general and _escapes(problem)[1])
+        unsure = is_wide(problem) or self._parameters_may_run or (general and _escapes(problem)[1])
         self.bounded = not unsure or self._search.proves_optimum()
         return None
+
+    @property
+    def _parameters_may_run(self) -> bool:
+        """Cuts can run off along with θ. Any other parameter has settled if its step is tiny."""
+        search, width = self._search, self._problem.layout.width
+        far, moving = np.abs([search.point.theta[width:], search.direction[width:]])
+        ordered = self._problem.cost.traits.target == "ordered"
+        return ordered or bool((far > 2 * RUNAWAY).any() or (moving > 1e-4).any())
 
     def _cheaply(self, refresh: bool) -> Stop | None:
         problem, search = self._problem, self._search

@@ -101,7 +101,10 @@ def _check_loss(cost: Cost, z: Array, y: Array, side: Side) -> None:
             f"its loss, slopes and prediction must stay finite at z = {size:g}",
         )
     if z.ndim == 2:
-        require(close(cost(z + 1, y, side)[0], loss, 1e-9), "only differences between classes may matter")
+        require(
+            close(cost(z + 1, y, side)[0], loss, 1e-9),
+            "only differences between classes may matter",
+        )
 
 
 def _check_parameter(cost: Cost, name: str, z: Array, y: Array, side: Side) -> None:
@@ -124,7 +127,9 @@ def _check_parameter(cost: Cost, name: str, z: Array, y: Array, side: Side) -> N
     require(close(claimed, found, 1e-5), f"its slope in {name!r} must be that of its loss")
     if "pointwise_log_likelihood" in cost.plugin:
         offered = {"z": z, "y": y, "dispersion": np.ones(len(y))}
-        rise = slopes_of(lambda moved: moved.call("pointwise_log_likelihood", None, side, **offered))
+        rise = slopes_of(
+            lambda moved: moved.call("pointwise_log_likelihood", None, side, **offered)
+        )
         require(
             close(-rise, found, 1e-5),
             f"its loss must hold every term of the log likelihood that depends on {name!r}",

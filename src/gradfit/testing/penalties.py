@@ -35,7 +35,9 @@ def check_penalty(plugin: object, x: Any = None, y: Any = None, cost: object = N
             layout = attrs.evolve(problem.layout, classes=classes, parameters={})
             alone = Penalty([hooks], layout, lambda: problem.rows.moments.spread)
             alone.spread.setflags(write=False)
-            _check_hooks(hooks, alone, read_only(np.random.default_rng(0).normal(size=layout.shape)))
+            _check_hooks(
+                hooks, alone, read_only(np.random.default_rng(0).normal(size=layout.shape))
+            )
         if "row_penalty" in hooks:
             _check_row_penalty(hooks, problem)
         rows = np.arange(len(y))

@@ -17,9 +17,11 @@ import gradfit
 from gradfit.specs import load_spec, run_spec
 from gradfit.tables import MemoryTable, read_table, spool
 from gradfit_plugins import (
+    LBFGS,
     Bounds,
     Firth,
     GradientDescent,
+    IterationCap,
     Lasso,
     NegativeBinomial,
     Ordinal,
@@ -154,6 +156,32 @@ def test_poisson_counts_have_a_shape_only_if_they_happen_to_be_overdispersed(see
         assert "shape grows without bound" in result.message
 
 
+@pytest.mark.parametrize(
+    ("counts", "rule"),
+    [
+        ([3], []),
+        ([10**9, 10**9 + 1], []),
+        ([0, 1], [LBFGS()]),
+        ([0, 1], [GradientDescent(0.1), IterationCap(50)]),
+    ],
+)
+def test_underdispersed_counts_are_sent_to_poisson(counts, rule):
+    x, _ = sample(NegativeBinomial())
+    result = ending(x, np.resize(counts, len(x)), plugins=[NegativeBinomial(), *rule])
+    assert result.status == "unbounded"
+    assert "use Poisson()" in result.message
+
+
+def test_classes_separated_by_a_sum_with_ties():
+    random = np.random.default_rng(0)
+    x = random.integers(3, size=(500, 6))
+    y = np.clip(x[:, :5].sum(axis=1) - 5 + random.integers(2, size=500), 0, 2)
+    result = ending(x, y, plugins=[Ordinal()])
+    assert result.status == "unbounded"
+    assert "separated by 'x1', 'x2', 'x3', 'x4', 'x5'" in result.message
+    assert "x6" not in result.message
+
+
 def test_ordinal_against_statsmodels():
     x, y = sample(Ordinal())
     offset = np.sin(np.arange(len(y)))
@@ -247,6 +275,9 @@ def test_hundreds_of_levels_agree_with_their_dummies(cost):
     result = gradfit.fit(frame, "y", categorical=["level"], plugins=[cost])
     dummies = np.column_stack([x, np.eye(300)[level, 1:]])
     assert_same_fit(result, gradfit.fit(dummies, y, plugins=[cost]))
+    if isinstance(cost, Ordinal):
+        separated = ending(frame.assign(b=y > 1), "y", categorical=["level"], plugins=[cost])
+        assert "separated by 'b=True'" in separated.message
 
 
 @each_cost

@@ -66,7 +66,7 @@ def test_with_no_row_censored_it_is_least_squares(noise, level):
 
 def test_data_with_no_optimum_is_named():
     group = (LATENT < 0) & (X[:, 1] > 0)
-    with pytest.raises(gradfit.FitError, match="No finite optimum.*'x3'"):
+    with pytest.raises(gradfit.FitError, match=r"No finite optimum.*'x3'"):
         gradfit.fit(np.column_stack([X, group]), LATENT.clip(0), plugins=[Tobit(lower=0)])
     with pytest.raises(gradfit.FitError, match="scale shrinks to nothing"):
         gradfit.fit(X, X[:, 0].clip(0), plugins=[Tobit(lower=0)])

@@ -25,7 +25,6 @@ from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
 from gradfit_plugins.solver.separation_message import (
     explain_columns,
-    explain_order,
     explain_parameter,
 )
 
@@ -33,6 +32,8 @@ from gradfit_plugins.solver.separation_message import (
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
 # A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
 RUNAWAY = 12
+# The most columns of a wide model that the linear programme takes.
+WIDE_COLUMNS = 50
 
 
 class SeparationCheck:
@@ -69,11 +70,10 @@ class SeparationCheck:
 
     @property
     def _parameters_may_run(self) -> bool:
-        """Cuts can run off along with θ. Any other parameter has settled if its step is tiny."""
+        """A parameter has settled if its step is tiny, and not merely lost in rounding."""
         search, width = self._search, self._problem.layout.width
         far, moving = np.abs([search.point.theta[width:], search.direction[width:]])
-        ordered = self._problem.cost.traits.target == "ordered"
-        return ordered or bool((far > 2 * RUNAWAY).any() or (moving > 1e-4).any())
+        return bool((far > 2 * RUNAWAY).any() or (moving > 1e-4).any())
 
     def _cheaply(self, refresh: bool) -> Stop | None:
         problem, search = self._problem, self._search
@@ -85,22 +85,25 @@ class SeparationCheck:
             search.refresh()
         theta, step, width = search.point.theta, search.direction, problem.layout.width
         gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
-        if unbounded := _in_order(problem, theta, step) or _along(problem, theta, step):
+        if unbounded := _along(problem, theta, step):
             return unbounded
-        # Towards a finite best value the steps shrink. Along an endless slope they stay long.
-        running = (np.abs(theta) > RUNAWAY) & (np.sign(theta) * step > 0.1)
-        if running[width:].any() and gain <= 1e-4 * abs(search.point.cost):
-            return explain_parameter(problem, theta, width + int(running[width:].argmax()))
+        # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
+        # the parameter is so far out that rounding hides the slope.
+        running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
+        if running[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
+            row = width + int(running[width:].argmax())
+            return find_separation(problem) or explain_parameter(problem, theta, row)
         return None
 
 
 def find_separation(problem: Problem) -> Stop | None:
     """The `unbounded` ending for this problem, or None if it has a finite optimum.
 
-    In a wide model it looks only at single levels and columns.
+    In a wide model it looks only at single levels and columns and, for ordered classes, at the
+    terms with few columns.
     """
     levels = problem.memo(separated_levels, problem.cost, *problem.penalties)
-    if levels or is_wide(problem):
+    if levels or (is_wide(problem) and problem.cost.traits.target != "ordered"):
         return levels
     return problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
 
@@ -170,39 +173,6 @@ def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
     return None
 
 
-def _in_order(problem: Problem, theta: Array, step: Array) -> Stop | None:
-    """The `unbounded` ending if θ, its next step or their largest entries sort ordered classes.
-
-    The cuts can then move apart for ever, each staying between its two classes.
-    """
-    if problem.cost.traits.target != "ordered":
-        return None
-    working = centre(problem).problem
-    sizes, tried = working.memo(_typical_sizes), []
-    for count in (1, 2, 3, len(sizes)):
-        for direction in (step, theta):
-            scaled = np.append(0.0, direction[1 : len(sizes)] * sizes[1:])
-            scaled[np.argsort(-np.abs(scaled))[count:]] = 0.0
-            scaled /= np.abs(scaled).max() or np.inf
-            tried.append(np.where(np.abs(scaled) > 1e-6, scaled, 0.0))
-    moves = np.array(tried).T / sizes[:, None]
-    kernel = functools.partial(_class_extremes, len(problem.classes or ()), moves)
-    lowest, negated_highest = working.rows.sweep(kernel, np.minimum)
-    highest = np.maximum.accumulate(-negated_highest)
-    in_order = (highest[:-1] <= lowest[1:] + 10 * SLACK).all(axis=0)
-    for at in np.flatnonzero(in_order & (highest[-1] - lowest.min(axis=0) > 1e-3)):
-        if _is_unpenalised(problem, moves[:, at]):
-            return explain_order(problem, np.flatnonzero(tried[at]).tolist())
-    return None
-
-
-def _class_extremes(classes: int, moves: Array, block: Block) -> Array:
-    """For each class and move: the least change in z, and minus the greatest."""
-    change = affine(block.matrix, moves)
-    own = [change[block.y == label] for label in range(classes)]
-    return np.array([[(way * part).min(0, initial=np.inf) for part in own] for way in (1, -1)])
-
-
 def _is_unpenalised(problem: Problem, direction: Array) -> bool:
     """Whether the penalties let θ go this way for ever."""
     if not problem.penalties:
@@ -247,23 +217,33 @@ def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
 
 def _escapes(problem: Problem) -> tuple[Array, int]:
     """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
-    working, classes = centre(problem).problem, problem.layout.classes
-    whitening, sizes = working.memo(whiten), working.memo(_typical_sizes)
+    working, classes, wide = centre(problem).problem, problem.layout.classes, is_wide(problem)
+    sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general
     movable = ~held_rows(problem)[: len(sizes)]
-    axes, signs = np.diag(1 / sizes), None
-    if problem.penalties and problem.penalty.general:
-        # A redundant column stays in, since it may be free to go where its twin is not.
-        moves = axes[:, :, None] * np.ones(classes or 1)
+    if wide:
+        for rows in problem.layout.terms.values():
+            movable[rows] &= len(rows) < WIDE_COLUMNS
+        movable &= movable.cumsum() <= WIDE_COLUMNS
+    elif not general:  # under a constraint, a redundant column may be free where its twin is not
+        movable &= working.memo(whiten).kept
+    axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None
+    if general and movable.any():
+        moves = axes.T[:, :, None] * np.ones(classes or 1)
         up, down = np.array([[_is_unpenalised(problem, way * m) for m in moves] for way in (1, -1)])
-        movable &= up | down
-        signs = None if classes else (1.0 * up - down)[movable]
-    else:
-        movable &= whitening.kept
-    if not movable.any():
+        axes, signs = axes[:, up | down], None if classes else (1.0 * up - down)[up | down]
+    if not axes.size:
         return np.zeros((0, len(sizes), 1)), 0
     # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
-    whitened = not problem.penalties and whitening.condition > 1e4
-    return unbounded_moves(working, whitening.basis if whitened else axes[:, movable], signs)
+    if not problem.penalties and not wide and working.memo(whiten).condition > 1e4:
+        axes = working.memo(whiten).basis
+    return unbounded_moves(working, axes, signs)
+
+
+def _axes(sizes: Array, chosen: list[int]) -> Array:
+    """For each chosen column, the move of θ that changes a typical z by 1."""
+    axes = np.zeros((len(sizes), len(chosen)))
+    axes[chosen, np.arange(len(chosen))] = 1 / sizes[chosen]
+    return axes
 
 
 def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
@@ -274,9 +254,7 @@ def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
     blamed = [j for j in np.argsort(-pull).tolist() if j >= first and pull[j] > 1e-6]
     for count in range(min(len(blamed), 4)):  # the few that pull hardest may be enough
         chosen = [0] * first + blamed[:count]
-        axes = np.zeros((len(sizes), len(chosen)))
-        axes[chosen, np.arange(len(chosen))] = 1 / sizes[chosen]
-        if chosen and unbounded_moves(centre(problem).problem, axes)[1] >= escaped:
+        if chosen and unbounded_moves(centre(problem).problem, _axes(sizes, chosen))[1] >= escaped:
             del blamed[count:]
             break
     return explain_columns(problem, sorted(blamed[:10]) + blamed[10:], escaped)

@@ -29,12 +29,6 @@ def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
     return _ending(cause, f"{_penalise(problem)}, or drop or merge these columns.")
 
 
-def explain_order(problem: Problem, blamed: list[int]) -> Stop:
-    columns = _some([repr(problem.design.names[j]) for j in blamed])
-    cause = f"the ordered classes of {problem.target_name!r} are separated by {columns}"
-    return _ending(cause, f"{_penalise(problem)}, or drop these columns, or merge classes.")
-
-
 def explain_levels(
     problem: Problem, names: list[str], levels: bool, rows: list[int], pooled: int
 ) -> Stop:

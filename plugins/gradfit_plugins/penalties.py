@@ -35,8 +35,8 @@ class _OnColumns:
 
 
 @attrs.frozen
-class Ridge(_OnColumns):
-    """strength / 2 × ‖θ‖², without the intercept.
+class _Shrinking(_OnColumns):
+    """A penalty that pulls coefficients towards 0.
 
     Attributes:
         strength: Relative to the mean loss.
@@ -46,6 +46,11 @@ class Ridge(_OnColumns):
 
     strength: float = attrs.field(validator=options.non_negative)
     standardize: bool = attrs.field(default=True, validator=options.flag)
+
+
+@attrs.frozen
+class Ridge(_Shrinking):
+    """strength / 2 × ‖θ‖², without the intercept."""
 
     @gradfit.hookimpl
     def smooth_penalty(self, theta: Array, spread: Array) -> tuple[float, Array]:
@@ -55,17 +60,8 @@ class Ridge(_OnColumns):
 
 
 @attrs.frozen
-class Lasso(_OnColumns):
-    """strength × ‖θ‖₁, without the intercept. It sets weak coefficients to exactly 0.
-
-    Attributes:
-        strength: Relative to the mean loss.
-        standardize: Whether each coefficient is first multiplied by its column's standard
-            deviation, so that units do not matter.
-    """
-
-    strength: float = attrs.field(validator=options.non_negative)
-    standardize: bool = attrs.field(default=True, validator=options.flag)
+class Lasso(_Shrinking):
+    """strength × ‖θ‖₁, without the intercept. It sets weak coefficients to exactly 0."""
 
     @gradfit.hookimpl
     def absolute_penalty(self, spread: Array) -> Array:
@@ -73,17 +69,8 @@ class Lasso(_OnColumns):
 
 
 @attrs.frozen
-class GroupLasso(_OnColumns):
-    """strength × Σ √size ‖θ of a term‖₂. A category or a spline enters or leaves whole.
-
-    Attributes:
-        strength: Relative to the mean loss.
-        standardize: Whether each coefficient is first multiplied by its column's standard
-            deviation, so that units do not matter.
-    """
-
-    strength: float = attrs.field(validator=options.non_negative)
-    standardize: bool = attrs.field(default=True, validator=options.flag)
+class GroupLasso(_Shrinking):
+    """strength × Σ √size ‖θ of a term‖₂. A category or a spline enters or leaves whole."""
 
     @gradfit.hookimpl
     def penalty_value(self, theta: Array, spread: Array, features: Sequence[Feature]) -> float:

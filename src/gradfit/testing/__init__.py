@@ -3,6 +3,8 @@
 They run on small seeded data, write only to temporary folders, and need no test framework.
 """
 
+from collections.abc import Callable
+
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
@@ -25,7 +27,7 @@ __all__ = [
     "check_update_rule",
 ]
 
-_CHECKS = {
+_CHECKS: dict[str, Callable[[object], None]] = {
     "feature map": check_feature_map,
     "cost": check_cost,
     "penalty": check_penalty,

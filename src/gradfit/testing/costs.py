@@ -60,9 +60,9 @@ def _sample(cost: Cost, y: Array | None, side: Side | None) -> tuple[Array, Side
     if y is None:
         classes = {"number": 0, "binary": 2}.get(cost.traits.target, 3)
         counts = random.geometric(0.25, harness.ROWS)
-        y = random.integers(classes, size=harness.ROWS) if classes else counts
+        y = read_only(random.integers(classes, size=harness.ROWS) if classes else counts)
     if side is None:
-        side = {name: random.integers(2, size=len(y)) for name in cost.traits.side_columns}
+        side = {name: random.random(len(y)).round() for name in cost.traits.side_columns}
     y, side = read_only(y), {name: read_only(values) for name, values in side.items()}
     invalid = cost.call("invalid_targets", np.zeros(len(y), dtype=bool), side, y=y)
     require(np.shape(invalid) == y.shape, "invalid_targets must give one answer for each row")
@@ -108,9 +108,10 @@ def _check_loss(cost: Cost, z: Array, y: Array, side: Side) -> None:
 
 
 def _check_parameter(cost: Cost, name: str, z: Array, y: Array, side: Side) -> None:
-    value, claimed = np.array(cost.parameters[name]), cost.derivatives(z, y, side)[2].get(name)
+    value = np.array(cost.parameters[name])
+    claimed = np.array(cost.derivatives(z, y, side)[2].get(name))
     require(
-        np.shape(claimed) == (len(y), *value.shape),
+        claimed.shape == (len(y), *value.shape),
         f"its slopes in {name!r} must have a row for each target, shaped like the parameter",
     )
     step = WIDTH * (np.abs(value).max() or 1.0)

@@ -60,11 +60,11 @@ def sample(columns: int = 2, seed: int = 0) -> tuple[Array, Array]:
     return x, 0.5 + x @ np.array([1.0, 0.7, 0.0])[:columns] + random.normal(size=ROWS)
 
 
-def read_only(values: Array) -> Array:
+def read_only(values: Any) -> Array:
     """Hooks get views of the caller's arrays, and must not write to them."""
-    values = np.array(values, dtype=np.float64)
-    values.setflags(write=False)
-    return values
+    copy = np.array(values, dtype=np.float64)
+    copy.setflags(write=False)
+    return copy
 
 
 def run(x: Any, y: Any, *plugins: object, **options: Any) -> Result:

@@ -15,6 +15,8 @@ HEADINGS = {
     "update rule": "Update rules",
     "stop": "Stops",
     "observer": "Observers and pictures",
+    "reader": "Readers",
+    "standard error": "Kinds of standard error",
 }
 
 

@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from gradfit_plugins.costs.log_link import Gamma, Poisson
     from gradfit_plugins.costs.robust import Huber, Quantile
     from gradfit_plugins.costs.squared_error import SquaredError
+    from gradfit_plugins.errors.cluster import Cluster
+    from gradfit_plugins.errors.independent import HC3, Model, Sandwich
+    from gradfit_plugins.errors.newey_west import NeweyWest
     from gradfit_plugins.features.polynomial import Polynomial
     from gradfit_plugins.features.splines import Splines
     from gradfit_plugins.features.standardize import Standardize
@@ -26,10 +29,15 @@ if TYPE_CHECKING:
         DescentAnimation,
         FitPlot,
         FittedSurfacePlot,
+        LearningCurvePlot,
         LiveWindow,
         ResidualPlot,
         RocPlot,
+        ValidationCurvePlot,
     )
+    from gradfit_plugins.readers.arrow import FeatherReader, ParquetReader
+    from gradfit_plugins.readers.statistical import StatisticalReader
+    from gradfit_plugins.readers.workbook import WorkbookReader
     from gradfit_plugins.rules.batches import Batches, MiniBatch
     from gradfit_plugins.rules.fixed_rate import (
         AdaGrad,
@@ -56,6 +64,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "HC3",
     "LBFGS",
     "AdaGrad",
     "Adam",
@@ -65,6 +74,7 @@ __all__ = [
     "BoundaryPlot",
     "CalibrationPlot",
     "Checkpoint",
+    "Cluster",
     "CoefficientPlot",
     "CosineDecay",
     "CostContourPlot",
@@ -76,6 +86,7 @@ __all__ = [
     "DivergenceCheck",
     "EarlyStopping",
     "ExponentialDecay",
+    "FeatherReader",
     "FitPlot",
     "FittedSurfacePlot",
     "Gamma",
@@ -85,14 +96,18 @@ __all__ = [
     "Huber",
     "IterationCap",
     "Lasso",
+    "LearningCurvePlot",
     "LiveWindow",
     "Logistic",
     "MiniBatch",
+    "Model",
     "Momentum",
     "Multinomial",
     "Nesterov",
+    "NeweyWest",
     "Newton",
     "OptimumCheck",
+    "ParquetReader",
     "Poisson",
     "Polynomial",
     "ProgressBar",
@@ -102,14 +117,18 @@ __all__ = [
     "ResidualPlot",
     "Ridge",
     "RocPlot",
+    "Sandwich",
     "ScaleFreeStop",
     "Splines",
     "SquaredError",
     "Standardize",
+    "StatisticalReader",
     "StepDecay",
     "Steps",
     "TimeLimit",
+    "ValidationCurvePlot",
     "WarmUp",
+    "WorkbookReader",
     "WorkedSteps",
 ]
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 import gradfit
+from gradfit import testing
 from gradfit.core import rows
 from gradfit_plugins import HC3, NeweyWest, Poisson, Quantile
 
@@ -83,7 +84,9 @@ def test_what_clustered_errors_warn_of_and_refuse():
     with pytest.warns(UserWarning, match="only 5 clusters"):
         gradfit.fit(X, Y, cluster=FIRM % 5).summary()
     assert "one cluster" in gradfit.fit(X, Y, cluster=0 * FIRM).summary().notes[0]
-    assert "Each level of town" in gradfit.fit(FRAME, Y, cluster=TOWN).summary().notes[1]
+    assert "each level of town" in gradfit.fit(FRAME, Y, cluster=TOWN).summary().notes[0]
+    with pytest.raises(gradfit.InputError, match="intervals would be too tight"):
+        gradfit.fit(FRAME, Y, cluster=TOWN, absorb=["town"]).interval(FRAME)
     with pytest.raises(gradfit.InputError, match="given cluster="):
         gradfit.fit(X, Y).summary(errors="cluster")
 
@@ -121,6 +124,16 @@ def test_a_users_own_kind():
     summary = gradfit.fit(X, Y).summary(errors=Uncorrected())
     assert summary.errors == "uncorrected"
     assert_allclose(summary.standard_errors, sm.OLS(Y, sm.add_constant(X)).fit().HC0_se)
+
+
+def test_the_conformance_kit_catches_a_mean_in_place_of_a_sum():
+    class Averaged:
+        @gradfit.hookimpl
+        def gradient_variance(self, gradients):
+            return gradients.sweep(lambda rows: rows.matrix.gram(None)) / gradients.count
+
+    with pytest.raises(testing.ConformanceError, match="far from the usual"):
+        testing.check_plugin(Averaged())
 
 
 def uneven(random, rows=40):

@@ -19,8 +19,9 @@ from gradfit.core.values import Array
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
+from gradfit.terms.designing import learn_design
 from gradfit.terms.guard import guarded_rows
-from gradfit.terms.maps import learn_design
+from gradfit.terms.targets import DEFAULT_COSTS
 
 PENALTY_HOOKS = (
     "smooth_penalty",
@@ -31,7 +32,6 @@ PENALTY_HOOKS = (
 )
 # A cost finds starting values for its own parameters from about this many targets.
 PARAMETER_SAMPLE_ROWS = 20_000
-DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
 
 
 def add_defaults(composition: Composition, dataset: Dataset) -> None:
@@ -56,9 +56,12 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
             composition.add(check())
 
 
-def build_problem(composition: Composition, dataset: Dataset, fit_intercept: bool) -> Problem:
+def build_problem(
+    composition: Composition, dataset: Dataset, fit_intercept: bool, rows: Rows | None = None
+) -> Problem:
+    """`rows` are those of the data set to fit, if not all."""
     cost = Cost(composition.having("pointwise_cost")[0].instance)
-    rows, held_out = guarded_rows(dataset, cost), None
+    rows, held_out = rows or guarded_rows(dataset, cost), None
     if holder := composition.sole("hold_out"):
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))
@@ -67,10 +70,10 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         cost = cost.at(
             {name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()}
         )
-    maps = composition.having("map_features")
+    maps, notes = composition.having("map_features"), list(dataset.notes)
     problem = Problem(
         rows,
-        learn_design(rows, dataset.encoding.features, maps, fit_intercept),
+        learn_design(rows, dataset, maps, fit_intercept, notes),
         cost,
         composition.having(*PENALTY_HOOKS),
         dataset.classes,
@@ -78,7 +81,7 @@ def build_problem(composition: Composition, dataset: Dataset, fit_intercept: boo
         parameters,
         rule=composition.rule,
         rule_traits=composition.rule_traits,
-        notes=list(dataset.notes),
+        notes=notes,
     )
     if (size := math.prod(problem.shape)) > MAX_COEFFICIENTS:
         raise InputError(f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")

@@ -9,6 +9,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.testing.costs import check_cost
+from gradfit.testing.errors import check_errors
 from gradfit.testing.features import check_feature_map
 from gradfit.testing.harness import ConformanceError
 from gradfit.testing.observers import check_observer
@@ -19,6 +20,7 @@ from gradfit.testing.stops import check_stop
 __all__ = [
     "ConformanceError",
     "check_cost",
+    "check_errors",
     "check_feature_map",
     "check_observer",
     "check_penalty",
@@ -33,6 +35,7 @@ _CHECKS: dict[str, Callable[[object], None]] = {
     "penalty": check_penalty,
     "update rule": check_update_rule,
     "stop": check_stop,
+    "standard error": check_errors,
 }
 
 

@@ -15,6 +15,7 @@ from gradfit import Array, Block, Cost, Feature, InputError, Problem, linear, op
 from gradfit.numerics import affine, affine_transposed, is_wide, loss_hessian, whiten
 from gradfit_plugins.costs.classes import Logistic
 from gradfit_plugins.costs.log_link import Poisson
+from gradfit_plugins.features.columns import Names, as_names
 
 
 @attrs.frozen
@@ -25,9 +26,7 @@ class _OnColumns:
         columns: The columns or terms that it acts on. Left out, it acts on all.
     """
 
-    columns: tuple[str, ...] | None = attrs.field(
-        default=None, converter=options.columns, kw_only=True
-    )
+    columns: Names = attrs.field(default=None, converter=as_names, kw_only=True)
 
     @gradfit.hookimpl
     def penalised_columns(self) -> Sequence[str] | None:

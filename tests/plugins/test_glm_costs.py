@@ -15,7 +15,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import gradfit
 from gradfit.specs import load_spec, run_spec
-from gradfit.tables import MemoryTable, read_table, spool
+from gradfit.tables import MemoryTable, delimited, read_table, storage
 from gradfit_plugins import (
     LBFGS,
     Bounds,
@@ -312,8 +312,8 @@ def table_and_fits(cost):
 def test_rows_on_disk(cost, tmp_path, monkeypatch):
     frame, fit = table_and_fits(cost)
     frame.to_csv(tmp_path / "rows.csv", index=False)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
-    monkeypatch.setattr(spool, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(storage, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
     with read_table([tmp_path / "rows.csv"]) as table:
         assert not isinstance(table, MemoryTable)
         assert_same_fit(fit(table), fit(frame))

@@ -94,6 +94,10 @@ nav:
       - batches: experiments/batches.md
       - penalties: experiments/penalties.md
       - overfitting: experiments/overfitting.md
+      - overdispersed-counts: experiments/overdispersed-counts.md
+      - claim-amounts: experiments/claim-amounts.md
+      - ordered-classes: experiments/ordered-classes.md
+      - absorbed-effects: experiments/absorbed-effects.md
       - titanic: experiments/titanic.md
       - titanic-kaggle: experiments/titanic-kaggle.md
   - Hooks:

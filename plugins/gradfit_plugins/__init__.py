@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gradfit_plugins.costs.classes import Logistic, Multinomial
-    from gradfit_plugins.costs.log_link import Gamma, Poisson
+    from gradfit_plugins.costs.log_link import Gamma, Poisson, Tweedie
+    from gradfit_plugins.costs.negative_binomial import NegativeBinomial
+    from gradfit_plugins.costs.ordinal import Ordinal
     from gradfit_plugins.costs.robust import Huber, Quantile
     from gradfit_plugins.costs.squared_error import SquaredError
     from gradfit_plugins.errors.cluster import Cluster
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from gradfit_plugins.observers.html_report import HtmlReport
     from gradfit_plugins.observers.progress import ProgressBar
     from gradfit_plugins.observers.worked_steps import WorkedSteps
-    from gradfit_plugins.penalties import Lasso, Ridge
+    from gradfit_plugins.penalties import Bounds, Firth, GroupLasso, Lasso, Ridge
     from gradfit_plugins.pictures import (
         BoundaryPlot,
         CalibrationPlot,
@@ -72,6 +74,7 @@ __all__ = [
     "Backtracking",
     "Batches",
     "BoundaryPlot",
+    "Bounds",
     "CalibrationPlot",
     "Checkpoint",
     "Cluster",
@@ -87,11 +90,13 @@ __all__ = [
     "EarlyStopping",
     "ExponentialDecay",
     "FeatherReader",
+    "Firth",
     "FitPlot",
     "FittedSurfacePlot",
     "Gamma",
     "GradientDescent",
     "GradientThreshold",
+    "GroupLasso",
     "HtmlReport",
     "Huber",
     "IterationCap",
@@ -103,10 +108,12 @@ __all__ = [
     "Model",
     "Momentum",
     "Multinomial",
+    "NegativeBinomial",
     "Nesterov",
     "NeweyWest",
     "Newton",
     "OptimumCheck",
+    "Ordinal",
     "ParquetReader",
     "Poisson",
     "Polynomial",
@@ -126,6 +133,7 @@ __all__ = [
     "StepDecay",
     "Steps",
     "TimeLimit",
+    "Tweedie",
     "ValidationCurvePlot",
     "WarmUp",
     "WorkbookReader",

@@ -25,7 +25,6 @@ from gradfit_plugins.solver.space import (
     free_entries,
     hessian_price,
     is_positive,
-    parameter_units,
     submatrix,
     typical_curvature,
 )
@@ -47,8 +46,7 @@ class WhitenedSpace(Space):
         self.kept, self.size, self.condition = whitening.kept, whitening.size, whitening.condition
         self.basis, self.root = whitening.basis, whitening.root
         if problem.parameters:
-            units = parameter_units(problem)
-            self.basis, self.root = _bordered(self.basis, 1 / units), _bordered(self.root, units)
+            self.set_parameter_unit(1.0)
         self._classes = problem.layout.classes
         self.free = np.arange(len(self.root))
         if self._classes:
@@ -64,6 +62,11 @@ class WhitenedSpace(Space):
         ridge = _ridge(problem)
         ridge /= typical_curvature(problem) if ridge.any() else 1.0
         return cls(problem, whiten(problem, ridge=ridge, known_gram=known_gram))
+
+    def set_parameter_unit(self, width: float) -> None:
+        units = np.full(self.problem.shape[0] - self.problem.layout.width, width)
+        self.basis = _bordered(self.whitening.basis, 1 / units)
+        self.root = _bordered(self.whitening.root, units)
 
     def enter(self, theta: Array) -> Array:
         """The θ with the same fitted values in which redundant columns have 0."""
@@ -100,8 +103,8 @@ class WhitenedSpace(Space):
         problem, basis = self.problem, self.whitening.basis
         if problem.parameters:
             cross, corner = parameter_hessian(problem, theta)
-            units = self.root.diagonal(self.root.shape[1] - len(self.root))[-len(corner) :]
-            cross, corner = basis.T @ cross / units, corner / units / units[:, None]
+            self.set_parameter_unit(width)
+            cross, corner = basis.T @ cross / width, corner / width**2
             hessian = np.block(
                 [[loss_hessian(problem, theta, width, basis), cross], [cross.T, corner]]
             )

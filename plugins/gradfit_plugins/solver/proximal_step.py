@@ -88,6 +88,7 @@ class ProximalStep(Step):
 
     def _form(self, point: Point, scales: Scales) -> None:
         space, problem, theta = self.space, self.space.problem, point.theta
+        space.set_parameter_unit(scales.width)
         rows = space.working_set(point)
         self.members = (space.free.T & rows).T
         self._scale: Array = np.broadcast_to(space.scale, theta.shape)[self.members]

@@ -17,20 +17,25 @@ MAX_ROUNDS, MAX_DIRECTIONS = 60, 20
 WORST_ROWS = 200
 
 
-def unbounded_moves(problem: Problem, axes: Array) -> tuple[Array, int]:
-    """Unbounded moves of θ within these axes, and how many rows they let escape."""
+def unbounded_moves(problem: Problem, axes: Array, signs: Array | None = None) -> tuple[Array, int]:
+    """Unbounded moves of θ within these axes, and how many rows they let escape.
+
+    An axis with 1 or −1 in `signs` may be followed only that way.
+    """
     rows, classes = problem.rows, problem.shape[1] if len(problem.shape) == 2 else 0
     conditions = functools.partial(_conditions, problem.cost, classes, axes)
     known = conditions(rows.sample(max(500, 5 * axes.shape[1])))[0]
+    if signs is not None:
+        known = np.vstack([known, signs[:, None] * np.eye(len(signs), known.shape[1])])
     found: list[Array] = []
     # Each direction may explain only some of the rows, so look again among the rest.
     while True:
         total, escaped = rows.sweep(functools.partial(_unexplained, conditions, found))
         direction, known = _direction(problem, conditions, known, total / rows.count)
         if direction is None or len(found) == MAX_DIRECTIONS:
-            return axes @ np.reshape(
-                found, (len(found), axes.shape[1], max(classes - 1, 1))
-            ), escaped
+            shape = axes.shape[1], max(classes - 1, 1)
+            moves = [own[: shape[0] * shape[1]] for own in found]  # less the moves of any cuts
+            return axes @ np.reshape(moves, (len(found), *shape)), escaped
         found.append(direction)
 
 
@@ -38,8 +43,15 @@ def _conditions(
     cost: Cost, classes: int, axes: Array, block: Block
 ) -> tuple[Array, NDArray[np.intp]]:
     """Unit rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
-    x = _unit_rows(axes, block)
-    numbers = np.arange(len(x))
+    x, numbers = affine(block.matrix, axes), np.arange(len(block.y))
+    if cost.traits.target == "ordered":
+        # A row must stay between its cuts. They may move too, but the first is held at 0.
+        cuts = np.eye(sum(map(np.size, cost.parameters.values())))[:, 1:]
+        label = block.y.astype(np.intp)
+        low, high = numbers[label > 0], numbers[label < len(cuts)]
+        between = np.block([[x[low], -cuts[label[low] - 1]], [-x[high], cuts[label[high]]]])
+        return _unit_rows(between), np.append(low, high)
+    x = _unit_rows(x)
     if not classes:
         way = escape_directions(cost, block)
         pinned = way == 0
@@ -50,9 +62,8 @@ def _conditions(
     return (x[row, :, None] * contrast[row, rival, None, 1:]).reshape(len(row), -1), row
 
 
-def _unit_rows(axes: Array, block: Block) -> Array:
+def _unit_rows(x: Array) -> Array:
     """At one length, no row's violation can hide below the tolerance beside a wild one."""
-    x = affine(block.matrix, axes)
     return np.asarray(x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300))
 
 

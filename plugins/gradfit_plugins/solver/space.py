@@ -57,6 +57,13 @@ class Space:
     def hessian(self, point: Point, scales: Scales, radius: float) -> Step:
         raise NotImplementedError
 
+    def set_parameter_unit(self, width: float) -> None:
+        """Count a move of 1 in a parameter of the cost as a move of `width` in z.
+
+        Each Hessian sets it afresh, since the width follows a parameter such as a scale.
+        """
+        raise NotImplementedError
+
     def gradient(self, gradient: Array) -> Array:
         """A gradient in θ, as a vector in these coordinates."""
         raise NotImplementedError
@@ -86,12 +93,6 @@ def free_entries(problem: Problem, kept: NDArray[np.bool_]) -> NDArray[np.bool_]
     elif free.ndim == 2 and problem.design.intercept:
         free[0, 0] = False
     return free
-
-
-def parameter_units(problem: Problem) -> Array:
-    """For each of the cost's own parameters, the move in z that a move of 1 in it is like."""
-    count = problem.shape[0] - problem.layout.width
-    return np.full(count, scales_at(problem, np.zeros(problem.shape)).width if count else 0.0)
 
 
 def typical_curvature(problem: Problem) -> float:

@@ -17,7 +17,7 @@ from gradfit.numerics import (
     parameter_hessian,
     penalty_diagonal,
 )
-from gradfit_plugins.solver.space import Space, Step, curvature_floor, parameter_units
+from gradfit_plugins.solver.space import Space, Step, curvature_floor
 
 # How many of the latest moves correct a Hessian.
 MEMORY = 20
@@ -37,8 +37,11 @@ class ScaledSpace(Space):
         self.problem, self.size = problem, size
         plain = design.centre is None or design.centre_inputs
         self.kept = size > 1e-14 * np.abs(0 if plain else np.append(0.0, design.centre))  # type: ignore[arg-type]
-        scale = np.append(np.where(self.kept, size, 1.0), parameter_units(self.problem))
+        scale = np.append(np.where(self.kept, size, 1.0), np.ones(problem.shape[0] - len(size)))
         self.scale = np.exp2(np.round(np.log2(scale))).reshape((-1, 1)[: len(self.problem.shape)])
+
+    def set_parameter_unit(self, width: float) -> None:
+        self.scale[len(self.size) :] = np.exp2(np.round(np.log2(width)))
 
     def gradient(self, gradient: Array) -> Array:
         scaled = gradient / self.scale
@@ -64,6 +67,7 @@ class WideSpace(ScaledSpace):
 
     def hessian(self, point: Point, scales: Scales, radius: float) -> "WideStep":
         problem, theta, width = self.problem, point.theta, self.problem.layout.width
+        self.set_parameter_unit(scales.width)
         # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
         damping = float(np.abs(self.gradient(point.gradient)).max()) / radius
         damping += curvature_floor(0.0, scales)

@@ -66,6 +66,11 @@ def build_problem(
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))
     parameters = _own_parameters(cost, rows, dataset)
+    has_cuts = any(own.kind == "cuts" for own in parameters.values())
+    if has_cuts and not dataset.encoding.has_intercept(fit_intercept):
+        raise InputError(
+            f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
+        )
     if parameters:
         cost = cost.at(
             {name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()}

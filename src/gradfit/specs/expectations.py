@@ -88,6 +88,7 @@ class Expect:
         status: How it ends. Left out, `converged` and `stopped` pass.
         theta: A range for each coefficient named, or a list of ranges for all of them in order.
         standard_errors: The same for their standard errors.
+        parameters: Ranges for the cost's own parameters, as the summary names them.
         cost: The final objective.
         iterations: The number of steps.
         rows_used: The number of rows in the fit.
@@ -100,6 +101,7 @@ class Expect:
     status: Status | None = None
     theta: dict[str, Range] | list[Range] | None = None
     standard_errors: dict[str, Range] | list[Range] | None = None
+    parameters: dict[str, Range] | None = None
     cost: Range | None = None
     iterations: Range | None = None
     rows_used: Range | None = None
@@ -153,6 +155,8 @@ def _measure(run: Run, place: Place) -> float:
     if len(place) == 1:
         return float(getattr(run.result, key))
     values: Any = run.summary.scores if key == "scores" else run.held_out
+    if key == "parameters":
+        values = {line.name: line.estimate for line in run.summary.parameters}
     if key in ("theta", "standard_errors"):
         array: Array | None = run.result.theta if key == "theta" else run.summary.standard_errors
         flat = [] if array is None else array.ravel().tolist()

@@ -24,12 +24,14 @@ class Draw:
         normal: Random with [mean, standard deviation].
         steps: Evenly spaced over [first, last].
         sorted: Whether the values are then put in rising order.
+        whole: Whether they are rounded down to whole numbers, such as the levels of a category.
     """
 
     uniform: list[float] | None = None
     normal: list[float] | None = None
     steps: list[float] | None = None
     sorted: bool = False
+    whole: bool = False
 
     def __attrs_post_init__(self) -> None:
         given = [kind for kind in ("uniform", "normal", "steps") if getattr(self, kind) is not None]
@@ -49,7 +51,48 @@ class Draw:
             values = np.linspace(first, second, rows)
         else:
             values = (random.uniform if self.uniform else random.normal)(first, second, rows)
+        values = np.floor(values) if self.whole else values
         return np.sort(values) if self.sorted else values
+
+
+@attrs.frozen(kw_only=True)
+class Outcome:
+    """A random target whose linear prediction is the polynomial. Give one of these.
+
+    Attributes:
+        negative_binomial: The shape of counts, with a log link.
+        tweedie: The [power, dispersion] of amounts, with a log link.
+        ordinal: The rising cuts between classes 0, 1, 2 and so on.
+    """
+
+    negative_binomial: float | None = None
+    tweedie: list[float] | None = None
+    ordinal: list[float] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        shape, tweedie, cuts = given = self.negative_binomial, self.tweedie, self.ordinal
+        if given.count(None) != 2:
+            raise InputError("Give exactly one of negative_binomial, tweedie and ordinal.")
+        if shape is not None and not 1e-3 <= shape <= 1e9:
+            raise Fault(("negative_binomial",), "The shape must be from 0.001 to 1e9.")
+        if tweedie is not None and not (
+            len(tweedie) == 2 and 1.001 <= tweedie[0] <= 1.999 and 1e-3 <= tweedie[1] <= 1e9
+        ):
+            raise Fault(("tweedie",), "Give a power between 1 and 2, and a dispersion from 0.001.")
+        if cuts is not None and not (cuts and (np.diff(cuts) > 0).all()):
+            raise Fault(("ordinal",), "Give one or more cuts, in rising order.")
+
+    def values(self, z: Array, random: "np.random.Generator") -> Array:
+        if not (np.abs(z) <= 25).all():
+            raise InputError("For an 'outcome', the polynomial must stay between -25 and 25.")
+        if self.ordinal:
+            return np.digitize(z + random.logistic(size=len(z)), self.ordinal).astype(float)
+        if shape := self.negative_binomial:
+            return random.poisson(random.gamma(shape, np.exp(z) / shape)).astype(float)
+        power, dispersion = list(self.tweedie or ())
+        events = random.poisson(np.exp((2 - power) * z) / (dispersion * (2 - power)))
+        scale = dispersion * (power - 1) * np.exp((power - 1) * z)
+        return np.asarray(random.gamma(events * (2 - power) / (power - 1), scale))
 
 
 @attrs.frozen(kw_only=True)
@@ -61,12 +104,14 @@ class Generate:
         inputs: Each input's name, and how it is drawn.
         coefficients: The true coefficient of each term: `intercept`, `x`, `x^2`, `a*b`.
         noise: What is added to `y`.
+        outcome: A distribution from which `y` is then drawn.
     """
 
     rows: int
     inputs: dict[str, Draw]
     coefficients: dict[str, float]
     noise: Draw | None = None
+    outcome: Outcome | None = None
 
     def __attrs_post_init__(self) -> None:
         if not 1 <= self.rows <= MAX_ROWS:
@@ -94,7 +139,7 @@ class Generate:
                 target += float(coefficient) * math.prod(powers)
             if self.noise:
                 target += self.noise.values(self.rows, random)
-        return {**inputs, TARGET: target}
+        return {**inputs, TARGET: self.outcome.values(target, random) if self.outcome else target}
 
     def _factors(self, term: str) -> list[tuple[str, int]]:
         """A term's name is looked up part by part, and never evaluated."""

@@ -313,3 +313,8 @@ def test_a_plugin_that_needs_its_own_data_can_be_given_it():
     with pytest.raises(testing.ConformanceError, match="three inputs"):
         testing.check_observer(picky)
     testing.check_observer(picky, x[:, :3], x[:, 3])
+
+
+def test_a_reader_that_takes_every_file_is_named():
+    with pytest.raises(testing.ConformanceError, match="must return None"):
+        testing.check_plugin(plugin(read_file=lambda self: "rows"))

@@ -14,6 +14,7 @@ from gradfit.testing.features import check_feature_map
 from gradfit.testing.harness import ConformanceError
 from gradfit.testing.observers import check_observer
 from gradfit.testing.penalties import check_penalty
+from gradfit.testing.readers import check_reader
 from gradfit.testing.rules import check_update_rule
 from gradfit.testing.stops import check_stop
 
@@ -25,6 +26,7 @@ __all__ = [
     "check_observer",
     "check_penalty",
     "check_plugin",
+    "check_reader",
     "check_stop",
     "check_update_rule",
 ]
@@ -35,6 +37,7 @@ _CHECKS: dict[str, Callable[[object], None]] = {
     "penalty": check_penalty,
     "update rule": check_update_rule,
     "stop": check_stop,
+    "reader": check_reader,
     "standard error": check_errors,
 }
 

@@ -10,8 +10,7 @@ from gradfit import Array, Centred, Point, Problem, RuleTraits, State, Stop, opt
 from gradfit.numerics import Centring, centre, norm, scales_at, search_line
 from gradfit_plugins.rules.fixed_rate import Memory
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, SearchRule
-from gradfit_plugins.solver.newton import TOLERANCE
-from gradfit_plugins.solver.space import Space
+from gradfit_plugins.solver.space import TOLERANCE, Space
 from gradfit_plugins.solver.starting import Start
 from gradfit_plugins.solver.strategy import Search, enter, newton_search, note_redundant
 from gradfit_plugins.solver.wide_step import two_loops

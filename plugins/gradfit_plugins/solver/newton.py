@@ -15,11 +15,9 @@ from gradfit.numerics import EPSILON, Scales, affine, is_wide, norm, scales_at, 
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
-from gradfit_plugins.solver.space import Space, Step
+from gradfit_plugins.solver.space import TOLERANCE, Space, Step
 from gradfit_plugins.solver.wide_step import WideSpace
 
-# The relative distance from the optimum that counts as none.
-TOLERANCE = 1e-11
 # The solver reports a distance below this only once it knows that a finite optimum exists.
 PROVEN = 1e-6
 # From this near the optimum, two steps with the Hessian there reach it.

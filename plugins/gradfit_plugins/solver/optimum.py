@@ -19,9 +19,9 @@ from gradfit.numerics import (
     scales_at,
 )
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
-from gradfit_plugins.solver.newton import TOLERANCE
 from gradfit_plugins.solver.proximal_gradient import largest_eigenvalue
 from gradfit_plugins.solver.quadratic import quadratic_loss
+from gradfit_plugins.solver.space import TOLERANCE
 from gradfit_plugins.solver.starting import ANYWHERE, is_sound
 from gradfit_plugins.solver.strategy import AT_THE_OPTIMUM, search_for_optimum
 

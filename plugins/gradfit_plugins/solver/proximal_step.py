@@ -34,8 +34,6 @@ from gradfit_plugins.solver.wide_step import ScaledSpace
 
 # A lasso's working set has room for this many more columns than are in use, or as many again.
 SPARE_COLUMNS = 32
-# With many rows, one Hessian of up to this many columns serves a whole path.
-ALL_COLUMNS = 300
 # A Hessian of more entries than this is not formed, and each product with it takes a pass.
 MAX_SQUARE = 3_000
 
@@ -68,13 +66,13 @@ class ProximalSpace(ScaledSpace):
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
         penalty, rows = self.problem.penalty, len(point.theta)
         free = self.free.reshape(rows, -1).any(axis=1)
-        tall = rows <= min(self.problem.rows.count / 20, ALL_COLUMNS)
-        if penalty.general or self.constant is not None or rows <= 2 * SPARE_COLUMNS or tall:
+        if penalty.general or self.constant is not None or rows <= 2 * SPARE_COLUMNS:
             return np.asarray(free)
         used = free & ((point.theta != 0) | (penalty.absolute == 0)).reshape(rows, -1).any(axis=1)
         pull = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
         pull = np.where(free & ~used, pull.reshape(rows, -1).max(axis=1), -np.inf)
-        room = min(max(int(used.sum()), SPARE_COLUMNS), rows - 1)
+        wanting = int((pull > 0).sum())
+        room = min(max(int(used.sum()), SPARE_COLUMNS), wanting + SPARE_COLUMNS // 4, rows - 1)
         used[np.argpartition(-pull, room)[:room]] = True
         return np.asarray(used & free)
 
@@ -93,6 +91,8 @@ class ProximalStep(Step):
         self.members = (space.free.T & rows).T
         self._scale: Array = np.broadcast_to(space.scale, theta.shape)[self.members]
         scale = self._scale
+        if len(scale) < theta.size:  # a pass reads every column, and this Hessian only some
+            space.price = hessian_price(problem, len(scale) ** 2 / theta.size)
         self.matrix: Array | None = None
         self._bend = 0.0
         if len(scale) > MAX_SQUARE and not problem.parameters:

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from gradfit import Array, Point, Problem
 from gradfit.numerics import EPSILON, Scales, scales_at
 
+# The relative distance from the optimum that counts as none.
+TOLERANCE = 1e-11
+
 
 class Step(Protocol):
     """One way to solve for a Newton step, from a Hessian that it holds in its own form.

@@ -17,7 +17,7 @@ from gradfit.numerics import (
     parameter_hessian,
     penalty_diagonal,
 )
-from gradfit_plugins.solver.space import Space, Step, curvature_floor
+from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor
 
 # How many of the latest moves correct a Hessian.
 MEMORY = 20
@@ -64,6 +64,13 @@ class WideSpace(ScaledSpace):
     """Its first Hessian also finds the redundant columns."""
 
     _searched = False
+    distance_per_gradient = math.inf
+
+    def tolerance(self, gradient: Array) -> float:
+        """How accurately a step is worth solving for, as far as its quadratic model holds."""
+        distance = max(self.distance_per_gradient * norm(gradient), 1e-300)
+        model_error = 1e-12 if self.problem.cost.traits.quadratic else math.sqrt(distance)
+        return min(0.1, max(model_error, TOLERANCE / distance / 10))
 
     def hessian(self, point: Point, scales: Scales, radius: float) -> "WideStep":
         problem, theta, width = self.problem, point.theta, self.problem.layout.width
@@ -78,7 +85,8 @@ class WideSpace(ScaledSpace):
         if not self._searched:
             self.kept, self.tied, self._searched = self.kept & factor.kept, factor.tied, True
         iterates = isinstance(factor, Iterative)
-        self.price = 0.0 if iterates or problem.layout.classes else 3.0
+        quadratic = problem.cost.traits.quadratic
+        self.price = 0.0 if (iterates and not quadratic) or problem.layout.classes else 3.0
         solve: Solve = factor.solve
         if problem.layout.classes:
             product = loss_hessian_product(problem, theta, scales.width)
@@ -87,7 +95,8 @@ class WideSpace(ScaledSpace):
         elif problem.parameters:
             solve = _with_parameters(solve, *parameter_hessian(problem, theta), damping, self)
         sample = problem.rows.sample(255)
-        return WideStep(solve, float(weigh(sample).sum() / sample.total(np.ones(len(sample.y)))))
+        curvature = float(weigh(sample).sum() / sample.total(np.ones(len(sample.y))))
+        return WideStep(self, solve, curvature)
 
 
 Solve = Callable[[Array, float], Array]
@@ -98,16 +107,20 @@ class WideStep(Step):
 
     definite = False  # it is damped, so only the rows can show that a short step is real
 
-    def __init__(self, solve: Solve, curvature: float) -> None:
-        self._solve, self.largest = solve, curvature
+    def __init__(self, space: WideSpace, solve: Solve, curvature: float) -> None:
+        self._space, self._solve, self.largest = space, solve, curvature
         self._pairs: list[tuple[Array, Array]] = []
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
         if not math.isfinite(point.gradient.sum()):
             return np.zeros(point.theta.shape), 0.0
-        step = two_loops(point.gradient, self._pairs, lambda right: self._solve(right, 1e-2))
+        tolerance = self._space.tolerance(point.gradient)
+        step = two_loops(point.gradient, self._pairs, lambda right: self._solve(right, tolerance))
         gain = float(np.vdot(step / (size := norm(step) or 1.0), point.gradient))
-        return -step, math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
+        length = math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
+        spread = max(scales.spread, length)
+        self._space.distance_per_gradient = length / spread / (norm(point.gradient) or 1.0)
+        return -step, length
 
     def update(self, move: Array, change: Array) -> None:
         if np.vdot(move, change) > 0:

@@ -9,8 +9,8 @@ import gradfit
 from gradfit import Array, Problem, State, Stop, StopTraits, options
 from gradfit.numerics import centre, is_wide, scales_at
 from gradfit_plugins.solver.dense_step import WhitenedSpace
-from gradfit_plugins.solver.newton import TOLERANCE
 from gradfit_plugins.solver.separation import find_separation
+from gradfit_plugins.solver.space import TOLERANCE
 from gradfit_plugins.solver.wide_step import WideSpace
 
 # A run this long may be chasing an optimum that does not exist.

@@ -12,7 +12,8 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point
 from gradfit.numerics.matrices import Dense, parts_of
 
-CENTRE_ROWS, CENTRE_CELLS = 255, 100_000
+# A centre is the median of a sample or, where sorting that would be slow, the mean.
+CENTRE_ROWS, MOST_SORTED_COLUMNS = 255, 1000
 
 
 class _Shift(NamedTuple):
@@ -121,12 +122,13 @@ def _centred_design(
     if not design.intercept:
         return unchanged
     cells = max(problem.rows.cells, problem.inputs.source.cells, 1)
-    matrix = problem.inputs.sample(max(15, min(CENTRE_ROWS, CENTRE_CELLS // cells))).matrix
+    by_moments = by_weight or (cells > MOST_SORTED_COLUMNS and not inputs)
+    matrix = problem.inputs.sample(3 if by_moments else CENTRE_ROWS).matrix
     for stage in design.stages[: -1 if inputs else None]:
         matrix = stage(matrix)
     middle, deviation = np.zeros((2, matrix.shape[1]))
     for part, at in parts_of(matrix):
-        if isinstance(part, Dense) and by_weight:
+        if isinstance(part, Dense) and by_moments:
             middle[at], deviation[at] = (moment[at] for moment in problem.rows.moments)
         elif isinstance(part, Dense):
             ordered, count = np.sort(part.x, axis=0), part.shape[0]

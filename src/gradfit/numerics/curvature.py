@@ -120,6 +120,22 @@ def penalty_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
     """
     if not problem.penalties or not problem.penalty.smooth_parts:
         return np.zeros(theta.shape), True
+    ridge = problem.memo(_ridge, *problem.penalties)
+    return _probed_diagonal(problem, theta) if ridge is None else (ridge, True)
+
+
+def _ridge(problem: Problem, *_: object) -> Array | None:
+    """Each entry's curvature if that is constant, as a ridge's is, and else None."""
+    ridge = problem.penalty.smooth(np.ones(problem.shape))[1]
+    wobble = np.arange(1.0, ridge.size + 1).reshape(ridge.shape) * 0.6180339887498949 % 1 - 0.4
+    for probe in (1e-5 * wobble, 1e5 * wobble):
+        pull = problem.penalty.smooth(probe)[1]
+        if not (np.abs(pull - ridge * probe) <= 1e-10 * np.abs(pull)).all():
+            return None
+    return ridge
+
+
+def _probed_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
     step = _penalty_steps(theta)
     other = step * np.sin(np.arange(1.0, theta.size + 1)).reshape(theta.shape)
     diagonal, change = _pull(problem, theta, step) / step, _pull(problem, theta, other)

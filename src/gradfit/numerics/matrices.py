@@ -1,5 +1,6 @@
 """The ways in which columns are stored: dense, as codes, sparse, and those side by side."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -186,20 +187,25 @@ class Sparse(_MostlyZero):
 
         self.x = x if isinstance(x, csr_array) else csr_array(x)
         self.shape, self.cells = self.x.shape, 1 + 2 * self.x.nnz // max(self.x.shape[0], 1)
-        self._transposed: Any = None
 
     def matvec(self, theta: Array) -> Array:
         return np.asarray(self.x @ theta)
 
     def rmatvec(self, values: Array) -> Array:
-        if self._transposed is None:  # scipy takes as long to make this view as to multiply
-            self._transposed = self.x.T
         return np.asarray(self._transposed @ values)
+
+    @functools.cached_property
+    def _transposed(self) -> Any:
+        return self.x.T  # scipy takes as long to make this view as to multiply by it
 
     def gram(self, weights: Array | None) -> Array:
         return np.asarray(cross_product(self, self, weights))
 
     def squared(self) -> "Sparse":
+        return self._squared
+
+    @functools.cached_property
+    def _squared(self) -> "Sparse":
         return Sparse(type(self.x)((self.x.data**2, self.x.indices, self.x.indptr), self.shape))
 
     def take(self, rows: Picked) -> "Sparse":

@@ -105,7 +105,9 @@ class Iterative:
         variance = np.maximum(square - self._mean * mean, 1e-13 * square)
         self.kept = np.append([True] * first, square > 0).astype(bool) if kept is None else kept
         if ridge is not None:  # mostly the ridge, since it is all that most directions have
-            variance = variance / 100 + ridge[first:]
+            variance = np.where(
+                ridge[first:] > 0, np.maximum(variance / 100, ridge[first:]), variance
+            )
         self._inverse = np.where(self.kept[first:] & (variance > 0), 1 / variance, 0.0)
         self.tied = np.zeros(len(self.kept), bool)
         if kept is None and ridge is None:

@@ -11,7 +11,8 @@ from scipy.special import expit, softmax
 
 import gradfit
 import gradfit_plugins as gp
-from gradfit.numerics import elimination, is_wide
+from gradfit.numerics import is_wide
+from gradfit.numerics import levels as level_solver
 from oracles import own_cost, run, with_ones
 
 
@@ -47,8 +48,8 @@ FAMILIES = {
 @pytest.mark.parametrize(("cost", "family", "draw"), FAMILIES.values(), ids=FAMILIES)
 def test_many_levels_agree_with_statsmodels(cost, family, draw, iterate, monkeypatch):
     if iterate:
-        monkeypatch.setattr(elimination, "MAX_DENSE", 3)
-        monkeypatch.setattr(elimination, "MAX_TABLE", 3)
+        monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
+        monkeypatch.setattr(level_solver, "MAX_TABLE", 3)
     frame, z, rng = table()
     frame["x1"] = 2000 + frame.x1 * 1e-2
     y, weight, offset = draw(z, rng), rng.uniform(0.5, 2, len(z)), rng.normal(size=len(z)) / 9
@@ -62,7 +63,7 @@ def test_many_levels_agree_with_statsmodels(cost, family, draw, iterate, monkeyp
 
 def test_levels_that_are_barely_connected(monkeypatch):
     """Each worker stays in one firm, but for a chain of single moves that links the firms."""
-    monkeypatch.setattr(elimination, "MAX_DENSE", 3)
+    monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
     worker = np.arange(3000) // 5
     firm = np.minimum(worker // 4 + (np.arange(3000) % 20 == 19), 149)
     frame = pd.DataFrame({"worker": pd.Categorical(worker), "firm": pd.Categorical(firm)})
@@ -96,7 +97,7 @@ def test_what_a_category_explains_is_what_is_redundant(levels):
 
 
 def test_collinear_levels_are_named_where_the_solver_iterates(monkeypatch):
-    monkeypatch.setattr(elimination, "MAX_DENSE", 3)
+    monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
     frame, z, _ = table(levels=[200, 9])
     frame["c2"] = pd.Categorical(frame.c1.cat.codes // 3)
     result = gradfit.fit(frame, z)
@@ -195,3 +196,17 @@ def test_named_rules_fit_wide_models(rule):
     np.testing.assert_allclose(
         run(frame, y, rule, ridge, gp.IterationCap(3000)).theta, expected, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_two_large_categories_in_many_blocks(nested, monkeypatch):
+    monkeypatch.setattr(level_solver, "MAX_TABLE", 3)
+    monkeypatch.setattr(level_solver, "MAX_LISTED", 1000)
+    monkeypatch.setattr(gradfit.core.rows, "BLOCK_CELLS", 1000)
+    frame, z, rng = table(rows=9000, levels=[400, 200])
+    if nested:
+        frame["c1"] = pd.Categorical(frame.c0.cat.codes // 2)
+    y, x = rng.normal(z), dummies(frame)
+    result = gradfit.fit(frame, y)
+    np.testing.assert_allclose(result.predict(frame), x @ np.linalg.lstsq(x, y)[0], atol=1e-9)
+    assert np.count_nonzero(result.theta) == np.linalg.matrix_rank(x)

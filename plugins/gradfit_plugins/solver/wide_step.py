@@ -86,7 +86,7 @@ class WideSpace(ScaledSpace):
             self.kept, self.tied, self._searched = self.kept & factor.kept, factor.tied, True
         iterates = isinstance(factor, Iterative)
         quadratic = problem.cost.traits.quadratic
-        self.price = 0.0 if (iterates and not quadratic) or problem.layout.classes else 3.0
+        self.price = 0.0 if (iterates and not quadratic) or problem.layout.classes else 5.0
         solve: Solve = factor.solve
         if problem.layout.classes:
             product = loss_hessian_product(problem, theta, scales.width)
@@ -115,6 +115,8 @@ class WideStep(Step):
         if not math.isfinite(point.gradient.sum()):
             return np.zeros(point.theta.shape), 0.0
         tolerance = self._space.tolerance(point.gradient)
+        if self._pairs and not self._space.problem.cost.traits.quadratic:
+            tolerance = max(tolerance, 1e-2)  # the Hessian is no longer that good
         step = two_loops(point.gradient, self._pairs, lambda right: self._solve(right, tolerance))
         gain = float(np.vdot(step / (size := norm(step) or 1.0), point.gradient))
         length = math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
@@ -167,7 +169,7 @@ def _solve_classes(
 
     # What all classes share moves no prediction, and only a penalty has a say in it.
     shared = right.mean(axis=1, keepdims=True)
-    step = conjugate_gradients(times, (right - shared).ravel(), roughly, tolerance)
+    step = conjugate_gradients(times, (right - shared).ravel(), roughly, tolerance)[0]
     return np.asarray(step.reshape(right.shape) + shared / np.where(ridge > 0, ridge, np.inf))
 
 

@@ -96,8 +96,10 @@ def escape_directions(cost: Cost, block: Block) -> Array:
     """
     position = np.arange(len(block.y))
     if not cost.traits.side_columns:  # rows with the same target then behave alike
-        _, first, position = np.unique(block.y, return_index=True, return_inverse=True)
-        block = block.pick(first)
+        targets, first = np.unique(block.y), np.zeros(len(block.y), np.intp)
+        position = np.searchsorted(targets, block.y)
+        first[position] = np.arange(len(position))
+        block = block.pick(first[: len(targets)])
 
     def falling(rows: Positions, way: int, z: float) -> Array:
         side = {name: values[rows] for name, values in block.side.items()}

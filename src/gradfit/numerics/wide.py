@@ -15,7 +15,8 @@ from gradfit.core.rows import add
 from gradfit.core.values import Array
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, tied_columns
 from gradfit.numerics.curvature import penalty_diagonal
-from gradfit.numerics.elimination import MAX_DENSE, Elimination
+from gradfit.numerics.elimination import Elimination
+from gradfit.numerics.levels import MAX_DENSE
 from gradfit.numerics.matrices import Coded, Dense, parts_of
 from gradfit.numerics.whitening import RowWeight, own_weight
 
@@ -133,7 +134,7 @@ class Iterative:
         return solved
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
-        return conjugate_gradients(self._times, right, self.precondition, tolerance)
+        return conjugate_gradients(self._times, right, self.precondition, tolerance)[0]
 
 
 def _weights(weigh: RowWeight, block: Block) -> Array:

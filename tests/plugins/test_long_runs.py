@@ -118,6 +118,14 @@ def test_format_1_resumes_with_categories_and_is_saved_as_format_2(tmp_path, nam
     np.testing.assert_allclose(resumed.theta, RELEASED[name]["theta_at_12"], rtol=1e-11)
 
 
+def test_lbfgs_of_format_1_resumes_where_it_was_on_columns_far_from_zero(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("checkpoint-lbfgs-format-1.json"), tmp_path)
+    plugins = gp.Poisson(), gp.LBFGS(), gp.IterationCap(4), gp.Checkpoint(path)
+    saved = json.loads(Path(path).read_text())["theta"]
+    resumed = run(100.137 + ROW**2 % 13 / 7, ROW % 5, *plugins)
+    np.testing.assert_allclose(resumed.history.theta[0], saved, rtol=1e-12)
+
+
 def damaged(node):
     """Spoil one value after another, in place."""
     for key, kept in list(node.items()):

@@ -93,12 +93,15 @@ class LBFGS:
         self, theta: Array | None, centred: Centred | None, problem: Problem, run: _LBFGSRun
     ) -> Point:
         run.centring, run.pairs = centre(problem), []
-        run.space, theta = enter(run.centring, (theta, centred))
+        run.space, start = enter(run.centring, (theta, centred))
         note_redundant(problem, run.space)
-        if run.saved:
-            theta, run.pairs = run.saved["theta"], [tuple(pair) for pair in run.saved["pairs"]]
+        if run.saved and theta is not None:
+            run.pairs = [tuple(pair) for pair in run.saved["pairs"]]
+            # The centred θ has more digits, but a checkpoint of format 1 used another centre.
+            if np.array_equal(run.centring.to_user(run.saved["theta"]), theta):
+                start = run.saved["theta"]
             run.saved = None
-        run.point = run.centring.problem.evaluate(theta)
+        run.point = run.centring.problem.evaluate(start)
         return run.centring.user_point(run.point, np.inf)
 
     @gradfit.hookimpl

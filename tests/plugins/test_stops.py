@@ -71,6 +71,29 @@ def test_steps_fails_only_when_a_number_is_not_finite():
         gradfit.fit(X, Y, plugins=[gp.GradientDescent(9), gp.Steps(1000)])
 
 
+def test_batches_with_no_gradient_do_not_end_a_fit():
+    x = np.r_[1.0, np.zeros(199)]
+    result = run(x, 3 * x, gp.GradientDescent(0.9), gp.Batches(1), fit_intercept=False)
+    assert result.status == "converged"
+    assert result.theta == pytest.approx([3], rel=1e-9)
+
+
+def test_a_rule_may_skip_steps():
+    class EveryOtherStep:
+        @gradfit.hookimpl
+        def take_step(self, state):
+            return state.theta - 0.05 * state.gradient * (state.iteration % 2 == 0)
+
+    np.testing.assert_allclose(run(X, Y, EveryOtherStep()).theta, run(X, Y).theta, rtol=1e-8)
+
+
+def test_a_fit_ends_once_theta_can_no_longer_change():
+    assert run(X, Y, gp.Adam(0.1), gp.Batches(9), gp.CosineDecay(50)).iterations == 50 + 64
+    result = run(X, Y, gp.GradientDescent(1e-20), initial_theta=[5] * 4)
+    assert result.status == "stopped"
+    assert "To get there, raise the learning rate" in result.message
+
+
 def near_twins(gap, noise):
     x = np.c_[X[:, 0], X[:, 0] + gap * X[:, 1]]
     return x, x @ [5, -3] + noise * X[:, 2]

@@ -68,6 +68,15 @@ def one_at_a_time(X, y, theta, rate, steps):
     return new
 
 
+def never_reset(X, y, theta, rate, steps):
+    total = 0
+    for _ in range(steps):
+        for row, target in zip(X, y, strict=True):
+            total += (row @ theta - target) * row / len(y)
+        theta = theta - rate * total
+    return theta
+
+
 def two_coefficients(X, y, theta, rate, steps):
     a, b = theta
     return right(X, y, np.array([a, b]), rate, steps)
@@ -100,6 +109,8 @@ def every_pair(reduce, flip):
         lambda X, y, t, r, n: right(X, y.reshape(-1, 1), t.reshape(-1, 1), r, n),
         lambda X, y, t, r, n: (right(X, y, t, r, n), [0.0] * n),
         lambda X, y, t, r, n: ([0.0] * n, right(X, y, t, r, n)),
+        lambda X, y, t, r, n: [right(X, y, t, r, k) for k in range(n + 1)],
+        lambda X, y, t, r, n: {"steps": n, "theta": right(X, y, t, r, n)},
         lambda X, y, t, r, n: tuple(right(X, y, t, r, n)),
         lambda X, y, t, r, n: in_place(X, y, t.astype("f4"), r, n),
     ],
@@ -127,6 +138,8 @@ def test_a_right_descent_passes_in_any_style(function, capsys):
         (lambda X, y, t, r, n: t - n * r * slope(X, y, t), "stale gradient"),
         (lambda X, y, t, r, n: right(X, y, np.zeros(len(t)), r, n), "start ignored"),
         (one_at_a_time, "one at a time"),
+        (never_reset, "gradient not reset"),
+        (lambda X, y, t, r, n: right(X, y, t, 1, n), "rate left out"),
         (in_place, "theta changed"),
         (half_reshaped, "broadcasting"),
         (half_reshaped_in_place, "broadcasting"),
@@ -155,6 +168,11 @@ def test_an_unknown_mistake_gets_the_first_step_that_differs():
     assert (verdict.passed, verdict.mistake) == (False, None)
     assert "first differ at step 4" in str(verdict)
     assert not check_descent(lambda X, y, t, r, n: t * np.nan)
+
+
+def test_a_function_for_one_input_is_shown_the_problem_that_it_fails():
+    verdict = check_descent(lambda X, y, t, r, n: tuple(right(X[:, :2], y, t[:2], r, n)))
+    assert "should return 3 numbers, but returns an array of shape (2,)" in str(verdict)
 
 
 def test_an_exception_is_reported_with_its_line():
@@ -202,6 +220,8 @@ def log_loss(log=np.log, tiny=0.0):
         (log_loss(np.log10), "logistic", "wrong logarithm"),
         (lambda *given: -log_loss()(*given), "logistic", "wrong sign"),
         (lambda X, y, t: np.mean((sigmoid(X @ t) - y) ** 2) / 2, "logistic", "squared error"),
+        (lambda X, y, t: -np.mean(y * np.log(sigmoid(X @ t))), "logistic", "half the log loss"),
+        (lambda X, y, t: log_loss()(X, y, -t), "logistic", "sigmoid reversed"),
         (log_loss(math.log), "logistic", "error"),
     ],
 )

@@ -1,24 +1,12 @@
 """A progress bar for fits that take a while."""
 
 import sys
-import time
-from typing import TYPE_CHECKING
+from typing import Any
 
 import attrs
 
 import gradfit
 from gradfit import State
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-REFRESH_SECONDS = 0.1
-
-
-@attrs.define
-class _Run:
-    progress: "Progress"
-    due: float = 0.0
 
 
 @attrs.frozen
@@ -26,7 +14,7 @@ class ProgressBar:
     """Show the iteration, cost and time on standard error, if that is a terminal."""
 
     @gradfit.hookimpl
-    def on_start(self) -> _Run | None:
+    def on_start(self) -> Any:
         if not (sys.stderr and sys.stderr.isatty()):
             return None
         from rich.console import Console
@@ -37,23 +25,21 @@ class ProgressBar:
             "Fitting",
             BarColumn(),
             TimeElapsedColumn(),
-            "{task.description}",
+            "iteration {task.fields[iteration]:,}, cost {task.fields[cost]:.6g}",
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
         )
-        progress.add_task("", total=None)
+        progress.add_task("", total=None, iteration=0, cost=float("nan"))
         progress.start()
-        return _Run(progress)
+        return progress
 
     @gradfit.hookimpl
-    def on_iteration(self, state: State, run: _Run | None) -> None:
-        if run and (now := time.monotonic()) >= run.due:
-            run.due = now + REFRESH_SECONDS
-            status = f"iteration {state.iteration:,}, cost {state.cost:.6g}"
-            run.progress.update(run.progress.task_ids[0], description=status)
+    def on_iteration(self, state: State, run: Any) -> None:
+        if run:  # the bar's own thread draws these, ten times a second
+            run.tasks[0].fields.update(iteration=state.iteration, cost=state.cost)
 
     @gradfit.hookimpl
-    def on_close(self, run: _Run | None) -> None:
+    def on_close(self, run: Any) -> None:
         if run:
-            run.progress.stop()
+            run.stop()

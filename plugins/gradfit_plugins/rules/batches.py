@@ -129,7 +129,6 @@ class MiniBatch(RateRule):
     """Descent on small batches of rows. One iteration is one pass over them all, freshly shuffled.
 
     Attributes:
-        learning_rate: The rate.
         batch_size: The rows in each batch.
         seed: Fixes the shuffles.
         decay: In pass t the rate is divided by 1 + decay × t. Without it the noise never dies.

@@ -13,11 +13,8 @@ Memory = dict[str, Any]
 
 
 @attrs.frozen
-class RateRule:
-    """A learning rate, which at step t is divided by 1 + decay × t."""
-
-    learning_rate: float = attrs.field(default=0.01, validator=options.positive)
-    decay: float = attrs.field(default=0.0, validator=options.non_negative, kw_only=True)
+class Remembering:
+    """A plugin whose `run` is a dict, all of which goes into a checkpoint."""
 
     @gradfit.hookimpl
     def on_start(self, saved: Memory | None) -> Memory:
@@ -26,6 +23,19 @@ class RateRule:
     @gradfit.hookimpl
     def save_run(self, run: Memory) -> Memory:
         return dict(run)
+
+
+@attrs.frozen
+class RateRule(Remembering):
+    """A rule with a learning rate.
+
+    Attributes:
+        learning_rate: The rate.
+        decay: At step t the rate is divided by 1 + decay × t.
+    """
+
+    learning_rate: float = attrs.field(default=0.01, validator=options.positive)
+    decay: float = attrs.field(default=0.0, validator=options.non_negative, kw_only=True)
 
     def rate(self, state: State) -> float:
         rate = self.learning_rate
@@ -38,12 +48,7 @@ class RateRule:
 
 @attrs.frozen
 class GradientDescent(RateRule):
-    """θ ← θ − rate × gradient. Under a lasso, each step is followed by the proximal one.
-
-    Attributes:
-        learning_rate: The rate.
-        decay: At step t the rate is divided by 1 + decay × t.
-    """
+    """θ ← θ − rate × gradient. Under a lasso, each step is followed by the proximal one."""
 
     @gradfit.hookimpl
     def take_step(self, state: State, problem: Problem) -> Array:
@@ -61,9 +66,7 @@ class Momentum(RateRule):
     """Polyak's heavy ball: v ← momentum × v + gradient, then θ ← θ − rate × v.
 
     Attributes:
-        learning_rate: The rate.
         momentum: The share of the velocity that carries over.
-        decay: At step t the rate is divided by 1 + decay × t.
     """
 
     momentum: float = attrs.field(default=0.9, validator=options.below_one)
@@ -72,9 +75,9 @@ class Momentum(RateRule):
     def take_step(self, state: State, run: Memory) -> Array:
         velocity = self.momentum * run.get("velocity", 0.0) + state.gradient
         run["velocity"] = velocity
-        return state.theta - self.rate(state) * self.heading(state, velocity)
+        return state.theta - self.rate(state) * self.direction(state, velocity)
 
-    def heading(self, state: State, velocity: Array) -> Array:
+    def direction(self, state: State, velocity: Array) -> Array:
         return velocity
 
     @gradfit.hookimpl
@@ -84,15 +87,9 @@ class Momentum(RateRule):
 
 @attrs.frozen
 class Nesterov(Momentum):
-    """Momentum that looks ahead: θ ← θ − rate × (gradient + momentum × v).
+    """Momentum that looks ahead: θ ← θ − rate × (gradient + momentum × v)."""
 
-    Attributes:
-        learning_rate: The rate.
-        momentum: The share of the velocity that carries over.
-        decay: At step t the rate is divided by 1 + decay × t.
-    """
-
-    def heading(self, state: State, velocity: Array) -> Array:
+    def direction(self, state: State, velocity: Array) -> Array:
         return state.gradient + self.momentum * velocity
 
     @gradfit.hookimpl
@@ -120,9 +117,7 @@ class AdaGrad(AdaptiveRule):
     """s ← s + gradient², then θ ← θ − rate × gradient / (√s + epsilon).
 
     Attributes:
-        learning_rate: The rate.
         epsilon: Keeps the division finite.
-        decay: At step t the rate is divided by 1 + decay × t.
     """
 
     epsilon: float = attrs.field(default=1e-10, validator=options.positive)
@@ -139,10 +134,8 @@ class RMSProp(AdaptiveRule):
     """s ← alpha × s + (1 − alpha) × gradient², then θ ← θ − rate × gradient / (√s + epsilon).
 
     Attributes:
-        learning_rate: The rate.
         alpha: The share of the running mean that carries over.
         epsilon: Keeps the division finite.
-        decay: At step t the rate is divided by 1 + decay × t.
     """
 
     alpha: float = attrs.field(default=0.99, validator=options.below_one)
@@ -159,11 +152,9 @@ class Adam(AdaptiveRule):
     """Steps of about the learning rate in each coefficient, whatever its gradient's size.
 
     Attributes:
-        learning_rate: The rate.
         beta1: The share of the gradient's running mean that carries over.
         beta2: The same for its square.
         epsilon: Added to the root of the latter.
-        decay: At step t the rate is divided by 1 + decay × t.
     """
 
     beta1: float = attrs.field(default=0.9, validator=options.below_one)

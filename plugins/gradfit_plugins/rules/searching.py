@@ -8,7 +8,7 @@ import numpy as np
 import gradfit
 from gradfit import Array, Centred, Point, Problem, RuleTraits, State, Stop, options
 from gradfit.numerics import Centring, centre, norm, scales_at, search_line
-from gradfit_plugins.rules.fixed_rate import Memory
+from gradfit_plugins.rules.fixed_rate import Memory, Remembering
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, SearchRule
 from gradfit_plugins.solver.space import TOLERANCE, Space
 from gradfit_plugins.solver.starting import Start
@@ -19,7 +19,7 @@ NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
 
 
 @attrs.frozen
-class Backtracking:
+class Backtracking(Remembering):
     """Plain descent on the raw features, with the rate cut until the cost falls enough.
 
     Attributes:
@@ -31,12 +31,8 @@ class Backtracking:
     shrink: float = attrs.field(default=0.5, validator=options.fraction)
 
     @gradfit.hookimpl
-    def on_start(self, saved: dict[str, Any] | None) -> Memory:
-        return dict(saved or {"rate": np.array(self.learning_rate / 2)})
-
-    @gradfit.hookimpl
     def take_step(self, state: State, problem: Problem, run: Memory) -> Point | Stop:
-        rate = 2 * float(run["rate"])
+        rate = 2 * float(run.get("rate", self.learning_rate / 2))
         while rate > 1e-300:
             theta = problem.penalty.proximal_step(state.theta - rate * state.smooth_gradient, rate)
             move = theta - state.theta
@@ -53,10 +49,6 @@ class Backtracking:
                 return point
             rate *= self.shrink
         return NO_LOWER_POINT
-
-    @gradfit.hookimpl
-    def save_run(self, run: Memory) -> dict[str, Any]:
-        return dict(run)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

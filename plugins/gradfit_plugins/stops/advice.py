@@ -18,6 +18,7 @@ FAR_MORE = 5
 # A schedule has run out when it leaves less than this share of the rate.
 SPENT = 1e-3
 AUTOMATIC = "leave the update rule out, for the automatic solver"
+STALLED = Stop("The steps have become too small to change θ.", "converged")
 
 
 def round_down(rate: float) -> float:
@@ -26,16 +27,19 @@ def round_down(rate: float) -> float:
     return float(f"{math.floor(rate / unit + 1e-9) * unit:.0e}")
 
 
+def schedule_ran_out(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> bool:
+    offered = {"iteration": iteration, "problem": problem}
+    return math.prod(p.call("rate_factor", 1, run=runs[p], **offered) for p in runs) < SPENT
+
+
 def diagnose(
     problem: Problem, optimum: Point, stop: Stop, history: History, runs: dict[Plugin, Any]
 ) -> list[str]:
     """The cause, and the remedies that suit what this run did."""
     course, halving = _course(history, optimum.cost)
     steps = int(history.iteration[-1])
-    factors = [
-        p.call("rate_factor", 1, iteration=steps, problem=problem, run=runs[p]) for p in runs
-    ]
-    if course != "rising" and steps and math.prod(factors) < SPENT:
+    met_tolerance = stop.status == "converged" and stop is not STALLED
+    if course != "rising" and steps and schedule_ran_out(problem, steps, runs):
         ran_out = "The schedule has brought the learning rate down to almost nothing."
         return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
     if not problem.smooth:
@@ -63,19 +67,19 @@ def diagnose(
         remedies.append("lower the learning rate or let it decay" if rate else "shorten the steps")
     elif course != "falling" and getattr(rule, "momentum", False) and not noisy:
         remedies.append("lower the momentum")
-    elif stop.status == "converged" or not rate:
+    elif met_tolerance or not rate:
         pass  # another rate would meet the same test at the same place
     elif isinstance(rule, AdaptiveRule):
         remedies += ["raise the learning rate"] * (course == "falling")
     elif course == "falling" and 0 < (used := rate * steepest) < 1 / 3:
         towards = "" if noisy else f" towards {round_down(1 / steepest):g}"
         # The fall would be 1 / used times as fast, which is no help if it is next to nothing.
-        worthwhile = not steps or halving * used < FAR_MORE * steps
+        worthwhile = not steps or stop is STALLED or halving * used < FAR_MORE * steps
         remedies += [f"raise the learning rate{towards}"] * bool(worthwhile)
     elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it jumps from side to side
         remedies.append(f"lower the learning rate to {2 / (values[0] + values[-1]):.3g}")
 
-    if stop.status == "converged":
+    if met_tolerance:
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
     elif not stuck and (stop.status == "capped" or counts_steps(runs)):
         slow = course == "falling" and FAR_MORE * steps < halving < math.inf

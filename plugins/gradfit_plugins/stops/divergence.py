@@ -69,11 +69,8 @@ class DivergenceCheck:
     def review_stop(self, stop: Stop, state: State, problem: Problem, run: _Watch) -> Stop | None:
         rate = problem.rule_traits.learning_rate
         if rate is None or run.start is None:
-            if (
-                stop.status == "capped"
-                and state.remaining is None
-                and 4 * run.rises > state.iteration
-            ):
+            often_rose = state.remaining is None and 4 * run.rises > state.iteration
+            if stop.status == "capped" and often_rose:
                 swings = f"The cost rose in {run.rises:,} of them: the steps are too long."
                 return Stop(f"{stop.reason} {swings}", "capped")
             return None
@@ -135,19 +132,16 @@ def _working_rate(
     largest = float(curvatures(problem, start)[-1])
     rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
     sample = problem.on_sample(TRIAL_ROWS)
-    feeders = [plugin for plugin in plugins if "prepare_step" in plugin]
+    batches = [plugin for plugin in plugins if "prepare_step" in plugin]
     assert problem.rule
-    settable = hasattr(problem.rule.instance, "learning_rate")
+    try:
+        rule = copy.copy(problem.rule.instance)
+        object.__setattr__(rule, "learning_rate", rule.learning_rate)  # type: ignore[attr-defined]
+    except (TypeError, AttributeError):
+        return round_down(rate)  # a rule whose rate cannot be set gets the estimate
     for _ in range(40):
-        rate = round_down(rate)
-        try:
-            rule = copy.copy(problem.rule.instance)
-            object.__setattr__(rule, "learning_rate", rate)
-        except (TypeError, AttributeError):
-            settable = False
-        if not settable:
-            return rate  # a rule whose rate cannot be set gets the estimate
-        if _goes_down([Plugin(rule), *feeders], sample, start):
+        object.__setattr__(rule, "learning_rate", rate := round_down(rate))
+        if _goes_down([Plugin(copy.copy(rule)), *batches], sample, start):
             return rate
         rate /= 3
     return None

@@ -1,21 +1,14 @@
 """Stop when held-out rows say that more steps only overfit."""
 
 import math
-from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 import gradfit
-from gradfit import Array, Problem, State, Stop, options
-
-
-@attrs.define
-class _Best:
-    cost: float = math.inf
-    iteration: int = 0
-    theta: Array | None = None
+from gradfit import Problem, State, Stop, options
+from gradfit_plugins.rules.fixed_rate import Memory
 
 
 @attrs.frozen
@@ -39,37 +32,37 @@ class EarlyStopping:
         return (phase + index * (math.sqrt(2) - 1)) % 1 < self.fraction
 
     @gradfit.hookimpl
-    def on_start(self, problem: Problem, saved: dict[str, Any] | None) -> _Best:
+    def on_start(self, problem: Problem, saved: Memory | None) -> Memory:
         assert problem.held_out
         problem.note(
             f"Early stopping held {problem.held_out.rows.count:,} rows out of the fit, which "
             f"used {problem.rows.count:,}."
         )
-        return _Best(**saved or {})
+        return dict(saved or {"cost": math.inf, "iteration": 0})
 
     @gradfit.hookimpl
-    def should_stop(self, state: State, problem: Problem, run: _Best) -> Stop | None:
+    def should_stop(self, state: State, problem: Problem, run: Memory) -> Stop | None:
         self._score(state, problem, run)
-        if state.iteration - run.iteration < self.patience:
+        if state.iteration - run["iteration"] < self.patience:
             return None
         return Stop(f"The held-out cost did not fall for {self.patience} steps.")
 
     @gradfit.hookimpl
-    def review_stop(self, stop: Stop, state: State, problem: Problem, run: _Best) -> Stop | None:
+    def review_stop(self, stop: Stop, state: State, problem: Problem, run: Memory) -> Stop | None:
         """However the fit ends, an earlier θ may have been better."""
         self._score(state, problem, run)
-        if stop.status == "diverged" or run.iteration == state.iteration:
+        if stop.status == "diverged" or run["iteration"] == state.iteration:
             return None
-        kept = f"Kept θ from iteration {run.iteration:,}, with a held-out cost of {run.cost:.6g}."
-        return Stop(f"{stop.reason} {kept}", theta=run.theta)
+        kept = "Kept θ from iteration {iteration:,}, with a held-out cost of {cost:.6g}."
+        return Stop(f"{stop.reason} {kept.format(**run)}", theta=run.get("theta"))
 
     @gradfit.hookimpl
-    def save_run(self, run: _Best) -> dict[str, Any]:
-        return attrs.asdict(run, filter=lambda _, value: value is not None)
+    def save_run(self, run: Memory) -> Memory:
+        return dict(run)
 
     @staticmethod
-    def _score(state: State, problem: Problem, best: _Best) -> None:
+    def _score(state: State, problem: Problem, best: Memory) -> None:
         assert problem.held_out
         cost = problem.held_out.evaluate(state.theta).cost
-        if cost < best.cost:
-            best.cost, best.iteration, best.theta = cost, state.iteration, state.theta
+        if cost < best["cost"]:
+            best.update(cost=cost, iteration=state.iteration, theta=state.theta)

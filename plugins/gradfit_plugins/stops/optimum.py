@@ -139,9 +139,6 @@ def _dispersion(problem: Problem, optimum: Array, width: float) -> float:
         return 1 / rows.total_weight
     block = rows.sample(10_000)
     z = gradfit.linear(block, optimum)
-    slope, curvature = (
-        cost(z, block.y, block.side)[1],
-        cost.curvature(z, block.y, width, block.side),
-    )
-    ratio = block.total(slope**2) / block.total(curvature)
+    slope = cost(z, block.y, block.side)[1]
+    ratio = block.total(slope**2) / block.total(cost.curvature(z, block.y, width, block.side))
     return float(ratio) / (rows.count - len(optimum))

@@ -1,29 +1,35 @@
 """The default convergence test."""
 
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Problem, State, Stop, StopTraits, options
+from gradfit import Array, Plugin, Problem, State, Stop, StopTraits, options
 from gradfit.numerics import centre, is_wide, scales_at
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.separation import find_separation
 from gradfit_plugins.solver.space import TOLERANCE
 from gradfit_plugins.solver.wide_step import WideSpace
+from gradfit_plugins.stops.advice import STALLED, schedule_ran_out
 
 # A run this long may be chasing an optimum that does not exist.
 SUSPECT_SEPARATION_AT = 4096
+# A rule may skip a step or two, so θ must stand still for this many in a row.
+STALL_STEPS = 64
 
 
 @attrs.define
 class _Run:
     """`to_step` turns a gradient into the Newton step, as a share of the fitted values' spread."""
 
+    runs: dict[Plugin, Any]
     to_step: Callable[[Array], Array] | None = None
     rounding: float = 0.0
-    last: Array = attrs.Factory(lambda: np.zeros(0))
+    unchanged: int = 0
+    last: bytes = b""
 
 
 @attrs.frozen
@@ -37,17 +43,20 @@ class ScaleFreeStop:
     tolerance: float = attrs.field(default=TOLERANCE, validator=options.positive)
 
     @gradfit.hookimpl
-    def on_start(self) -> _Run:
-        return _Run()
+    def on_start(self, runs: dict[Plugin, Any]) -> _Run:
+        return _Run(runs)
 
     @gradfit.hookimpl
     def should_stop(self, state: State, problem: Problem, run: _Run) -> Stop | None:
         if state.remaining is not None:
             return self._converged() if state.remaining <= self.tolerance else None
-        step = state.iteration
-        if not step & 63 and problem.smooth and np.array_equal(state.theta, run.last):
-            return Stop("The steps have become too small to change θ.", "converged")
-        run.last = state.theta
+        step, theta = state.iteration, state.theta.tobytes()
+        run.unchanged, run.last = (run.unchanged + 1) * (theta == run.last), theta
+        if run.unchanged >= STALL_STEPS and problem.smooth:
+            # Any number of batches in a row can have no gradient, as when a column is mostly 0.
+            batched = any("prepare_step" in plugin for plugin in run.runs)
+            if not batched or schedule_ran_out(problem, step, run.runs):
+                return STALLED
         if step == SUSPECT_SEPARATION_AT and (unbounded := find_separation(problem)):
             return unbounded
         if not problem.smooth:  # at a kink the gradient says nothing of the distance

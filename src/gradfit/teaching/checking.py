@@ -12,7 +12,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.teaching.versions import FORMS, MISTAKES, Version
+from gradfit.teaching.versions import MISTAKES, Version
 
 Function = Callable[..., Any]
 Model = Literal["linear", "logistic"]
@@ -98,9 +98,10 @@ def _judge(kind: str, function: Function, logistic: bool, columns: bool) -> Verd
         given = (x, y[:, None], theta[:, None]) if columns else (x, y, theta)
         try:
             with contextlib.redirect_stdout(io.StringIO()):
-                returned.append(function(*given, *call[3:]))
+                value = function(*given, *call[3:])
         except Exception as error:
             return _raised(error, given, len(call))
+        returned.append(tuple(value.values()) if isinstance(value, dict) else value)
         pairs = zip(("X", "y", "theta"), given, call, strict=False)
         changed |= {name for name, now, was in pairs if not np.array_equal(now.flat, was.flat)}
 
@@ -138,14 +139,17 @@ def _candidates(kind: str) -> Iterator[dict[str, float]]:
     """Each single mistake in each of its forms, and then each pair."""
     names = [name for name, mistake in MISTAKES.items() if kind in mistake.kinds]
     for chosen in [*itertools.combinations(names, 1), *itertools.combinations(names, 2)]:
-        for forms in itertools.product(*(FORMS.get(name, [1]) for name in chosen)):
+        for forms in itertools.product(*(MISTAKES[name].forms for name in chosen)):
             yield dict(zip(chosen, forms, strict=True))
 
 
 def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
-    """What was returned or, from a result such as (theta, history), the part of the right size."""
-    several = all(isinstance(value, tuple | list) for value in returned)
-    for part in [returned, *(zip(*returned, strict=False) if several else ())]:
+    """What was returned, or the part of the right size in (theta, history) or a list of each θ."""
+    parts: list[Any] = [returned]
+    if all(isinstance(value, tuple | list) and value for value in returned):
+        same_length = len(set(map(len, returned))) == 1
+        parts += zip(*returned, strict=True) if same_length else [[v[-1] for v in returned]]
+    for part in parts:
         arrays = [_numbers(value) for value in part]
         if all(a.size == b.size for a, b in zip(arrays, right, strict=True)):
             return [array.ravel() for array in arrays]
@@ -179,7 +183,8 @@ def _raised(error: Exception, given: Call, arguments: int) -> Verdict:
     where = "".join(f" at line {frame.lineno}" for frame in lines)
     account = (
         f"It raised {type(error).__name__}{where}: {str(error).strip()}\n"
-        f"It was called with ({names}), where the arrays have shapes {shapes}."
+        f"It was called with ({names}), where the arrays have shapes {shapes} and X has "
+        "its column of ones already."
     )
     # Any clash of shapes mentions broadcasting. Only this mistake makes a table with m columns.
     if "broadcast" in str(error) and f",{len(given[0])})" in str(error).replace(" ", ""):
@@ -190,7 +195,7 @@ def _raised(error: Exception, given: Call, arguments: int) -> Verdict:
 def _misshapen(kind: str, returned: list[Any], right: list[Array], calls: list[Call]) -> Verdict:
     if any(value is None for value in returned):
         return Verdict(False, "no return", "It returns nothing. End it with a return statement.")
-    values = [value[0] if isinstance(value, tuple) and value else value for value in returned]
+    values = [v[0] if isinstance(v, tuple) and v and not _numbers(v).size else v for v in returned]
     at = next((at for at, v in enumerate(values) if _numbers(v).size != right[at].size), 0)
     got, x = _numbers(values[at]), calls[at][0]
     wanted = "one number" if kind == "cost" else f"{right[at].size} numbers"

@@ -14,6 +14,7 @@ class Mistake(NamedTuple):
 
     kinds: str
     advice: str
+    forms: tuple[float, ...] = (1,)  # numbers that tell apart the ways of making it
 
 
 MISTAKES = {
@@ -27,6 +28,7 @@ MISTAKES = {
         _ANY,
         "It is out by a factor of 2. The linear cost is half the mean squared error, so that the "
         "2 from differentiating cancels. No gradient, and no logistic cost, has a 2 or a half.",
+        (2, 0.5),
     ),
     "one at a time": Mistake(
         "descent",
@@ -47,6 +49,7 @@ MISTAKES = {
         _ANY,
         "A column of shape (m, 1) meets a flat array of shape (m,), and numpy makes an m by m "
         "table of every prediction against every y. Give both the same shape, with .ravel().",
+        (0, 1, 2, 3),
     ),
     "divided by columns": Mistake(_ANY, "It divides by the number of columns, and not of rows."),
     "times m": Mistake(_ANY, "It multiplies by m. Python reads 1/2*m as m/2: write 1/(2*m)."),
@@ -59,10 +62,12 @@ MISTAKES = {
     "not squared": Mistake("cost", "It does not square the errors, so they cancel each other."),
     "squared after adding": Mistake("cost", "It squares the errors' sum. Square each one first."),
     "squared error": Mistake("cost", "Logistic regression's cost is the log loss, not a square."),
-    "wrong logarithm": Mistake("cost", "It takes logarithms to base 10 or 2. Use np.log."),
+    "wrong logarithm": Mistake("cost", "It takes logarithms to base 10 or 2. Use np.log.", (10, 2)),
+    "half the log loss": Mistake("cost", "It leaves out the term (1 - y) * log(1 - prediction)."),
+    "sigmoid reversed": Mistake(_ANY, "The sigmoid is 1 / (1 + exp(-z)), with a minus sign."),
+    "rate left out": Mistake("descent", "Multiply the gradient by the learning rate."),
+    "gradient not reset": Mistake("descent", "Start the gradient's sum from zero at every step."),
 }
-# One mistake can be made in several ways, which differ in these numbers.
-FORMS = {"factor of 2": (2, 0.5), "wrong logarithm": (10, 2), "broadcasting": (0, 1, 2, 3)}
 
 
 class Version(NamedTuple):
@@ -77,7 +82,8 @@ class Version(NamedTuple):
             predicted = predicted[:, None]
         error = predicted - y
         if self._sigmoid and "squared error" not in self.made:
-            loss = -y * np.log(predicted) - (1 - y) * np.log(1 - predicted)
+            loss = -y * np.log(predicted)
+            loss -= (1 - y) * np.log(1 - predicted) * ("half the log loss" not in self.made)
             loss /= np.log(self.made.get("wrong logarithm", np.e))
         elif "squared after adding" in self.made:
             loss = error * error.sum() / 2
@@ -98,11 +104,13 @@ class Version(NamedTuple):
         theta = theta * ("start ignored" not in made)
         steps += ("a step too many" in made) - ("a step too few" in made)
         steps = 0 if "no step" in made else 1 if "only one step" in made else steps
-        together = np.arange(len(theta))
+        rate, together = 1 if "rate left out" in made else rate, np.arange(len(theta))
+        total = np.zeros(len(theta))
         for _ in range(steps):
             for moved in together if "one at a time" in made else [together]:
                 gradient = first if "stale gradient" in made else self.gradient(x, y, theta)
-                theta[moved] -= rate * gradient[moved]
+                total[moved] = gradient[moved] + total[moved] * ("gradient not reset" in made)
+                theta[moved] -= rate * total[moved]
         return theta
 
     @property
@@ -110,7 +118,8 @@ class Version(NamedTuple):
         return self.logistic != ("wrong model" in self.made)
 
     def _predicted(self, x: Array, theta: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(-x @ theta)) if self._sigmoid else x @ theta)
+        z, sign = x @ theta, 1 if "sigmoid reversed" in self.made else -1
+        return np.asarray(1 / (1 + np.exp(sign * z)) if self._sigmoid else z)
 
     def _factor(self, x: Array) -> float:
         rows, columns = x.shape

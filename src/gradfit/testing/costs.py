@@ -114,15 +114,13 @@ def _check_parameter(cost: Cost, name: str, z: Array, y: Array, side: Side) -> N
         claimed.shape == (len(y), *value.shape),
         f"its slopes in {name!r} must have a row for each target, shaped like the parameter",
     )
-    step = WIDTH * (np.abs(value).max() or 1.0)
-    nudges = step * np.eye(value.size).reshape(-1, *value.shape)
 
     def slopes_of(function: Callable[[Cost], Array]) -> Array:
-        above, below = (
-            [function(cost.at({**cost.parameters, name: (value + way * h)[()]})) for h in nudges]
-            for way in (1, -1)
+        return harness.slopes(
+            lambda new: function(cost.at({**cost.parameters, name: new[()]})),
+            value,
+            WIDTH * (np.abs(value).max() or 1.0),
         )
-        return np.subtract(above, below).T.reshape(len(y), *value.shape) / (2 * step)
 
     found = slopes_of(lambda moved: moved(z, y, side)[0])
     require(close(claimed, found, 1e-5), f"its slope in {name!r} must be that of its loss")
@@ -156,23 +154,18 @@ def _check_likelihood(cost: Cost, z: Array, y: Array, side: Side) -> None:
     plugin, slope = cost.plugin, cost(z, y, side)[1]
     call = functools.partial(cost.call, side=side)
     if "pointwise_deviance" in plugin:
-
-        def deviance(z: Array) -> Array:
-            return np.asarray(call("pointwise_deviance", z=z, y=y))
-
         require(
-            (deviance(z) >= -1e-12).all() and _is_derivative(2 * slope, deviance, z),
+            np.all(call("pointwise_deviance", z=z, y=y) >= -1e-12)
+            and _is_derivative(2 * slope, lambda z: call("pointwise_deviance", z=z, y=y), z),
             "pointwise_deviance must be twice the loss in excess of a perfect prediction's",
         )
     dispersion = 1.0 if cost.traits.dispersion == "fixed" else 0.5
     if "pointwise_log_likelihood" in plugin:
-
-        def likelihood(z: Array) -> Array:
-            each = np.full(len(y), dispersion)
-            return np.asarray(call("pointwise_log_likelihood", z=z, y=y, dispersion=each))
-
+        given = {"y": y, "dispersion": np.full(len(y), dispersion)}
         require(
-            _is_derivative(-slope / dispersion, likelihood, z),
+            _is_derivative(
+                -slope / dispersion, lambda z: call("pointwise_log_likelihood", z=z, **given), z
+            ),
             "pointwise_log_likelihood must fall by the loss divided by the dispersion",
         )
     if "pointwise_information" in plugin and z.ndim == 1:

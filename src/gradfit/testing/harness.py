@@ -1,12 +1,14 @@
 """What the checks share: sample data, quiet fits, and the way they fail."""
 
 import contextlib
+import copy
 import json
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gradfit import registry
@@ -15,8 +17,9 @@ from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
+from gradfit.core.markers import hookimpl
 from gradfit.core.plugin import Plugin
-from gradfit.core.values import Array
+from gradfit.core.values import Array, Snapshot, State, Stop
 
 ROWS = 120
 
@@ -27,6 +30,34 @@ class ConformanceError(AssertionError):
 
 class _Broken(Exception):
     pass
+
+
+@attrs.define
+class Witness:
+    """Keeps a fit's states, a snapshot at step 2, and its status before any check corrects that."""
+
+    resume: Snapshot | None = None
+    states: list[State] = attrs.Factory(list)
+    kept: Snapshot | None = None
+    said: str = ""
+
+    @hookimpl
+    def resume_from(self) -> Snapshot | None:
+        return self.resume
+
+    @hookimpl
+    def on_start(self, snapshot: Any) -> Any:
+        return snapshot
+
+    @hookimpl
+    def on_iteration(self, state: State, run: Callable[[State], Snapshot]) -> None:
+        self.states.append(state)
+        if state.iteration == 2:
+            self.kept = copy.deepcopy(run(state))
+
+    @hookimpl
+    def review_stop(self, stop: Stop) -> None:
+        self.said = stop.status
 
 
 def require(holds: Any, rule: str) -> None:
@@ -93,6 +124,13 @@ def close(actual: Any, expected: Any, tolerance: float = 1e-12) -> bool:
     return actual.shape == expected.shape and bool(
         (np.abs(actual - expected) <= tolerance * size).all()
     )
+
+
+def slopes(function: Callable[[Array], Any], at: Array, width: Array | float) -> Array:
+    """Central differences in each entry of `at`, along last axes that are shaped like it."""
+    nudges = width * np.eye(at.size).reshape(-1, *at.shape)
+    rises = np.array([function(read_only(at + h)) - function(read_only(at - h)) for h in nudges])
+    return np.asarray(rises.T.reshape(rises.shape[1:] + at.shape) / (2 * width))
 
 
 def require_reusable(fit_to: Callable[[int], Result]) -> Result:

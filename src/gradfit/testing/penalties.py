@@ -8,7 +8,6 @@ import numpy as np
 
 from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
-from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.testing import harness
 from gradfit.testing.harness import close, read_only, require
@@ -39,7 +38,13 @@ def check_penalty(plugin: object, x: Any = None, y: Any = None, cost: object = N
                 hooks, alone, read_only(np.random.default_rng(0).normal(size=layout.shape))
             )
         if "row_penalty" in hooks:
-            _check_row_penalty(hooks, problem)
+            units = 1 / np.where(problem.penalty.spread > 0, problem.penalty.spread, 1.0)
+            _check_gradient(
+                "row_penalty",
+                lambda theta: hooks.call("row_penalty", theta=theta, problem=problem),
+                np.random.default_rng(0).normal(size=problem.shape) * units / 10,
+                units,
+            )
         rows = np.arange(len(y))
         result = harness.require_reusable(
             lambda seed: harness.run(x, y, *costs, plugin, sample_weight=1 + seed * (rows % 2))
@@ -53,7 +58,7 @@ def _check_hooks(hooks: Plugin, alone: Penalty, theta: Array) -> None:
             np.isfinite([alone.smooth(theta)[0], alone.smooth(0 * theta)[0]]).all(),
             "smooth_penalty must be finite, also at θ = 0 and for a constant column",
         )
-        _check_gradient("smooth_penalty", alone.smooth, theta, np.ones(theta.shape))
+        _check_gradient("smooth_penalty", alone.smooth, theta)
     if (factor := alone.absolute) is not None:
         require(
             (np.isfinite(factor) & (factor >= 0)).all(),
@@ -64,25 +69,13 @@ def _check_hooks(hooks: Plugin, alone: Penalty, theta: Array) -> None:
             _check_proximal_step(alone, size * theta, np.random.default_rng(seed))
 
 
-def _check_row_penalty(hooks: Plugin, problem: Problem) -> None:
-    def penalty(theta: Array) -> tuple[float, Array]:
-        value, gradient = hooks.call("row_penalty", theta=theta, problem=problem)
-        return value, gradient
-
-    units = 1 / np.where(problem.penalty.spread > 0, problem.penalty.spread, 1.0)
-    theta = np.random.default_rng(0).normal(size=problem.shape) * units / 10
-    _check_gradient("row_penalty", penalty, theta, np.broadcast_to(units, theta.shape))
-
-
 def _check_gradient(
-    hook: str, penalty: Callable[[Array], tuple[float, Array]], theta: Array, units: Array
+    hook: str, penalty: Callable[[Array], Any], theta: Array, units: Array | float = 1.0
 ) -> None:
-    nudges = WIDTH * np.eye(theta.size).reshape(-1, *theta.shape) * units
-    above, below = ([penalty(read_only(theta + way * h))[0] for h in nudges] for way in (1, -1))
-    found = np.subtract(above, below).reshape(theta.shape) / (2 * WIDTH)
+    found = harness.slopes(lambda at: penalty(at)[0], theta, WIDTH * units)
     gradient = penalty(read_only(theta))[1]
     require(
-        np.shape(gradient) == theta.shape and close(gradient * units, found, 1e-5),
+        np.shape(gradient) == theta.shape and close(gradient * units, found * units, 1e-5),
         f"{hook} must return the gradient of its value, shaped like θ",
     )
 

@@ -1,45 +1,13 @@
 """The check of an update rule."""
 
-import copy
-from collections.abc import Callable
-
-import attrs
 import numpy as np
 
 from gradfit import registry
-from gradfit.core.markers import hookimpl
-from gradfit.core.values import Array, RuleTraits, Snapshot, State
+from gradfit.core.values import Array, RuleTraits
 from gradfit.testing import harness
-from gradfit.testing.harness import close, require
+from gradfit.testing.harness import Witness, close, require
 
-LONG_RUN, SHORT_RUN, INTERRUPTED_AT = 300, 25, 2
-
-
-@attrs.define
-class _Witness:
-    """Keeps every state of one fit, and a snapshot of an early one."""
-
-    states: list[State] = attrs.Factory(list)
-    kept: Snapshot | None = None
-
-    @hookimpl
-    def on_start(self, snapshot: Callable[[State], Snapshot]) -> Callable[[State], Snapshot]:
-        return snapshot
-
-    @hookimpl
-    def on_iteration(self, state: State, run: Callable[[State], Snapshot]) -> None:
-        self.states.append(state)
-        if state.iteration == INTERRUPTED_AT:
-            self.kept = copy.deepcopy(run(state))
-
-
-@attrs.frozen
-class _Resumer:
-    kept: Snapshot
-
-    @hookimpl
-    def resume_from(self) -> Snapshot:
-        return self.kept
+LONG_RUN, SHORT_RUN = 300, 25
 
 
 def check_update_rule(plugin: object) -> None:
@@ -67,7 +35,7 @@ def check_update_rule(plugin: object) -> None:
 
 
 def _check_descent(plugins: list[object], x: Array, y: Array) -> None:
-    witness, start = _Witness(), np.array([-0.5, 0.25, -1.0])
+    witness, start = Witness(), np.array([-0.5, 0.25, -1.0])
     result = harness.run(x, y, *plugins, witness, harness.cap(LONG_RUN), initial_theta=start)
     first, lowest = result.problem.evaluate(start), harness.run(x, y).cost
     require(close(witness.states[0].theta, start, 1e-9), "it must start at the given θ")
@@ -85,10 +53,10 @@ def _check_descent(plugins: list[object], x: Array, y: Array) -> None:
 
 
 def _check_resuming(plugins: list[object], x: Array, y: Array) -> None:
-    witness = _Witness()
+    witness = Witness()
     whole = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), witness)
     if witness.kept:
-        resumed = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), _Resumer(witness.kept))
+        resumed = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), Witness(witness.kept))
         require(
             close(resumed.theta, whole.theta, 1e-7),
             "a resumed fit must end where an unbroken one does. Return its memory from save_run, "

@@ -1,25 +1,12 @@
 """The check of a stop."""
 
-import attrs
 import numpy as np
 
-from gradfit.core.markers import hookimpl
-from gradfit.core.values import Array, Stop, StopTraits
+from gradfit.core.values import StopTraits
 from gradfit.testing import harness
 from gradfit.testing.harness import close, require
 
 LONG_RUN = 2_000
-
-
-@attrs.define
-class _Witness:
-    """Sees how a fit ended before the check of the optimum corrects that."""
-
-    said: str = ""
-
-    @hookimpl
-    def review_stop(self, stop: Stop) -> None:
-        self.said = stop.status
 
 
 def check_stop(plugin: object) -> None:
@@ -36,7 +23,7 @@ def check_stop(plugin: object) -> None:
         x, y = harness.sample()
         # The gradient has opposite signs in the two, which catches a test of one side only.
         for target in (y, -y):
-            witness = _Witness()
+            witness = harness.Witness()
             result = harness.run(x, target, plugin, witness, *others)
             require(
                 witness.said != "converged" or result.status == "converged",
@@ -51,7 +38,11 @@ def check_stop(plugin: object) -> None:
                 "it replaces the convergence test, but is never met on an easy problem",
             )
             if "hold_out" not in hooks:
-                _check_path(result.history.theta, harness.run(x, target, *others).history.theta)
+                path, without = result.history.theta, harness.run(x, target, *others).history.theta
+                require(
+                    close(path[: len(without)], without[: len(path)]),
+                    "it must not change the steps that are taken",
+                )
         if "hold_out" in hooks:
             index = np.arange(500)
             whole, part = (
@@ -61,8 +52,3 @@ def check_stop(plugin: object) -> None:
                 np.array_equal(whole[7::3], part),
                 "hold_out must decide from each row's number alone, whatever block it is in",
             )
-
-
-def _check_path(path: Array, without: Array) -> None:
-    steps = min(len(path), len(without))
-    require(close(path[:steps], without[:steps]), "it must not change the steps that are taken")

@@ -7,6 +7,7 @@ import io
 import json
 import mimetypes
 import tempfile
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,10 @@ def _read(path: Path) -> Any:
 
 def experiments_table() -> str:
     rows = [
-        (f"[`{path.stem}`]({path.stem}.md)", plain(_read(path)["title"]))
+        (
+            f"[`{path.stem}`]({path.stem}.md)",
+            plain(_read(path)["description"].split(". ")[0].rstrip(".") + "."),
+        )
         for path in sorted(SPECS.glob("*.yaml"))
     ]
     return table(["spec", "what it shows"], rows)
@@ -105,7 +109,7 @@ def _results(runs: list[dict[str, Any]]) -> Iterator[str]:
     header = ["run", "status", "iterations", "cost", *["held-out cost"] * held_out]
     rows = [
         [plain(run["label"]), run["status"], f"{run['iterations']:,}", _number(run["cost"])]
-        + [_number((run["held_out"] or {}).get("cost"))] * held_out
+        + [_number(run["held_out"] and run["held_out"]["mean_loss"])] * held_out
         for run in runs
     ]
     first = len(runs) == 1  # a lone run has no label
@@ -118,11 +122,11 @@ def _results(runs: list[dict[str, Any]]) -> Iterator[str]:
             ["coefficient", "θ", "standard error"],
             [(plain(name), _number(value), _number(error)) for name, value, error in coefficients],
         )
-    yield "## Expectations"
-    yield "All were met when this page was built."
     checks = [
         [plain(cell) for cell in (run["label"], check["what"], check["expected"], check["actual"])]
         for run in runs
         for check in run["checks"]
     ]
-    yield table(["run", "what", "expected", "actual"][first:], [row[first:] for row in checks])
+    listed = table(["run", "what", "expected", "actual"][first:], [row[first:] for row in checks])
+    yield '??? success "Every expectation of the spec was met when this page was built"'
+    yield textwrap.indent(listed, "    ")

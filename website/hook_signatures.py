@@ -17,6 +17,10 @@ SHAPES = {
     "z": "`(rows,)`" + PER_CLASS,
     "weight": "`(rows,)`",
     "index": "`(rows,)`",
+    "step": "the shape of `theta`",
+    "parameters": "a dict by name, each entry a number or a vector",
+    "gradients": "a `gradfit.inference.Gradients`",
+    "options": "a `gradfit.tables.ReadOptions`",
     "side": "each column is `(rows,)`",
     "theta": "`(coefficients,)`" + PER_CLASS,
     "spread": "`(coefficients,)`, or `(coefficients, 1)` for a cost over classes",
@@ -24,7 +28,8 @@ SHAPES = {
 }
 RETURNED = {
     "map_features": "`(rows, new columns)`",
-    "pointwise_cost": "the loss is `(rows,)`, and the slope has the shape of `z`",
+    "pointwise_cost": "the loss is `(rows,)`, and the slope has the shape of `z`. A parameter's "
+    "slopes are `(rows,)`, or `(rows, entries)` for a vector",
     "pointwise_curvature": "`(rows,)`, or `(rows, classes, classes)`",
     "inverse_link": "the shape of `z`",
     "invalid_targets": "`(rows,)`",
@@ -35,6 +40,9 @@ RETURNED = {
     "smooth_penalty": "a number, and a gradient of the shape of `theta`",
     "absolute_penalty": "the shape of `spread`",
     "proximal_step": "the shape of `theta`",
+    "row_penalty": "a number, and a gradient of the shape of `theta`",
+    "gradient_variance": "`(k, k)` for the k columns of a block's `matrix`, or a number, or text",
+    "read_file": "a `gradfit.tables.Source`, or None",
     "take_step": "`problem.shape`",
     "hold_out": "`(rows,)`",
 }

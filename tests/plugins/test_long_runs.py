@@ -175,6 +175,31 @@ def test_a_rule_is_refused_only_if_it_has_memory_that_it_does_not_save(tmp_path)
     np.testing.assert_array_equal(resumed.theta, run(X, Y, Remembers("nowhere"), gp.Steps(9)).theta)
 
 
+class CountsOnItself(gp.Momentum):
+    @gradfit.hookimpl
+    def take_step(self, state):
+        vars(self)["taken"] = vars(self).get("taken", 0) + 1
+        return state.theta - 0.1 / self.taken * state.gradient
+
+
+class SavesNothing(gp.Momentum):
+    @gradfit.hookimpl
+    def save_run(self):
+        return {}
+
+
+class IgnoresSaved(gp.Momentum):
+    @gradfit.hookimpl
+    def on_start(self):
+        return {}
+
+
+@pytest.mark.parametrize("rule", [CountsOnItself, SavesNothing, IgnoresSaved])
+def test_a_rule_that_saves_or_restores_too_little_is_refused(tmp_path, rule):
+    with pytest.raises(gradfit.InputError, match="a checkpoint would lose"):
+        run(X, Y, rule(), gp.Steps(3), gp.Checkpoint(tmp_path / "c"))
+
+
 def test_the_hash_of_the_data_is_the_same_for_codes_as_for_their_indicators():
     def hashed(matrix):
         return _hash_nonzero_cells(gradfit.Block(matrix, np.ones(4), None, None, range(4)))

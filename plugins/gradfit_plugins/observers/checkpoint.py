@@ -1,5 +1,7 @@
 """Save a run as it goes, and pick it up again."""
 
+import contextlib
+import copy
 import io
 import pickle
 import time
@@ -16,16 +18,21 @@ from gradfit_plugins.observers import checkpoint_file
 
 # Besides the model, the plugins with these hooks decide the path of the descent.
 STEP_HOOKS = {"take_step", "prepare_step", "rate_factor"}
+FORGETS = (
+    "{} remembers something from step to step that a checkpoint would lose. Return all of it from "
+    "save_run, and read it from `saved` in on_start."
+)
 
 
 @attrs.define
 class _Run:
     path: Path
-    identity: dict[str, Any]
+    problem: Problem
     snapshot: Callable[[State], Snapshot]
     runs: dict[Plugin, Any]
     # For each plugin that shapes the steps and saves nothing, what it held before the first step.
     memories: dict[Plugin, bytes | None] | None = None
+    fresh_rule: object = None
     due: float = 0.0
     seen: int = 0
     unsaved: Snapshot | None = None
@@ -62,8 +69,7 @@ class Checkpoint:
         snapshot: Callable[[State], Snapshot],
         runs: dict[Plugin, Any],
     ) -> _Run:
-        identity = problem.memo(_identity, *runs)
-        return _Run(output.path(self.path), identity, snapshot, runs)
+        return _Run(output.path(self.path), problem, snapshot, runs)
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: _Run) -> None:
@@ -71,8 +77,11 @@ class Checkpoint:
             # A solver that works in centred columns restarts from θ, and reaches the same optimum.
             steering = [p for p in run.runs if p.hooks & STEP_HOOKS and state.centred is None]
             run.memories = {p: _memory(p, run) for p in steering if "save_run" not in p}
+            if (rule := run.problem.rule) and rule in steering and "save_run" in rule:
+                run.fresh_rule = _copy(rule.instance, run.problem)
         elif run.seen == 1:  # so that a long run is refused at its start
             _check_memories(run)
+            _check_resuming(state, run.problem, run)
         run.seen += 1
         # Captured at every step: after Ctrl-C, the rule's memory may be half a step ahead.
         if np.isfinite(state.cost):
@@ -104,17 +113,35 @@ def _write(run: _Run) -> None:
     if run.unsaved:
         if run.seen > 1:
             _check_memories(run)
-        checkpoint_file.write(run.path, run.unsaved, run.identity)
+        checkpoint_file.write(run.path, run.unsaved, run.problem.memo(_identity, *run.runs))
         run.unsaved = None
 
 
 def _check_memories(run: _Run) -> None:
     for plugin, first in (run.memories or {}).items():
         if first is None or _memory(plugin, run) != first:
-            raise InputError(
-                f"{plugin.name} remembers something from step to step, so it could not go on from "
-                "a checkpoint. Return that from save_run, and read it from `saved` in on_start."
-            )
+            raise InputError(FORGETS.format(plugin.name))
+
+
+def _check_resuming(state: State, problem: Problem, run: _Run) -> None:
+    """A fresh copy of the rule, given what this one saves, must take the same next step."""
+    if run.fresh_rule is None or not (rule := problem.rule):
+        return
+    fresh, saved = Plugin(run.fresh_rule), _copy(rule.call("save_run", run=run.runs[rule]), problem)
+    offered = {"problem": problem, "output": Output(), "snapshot": run.snapshot, "runs": run.runs}
+    twins = [_copy((rule.instance, run.runs[rule]), problem) for _ in range(2)]
+    twins.append((fresh.instance, fresh.call("on_start", saved=saved, **offered)))
+    if all(twins):
+        steps = [Plugin(it).call("take_step", state=state, run=own, **offered) for it, own in twins]
+        first, again, resumed = (np.asarray(getattr(s, "theta", s), float).tobytes() for s in steps)
+        if first == again != resumed:  # a rule with unseeded noise cannot be compared
+            raise InputError(FORGETS.format(rule.name))
+
+
+def _copy(value: Any, problem: Problem) -> Any:
+    """A deep copy that shares the problem, or None if it holds something such as an open file."""
+    with contextlib.suppress(TypeError):
+        return copy.deepcopy(value, {id(problem): problem})
 
 
 class _StatePickler(pickle.Pickler):

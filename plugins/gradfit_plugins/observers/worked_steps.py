@@ -11,14 +11,8 @@ from gradfit import Array, Plugin, Problem, State, options
 # What fits on a blackboard. The means always cover every row.
 MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
 WIDTH = 88
-
-
-@attrs.define
-class _Run:
-    problem: Problem
-    batched: bool
-    last: State | None = None
-    shown: int = 0
+# The problem, whether steps use batches, and the first states.
+_Run = tuple[Problem, bool, list[State]]
 
 
 @attrs.frozen
@@ -33,19 +27,21 @@ class WorkedSteps:
 
     @gradfit.hookimpl
     def on_start(self, problem: Problem, runs: dict[Plugin, Any]) -> _Run:
-        return _Run(problem, any("prepare_step" in plugin for plugin in runs))
+        return problem, any("prepare_step" in plugin for plugin in runs), []
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: _Run) -> None:
-        if run.last and run.shown < self.steps:
+        problem, batched, states = run
+        if len(states) > self.steps:
+            return
+        states.append(state)
+        if len(states) > 1:
             from rich.console import Console
 
-            text = "\n".join(_worked(run.problem, run.last, state, run.batched))
+            text = "\n".join(_worked(problem, states[-2], state, batched))
             # A stream that cannot take θ, such as a pipe on Windows, must not cost the fit.
             console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
             console.print(text.encode(console.encoding, "replace").decode(console.encoding) + "\n")
-            run.shown += 1
-        run.last = state
 
 
 def _worked(problem: Problem, before: State, after: State, batched: bool) -> list[str]:

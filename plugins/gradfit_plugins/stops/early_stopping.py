@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 import gradfit
 from gradfit import Problem, State, Stop, options
-from gradfit_plugins.rules.fixed_rate import Memory
+from gradfit_plugins.rules.fixed_rate import Memory, Remembering
 
 
 @attrs.frozen
-class EarlyStopping:
+class EarlyStopping(Remembering):
     """Hold some rows out of the fit, stop when their cost no longer falls, and keep the best θ.
 
     Attributes:
@@ -32,7 +32,7 @@ class EarlyStopping:
         return (phase + index * (math.sqrt(2) - 1)) % 1 < self.fraction
 
     @gradfit.hookimpl
-    def on_start(self, problem: Problem, saved: Memory | None) -> Memory:
+    def on_start(self, problem: Problem, saved: Memory | None) -> Memory:  # type: ignore[override]
         assert problem.held_out
         problem.note(
             f"Early stopping held {problem.held_out.rows.count:,} rows out of the fit, which "
@@ -55,10 +55,6 @@ class EarlyStopping:
             return None
         kept = "Kept θ from iteration {iteration:,}, with a held-out cost of {cost:.6g}."
         return Stop(f"{stop.reason} {kept.format(**run)}", theta=run.get("theta"))
-
-    @gradfit.hookimpl
-    def save_run(self, run: Memory) -> Memory:
-        return dict(run)
 
     @staticmethod
     def _score(state: State, problem: Problem, best: Memory) -> None:

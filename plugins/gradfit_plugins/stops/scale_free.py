@@ -7,13 +7,14 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Plugin, Problem, State, Stop, StopTraits, options
+from gradfit import Array, Plugin, Problem, State, Stop, options
 from gradfit.numerics import centre, is_wide, scales_at
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.separation import find_separation
 from gradfit_plugins.solver.space import TOLERANCE
 from gradfit_plugins.solver.wide_step import WideSpace
 from gradfit_plugins.stops.advice import STALLED, schedule_ran_out
+from gradfit_plugins.stops.simple import ConvergenceTest
 
 # A run this long may be chasing an optimum that does not exist.
 SUSPECT_SEPARATION_AT = 4096
@@ -33,7 +34,7 @@ class _Run:
 
 
 @attrs.frozen
-class ScaleFreeStop:
+class ScaleFreeStop(ConvergenceTest):
     """Converge when the step still to go is negligible beside the spread of the fitted values.
 
     Attributes:
@@ -67,10 +68,6 @@ class ScaleFreeStop:
             return None
         _measure(problem, state.theta, run)
         return self._converged() if self._is_near(state, run) else None
-
-    @gradfit.hookimpl
-    def stop_traits(self) -> StopTraits:
-        return StopTraits(tests_convergence=True)
 
     def _is_near(self, state: State, run: _Run) -> bool:
         assert run.to_step is not None

@@ -13,7 +13,16 @@ from gradfit import Plugin, State, Stop, StopTraits, options
 
 
 @attrs.frozen
-class GradientThreshold:
+class ConvergenceTest:
+    """A stop that takes the place of the default convergence test."""
+
+    @gradfit.hookimpl
+    def stop_traits(self) -> StopTraits:
+        return StopTraits(tests_convergence=True)
+
+
+@attrs.frozen
+class GradientThreshold(ConvergenceTest):
     """The textbook's stop: every part of the gradient is within a tolerance of zero.
 
     Attributes:
@@ -31,10 +40,6 @@ class GradientThreshold:
         if not abs(gradient.item(np.abs(gradient).argmax())) <= tolerance:
             return None
         return Stop(f"Every part of the gradient is within {tolerance:g} of zero.", "converged")
-
-    @gradfit.hookimpl
-    def stop_traits(self) -> StopTraits:
-        return StopTraits(tests_convergence=True)
 
 
 @attrs.frozen
@@ -85,7 +90,7 @@ def counts_steps(plugins: Iterable[Plugin]) -> bool:
 
 
 @attrs.frozen
-class CostPlateau:
+class CostPlateau(ConvergenceTest):
     """Converge when the cost has all but stopped changing.
 
     Attributes:
@@ -114,10 +119,6 @@ class CostPlateau:
     @gradfit.hookimpl
     def save_run(self, run: collections.deque[float]) -> dict[str, Any]:
         return {"recent": np.array(run)}
-
-    @gradfit.hookimpl
-    def stop_traits(self) -> StopTraits:
-        return StopTraits(tests_convergence=True)
 
 
 @attrs.frozen

@@ -192,16 +192,13 @@ class Descent(contextlib.ExitStack):
     def _judge(self, stops: dict[Plugin, StopTraits]) -> Any:
         """`should_stop`, for all stops."""
         calls = [self._bind(plugin, "should_stop") for plugin in stops]
-        caps = [
-            call for call, its in zip(calls, stops.values(), strict=True) if its.caps_iterations
-        ]
-        retunes = "retune_cost" in self.problem.cost.plugin
+        caps = [self._bind(p, "should_stop") for p, its in stops.items() if its.caps_iterations]
 
         def within_cap(stop: Stop, state: State) -> Stop:
             """A cost that keeps retuning would overrule convergence for ever."""
-            capped = stop.status == "converged" and next(
-                filter(None, (c(state) for c in caps)), None
-            )
+            if stop.status != "converged" or "retune_cost" not in self.problem.cost.plugin:
+                return stop
+            capped = next(filter(None, (cap(state) for cap in caps)), None)
             return capped if capped and self.problem.retune(state.theta, state.centred) else stop
 
         def first_stop(state: State) -> Stop | None:
@@ -209,7 +206,7 @@ class Descent(contextlib.ExitStack):
                 if stop := should_stop(state):
                     if not isinstance(stop, Stop):
                         raise InputError(f"should_stop must return None or a Stop, not {stop!r}.")
-                    return within_cap(stop, state) if retunes else stop
+                    return within_cap(stop, state)
             return None
 
         return self.wrap("should_stop", first_stop)

@@ -1,12 +1,13 @@
 from typing import Literal
 
+from typing import Annotated
+
 import attrs
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from gradfit import DataOptions
-from gradfit.cli.arguments import with_flags
+from gradfit.cli.arguments import command
 from gradfit.specs import spec_schema
 from gradfit.specs.keys import keys_for
 from gradfit.tables import ReadOptions
@@ -32,11 +33,13 @@ def test_a_new_field_becomes_a_flag():
 
         mood: Literal["calm", "wild"] | None = None
         share: float = 0.5
-        quiet: bool = False
+        quiet: bool | None = None
         group_by: tuple = attrs.field(default=(), metadata={"kind": "columns", "name": "by"})
 
-    app, seen = typer.Typer(rich_markup_mode=None), {}
-    app.command()(with_flags("given", keys_for(Options))(lambda *, given: seen.update(given)))
+    def ask(*, given: Annotated[dict, keys_for(Options)]):
+        seen.update(given)
+
+    app, seen = command(ask), {}
     CliRunner().invoke(app, ["--mood", "calm", "--share", "0", "--no-quiet", "--by", "a,b"])
     assert seen == {"mood": "calm", "share": 0, "quiet": False, "by": ["a", "b"]}
     assert "How it feels." in CliRunner().invoke(app, ["--help"]).output

@@ -14,6 +14,7 @@ from gradfit_plugins.pictures.diagnostics import (
     ResidualPlot,
     RocPlot,
 )
+from gradfit_plugins.pictures.effects import EffectPlot
 from gradfit_plugins.pictures.fitted import BoundaryPlot, FitPlot, FittedSurfacePlot
 from gradfit_plugins.pictures.live import LiveWindow
 
@@ -26,6 +27,7 @@ __all__ = [
     "CostHistoryPlot",
     "CostSurfacePlot",
     "DescentAnimation",
+    "EffectPlot",
     "FitPlot",
     "FittedSurfacePlot",
     "LearningCurvePlot",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from gradfit import Array, Problem, Result, options
+from gradfit import Array, Problem, Result, options, registry
 from gradfit.drawing import (
     COLORS,
     DASHES,
@@ -19,7 +19,6 @@ from gradfit.drawing import (
     drawable,
     padded,
 )
-from gradfit_plugins.pictures.fitted import one_of
 from gradfit_plugins.pictures.points import (
     SHOWN_ROWS,
     class_labels,
@@ -77,20 +76,35 @@ class ResidualPlot(Picture):
 
 
 @attrs.frozen(kw_only=True)
-class CoefficientPlot(Picture):
-    """The coefficients with their confidence intervals, where valid ones exist.
+class IntervalPicture(Picture):
+    """A picture with confidence intervals.
 
     Attributes:
         level: The intervals' confidence level.
-        errors: Which standard errors they rest on: `auto`, `model` or `sandwich`.
+        errors: The kind of standard errors, as for `Result.summary`.
+        lags: For Newey-West errors.
+    """
+
+    level: float = attrs.field(default=0.95, validator=options.fraction)
+    errors: str = attrs.field(default="auto", validator=options.text)
+    lags: int | None = attrs.field(default=None, validator=options.optional(options.whole(0)))
+
+    def __attrs_post_init__(self) -> None:
+        if self.errors != "auto":
+            registry.find(self.errors)  # a misspelling is refused before the fit
+
+
+@attrs.frozen(kw_only=True)
+class CoefficientPlot(IntervalPicture):
+    """The coefficients with their confidence intervals, where valid ones exist.
+
+    Attributes:
         intercept: Whether to show the intercept, whose size often dwarfs the rest.
     """
 
     default_file = "coefficients.png"
     size = (8.0, 5.6)
 
-    level: float = attrs.field(default=0.95, validator=options.fraction)
-    errors: str = attrs.field(default="auto", validator=one_of(("auto", "model", "sandwich")))
     intercept: bool = attrs.field(default=False, validator=options.flag)
 
     def draw(self, axes: "Axes", result: Result) -> None:
@@ -140,7 +154,7 @@ class CoefficientPlot(Picture):
         column, row = np.divmod(np.sort(largest), len(theta))
         ends = np.full((len(row), 2), np.nan)
         if theta.size <= MOST_WITH_INTERVALS:
-            intervals = result.summary(self.level, self.errors).intervals
+            intervals = result.summary(self.level, self.errors, lags=self.lags).intervals
             ends = ends if intervals is None else intervals.reshape(*theta.shape, 2)[row, column]
         labels = [f"{label}: " for label in result.classes or ()] if theta.shape[1] > 1 else [""]
         titles = [labels[k] + result.names[j] for j, k in zip(row, column, strict=True)]

@@ -43,13 +43,18 @@ def input_labels(problem: Problem) -> list[str]:
 
 def mark_dates(result: Result, *axis_of_each_input: Any) -> None:
     """Label with dates the axis of any input that holds them, as days since 1970."""
+    for axis, column in zip(axis_of_each_input, result.model.encoding.inputs, strict=False):
+        if column.kind == "date":
+            mark_date_axis(axis)
+
+
+def mark_date_axis(axis: Any) -> None:
     from matplotlib import dates
 
-    for axis, column in zip(axis_of_each_input, result.model.encoding.inputs, strict=False):
-        if column.kind == "date" and dates.get_epoch().startswith("1970-01-01"):  # type: ignore[no-untyped-call]
-            locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-            axis.set_major_locator(locator)
-            axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    if dates.get_epoch().startswith("1970-01-01"):  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def class_labels(problem: Problem) -> list[str]:

@@ -1,66 +1,105 @@
-"""Options that several commands share, and checks of them that come before any work."""
+"""Commands made from their functions' signatures, and checks that come before any work."""
 
 import csv
-import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
-from typer import Option
+import click
 
+from gradfit.cli.terminal import INTERRUPTED
 from gradfit.core.errors import InputError
 from gradfit.specs import keys
 from gradfit.specs.running import refuse_overwrite
 from gradfit.specs.structure import alternatives, structure
 
-Command = Callable[..., None]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON value.")]
-Show = Annotated[bool, Option("--show", help="Also open the pictures in windows.")]
-ReportFile = Annotated[
-    Path | None, Option(metavar="PAGE.html", help="Write a self-contained report page.")
+
+class Flag(NamedTuple):
+    """How `--help` shows a parameter: a word for its value, and what it does."""
+
+    value: str
+    about: str = ""
+
+
+Text = str | None
+Texts = list[str] | None
+Json = Annotated[bool, Flag("", "Print the result as one JSON value.")]
+Show = Annotated[bool, Flag("", "Also open the pictures in windows.")]
+ReportFile = Annotated[Path | None, Flag("PAGE.html", "Write a self-contained report page.")]
+Target = Annotated[Text, Flag("COLUMN", "What to predict. Left out, the last column.")]
+CostName = Annotated[
+    Text, Flag("NAME", "Such as poisson. Left out, the one that suits the target.")
 ]
+Plugins = Annotated[
+    Texts, Flag("'NAME: {OPTION: VALUE}'", "Add any plugin that `gradfit plugins` lists.")
+]
+DataFlags = Annotated[dict[str, Any], keys.DATA_KEYS]
+ReadingFlags = Annotated[dict[str, Any], keys.READ_KEYS]
 
 
-def text_option(metavar: str, about: str) -> Any:
-    return Option(metavar=metavar, help=about)
+def command(function: Callable[..., None]) -> click.Command:
+    """Positional parameters become arguments, and the others options.
+
+    Each is annotated with a `Flag`, or with a table of a spec's keys. Such a table gives a flag
+    for each key, and the parameter gets a dict of those that were set.
+    """
+    parameters, tables = list[click.Parameter](), {}
+    for name, own in inspect.signature(function).parameters.items():
+        kind, flag = get_args(own.annotation)
+        if not isinstance(flag, Flag):
+            tables[name] = flag
+            parameters += map(_key_option, flag, flag.values())
+        elif own.kind is own.KEYWORD_ONLY:
+            parameters.append(_option(name, kind, flag))
+        else:
+            count = -1 if get_origin(kind) is list else 1
+            place: Any = {"nargs": count, "required": True, "metavar": flag.value}
+            parameters.append(click.Argument([name], type=Path, **place))
+
+    def call(**parsed: Any) -> None:
+        given = {n: list(v) if isinstance(v, tuple) else v for n, v in parsed.items()}
+        given = {name: value for name, value in given.items() if value not in (None, [])}
+        for name, table in tables.items():
+            given[name] = {
+                n: _value(n, key, given.pop(n)) for n, key in table.items() if n in given
+            }
+        try:
+            function(**given)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+
+    return click.Command(function.__name__, params=parameters, callback=call, help=function.__doc__)
 
 
-def with_flags(parameter: str, table: Mapping[str, keys.Key]) -> Callable[[Command], Command]:
-    """Give a command a flag for each key. Those that were set arrive in a dict, `parameter`."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def collecting(**given: Any) -> None:
-            flags = {name: given.pop(name) for name in table}
-            values = {n: _value(n, table[n], v) for n, v in flags.items() if v not in (None, [])}
-            command(**given, **{parameter: values})
-
-        parameters: list[inspect.Parameter] = []
-        for own in inspect.signature(command).parameters.values():
-            parameters += map(_flag, table, table.values()) if own.name == parameter else [own]
-        collecting.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        collecting.__annotations__ = {p.name: p.annotation for p in parameters}
-        return collecting
-
-    return decorate
+def _option(name: str, kind: Any, flag: Flag) -> click.Option:
+    spelt, form = name.replace("_", "-"), alternatives(kind)[0]
+    if form is bool:
+        # Where None leaves the choice to gradfit, the user must be able to say no as well.
+        both = f"/--no-{spelt}" * (kind is not bool)
+        return click.Option([f"--{spelt}{both}"], is_flag=True, default=None, help=flag.about)
+    several = list[str] in alternatives(kind)
+    form = form if form in (int, float, Path) else str
+    return click.Option(
+        [f"--{spelt}"], type=form, multiple=several, metavar=flag.value, help=flag.about
+    )
 
 
-reads_tables = with_flags("reading", keys.READ_KEYS)
+def _key_option(name: str, key: keys.Key) -> click.Option:
+    kind, form = key.kind, alternatives(key.kind)[0]
+    value = "COLUMN" if kind is keys.COLUMN else "TEXT" if form is str else "N"
+    if _takes_list(key):
+        kind, value = list[str], "COLUMN=A,B" if kind is keys.LEVELS else "A,B"
+    elif get_origin(form) is Literal:
+        value = "|".join(get_args(form))
+    about = key.about.replace(": a vector or a column's name", "").replace("`", "")
+    return _option(name, kind, Flag(value, about))
 
 
-def _flag(name: str, key: keys.Key) -> inspect.Parameter:
-    """The parameter from which typer makes a key's flag."""
-    flag, kind = name.replace("_", "-"), alternatives(key.kind)[0]
-    metavar = "COLUMN" if key.kind is keys.COLUMN else {str: "TEXT", bool: ""}.get(kind, "N")
-    if key.kind in (keys.COLUMNS, keys.WORDS, keys.LEVELS):
-        kind, metavar = list[str], "COLUMN=A,B" if key.kind is keys.LEVELS else "A,B"
-    elif get_origin(kind) is Literal:
-        kind, metavar = str, "|".join(get_args(kind))
-    spelt = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-    typed = Annotated[kind | None, Option(spelt, metavar=metavar, help=key.about)]  # type: ignore[valid-type]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=typed)
+def _takes_list(key: keys.Key) -> bool:
+    return any(key.kind is kind for kind in (keys.COLUMNS, keys.WORDS, keys.LEVELS))
 
 
 def _value(name: str, key: keys.Key, given: Any) -> Any:
@@ -71,7 +110,7 @@ def _value(name: str, key: keys.Key, given: Any) -> Any:
             if not (column.strip() and (items := listed([levels]))):
                 raise InputError(f"--{name} takes a column and its levels, as in dose=low,high.")
             given.setdefault(column.strip(), []).extend(items)
-    elif isinstance(given, list):
+    elif _takes_list(key):
         given = listed(given)
     return structure(given, key.kind, (name,))
 

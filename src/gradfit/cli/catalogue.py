@@ -13,7 +13,7 @@ from gradfit.specs import builtin_specs, load_spec, spec_schema
 from gradfit.specs.schema import first_line
 
 
-def plugins(json: Json = False) -> None:
+def plugins(*, json: Json = False) -> None:
     """List the installed plugins, with their options."""
     with terminal.stdout_kept_clean():
         found = [_describe(entry) for entry in registry.installed()]

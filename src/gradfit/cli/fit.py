@@ -1,95 +1,96 @@
 """`gradfit fit`. Its options make a spec, which is run as any other is."""
 
 import functools
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import attrs
-import typer
-from typer import Option
 
 from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.cli import presenting, terminal
 from gradfit.cli.arguments import (
+    CostName,
+    DataFlags,
+    Flag,
     Json,
+    Plugins,
     ReportFile,
     Show,
+    Target,
+    Text,
     check_outputs,
     numbers,
-    text_option,
-    with_flags,
 )
 from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.files import atomic_write
-from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import STANDARD_INPUT, Data, Tables
 from gradfit.specs.expectations import FINISHED
-from gradfit.specs.keys import DATA_KEYS
+from gradfit.specs.keys import keys_for
 from gradfit.specs.pinning import MOST_PINNED, pinned
 from gradfit.specs.plugin_entry import PluginEntry
+from gradfit.specs.questions import Questions
 from gradfit.specs.running import DEFAULT_OUTPUT, GuardedOutput, fit_spec, validate
-from gradfit.specs.spec import VERSION
+from gradfit.specs.spec import SUMMARY_KEYS, VERSION
 
 DEFAULT_FOLDS = 5
+_JUDGING_KEYS = {k: keys_for(Spec)[k] for k in (*SUMMARY_KEYS, "cv", "holdout", "split", "seed")}
+_RULES = "Choose the lowest held-out loss, or the simplest model within one standard error of it."
 
-Text = str | None
-Texts = list[str] | None
 
-
-@with_flags("data", DATA_KEYS)
 def fit(
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE", help="Tables or folders, or - for standard input."),
-    ],
+    files: Annotated[list[Path], Flag("FILE...")],
     *,
-    target: Annotated[Text, text_option("COLUMN", "What to predict. Default: the last.")] = None,
-    data: dict[str, Any],
-    cost: Annotated[Text, text_option("NAME", "The cost. Default: by the target.")] = None,
-    quantile: Annotated[float | None, text_option("Q", "Fit this quantile.")] = None,
-    degree: Annotated[Text, text_option("N", "Polynomial degree, or 1,2,3 to choose.")] = None,
-    ridge: Annotated[Text, text_option("S", "Strength, or a list or auto to choose.")] = None,
-    lasso: Annotated[Text, text_option("S", "Strength, or a list or auto to choose.")] = None,
-    no_intercept: Annotated[bool, Option("--no-intercept", help="Fit no intercept.")] = False,
-    plugin: Annotated[Texts, text_option("'name: {option: value}'", "Add a plugin.")] = None,
-    initial_theta: Annotated[Text, text_option("A,B", "Where the descent starts.")] = None,
-    errors: Annotated[Text, text_option("KIND", "Standard errors. Default: auto.")] = None,
-    level: Annotated[float | None, text_option("P", "The intervals' level. Default: 0.95.")] = None,
-    lags: Annotated[int | None, text_option("N", "For Newey-West errors.")] = None,
-    exponentiate: Annotated[bool, Option("--exponentiate", help="Show ratios.")] = False,
-    cv: Annotated[int | None, text_option("FOLDS", "Score by cross-validation.")] = None,
-    holdout: Annotated[float | None, text_option("SHARE", "Score on held-out rows.")] = None,
-    seed: Annotated[int | None, text_option("N", "For the folds, and seeded plugins.")] = None,
-    save: Annotated[Path | None, text_option("MODEL.json", "Save the model.")] = None,
-    save_spec: Annotated[Path | None, text_option("SPEC.yaml", "Pin the fit as a spec.")] = None,
+    target: Target = None,
+    data: DataFlags,
+    cost: CostName = None,
+    quantile: Annotated[float | None, Flag("Q", "Fit this quantile, such as 0.9.")] = None,
+    degree: Annotated[Text, Flag("N", "A polynomial's degree, or 1,2,3 to choose among.")] = None,
+    ridge: Annotated[Text, Flag("S", "A ridge's strength, or a list or auto to choose.")] = None,
+    lasso: Annotated[Text, Flag("S", "A lasso's strength, or a list or auto to choose.")] = None,
+    no_intercept: Annotated[bool, Flag("", "Fit no intercept.")] = False,
+    plugin: Plugins = None,
+    initial_theta: Annotated[Text, Flag("A,B", "Where the descent starts.")] = None,
+    judging: Annotated[dict[str, Any], _JUDGING_KEYS],
+    rule: Annotated[Text, Flag("lowest|one_se", _RULES)] = None,
+    questions: Annotated[dict[str, Any], keys_for(Questions)],
+    save: Annotated[Path | None, Flag("MODEL.json", "Save the model, for predict.")] = None,
+    save_spec: Annotated[Path | None, Flag("SPEC.yaml", "Save the fit as a spec, for run.")] = None,
     report: ReportFile = None,
-    output: Annotated[Path | None, text_option("DIR", "Draw pictures, in this folder.")] = None,
+    output: Annotated[Path | None, Flag("DIR", "Draw pictures in this folder.")] = None,
     show: Show = False,
     json: Json = False,
-    scheduler: Annotated[Text, text_option("ADDRESS", "Read and fit on a Dask cluster.")] = None,
+    scheduler: Annotated[Text, Flag("ADDRESS", "Read and fit on a Dask cluster.")] = None,
 ) -> None:
-    """Fit a model to a table, such as a CSV, Excel or Parquet file."""
+    """Fit a model to a table, such as a CSV, Excel or Parquet file.
+
+    Several files, or a folder of Parquet files, are read as one table, and - is standard input.
+
+    \b
+      gradfit fit wages.csv --formula 'log(wage) ~ school + years | firm' --cluster firm
+      gradfit fit policies.csv --target claims --exposure years --cost poisson --anova
+    """
     plugins, grid = model_plugins(cost, quantile, degree, ridge, lasso, plugin or [])
+    if rule is not None and not grid:
+        raise InputError("--rule needs several values of --degree, --ridge or --lasso.")
+    grid |= {} if rule is None else {"rule": rule}
+    if (grid or "split" in judging) and "holdout" not in judging:
+        judging.setdefault("cv", DEFAULT_FOLDS)
     first = Path("standard input") if str(files[0]) == STANDARD_INPUT else files[0].absolute()
     spec = Spec(
         version=VERSION,
         title=f"Fit of {first.name}",
-        seed=seed,
         data=Data(file=list(map(str, files)), target=target, **data),
         fit_intercept=not no_intercept,
         initial_theta=None if initial_theta is None else numbers("--initial-theta", initial_theta),
         plugins=plugins,
-        errors=errors,
-        level=level,
-        lags=lags,
-        exponentiate=exponentiate or None,
-        holdout=holdout,
-        cv=DEFAULT_FOLDS if grid and cv is None and holdout is None else cv,
+        questions=Questions(**questions),
+        **judging,
     )
     check_outputs([save, save_spec, report], files)
     observers = [registry.create("progress_bar")]
@@ -111,8 +112,10 @@ def fit(
         finally:  # a full disk must not cost the user the result
             _show(run, json)
     terminal.wait_for_windows()
+    if run.unanswered:
+        raise InputError(" ".join(f"--{check.what}: {check.actual}" for check in run.unanswered))
     if run.result.status not in FINISHED:
-        raise typer.Exit(terminal.FAILED)
+        sys.exit(terminal.FAILED)
 
 
 @attrs.frozen
@@ -123,6 +126,8 @@ class UsualPictures:
 
     @hookimpl
     def on_finish(self, result: Result, output: Output) -> None:
+        from gradfit.report.page import pictures_for
+
         for picture in pictures_for(result, self.summary_options):
             picture.on_finish(result, output, picture.on_start(result.problem, output))
 
@@ -161,7 +166,7 @@ def _write_files(
     if save and not run.has_model:
         result.notes.append(f"No model was saved, as the fit ended {result.status}.")
     elif save:
-        result.save(save)
+        result.save(save, errors=spec.errors, lags=spec.lags)
         result.files.append(save)
     if save_spec and run.interrupted:
         result.notes.append("No spec was saved, as an interrupted fit cannot be repeated.")
@@ -172,6 +177,8 @@ def _write_files(
         if run.has_model and result.theta.size > MOST_PINNED:
             result.notes.append(f"The spec pins only the {MOST_PINNED:,} largest coefficients.")
     if report:
+        from gradfit.report import Report
+
         page = Report(spec.heading)
         # The page may be mailed, so it names the data without the folders around it.
         shared = pinned(spec, run, Path(spec.data.files[0]).parent)

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import attrs
 import numpy as np
-import typer
 from numpy.typing import NDArray
 
 from gradfit.cli import terminal
-from gradfit.cli.arguments import check_outputs, listed, reads_tables, text_option
+from gradfit.cli.arguments import Flag, ReadingFlags, Text, Texts, check_outputs, listed
 from gradfit.core.errors import InputError
+from gradfit.display import visible
 from gradfit.files import atomic_write
+from gradfit.fitting.intervals import Interval, Uncertainty, intervals
 from gradfit.fitting.model import Model, load
-from gradfit.inference.display import visible
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
 
@@ -30,26 +30,35 @@ if TYPE_CHECKING:
 
 MOST_REASONS = 20
 
+Ends = Callable[["PredictedRows"], Interval]
+
 _OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".feather", ".dta", ".sav", ".gz", ".zip")
 _OVERFLOW = "the prediction is too large for a number"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-@reads_tables
 def predict(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL.json", help="From fit --save.")],
-    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="The rows to predict.")],
+    model_file: Annotated[Path, Flag("MODEL.json")],
+    files: Annotated[list[Path], Flag("FILE...")],
     *,
-    output: Annotated[Path | None, text_option("FILE.csv", "Default: standard output.")] = None,
-    ids: Annotated[
-        list[str] | None, typer.Option("--id", metavar="A,B", help="Columns to carry through.")
+    output: Annotated[Path | None, Flag("FILE.csv", "Left out, standard output.")] = None,
+    id: Annotated[Texts, Flag("A,B", "Columns to copy to the output.")] = None,
+    offset: Annotated[Text, Flag("COLUMN|N", "Left out, the fit's own column.")] = None,
+    exposure: Annotated[Text, Flag("COLUMN|N", "The same. 1 gives rates.")] = None,
+    interval: Annotated[
+        Text, Flag("confidence|prediction", "Add an interval for the mean, or for a new target.")
     ] = None,
-    offset: Annotated[str | None, text_option("COLUMN", "Default: the fit's column.")] = None,
-    exposure: Annotated[str | None, text_option("COLUMN", "Default: the fit's column.")] = None,
-    reading: dict[str, Any],
+    level: Annotated[float | None, Flag("P", "The interval's level. Left out, 0.95.")] = None,
+    weights: Annotated[Text, Flag("COLUMN|N", "The rows' precisions, for the interval.")] = None,
+    reading: ReadingFlags,
 ) -> None:
-    """Write a saved model's prediction for each row of a file, as CSV."""
+    """Write a saved model's prediction for each row of a file, as CSV.
+
+    MODEL.json comes from `gradfit fit --save`.
+    """
+    if interval is None and (level, weights) != (None, None):
+        raise InputError("--level and --weights are for an interval. Add --interval KIND.")
     check_outputs([output], [model_file, *files])
     if output and output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"Predictions are written as CSV, so {output} would not open. Use .csv.")
@@ -59,36 +68,62 @@ def predict(
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
         habits = [given.convention for given in model.encoding.inputs]
         options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=habits)
-        shifts = [offset, exposure, model.encoding.shift and model.encoding.shift.column]
-        table, carried = _open(stack, files, model, listed(ids) or [], shifts, options)
-        parts = model.predict_rows(table, offset=offset, exposure=exposure)
+        shifts = [offset, exposure, weights, model.encoding.shift and model.encoding.shift.column]
+        table, carried = _open(stack, files, model, listed(id) or [], shifts, options)
+        parts = model.predict_rows(table, *(_column_or_number(table, s) for s in shifts[:2]))
+        ends = None
+        if interval is not None:
+            precisions = weights and model.encoding.row_weights(
+                table, _column_or_number(table, weights)
+            )
+            ends = _intervals(model, interval, 0.95 if level is None else level, precisions)
         _check_percentages(model, table)
         with _destination(output, stdout) as stream:
-            account = _write(stream, model, parts, carried, table.count)
+            account = _write(stream, model, parts, ends, carried, table.count)
         sentences = [*_reading_notes(model, table), *account.sentences(table)]
     for sentence in [*sentences, *([f"Wrote {output}"] if output else [])]:
         terminal.say(sentence, error=True)
+
+
+def _column_or_number(table: Table, given: str | None) -> str | float | None:
+    """A column that is named like a number comes first."""
+    if given is None or matching_columns(given, [column.name for column in table.columns]):
+        return given
+    return float(given) if _NUMBER.fullmatch(given) else given
+
+
+def _intervals(model: Model, kind: str, level: float, weights: Any) -> Ends:
+    known = Uncertainty.from_data(model.uncertainty, model.design, model.coefficients.shape)
+
+    def ends(part: "PredictedRows") -> Interval:
+        own = None if weights is None else weights[part.start :][: len(part.ok)][part.ok]
+        z = model.linear(part.inputs, part.offset)
+        return intervals(known, model.cost, known.design(part.inputs), z, kind, level, own)
+
+    return ends
 
 
 def _write(
     stream: TextIO,
     model: Model,
     parts: Iterator["PredictedRows"],
+    ends: Ends | None,
     carried: dict[str, Iterator[str]],
     total: int,
 ) -> "_Account":
-    header = [*carried, *_prediction_columns(model)]
+    header = [*carried, *_prediction_columns(model, bool(ends))]
     if len(set(header)) < len(header):
         raise InputError(f"--id: the output would have a column twice: {', '.join(header)}.")
     as_cell = _as_visible_cell if stream.isatty() else _as_cell
     account = _Account()
+    predicted = ((part, _prediction_cells(model, part, ends, as_cell)) for part in parts)
+    first = list(itertools.islice(predicted, 1))  # a refusal must come before any output
     _write_rows(stream, [[as_cell(name)] for name in header])
     # A bar would be torn by rows that go to the same terminal.
     with terminal.progress("Predicting", hidden=stream.isatty()) as advance:
-        for part in parts:
+        for part, cells in itertools.chain(first, predicted):
             answered = _answered(model, part)
             texts = [[*map(as_cell, itertools.islice(c, len(part.ok)))] for c in carried.values()]
-            cells = _prediction_cells(model, part, as_cell)
             cells[:, ~answered] = ""
             _write_rows(stream, [*texts, *cells.tolist()])
             account.add(part, answered)
@@ -166,11 +201,11 @@ def _destination(output: Path | None, stdout: TextIO) -> Iterator[TextIO]:
     yield stdout
 
 
-def _prediction_columns(model: Model) -> list[str]:
+def _prediction_columns(model: Model, with_ends: bool) -> list[str]:
     classes = model.classes or ()
-    if len(classes) == 2:
-        return ["prediction", "probability"]
-    return ["prediction", *(f"probability_{label}" for label in classes)]
+    labels = [f"_{label}" for label in classes] if len(classes) > 2 else [""]
+    kinds = ["probability"] * bool(classes) + ["low", "high"] * with_ends
+    return ["prediction", *(kind + label for kind in kinds for label in labels)]
 
 
 def _answered(model: Model, part: "PredictedRows") -> NDArray[np.bool_]:
@@ -184,22 +219,26 @@ def _answered(model: Model, part: "PredictedRows") -> NDArray[np.bool_]:
 
 
 def _prediction_cells(
-    model: Model, part: "PredictedRows", as_cell: Callable[[str], str]
+    model: Model, part: "PredictedRows", ends: Ends | None, as_cell: Callable[[str], str]
 ) -> NDArray[Any]:
     """Column by column, with each number to its last digit."""
-    cells = np.full((len(_prediction_columns(model)), len(part.ok)), "", object)
+    cells = np.full((len(_prediction_columns(model, bool(ends))), len(part.ok)), "", object)
     values = part.predictions.tolist()
     spell = repr if model.classes is None else {v: as_cell(str(v)) for v in set(values)}.get
     cells[0, part.ok] = np.fromiter(map(spell, values), object)
-    if part.probabilities is not None:
-        for column, shares in zip(cells[1:], part.probabilities.T[1 - len(cells) :], strict=True):
-            column[part.ok] = np.fromiter(map(repr, shares.tolist()), object)
+    numbers = [] if part.probabilities is None else list(part.probabilities.T)
+    numbers = numbers[1:] if len(numbers) == 2 else numbers
+    if ends and part.ok.any():
+        numbers += [column for end in ends(part)[1:] for column in np.atleast_2d(end.T)]
+    for row, column in zip(cells[::-1], numbers[::-1], strict=False):
+        row[part.ok] = np.fromiter(map(repr, column.tolist()), object)
+        row[np.flatnonzero(part.ok)[np.isnan(column)]] = ""
     return cells
 
 
 def _as_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _as_visible_cell(text: str) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+import gradfit.report
 from gradfit.cli.terminal import say, show_list, show_table
-from gradfit.inference.display import number, score_rows
-from gradfit.report import Report
-from gradfit.report.coefficients import coefficient_names, shortened
+from gradfit.display import ResultTable, number
+from gradfit.inference import score_rows
+from gradfit.report.coefficients import answer_in_brief, coefficient_names, shortened
 from gradfit.specs import Check, Run, SpecRun
 
 
@@ -31,9 +32,16 @@ def as_json(run: Run) -> dict[str, Any]:
         **run.summary.to_dict(),
         "validation": run.validation and run.validation.to_dict(),
         "held_out": run.held_out,
+        "answers": [_answer_as_json(*answer) for answer in run.answers],
         "notes": run.notes,
         "files": result.files,
     }
+
+
+def _answer_as_json(question: str, table: ResultTable) -> dict[str, Any]:
+    parts = {"names": table.names, **table.columns, **table.overall}
+    values = {key: np.asarray(part).tolist() for key, part in parts.items()}
+    return {"question": question, "heading": table.heading, **values, "notes": table.notes}
 
 
 def spec_as_json(outcome: SpecRun) -> list[dict[str, Any]]:
@@ -73,7 +81,16 @@ def show_run(run: Run) -> None:
             header, rows = validation.table()
             show_table([header, *rows])
         show_table(score_rows(validation.scores))
+    _show_answers(run)
     show_list([f"Note: {note}" for note in run.notes])
+
+
+def _show_answers(run: Run) -> None:
+    for _, answer in run.answers:
+        heading, (header, rows), notes = answer_in_brief(answer, run.summary.notes)
+        show_list([f"{run.label}: {heading}" if run.label else heading])
+        show_table([header, *rows])
+        show_list(notes)
 
 
 def show_spec_run(outcome: SpecRun) -> None:
@@ -85,6 +102,8 @@ def show_spec_run(outcome: SpecRun) -> None:
     if spec.sweep:
         header, rows = sweep_table(outcome.runs)
         show_table([header, *rows])
+        for run in outcome.runs:
+            _show_answers(run)
         show_list(_sweep_remarks(outcome.runs))
     else:
         show_run(outcome.runs[0])
@@ -131,7 +150,7 @@ def _check_row(check: Check) -> tuple[str, ...]:
     return check.what, check.expected, check.actual, "ok" if check.passed else "FAILED"
 
 
-def add_to_report(report: Report, outcome: SpecRun) -> None:
+def add_to_report(report: "gradfit.report.Report", outcome: SpecRun) -> None:
     """Add a spec's section, while its data is still open."""
     spec, runs = outcome.spec, outcome.runs
     if outcome.skipped:
@@ -149,4 +168,5 @@ def add_to_report(report: Report, outcome: SpecRun) -> None:
     if run.validation:
         scores = ", ".join(" ".join(row) for row in score_rows(run.held_out))
         about += [f"{run.validation.heading}: {scores}.", *run.validation.notes]
-    report.add_fit(run.result, title=spec.heading, summary=run.summary, **common)
+    answers = [table for _, table in run.answers]
+    report.add_fit(run.result, title=spec.heading, summary=run.summary, answers=answers, **common)

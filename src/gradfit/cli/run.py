@@ -1,17 +1,16 @@
 """`gradfit run`."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
+import gradfit.report
 from gradfit import registry
 from gradfit.cli import presenting, terminal
-from gradfit.cli.arguments import Json, ReportFile, Show, check_outputs, reads_tables, text_option
+from gradfit.cli.arguments import Flag, Json, ReadingFlags, ReportFile, Show, check_outputs
 from gradfit.core.errors import InputError
-from gradfit.report import Report
 from gradfit.specs import Spec, SpecRun, builtin_specs, load_spec, run_spec
 from gradfit.specs.data import Tables
 from gradfit.specs.loading import specs_in
@@ -19,24 +18,23 @@ from gradfit.specs.running import DEFAULT_OUTPUT
 from gradfit.specs.sweep import inputs_of
 
 
-@reads_tables
 def run(
-    specs: Annotated[
-        list[Path],
-        typer.Argument(metavar="SPEC", help="Spec files, folders of them, or built-in names."),
-    ],
+    specs: Annotated[list[Path], Flag("SPEC...")],
     *,
-    data: Annotated[Path | None, text_option("FILE", "Use this in place of the spec's.")] = None,
-    seed: Annotated[int | None, text_option("N", "Use this in place of the spec's.")] = None,
+    data: Annotated[Path | None, Flag("FILE", "Use this in place of the spec's.")] = None,
+    seed: Annotated[int | None, Flag("N", "Use this in place of the spec's.")] = None,
     output: Annotated[
-        Path, text_option("DIR", "Each spec writes in a folder of its own in here.")
+        Path, Flag("DIR", "Each spec writes in a folder of its own in here.")
     ] = DEFAULT_OUTPUT,
     show: Show = False,
     report: ReportFile = None,
     json: Json = False,
-    reading: dict[str, Any],
+    reading: ReadingFlags,
 ) -> None:
-    """Run specs, and check what they expect."""
+    """Run specs, and check what they expect.
+
+    Each SPEC is a file, a folder of them, or a name that `gradfit specs` lists.
+    """
     loaded, refused = [], 0
     for path, named in _paths(specs):
         try:
@@ -50,7 +48,7 @@ def run(
     inputs = [*(path for path, _ in _paths(specs)), *(f for s in loaded for f in inputs_of(s))]
     check_outputs([report], inputs)
     title = loaded[0].heading if len(loaded) == 1 else "Specs"
-    page = Report(title) if report else None
+    page = gradfit.report.Report(title) if report else None
 
     verdicts, objects = Counter(refused=refused), []
     for spec, folder in zip(loaded, _folders(loaded, output), strict=True):
@@ -80,7 +78,7 @@ def run(
     terminal.wait_for_windows()
     for verdict, status in _EXIT_STATUSES.items():
         if verdicts[verdict]:
-            raise typer.Exit(status)
+            sys.exit(status)
 
 
 _EXIT_STATUSES = {
@@ -90,7 +88,7 @@ _EXIT_STATUSES = {
 }
 
 
-def _run_one(spec: Spec, folder: Path, show: bool, page: Report | None) -> SpecRun:
+def _run_one(spec: Spec, folder: Path, show: bool, page: "gradfit.report.Report | None") -> SpecRun:
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
         observers = [registry.create("progress_bar")]
         outcome = run_spec(spec, folder, show=show, tables=tables, observers=observers)

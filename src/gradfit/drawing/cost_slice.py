@@ -210,8 +210,11 @@ def coefficient_numbers(problem: Problem, chosen: Sequence[str] | None) -> list[
 def largest_curvature(problem: Problem, theta: Array) -> float | None:
     """The largest eigenvalue of J's Hessian at θ, which sets the largest stable learning rate.
 
-    It is None where J has a kink, or too many coefficients for a picture to wait for.
+    It is None where J has a kink or parameters of the cost's own, or too many coefficients for a
+    picture to wait for.
     """
+    if problem.parameters:
+        return None
     if not problem.smooth or not problem.penalty.smooth_only or theta.size > MAX_COEFFICIENTS:
         return None
     hessian = loss_hessian(problem, theta, scales_at(problem, theta).width)

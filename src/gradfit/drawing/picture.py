@@ -131,11 +131,13 @@ def usual_pictures(result: "Fit") -> list[Picture]:
     problem = result.problem
     stepped = problem.rule_traits.learning_rate is not None or result.status != "converged"
     choices = [["fit_plot", "boundary_plot", "fitted_surface_plot"]]
+    answered = result.status not in ("diverged", "unbounded")
+    choices[0] += ["effect_plot"] * answered
     if stepped:
         choices.append(["cost_history_plot"])
         if result.theta.size <= 2:
             choices.append(["cost_curve_plot", "cost_contour_plot"])
-    if result.status not in ("diverged", "unbounded"):
+    if answered:
         choices.append(["coefficient_plot"] if result.theta.size > 2 else [])
         choices += [["residual_plot", "roc_plot"], ["calibration_plot"]]
     if not stepped and result.iterations > 2:
@@ -189,6 +191,6 @@ class _Overview(Picture):
             figure.set_size_inches(6.6 * columns, 4.8 * rows)
         panels = figure.subfigures(rows, columns, squeeze=False).flat
         for picture, panel in zip(pictures, panels, strict=False):
-            picture.draw(panel.add_subplot(projection=picture.projection), result)
+            picture.fill(panel, result)
         if self.title:
             figure.suptitle(self.title, fontsize=17)

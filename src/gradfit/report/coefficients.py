@@ -1,4 +1,6 @@
-"""Which coefficients to show, when a model has too many to read."""
+"""Which coefficients and rows to show, when there are too many to read."""
+
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -6,9 +8,11 @@ from numpy.typing import NDArray
 
 from gradfit.api.result import Result
 from gradfit.core.values import Array
+from gradfit.display import Cells, ResultTable
 from gradfit.inference import Summary
 
 MOST_SHOWN = 60
+MOST_INFLUENTIAL = 5
 
 
 def coefficient_names(result: Result) -> list[str]:
@@ -38,6 +42,21 @@ def largest(result: Result, count: int) -> NDArray[np.intp]:
     if len(result.names) <= count:
         return np.arange(len(result.names))
     return np.sort(np.append(0, 1 + np.argsort(-influence(result)[1:], kind="stable")[: count - 1]))
+
+
+def answer_in_brief(table: ResultTable, said: Sequence[str]) -> tuple[str, Cells, list[str]]:
+    """An answer's heading, cells and the notes not yet `said`. Diagnostics keep the worst rows."""
+    if "cooks_distance" in table.columns:
+        key = "cooks_distance" if np.isfinite(table.cooks_distance).any() else "residuals"
+        rows = np.argsort(-np.abs(table.columns[key]), kind="stable")[:MOST_INFLUENTIAL]
+        by = "residuals" if key == "residuals" else "Cook's distances"
+        heading, columns = f"{table.heading}: the largest {by}", table.columns.items()
+        kept = {name: values[rows] for name, values in columns}
+        table = ResultTable(heading, [table.names[at] for at in rows], kept, table.notes)
+    notes = [note for note in table.notes if note not in said]
+    if len(table) > MOST_SHOWN:
+        notes.append(f"These are the first {MOST_SHOWN} of {len(table):,} rows. --json has all.")
+    return table.heading, table.table(slice(MOST_SHOWN)), notes
 
 
 def shortened(result: Result, summary: Summary) -> tuple[Summary, list[str]]:

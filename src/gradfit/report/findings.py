@@ -2,17 +2,16 @@
 
 import math
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.core.plugin import Plugin
+from gradfit.drawing.labels import Link, link_of
 from gradfit.inference import Summary
 from gradfit.report.coefficients import column_moments, influence
-
-Link = Literal["identity", "log", "logit"]
 
 MOST_FINDINGS = 6
 MOST_NAMED = 12
@@ -28,21 +27,9 @@ class Findings(NamedTuple):
     remarks: list[str]
 
 
-def link_of(result: Result) -> Link | None:
-    """Found by trying the cost's inverse link, so that a user's own cost is recognised too."""
-    if result.theta.ndim > 1 or len(result.classes or ()) > 2 or "cuts" in result.parameters:
-        return None
-    z = np.array([-1.5, 0.25, 2.0])
-    links: dict[Link, object] = {"logit": 1 / (1 + np.exp(-z))}
-    if not result.classes:
-        links |= {"identity": z, "log": np.exp(z)}
-    mean = result.model.cost.mean(z.copy())
-    return next((link for link, at in links.items() if np.allclose(mean, np.asarray(at))), None)
-
-
 def findings_of(result: Result, summary: Summary) -> Findings:
     """Only a coefficient that has a meaning alone is put into words: not x's, beside x^2."""
-    link, sizes = link_of(result), influence(result)
+    link, sizes = link_of(result.model.cost), influence(result)
     differences = _differences(result) if link else {}
     effects, smaller, unclear, joint = list[tuple[str, str]](), [], [], []
     for at in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
@@ -117,6 +104,8 @@ def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
             size, *ends = np.exp(change)
         named = result.classes not in (None, (0, 1)) and result.classes
         odds = f"that {target} is {named[-1]}" if named else f"of {target}"
+        if result.model.cost.traits.target == "ordered":
+            odds = f"of a higher {target}"
         subject = f"odds {odds} are" if link == "logit" else f"prediction for {target} is"
         if not 0.01 < size < 2:
             sentence = f"the {subject} {_rounded(size)} times as high"

@@ -6,36 +6,26 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata, resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from gradfit import registry
 from gradfit.api.result import Result
+from gradfit.display import Cells, ResultTable, number
+from gradfit.drawing import Picture, usual_pictures
+from gradfit.drawing.labels import link_of
 from gradfit.files import atomic_write
 from gradfit.inference import Summary, score_rows
-from gradfit.inference.display import number
-from gradfit.report.coefficients import shortened
-from gradfit.report.findings import RATIO_NAMES, Findings, findings_of, link_of
-from gradfit.report.verdict import Verdict, in_words, of_expectations, of_fit
-
-if TYPE_CHECKING:
-    from gradfit.drawing import Picture
+from gradfit.report.coefficients import answer_in_brief, shortened
+from gradfit.report.findings import RATIO_NAMES, Findings, findings_of
+from gradfit.report.verdict import Expectation, Verdict, in_words, of_expectations, of_fit
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
 SWEEP_PICTURES = 12
 # A browser would break these numbers at their hyphens.
 _NUMBER = re.compile(r"((?<!\w)-\d[\d,.]{0,20}(?:e[+-]\d{1,3})?|\b\d[\d.]{0,20}e-\d{1,3})")
-
-
-class Expectation(NamedTuple):
-    """One check of a fit, in words."""
-
-    what: str
-    expected: str
-    actual: str
-    passed: bool
 
 
 class _Image(NamedTuple):
@@ -62,6 +52,7 @@ class _Section:
     table_title: str = ""
     table: tuple[Sequence[str], Sequence[Sequence[str]]] | None = None
     table_notes: Sequence[str] = ()
+    answers: Sequence[tuple[str, Cells, list[str]]] = ()
     scores: Sequence[tuple[str, str]] = ()
     images: Sequence[_Image] = ()
     missing_images: Sequence[str] = ()
@@ -92,6 +83,7 @@ class Report:
         spec: str | None = None,
         command: str | None = None,
         summary: Summary | None = None,
+        answers: Iterable[ResultTable] = (),
     ) -> None:
         """Add a fit of any status, with its own pictures and the usual others.
 
@@ -103,6 +95,7 @@ class Report:
             spec: The YAML that reproduces the fit.
             command: The command line that does.
             summary: To use in place of `result.summary()`.
+            answers: Tables to show as well, such as `result.anova()`.
         """
         summary = summary or result.summary()
         target, ending = result.problem.target_name, of_fit(result.status)
@@ -134,6 +127,7 @@ class Report:
             table_title="Coefficients" if answered else "Where the coefficients ended (not a fit)",
             table=_with_ratios(result, shown) if answered else shown.table(),
             table_notes=[*remarks, *summary.notes],
+            answers=[answer_in_brief(table, summary.notes) for table in answers],
             scores=score_rows(summary.scores),
             images=images,
             missing_images=missing,
@@ -211,7 +205,7 @@ class Report:
 def _with_ratios(result: Result, summary: Summary) -> tuple[list[str], list[list[str]]]:
     """The summary's table, led by odds or rate ratios where coefficients are their logarithms."""
     header, rows = summary.table()
-    heading = RATIO_NAMES.get(link_of(result))
+    heading = RATIO_NAMES.get(link_of(result.model.cost))
     if heading is None or any("ratio" in cell for cell in header):
         return header, rows
     with np.errstate(over="ignore"):
@@ -236,8 +230,6 @@ def _embed(files: Iterable[Path], wide: bool = False) -> tuple[list[_Image], lis
 
 
 def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[str]]:
-    from gradfit.drawing import Picture
-
     images, missing = _embed(result.files)
     # A picture that comes after the report among the plugins has not been written yet.
     written = {file.name for file in result.files}
@@ -256,10 +248,8 @@ def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[s
     return images, missing
 
 
-def pictures_for(result: Result, summary_options: Mapping[str, Any]) -> list["Picture"]:
+def pictures_for(result: Result, summary_options: Mapping[str, Any]) -> list[Picture]:
     """The usual pictures, showing the same intervals as a summary with these options."""
-    from gradfit.drawing import usual_pictures
-
     given = {key: value for key, value in summary_options.items() if value is not None}
     return [
         attrs.evolve(picture, **{key: given[key] for key in given if hasattr(picture, key)})

@@ -8,6 +8,15 @@ from gradfit.core.values import Status
 Tone = Literal["good", "caution", "bad"]
 
 
+class Expectation(NamedTuple):
+    """One check of a fit, in words."""
+
+    what: str
+    expected: str
+    actual: str
+    passed: bool
+
+
 class Verdict(NamedTuple):
     """`word` is for the table of contents, and `sentence` leads the section."""
 

@@ -132,7 +132,7 @@ def check_run(run: Run, expects: list[Expect], others: Mapping[str, Run]) -> lis
     """All of `expects` apply, except that the last `status` replaces any before it."""
     status = run.result.status
     wanted = [expect.status for expect in expects if expect.status][-1:]
-    checks = []
+    checks = list(run.unanswered)
     if wanted or status not in FINISHED:
         checks.append(Check("status", " or ".join(wanted or FINISHED), status, status in wanted))
     for expect in expects:

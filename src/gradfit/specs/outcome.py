@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from gradfit.api.result import Result
-from gradfit.inference import Summary
+from gradfit.inference import ResultTable, Summary
 from gradfit.report import Expectation
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ class Run:
     Attributes:
         result: There is one whatever its status, `diverged` included.
         validation: The scores on held-out rows, if any were asked for.
+        answers: To the spec's questions, each with the question's key.
+        unanswered: A failed check for each question that was refused.
         errors: In a sweep, the RMSE or log loss on the training and on the held-out rows.
         label: Its name within a sweep.
         settings: The swept values that it had.
@@ -29,6 +31,8 @@ class Run:
     result: Result
     summary: Summary
     validation: "Validation | None" = None
+    answers: list[tuple[str, ResultTable]] = attrs.Factory(list)
+    unanswered: list[Check] = attrs.Factory(list)
     errors: tuple[float | None, float | None] = (None, None)
     label: str = ""
     settings: dict[str, Any] = attrs.Factory(dict)

@@ -155,7 +155,19 @@ def fit_spec(
     result = _fit_to_the_end(**arguments, initial_theta=spec.initial_theta, output=output)
     summary = result.summary(**spec.summary_options)
     run = Run(result=result, summary=summary, validation=validation)
-    if (spec.holdout or spec.cv) and not validation and run.has_model and not run.interrupted:
+    if not run.has_model or run.interrupted:
+        return run
+
+    def refit(formula: str) -> Result:
+        data = attrs.evolve(spec.data, formula=formula, target=None, features=None)
+        return fit_alone(attrs.evolve(spec, data=data, initial_theta=None), tables)
+
+    for question, answer in spec.questions.asked(result, spec.summary_options, refit):
+        try:
+            run.answers.append((question, answer()))
+        except (InputError, FitError) as error:  # the fit and the other answers still stand
+            run.unanswered.append(Check(question, "an answer", str(error), False))
+    if (spec.holdout or spec.cv) and not validation:
         try:
             run.validation = validate(spec, tables)
         except FitError as error:
@@ -163,12 +175,22 @@ def fit_spec(
     return run
 
 
+def fit_alone(spec: Spec, tables: Tables) -> Result:
+    """A spec's fit without its observers, so that nothing is drawn or written."""
+    from gradfit.explore.runs import only_observes
+
+    arguments = _arguments(spec, tables)
+    arguments["plugins"] = [plugin for plugin in arguments["plugins"] if not only_observes(plugin)]
+    return _fit_to_the_end(**arguments, initial_theta=spec.initial_theta)
+
+
 def validate(spec: Spec, tables: Tables, **grid: Any) -> "Validation":
     """Score a spec's model, or a grid of variations on it, on held-out rows."""
     from gradfit.selection import cross_validate
 
-    split = {"folds": spec.cv} if spec.cv else {"holdout": spec.holdout}
-    return cross_validate(**_arguments(spec, tables), seed=spec.seed or 0, **split, **grid)
+    grid |= {"folds": spec.cv} if spec.cv else {"holdout": spec.holdout}
+    grid |= {"seed": spec.seed or 0, "split": spec.split or "random"}
+    return cross_validate(**_arguments(spec, tables), **grid)
 
 
 def _arguments(spec: Spec, tables: Tables) -> dict[str, Any]:

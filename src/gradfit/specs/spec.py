@@ -8,9 +8,11 @@ import attrs
 
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
+from gradfit.inference.covariance import kind_of
 from gradfit.specs.data import ORIGINS, Data
 from gradfit.specs.expectations import Expect
 from gradfit.specs.plugin_entry import PluginEntry
+from gradfit.specs.questions import Questions
 from gradfit.specs.structure import Fault, unstructure
 
 # Version 2 only added keys, so a version 1 spec is read as it stands.
@@ -49,12 +51,16 @@ class Spec:
         fit_intercept: Whether θ begins with an intercept.
         initial_theta: Where the descent starts.
         plugins: Each is a name, or `name: {option: value}`. A role left empty gets its default.
-        errors: The kind of standard errors. Left out, the one that suits the fit.
+        errors: The kind of standard errors: model, sandwich, hc3, cluster, newey_west or another
+            plugin. Left out, the one that suits the fit.
         level: The level of the confidence intervals. Left out, 0.95.
         lags: How many rows back Newey-West errors allow for correlation.
-        exponentiate: Whether the table shows odds or rate ratios.
+        exponentiate: Show odds or rate ratios in place of the coefficients.
         holdout: Also score the model on this share of the rows, after a fit to the others.
         cv: Also score the model by cross-validation with this many folds.
+        split: Which rows are held out: random ones, with clusters kept whole, or later ones, going
+            forward in time. Left out, random.
+        questions: What to ask of the fit.
         expect: What must be true of every run.
         sweep: Settings, each with a list of values. There is a run for each combination.
         runs: Labels and expectations for single runs of the sweep.
@@ -73,9 +79,11 @@ class Spec:
     errors: str | None = None
     level: float | None = None
     lags: int | None = None
-    exponentiate: bool | None = None
+    exponentiate: bool = False
     holdout: float | None = None
     cv: int | None = None
+    split: Literal["random", "forward"] | None = None
+    questions: Questions = attrs.Factory(Questions)
     expect: Expect | None = None
     sweep: dict[str, list[Any]] = attrs.Factory(dict)
     runs: list[RunEntry] = attrs.Factory(list)
@@ -96,6 +104,12 @@ class Spec:
             raise Fault(("cv",), "cv must be 2 or more folds.")
         if self.cv and self.holdout:
             raise Fault(("cv",), "Give holdout or cv, not both.")
+        if self.split and not (self.cv or self.holdout or {"cv", "holdout"} & self.sweep.keys()):
+            raise Fault(("split",), "split needs holdout or cv.")
+        try:
+            kind_of(self.errors, self.lags)
+        except InputError as error:
+            raise Fault(("errors",), str(error)) from None
         composition = Composition()
         for at, entry in enumerate(self.plugins):
             try:

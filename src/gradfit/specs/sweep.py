@@ -15,7 +15,8 @@ from gradfit.specs.structure import Fault, Place, keys_of, structure, suggest
 
 MAX_RUNS = 100
 ADDED_PLUGIN = "plugin"
-_SPEC_KEYS = ("data", "seed", "initial_theta", "fit_intercept", "holdout", "cv", *SUMMARY_KEYS)
+_FIT_KEYS = ("data", "seed", "initial_theta", "fit_intercept", "holdout", "cv", "split")
+_SPEC_KEYS = (*_FIT_KEYS, *SUMMARY_KEYS)
 
 
 class Variant(NamedTuple):

@@ -1,0 +1,133 @@
+"""Each column's effect on the prediction, with its interval."""
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from gradfit import Problem, Result
+from gradfit.drawing import (
+    COLORS,
+    DASHES,
+    GREY,
+    MARKERS,
+    as_label,
+    drawable,
+    ending,
+    target_label,
+)
+from gradfit.inference import ResultTable
+from gradfit_plugins.features.columns import Names, as_names
+from gradfit_plugins.pictures.diagnostics import SHOWN_CLASSES, IntervalPicture
+from gradfit_plugins.pictures.points import class_labels, mark_date_axis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PANELS, SHOWN_LEVELS = 9, 20
+
+
+@attrs.frozen(kw_only=True)
+class EffectPlot(IntervalPicture):
+    """The prediction across each column's values, with the other columns at their averages.
+
+    Attributes:
+        columns: Which to show. Left out, up to nine, less categories of over 20 levels.
+    """
+
+    default_file = "effects.png"
+    size = (8.0, 6.0)
+
+    columns: Names = attrs.field(default=None, converter=as_names)
+
+    def check(self, problem: Problem) -> None:
+        if len(problem.classes or ()) > SHOWN_CLASSES:
+            raise self.refusal(f"can tell at most {SHOWN_CLASSES} classes apart.")
+        widths = _widths(problem)
+        if absent := [name for name in self.columns or () if name not in widths]:
+            raise self.refusal(f"finds no column {absent[0]!r} among the fit's reported terms.")
+        if not self.columns and min(widths.values(), default=SHOWN_LEVELS) >= SHOWN_LEVELS:
+            raise self.refusal(f"needs a number, or a category of up to {SHOWN_LEVELS} levels.")
+
+    def fill(self, figure: Any, result: Result) -> None:
+        names, count = list(self.columns or _most_influential(result)), len(_widths(result.problem))
+        remarks = [ending(result), f"{len(names)} of {count:,} columns" * (len(names) < count)]
+        curves = {}
+        if result.status not in ("diverged", "unbounded"):
+            curves = result.effect_curves(
+                names, level=self.level, errors=self.errors, lags=self.lags
+            )
+            known = any(np.isfinite(_lines(curve)[:, 1]).any() for curve in curves.values())
+            remarks.append(f"{self.level * 100:g}% intervals" if known else "no intervals")
+        across = math.ceil(math.sqrt(len(names)))
+        grid, first = figure.add_gridspec(math.ceil(len(names) / across), across), None
+        for at, (name, curve) in enumerate(curves.items()):
+            axes = figure.add_subplot(grid[at], sharey=first)
+            first = first or axes
+            _draw_curve(axes, result, name, curve, 40 // across)
+            axes.tick_params(labelsize=9, labelleft=at % across == 0)
+        target = as_label(result.problem.target_name, 28)
+        if first and len(result.classes or ()) > 2:
+            lines = first.get_legend_handles_labels()
+            figure.legend(*lines, title=target, loc="outside right center", frameon=False)
+        label = "probability" if len(result.classes or ()) > 2 else target_label(result.problem)
+        figure.supylabel(label, fontsize=12)
+        figure.suptitle(
+            self.title or f"Each column's effect on {target}", fontsize=15, x=0.02, ha="left"
+        )
+        remarks.append("other columns at their averages")
+        figure.supxlabel(" · ".join(filter(None, remarks)), color=GREY, fontsize=10)
+
+
+def _widths(problem: Problem) -> dict[str, int]:
+    """How many inputs each column has, absorbed ones aside."""
+    absorbed = {feature.category for feature in problem.design.features if feature.absorbed}
+    return Counter(
+        f.category or f.name for f in problem.design.inputs if (f.category or "") not in absorbed
+    )
+
+
+def _most_influential(result: Result) -> list[str]:
+    """In the fit's order. A column that is only in transformed terms is always preferred."""
+    problem, sizes = result.problem, dict[str, float]()
+    theta = result.model.coefficients[int(problem.design.intercept) :]
+    moves = np.abs(theta.T * problem.spread).reshape(-1, len(theta)).max(axis=0)
+    for feature, move in zip(problem.design.features, moves, strict=True):
+        name = feature.category or feature.name
+        sizes[name] = max(move, sizes.get(name, 0))
+    names = [name for name, width in _widths(problem).items() if width < SHOWN_LEVELS]
+    best = set(sorted(names, key=lambda name: -sizes.get(name, math.inf))[:PANELS])
+    return [name for name in names if name in best]
+
+
+def _lines(curve: ResultTable) -> Any:
+    """For each class, or the one target: the predictions, and their low and high ends."""
+    return drawable(np.array([*curve.columns.values()])).reshape(-1, 3, len(curve))
+
+
+def _draw_curve(axes: "Axes", result: Result, name: str, curve: ResultTable, room: int) -> None:
+    """`room` is how many letters fit under the panel."""
+    column = next(column for column in result.model.encoding.inputs if column.name == name)
+    separate, lines = bool(column.levels) or len(curve) == 2, _lines(curve)
+    x = np.arange(len(curve)) if separate else np.array(curve.names)
+    for k, (label, (value, low, high)) in enumerate(
+        zip(class_labels(result.problem), lines, strict=False)
+    ):
+        color = COLORS[k % len(COLORS)]
+        if separate:
+            beside = x + 0.5 * (k - (len(lines) - 1) / 2) / len(lines)
+            axes.vlines(beside, low, high, color=color, linewidth=2)
+            axes.plot(beside, value, MARKERS[k % len(MARKERS)], color=color, label=label)
+        else:
+            axes.fill_between(x, low, high, color=color, alpha=0.2, linewidth=0)
+            axes.plot(x, value, color=color, linestyle=DASHES[k % len(DASHES)], label=label)
+    axes.set_xlabel(as_label(name, room + 8), fontsize=11)
+    if separate:
+        labels = [as_label(v if column.levels else f"{v:g}", 14) for v in curve.names]
+        crowded = len(labels) * max(map(len, labels)) > 1.9 * room
+        axes.set_xticks(x, labels, rotation=90 * crowded)
+        axes.set_xlim(-0.5, len(x) - 0.5)
+    elif column.kind == "date":
+        mark_date_axis(axes.xaxis)

@@ -37,11 +37,12 @@ def test_published_case(name, gradfit, reference_data):
         pytest.skip("the example package is not installed")
     case = json.loads((reference_data / "models/cases.json").read_text())[name]
     file, expect = reference_data / "models" / case["file"], case["expect"]
-    outputs = "--save m.json --save-spec s.yaml --report r.html"
+    outputs = "--save m.json --save-spec s.yaml --report r.html --output pictures"
     text = gradfit(f"fit {outputs}", file, *flags_of(case))
     few = "Warning: There are only 10 clusters, so clustered errors may be too small.\n"
     assert (text.status, text.err) == (0, few * (name == "two-way clustered"))
     assert "could not be drawn" not in (page := Path("r.html").read_text("utf-8"))
+    assert page.count("<img") == len(list(Path("pictures").iterdir())) > 1
 
     (found,) = gradfit("run s.yaml --json").json
     assert found["passed"]

@@ -50,7 +50,7 @@ def test_help_loads_no_heavy_library():
 def test_every_option_is_in_the_reference(gradfit):
     page = (Path(__file__).parents[2] / "docs/reference/command-line.md").read_text("utf-8")
     helps = " ".join(gradfit(f"{name} --help").out for name in ("fit", "run", "predict", "explore"))
-    options = {word.strip(".,") for word in helps.split() if word.startswith("--")} - {"--help"}
+    options = {word.strip(".,`") for word in helps.split() if word.startswith("--")} - {"--help"}
     assert len(options) > 30
     assert {option for option in options if f"`{option}" not in page} == set()
 

@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from matplotlib.colors import to_rgba
 from sklearn.metrics import roc_auc_score
 
+from gradfit import InputError, fit
 from gradfit.drawing import CostSlice, SweepRun
 from gradfit.drawing.sweep import sweep_figure
 from gradfit_plugins import (
@@ -254,3 +255,16 @@ def test_learning_and_validation_curves_follow_the_theory(fit):
     (axes,) = result.plot("validation_curve_plot", values=[1, 2]).axes
     # A line misses the variance of x², which is 2.
     np.testing.assert_allclose(labelled(axes, "held").get_xydata(), [[1, 1.5], [2, 0.5]], rtol=0.12)
+
+
+def test_effects_go_through_every_term_and_leave_out_absorbed_columns():
+    x, g, firm = np.linspace(1, 9, 60), np.tile(["a", "b"], 30), np.tile(["p", "q", "r"], 20)
+    y = 2 * np.log(x) + x + 3 * (g == "b") + (firm == "q") + 1e-7 * np.sin(7 * x)
+    frame = pytest.importorskip("pandas").DataFrame({"x": x, "g": g, "firm": firm, "y": y})
+    result = fit(frame, formula="y ~ log(x) + x + g | firm")
+    curve, levels = result.plot("effect_plot").axes
+    at, height = curve.lines[0].get_data()
+    assert height == pytest.approx(2 * np.log(at) + at + 1.5 + 1 / 3)
+    assert np.diff(levels.lines[0].get_ydata()) == pytest.approx([3])
+    with pytest.raises(InputError, match="no column 'firm'"):
+        result.plot("effect_plot", columns="firm")

@@ -1,6 +1,4 @@
-from typing import Literal
-
-from typing import Annotated
+from typing import Annotated, Literal
 
 import attrs
 import pytest

@@ -77,7 +77,8 @@ class EffectPlot(IntervalPicture):
         figure.suptitle(
             self.title or f"Each column's effect on {target}", fontsize=15, x=0.02, ha="left"
         )
-        remarks.append("other columns at their averages")
+        shift = result.model.encoding.shift
+        remarks.append(f"{f'{shift.kind} and ' if shift else ''}other columns at their averages")
         figure.supxlabel(" · ".join(filter(None, remarks)), color=GREY, fontsize=10)
 
 

@@ -7,7 +7,7 @@ import io
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -15,11 +15,12 @@ from gradfit.cli import catalogue, explore, fit, predict, run, terminal
 from gradfit.cli.arguments import command
 from gradfit.core.errors import InputError
 
+_JOBS: list[Callable[..., None]] = [run.run, fit.fit, predict.predict, explore.explore]
 _LISTINGS = (catalogue.plugins, catalogue.specs, catalogue.schema)
 
 
 @click.group(
-    commands=[*map(command, (run.run, fit.fit, predict.predict, explore.explore, *_LISTINGS))],
+    commands=[*map(command, _JOBS), *map(command, _LISTINGS)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="gradfit", message="gradfit %(version)s")

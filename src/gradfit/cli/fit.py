@@ -27,7 +27,9 @@ from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
+from gradfit.drawing import Picture, wait_for_windows
 from gradfit.files import atomic_write
+from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import STANDARD_INPUT, Data, Tables
 from gradfit.specs.expectations import FINISHED
@@ -95,8 +97,6 @@ def fit(
     check_outputs([save, save_spec, report], files)
     observers = [registry.create("progress_bar")]
     if output or show:
-        from gradfit.drawing import Picture
-
         if not any(isinstance(entry.create(), Picture) for entry in plugins):
             output = output or DEFAULT_OUTPUT / first.stem
             check_outputs([output / Picture.default_file], files)
@@ -111,7 +111,7 @@ def fit(
                 _write_files(spec, run, save, save_spec, report)
         finally:  # a full disk must not cost the user the result
             _show(run, json)
-    terminal.wait_for_windows()
+    wait_for_windows()
     if run.unanswered:
         raise InputError(" ".join(f"--{check.what}: {check.actual}" for check in run.unanswered))
     if run.result.status not in FINISHED:
@@ -126,8 +126,6 @@ class UsualPictures:
 
     @hookimpl
     def on_finish(self, result: Result, output: Output) -> None:
-        from gradfit.report.page import pictures_for
-
         for picture in pictures_for(result, self.summary_options):
             picture.on_finish(result, output, picture.on_start(result.problem, output))
 
@@ -177,8 +175,6 @@ def _write_files(
         if run.has_model and result.theta.size > MOST_PINNED:
             result.notes.append(f"The spec pins only the {MOST_PINNED:,} largest coefficients.")
     if report:
-        from gradfit.report import Report
-
         page = Report(spec.heading)
         # The page may be mailed, so it names the data without the folders around it.
         shared = pinned(spec, run, Path(spec.data.files[0]).parent)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import gradfit.report
 from gradfit.cli.terminal import say, show_list, show_table
 from gradfit.display import ResultTable, number
 from gradfit.inference import score_rows
+from gradfit.report import Report
 from gradfit.report.coefficients import answer_in_brief, coefficient_names, shortened
 from gradfit.specs import Check, Run, SpecRun
 
@@ -150,7 +150,7 @@ def _check_row(check: Check) -> tuple[str, ...]:
     return check.what, check.expected, check.actual, "ok" if check.passed else "FAILED"
 
 
-def add_to_report(report: "gradfit.report.Report", outcome: SpecRun) -> None:
+def add_to_report(report: Report, outcome: SpecRun) -> None:
     """Add a spec's section, while its data is still open."""
     spec, runs = outcome.spec, outcome.runs
     if outcome.skipped:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-import gradfit.report
 from gradfit import registry
 from gradfit.cli import presenting, terminal
 from gradfit.cli.arguments import Flag, Json, ReadingFlags, ReportFile, Show, check_outputs
 from gradfit.core.errors import InputError
+from gradfit.drawing import wait_for_windows
+from gradfit.report import Report
 from gradfit.specs import Spec, SpecRun, builtin_specs, load_spec, run_spec
 from gradfit.specs.data import Tables
 from gradfit.specs.loading import specs_in
@@ -48,7 +49,7 @@ def run(
     inputs = [*(path for path, _ in _paths(specs)), *(f for s in loaded for f in inputs_of(s))]
     check_outputs([report], inputs)
     title = loaded[0].heading if len(loaded) == 1 else "Specs"
-    page = gradfit.report.Report(title) if report else None
+    page = Report(title) if report else None
 
     verdicts, objects = Counter(refused=refused), []
     for spec, folder in zip(loaded, _folders(loaded, output), strict=True):
@@ -75,7 +76,7 @@ def run(
     if report and page and verdicts.total() > verdicts["refused"]:
         page.write(report)
         terminal.say(f"Wrote {report}", error=json)
-    terminal.wait_for_windows()
+    wait_for_windows()
     for verdict, status in _EXIT_STATUSES.items():
         if verdicts[verdict]:
             sys.exit(status)
@@ -88,7 +89,7 @@ _EXIT_STATUSES = {
 }
 
 
-def _run_one(spec: Spec, folder: Path, show: bool, page: "gradfit.report.Report | None") -> SpecRun:
+def _run_one(spec: Spec, folder: Path, show: bool, page: Report | None) -> SpecRun:
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
         observers = [registry.create("progress_bar")]
         outcome = run_spec(spec, folder, show=show, tables=tables, observers=observers)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gradfit.inference.display import aligned, visible
+from gradfit.display import aligned, visible
 from gradfit.tables import ReadOptions, Table, read_table
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -74,12 +74,6 @@ def progress(activity: str, hidden: bool = False) -> Iterator[Callable[[int, int
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(activity, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def wait_for_windows() -> None:
-    """Keep pictures' windows open. There are none if nothing was drawn."""
-    if drawing := sys.modules.get("gradfit.drawing"):
-        drawing.wait_for_windows()
 
 
 def read_showing_progress(paths: list[Path], options: ReadOptions) -> Table:

@@ -237,7 +237,7 @@ def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[s
     drawn = {type(p) for p in own if Path(p.file or p.default_file).name in written}
     options = {key: getattr(summary, key, None) for key in ("level", "errors", "lags")}
     for picture in pictures_for(result, options):
-        if type(picture) not in drawn:
+        if type(picture) not in drawn and picture.default_file not in written:
             name = registry.name_of(picture)
             try:
                 content = picture.content(result, ".png")

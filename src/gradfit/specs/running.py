@@ -12,6 +12,7 @@ from gradfit.api.fit import fit
 from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
+from gradfit.drawing import SweepRun, write_sweep_picture
 from gradfit.inference import score_model
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run
@@ -159,7 +160,8 @@ def fit_spec(
         return run
 
     def refit(formula: str) -> Result:
-        data = attrs.evolve(spec.data, formula=formula, target=None, features=None)
+        terms: dict[str, Any] = {"formula": formula, "target": None, "features": None}
+        data = attrs.evolve(spec.data, **terms)
         return fit_alone(attrs.evolve(spec, data=data, initial_theta=None), tables)
 
     for question, answer in spec.questions.asked(result, spec.summary_options, refit):
@@ -233,8 +235,6 @@ def _errors(run: Run) -> tuple[float | None, float | None]:
 
 
 def _overlay(outcome: SpecRun, output: Output) -> None:
-    from gradfit.drawing import SweepRun, write_sweep_picture
-
     def drawn(run: Run) -> SweepRun:
         settings = short_names(run.settings)
         if ADDED_PLUGIN in settings or "initial_theta" in settings:

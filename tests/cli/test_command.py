@@ -112,5 +112,5 @@ def test_a_plain_fit_loads_only_what_it_needs():
     arguments = "['fit', 'line.csv', '--cost', 'squared_error']"
     loaded = python("-c", f"{code}; gradfit.cli.main({arguments})", text=True).stdout.split()
     assert "gradfit.specs" in loaded
-    unwanted = "matplotlib jinja2 ruamel.yaml scipy.stats rich.progress gradfit.selection"
+    unwanted = "matplotlib jinja2 ruamel.yaml scipy pydantic rich.progress gradfit.selection"
     assert not {*unwanted.split(), "gradfit.drawing"} & set(loaded)

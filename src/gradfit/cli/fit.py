@@ -27,7 +27,6 @@ from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
-from gradfit.drawing import Picture, wait_for_windows
 from gradfit.files import atomic_write
 from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
@@ -97,6 +96,8 @@ def fit(
     check_outputs([save, save_spec, report], files)
     observers = [registry.create("progress_bar")]
     if output or show:
+        from gradfit.drawing import Picture
+
         if not any(isinstance(entry.create(), Picture) for entry in plugins):
             output = output or DEFAULT_OUTPUT / first.stem
             check_outputs([output / Picture.default_file], files)
@@ -111,7 +112,7 @@ def fit(
                 _write_files(spec, run, save, save_spec, report)
         finally:  # a full disk must not cost the user the result
             _show(run, json)
-    wait_for_windows()
+    terminal.wait_for_windows()
     if run.unanswered:
         raise InputError(" ".join(f"--{check.what}: {check.actual}" for check in run.unanswered))
     if run.result.status not in FINISHED:

@@ -10,7 +10,6 @@ from gradfit import registry
 from gradfit.cli import presenting, terminal
 from gradfit.cli.arguments import Flag, Json, ReadingFlags, ReportFile, Show, check_outputs
 from gradfit.core.errors import InputError
-from gradfit.drawing import wait_for_windows
 from gradfit.report import Report
 from gradfit.specs import Spec, SpecRun, builtin_specs, load_spec, run_spec
 from gradfit.specs.data import Tables
@@ -76,7 +75,7 @@ def run(
     if report and page and verdicts.total() > verdicts["refused"]:
         page.write(report)
         terminal.say(f"Wrote {report}", error=json)
-    wait_for_windows()
+    terminal.wait_for_windows()
     for verdict, status in _EXIT_STATUSES.items():
         if verdicts[verdict]:
             sys.exit(status)

@@ -76,6 +76,12 @@ def progress(activity: str, hidden: bool = False) -> Iterator[Callable[[int, int
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+def wait_for_windows() -> None:
+    """Keep pictures' windows open. There are none if nothing was drawn."""
+    if drawing := sys.modules.get("gradfit.drawing"):
+        drawing.wait_for_windows()
+
+
 def read_showing_progress(paths: list[Path], options: ReadOptions) -> Table:
     with progress("Reading") as advance:
         return read_table(paths, options, progress=advance)

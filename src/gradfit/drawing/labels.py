@@ -2,21 +2,16 @@
 
 import inspect
 import unicodedata
-from typing import TYPE_CHECKING, Literal
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from gradfit import registry
-from gradfit.core.cost import Cost
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
-from gradfit.core.values import Array
+from gradfit.fitting.links import link_of
 
 if TYPE_CHECKING:
     from gradfit.fitting.fit import Fit
-
-Link = Literal["identity", "log", "logit"]
 
 
 def as_label(name: object, width: int = 48) -> str:
@@ -55,21 +50,6 @@ def _described(plugin: object) -> str:
         and (place == 0 or value != option.default)
     ]
     return (registry.name_of(plugin) + f" ({', '.join(options)})" * bool(options)).replace("_", " ")
-
-
-def link_of(cost: Cost) -> Link | None:
-    """Found by trying the cost's inverse link, so that a user's own cost is recognised too."""
-    if cost.traits.target == "classes":
-        return None
-    z = np.array([-1.5, 0.25, 2.0])
-    mean = cost.mean(z.copy())
-    if cost.traits.target == "ordered":  # the odds of being above the lowest class
-        shift = np.log(mean[:, 1:].sum(axis=1) / mean[:, 0]) - z
-        return "logit" if np.allclose(shift, shift[0]) else None
-    links: dict[Link, Array] = {"logit": 1 / (1 + np.exp(-z))}
-    if cost.traits.target == "number":
-        links |= {"identity": z, "log": np.exp(z)}
-    return next((link for link, values in links.items() if np.allclose(mean, values)), None)
 
 
 def coefficient_scale(problem: Problem) -> str:

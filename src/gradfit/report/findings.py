@@ -9,7 +9,7 @@ import numpy as np
 from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.core.plugin import Plugin
-from gradfit.drawing.labels import Link, link_of
+from gradfit.fitting.links import Link, link_of
 from gradfit.inference import Summary
 from gradfit.report.coefficients import column_moments, influence
 

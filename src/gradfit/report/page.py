@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata, resources
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -14,13 +14,15 @@ import numpy as np
 from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.display import Cells, ResultTable, number
-from gradfit.drawing import Picture, usual_pictures
-from gradfit.drawing.labels import link_of
 from gradfit.files import atomic_write
+from gradfit.fitting.links import link_of
 from gradfit.inference import Summary, score_rows
 from gradfit.report.coefficients import answer_in_brief, shortened
 from gradfit.report.findings import RATIO_NAMES, Findings, findings_of
 from gradfit.report.verdict import Expectation, Verdict, in_words, of_expectations, of_fit
+
+if TYPE_CHECKING:
+    from gradfit.drawing import Picture
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".gif": "image/gif"}
 SWEEP_PICTURES = 12
@@ -230,6 +232,8 @@ def _embed(files: Iterable[Path], wide: bool = False) -> tuple[list[_Image], lis
 
 
 def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[str]]:
+    from gradfit.drawing import Picture
+
     images, missing = _embed(result.files)
     # A picture that comes after the report among the plugins has not been written yet.
     written = {file.name for file in result.files}
@@ -248,8 +252,10 @@ def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[s
     return images, missing
 
 
-def pictures_for(result: Result, summary_options: Mapping[str, Any]) -> list[Picture]:
+def pictures_for(result: Result, summary_options: Mapping[str, Any]) -> list["Picture"]:
     """The usual pictures, showing the same intervals as a summary with these options."""
+    from gradfit.drawing import usual_pictures
+
     given = {key: value for key, value in summary_options.items() if value is not None}
     return [
         attrs.evolve(picture, **{key: given[key] for key in given if hasattr(picture, key)})

@@ -12,7 +12,6 @@ from gradfit.api.fit import fit
 from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
-from gradfit.drawing import SweepRun, write_sweep_picture
 from gradfit.inference import score_model
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run
@@ -235,6 +234,8 @@ def _errors(run: Run) -> tuple[float | None, float | None]:
 
 
 def _overlay(outcome: SpecRun, output: Output) -> None:
+    from gradfit.drawing import SweepRun, write_sweep_picture
+
     def drawn(run: Run) -> SweepRun:
         settings = short_names(run.settings)
         if ADDED_PLUGIN in settings or "initial_theta" in settings:

@@ -78,7 +78,10 @@ nav:
       - Formulas: guide/formulas.md
       - Large data: guide/large-data.md
       - Long runs: guide/long-runs.md
-      - From scikit-learn or statsmodels: guide/scikit-learn.md
+      - From R, statsmodels or scikit-learn: guide/scikit-learn.md
+  - Worked analyses:
+      - A panel: analyses/panel.md
+      - A price model: analyses/price.md
   - Experiments:
       - All experiments: experiments/index.md
       - linear-fit: experiments/linear-fit.md

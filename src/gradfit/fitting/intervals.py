@@ -15,6 +15,7 @@ from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, Matrix, affine
 from gradfit.display import ResultTable
 from gradfit.numerics import Dense
+from gradfit.numerics.student import critical_value, two_sided_tail
 
 SLICE_CELLS = 1 << 20
 ANGLES = np.linspace(0, np.pi / 2, 13)
@@ -78,16 +79,10 @@ class Uncertainty:
 
     def multiplier(self, level: float) -> float:
         """How many standard errors an interval reaches to each side."""
-        from scipy.special import ndtri, stdtrit
-
-        tail = (1 - level) / 2
-        return -float(ndtri(tail) if self.freedom is None else stdtrit(self.freedom, tail))
+        return critical_value(level, self.freedom)
 
     def p_value(self, statistic: Array) -> Array:
-        from scipy.special import ndtr, stdtr
-
-        below = -np.abs(statistic)
-        return np.asarray(2 * (ndtr(below) if self.freedom is None else stdtr(self.freedom, below)))
+        return two_sided_tail(statistic, self.freedom)
 
     def to_data(self) -> dict[str, Any]:
         """As JSON data. Of the design, only its centre differs from the model's."""

@@ -236,12 +236,12 @@ def _require_optimum(information: Information, size: float) -> None:
 
 def _overdispersed(fitted: Fitted, pearson: float, freedom: float) -> bool:
     """Pearson's χ² test, for counts and trials: a single 0 or 1 cannot vary too much."""
-    from scipy.special import chdtrc
-
     cost = fitted.cost
     trials = fitted.fit.dataset.trials and fitted.totals.weight > fitted.observations
     if cost.traits.dispersion != "fixed" or fitted.weighted or cost.parameters or cost.retuned:
         return False
+    from scipy.special import chdtrc
+
     large = (cost.traits.target == "number" or trials) and pearson > OVERDISPERSED_FROM
     return bool(large and chdtrc(freedom, pearson * freedom) < OVERDISPERSED_P)
 

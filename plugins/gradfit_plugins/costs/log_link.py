@@ -20,7 +20,18 @@ def _bounded_exp(z: Array) -> tuple[Array, Array]:
 
 
 @attrs.frozen
-class Poisson:
+class _LogLink:
+    @gradfit.hookimpl
+    def inverse_link(self, z: Array) -> Array:
+        return _bounded_exp(z)[0]
+
+    @gradfit.hookimpl
+    def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
+        return y < 0
+
+
+@attrs.frozen
+class Poisson(_LogLink):
     """eᶻ − yz: counts and rates."""
 
     @gradfit.hookimpl
@@ -37,14 +48,6 @@ class Poisson:
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:
         return _bounded_exp(z)[1]
-
-    @gradfit.hookimpl
-    def inverse_link(self, z: Array) -> Array:
-        return _bounded_exp(z)[0]
-
-    @gradfit.hookimpl
-    def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
-        return y < 0
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:
@@ -66,7 +69,7 @@ class Poisson:
 
 
 @attrs.frozen
-class Gamma:
+class Gamma(_LogLink):
     """y·e⁻ᶻ + z: positive amounts whose spread grows with their size, with a log link."""
 
     @gradfit.hookimpl
@@ -87,10 +90,6 @@ class Gamma:
     @gradfit.hookimpl
     def pointwise_information(self, z: Array) -> Array:
         return np.ones(len(z))
-
-    @gradfit.hookimpl
-    def inverse_link(self, z: Array) -> Array:
-        return _bounded_exp(z)[0]
 
     @gradfit.hookimpl
     def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
@@ -115,7 +114,7 @@ class Gamma:
 
 
 @attrs.frozen
-class Tweedie:
+class Tweedie(_LogLink):
     """Amounts that are often exactly 0, such as insurance claims, with a log link.
 
     Attributes:
@@ -151,14 +150,6 @@ class Tweedie:
     @gradfit.hookimpl
     def pointwise_information(self, z: Array) -> Array:
         return _bounded_exp((2 - self.power) * z)[1]
-
-    @gradfit.hookimpl
-    def inverse_link(self, z: Array) -> Array:
-        return _bounded_exp(z)[0]
-
-    @gradfit.hookimpl
-    def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
-        return y < 0
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:

@@ -53,6 +53,10 @@ class NegativeBinomial:
         return np.asarray(mean / (mean + shape) * (y + shape) / (mean + shape) * shape)
 
     @gradfit.hookimpl
+    def pointwise_information(self, z: Array, parameters: Named) -> Array:
+        return self.pointwise_curvature(z, self.inverse_link(z), parameters)
+
+    @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
         return np.asarray(np.exp(z.clip(-LARGEST_Z, LARGEST_Z)))
 

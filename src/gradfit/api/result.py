@@ -81,9 +81,9 @@ class Result(Fit):
             errors: As for `summary`, like `lags`.
             **options: `level`, `sample_weight`, `offset` or `exposure`, as for `Model.interval`.
         """
-        from gradfit.inference.covariance import uncertainty_of
+        from gradfit.inference.covariance import covariance_for
 
-        uncertainty = uncertainty_of(self, errors, lags)
+        uncertainty = covariance_for(self, errors, lags, everything=True)
         return attrs.evolve(self.model, uncertainty=uncertainty).interval(x, kind, **options)
 
     def test(

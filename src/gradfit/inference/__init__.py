@@ -4,7 +4,7 @@ from gradfit.display import ResultTable
 from gradfit.fitting.intervals import Interval
 from gradfit.inference.display import score_rows
 from gradfit.inference.gradients import GradientBlock, Gradients
-from gradfit.inference.held_out import score_model, score_on
+from gradfit.inference.scores import score_model, score_on
 from gradfit.inference.summary import Coefficient, Summary, summarise
 
 __all__ = [

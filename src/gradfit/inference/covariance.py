@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -28,18 +28,7 @@ NEAR_IN_ERRORS, NEAR_IN_SIZE = 0.05, 1e-10
 OVERDISPERSED_FROM, OVERDISPERSED_P = 1.1, 1e-3
 
 
-class Kind(NamedTuple):
-    """A kind of standard error. `automatic` ones were not named by the user."""
-
-    plugin: Plugin
-    automatic: bool = False
-
-    @property
-    def name(self) -> str:
-        return registry.name_of(self.plugin.instance)
-
-
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False, kw_only=True, slots=False)
 class Covariance(Uncertainty):
     """A fit's `Uncertainty`, with how it was reached.
 
@@ -48,13 +37,23 @@ class Covariance(Uncertainty):
         lags: The option of that name, for a kind of error that has it.
     """
 
+    fitted: Fitted
     information: Information
     residual_freedom: float
     lags: int | None
     notes: list[str]
 
+    @functools.cached_property
+    def user_factor(self) -> Array:
+        """F for the user's own coefficients, absorbed ones included. It is NaN if unknown."""
+        factor = self.fitted.to_user(self.factor)
+        factor[~self.information.covered[: len(factor)]] = np.nan
+        if factor.ndim == 3:
+            factor[:, 0] = np.nan
+        return factor
 
-def kind_of(errors: Any, lags: int | None = None, fit: Fit | None = None) -> Kind | None:
+
+def kind_of(errors: Any, lags: int | None = None, fit: Fit | None = None) -> Plugin | None:
     """The kind that `errors` names or, for "auto", any that is among the fit's plugins."""
     if errors is None or (isinstance(errors, str) and errors == "auto"):
         listed = [plugin for plugin in (fit.plugins if fit else ()) if HOOK in Plugin(plugin)]
@@ -77,11 +76,11 @@ def kind_of(errors: Any, lags: int | None = None, fit: Fit | None = None) -> Kin
         if "lags" not in options:
             raise InputError(f"lags is an option of errors='newey_west', and not of {errors!r}.")
         plugin = Plugin(type(plugin.instance)(**options | {"lags": lags}))
-    return Kind(plugin)
+    return plugin
 
 
 def covariance_of(
-    fitted: Fitted, kind: Kind | None, extra: Array | None = None, everything: bool = False
+    fitted: Fitted, kind: Plugin | None, extra: Array | None = None, everything: bool = False
 ) -> Covariance:
     """Raises `NoErrors` if no standard errors are valid.
 
@@ -91,24 +90,27 @@ def covariance_of(
         everything: Whether the errors of all coefficients are needed, as they are for intervals.
     """
     _require_valid(fitted.fit)
-    kind, notes = (kind, []) if kind else _default_kind(fitted)
+    automatic = kind is None
+    kind, notes = _default_kind(fitted) if kind is None else (kind, [])
+    trusted = registry.name_of(kind.instance) == "model"
     problem, cost, dataset = fitted.problem, fitted.cost, fitted.fit.dataset
     inverted = functools.partial(information_of, fitted, extra=extra, everything=everything)
-    information = inverted("expected" if kind.name == "model" else "observed")
+    # With parameters of the cost's own, only the observed information is known jointly.
+    information = inverted("expected" if trusted and not cost.parameters else "observed")
     if everything and not information.complete:
         raise NoErrors(f"intervals need the covariance of all levels, and take {MAX_REPORTED:,}")
     sums, unit = information.sums, information.derivatives.unit
     freedom, fixed = fitted.observations - information.rank, cost.traits.dispersion == "fixed"
-    if freedom <= 0 and not (fixed and kind.name == "model"):
+    if freedom <= 0 and not (fixed and trusted):
         raise NoErrors("there are as many coefficients as rows, so none is left to measure noise")
     size = term_size(problem, fitted.coefficients)
     exact = _is_exact(fitted, information, size)
     pearson = 0.0 if exact or freedom <= 0 else float(sums.pearson / freedom)
     overdispersed = _overdispersed(fitted, pearson, freedom)
-    if overdispersed and kind.name == "model":
+    if overdispersed and trusted:
         excess = f"variance is {pearson:.3g} times what {fitted.fit.cost_name} assumes"
-        if kind.automatic:
-            kind = _named("sandwich")
+        if automatic:
+            kind, trusted = _named("sandwich"), False
             notes.append(f"Standard errors are sandwich ones, because the target's {excess}.")
             if information.derivatives.kind == "expected":
                 information = inverted("observed")
@@ -117,7 +119,7 @@ def covariance_of(
                 f"The target's {excess}, so these standard errors are too small. Ask for sandwich "
                 "ones (errors='sandwich', --errors sandwich)."
             )
-    if fixed and fitted.weighted and kind.name == "model":
+    if fixed and fitted.weighted and trusted:
         notes.append("These standard errors take the weights at face value.")
     if not exact and problem.smooth and not problem.penalties:
         _require_optimum(information, size)
@@ -136,8 +138,9 @@ def covariance_of(
         fitted=fitted,
         information=information,
     )
-    factor = _factor(fitted, information, kind, gradients, everything or extra is not None)
-    if exact and not (fixed and kind.name == "model"):
+    predicting = everything or extra is not None
+    factor = _factor(fitted, information, kind, gradients, predicting)
+    if exact and not (fixed and trusted):
         factor = 0 * factor
         notes.append("The fit is exact to rounding, so standard errors are 0, with no p-values.")
     width, jacobians = problem.layout.width, information.derivatives.jacobians.values()
@@ -146,43 +149,54 @@ def covariance_of(
     normal = fitted.least_squares or not (fixed or pearson)
     curvature = sums.curvature * unit / fitted.totals.weight
     return Covariance(
-        errors=kind.name,
+        errors=registry.name_of(kind.instance),
         design=problem.design,
         factor=factor[:width],
         parameter_factor=np.vstack([np.empty((0, factor.shape[-1])), *own]),
-        null_space=information.null_space,
+        null_space=_null_space(fitted, information) if predicting else np.empty((width, 0)),
         freedom=gradients.freedom,
         pearson=pearson * unit,
         residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
         overdispersed=overdispersed,
         weighted=fitted.weighted,
+        fitted=fitted,
         information=information,
         residual_freedom=freedom,
-        lags=getattr(kind.plugin.instance, "lags", None),
+        lags=getattr(kind.instance, "lags", None),
         notes=notes,
     )
 
 
-def uncertainty_of(fit: Fit, errors: Any, lags: int | None) -> Uncertainty:
-    """All that intervals for new rows need."""
+def covariance_for(fit: Fit, errors: Any, lags: int | None, everything: bool = False) -> Covariance:
+    """The same, from a user's options."""
     kind = kind_of(errors, lags, fit)
     _require_valid(fit)
-    return covariance_of(Fitted.of(fit), kind, everything=True)
+    return covariance_of(Fitted.of(fit), kind, everything=everything)
 
 
 def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]:
-    """The same as JSON data, or why there is none: a model is worth saving without it."""
+    """All that intervals need, as JSON data, or why there are none: a model is saved anyway."""
     kind_of(errors, lags, fit)
     if fit.model.coefficients.size > MAX_SAVED_COEFFICIENTS:
         return {"absent": f"they are saved for up to {MAX_SAVED_COEFFICIENTS:,} coefficients"}
     try:
-        return uncertainty_of(fit, errors, lags).to_data()
+        return covariance_for(fit, errors, lags, everything=True).to_data()
     except NoErrors as absent:
         return {"absent": absent.why}
 
 
-def _named(name: str) -> Kind:
-    return Kind(Plugin(registry.find(name)()), automatic=True)
+def _named(name: str) -> Plugin:
+    return Plugin(registry.find(name)())
+
+
+def _null_space(fitted: Fitted, information: Information) -> Array:
+    """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
+    problem, redundant = fitted.problem, ~information.kept[: len(fitted.coefficients)]
+    if not redundant.any():
+        return np.empty((len(redundant), 0))
+    size = np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
+    mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
+    return information.unseen(mixtures * (redundant / size.clip(1e-100))[:, None])
 
 
 def _require_valid(fit: Fit) -> None:
@@ -194,7 +208,7 @@ def _require_valid(fit: Fit) -> None:
         raise NoErrors(f"they hold only at the optimum, and the fit ended {status!r}")
 
 
-def _default_kind(fitted: Fitted) -> tuple[Kind, list[str]]:
+def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
     name, dispersion = fitted.cost.plugin.name, fitted.cost.traits.dispersion
     if fitted.fit.dataset.clusters:
         return _named("cluster"), []
@@ -247,17 +261,17 @@ def _overdispersed(fitted: Fitted, pearson: float, freedom: float) -> bool:
 
 
 def _factor(
-    fitted: Fitted, information: Information, kind: Kind, gradients: Gradients, everything: bool
+    fitted: Fitted, information: Information, kind: Plugin, gradients: Gradients, everything: bool
 ) -> Array:
     """F, shaped like θ with one more axis."""
     root, layout = information.root, fitted.problem.layout
-    variance = kind.plugin.call(HOOK, gradients=gradients)
+    variance = kind.call(HOOK, gradients=gradients)
     if isinstance(variance, str):
         raise NoErrors(variance)
     size = len(root) if information.sum_first else root.shape[1]
     if np.shape(variance) not in ((), (size, size)):
         raise InputError(
-            f"{kind.plugin.name}.{HOOK} must return a number or an array of shape {(size, size)}."
+            f"{kind.name}.{HOOK} must return a number or an array of shape {(size, size)}."
         )
     if not np.isfinite(variance).all():
         raise NoErrors("they are too large to compute")

@@ -7,8 +7,9 @@ import numpy as np
 
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
+from gradfit.core.matrix import affine
 from gradfit.core.values import Array
-from gradfit.inference.fitted import Fitted, NoErrors
+from gradfit.inference.fitted import Fitted, NoErrors, row_counts
 from gradfit.numerics import scales_at, weighted_quantile
 
 Curvature = Literal["observed", "expected", "constant"]
@@ -25,7 +26,9 @@ class Derivatives:
     Attributes:
         width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
-        jacobians: Of each of the cost's parameters, in its entries of θ.
+        counted: Whether rows have counts.
+        jacobians: Of each of the cost's parameters, in its entries of θ. Only the observed
+            curvature has them: for the other kinds, the parameters are held fixed.
     """
 
     cost: Cost
@@ -34,6 +37,7 @@ class Derivatives:
     smooth: bool
     width: float
     unit: float
+    counted: bool
     jacobians: dict[str, Array]
 
     @classmethod
@@ -43,15 +47,21 @@ class Derivatives:
             width = _bandwidth(fitted)
         elif "pointwise_curvature" not in cost.plugin:
             width = scales_at(problem, fitted.theta).width
-        # With parameters of the cost's own, only the observed information is known jointly.
-        if kind == "expected" and (cost.parameters or "pointwise_information" not in cost.plugin):
+        own = problem.layout.split(fitted.theta)[1] if kind == "observed" else {}
+        jacobians = {name: jacobian for name, (_, jacobian) in own.items()}
+        if kind == "expected" and "pointwise_information" not in cost.plugin:
             kind = "observed"
         unit = fitted.totals.weight / fitted.observations if fitted.weighted else 1.0
-        jacobians = {name: own[1] for name, own in problem.layout.split(fitted.theta)[1].items()}
-        return cls(cost, fitted.coefficients, kind, problem.smooth, width, unit, jacobians)
+        counted = fitted.fit.dataset.counted
+        return cls(cost, fitted.coefficients, kind, problem.smooth, width, unit, counted, jacobians)
 
     def weigh(self, block: Block, values: Array) -> Array:
         return block.weigh(values) if self.unit == 1 else block.weigh(values) / self.unit
+
+    def weigh_one(self, block: Block, values: Array) -> Array:
+        """The values, weighted as for one of a row's repeats."""
+        values, counts = self.weigh(block, values), row_counts(block, self.counted)
+        return values if counts is None else (values.T / counts).T
 
     def curvature(self, block: Block, z: Array) -> Array:
         cost, y, side = self.cost, block.y, block.side
@@ -72,6 +82,14 @@ class Derivatives:
     def weighted_curvature(self, block: Block) -> Array:
         return self.weigh(block, self.curvature(block, linear(block, self.theta)))
 
+    def leverage(self, block: Block, root: Array) -> Array:
+        """Each row's entry on the diagonal of the hat matrix, given `Information.root`."""
+        step, root = max(1, (1 << 18) // root.shape[1]), root[: len(self.theta)]
+        starts = range(0, len(block.y), step)
+        slices = (affine(block.matrix.take(slice(at, at + step)), root) for at in starts)
+        norms = np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in slices])
+        return self.weigh_one(block, norms * self.curvature(block, linear(block, self.theta)))
+
     def slopes(self, block: Block) -> tuple[Array, Array, Array]:
         """Each row's z, its slope in z, and its slopes in the parameters' entries of θ."""
         cost, theta, y, side = self.cost, self.theta, block.y, block.side
@@ -87,11 +105,11 @@ class Derivatives:
         owns = [np.reshape(own[name], (len(y), -1)) @ j for name, j in self.jacobians.items()]
         return z, slope[:, 1:] if z.ndim == 2 else slope, np.hstack([none, *owns])
 
-    def information(self, block: Block, z: Array, curvature: Array) -> Array:
-        """The expected curvature, given the `curvature` of this kind."""
-        if self.kind == "expected" or "pointwise_information" not in self.cost.plugin:
-            return curvature
-        return np.asarray(self.cost.call("pointwise_information", side=block.side, z=z))
+    def pearson(self, block: Block, z: Array, slope: Array, curvature: Array) -> Array:
+        """Each row's squared Pearson residual, given its `slope` and `curvature`."""
+        if self.kind != "expected" and "pointwise_information" in self.cost.plugin:
+            curvature = self.cost.call("pointwise_information", side=block.side, z=z)
+        return np.asarray(slope * (slope / np.maximum(curvature, 1e-300)))
 
 
 def _bandwidth(fitted: Fitted) -> float:

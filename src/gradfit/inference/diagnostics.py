@@ -1,6 +1,7 @@
 """`result.diagnostics()`: which rows and columns a fit leans on."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from gradfit.core.values import Array
 from gradfit.display import ResultTable, number
 from gradfit.fitting.fit import Fit
 from gradfit.inference.derivatives import Derivatives
-from gradfit.inference.fitted import Fitted, row_counts
-from gradfit.inference.gradients import leverages
+from gradfit.inference.fitted import Fitted
 from gradfit.inference.information import Information, information_of
 from gradfit.inference.summary import MAX_LISTED, lengths
 
@@ -27,8 +27,7 @@ def diagnostics(fit: Fit) -> ResultTable:
     likelihood = traits.dispersion is not None and fit.problem.smooth
     information = information_of(fitted, "expected" if likelihood else "constant", everything=True)
     root = information.root if information.complete else None
-    kernel = functools.partial(_rows, information.derivatives, root, fit.dataset.counted)
-    parts = information.rows.sweep(kernel)
+    parts = information.rows.sweep(functools.partial(_rows, information.derivatives, root))
     numbers, residuals, hat, pearson = map(np.concatenate, zip(*parts, strict=True))
     dispersion = 1 / information.derivatives.unit
     if traits.dispersion != "fixed":
@@ -52,16 +51,13 @@ def diagnostics(fit: Fit) -> ResultTable:
     return ResultTable(heading, numbers, columns, notes, {"vif": vif})  # type: ignore[arg-type]
 
 
-def _rows(
-    derivatives: Derivatives, root: Array | None, counted: bool, block: Block
-) -> list[tuple[Array, ...]]:
+def _rows(derivatives: Derivatives, root: Array | None, block: Block) -> list[tuple[Any, ...]]:
     """Each row's number, residual, leverage and squared Pearson residual."""
     z, slope, _ = derivatives.slopes(block)
-    counts = row_counts(block, counted)
-    pearson = derivatives.weigh(block, slope**2 / derivatives.curvature(block, z))
-    hat = np.full(len(z), np.nan) if root is None else leverages(derivatives, root, counted, block)
+    pearson = derivatives.pearson(block, z, slope, derivatives.curvature(block, z))
+    hat = np.full(len(z), np.nan) if root is None else derivatives.leverage(block, root)
     residual = block.y - derivatives.cost.mean(z)
-    return [(block.numbers, residual, hat, pearson if counts is None else pearson / counts)]  # type: ignore[list-item]
+    return [(block.numbers, residual, hat, derivatives.weigh_one(block, pearson))]
 
 
 def _variance_inflation(fitted: Fitted, information: Information) -> dict[str, float]:
@@ -69,7 +65,7 @@ def _variance_inflation(fitted: Fitted, information: Information) -> dict[str, f
     layout = fitted.problem.layout
     rows = np.arange(len(fitted.theta))[layout.slopes]
     known = rows[information.covered[rows]]
-    factor = fitted.centring.to_user(information.root)[known]
+    factor = fitted.to_user(information.root)[known]
     triangle = np.linalg.qr((factor / lengths(factor)[:, None]).T, mode="r")
     inflation = dict(zip(known.tolist(), lengths(np.linalg.inv(triangle)) ** 2, strict=True))
     inflation |= dict.fromkeys(rows[~information.kept[rows]].tolist(), np.inf)

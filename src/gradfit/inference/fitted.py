@@ -83,6 +83,12 @@ class Fitted:
         """θ without the cost's parameters."""
         return self.theta[: self.problem.layout.width]
 
+    def to_user(self, changes: Array) -> Array:
+        """Changes to the coefficients, along the first axis, in the user's own columns."""
+        width = self.problem.layout.width
+        own = np.zeros((len(self.theta) - width, *changes.shape[1:]))
+        return self.centring.to_user(np.concatenate([changes[:width], own]))[:width]
+
     @property
     def least_squares(self) -> bool:
         return self.cost.traits.quadratic and self.cost.traits.dispersion == "estimated"
@@ -150,15 +156,14 @@ def _survey(
 
 def _require_unchanged(fitted: Fitted, size: float) -> None:
     """The fit refers to the caller's arrays, which may have been written to since."""
-    fit, rows = fitted.fit, fitted.problem.rows
+    fit, rows, cost, theta = fitted.fit, fitted.problem.rows, fitted.cost, fitted.coefficients
     penalty = fit.problem.penalise(fit.state.theta, 0.0, np.zeros(fit.problem.shape)).cost
     gap = abs(fitted.totals.sums["loss"] - (fit.cost - penalty) * rows.total_weight)
     allowed = 1e-8 * (size + abs(penalty) * rows.total_weight)
     if np.isfinite(gap) and gap > allowed:
         # The fit may have summed its cost in the user's columns, which round more.
         noise = 128 * EPSILON * term_size(fit.problem, fit.problem.split(fit.state.theta)[1])
-        kernel = functools.partial(_loss_rounding, fitted.cost, fitted.coefficients, noise)
-        allowed += rows.sweep(kernel)
+        allowed += rows.sweep(functools.partial(_loss_rounding, cost, theta, noise))
     if not (np.isfinite(gap) and gap <= allowed):
         raise NoErrors(
             "the data have changed since the fit, which keeps no copy of them. Fit again, or ask "

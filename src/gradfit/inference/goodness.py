@@ -6,11 +6,10 @@ import attrs
 import numpy as np
 
 from gradfit.core.blocks import Block, linear
-from gradfit.core.cost import Cost
 from gradfit.core.matrix import affine
 from gradfit.core.problem import Problem
-from gradfit.core.values import Array
 from gradfit.inference.covariance import Covariance
+from gradfit.inference.derivatives import Derivatives
 from gradfit.inference.fitted import Fitted, no_columns, refit, row_counts
 from gradfit.inference.scores import Scores, finite, with_areas
 from gradfit.numerics import factorise, is_wide, whiten
@@ -34,16 +33,16 @@ def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
             leading = {"r_squared": r_squared, "adjusted_r_squared": 1 - (1 - r_squared) * ratio}
         leading["residual_sd"] = covariance.residual_sd
         scores = leading | {k: value for k, value in scores.items() if k not in ("rmse", "mae")}
-    if covariance and (likelihood := log_likelihood(fitted, covariance)) is not None:
-        aic = 2 * parameter_count(fitted, covariance) - 2 * likelihood
+    if covariance and (likelihood := log_likelihood(covariance)) is not None:
+        aic = 2 * parameter_count(covariance) - 2 * likelihood
         scores |= {"log_likelihood": likelihood, "aic": aic}
     return finite(scores)
 
 
-def parameter_count(fitted: Fitted, covariance: Covariance) -> int:
+def parameter_count(covariance: Covariance) -> int:
     """The coefficients, the cost's parameters and the options that it tuned, but no dispersion."""
-    tuned = [np.size(value) for name, value in fitted.cost.retuned.items() if name != "memo"]
-    return covariance.information.rank + sum(tuned)
+    tuned = covariance.fitted.cost.retuned
+    return covariance.information.rank + sum(np.size(tuned[key]) for key in tuned if key != "memo")
 
 
 def _spans_a_constant(problem: Problem) -> bool:
@@ -76,16 +75,12 @@ def _null_deviance(fitted: Fitted, constant: bool) -> float:
         null = refit(problem, fitted.fit.dataset, np.zeros(0, np.intp), intercept=True)
         own, theta = null.problem.split(null.state.theta)
         cost = cost.at(own.parameters)
-    return rows.sweep(functools.partial(_deviance, cost, theta))
+    deviance = functools.partial(cost.call, "pointwise_deviance")
+    return float(rows.sweep(lambda b: b.total(deviance(side=b.side, z=linear(b, theta), y=b.y))))
 
 
-def _deviance(cost: Cost, theta: Array, block: Block) -> float:
-    each = cost.call("pointwise_deviance", side=block.side, z=linear(block, theta), y=block.y)
-    return float(block.total(each))
-
-
-def log_likelihood(fitted: Fitted, covariance: Covariance) -> float | None:
-    cost, dispersion = fitted.cost, covariance.pearson
+def log_likelihood(covariance: Covariance) -> float | None:
+    fitted, cost, dispersion = covariance.fitted, covariance.fitted.cost, covariance.pearson
     if "pointwise_log_likelihood" not in cost.plugin or cost.traits.dispersion is None:
         return None
     if cost.traits.dispersion == "fixed":
@@ -96,14 +91,12 @@ def log_likelihood(fitted: Fitted, covariance: Covariance) -> float | None:
         dispersion *= covariance.residual_freedom / fitted.observations
     if not dispersion:
         return None
-    counted = fitted.fit.dataset.counted
-    kernel = functools.partial(_block_likelihood, cost, fitted.coefficients, dispersion, counted)
+    kernel = functools.partial(_block_likelihood, covariance.information.derivatives, dispersion)
     return fitted.problem.rows.sweep(kernel)
 
 
-def _block_likelihood(
-    cost: Cost, theta: Array, dispersion: float, counted: bool, block: Block
-) -> float:
+def _block_likelihood(fit: Derivatives, dispersion: float, block: Block) -> float:
+    cost, theta, counted = fit.cost, fit.theta, fit.counted
     y, trials, counts = block.y, block.side.get("trials"), row_counts(block, counted)
     own = np.full(len(y), dispersion)
     if block.weight is not None and not counted and trials is None:

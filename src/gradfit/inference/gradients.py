@@ -15,7 +15,7 @@ from gradfit.core.rows import add
 from gradfit.core.values import Array
 from gradfit.inference.derivatives import Derivatives
 from gradfit.inference.fitted import Fitted, NoErrors, row_counts
-from gradfit.inference.information import Information, information_of, squared_norms
+from gradfit.inference.information import Information, information_of
 from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack, to_sparse
 
 T = TypeVar("T")
@@ -88,12 +88,12 @@ class Gradients:
             information.root,
             whole.root if leverage else None,
             information.sum_first,
-            self.counted,
             sums.slope_variance / sums.curvature,
         )
         total: T
         total, alone = information.rows.sweep(
-            functools.partial(rows.apply, kernel), functools.partial(_combine, combine)
+            functools.partial(rows.apply, kernel),
+            lambda left, right: (combine(left[0], right[0]), left[1] + right[1]),
         )
         if alone:
             self.notes.append(
@@ -101,12 +101,6 @@ class Gradients:
                 "and were given the average variance of the rest."
             )
         return total
-
-
-def _combine(
-    combine: Callable[[T, T], T], left: tuple[T, int], right: tuple[T, int]
-) -> tuple[T, int]:
-    return combine(left[0], right[0]), left[1] + right[1]
 
 
 @attrs.frozen(eq=False)
@@ -117,31 +111,27 @@ class _RowGradients:
     root: Array
     leverage_root: Array | None
     sum_first: bool
-    counted: bool
     pooled: float
 
     def apply(self, kernel: Callable[[GradientBlock], T], block: Block) -> tuple[T, int]:
         """The kernel's answer, and how many rows alone decide a coefficient."""
-        counts = row_counts(block, self.counted)
-        _, slope, own = self.derivatives.slopes(block)
-        slope, own, alone = self._each(block, slope), self._each(block, own), 0
+        derivatives, alone = self.derivatives, 0
+        slope, own = (derivatives.weigh_one(block, v) for v in derivatives.slopes(block)[1:])
         # Such a row is fitted exactly, so its own residual says nothing about its variance.
         if slope.ndim == 1 and (exact := np.abs(slope) <= 1e-5 * np.abs(slope).mean()).any():
             at, picked = np.flatnonzero(exact), block.pick(exact)
-            lone = np.abs(leverages(self.derivatives, self.root, self.counted, picked) - 1) < 1e-8
-            curvature = self.derivatives.weighted_curvature(picked)[lone]
+            lone = np.abs(derivatives.leverage(picked, self.root) - 1) < 1e-8
+            curvature = derivatives.weighted_curvature(picked)[lone]
             slope, alone = slope.copy(), int(lone.sum())
             slope[at[lone]] = np.sqrt(self.pooled * curvature)
         leverage = np.empty(0)
         if self.leverage_root is not None:
-            leverage = leverages(self.derivatives, self.leverage_root, self.counted, block)
-        matrix = self._matrix(block.matrix, slope, own)
+            leverage = derivatives.leverage(block, self.leverage_root)
+        matrix, counts = (
+            self._matrix(block.matrix, slope, own),
+            row_counts(block, derivatives.counted),
+        )
         return kernel(GradientBlock(matrix, counts, block.side, leverage)), alone
-
-    def _each(self, block: Block, values: Array) -> Array:
-        """The values, weighted as for one of a row's repeats."""
-        values, counts = self.derivatives.weigh(block, values), row_counts(block, self.counted)
-        return values if counts is None else (values.T / counts).T
 
     def _matrix(self, matrix: Matrix, slope: Array, own: Array) -> Matrix:
         slopes, width = slope.reshape(len(slope), -1).T, len(self.derivatives.theta)
@@ -160,13 +150,6 @@ class _RowGradients:
             columns = [np.arange(first), *(at + first for _, at in parts_of(matrix))]
             places += [at * classes + k for at in columns]
         return stack(parts, places)
-
-
-def leverages(derivatives: Derivatives, root: Array, counted: bool, block: Block) -> Array:
-    """Each row's entry on the diagonal of the hat matrix."""
-    norms = squared_norms(block.matrix, root[: len(derivatives.theta)])
-    counts = row_counts(block, counted)
-    return derivatives.weighted_curvature(block) * (norms if counts is None else norms / counts)
 
 
 def _scaled(part: Matrix, factors: Array) -> Matrix:

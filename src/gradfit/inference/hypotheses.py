@@ -1,5 +1,7 @@
 """Tests of restrictions on a fit's coefficients: `result.test` and `result.anova`."""
 
+import functools
+import itertools
 import math
 import re
 from typing import Any
@@ -7,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from gradfit.core.errors import InputError
+from gradfit.core.matrix import Positions
 from gradfit.core.values import Array
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
-from gradfit.inference.covariance import Covariance, covariance_of, kind_of
-from gradfit.inference.fitted import Fitted, refit
+from gradfit.inference.covariance import Covariance, covariance_for
+from gradfit.inference.fitted import refit
 from gradfit.inference.restrictions import read_restrictions
-from gradfit.inference.summary import Coefficient, lengths, user_factor
+from gradfit.inference.summary import Coefficient, lengths
 
 
 def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> ResultTable:
@@ -21,10 +24,8 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     labels = fit.classes if fit.theta.ndim == 2 and fit.classes else [None]
     names = [Coefficient(name, label, 0.0).title for name in fit.names for label in labels]
     used, matrix, wanted = read_restrictions(hypothesis, names)
-    kind, fitted = kind_of(errors, lags, fit), Fitted.of(fit)
-    covariance = covariance_of(fitted, kind)
-    factor = user_factor(fitted, covariance)[fit.problem.layout.reported]
-    factor = factor.reshape(len(names), -1)[used]
+    covariance = covariance_for(fit, errors, lags)
+    factor = covariance.user_factor[fit.problem.layout.reported].reshape(len(names), -1)[used]
     if np.isnan(factor).any():
         name = names[used[int(np.isnan(factor[:, 0]).argmax())]]
         raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
@@ -41,6 +42,7 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
 
 def wald(gap: Array, factor: Array) -> float:
     """gapᵀ (FFᵀ)⁻¹ gap, or NaN if that covariance is singular or unknown."""
+    gap, factor = gap.ravel(), factor.reshape(gap.size, factor.shape[-1])
     size = lengths(factor)
     if not (0 < len(gap) <= factor.shape[1] and (size > 0).all()):
         return math.nan if len(gap) else 0.0
@@ -68,72 +70,101 @@ def describe(covariance: Covariance, freedom: float | None) -> str:
     return f"({statistic}, {covariance.errors} errors)"
 
 
-def by_likelihood(fitted: Fitted, covariance: Covariance) -> bool:
+def by_likelihood(covariance: Covariance) -> bool:
     """Whether a drop in the loss can be tested. If not, a Wald test must do."""
-    return covariance.errors == "model" and not fitted.problem.penalties
+    return covariance.errors == "model" and not covariance.fitted.problem.penalties
 
 
-def likelihood_test(
-    fitted: Fitted, covariance: Covariance, drop: float, restrictions: int
-) -> dict[str, float]:
+def likelihood_test(covariance: Covariance, drop: float, restrictions: int) -> dict[str, float]:
     """The test of a `drop` in the mean loss: F for least squares, and else a likelihood ratio."""
+    fitted = covariance.fitted
     dispersion = 1.0 if fitted.cost.traits.dispersion == "fixed" else covariance.pearson
     chi_squared = 2 * drop * fitted.totals.weight / dispersion if dispersion else math.nan
     return outcome(chi_squared, restrictions, covariance.freedom if fitted.least_squares else None)
 
 
+def beside_baseline(theta: Array, factor: Array) -> tuple[Array, Array]:
+    """θ and its factor with an axis for each class but the baseline, or of length 1."""
+    if theta.ndim == 1:
+        return theta[:, None], factor[:, None]
+    return theta[:, 1:] - theta[:, :1], factor[:, 1:]
+
+
+def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
+    """Wald's χ² for leaving these rows of θ out of the model, and how many restrictions that is.
+
+    Where columns are redundant, those that stay can take over some mixtures of those that go.
+    """
+    fitted, problem = covariance.fitted, covariance.fitted.fit.problem
+    theta, factor = beside_baseline(fitted.fit.model.coefficients, covariance.user_factor)
+    redundant, size = ~covariance.information.kept[: len(theta)], np.ones(len(theta))
+    taken_over = np.empty((len(rows), 0))
+    if redundant[problem.layout.slopes].any():
+        mean, spread = problem.rows.moments
+        size[problem.layout.intercept :] = np.where(spread > 0, spread, np.abs(mean))
+        rows = rows[size[rows] > 0]
+        probed = np.flatnonzero((redundant & (size > 0))[: problem.layout.slopes.stop])
+        changes = (np.arange(len(size))[:, None] == probed) / size[probed]
+        changes = fitted.to_user(covariance.information.unseen(changes))
+        vectors, values, _ = np.linalg.svd(changes[rows] * size[rows, None], full_matrices=False)
+        taken_over = vectors[:, values > 1e-6]
+    count = (len(rows) - taken_over.shape[1]) * theta.shape[1]
+    gap, factor = theta[rows], np.where(redundant[rows, None, None], 0.0, factor[rows])
+    if taken_over.size and not np.isnan(factor).any():
+        left = np.linalg.svd(taken_over)[0][:, taken_over.shape[1] :].T * size[rows]
+        gap, factor = left @ gap, np.tensordot(left, factor, 1)
+    return wald(gap, factor), count
+
+
 def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
     """See `Result.anova`."""
-    kind, fitted = kind_of(errors, lags, fit), Fitted.of(fit)
-    covariance = covariance_of(fitted, kind)
-    layout, information = fit.problem.layout, covariance.information
-    factor, kept = user_factor(fitted, covariance), information.kept[: layout.width]
-    theta, classes = fit.model.coefficients, max(layout.classes - 1, 1)
-    if layout.classes:
-        theta, factor = theta[:, 1:], factor[:, 1:]
-    terms = {
-        name: frozenset(row for row in rows if kept[row])
-        for name, rows in layout.terms.items()
-        if rows[0] < layout.slopes.stop
-    }
-    likelihood = by_likelihood(fitted, covariance)
+    covariance, layout = covariance_for(fit, errors, lags), fit.problem.layout
+    terms = {name: rows for name, rows in layout.terms.items() if rows[0] < layout.slopes.stop}
+    likelihood, information = by_likelihood(covariance), covariance.information
+    ratio = likelihood and not covariance.fitted.least_squares
     # For least squares the two tests are the same, and Wald's needs no more fits.
-    refits = likelihood and not (
-        fitted.least_squares and (information.covered[layout.slopes] == kept[layout.slopes]).all()
+    refits = ratio or (
+        likelihood and (information.covered != information.kept)[layout.slopes].any()
     )
-    known = {frozenset[int](): fit.cost if refits else 0.0}
 
-    def worse_without(rows: frozenset[int]) -> float:
-        """The mean loss without these rows of θ, or Wald's χ² for their being 0."""
-        if rows not in known and refits:
-            left = kept.copy()
-            left[list(rows)] = False
-            columns = np.flatnonzero(left[layout.intercept :])
-            smaller = refit(fit.problem, fit.dataset, columns, layout.intercept)
-            known[rows] = smaller.state.cost if smaller.stop.status == "converged" else math.nan
-        elif rows not in known:
-            at = sorted(rows)
-            known[rows] = wald(theta[at].ravel(), factor[at].reshape(-1, factor.shape[-1]))
-        return known[rows]
+    @functools.cache
+    def without(*names: str) -> Array:
+        """The mean loss without these terms, or else Wald's χ², and the number of restrictions."""
+        if not names:
+            return np.array([fit.cost if refits else 0.0, 0])
+        rows = np.concatenate([terms[name] for name in names])
+        worse, count = wald_without(covariance, rows)
+        if refits:
+            columns = np.delete(np.arange(len(layout.features)), rows - layout.intercept)
+            worse = _lowest_loss(fit, columns)
+        return np.array([worse, count])
 
     parts, lines = {name: _parts(name) for name in terms}, []
-    for name, rows in terms.items():
-        above = frozenset[int]().union(*(terms[t] for t in terms if parts[name] < parts[t]))
-        change, count = worse_without(above | rows) - worse_without(above), len(rows) * classes
+    for name in terms:
+        above = [term for term in terms if parts[name] < parts[term]]
+        change, count = without(name, *above) - without(*above)
         if refits:
-            lines.append(likelihood_test(fitted, covariance, change, count))
+            lines.append(likelihood_test(covariance, change, int(count)))
         else:
-            lines.append(outcome(change, count, covariance.freedom))
-    ratio = likelihood and not fitted.least_squares
+            lines.append(outcome(change, int(count), covariance.freedom))
     how = "likelihood ratio tests" if ratio else "tests" if likelihood else "Wald tests"
     table = {key: [line[key] for line in lines] for key in ("df", "statistic", "p_value")}
     notes = list(covariance.notes)
     if np.isnan(table["p_value"]).any():
-        notes.append("A term has no test if it is redundant, or has too many columns for one.")
+        notes.append("A term has no test if the others explain it, or it has too many columns.")
     heading = f"Type II {how} {describe(covariance, None if ratio else covariance.freedom)}"
     return ResultTable(heading, list(terms), table, notes)
 
 
+def _lowest_loss(fit: Fit, columns: Positions) -> float:
+    if not (len(columns) or fit.problem.design.intercept):  # there is no coefficient left to fit
+        return math.nan if fit.parameters else fit.problem.evaluate(0 * fit.state.theta).cost
+    smaller = refit(fit.problem, fit.dataset, columns, fit.problem.design.intercept)
+    return smaller.state.cost if smaller.stop.status == "converged" else math.nan
+
+
 def _parts(term: str) -> frozenset[str]:
     """What an interaction multiplies. A sign inside a function's brackets joins nothing."""
-    return frozenset(re.split(r"\*(?![^(]*\))", term))
+    signs = [sign.start() for sign in re.finditer(r"\*", term)]
+    cuts = [at for at in signs if term.count("(", 0, at) == term.count(")", 0, at)]
+    return frozenset(term[a + 1 : b] for a, b in itertools.pairwise([-1, *cuts, len(term)]))

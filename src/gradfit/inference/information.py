@@ -5,6 +5,7 @@ number of the columns is never squared.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -13,13 +14,21 @@ from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
 from gradfit.core.layout import Layout
-from gradfit.core.matrix import Matrix, affine, affine_transposed
+from gradfit.core.matrix import affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.inference.derivatives import Curvature, Derivatives
 from gradfit.inference.fitted import Fitted, NoErrors, row_counts
-from gradfit.numerics import Dense, factorise, gram, is_wide, parameter_hessian, whiten
+from gradfit.numerics import (
+    Dense,
+    factorise,
+    gram,
+    is_wide,
+    loss_hessian,
+    parameter_hessian,
+    whiten,
+)
 from gradfit.numerics.whitening import invert_triangle
 from gradfit.numerics.wide import NEVER_SQUARE
 
@@ -59,7 +68,7 @@ class Information:
         root: S, with SᵀHS = I. SSᵀ is the inverse of H, at least for the `covered` rows of θ.
         kept: Which rows of θ are not fixed at 0 as redundant.
         covered: Which rows of θ get standard errors: all that are kept, unless there are too many.
-        null_space: Changes to θ that move no row's z, in units of a redundant column's size.
+        unseen: Adds kept columns to changes of redundant ones, so that they move no row's z.
         sum_first: Whether rows are to be summed before `root` is applied.
     """
 
@@ -69,7 +78,7 @@ class Information:
     root: Array
     kept: NDArray[np.bool_]
     covered: NDArray[np.bool_]
-    null_space: Array
+    unseen: Callable[[Array], Array]
     sum_first: bool
 
     @property
@@ -92,24 +101,22 @@ def information_of(
         everything: Whether to cover absorbed effects too, unless they are too many.
     """
     problem, derivatives = fitted.problem, Derivatives.of(fitted, kind)
-    width, own = problem.layout.width, len(fitted.theta) - problem.layout.width
+    width, own = problem.layout.width, sum(j.shape[1] for j in derivatives.jacobians.values())
     classes = max(problem.layout.classes - 1, 1)
     # Blocks shrink, since a row's curvature has a number for each pair of classes.
     rows = narrower_blocks(problem.rows, classes**2) if classes > 1 else problem.rows
     cells = max(rows.cells, rows.source.cells)
     cross, corner = np.empty((width, 0)), np.empty((0, 0))
+    scale = problem.rows.total_weight / derivatives.unit
     if own:
-        scale = problem.rows.total_weight / derivatives.unit
         cross, corner = (scale * part for part in parameter_hessian(problem, fitted.theta))
     if wide := fitted.theta.size > NEVER_SQUARE if problem.layout.classes else is_wide(problem):
         extra = cross if extra is None else np.hstack([cross, extra])
-        basis, kept, covered, null_space = _partial_basis(problem, derivatives, extra, everything)
+        basis, kept, covered, solve = _partial_basis(problem, derivatives, extra, everything)
         sum_first = width <= MAX_REPORTED and basis.shape[1] > 16 + 2 * cells
     else:
         whitening = whiten(problem, cholesky_up_to=RESUM_BEYOND)
         basis, kept, covered = whitening.basis, whitening.kept, whitening.kept
-        null_space = _redundant_mixtures(kept, whitening.size)
-        null_space -= basis @ (whitening.root @ null_space)
         mostly_zero = width > 16 + 2 * problem.rows.source.cells and cells < width
         sum_first = whitening.condition <= (SUM_FIRST_SPARSE if mostly_zero else SUM_FIRST_DENSE)
     if fitted.fit.state.theta[:width][~kept].any():
@@ -118,10 +125,17 @@ def information_of(
     if not basis.shape[1]:
         raise NoErrors("every column is 0 or redundant")
 
+    def unseen(changes: Array) -> Array:
+        if not wide:
+            return changes - whitening.basis @ (whitening.root @ changes)
+        kernel = functools.partial(_gram_times, derivatives, changes)
+        return changes - solve(narrower_blocks(rows, changes.shape[1]).sweep(kernel))
+
     for again in (classes == 1 and not (wide or own), False):
         summed_in = None if sum_first else basis
-        counted = fitted.fit.dataset.counted
-        kernel = functools.partial(_row_sums, derivatives, counted, not wide, summed_in)
+        kernel = functools.partial(
+            _row_sums, derivatives, not wide and fitted.theta.ndim == 1, summed_in
+        )
         sums = RowSums(*rows.sweep(kernel))  # type: ignore[arg-type]
         if wide and sums.concave:
             raise NoErrors("the cost is not convex, which they need in a model with many levels")
@@ -130,6 +144,10 @@ def information_of(
             break
         root = np.asarray(np.kron(basis, np.eye(classes)), float) if classes > 1 else basis
         hessian = np.eye(basis.shape[1]) if wide else sums.hessian
+        if fitted.theta.ndim == 2:
+            hessian = scale * loss_hessian(problem, fitted.theta, derivatives.width, summed_in)
+            free = np.arange(len(hessian)) % (classes + 1) > 0
+            hessian = hessian[np.ix_(free, free)]
         hessian = root.T @ hessian @ root if sum_first and not wide else hessian
         if own:
             edge = basis.T @ cross
@@ -148,7 +166,7 @@ def information_of(
         root=root,
         kept=kept,
         covered=covered,
-        null_space=null_space,
+        unseen=unseen,
         sum_first=sum_first,
     )
 
@@ -156,14 +174,6 @@ def information_of(
 def narrower_blocks(rows: Rows, cells: int) -> Rows:
     """The same rows, in blocks that leave room for this many numbers a row."""
     return attrs.evolve(rows, cells=cells) if cells > 4 * max(rows.cells, 8) else rows
-
-
-def squared_norms(matrix: Matrix, basis: Array) -> Array:
-    """The squared length of each row of `affine(matrix, basis)`, which is never held whole."""
-    step = max(1, (1 << 18) // basis.shape[1])
-    starts = range(0, max(matrix.shape[0], 1), step)
-    slices = (affine(matrix.take(slice(at, at + step)), basis) for at in starts)
-    return np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in slices])
 
 
 def _inverse_root(hessian: Array) -> tuple[Array, float]:
@@ -185,7 +195,7 @@ def _inverse_root(hessian: Array) -> tuple[Array, float]:
 
 
 def _row_sums(
-    derivatives: Derivatives, counted: bool, hessian: bool, basis: Array | None, block: Block
+    derivatives: Derivatives, hessian: bool, basis: Array | None, block: Block
 ) -> tuple[Array | float, ...]:
     z, slope, own = derivatives.slopes(block)
     curvature = derivatives.curvature(block, z)
@@ -196,67 +206,59 @@ def _row_sums(
     )
     if hessian and basis is not None:
         matrix, intercept = Dense(affine(matrix, basis)), False
-    total = _outer_sum(matrix, weighted, intercept) if hessian else 0.0
+    total = gram(matrix, weighted, intercept) if hessian else 0.0
     if z.ndim == 2:
         slope, pull, weighted, pearson = slope[:, 0], pull[:, 0], weighted[:, 0, 0], 0.0
     else:
-        information = derivatives.information(block, z, curvature)
-        pearson = float(pull @ (slope / np.maximum(information, 1e-300)))
+        pearson = derivatives.weigh(block, derivatives.pearson(block, z, slope, curvature)).sum()
     # Repeated rows vary apart, so a count enters once where a weight enters squared.
-    counts = row_counts(block, counted)
+    counts = row_counts(block, derivatives.counted)
     variances = [v @ (v if counts is None else v / counts) for v in (pull, weighted)]
     concave = int(weighted.min() < -1e-6 * weighted.max())
     return total, gradient, pearson, weighted.sum(), *variances, concave
 
 
-def _outer_sum(matrix: Matrix, each: Array, intercept: bool) -> Array:
-    """Σᵢ xᵢxᵢᵀ ⊗ eachᵢ."""
-    if each.ndim == 1:
-        return gram(matrix, each, intercept)
-    size, classes = matrix.shape[1] + intercept, each.shape[1]
-    total = np.empty((size, classes, size, classes))
-    for j, k in zip(*np.triu_indices(classes), strict=True):
-        total[:, j, :, k] = total[:, k, :, j] = gram(matrix, each[:, j, k], intercept)
-    return total.reshape(size * classes, -1)
-
-
-def _redundant_mixtures(kept: NDArray[np.bool_], size: Array) -> Array:
-    """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
-    if kept.all():
-        return np.empty((len(kept), 0))
-    mixtures = 2 + np.sin(np.outer(np.arange(1, len(kept) + 1), [1.0, 2**0.5]))
-    return np.asarray(mixtures * (~kept / np.maximum(size, 1e-100))[:, None])
-
-
 def _partial_basis(
     problem: Problem, derivatives: Derivatives, extra: Array, everything: bool
-) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], Array]:
-    """For a wide model: a whitening of the reported columns, with the others partialled out."""
-    covered, total_weight = _reportable(problem.layout, everything), problem.rows.total_weight
+) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], Callable[[Array], Array]]:
+    """For a wide model: a whitening of the reported columns, with the others partialled out.
+
+    After it come the kept and the covered rows, and a function that divides by the Hessian.
+    """
+    covered = _reportable(problem.layout, everything)
     if not (covered.any() or extra.size or problem.layout.slopes.stop > problem.layout.intercept):
         raise NoErrors("every coefficient is absorbed")
     if problem.layout.classes or not (covered.any() or extra.size):
         raise NoErrors("the model has too many coefficients for their covariance")
-    factor = factorise(problem, derivatives.weighted_curvature)
+    if constant := _constant_curvature(problem, derivatives):  # the solver's factor then serves
+        factor, total = problem.memo(factorise), constant / derivatives.unit
+    else:
+        factor, total = factorise(problem, derivatives.weighted_curvature), 1.0
     if factor.tied.any():
         raise NoErrors(NOT_UNIQUE)
+
+    def solve(right: Array) -> Array:
+        return factor.solve(right) / (total * problem.rows.total_weight)
+
     covered &= factor.kept
     wanted = np.zeros((len(covered), covered.sum()))
     wanted[covered, np.arange(wanted.shape[1])] = 1.0
-    solved = factor.solve(wanted) / total_weight
+    solved = solve(wanted)
     basis = solved @ _inverse_root((solved[covered] + solved[covered].T) / 2)[0]
     for column in (extra * factor.kept[:, None]).T:
-        solved = factor.solve(column[:, None])[:, 0] / total_weight
+        solved = solve(column)
         new = solved - basis @ (basis.T @ column)
         if (length := new @ column) > 1e-8 * (solved @ column):
             basis = np.column_stack([basis, new / np.sqrt(length)])
-    null_space = np.empty((len(covered), 0))
-    if not factor.kept.all():
-        size = np.append(np.ones(int(problem.design.intercept)), np.hypot(*problem.rows.moments))
-        null_space = _redundant_mixtures(factor.kept, size)
-        product = problem.rows.sweep(functools.partial(_gram_times, derivatives, null_space))
-        null_space -= factor.solve(product / total_weight)
-    return basis, factor.kept, covered, null_space
+    return basis, factor.kept, covered, solve
+
+
+def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | None:
+    """The curvature of a quadratic cost, if all rows have the same."""
+    if not problem.cost.traits.quadratic:
+        return None
+    found = problem.rows.sweep(lambda b: np.unique(derivatives.curvature(b, b.y)), np.union1d)
+    return float(found[0]) if len(found) == 1 else None
 
 
 def _gram_times(derivatives: Derivatives, vectors: Array, block: Block) -> Array:

@@ -23,6 +23,7 @@ from gradfit.numerics import Coded, Dense, stack, weighted_quantile
 
 # Unless they are named, categories with more levels are left out: each level takes a pass's work.
 MAX_LEVELS = 50
+MIXED = "since the model takes it both as a number and as a category"
 CURVE_POINTS, CURVE_ROWS = 60, 2_000
 
 # The same rows with one column changed.
@@ -53,7 +54,7 @@ def margins(
     kernel = functools.partial(
         _margin_sums, fitted.cost, design, fitted.coefficients, list(contrasts.values())
     )
-    rows = inputs.mapped(_unchanged, inputs.width, design.cells)
+    rows = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells)
     estimate, slopes, own = (np.asarray(part) / inputs.total_weight for part in rows.sweep(kernel))
     names = list(contrasts)
     if len(estimate) > len(names):
@@ -71,6 +72,8 @@ def margins(
         notes.append(
             "An effect is blank if the rows cannot identify it, or it is infinite in some."
         )
+    if fit.model.encoding.shift:
+        notes.append("The offset is held as it is, even where it is made from one of the columns.")
     estimate[unknown] = error[unknown] = np.nan
     half_width = covariance.multiplier(level) * error
     table = {
@@ -132,12 +135,17 @@ def _chosen(fit: Fit, columns: Iterable[str] | None) -> tuple[dict[str, Position
     for at, feature in enumerate(design.inputs):
         if not (feature.category and feature.category in absorbed):
             found.setdefault(feature.category or feature.name, []).append(at)
+    # Such a column would have to change in both forms at once, as in C(year) + x:year.
+    mixed = [k for k, at in found.items() if len({design.inputs[j].category for j in at}) > 1]
     if columns is None:
         large = [name for name, at in found.items() if len(at) > MAX_LEVELS]
-        note = f"Left out for their many levels, unless named in columns: {', '.join(large)}."
-        return {k: np.array(at) for k, at in found.items() if k not in large}, [note] * bool(large)
+        left_out = {"for their many levels, unless named in columns": large, MIXED: mixed}
+        notes = [f"Left out {why}: {', '.join(own)}." for why, own in left_out.items() if own]
+        return {k: np.array(at) for k, at in found.items() if k not in large + mixed}, notes
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names:
+        if name in mixed:
+            raise InputError(f"{name!r} has no effect of its own, {MIXED}.")
         if name not in found:
             raise InputError(f"The model has no column {name!r}.{did_you_mean(str(name), found)}")
     return {name: np.array(found[name]) for name in names}, []
@@ -160,10 +168,6 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
         ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
         values = np.linspace(ends[0], ends[1], CURVE_POINTS)
     return {value: functools.partial(_at_value, at, value) for value in values.tolist()}
-
-
-def _unchanged(matrix: Matrix) -> Matrix:
-    return matrix
 
 
 def _replaced(matrix: Matrix, at: Positions, part: Matrix) -> Matrix:
@@ -210,17 +214,12 @@ def _margin_sums(
 def _weighted_means(cost: Cost, theta: Array, weight: Array, block: Block) -> list[Array]:
     z, rows, intercept = linear(block, theta), len(weight), len(theta) > block.matrix.shape[1]
     total = weight @ cost.mean(z).reshape(rows, -1)
-    if "inverse_link" in cost.plugin:
-        in_z, in_parameters = sensitivities(Cost.mean, cost, z)
-    else:
-        in_z, in_parameters = [np.ones(rows)], [np.zeros(rows)] * _parameter_count(cost)
+    in_z, in_parameters = sensitivities(Cost.mean, cost, z)
+    if "inverse_link" not in cost.plugin:  # differences would only add rounding
+        in_z = [np.ones(rows)]
     pulls = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
     slopes = np.stack([affine_transposed(block.matrix, pull, intercept).T for pull in pulls], -1)
     own = np.reshape(
         [weight @ slope.reshape(rows, -1) for slope in in_parameters], (-1, len(total))
     )
     return [total, slopes.reshape(len(total), -1), own.T]
-
-
-def _parameter_count(cost: Cost) -> int:
-    return sum(np.size(value) for value in cost.parameters.values())

@@ -1,8 +1,10 @@
 """How well some θs predict some rows, from sums that can be pooled over folds."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,8 +12,12 @@ import numpy as np
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.rows import Rows
-from gradfit.core.values import Array
+from gradfit.core.values import Array, Centred
+from gradfit.fitting.fit import Fit
+from gradfit.fitting.model import Model
 from gradfit.inference.ranking import areas_under_curve
+from gradfit.terms import DataOptions, prepare_like
+from gradfit.terms.guard import guarded_rows
 
 Scores = dict[str, float]
 
@@ -59,11 +65,26 @@ def finite(scores: Scores) -> Scores:
     return {key: float(value) for key, value in scores.items() if math.isfinite(value)}
 
 
-def score_sums(rows: Rows, costs: Sequence[Cost], thetas: Sequence[Array]) -> list[ScoreSums]:
-    """The sums for each θ, judged by its own cost, from passes that they all share."""
-    on_scale = predicts_target(rows, costs[0])
-    totals = rows.sweep(functools.partial(_block_sums, costs, thetas, on_scale))
-    return with_areas(rows, costs[0], thetas, list(totals))
+def score_on(fit: Fit, x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
+    """See `Result.score`."""
+    dataset = prepare_like(fit.dataset, x, y, DataOptions(**data_options))
+    return score_model(fit.model, guarded_rows(dataset, fit.model.cost))
+
+
+def score_model(model: Model, inputs: Rows) -> Scores:
+    """`inputs` are encoded as the model's were."""
+    return score_optima([(model.centred, model.cost)], inputs)[0].scores
+
+
+def score_optima(optima: Sequence[tuple[Centred, Cost]], inputs: Rows) -> list[ScoreSums]:
+    """Each θ's sums, judged by the cost beside it. Neighbours of one design share their passes."""
+    totals = []
+    for design, alike in itertools.groupby(optima, lambda optimum: optimum[0].design):
+        thetas, costs = zip(*[(centred.theta, cost) for centred, cost in alike], strict=True)
+        rows = inputs.mapped(design, len(design.features), max(design.cells, len(thetas)))
+        kernel = functools.partial(_block_sums, costs, thetas, predicts_target(rows, costs[0]))
+        totals += with_areas(rows, costs[0], thetas, list(rows.sweep(kernel)))
+    return totals
 
 
 def with_areas(

@@ -178,18 +178,6 @@ def summarise(
     return _exponentiated(summary, fit) if exponentiate else summary
 
 
-def user_factor(fitted: Fitted, covariance: Covariance) -> Array:
-    """F for the user's own coefficients, absorbed ones included. It is NaN where they have none."""
-    factor = covariance.factor
-    if own := len(fitted.theta) - len(factor):  # the centring expects the parameters' rows too
-        factor = np.pad(factor, [(0, own), (0, 0)])
-    factor = fitted.centring.to_user(factor)[: len(covariance.factor)]
-    factor[~covariance.information.covered[: len(factor)]] = np.nan
-    if factor.ndim == 3:
-        factor[:, 0] = np.nan
-    return factor
-
-
 def lengths(factor: Array) -> Array:
     """The standard errors that a factor gives, safe from overflow."""
     size = np.abs(factor).max(axis=-1, initial=0.0, keepdims=True).clip(1e-300)
@@ -198,7 +186,7 @@ def lengths(factor: Array) -> Array:
 
 def _with_errors(summary: Summary, fitted: Fitted, covariance: Covariance) -> Summary:
     fit, layout = fitted.fit, fitted.problem.layout
-    whole, multiplier = user_factor(fitted, covariance), covariance.multiplier(summary.level)
+    whole, multiplier = covariance.user_factor, covariance.multiplier(summary.level)
     factor = whole[layout.reported]
     error = lengths(factor)
     with np.errstate(all="ignore"):

@@ -5,16 +5,20 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from gradfit.api.fit import dataset_for, threads_for
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
+from gradfit.core.rows import Rows
 from gradfit.fitting.assembly import add_defaults
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
-from gradfit.selection.splitting import cluster_folds, forward_folds, random_folds
+from gradfit.selection.splitting import Fold, cluster_folds, forward_folds, random_folds
 from gradfit.selection.validation import Validation
+from gradfit.terms import Dataset
 from gradfit.terms.guard import guarded_rows
 
 MAX_FOLDS = 1_000
@@ -78,6 +82,7 @@ def cross_validate(
         else:
             sizes = {"classes": len(classes or [None]), "counted": dataset.counted}
             parts, lone = random_folds(rows, folds=folds, holdout=holdout, seed=seed, **sizes)  # type: ignore[arg-type]
+        _require_known_effects(dataset, rows, parts[0])
         search = Search(dataset, rows, shared, fit_intercept, cost)
         for shape in [{"degree": d} for d in grid["degree"]] if "degree" in grid else [{}]:
             search.add_candidates(shape, grid)
@@ -104,6 +109,18 @@ def cross_validate(
         seed=int(seed),
         notes=notes,
     )
+
+
+def _require_known_effects(dataset: Dataset, rows: Rows, fold: Fold) -> None:
+    """Scores would mostly measure the error in guessing the effects of unseen levels."""
+    absorbed = np.array([feature.absorbed for feature in dataset.encoding.features], bool)
+    if absorbed.any():
+        training, held = (rows.where(side).moments.mean for side in fold)
+        if held[absorbed & (training == 0)].sum() > 0.5:
+            raise InputError(
+                "Most held-out rows are in absorbed levels that the training rows lack, so they "
+                "cannot be predicted. Absorb fewer columns, or split at random without cluster."
+            )
 
 
 def _check_split(folds: Any, holdout: Any, split: Any, rule: Any, seed: Any) -> None:

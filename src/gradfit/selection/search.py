@@ -17,8 +17,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Centred
 from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem
-from gradfit.inference.held_out import score_optima
-from gradfit.inference.scores import ScoreSums
+from gradfit.inference.scores import ScoreSums, score_optima
 from gradfit.selection.grids import Options, plugins_for, strengths
 from gradfit.selection.splitting import Fold, rows_of
 from gradfit.selection.validation import Candidate

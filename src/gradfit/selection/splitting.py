@@ -98,7 +98,7 @@ def random_folds(
 
     `classes` is 1 for a target without any. A `holdout` share gives one fold.
     """
-    sizes = rows.sweep(functools.partial(_class_sizes, classes))
+    sizes = rows.sweep(lambda block: np.bincount(_labels(classes, block), minlength=classes))
     small = (sizes <= DEALT_ROWS) | counted
     parts = rows.sweep(functools.partial(_list_rows, small, counted))
     numbers, labels, units = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -133,11 +133,7 @@ def cluster_folds(rows: Rows, *, folds: int, holdout: float | None, seed: int) -
     # Codes depend on how the rows are stored, and a cluster's first row does not.
     order = _uniform(numbers[first], seed).argsort().argsort()
     parts = order >= _held_count(len(order), holdout) if holdout else order % folds
-    table = _by_number(rows, numbers, parts[places])
-    return [
-        Fold(*(functools.partial(_in_part, table, test, k) for test in (np.not_equal, np.equal)))
-        for k in range(1 if holdout else folds)
-    ]
+    return _by_part(rows, numbers, parts[places], np.not_equal, range(1 if holdout else folds))
 
 
 def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold]:
@@ -148,25 +144,25 @@ def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold
         raise InputError(f"There are too few rows to split: {last + 1} or more are needed.")
     size = _held_count(count, holdout) if holdout else count // (folds + 1)
     # The first part, which is never scored, takes the rows that are left over.
-    table = _by_number(rows, numbers, (last - np.arange(count)[::-1] // size).clip(0))
-    return [
-        Fold(*(functools.partial(_in_part, table, test, k) for test in (np.less, np.equal)))
-        for k in range(1, last + 1)
-    ]
+    parts = (last - np.arange(count)[::-1] // size).clip(0)
+    return _by_part(rows, numbers, parts, np.less, range(1, last + 1))
 
 
 def _held_count(total: int, holdout: float) -> int:
     return min(max(round(total * holdout), 1), total - 1)
 
 
-def _by_number(rows: Rows, numbers: Numbers, parts: NDArray[Any]) -> NDArray[np.int16]:
+def _by_part(
+    rows: Rows, numbers: Numbers, parts: NDArray[Any], trains: np.ufunc, held: range
+) -> list[Fold]:
+    """A fold for each `held` part, which trains on the parts for which `trains(part, held)`."""
     table = np.zeros(rows.source.count, np.int16)
     table[numbers] = parts
-    return table
 
+    def side(test: np.ufunc, part: int) -> Shares:
+        return lambda numbers: np.asarray(test(table[numbers], part), float)
 
-def _in_part(table: NDArray[np.int16], test: np.ufunc, part: int, numbers: Numbers) -> Array:
-    return np.asarray(test(table[numbers], part), float)
+    return [Fold(side(trains, part), side(np.equal, part)) for part in held]
 
 
 def _deal(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list[Numbers]:
@@ -184,10 +180,6 @@ def _deal(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list
 
 def _labels(classes: int, block: Block) -> Numbers:
     return block.y.astype(np.int64) if classes > 1 else np.zeros(len(block.y), dtype=np.int64)
-
-
-def _class_sizes(classes: int, block: Block) -> Numbers:
-    return np.bincount(_labels(classes, block), minlength=classes)
 
 
 def _list_rows(

@@ -95,13 +95,8 @@ class Validation(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON data."""
-        return {
-            "folds": self.folds,
-            "holdout": self.holdout,
-            "split": self.split,
-            "rule": self.rule,
-            "stratified": self.stratified,
-            "seed": self.seed,
+        split = ("folds", "holdout", "split", "rule", "stratified", "seed")
+        return {name: getattr(self, name) for name in split} | {
             "best": dict(self.best.options),
             "scores": dict(self.scores),
             "candidates": [candidate.to_dict() for candidate in self.candidates],

@@ -10,7 +10,7 @@ from scipy import stats
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import gradfit
-from gradfit_plugins import Poisson, Polynomial, Quantile, Ridge, Splines
+from gradfit_plugins import NegativeBinomial, Poisson, Polynomial, Quantile, Ridge, Splines
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame({"a": RANDOM.normal(size=300), "g": RANDOM.choice(list("pqr"), 300)})
@@ -213,3 +213,87 @@ def test_every_answer_prints_as_text_and_is_a_frame():
         assert r"<b>\x1b" in repr(answer)
         assert r"&lt;b&gt;\x1b" in answer._repr_html_()
         assert len(answer.to_frame())
+
+
+def two_way_table(missing):
+    """Counts by two categories, with no row in the `missing` cell."""
+    random = np.random.default_rng(5)
+    frame = pd.DataFrame({k: random.choice(list(v), 300) for k, v in [("a", "pqr"), ("b", "wxyz")]})
+    frame["y"] = random.poisson(np.exp(1 + 0.4 * (frame.a == "q")))
+    return frame[frame.a + frame.b != missing]
+
+
+@pytest.mark.parametrize("missing", ["pw", "qw", "rz"])
+@pytest.mark.parametrize("counts", [False, True])
+def test_anova_with_an_empty_cell_compares_the_models_that_it_names(missing, counts):
+    frame = two_way_table(missing)
+    family = sm.families.Poisson() if counts else sm.families.Gaussian()
+    fits = {f: smf.glm(f"y ~ {f}", frame, family=family).fit() for f in ("a", "b", "a + b")}
+    whole = smf.glm("y ~ 0 + C(a + b)", frame, family=family).fit()
+    table = gradfit.fit(frame, formula="y ~ a*b", plugins=[Poisson()] * counts).anova()
+    pairs = {"a": ("b", "a + b", 2), "b": ("a", "a + b", 3), "a*b": ("a + b", None, 5)}
+    for term, (smaller, larger, df) in pairs.items():
+        drop = fits[smaller].deviance - fits.get(larger, whole).deviance
+        assert table[term].df == df
+        assert table[term].statistic == pytest.approx(drop if counts else drop / df / whole.scale)
+
+
+@pytest.mark.parametrize("missing", ["pw", "qw"])
+def test_robust_tests_of_an_interaction_with_an_empty_cell(missing):
+    frame = two_way_table(missing)
+    additive = smf.ols("y ~ a + b", frame).exog
+    cells = pd.get_dummies(frame.a + frame.b).to_numpy(float)
+    added = np.linalg.svd(cells - additive @ np.linalg.pinv(additive) @ cells)[0][:, :5]
+    whole = sm.OLS(frame.y, np.hstack([additive, added])).fit(cov_type="HC1")
+    expected = whole.f_test(np.eye(11)[6:]).statistic
+    smaller, larger = (gradfit.fit(frame, formula=f) for f in ("y ~ a + b", "y ~ a*b"))
+    assert larger.anova(errors="sandwich")["a*b"].statistic == pytest.approx(expected)
+    assert gradfit.compare(smaller, larger, errors="sandwich").statistic == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("levels", [12, 150])
+def test_anova_of_a_category_within_another(levels):
+    random = np.random.default_rng(6)
+    town = np.arange(600) % levels
+    frame = pd.DataFrame({"town": town, "region": town % 4, "y": random.normal(size=600)})
+    table = gradfit.fit(frame, formula="y ~ C(region) + C(town)").anova()
+    coarse, fine = (smf.ols(f"y ~ C({name})", frame).fit() for name in ("region", "town"))
+    assert table.df.tolist() == [0, levels - 4]
+    assert table.statistic[1] == pytest.approx(fine.compare_f_test(coarse)[0])
+
+
+def test_anova_of_the_only_coefficient():
+    x, y = np.linspace(0, 1, 8), np.array([1, 0, 2, 3, 1, 4, 2, 6])
+    fitted = sm.GLM(y, x, family=sm.families.Poisson()).fit()
+    table = gradfit.fit(x, y, plugins=[Poisson()], fit_intercept=False).anova()
+    assert table.statistic[0] == pytest.approx(fitted.family.deviance(y, 1.0) - fitted.deviance)
+
+
+def test_a_column_that_is_both_a_number_and_a_category_has_no_margin():
+    random = np.random.default_rng(7)
+    frame = pd.DataFrame({"k": np.arange(90) % 3, "x": random.random(90), "y": random.random(90)})
+    result = gradfit.fit(frame, formula="y ~ C(k) + x:k")
+    assert list(result.margins()) == list(result.effect_curves()) == ["x"]
+    with pytest.raises(gradfit.InputError, match="both as a number and as a category"):
+        result.margins(["k"])
+
+
+def test_leverage_holds_a_costs_own_parameter_fixed():
+    random = np.random.default_rng(8)
+    x = random.normal(size=(200, 2))
+    y = random.negative_binomial(2, 2 / (2 + np.exp(1 + x[:, 0] / 2)))
+    result = gradfit.fit(x, y, plugins=[NegativeBinomial()])
+    family = sm.families.NegativeBinomial(alpha=1 / result.parameters["shape"])
+    fitted = sm.GLM(y, sm.add_constant(x), family=family).fit(tol=1e-13)
+    expected, found = fitted.get_influence(observed=False), result.diagnostics()
+    assert found.leverage == pytest.approx(expected.hat_matrix_diag, rel=1e-5)
+    assert found.cooks_distance == pytest.approx(expected.cooks_distance[0], rel=1e-4)
+
+
+def test_a_robust_test_of_many_restrictions_carries_a_caution():
+    random = np.random.default_rng(9)
+    frame = pd.DataFrame({"g": np.arange(200) % 40, "y": random.normal(size=200)})
+    result = gradfit.fit(frame, formula="y ~ C(g)")
+    assert "too small" in result.anova(errors="sandwich").notes[-1]
+    assert not result.anova().notes
+    assert not result.test("intercept = 0", errors="sandwich").notes

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import gradfit
 from gradfit import Block, Rows
 from gradfit.numerics import Dense
 from gradfit.selection.splitting import DEALT_ROWS, random_folds
@@ -49,3 +50,13 @@ def test_a_count_is_split_at_random_like_repeated_rows(size):
     assert units.sum(axis=0) == pytest.approx(counts)
     assert units[:, :2].sum(axis=1) == pytest.approx(160 * size, rel=1e-3)
     assert np.ptp(units[:, 0]) > 1
+
+
+def test_folds_that_hold_out_whole_absorbed_levels_are_refused():
+    random, row = np.random.default_rng(0), np.arange(200)
+    table = {"x": random.random(200), "y": random.random(200), "firm": row % 20, "year": row // 20}
+    gradfit.cross_validate(table, formula="y ~ x | year", cluster="firm")
+    gradfit.cross_validate(table, formula="y ~ x | firm", split="forward")
+    for options in ({"cluster": "year"}, {"split": "forward"}):
+        with pytest.raises(gradfit.InputError, match="absorbed levels"):
+            gradfit.cross_validate(table, formula="y ~ x | year", **options)

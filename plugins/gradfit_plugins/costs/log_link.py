@@ -20,7 +20,15 @@ def _bounded_exp(z: Array) -> tuple[Array, Array]:
 
 
 @attrs.frozen
-class _LogLink:
+class LogLink:
+    """What these costs share. The traits are those of counts."""
+
+    @gradfit.hookimpl
+    def cost_traits(self) -> gradfit.CostTraits:
+        return gradfit.CostTraits(
+            requirement="0 or more", smooth=True, tested=True, dispersion="fixed"
+        )
+
     @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
         return _bounded_exp(z)[0]
@@ -31,19 +39,13 @@ class _LogLink:
 
 
 @attrs.frozen
-class Poisson(_LogLink):
+class Poisson(LogLink):
     """eᶻ − yz: counts and rates."""
 
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
         mean, slope = _bounded_exp(z)
         return mean - y * z, slope - y
-
-    @gradfit.hookimpl
-    def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(
-            requirement="0 or more", smooth=True, tested=True, dispersion="fixed"
-        )
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:
@@ -69,7 +71,7 @@ class Poisson(_LogLink):
 
 
 @attrs.frozen
-class Gamma(_LogLink):
+class Gamma(LogLink):
     """y·e⁻ᶻ + z: positive amounts whose spread grows with their size, with a log link."""
 
     @gradfit.hookimpl
@@ -114,7 +116,7 @@ class Gamma(_LogLink):
 
 
 @attrs.frozen
-class Tweedie(_LogLink):
+class Tweedie(LogLink):
     """Amounts that are often exactly 0, such as insurance claims, with a log link.
 
     Attributes:

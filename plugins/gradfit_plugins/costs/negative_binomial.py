@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 import gradfit
 from gradfit import Array
 from gradfit_plugins.costs.by_count import by_count
+from gradfit_plugins.costs.log_link import LogLink
 
 Named = Mapping[str, float]
 
@@ -21,7 +21,7 @@ STIRLING_FROM = 12
 
 
 @attrs.frozen
-class NegativeBinomial:
+class NegativeBinomial(LogLink):
     """Counts of mean μ = eᶻ and variance μ + μ²/shape. The shape is estimated with θ."""
 
     @gradfit.hookimpl
@@ -42,12 +42,6 @@ class NegativeBinomial:
         return loss + perfect[0], slope, {"shape": shape_slope + perfect[1]}
 
     @gradfit.hookimpl
-    def cost_traits(self) -> gradfit.CostTraits:
-        return gradfit.CostTraits(
-            requirement="0 or more", smooth=True, tested=True, dispersion="fixed"
-        )
-
-    @gradfit.hookimpl
     def pointwise_curvature(self, z: Array, y: Array, parameters: Named) -> Array:
         shape, mean = parameters["shape"], self.inverse_link(z)
         return np.asarray(mean / (mean + shape) * (y + shape) / (mean + shape) * shape)
@@ -59,10 +53,6 @@ class NegativeBinomial:
     @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
         return np.asarray(np.exp(z.clip(-LARGEST_Z, LARGEST_Z)))
-
-    @gradfit.hookimpl
-    def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
-        return y < 0
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array, parameters: Named) -> Array:

@@ -41,29 +41,27 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
     if (restrictions := covariance.information.rank - both[0].information.rank) <= 0:
         raise InputError(NOT_NESTED)
     chi_squared, tested = _wald_of_added(small, covariance, size)
-    if hypotheses.by_likelihood(covariance):
+    if likelihood := hypotheses.by_likelihood(covariance):
         test = hypotheses.likelihood_test(covariance, smaller.cost - larger.cost, restrictions)
-        freedom = covariance.freedom if large.least_squares else None
-        how = "Test" if large.least_squares else "Likelihood ratio test"
+    elif tested == restrictions and not math.isnan(chi_squared):
+        test = hypotheses.outcome(chi_squared, restrictions, covariance.freedom)
     else:
-        if math.isnan(chi_squared) or tested != restrictions:
-            raise InputError(
-                f"The added coefficients have no joint test under {covariance.errors} errors: they "
-                "are absorbed or too many."
-            )
-        how, freedom = "Wald test", covariance.freedom
-        test = hypotheses.outcome(chi_squared, restrictions, freedom)
+        raise InputError(
+            f"The added coefficients have no joint test under {covariance.errors} errors: they are "
+            "absorbed or too many."
+        )
+    heading = hypotheses.describe("{test} of nested fits", covariance, likelihood)
     counts = np.array(list(map(parameter_count, both)))
-    likelihood = np.array(list(map(log_likelihood, both)), float)
+    likelihoods = np.array(list(map(log_likelihood, both)), float)
     columns = {
         "parameters": counts,
-        "log_likelihood": likelihood,
-        "aic": 2 * counts - 2 * likelihood,
-        "bic": math.log(large.observations) * counts - 2 * likelihood,
+        "log_likelihood": likelihoods,
+        "aic": 2 * counts - 2 * likelihoods,
+        "bic": math.log(large.observations) * counts - 2 * likelihoods,
         **{key: [math.nan, value] for key, value in test.items()},
     }
-    heading = f"{how} of nested fits {hypotheses.describe(covariance, freedom)}"
-    return ResultTable(heading, ["smaller", "larger"], columns, covariance.notes, test)
+    notes = hypotheses.notes_on_test(covariance, restrictions)
+    return ResultTable(heading, ["smaller", "larger"], columns, notes, test)
 
 
 def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) -> None:

@@ -33,13 +33,11 @@ class Covariance(Uncertainty):
     """A fit's `Uncertainty`, with how it was reached.
 
     Attributes:
-        residual_freedom: n − k.
         lags: The option of that name, for a kind of error that has it.
     """
 
     fitted: Fitted
     information: Information
-    residual_freedom: float
     lags: int | None
     notes: list[str]
 
@@ -161,7 +159,6 @@ def covariance_of(
         weighted=fitted.weighted,
         fitted=fitted,
         information=information,
-        residual_freedom=freedom,
         lags=getattr(kind.instance, "lags", None),
         notes=notes,
     )

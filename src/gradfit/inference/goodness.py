@@ -29,7 +29,9 @@ def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
     if covariance and covariance.residual_sd is not None and fitted.least_squares:
         leading = {}
         if (r_squared := scores.get("r_squared")) is not None:
-            ratio = (fitted.observations - constant) / covariance.residual_freedom
+            ratio = (fitted.observations - constant) / (
+                fitted.observations - covariance.information.rank
+            )
             leading = {"r_squared": r_squared, "adjusted_r_squared": 1 - (1 - r_squared) * ratio}
         leading["residual_sd"] = covariance.residual_sd
         scores = leading | {k: value for k, value in scores.items() if k not in ("rmse", "mae")}
@@ -88,15 +90,15 @@ def log_likelihood(covariance: Covariance) -> float | None:
             return None
         dispersion = 1.0
     elif cost.traits.quadratic:  # here the most likely dispersion is known exactly
-        dispersion *= covariance.residual_freedom / fitted.observations
+        dispersion *= 1 - covariance.information.rank / fitted.observations
     if not dispersion:
         return None
     kernel = functools.partial(_block_likelihood, covariance.information.derivatives, dispersion)
     return fitted.problem.rows.sweep(kernel)
 
 
-def _block_likelihood(fit: Derivatives, dispersion: float, block: Block) -> float:
-    cost, theta, counted = fit.cost, fit.theta, fit.counted
+def _block_likelihood(derivatives: Derivatives, dispersion: float, block: Block) -> float:
+    cost, theta, counted = derivatives.cost, derivatives.theta, derivatives.counted
     y, trials, counts = block.y, block.side.get("trials"), row_counts(block, counted)
     own = np.full(len(y), dispersion)
     if block.weight is not None and not counted and trials is None:

@@ -1,6 +1,5 @@
 """The rows' gradients at the optimum: all that a kind of standard error sees."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -75,25 +74,26 @@ class Gradients:
         leverage: bool = False,
     ) -> T:
         """Combine `kernel(block)` over all blocks, in the rows' order, wherever they are stored."""
-        information, sums = self._information, self._information.sums
-        whole = information
+        information = whole = self._information
         if leverage and not information.complete:
             whole = information_of(self._fitted, information.derivatives.kind, everything=True)
         if leverage and (self.problem.layout.classes or not whole.complete):
             raise NoErrors(
                 "they need each row's leverage, which many classes or levels do not give"
             )
-        rows = _RowGradients(
-            information.derivatives,
-            information.root,
-            whole.root if leverage else None,
-            information.sum_first,
-            sums.slope_variance / sums.curvature,
-        )
-        total: T
+        derivatives, root, whole_root = information.derivatives, information.root, whole.root
+        pooled = information.sums.slope_variance / information.sums.curvature
+        summed_in = None if information.sum_first else root
+
+        def apply(block: Block) -> tuple[T, int]:
+            slope, own, alone = _slopes(derivatives, root, pooled, block)
+            matrix = _gradients(block.matrix, slope, own, len(derivatives.theta), summed_in)
+            hat = derivatives.leverage(block, whole_root) if leverage else np.empty(0)
+            counts = row_counts(block, derivatives.counted)
+            return kernel(GradientBlock(matrix, counts, block.side, hat)), alone
+
         total, alone = information.rows.sweep(
-            functools.partial(rows.apply, kernel),
-            lambda left, right: (combine(left[0], right[0]), left[1] + right[1]),
+            apply, lambda a, b: (combine(a[0], b[0]), a[1] + b[1])
         )
         if alone:
             self.notes.append(
@@ -103,53 +103,41 @@ class Gradients:
         return total
 
 
-@attrs.frozen(eq=False)
-class _RowGradients:
-    """`pooled` is the variance of a row's slope for each unit of its curvature, on average."""
+def _slopes(
+    derivatives: Derivatives, root: Array, pooled: float, block: Block
+) -> tuple[Array, Array, int]:
+    """The slopes in z and in the parameters, and how many rows alone decide a coefficient.
 
-    derivatives: Derivatives
-    root: Array
-    leverage_root: Array | None
-    sum_first: bool
-    pooled: float
+    Those are fitted exactly, so they get the `pooled` variance for each unit of their curvature.
+    """
+    slope, own = (derivatives.weigh_one(block, v) for v in derivatives.slopes(block)[1:])
+    if slope.ndim == 2 or not (exact := np.abs(slope) <= 1e-5 * np.abs(slope).mean()).any():
+        return slope, own, 0
+    picked, slope = block.pick(exact), slope.copy()
+    lone = np.abs(derivatives.leverage(picked, root) - 1) < 1e-8
+    slope[np.flatnonzero(exact)[lone]] = np.sqrt(
+        pooled * derivatives.weighted_curvature(picked)[lone]
+    )
+    return slope, own, int(lone.sum())
 
-    def apply(self, kernel: Callable[[GradientBlock], T], block: Block) -> tuple[T, int]:
-        """The kernel's answer, and how many rows alone decide a coefficient."""
-        derivatives, alone = self.derivatives, 0
-        slope, own = (derivatives.weigh_one(block, v) for v in derivatives.slopes(block)[1:])
-        # Such a row is fitted exactly, so its own residual says nothing about its variance.
-        if slope.ndim == 1 and (exact := np.abs(slope) <= 1e-5 * np.abs(slope).mean()).any():
-            at, picked = np.flatnonzero(exact), block.pick(exact)
-            lone = np.abs(derivatives.leverage(picked, self.root) - 1) < 1e-8
-            curvature = derivatives.weighted_curvature(picked)[lone]
-            slope, alone = slope.copy(), int(lone.sum())
-            slope[at[lone]] = np.sqrt(self.pooled * curvature)
-        leverage = np.empty(0)
-        if self.leverage_root is not None:
-            leverage = derivatives.leverage(block, self.leverage_root)
-        matrix, counts = (
-            self._matrix(block.matrix, slope, own),
-            row_counts(block, derivatives.counted),
+
+def _gradients(matrix: Matrix, slope: Array, own: Array, width: int, root: Array | None) -> Matrix:
+    """Each row's gradient in θ, which has `width` coefficients a class, times any `root`."""
+    slopes = slope.reshape(len(slope), -1).T
+    classes, first = len(slopes), width - matrix.shape[1]
+    if root is not None:
+        values, *others = (
+            affine(matrix, root[k : width * classes : classes]) * s[:, None]
+            for k, s in enumerate(slopes)
         )
-        return kernel(GradientBlock(matrix, counts, block.side, leverage)), alone
-
-    def _matrix(self, matrix: Matrix, slope: Array, own: Array) -> Matrix:
-        slopes, width = slope.reshape(len(slope), -1).T, len(self.derivatives.theta)
-        classes, first = len(slopes), width - matrix.shape[1]
-        if not self.sum_first:
-            roots = [self.root[k : width * classes : classes] for k in range(classes)]
-            values, *others = (
-                affine(matrix, root) * s[:, None] for root, s in zip(roots, slopes, strict=True)
-            )
-            others += [own @ self.root[width:]] if own.size else []
-            return Dense(sum(others, values))
-        parts: list[Matrix] = [Dense(own)]
-        places = [np.arange(own.shape[1]) + width]
-        for k, s in enumerate(slopes):
-            parts += [Dense(s[:, None][:, :first]), *(_scaled(p, s) for p, _ in parts_of(matrix))]
-            columns = [np.arange(first), *(at + first for _, at in parts_of(matrix))]
-            places += [at * classes + k for at in columns]
-        return stack(parts, places)
+        return Dense(sum([*others, own @ root[width:]] if own.size else others, values))
+    parts: list[Matrix] = [Dense(own)]
+    places = [np.arange(own.shape[1]) + width]
+    for k, s in enumerate(slopes):
+        parts += [Dense(s[:, None][:, :first]), *(_scaled(p, s) for p, _ in parts_of(matrix))]
+        columns = [np.arange(first), *(at + first for _, at in parts_of(matrix))]
+        places += [at * classes + k for at in columns]
+    return stack(parts, places)
 
 
 def _scaled(part: Matrix, factors: Array) -> Matrix:

@@ -36,8 +36,8 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
             "the clusters, or the fit is exact."
         )
     values = outcome(chi_squared, len(matrix), covariance.freedom)
-    heading = f"Wald test {describe(covariance, covariance.freedom)}"
-    return ResultTable.of_row(heading, hypothesis, values, covariance.notes)
+    heading = describe("{test}", covariance, likelihood=False)
+    return ResultTable.of_row(heading, hypothesis, values, notes_on_test(covariance, len(matrix)))
 
 
 def wald(gap: Array, factor: Array) -> float:
@@ -65,9 +65,25 @@ def outcome(chi_squared: float, restrictions: int, freedom: float | None) -> dic
     return {"df": restrictions, "statistic": statistic, "p_value": float(chance)}
 
 
-def describe(covariance: Covariance, freedom: float | None) -> str:
+def describe(title: str, covariance: Covariance, likelihood: bool) -> str:
+    """A heading, with the kind of test in place of `{test}`."""
+    ratio = likelihood and not covariance.fitted.least_squares
+    title = title.format(
+        test="likelihood ratio test" if ratio else "test" if likelihood else "Wald test"
+    )
+    freedom = None if ratio else covariance.freedom
     statistic = "χ²" if freedom is None else f"F with {freedom:,.0f} residual degrees of freedom"
-    return f"({statistic}, {covariance.errors} errors)"
+    return f"{title[0].upper()}{title[1:]} ({statistic}, {covariance.errors} errors)"
+
+
+def notes_on_test(covariance: Covariance, restrictions: float) -> list[str]:
+    """The errors' notes, and a caution if a sandwich has too little data for so large a test."""
+    units = (covariance.freedom or covariance.fitted.observations) + 1  # clusters, or else rows
+    crowded = covariance.errors != "model" and restrictions > max(math.sqrt(units), 5)
+    caution = (
+        f"Under {covariance.errors} errors, tests of so many df give p-values that are too small."
+    )
+    return covariance.notes + [caution] * crowded
 
 
 def by_likelihood(covariance: Covariance) -> bool:
@@ -121,11 +137,9 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
     covariance, layout = covariance_for(fit, errors, lags), fit.problem.layout
     terms = {name: rows for name, rows in layout.terms.items() if rows[0] < layout.slopes.stop}
     likelihood, information = by_likelihood(covariance), covariance.information
-    ratio = likelihood and not covariance.fitted.least_squares
     # For least squares the two tests are the same, and Wald's needs no more fits.
-    refits = ratio or (
-        likelihood and (information.covered != information.kept)[layout.slopes].any()
-    )
+    known = (information.covered == information.kept)[layout.slopes].all()
+    refits = likelihood and not (covariance.fitted.least_squares and known)
 
     @functools.cache
     def without(*names: str) -> Array:
@@ -147,12 +161,11 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
             lines.append(likelihood_test(covariance, change, int(count)))
         else:
             lines.append(outcome(change, int(count), covariance.freedom))
-    how = "likelihood ratio tests" if ratio else "tests" if likelihood else "Wald tests"
     table = {key: [line[key] for line in lines] for key in ("df", "statistic", "p_value")}
-    notes = list(covariance.notes)
+    notes = notes_on_test(covariance, max(table["df"], default=0))
     if np.isnan(table["p_value"]).any():
         notes.append("A term has no test if the others explain it, or it has too many columns.")
-    heading = f"Type II {how} {describe(covariance, None if ratio else covariance.freedom)}"
+    heading = describe("Type II {test}s", covariance, likelihood)
     return ResultTable(heading, list(terms), table, notes)
 
 

@@ -132,10 +132,8 @@ def information_of(
         return changes - solve(narrower_blocks(rows, changes.shape[1]).sweep(kernel))
 
     for again in (classes == 1 and not (wide or own), False):
-        summed_in = None if sum_first else basis
-        kernel = functools.partial(
-            _row_sums, derivatives, not wide and fitted.theta.ndim == 1, summed_in
-        )
+        summed_in, square = None if sum_first else basis, not wide and fitted.theta.ndim == 1
+        kernel = functools.partial(_row_sums, derivatives, square, summed_in)
         sums = RowSums(*rows.sweep(kernel))  # type: ignore[arg-type]
         if wide and sums.concave:
             raise NoErrors("the cost is not convex, which they need in a model with many levels")

@@ -155,9 +155,7 @@ def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:
     """For each level of a category, the baseline first: the change that gives all rows that one."""
     levels = next(column.levels for column in fit.model.encoding.inputs if column.name == name)
     codes = range(len(at) + 1 - len(levels), len(at) + 1)
-    return {
-        level: functools.partial(_at_level, at, c) for level, c in zip(levels, codes, strict=True)
-    }
+    return {level: _at_level(at, code) for level, code in zip(levels, codes, strict=True)}
 
 
 def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]:
@@ -167,7 +165,7 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
     if len(values := np.unique(x)) > 10:
         ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
         values = np.linspace(ends[0], ends[1], CURVE_POINTS)
-    return {value: functools.partial(_at_value, at, value) for value in values.tolist()}
+    return {value: _at_value(at, value) for value in values.tolist()}
 
 
 def _replaced(matrix: Matrix, at: Positions, part: Matrix) -> Matrix:
@@ -175,12 +173,12 @@ def _replaced(matrix: Matrix, at: Positions, part: Matrix) -> Matrix:
     return stack([matrix.columns(others), part], [others, at])
 
 
-def _at_level(at: Positions, code: int, matrix: Matrix) -> Matrix:
-    return _replaced(matrix, at, Coded(np.full(matrix.shape[0], code), len(at)))
+def _at_level(at: Positions, code: int) -> Change:
+    return lambda rows: _replaced(rows, at, Coded(np.full(rows.shape[0], code), len(at)))
 
 
-def _at_value(at: Positions, value: Array | float, matrix: Matrix) -> Matrix:
-    return _replaced(matrix, at, Dense(np.broadcast_to(value, matrix.shape[0])[:, None]))
+def _at_value(at: Positions, value: Array | float) -> Change:
+    return lambda rows: _replaced(rows, at, Dense(np.broadcast_to(value, rows.shape[0])[:, None]))
 
 
 def _switched(level: Change, baseline: Change, matrix: Matrix) -> tuple[Matrix, Matrix, float]:
@@ -192,7 +190,7 @@ def _nudged(at: Positions, spread: float, matrix: Matrix) -> tuple[Matrix, Matri
     # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
     step = 1e-4 * np.where(x == 0, spread, np.clip(np.abs(x), 1e-5 * spread, spread))
     above, below = x + step, x - step
-    return _at_value(at, above, matrix), _at_value(at, below, matrix), above - below
+    return _at_value(at, above)(matrix), _at_value(at, below)(matrix), above - below
 
 
 def _margin_sums(

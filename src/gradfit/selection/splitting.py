@@ -56,30 +56,20 @@ def _mask_if_whole(side: Shares, numbers: Numbers) -> NDArray[np.bool_] | Array:
     return share if ((share > 0) & (share < 1)).any() else share > 0
 
 
-@attrs.frozen(eq=False)
-class _RandomShare:
-    """The share of each row that a random fold holds out or, if not `held`, keeps.
+def _random_fold(dealt: Numbers, shares: Array, span: tuple[float, float], seed: int) -> Fold:
+    """It holds out these `shares` of the `dealt` rows, and other rows whose hash is in `span`."""
 
-    Attributes:
-        dealt: The sorted numbers of the rows whose held `shares` are listed.
-        span: Any other row is held out if a hash of its number, from 0 to 1, lies in here.
-    """
+    def held(numbers: Numbers) -> Array:
+        if np.array_equal(numbers, dealt):
+            return shares
+        draw = _uniform(numbers, seed)
+        share = ((span[0] <= draw) & (draw < span[1])).astype(np.float64)
+        if len(dealt):
+            at = np.minimum(np.searchsorted(dealt, numbers), len(dealt) - 1)
+            share = np.where(dealt[at] == numbers, shares[at], share)
+        return share
 
-    dealt: Numbers
-    shares: Array
-    span: tuple[float, float]
-    seed: int
-    held: bool
-
-    def __call__(self, numbers: Numbers) -> Array:
-        if np.array_equal(numbers, self.dealt):
-            return self.shares if self.held else 1 - self.shares
-        draw = _uniform(numbers, self.seed)
-        share = ((self.span[0] <= draw) & (draw < self.span[1])).astype(np.float64)
-        if len(self.dealt):
-            at = np.minimum(np.searchsorted(self.dealt, numbers), len(self.dealt) - 1)
-            share = np.where(self.dealt[at] == numbers, self.shares[at], share)
-        return share if self.held else 1 - share
+    return Fold(lambda numbers: 1 - held(numbers), held)
 
 
 def _uniform(numbers: Numbers, seed: int) -> Array:
@@ -115,11 +105,8 @@ def random_folds(
         else:  # each class goes on where the last left off, to keep the folds' sizes even
             quotas = [total // folds + ((k - turn) % folds < total % folds) for k in range(folds)]
         held[:, own], turn = _deal(random, units[own].astype(np.int64), quotas), turn + total
-    spans = itertools.pairwise(edges)
-    made = [
-        Fold(*(_RandomShare(numbers, part / units, span, seed, side) for side in (False, True)))
-        for part, span in zip(held, spans, strict=True)
-    ]
+    spans = zip(held / units, itertools.pairwise(edges), strict=True)
+    made = [_random_fold(numbers, shares, span, seed) for shares, span in spans]
     return made, np.flatnonzero(totals == 1).tolist()
 
 

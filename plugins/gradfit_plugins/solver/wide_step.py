@@ -81,11 +81,17 @@ class WideSpace(ScaledSpace):
         weigh = functools.partial(_damped_curvature, *problem.split(theta), scales.width, damping)
         diagonal = np.abs(penalty_diagonal(problem, theta)[0][:width])
         ridge = diagonal.reshape(width, -1).mean(axis=1) if diagonal.any() else None
-        factor = factorise(problem, weigh, ridge, self.kept if self._searched else None)
+        sample, quadratic = problem.rows.sample(255), problem.cost.traits.quadratic
+        curvature = float(weigh(sample).sum() / sample.total(np.ones(len(sample.y))))
+        # Least squares has one Hessian, which standard errors use again.
+        constant = quadratic and ridge is None and not problem.parameters
+        if constant := constant and not np.ptp(weigh(sample._replace(weight=None))):
+            factor = problem.memo(factorise)
+        else:
+            factor = factorise(problem, weigh, ridge, self.kept if self._searched else None)
         if not self._searched:
             self.kept, self.tied, self._searched = self.kept & factor.kept, factor.tied, True
         iterates = isinstance(factor, Iterative)
-        quadratic = problem.cost.traits.quadratic
         self.price = 0.0 if (iterates and not quadratic) or problem.layout.classes else 5.0
         solve: Solve = factor.solve
         if problem.layout.classes:
@@ -94,8 +100,8 @@ class WideSpace(ScaledSpace):
             solve = functools.partial(_solve_classes, product, diagonal, rough)
         elif problem.parameters:
             solve = _with_parameters(solve, *parameter_hessian(problem, theta), damping, self)
-        sample = problem.rows.sample(255)
-        curvature = float(weigh(sample).sum() / sample.total(np.ones(len(sample.y))))
+        elif constant:
+            return WideStep(self, lambda g, error: factor.solve(g / curvature, error), curvature)
         return WideStep(self, solve, curvature)
 
 

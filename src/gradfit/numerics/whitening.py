@@ -1,6 +1,7 @@
 """Coordinates in which the columns are uncorrelated and of size 1, less the redundant ones."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -111,6 +112,10 @@ def _mean_gram(problem: Problem, weigh: RowWeight) -> Array:
 def _order(layout: Layout) -> list[int]:
     """Absorbed and finer categories come first, so that what they explain is what is redundant."""
     levels = Counter(feature.category for feature in layout.features if feature.category)
+    sources = {f.category: set(f.columns) for f in layout.features if f.category}
+    for one, other in itertools.permutations(sources, 2):
+        if sources[one] and sources[one] < sources[other]:  # an interaction follows its parts
+            levels[one] = max(levels[one], levels[other])
     ranks = [(not f.absorbed, -levels[f.category or ""]) for f in layout.features]
     order = sorted(range(len(ranks)), key=ranks.__getitem__)
     return [0] * layout.intercept + [at + layout.intercept for at in order]

@@ -210,3 +210,16 @@ def test_two_large_categories_in_many_blocks(nested, monkeypatch):
     result = gradfit.fit(frame, y)
     np.testing.assert_allclose(result.predict(frame), x @ np.linalg.lstsq(x, y)[0], atol=1e-9)
     assert np.count_nonzero(result.theta) == np.linalg.matrix_rank(x)
+
+
+@pytest.mark.parametrize("levels", [(3, 4), (16, 14)])
+def test_an_empty_cell_costs_the_interaction_a_coefficient_and_not_a_main_effect(levels):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {name: rng.integers(n, size=6000) for name, n in zip("ab", levels, strict=True)}
+    )
+    frame = frame[(frame.a > 0) | (frame.b != 1)].assign(y=lambda f: rng.normal(f.a + f.b))
+    result = gradfit.fit(frame, formula="y ~ C(a) * C(b)")
+    (dropped,) = (name for name, value in zip(result.names, result.theta, strict=True) if not value)
+    assert ":" in dropped
+    assert result.predict(frame) == pytest.approx(frame.groupby(["a", "b"]).y.transform("mean"))

@@ -88,7 +88,9 @@ class WideSpace(ScaledSpace):
         if constant := constant and not np.ptp(weigh(sample._replace(weight=None))):
             factor = problem.memo(factorise)
         else:
-            factor = factorise(problem, weigh, ridge, self.kept if self._searched else None)
+            factor = factorise(
+                problem, weigh, ridge, self.kept if self._searched else None, rough=True
+            )
         if not self._searched:
             self.kept, self.tied, self._searched = self.kept & factor.kept, factor.tied, True
         iterates = isinstance(factor, Iterative)

@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
-from gradfit.core.matrix import Matrix
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.levels import Cholesky, LevelSolver, Pairs
 from gradfit.numerics.matrices import Coded, Dense, parts_of
-from gradfit.numerics.whitening import RowWeight, sample_basis
+from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
 Mask = NDArray[np.bool_]
 
@@ -25,13 +24,20 @@ class Elimination:
     """See `Factor`."""
 
     def __init__(
-        self, problem: Problem, weigh: RowWeight, ridge: Array | None, kept: Mask | None
+        self,
+        problem: Problem,
+        weigh: RowWeight,
+        ridge: Array | None,
+        kept: Mask | None,
+        rough: bool = False,
     ) -> None:
         first, width = int(problem.design.intercept), problem.layout.width
-        absorbed = np.arange(width) >= problem.layout.slopes.stop
+        features, absorbed = problem.layout.features, np.arange(width) >= problem.layout.slopes.stop
         places = [(part, at + first) for part, at in parts_of(problem.rows.sample(3).matrix)]
         order = [n for n, (part, _) in enumerate(places) if not isinstance(part, Dense)]
-        order.sort(key=lambda n: _rank(places[n][0], absorbed[places[n][1]].any()))
+        groups = [(features[places[n][1][0] - first], len(places[n][1])) for n in order]
+        keys = dict(zip(order, precedence(groups), strict=True))
+        order.sort(key=lambda n: (not isinstance(places[n][0], Coded), keys[n]))
         leading = [places[n][1] for n in order[:1] if isinstance(places[n][0], Coded)]
         others = [np.arange(first), *(places[n][1] for n in order[len(leading) :])]
         self._levels = np.concatenate([*leading, *others])
@@ -57,7 +63,8 @@ class Elimination:
             self.kept[self._levels],
             search,
         )
-        self._explained = self._of_levels.solve(across, 1e-11)
+        # What is left of the dense columns is off by the square of this tolerance.
+        self._explained = self._of_levels.solve(across, 1e-5 if rough and not search else 1e-11)
         left = square - across.T @ self._explained
         self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], search)
 
@@ -75,11 +82,6 @@ class Elimination:
         solved[self._levels] = self._of_levels.solve(on_levels, tolerance) - self._explained @ dense
         solved[self._mixed] += self._basis @ dense
         return solved * self._total
-
-
-def _rank(part: Matrix, absorbed: bool) -> tuple[bool, bool, int]:
-    """Absorbed and finer categories come first, so that what they explain is what is redundant."""
-    return not isinstance(part, Coded), not absorbed, -part.shape[1]
 
 
 def _block_sums(

@@ -94,18 +94,15 @@ def escape_directions(cost: Cost, block: Block) -> Array:
 
     Under the logistic cost a 1 escapes upwards. A 0 escapes downwards, as a count of 0 does.
     """
-    position = np.arange(len(block.y))
-    if not cost.traits.side_columns:  # rows with the same target then behave alike
-        targets, first = np.unique(block.y), np.zeros(len(block.y), np.intp)
-        position = np.searchsorted(targets, block.y)
-        first[position] = np.arange(len(position))
-        block = block.pick(first[: len(targets)])
+    # Without side columns, rows with the same target behave alike.
+    sides = block.side if cost.traits.side_columns else NO_SIDE
+    y = block.y if sides else np.unique(block.y)
 
     def falling(rows: Positions, way: int, z: float) -> Array:
-        side = {name: values[rows] for name, values in block.side.items()}
-        return -way * cost(np.full(len(rows), way * z), block.y[rows], side)[1]
+        side = {name: values[rows] for name, values in sides.items()}
+        return -way * cost(np.full(len(rows), way * z), y[rows], side)[1]
 
-    ways = np.zeros(len(block.y))
+    ways = np.zeros(len(y))
     with np.errstate(all="ignore"):
         for way in (1, -1):
             at_zero = falling(np.arange(len(ways)), way, 0.0)
@@ -120,4 +117,4 @@ def escape_directions(cost: Cost, block: Block) -> Array:
             if len(rows):
                 flat = ~(np.abs(falling(rows, way, 1e100)) > 1e-30 * at_zero[rows])
                 ways[rows[fading[rows] & flat]] = way
-    return ways[position]
+    return ways if sides else np.isin(block.y, y[ways > 0]) * 1.0 - np.isin(block.y, y[ways < 0])

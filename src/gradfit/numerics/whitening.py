@@ -1,9 +1,8 @@
 """Coordinates in which the columns are uncorrelated and of size 1, less the redundant ones."""
 
 import functools
-import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
 from gradfit.core.design import Design
-from gradfit.core.layout import Layout
+from gradfit.core.layout import Feature, Layout
 from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
@@ -23,6 +22,7 @@ RowWeight = Callable[[Block], Array | None]
 # A column is redundant if what is new in it could be rounding: from the factorisation, relative to
 # the centred values, or from writing the data down, relative to the values as given.
 FACTORING_NOISE, DATA_NOISE = 2e-13, 4e-15
+SMALL_INTERACTION = 1_000
 
 
 @attrs.frozen(eq=False)
@@ -109,14 +109,25 @@ def _mean_gram(problem: Problem, weigh: RowWeight) -> Array:
     return problem.rows.sweep(kernel) / problem.rows.total_weight
 
 
+def precedence(groups: Sequence[tuple[Feature, int]]) -> list[tuple[bool, int, bool]]:
+    """A sort key for each category, given as its first feature and its number of levels.
+
+    What earlier columns explain is what is redundant. So absorbed and finer categories come first,
+    but an interaction follows its parts, as in R, unless it is too large not to be eliminated.
+    """
+    keys = []
+    for feature, levels in groups:
+        own = set(feature.columns)
+        wholes = [n for f, n in groups if own and own < set(f.columns) and n <= SMALL_INTERACTION]
+        keys.append((not feature.absorbed, -max(levels, 0, *wholes), not wholes))
+    return keys
+
+
 def _order(layout: Layout) -> list[int]:
-    """Absorbed and finer categories come first, so that what they explain is what is redundant."""
     levels = Counter(feature.category for feature in layout.features if feature.category)
-    sources = {f.category: set(f.columns) for f in layout.features if f.category}
-    for one, other in itertools.permutations(sources, 2):
-        if sources[one] and sources[one] < sources[other]:  # an interaction follows its parts
-            levels[one] = max(levels[one], levels[other])
-    ranks = [(not f.absorbed, -levels[f.category or ""]) for f in layout.features]
+    firsts = {f.category: (f, levels[f.category]) for f in layout.features if f.category}
+    keys = dict(zip(firsts, precedence(list(firsts.values())), strict=True))
+    ranks = [keys.get(f.category or "", (not f.absorbed, 0, True)) for f in layout.features]
     order = sorted(range(len(ranks)), key=ranks.__getitem__)
     return [0] * layout.intercept + [at + layout.intercept for at in order]
 

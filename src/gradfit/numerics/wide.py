@@ -75,6 +75,7 @@ def factorise(
     row_weight: RowWeight | None = None,
     ridge: Array | None = None,
     kept: Mask | None = None,
+    rough: bool = False,
 ) -> Factor:
     """Factorise a wide model's columns: by eliminating categories, or else by iterating.
 
@@ -82,13 +83,15 @@ def factorise(
         row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
         ridge: Added to the diagonal.
         kept: Which columns to use, if that is known already.
+        rough: Whether five digits will do, as for a Hessian that only steers.
     """
     (dense, levels), width = storage(problem), problem.layout.width
     # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
     direct = 10 * levels > width - dense or (ridge is None and width <= MAX_DENSE)
-    kind = Elimination if direct and dense <= MAX_DENSE else Iterative
     with np.errstate(all="ignore"):
-        return kind(problem, row_weight or own_weight, ridge, kept)
+        if direct and dense <= MAX_DENSE:
+            return Elimination(problem, row_weight or own_weight, ridge, kept, rough)
+        return Iterative(problem, row_weight or own_weight, ridge, kept)
 
 
 class Iterative:

@@ -31,6 +31,7 @@ __all__ = ["GradfitClassifier", "GradfitRegressor"]
 
 # Enough to give separated classes an optimum, and too little to move their boundary far.
 FAINT_RIDGE = 1e-6
+_MANY_CLASSES = ("classes", "ordered")
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -59,8 +60,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _validated(self, x: Any, y: Any, **how: Any) -> Any:
-        clean = _is_clean(x, 2) and _is_clean(y, 1) and len(x) == len(y)
-        return validate_data(self, x, y, skip_check_array=clean, accept_sparse="csr", **how)
+        if _is_clean(x, 2) and _is_clean(y, 1) and len(x) == len(y):
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = x.shape[1]
+            return x, y
+        return validate_data(self, x, y, accept_sparse="csr", **how)
 
     def _linear(self, x: Any) -> Array:
         check_is_fitted(self)
@@ -118,9 +122,9 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         x, y = self._validated(X, y, y_numeric=True)
         cost = self._named_cost()
-        if cost and cost.traits.target in ("classes", "ordered"):
+        if cost and cost.traits.target in _MANY_CLASSES:
             raise InputError(f"{cost.plugin.name} is a cost for classes: use GradfitClassifier.")
-        added = [] if cost else [registry.create("squared_error")]
+        added = [] if cost else [registry.find("squared_error")()]
         return self._keep(self._fit(x, y.astype(np.float64), _weights(sample_weight, y), *added))
 
     def predict(self, X: Any) -> Array:
@@ -178,7 +182,7 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise InputError("A classifier needs two classes, but only one class has any weight.")
         cost = self._named_cost()
         if cost is None:
-            return [registry.create("logistic" if classes == 2 else "multinomial")]
+            return [registry.find("logistic" if classes == 2 else "multinomial")()]
         if cost.traits.target == "number":
             raise InputError(
                 f"{cost.plugin.name} is not a cost for classes: its cost_traits must give the "
@@ -235,8 +239,5 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             cost = self._named_cost()
         except InputError:  # scikit-learn reads tags before `fit`, where such faults are named
             cost = None
-        tags.classifier_tags.multi_class = cost is None or cost.traits.target in (
-            "classes",
-            "ordered",
-        )
+        tags.classifier_tags.multi_class = cost is None or cost.traits.target in _MANY_CLASSES
         return tags

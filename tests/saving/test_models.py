@@ -83,7 +83,7 @@ def test_reformatting_does_no_harm(path):
         (lambda d: d.update(version=3), "newer format, version 3"),
         (lambda d: d.update(version="1"), "version is not"),
         (lambda d: d.update(format="other"), "not a gradfit model"),
-        (lambda d: d["cost"].update(name="tweedie", package="extras"), "'tweedie' from 'extras'"),
+        (lambda d: d["cost"].update(name="zipf", package="extras"), "'zipf' from 'extras'"),
         (lambda d: d["cost"].update(name="os.system", package=None), "no installed package"),
         (lambda d: d["theta"].reverse(), "changed after it was saved"),
         (lambda d: d["inputs"][1]["levels"].pop(), "changed after it was saved"),
@@ -149,3 +149,10 @@ def test_what_would_not_come_back_is_not_saved(path):
     with pytest.raises(InputError, match="finite"):
         attrs.evolve(model, coefficients=model.theta * np.nan).save(path)
     assert not path.exists()
+
+
+def test_a_loaded_model_predicts_in_blocks_of_the_same_size(tmp_path):
+    data = {"g": np.arange(900) % 300, "x": np.sin(np.arange(900.0))}
+    result = gradfit.fit(data, np.arange(900.0), formula="~ 0 + C(g)/x")
+    result.save(tmp_path / "model.json")
+    assert gradfit.load(tmp_path / "model.json").design.cells == result.model.design.cells < 10

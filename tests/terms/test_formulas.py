@@ -235,3 +235,19 @@ def test_a_table_that_is_read_in_chunks_gives_the_same_fit():
     result, expected = gradfit.fit(InChunks(), **options), gradfit.fit(DATA, **options)
     assert_allclose(result.theta, expected.theta, rtol=1e-7)
     assert_allclose(result.predict(InChunks()), expected.predict(DATA), rtol=1e-7)
+
+
+SMALL = {"g": list("abababab"), "x": range(1, 9), "log(x)": [3, 1, 4, 1, 5, 9, 2, 6]}
+
+
+@pytest.mark.parametrize(
+    ("terms", "has_baseline"), [("0 + g/x", False), ("x:g", False), ("g*x", True)]
+)
+def test_a_baseline_is_named_only_where_there_is_one(terms, has_baseline):
+    notes = gradfit.fit(SMALL, np.sin(SMALL["x"]), formula=f"~ {terms}").notes
+    assert ("'g' is a category, and its baseline is 'a'." in notes) == has_baseline
+
+
+def test_two_coefficients_cannot_share_a_name():
+    with pytest.raises(InputError, match=r"would be named 'log\(x\)'"):
+        gradfit.fit(SMALL, np.sin(SMALL["x"]), formula="~ log(x) + `log(x)`")

@@ -15,8 +15,9 @@ from numpy.testing import assert_allclose
 import gradfit
 from gradfit import DataOptions, InputError, registry
 from gradfit.tables import read_table
-from gradfit.terms import prepare, prepare_like
-from gradfit.terms.guard import guarded_rows
+from gradfit.terms import prepare
+from gradfit.terms.scoring import prepare_like
+from gradfit.terms.validation import guarded_rows
 from gradfit_plugins import Polynomial, SquaredError
 
 

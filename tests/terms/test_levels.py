@@ -60,12 +60,21 @@ def test_flags_match_levels_of_0_and_1():
         ("has_id", [0, 1] * 20, True),
         ("No", range(1, 41), False),
         ("S.No.", RNG.permutation(60)[:40], False),
+        ("No", [np.nan, *range(2, 41)], False),
+        ("Row_Num", range(40), False),
+        ("idx", range(40), False),
         ("NO", RNG.integers(5, 40, 40), True),
         ("NO", RNG.uniform(1, 40, 40), True),
     ],
 )
 def test_a_header_and_its_values_together_mark_an_id(convert, name, values, kept):
-    assert (name in gradfit.fit(convert(DATA.assign(**{name: values})), "y").names) == kept
+    result = gradfit.fit(convert(DATA.assign(**{name: values})), "y", missing="drop")
+    assert (name in result.names) == kept
+
+
+def test_a_flag_named_like_an_id_may_have_a_code_for_missing():
+    data = DATA.assign(has_id=[-9, 1, *[0, 1] * 19])
+    assert "has_id" in gradfit.fit(data, "y", missing="impute", missing_values=[-9]).names
 
 
 def as_table(column, values):

@@ -60,14 +60,39 @@ def test_a_map_of_some_columns_passes_the_conformance_check():
     check_feature_map(Polynomial(3, columns="x2"))
 
 
+def test_scale_features_must_agree_with_map_features():
+    class Halved(Standardize):
+        @gradfit.hookimpl
+        def map_features(self, x):
+            return x / 2
+
+    with pytest.raises(InputError, match="agree with any scale_features"):
+        gradfit.fit(DATA, "y", plugins=[Halved()])
+
+
 def test_mistakes():
     with pytest.raises(InputError, match="Splines: 'g' is a category"):
         gradfit.fit(DATA, "y", plugins=[Splines(columns="g")])
     with pytest.raises(InputError, match="no column 'c'"):
         gradfit.fit(DATA, "y", plugins=[Polynomial(columns="c")])
     wide = {"g": np.arange(12_000) // 2, "y": np.arange(12_000.0)}
-    with pytest.raises(InputError, match="Standardize would turn 5,999 columns"):
-        gradfit.fit(wide, "y", categorical="g", plugins=[Standardize()])
+    with pytest.raises(InputError, match="Standardize would turn 6,000 columns"):
+        gradfit.fit(wide, "y", categorical="g", plugins=[Standardize()], fit_intercept=False)
+
+
+@pytest.mark.parametrize("strength", [0.0, 0.3])
+def test_standardize_keeps_a_category_of_many_levels_as_codes(strength, tmp_path):
+    data = pd.DataFrame({"g": np.r_[np.arange(600) % 120, 1:40], "b": RNG.normal(50, 2, 639)})
+    y = np.sin(data.g) + data.b + RNG.normal(size=639)
+    plugins = [Standardize(), Ridge(strength, standardize=False)]
+    result = gradfit.fit(data, y, categorical="g", plugins=plugins)
+    assert Coded in [type(part) for part, _ in parts_of(result.problem.rows.sample(5).matrix)]
+    x = np.c_[pd.get_dummies(data.g, drop_first=True, dtype=float), data.b]
+    x = (x - x.mean(0)) / x.std(0)
+    slopes = np.linalg.solve(x.T @ x / 639 + strength * np.eye(120), x.T @ y / 639)
+    assert_allclose(result.theta[1:], slopes, atol=1e-9)
+    result.save(tmp_path / "model.json")
+    assert_allclose(gradfit.load(tmp_path / "model.json").predict(data), y.mean() + x @ slopes)
 
 
 @pytest.mark.parametrize("values", [(0, 1), (1, 2)])

@@ -181,3 +181,13 @@ def test_another_unit_is_refused(file_of):
     for rows in ({"mass": ["3000 g"]}, file_of("mass,note\n3000 g,a\n")):
         with pytest.raises(InputError, match="'mass' is in 'g', but the model was fitted on 'kg'"):
             result.predict(rows)
+
+
+def test_many_blocks_keep_their_order_and_name_the_first_bad_row():
+    model = gradfit.fit({"g": list("aabb"), "x": [0, 1, 0, 1]}, [0, 2, 5, 7])
+    x, is_b = np.arange(150_000.0), np.arange(150_000) % 3 == 0
+    rows = {"g": pd.Categorical.from_codes(is_b * 1, ["a", "b"]), "x": x}
+    assert_allclose(model.predict(rows), 2 * x + 5 * is_b, atol=1e-6)
+    x[[70_000, 140_000]] = np.nan
+    with pytest.raises(InputError, match="'x' is missing in row 70000"):
+        model.predict(rows)

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import gradfit
 from gradfit import InputError
+from gradfit.terms.new_rows import read_weights
 from gradfit_plugins import Logistic
 
 RNG = np.random.default_rng(6)
@@ -109,6 +110,6 @@ def test_ordered_classes_need_an_order(tmp_path):
 def test_new_rows_weights_are_paired_like_any_vector():
     encoding = gradfit.fit(DATA, "k").model.encoding
     for given in ("n", DATA.n, DATA.n.values):
-        assert_array_equal(encoding.row_weights(DATA, given), DATA.n)
+        assert_array_equal(read_weights(encoding, DATA, given), DATA.n)
     with pytest.raises(InputError, match="index"):
-        encoding.row_weights(DATA, DATA.n[::-1])
+        read_weights(encoding, DATA, DATA.n[::-1])

@@ -64,3 +64,12 @@ def test_a_wide_matrix_is_fitted_saved_and_scored_without_being_filled(tmp_path)
     result.save(tmp_path / "model.json")
     assert_allclose(gradfit.load(tmp_path / "model.json").predict(x), y, atol=1e-3)
     assert result.score(x, y)["r_squared"] == pytest.approx(1)
+
+
+def test_names_are_made_only_when_they_are_asked_for(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(gradfit.naming, "made_up_names")
+        result = gradfit.fit(sp.csr_array(X), Y, plugins=[Ridge(0.1)])
+        result.predict(sp.csr_array(X))
+        assert result.problem.design.features[-1].name == "x5"
+    assert result.names == ["intercept", "x1", "x2", "x3", "x4", "x5"]

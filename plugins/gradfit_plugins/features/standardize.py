@@ -1,5 +1,6 @@
 """Columns with mean 0 and standard deviation 1."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import attrs
@@ -9,12 +10,18 @@ import gradfit
 from gradfit import Array, Feature
 from gradfit_plugins.features.columns import Names, as_names, chosen
 
+# Centring an indicator fills in its zeros, so a category with more of them is only scaled.
+MAX_CENTRED_LEVELS = 100
+
+Learnt = dict[str, list[float]]
+
 
 @attrs.frozen
 class Standardize:
     """Subtract each column's mean and divide by its population standard deviation.
 
-    θ then belongs to the standardised columns. A constant column becomes 0.
+    θ then belongs to the standardised columns. A constant column becomes 0. If there is an
+    intercept, a category with over 100 indicators is scaled but not centred.
 
     Attributes:
         columns: The columns to take. Left out, it takes all, the indicators of levels included.
@@ -27,18 +34,29 @@ class Standardize:
         return chosen(features, self.columns, "Standardize")
 
     @gradfit.hookimpl
-    def learn_features(self, rows: gradfit.Rows) -> dict[str, list[float]]:
+    def learn_features(
+        self, rows: gradfit.Rows, features: Sequence[Feature], intercept: bool, notes: list[str]
+    ) -> Learnt:
         mean, spread = rows.moments
-        varies = spread > 1e-15 * np.abs(mean)
-        return {"mean": mean.tolist(), "spread": np.where(varies, spread, 0.0).tolist()}
+        spread = np.where(spread > 1e-15 * np.abs(mean), spread, 0.0)
+        for name, count in Counter(feature.category for feature in features).items():
+            if name and intercept and count > MAX_CENTRED_LEVELS:
+                mean = np.where([feature.category == name for feature in features], 0.0, mean)
+                notes.append(
+                    f"{name!r} is scaled but not centred, so the intercept is at its baseline."
+                )
+        return {"mean": mean.tolist(), "spread": spread.tolist()}
 
     @gradfit.hookimpl
     def name_features(self, features: Sequence[Feature]) -> list[Feature]:
         return [feature._replace(unit="standard deviation") for feature in features]
 
     @gradfit.hookimpl
-    def map_features(self, x: Array, learnt: dict[str, list[float]]) -> Array:
+    def scale_features(self, learnt: Learnt) -> tuple[Array, Array]:
         spread = np.array(learnt["spread"])
-        centred: Array = x - np.array(learnt["mean"])
-        centred /= np.where(spread > 0, spread, np.inf)
-        return centred
+        return np.array(learnt["mean"]), np.where(spread > 0, spread, np.inf)
+
+    @gradfit.hookimpl
+    def map_features(self, x: Array, learnt: Learnt) -> Array:
+        mean, spread = self.scale_features(learnt)
+        return (x - mean) / spread

@@ -9,9 +9,8 @@ import numpy as np
 from gradfit import registry
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
-from gradfit.core.design import MAX_COEFFICIENTS
+from gradfit.core.design import MAX_COEFFICIENTS, Design, Stage
 from gradfit.core.errors import InputError
-from gradfit.core.layout import Parameter
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
@@ -19,9 +18,9 @@ from gradfit.core.values import Array
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
-from gradfit.terms.designing import learn_design
-from gradfit.terms.guard import guarded_rows
+from gradfit.terms.maps import learn_map
 from gradfit.terms.targets import DEFAULT_COSTS
+from gradfit.terms.validation import guarded_rows, start_cost
 
 PENALTY_HOOKS = (
     "smooth_penalty",
@@ -30,8 +29,6 @@ PENALTY_HOOKS = (
     "penalty_value",
     "row_penalty",
 )
-# A cost finds starting values for its own parameters from about this many targets.
-PARAMETER_SAMPLE_ROWS = 20_000
 
 
 def add_defaults(composition: Composition, dataset: Dataset) -> None:
@@ -65,20 +62,16 @@ def build_problem(
     if holder := composition.sole("hold_out"):
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))
-    parameters = _own_parameters(cost, rows, dataset)
+    cost, parameters = start_cost(cost, rows, dataset)
     has_cuts = any(own.kind == "cuts" for own in parameters.values())
     if has_cuts and not dataset.encoding.has_intercept(fit_intercept):
         raise InputError(
             f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
         )
-    if parameters:
-        cost = cost.at(
-            {name: own.at(np.zeros(own.size))[0][()] for name, own in parameters.items()}
-        )
     maps, notes = composition.having("map_features"), list(dataset.notes)
     problem = Problem(
         rows,
-        learn_design(rows, dataset, maps, fit_intercept, notes),
+        _learn_design(rows, dataset, maps, fit_intercept, notes),
         cost,
         composition.having(*PENALTY_HOOKS),
         dataset.classes,
@@ -99,13 +92,31 @@ def build_problem(
     return problem
 
 
-def _own_parameters(cost: Cost, rows: Rows, dataset: Dataset) -> dict[str, Parameter]:
-    if "cost_parameters" not in cost.plugin:
-        return {}
-    if cost.traits.target == "classes":
-        raise InputError(f"{cost.plugin.name}: a cost with a z for each class takes no parameters.")
-    block, classes = rows.sample(PARAMETER_SAMPLE_ROWS), len(dataset.classes or ())
-    return dict(cost.call("cost_parameters", y=block.y, weight=block.weight, classes=classes))
+def _learn_design(
+    rows: Rows, dataset: Dataset, maps: list[Plugin], intercept: bool, notes: list[str]
+) -> Design:
+    """First the formula's terms, then the feature maps. Whatever they assume goes in `notes`."""
+    encoding, stages = dataset.encoding, list[Stage]()
+    features, intercept = encoding.features, encoding.has_intercept(intercept)
+
+    def add(stage: Stage) -> Rows:
+        stages.append(stage)
+        with np.errstate(all="ignore"):
+            cells = stage(rows.sample(1).matrix).cells
+        return rows.mapped(stage, len(features), cells)
+
+    if encoding.makes_terms:
+        from gradfit.terms.model_matrix import TermsStage
+
+        terms = TermsStage.learn(encoding, intercept, rows, notes)
+        features = terms.features
+        rows = add(terms)
+    for plugin in maps:
+        stage, features = learn_map(plugin, rows, features, intercept, notes)
+        rows = add(stage) if stage else rows
+    if not features and not intercept:
+        raise InputError("There is nothing to fit: no columns and no intercept.")
+    return Design(encoding.features, tuple(stages), features, intercept, rows.cells)
 
 
 def check_pairing(composition: Composition, problem: Problem) -> None:

@@ -8,8 +8,9 @@ from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics import EPSILON, to_sparse
+from gradfit.numerics import EPSILON
 from gradfit.terms import Dataset
+from gradfit.terms.row_errors import first_not_finite
 
 CHECK_ROWS = 24
 
@@ -22,13 +23,14 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
     weights = np.sin(np.arange(1.0, matrix.shape[0] + 1))
     with np.errstate(all="ignore"):
         for stage in problem.design.stages:
-            matrix, alone = stage(matrix), stage(matrix.take(slice(-1, None)))
+            matrix, alone = stage(matrix), stage(matrix.take(slice(-1, None)).toarray())
             slack = 1e-9 * np.nan_to_num(np.abs(matrix.rmatvec(weights)))
             together = matrix.take(slice(-1, None)).toarray()
-            if not np.isclose(together, alone.toarray(), 1e-9, slack, equal_nan=True).all():
+            if not np.isclose(together, alone, 1e-9, slack, equal_nan=True).all():
                 raise InputError(
                     f"{stage.plugin.name}.map_features must not let a row depend on the other "
-                    "rows of its block. Take means and the like in learn_features."
+                    "rows of its block, and must agree with any scale_features. Take means and "
+                    "the like in learn_features."
                 )
     for row, column in problem.rows.sweep(_first_not_finite)[:1]:
         raise InputError(
@@ -38,12 +40,8 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
 
 
 def _first_not_finite(block: Block) -> list[tuple[int, int]]:
-    # A sum is finite only if every term is, and is far cheaper than testing each.
-    if np.isfinite(block.matrix.rmatvec(np.ones(len(block.y)))).all():
-        return []
-    cells = to_sparse(block.matrix).tocoo()
-    bad = np.flatnonzero(~np.isfinite(cells.data))[:1]
-    return [(int(block.index[cells.row[at]]), int(cells.col[at])) for at in bad]
+    bad = first_not_finite(block.matrix)
+    return [(int(block.index[bad[0]]), bad[1])] if bad else []
 
 
 def check_penalties(problem: Problem) -> None:

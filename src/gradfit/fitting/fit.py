@@ -1,5 +1,6 @@
 """A finished fit, as the layers that summarise and draw it see it."""
 
+import functools
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,7 +34,6 @@ class Fit:
     """
 
     theta: Array
-    names: list[str]
     parameters: dict[str, Any]
     status: Status
     message: str
@@ -79,7 +79,6 @@ class Fit:
         )
         return cls(
             theta=model.theta,
-            names=model.names,
             parameters=model.parameters,
             status=stop.status,
             message=stop.reason,
@@ -96,6 +95,10 @@ class Fit:
             dataset=dataset,
             state=state,
         )
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return self.model.names
 
     @property
     def classes(self) -> tuple[Any, ...] | None:

@@ -13,6 +13,7 @@ from gradfit.core.matrix import Matrix, affine
 from gradfit.core.values import Array
 from gradfit.fitting.model_fields import ModelFields
 from gradfit.numerics import as_matrix
+from gradfit.terms.arrays import block_rows, encoded_matrix
 
 if TYPE_CHECKING:
     from gradfit.fitting.intervals import Interval
@@ -86,7 +87,7 @@ class Model(ModelFields):
             InputError: For an absent column, an unseen level, or a missing value in a model that
                 does not impute.
         """
-        return self._map(self._predictions, x, offset, exposure)
+        return np.concatenate(self._map(self._predictions, x, offset, exposure))
 
     def predict_proba(self, x: Any, offset: Any = None, exposure: Any = None) -> Array:
         """Each row's probability of each class, in the order of `classes`."""
@@ -94,7 +95,7 @@ class Model(ModelFields):
             numbers = self.cost.traits.target == "number"
             why = "predicts numbers, not classes" if numbers else "has no inverse_link"
             raise InputError(f"{self.cost.plugin.name} {why}, so it gives no probabilities.")
-        return self._map(self._probabilities, x, offset, exposure)
+        return np.concatenate(self._map(self._probabilities, x, offset, exposure))
 
     def predict_rows(
         self, x: Any, offset: Any = None, exposure: Any = None
@@ -132,10 +133,15 @@ class Model(ModelFields):
             offset: As for `predict`, like `exposure`.
         """
         from gradfit.fitting.intervals import Uncertainty, intervals
+        from gradfit.terms.new_rows import read_weights
 
         known = Uncertainty.from_data(self.uncertainty, self.design, self.coefficients.shape)
-        weight = None if sample_weight is None else self.encoding.row_weights(x, sample_weight)
-        inputs, offset = self.encoding.encode_rows(x, offset, exposure)
+        weight = None if sample_weight is None else read_weights(self.encoding, x, sample_weight)
+        (first, *others), offsets = zip(
+            *self._map(lambda *both: both, x, offset, exposure), strict=True
+        )
+        inputs = first.joined(others)
+        offset = None if offsets[0] is None else np.concatenate(offsets)
         features, z = known.design(inputs), self.linear(inputs, offset)
         return intervals(known, self.cost, features, z, kind, level, weight)
 
@@ -146,10 +152,17 @@ class Model(ModelFields):
         write_model(self, path)
 
     def _map(
-        self, work: Callable[[Matrix, Any], NDArray[Any]], x: Any, offset: Any, exposure: Any
-    ) -> NDArray[Any]:
-        parts = self.encoding.map_rows(work, x, offset, exposure, self._cells)
-        return np.concatenate(list(parts))
+        self, work: Callable[[Matrix, Any], Any], x: Any, offset: Any, exposure: Any
+    ) -> list[Any]:
+        """`work(inputs, offset)` for one or more blocks. Plain numbers need no table."""
+        unshifted = offset is None and exposure is None and not self.encoding.shift
+        if unshifted and (matrix := encoded_matrix(self.encoding, x)) is not None:
+            size = block_rows(max(self._cells, matrix.cells), matrix.shape[1])
+            starts = range(0, max(matrix.shape[0], 1), size)
+            return [work(matrix.take(slice(at, at + size)).loaded(), None) for at in starts]
+        from gradfit.terms.new_rows import map_new_rows
+
+        return list(map_new_rows(self.encoding, x, offset, exposure, self._cells, work))
 
     @property
     def _cells(self) -> int:

@@ -20,12 +20,11 @@ from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
 from gradfit.fitting.model_fields import ModelFields
 from gradfit.fitting.saved_plugins import describe, plain, revive
-from gradfit.numerics import Dense
 from gradfit.terms import Encoding, Input, Shift
+from gradfit.terms.encoding import renamed
 from gradfit.terms.formula import Factor, Formula, Named
 from gradfit.terms.maps import MapStage
-from gradfit.terms.products import TermsStage
-from gradfit.terms.schema import renamed
+from gradfit.terms.model_matrix import TermsStage
 
 FORMAT = "gradfit model"
 FORMAT_VERSION = 2
@@ -95,10 +94,12 @@ def _contents(model: ModelFields) -> dict[str, Any]:
         "intercept": design.intercept,
         "inputs": list(map(_entry, encoding.inputs)),
         "offset": encoding.shift and encoding.shift._asdict(),
-        "reading": {name: getattr(encoding, name) for name in _READING},
+        "reading": {name: getattr(encoding, name) for name in _READING}
+        | {"layout": [*encoding.layout]},
         "formula": encoding.formula and _formula_entry(encoding.formula, terms),
         "feature_maps": list(map(_stage_entry, maps)),
         "features": list(map(_entry, design.features)) if maps else None,
+        "cells": design.cells,
         "centred": {
             "centre": None if design.centre is None else design.centre.tolist(),
             "of_inputs": design.centre_inputs,
@@ -193,6 +194,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         **document,
         **dict.fromkeys(["formula", "uncertainty"]),
         "parameters": {},
+        "cells": len(names) * bool(document["feature_maps"]),
         "reported": [0, len(names)],
         "features": features[document["intercept"] :] if document["feature_maps"] else None,
     }
@@ -209,17 +211,16 @@ def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     document = _migrated(document) if document["version"] == 1 else document
     encoding, intercept, centred = _encoding(document), document["intercept"], document["centred"]
     features = encoding.features
-    if encoding.formula and not encoding.formula.only_picks_columns:
+    if encoding.makes_terms:
         maps = {
             name: (_stage(entry, plugins), _records(Feature, entry["features"]))
             for name, entry in document["formula"]["feature_maps"].items()
         }
         stages.insert(0, terms := TermsStage(encoding, intercept, maps))
-        features = terms.features()
+        features = terms.features
     if document["features"] is not None:
         features = _records(Feature, document["features"])
-    design = Design(encoding.features, tuple(stages), features, intercept)
-    design = attrs.evolve(design, cells=_cells(design))
+    design = Design(encoding.features, tuple(stages), features, intercept, int(document["cells"]))
     _require(design.names == document["names"], "its inputs do not give its names")
     centre = None if centred["centre"] is None else _numbers(centred["centre"])
     parameters = document["parameters"].items()
@@ -285,18 +286,6 @@ def _numbers(values: Any) -> Array:
     return np.array(values, dtype=np.float64)
 
 
-def _cells(design: Design) -> int:
-    """Try the stages on one row. A plugin may have changed, which no checksum can tell."""
-    _require(len(design.inputs) <= MAX_COEFFICIENTS, "it has too many inputs")
-    indicators = np.array([feature.category is not None for feature in design.inputs], bool)
-    row: Any = Dense(1.0 - indicators[None, :])
-    for stage in design.stages:
-        with np.errstate(all="ignore"):
-            row = stage(row)
-    _require(row.shape[1] == len(design.features), "its feature maps do not give its features")
-    return sum(feature.category is None for feature in design.features) if design.stages else 0
-
-
 def _require_consistent(model: ModelFields) -> None:
     _require("pointwise_cost" in model.cost.plugin, f"{model.cost.plugin.name} is not a cost")
     kind, classes = model.cost.traits.target, len(model.classes or ())
@@ -307,8 +296,11 @@ def _require_consistent(model: ModelFields) -> None:
     design, theta = model.centred
     shape = (design.intercept + len(design.features), *[classes] * (kind == "classes"))
     _require(model.coefficients.shape == theta.shape == shape, "θ does not suit its names")
+    _require(len(design.inputs) <= MAX_COEFFICIENTS, "it has too many inputs")
+    # A plugin may have changed, which no checksum can tell. A wrong centre fails here too.
     with np.errstate(all="ignore"):
-        design(np.zeros((1, len(design.inputs))))  # fails if the centre has the wrong length
+        row = design(np.array([[feature.category is None for feature in design.inputs]], float))
+    _require(row.shape[1] == len(design.features), "its feature maps do not give its features")
 
 
 def _require(holds: bool, otherwise: str) -> None:

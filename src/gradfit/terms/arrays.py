@@ -9,8 +9,8 @@ from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix
 from gradfit.core.rows import BLOCK_CELLS
 from gradfit.numerics import Dense, Sparse
-from gradfit.terms.faults import NOT_FINITE, BadRowError, first_not_finite, shown
-from gradfit.terms.schema import Schema
+from gradfit.terms.encoding import Encoding
+from gradfit.terms.row_errors import NOT_FINITE, BadRowError, first_not_finite, shown
 
 
 def plain_numbers(given: Any) -> NDArray[Any] | None:
@@ -41,23 +41,23 @@ def plain_matrix(x: Any) -> Matrix | None:
     return Dense(array[:, None] if array.ndim == 1 else array)
 
 
-def encoded_matrix(schema: Schema, x: Any) -> Matrix | None:
+def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:
     """New rows, if they need no encoding and none is bad. Sparse rows must be so."""
-    matrix = plain_matrix(x) if schema.plain or is_sparse(x) else None
+    matrix = plain_matrix(x) if encoding.plain or is_sparse(x) else None
     if matrix is None:
         return None
-    fits = schema.plain and matrix.shape[1] == len(schema.inputs)
+    fits = encoding.plain and matrix.shape[1] == len(encoding.inputs)
     if isinstance(matrix, Dense):
         ends = matrix.x.min(initial=0), matrix.x.max(initial=0)
         return matrix if fits and np.isfinite(ends).all() else None
     if not fits:
         raise InputError(
             f"x is a sparse matrix of {matrix.shape[1]:,} columns, but the model needs "
-            + (f"{len(schema.inputs):,}." if schema.plain else "a frame, as it was fitted on.")
+            + (f"{len(encoding.inputs):,}." if encoding.plain else "a frame, as it was fitted on.")
         )
     if bad := first_not_finite(matrix):
         row, column, value = bad
-        raise BadRowError(f"{schema.inputs[column].name!r} is {shown(value)}", row, NOT_FINITE)
+        raise BadRowError(f"{encoding.inputs[column].name!r} is {shown(value)}", row, NOT_FINITE)
     return matrix
 
 

@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
-import numpy as np
-from numpy.typing import NDArray
 
 from gradfit.core.blocks import Source
+from gradfit.core.rows import Keep
 from gradfit.core.values import TargetKind
 from gradfit.terms.encoding import Encoding
-
-Keep = Callable[[NDArray[np.int64]], NDArray[np.bool_]]
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -24,8 +21,7 @@ class Dataset:
         target_kind: What the target looks like, or what the cost asked for.
         classes: The labels in order, if `y` holds their numbers.
         counted: Whether weights are numbers of repeated rows, not relative precisions.
-        trials: Whether `y` holds shares of `side["trials"]`, which multiplies the weights.
-        successes: Whether the user gave those shares as numbers of successes.
+        successes: Whether the user gave the shares of `trials` as numbers of successes.
         clusters: The name and the number of codes of `side["cluster"]`, then of `side["cluster2"]`.
         side_columns: The column behind the trials, and behind each side column of the cost's.
         drops_rows: Whether incomplete rows are dropped, and not refused.
@@ -42,7 +38,6 @@ class Dataset:
     target_kind: TargetKind = "number"
     classes: tuple[Any, ...] | None = None
     counted: bool = False
-    trials: bool = False
     successes: bool = False
     clusters: tuple[tuple[str, int], ...] = ()
     side_columns: Mapping[str, str] = attrs.Factory(dict)
@@ -52,6 +47,11 @@ class Dataset:
     notes: tuple[str, ...] = ()
     locate: Callable[[int], str] = "row {}".format
     relearn: "Callable[[Dataset, Keep], Dataset] | None" = None
+
+    @property
+    def trials(self) -> bool:
+        """Whether `y` holds shares of `side["trials"]`, which multiplies the weights."""
+        return "trials" in self.side_columns
 
     def learnt_from(self, keep: Keep) -> "Dataset":
         """The same rows and classes, with levels and imputed values from the kept rows alone.

@@ -13,12 +13,19 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.rows import BLOCK_CELLS
 from gradfit.numerics import Coded, Dense, stack
-from gradfit.tables import Chunk
+from gradfit.tables import Chunk, Column
 from gradfit.tables.names import quoted
-from gradfit.terms.faults import NO_EXPOSURE, NOT_FINITE, NOT_IMPUTED, NOT_SEEN, BadRowError, shown
+from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Formula
-from gradfit.terms.readers import AnyReader, Computed, Reader, Values, column_readers
-from gradfit.terms.schema import Input
+from gradfit.terms.readers import AnyReader, Computed, Reader, Values, column_readers, number_reader
+from gradfit.terms.row_errors import (
+    NO_EXPOSURE,
+    NOT_FINITE,
+    NOT_IMPUTED,
+    NOT_SEEN,
+    BadRowError,
+    shown,
+)
 
 
 class Fault(NamedTuple):
@@ -64,6 +71,23 @@ class Encoder:
     exposure: bool = False
     side: Mapping[str, AnyReader] = attrs.Factory(dict)
     successes: bool = False
+
+    def with_labels(
+        self,
+        columns: Mapping[str, Column],
+        missing_values: Sequence[str],
+        target: AnyReader,
+        weight: str | None,
+        side: Mapping[str, str],
+        required: Sequence[Reader],
+    ) -> "Encoder":
+        """With a target, a weight and side columns. A row needs all those, and the `required`."""
+        number = functools.partial(number_reader, columns, missing_values=missing_values)
+        weights = tuple(number(name) for name in (weight, side.get("trials")) if name)
+        readers = {key: number(name) for key, name in side.items()}
+        needed = column_readers(target, *weights, self.shift, *readers.values(), *required)
+        gappy = tuple(reader for reader in needed if reader.gaps and reader.fill is None)
+        return attrs.evolve(self, target=target, weights=weights, required=gappy, side=readers)
 
     @property
     def names(self) -> list[str]:

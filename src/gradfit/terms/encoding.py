@@ -1,60 +1,134 @@
-"""From new rows to a fitted model's numeric inputs."""
+"""What a model knows of its input columns."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import attrs
-import numpy as np
 
-from gradfit.core.matrix import Array, Matrix
-from gradfit.terms.arrays import block_rows, encoded_matrix
-from gradfit.terms.schema import Schema
+from gradfit.core.layout import Feature
+from gradfit.naming import Numbered
+from gradfit.terms.formula import Formula
 
-T = TypeVar("T")
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+def renamed(record: Record, names: Iterable[str]) -> Iterator[Record]:
+    """A copy of a named tuple under each name. There may be a million, so no Python is called."""
+    fields = zip(names, *map(itertools.repeat, record[1:]), strict=False)
+    return map(tuple.__new__, itertools.repeat(type(record)), fields)
+
+
+class Input(NamedTuple):
+    """One column of the user's data. A date is a number of days since 1970-01-01.
+
+    Attributes:
+        levels: A category's levels, in order.
+        fill: What stands in for a missing value, if the model imputes: a number, or a level.
+        baseline: Whether the first level goes without an indicator.
+        convention: How the training file wrote it: "," for a decimal comma, "dmy" or "mdy".
+        unit: What its values were written with, such as "kg".
+        pool: The level that stands for every value that is not among `levels`, if there is one.
+        absorbed: Whether its levels are fitted but not reported. Such inputs come last.
+        zoned: Whether its times came with a time zone, if that is known.
+    """
+
+    name: str
+    kind: Literal["number", "date", "category"] = "number"
+    levels: tuple[str, ...] = ()
+    fill: float | str | None = None
+    baseline: bool = True
+    convention: str | None = None
+    unit: str = ""
+    pool: str | None = None
+    absorbed: bool = False
+    zoned: bool | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) - self.baseline if self.kind == "category" else 1
+
+    @property
+    def features(self) -> Iterator[Feature]:
+        if self.kind != "category":
+            return iter([Feature(self.name)])
+        names = map(f"{self.name}=".__add__, self.levels[self.baseline :])
+        return renamed(Feature("", self.name, None, (self.name,), absorbed=self.absorbed), names)
+
+
+class Shift(NamedTuple):
+    """That a model was fitted with an offset or an exposure, and from which column, if any."""
+
+    kind: Literal["offset", "exposure"]
+    column: str | None = None
 
 
 @attrs.frozen
-class Encoding(Schema):
-    """A `Schema` that encodes new rows. A missing value or an unseen level is refused."""
+class Encoding:
+    """The columns that a model takes.
 
-    def encode(self, x: Any) -> Array:
-        """The numeric inputs of new rows as an array, with a column for each level."""
-        return attrs.evolve(self, shift=None).encode_rows(x)[0].toarray()
+    Attributes:
+        layout: The training data's columns in order, by which columns without names are known.
+        target: The target's name in `layout`, if it was among them.
+        named: Whether the user named the columns. If not, new ones are matched by position.
+        merges_case: Whether letter case is ignored in matching levels.
+        formula: The terms that the model's design makes of the inputs.
+    """
 
-    def encode_rows(
-        self, x: Any, offset: Any = None, exposure: Any = None
-    ) -> tuple[Matrix, Array | None]:
-        """The numeric inputs of new rows, and what is added to their linear predictions."""
-        (first, *others), offsets = zip(*self.map_rows(_both, x, offset, exposure), strict=True)
-        return first.joined(others), None if offsets[0] is None else np.concatenate(offsets)
+    inputs: Sequence[Input]
+    layout: Sequence[str]
+    target: str | None = None
+    named: bool = False
+    shift: Shift | None = None
+    missing_values: tuple[str, ...] = ()
+    merges_case: bool = False
+    formula: Formula | None = None
 
-    def row_weights(self, x: Any, sample_weight: Any) -> Array:
-        """A weight for each new row, from a number, a column's name or a vector paired with x."""
-        from gradfit.terms.new_rows import read_weights
+    @functools.cached_property
+    def features(self) -> Sequence[Feature]:
+        if isinstance(self.inputs, Numbered):
+            return Numbered(Feature, len(self.inputs))
+        return tuple(itertools.chain.from_iterable(column.features for column in self.inputs))
 
-        return read_weights(self, x, sample_weight)
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The inputs that are best read as text, whatever they look like."""
+        numbers = {column.name for column in self.inputs if column.kind != "category"}
+        return tuple(column.name for column in self.inputs if column.name not in numbers)
 
-    def map_rows(
-        self,
-        work: Callable[[Matrix, Array | None], T],
-        x: Any,
-        offset: Any = None,
-        exposure: Any = None,
-        cells: int = 0,
-    ) -> Iterator[T]:
-        """`work(inputs, offset)` for one or more blocks, where the rows are.
+    @property
+    def absorbed(self) -> list[Input]:
+        return list(itertools.takewhile(lambda c: c.absorbed, reversed(self.inputs)))[::-1]
 
-        `cells` is the most numbers that `work` holds for a row.
-        """
-        unshifted = offset is None and exposure is None and not self.shift
-        if unshifted and (matrix := encoded_matrix(self, x)) is not None:
-            size = block_rows(max(cells, matrix.cells), matrix.shape[1])
-            starts = range(0, max(matrix.shape[0], 1), size)
-            return (work(matrix.take(slice(at, at + size)).loaded(), None) for at in starts)
-        from gradfit.terms.new_rows import map_new_rows
+    @property
+    def untargeted(self) -> tuple[str, ...]:
+        return tuple(name for name in self.layout if name != self.target)
 
-        return map_new_rows(self, x, offset, exposure, cells, work)
+    @functools.cached_property
+    def plain(self) -> bool:
+        """Whether a matrix of finite numbers, a column for each input, is already encoded."""
+        if isinstance(self.inputs, Numbered):
+            return True
+        in_order = tuple(column.name for column in self.inputs) == self.untargeted
+        numbers = all(column.kind == "number" for column in self.inputs)
+        computes = self.formula and (self.formula.computed or self.formula.offset)
+        return in_order and numbers and not self.missing_values and not computes
 
+    @property
+    def makes_terms(self) -> bool:
+        """Whether there is a formula, and it does more than pick columns."""
+        terms = self.formula.terms if self.formula else ()
+        return any(more or f.kind == "map" or f.name != f.columns[0] for f, *more in terms)
 
-def _both(inputs: Matrix, offset: Array | None) -> tuple[Matrix, Array | None]:
-    return inputs, offset
+    @property
+    def notes(self) -> list[str]:
+        """What whoever reads a prediction must know."""
+        target = self.formula and self.formula.target
+        if not target or target.is_column:
+            return []
+        return [f"The target is {target.name}, so predictions are on that scale."]
+
+    def has_intercept(self, asked: bool) -> bool:
+        """Absorbed effects always include one, and a formula may take it away."""
+        return bool(self.absorbed) or (asked and (not self.formula or self.formula.intercept))

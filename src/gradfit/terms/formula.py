@@ -109,8 +109,3 @@ class Formula(NamedTuple):
     def computed(self) -> list[Named]:
         """The numbers that the terms work out from columns."""
         return [named for f in self.factors for named in f.arguments if not named.is_column]
-
-    @property
-    def only_picks_columns(self) -> bool:
-        alone = all(len(term) == 1 and term[0].kind != "map" for term in self.terms)
-        return alone and all(term[0].name == term[0].columns[0] for term in self.terms)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gradfit.core.errors import InputError
-from gradfit.tables.names import listed
+from gradfit.tables.names import listed, quoted
 from gradfit.tables.spellings import are_flags, flag_value
 from gradfit.terms.options import spelt
 
@@ -48,6 +48,10 @@ def sort_levels(levels: Collection[str]) -> list[str]:
     if _are_flags(levels):
         return sorted(levels, key=lambda word: flag_value(word) or 0)
     return sorted(sorted(levels), key=lambda w: math.inf if (n := numeral(w)) is None else n)
+
+
+def baseline_note(name: str, levels: Sequence[str]) -> str:
+    return f"{name!r} is a category, and its baseline is {quoted(levels[0])}."
 
 
 def match_levels(

@@ -1,5 +1,6 @@
 """Feature maps, each with what it learnt from the training rows."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
@@ -13,7 +14,7 @@ from gradfit.core.layout import Feature
 from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
-from gradfit.numerics import Dense, Sparse, parts_of, stack
+from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack
 
 # A map is given an array, so this many coded or sparse columns at most are filled in with zeros.
 MAX_FILLED_COLUMNS = 5_000
@@ -46,10 +47,22 @@ class MapStage:
     def __call__(self, x: Columns) -> Columns:
         if isinstance(x, np.ndarray):
             return self._map(x) if self.taken is None else self(Dense(x)).toarray()
-        if self.taken is None:
-            return Dense(self._map(x.toarray()))
-        mapped = Dense(self._map(x.columns(self.taken).toarray()))
-        return stack([mapped, x.columns(self.passed)], self.places)
+        own = x if self.taken is None else x.columns(self.taken)
+        scales = "scale_features" in self.plugin and not isinstance(own, Dense)
+        mapped = self._scaled(own) if scales else Dense(self._map(own.toarray()))
+        return (
+            mapped if self.taken is None else stack([mapped, x.columns(self.passed)], self.places)
+        )
+
+    def _scaled(self, x: Matrix) -> Matrix:
+        centre, scale = self.plugin.call("scale_features", learnt=self.learnt)
+        parts: list[Matrix] = []
+        for part, at in parts_of(x):
+            if isinstance(part, Coded) and part.values is None and not centre[at].any():
+                parts.append(Coded(part.codes, len(at), np.append(1, 1 / scale[at])[part.codes]))
+            else:
+                parts.append(Dense((part.toarray() - centre[at]) / scale[at]))
+        return stack(parts, [at for _, at in parts_of(x)])
 
     def _map(self, x: Array) -> Array:
         mapped = np.asarray(self.plugin.call("map_features", x=x, learnt=self.learnt), np.float64)
@@ -80,7 +93,7 @@ class MapStage:
 
 def learn_map(
     plugin: Plugin, rows: Rows, inputs: Sequence[Feature], intercept: bool, notes: list[str]
-) -> tuple[MapStage | None, tuple[Feature, ...]]:
+) -> tuple[MapStage | None, Sequence[Feature]]:
     """The stage, unless it takes no column, and the features after it."""
     offered = [feature for feature in inputs if not feature.absorbed]
     chosen = plugin.call("choose_features", features=offered)
@@ -88,16 +101,16 @@ def learn_map(
     if len(taken) and not 0 <= taken[0] <= taken[-1] < len(offered):
         raise InputError(f"{plugin.name}.choose_features must give positions among its features.")
     if inputs and not len(taken):
-        return None, tuple(inputs)
-    _refuse_filling(plugin, rows.sample(1).matrix, taken)
+        return None, inputs
+    cells = rows.source.cells + _dense_width(plugin, rows.sample(1).matrix, taken, intercept)
     features = tuple(inputs[at] for at in taken)
-    own = rows.mapped(_ArrayOf(taken), len(taken), rows.source.cells + len(taken))
+    own = rows.mapped(operator.methodcaller("columns", taken), len(taken), cells)
     learnt = plugin.call(
         "learn_features", rows=own, features=features, intercept=intercept, notes=notes
     )
     stage = MapStage(plugin, learnt)
     with np.errstate(all="ignore"):
-        made = _name_features(stage, features, stage(own.sample(3).x).shape[1])
+        made = _name_features(stage, features, stage(own.sample(3).matrix).shape[1])
     if len(taken) == len(inputs):
         return stage, made
     places = _places(inputs, taken, made)
@@ -107,22 +120,19 @@ def learn_map(
     return stage, tuple(result[at] for at in range(len(result)))
 
 
-@attrs.frozen(eq=False)
-class _ArrayOf:
-    taken: Positions
-
-    def __call__(self, matrix: Matrix) -> Matrix:
-        return Dense(matrix.columns(self.taken).toarray())
-
-
-def _refuse_filling(plugin: Plugin, sample: Matrix, taken: Positions) -> None:
-    filled = sum(len(at) for p, at in parts_of(sample.columns(taken)) if not isinstance(p, Dense))
+def _dense_width(plugin: Plugin, sample: Matrix, taken: Positions, intercept: bool) -> int:
+    """How many columns the map needs as an array. Filling in too many zeros is refused."""
+    parts = [part for part, _ in parts_of(sample.columns(taken))]
+    if intercept and "scale_features" in plugin:
+        parts = [part for part in parts if not isinstance(part, Coded) or part.values is not None]
+    filled = sum(part.shape[1] for part in parts if not isinstance(part, Dense))
     if filled > MAX_FILLED_COLUMNS or (isinstance(sample, Sparse) and filled == sample.shape[1]):
         raise InputError(
             f"{plugin.name} would turn {filled:,} columns that are mostly zeros into a dense "
             "array. Name the few that it should take with columns=, or leave it out: the "
             "automatic solver needs no scaling."
         )
+    return sum(part.shape[1] for part in parts)
 
 
 def _name_features(stage: MapStage, inputs: tuple[Feature, ...], width: int) -> tuple[Feature, ...]:

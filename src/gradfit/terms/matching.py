@@ -13,27 +13,27 @@ from gradfit.tables import Table, is_missing_word, match_column
 from gradfit.tables.names import listed, matching_columns
 from gradfit.terms.arrays import encoded_matrix, is_sparse
 from gradfit.terms.encoder import Encoder
+from gradfit.terms.encoding import Encoding
 from gradfit.terms.formula import Expression, Named, columns_in
 from gradfit.terms.options import DataOptions, spelt
 from gradfit.terms.readers import columns_of, input_reader, number_reader
-from gradfit.terms.schema import Schema
 
 
 class Match:
-    """New data beside a schema.
+    """New data beside a encoding.
 
     Attributes:
         columns: The data's column for each input.
         matrix: The data, if it is sparse. `frame` then has only the vectors that come with it.
     """
 
-    def __init__(self, schema: Schema, x: Any) -> None:
-        self.schema, self.matrix = schema, encoded_matrix(schema, x) if is_sparse(x) else None
+    def __init__(self, encoding: Encoding, x: Any) -> None:
+        self.encoding, self.matrix = encoding, encoded_matrix(encoding, x) if is_sparse(x) else None
         self.frame = Frame(np.empty((self.matrix.shape[0], 0)) if self.matrix else x)
         self._by_position = {} if self.matrix else self._positions()
-        self.columns = [] if self.matrix else [self.require(c.name) for c in schema.inputs]
+        self.columns = [] if self.matrix else [self.require(c.name) for c in encoding.inputs]
         meant: dict[str, str] = {}
-        for found, wanted in zip(self.columns, schema.inputs, strict=False):
+        for found, wanted in zip(self.columns, encoding.inputs, strict=False):
             if meant.setdefault(found, wanted.name) != wanted.name:
                 raise InputError(f"Column {found!r} could be more than one of the model's inputs.")
 
@@ -45,22 +45,27 @@ class Match:
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
-            unused = [other for other in self.frame.names if other not in self.schema.layout]
+            unused = [other for other in self.frame.names if other not in self.encoding.layout]
             hint = did_you_mean(name, unused) or f" Its columns are {listed(self.frame.names)}."
             raise InputError(f"The model needs a column {name!r}, which the data lacks.{hint}")
         return found
 
-    def shift(self, options: DataOptions) -> tuple[Literal["offset", "exposure"], Named | None]:
+    def shift(
+        self, offset: Any, exposure: Any
+    ) -> tuple[Literal["offset", "exposure"], Named | None]:
         """The kind and the value of what is added to z. A model's own is never passed over."""
-        (kind, given), fitted = options.shift, self.schema.shift
+        (kind, given), fitted = (
+            DataOptions(offset=offset, exposure=exposure).shift,
+            self.encoding.shift,
+        )
         if given is not None:
             if fitted is None and kind == "exposure":
                 raise InputError("The model was fitted without an exposure, so it cannot take one.")
             return kind, Named.column(self.frame.attach(given, kind))
         if fitted is None:
             return kind, None
-        if self.schema.formula and self.schema.formula.offset:
-            return fitted.kind, self.renamed(self.schema.formula.offset)
+        if self.encoding.formula and self.encoding.formula.offset:
+            return fitted.kind, self.renamed(self.encoding.formula.offset)
         if (found := self.find(fitted.column)) is None:
             column = f", {fitted.column!r}, which the data lacks" if fitted.column else ""
             raise InputError(
@@ -82,7 +87,8 @@ class Match:
 
     def bind(
         self,
-        options: DataOptions,
+        offset: Any,
+        exposure: Any,
         others: Iterable[str] = (),
         classes: Mapping[str, Iterable[str]] | None = None,
     ) -> tuple[Table, Encoder]:
@@ -90,9 +96,9 @@ class Match:
 
         `classes` has the levels of any of those that is a category.
         """
-        schema, codes = self.schema, self.schema.missing_values
-        kind, shift = self.shift(options)
-        pairs = list(zip(self.columns, schema.inputs, strict=False))
+        encoding, codes = self.encoding, self.encoding.missing_values
+        kind, shift = self.shift(offset, exposure)
+        pairs = list(zip(self.columns, encoding.inputs, strict=False))
         numbers = {name for name, wanted in pairs if wanted.kind != "category"}
         numbers.update(columns_in(shift.expression) if shift else ())
         levels = {**(classes or {}), **{name: c.levels for name, c in pairs if name not in numbers}}
@@ -107,28 +113,28 @@ class Match:
             column = columns[name]
             if column.kind == "number" and column.missing == table.count and wanted.kind == "date":
                 column = attrs.evolve(column, kind="date", zoned=bool(wanted.zoned))
-            readers.append(input_reader(column, wanted, codes, schema.merges_case))
+            readers.append(input_reader(column, wanted, codes, encoding.merges_case))
         return table, Encoder(
-            inputs=schema.inputs[: len(readers)],
+            inputs=() if self.matrix else tuple(encoding.inputs),
             readers=tuple(readers),
             given=self.matrix,
-            formula=schema.formula,
+            formula=encoding.formula,
             shift=shift and number_reader(columns, shift, codes),
             exposure=kind == "exposure",
         )
 
     def _positions(self) -> dict[str, str] | None:
-        schema, frame = self.schema, self.frame
-        wanted = tuple(dict.fromkeys(column.name for column in schema.inputs))
+        encoding, frame = self.encoding, self.frame
+        wanted = tuple(dict.fromkeys(column.name for column in encoding.inputs))
         if not wanted and not frame.named:
             return {}
-        if frame.named and (schema.named or any(self._has(name) for name in wanted)):
+        if frame.named and (encoding.named or any(self._has(name) for name in wanted)):
             return None
-        untargeted = schema.untargeted
+        untargeted = encoding.untargeted
         layouts = [untargeted]
         if not frame.named:
-            layouts += [schema.layout, wanted]
-        if frame.from_file and not frame.named and schema.target is None:
+            layouts += [tuple(encoding.layout), wanted]
+        if frame.from_file and not frame.named and encoding.target is None:
             layouts.append((*untargeted, "y"))
         fitting = [layout for layout in layouts if len(layout) == len(frame.names)]
         if not fitting:
@@ -136,7 +142,7 @@ class Match:
                 f"The data's number of columns is {len(frame.names)}, but the model needs "
                 f"{len(untargeted)} in their order ({listed(untargeted)}), or its inputs by name."
             )
-        if schema.named and wanted in fitting and wanted != fitting[0]:
+        if encoding.named and wanted in fitting and wanted != fitting[0]:
             raise InputError(
                 f"Columns without names could be in the training data's order, {listed(fitting[0])}"
                 f", or in the model's, {listed(wanted)}. Give them names."
@@ -150,13 +156,13 @@ class Match:
         return bool(matching_columns(name, self.frame.names))
 
 
-def as_rows(schema: Schema, x: Any) -> Any:
+def as_rows(encoding: Encoding, x: Any) -> Any:
     """A number, a flat list with a value for each input, or a frame's row, as a table."""
-    names = list(dict.fromkeys(column.name for column in schema.inputs))
+    names = list(dict.fromkeys(column.name for column in encoding.inputs))
     if isinstance(x, int | float | str | np.generic):
         return [x]
     if isinstance(x, list | tuple) and not x:
-        return np.empty((0, len(schema.untargeted)))
+        return np.empty((0, len(encoding.untargeted)))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(x, pandas.Series) and names and all(n in x.index for n in names):
         return x.to_frame().T

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import attrs
 import numpy as np
@@ -94,9 +94,11 @@ class DataOptions:
                 hint = hint or f" The options about data are {', '.join(known)}."
                 raise InputError(f"There is no option {name!r}.{hint}")
         self.__attrs_init__(**options)  # type: ignore[attr-defined]
-        _require_choice("missing", self.missing, ("refuse", "drop", "impute"))
-        _require_choice("level_case", self.level_case, ("merge", "keep"))
-        _require_choice("few_rows", self.few_rows, ("refuse", "allow"))
+        for name in ("missing", "level_case", "few_rows"):
+            value, choices = getattr(self, name), get_args(get_args(known[name].type)[0])
+            if value is not None and not (isinstance(value, str) and value in choices):
+                wanted = f"{', '.join(choices[:-1])} or {choices[-1]}"
+                raise InputError(f"{name} must be {wanted}, not {value!r}.")
         if not isinstance(self.formula, str | None):
             raise InputError(f"formula must be text, such as 'y ~ a + b', not {self.formula!r}.")
         if self.formula is not None and self.features is not None:
@@ -126,13 +128,6 @@ class DataOptions:
     def shift(self) -> tuple[Literal["offset", "exposure"], Any]:
         """The option that shifts the linear prediction, and its value or None."""
         return ("offset", self.offset) if self.exposure is None else ("exposure", self.exposure)
-
-
-def _require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value is not None and not (isinstance(value, str) and value in choices):
-        raise InputError(
-            f"{name} must be {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}."
-        )
 
 
 def spelt(from_file: bool, option: str, value: str = "") -> str:

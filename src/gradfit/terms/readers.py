@@ -14,16 +14,16 @@ from gradfit.tables import Column, Table, is_missing_word, read_strings
 from gradfit.tables.labels_of_values import distinct_units, word_for
 from gradfit.tables.names import listed
 from gradfit.tables.spellings import read_cell
+from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Expression, Named, columns_in, evaluate
 from gradfit.terms.levels import level_numbers, match_levels, numeral
-from gradfit.terms.schema import Input
 
 Values = Mapping[str, NDArray[Any]]
 
 UNSEEN = np.inf
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Reader:
     """Gives a column's numbers or its levels' positions: NaN where missing, `UNSEEN` if unknown.
 
@@ -68,10 +68,17 @@ class Reader:
         if self.lookup is None:
             return values
         if self.keys is None:
-            return self.lookup.take(values)
+            return values if self._keeps_codes else self.lookup.take(values)
         at = _search(self.keys, values)
         at[np.append(self.keys, np.nan).take(at) != values] = -1
         return np.where(np.isnan(values), np.nan, self.lookup.take(at))
+
+    @functools.cached_property
+    def _keeps_codes(self) -> bool:
+        assert self.lookup is not None
+        return self.lookup.dtype.kind == "i" and np.array_equal(
+            self.lookup[:-1], np.arange(len(self.lookup) - 1)
+        )
 
     def filled(self, read: NDArray[Any]) -> NDArray[Any]:
         if self.fill is None or not self.gaps or not (gaps := np.isnan(read)).any():
@@ -182,25 +189,15 @@ def input_reader(
 
 
 def number_reader(
-    columns: Mapping[str, Column], named: Named, missing_values: Collection[str]
+    columns: Mapping[str, Column], named: Named | str, missing_values: Collection[str]
 ) -> AnyReader:
     """The reader of a weight, an offset, or any other number that is no input."""
+    named = Named.column(named) if isinstance(named, str) else named
     readers = {
         name: input_reader(columns[name], Input(name), missing_values)
         for name in columns_in(named.expression)
     }
     return readers[named.expression[1]] if named.is_column else Computed(*named, readers)
-
-
-def class_reader(
-    column: Column, classes: Sequence[Any] | None, codes: Collection[str], merges_case: bool
-) -> Reader:
-    """The reader of a target: of its classes' numbers, if it has classes."""
-    if classes is None:
-        wanted = Input(column.name, "date" if column.kind == "date" else "number")
-    else:
-        wanted = Input(column.name, "category", tuple(map(word_for, classes)))
-    return input_reader(column, wanted, codes, merges_case)
 
 
 def _positions(

@@ -6,25 +6,20 @@ import attrs
 
 from gradfit.core.errors import InputError
 from gradfit.tables.labels_of_values import word_for
-from gradfit.terms.counting import RowCounter
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.faults import about_missing
+from gradfit.terms.encoding import Input, Shift
 from gradfit.terms.formula import Named, columns_in
 from gradfit.terms.matching import Match
 from gradfit.terms.options import DataOptions
-from gradfit.terms.readers import (
-    AnyReader,
-    class_reader,
-    column_readers,
-    columns_of,
-    number_reader,
-)
-from gradfit.terms.schema import Shift
+from gradfit.terms.readers import AnyReader, columns_of, input_reader, number_reader
+from gradfit.terms.row_errors import about_missing
 from gradfit.terms.sources import source_of
+from gradfit.terms.statistics import RowCounter
 
 
-def labelled_rows(fitted: Dataset, x: Any, y: Any, options: DataOptions) -> Dataset:
-    """See `prepare_like`."""
+def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) -> Dataset:
+    """The target, weights and offset default to the columns that `fitted` took them from."""
+    options = DataOptions(**data_options)
     encoding, codes = fitted.encoding, fitted.encoding.missing_values
     match = Match(encoding, x)
     if y is None:
@@ -33,31 +28,23 @@ def labelled_rows(fitted: Dataset, x: Any, y: Any, options: DataOptions) -> Data
     else:
         target = Named.column(match.frame.attach(y, "y", "target"))
     weight, counted, side = _weights(match, fitted, options)
-    labelled = bool(fitted.classes) and target.is_column
+    classes = tuple(map(word_for, fitted.classes or ())) if target.is_column else ()
     table, encoder = match.bind(
-        options,
+        options.offset,
+        options.exposure,
         [*columns_in(target.expression), *filter(None, [weight]), *side.values()],
-        {target.name: [*map(word_for, fitted.classes or ())]} if labelled else None,
+        {target.name: classes} if classes else None,
     )
     columns = columns_of(table)
-
-    def number(name: str) -> AnyReader:
-        return number_reader(columns, Named.column(name), codes)
-
     y_reader: AnyReader
     if target.is_column:
-        y_reader = class_reader(columns[target.name], fitted.classes, codes, encoding.merges_case)
+        column = columns[target.name]
+        wanted = Input(column.name, "date" if column.kind == "date" else "number")
+        wanted = Input(column.name, "category", classes) if classes else wanted
+        y_reader = input_reader(column, wanted, codes, encoding.merges_case)
     else:
         y_reader = number_reader(columns, target, codes)
-    weights = tuple(map(number, filter(None, [weight, side.get("trials")])))
-    side_readers = {key: number(name) for key, name in side.items()}
-    needed = column_readers(
-        y_reader, *weights, encoder.shift, *side_readers.values(), *encoder.readers
-    )
-    required = tuple(reader for reader in needed if reader.gaps and reader.fill is None)
-    encoder = attrs.evolve(
-        encoder, target=y_reader, weights=weights, required=required, side=side_readers
-    )
+    encoder = encoder.with_labels(columns, codes, y_reader, weight, side, encoder.readers)
     drops = options.drops_rows if options.missing else fitted.drops_rows
     levelled = [reader for reader in encoder.readers if reader.levelled]
     counts = RowCounter(
@@ -70,21 +57,19 @@ def labelled_rows(fitted: Dataset, x: Any, y: Any, options: DataOptions) -> Data
         raise InputError("There are no rows to score: none is complete and has weight.")
     # A few new shares may all happen to be 0 or 1.
     whole = not counts.fractions and (fitted.successes or not fitted.trials or max(counts.few) > 1)
-    encoder = attrs.evolve(
-        encoder, required=required * bool(counts.dropped), successes="trials" in side and whole
-    )
-    shift = Shift(
-        "exposure" if encoder.exposure else "offset", getattr(encoder.shift, "name", None)
-    )
+    required = encoder.required if counts.dropped else ()
+    encoder = attrs.evolve(encoder, required=required, successes="trials" in side and whole)
+    kind: Any = "exposure" if encoder.exposure else "offset"
     return attrs.evolve(
         fitted,
         source=source_of(table, encoder),
-        encoding=attrs.evolve(encoding, shift=shift if shift.column else None),
+        encoding=attrs.evolve(
+            encoding, shift=Shift(kind, encoder.shift.name) if encoder.shift else None
+        ),
         target_name=target.name,
         weight_name=weight or options.weight[0],
-        offset_name=shift.column or shift.kind,
+        offset_name=encoder.shift.name if encoder.shift else kind,
         counted=counted and weight is not None,
-        trials="trials" in side,
         clusters=(),
         side_columns=side,
         rows_used=table.count - counts.dropped,

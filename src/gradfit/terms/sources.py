@@ -9,7 +9,7 @@ from gradfit.core.blocks import ArraySource, Block, Source
 from gradfit.core.threads import own_threads
 from gradfit.tables.table import Chunk, MemoryTable, T, Table
 from gradfit.terms.encoder import Encoder
-from gradfit.terms.faults import located
+from gradfit.terms.row_errors import located
 
 _MOST_CHUNKS_AT_ONCE = 4
 

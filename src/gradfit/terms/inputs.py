@@ -6,19 +6,22 @@ import attrs
 import numpy as np
 
 from gradfit.core.cost import Cost
-from gradfit.core.errors import InputError
+from gradfit.core.errors import InputError, did_you_mean
+from gradfit.core.matrix import Positions
+from gradfit.core.rows import Keep
 from gradfit.tables.names import listed, quoted
-from gradfit.terms.absorbing import ready_to_probe, require_enough_rows, unbounded_levels
-from gradfit.terms.categories import learn_levels
-from gradfit.terms.counting import Counts, RowCounter
-from gradfit.terms.dataset import Dataset, Keep
+from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoder import Encoder
-from gradfit.terms.guard import guarded_rows
-from gradfit.terms.options import DataOptions
+from gradfit.terms.encoding import Input
+from gradfit.terms.fixed_effects import require_enough_rows, unbounded_levels
+from gradfit.terms.levels import baseline_note, match_levels, merge_levels, sort_levels
 from gradfit.terms.readers import Reader, input_reader
 from gradfit.terms.roles import Roles
-from gradfit.terms.schema import Input
 from gradfit.terms.sources import source_of
+from gradfit.terms.statistics import Counts, RowCounter, Tally
+from gradfit.terms.validation import guarded_rows, start_cost
+
+POOL = "(other)"
 
 
 @attrs.frozen(eq=False)
@@ -33,8 +36,6 @@ class InputLearner:
     """
 
     roles: Roles
-    options: DataOptions
-    from_file: bool
     intercept: bool
     readers: Sequence[Reader]
     imputed: int
@@ -51,7 +52,7 @@ class InputLearner:
             watched=[reader for reader in self.readers[: self.imputed] if reader.gaps],
             tallied=list({reader.name: reader for reader in tallied}.values()),
             averaged=[reader for reader, is_category in pairs[: self.imputed] if not is_category],
-            repeats=None if self.options.counts is None else self.encoder.weights[0],
+            repeats=None if self.roles.options.counts is None else self.encoder.weights[0],
             keep=self.keep,
         )
 
@@ -65,7 +66,7 @@ class InputLearner:
                 return dataset
             rows = guarded_rows(dataset, self.cost)
             rows = rows.where(self.keep) if self.keep else rows
-            cost = ready_to_probe(self.cost, dataset, rows)
+            cost = start_cost(self.cost, rows, dataset)[0]
             masks, filters = unbounded_levels(dataset, rows, cost), []
             for at, mask in enumerate(masks, -len(masks)):
                 if mask.any():
@@ -83,8 +84,8 @@ class InputLearner:
                     f"No row is left to fit: no absorbed level of {listed(left_out)} has a finite "
                     "optimum, as the target never varies within one."
                 )
-        if self.keep is None and self.options.few_rows != "allow":
-            require_enough_rows(dataset, rows, cost, self.from_file)
+        if self.keep is None and self.roles.options.few_rows != "allow":
+            require_enough_rows(dataset, rows, cost, self.roles.from_file)
         if not (lost := live - counts.live):
             return dataset
         which = " and ".join(
@@ -119,7 +120,7 @@ class InputLearner:
                 column = start.encoding.inputs[at]._replace(baseline=True)
                 merges = start.encoding.merges_case
                 reader = input_reader(
-                    self.readers[at].column, column, self.options.missing_values, merges
+                    self.readers[at].column, column, self.roles.options.missing_values, merges
                 )
             else:
                 raise InputError(f"{name!r} is missing in every row, so it cannot be imputed.")
@@ -131,17 +132,21 @@ class InputLearner:
                 )
             inputs.append(column)
             readers.append(reader)
-        formula = self.roles.formula
         encoding = attrs.evolve(start.encoding, inputs=tuple(inputs))
         # Without an intercept, the first category's levels together take its place.
-        first = next((at for at, column in enumerate(inputs) if len(column.levels) > 1), None)
-        if (
-            first is not None
-            and not encoding.has_intercept(self.intercept)
-            and (not formula or formula.only_picks_columns)
-        ):
-            inputs[first] = inputs[first]._replace(baseline=False)
-        notes += [note for column in inputs for note in _about_levels(column)]
+        if not encoding.has_intercept(self.intercept) and not encoding.makes_terms:
+            for at in [at for at, column in enumerate(inputs) if len(column.levels) > 1][:1]:
+                inputs[at] = inputs[at]._replace(baseline=False)
+        for column in inputs:
+            name, levels = column.name, column.levels
+            if len(levels) == 1:
+                notes.append(
+                    f"{name!r} is {quoted(levels[0])} in every row, so it has no coefficient."
+                )
+            elif column.absorbed:
+                notes.append(f"The {len(levels):,} levels of {name!r} are absorbed.")
+            elif levels and column.baseline and not encoding.makes_terms:
+                notes.append(baseline_note(name, levels))
 
         side, clusters = dict(self.encoder.side), list(start.clusters)
         for key, reader in zip(("cluster", "cluster2"), self.clusters, strict=False):
@@ -166,22 +171,52 @@ class InputLearner:
     ) -> tuple[Input, Reader]:
         """In rows that were not counted, an unknown level passes for the pool or the commonest."""
         raw = self.readers[at]
-        tally, first = counts.tallies[raw.name], self.roles.levels.get(raw.name, ())
-        levels = learn_levels(raw, tally, first, self.options, self.from_file)
-        if strict:
-            levels.require_listed(raw.name)
-        notes += levels.notes
-        fill = levels.commonest if at < self.imputed else None
-        column = Input(
-            raw.name,
-            "category",
-            tuple(levels.names),
-            None if fill is None else levels.names[fill],
-            pool=levels.pool,
-            absorbed=raw.name in self.roles.absorbed,
+        tally = counts.tallies[raw.name]
+        names, positions, pool = self.levels(raw, tally, notes, strict)
+        commonest = int(np.bincount(positions, tally.weights).argmax())
+        fill = commonest if at < self.imputed else None
+        word, absorbed = None if fill is None else names[fill], raw.name in self.roles.absorbed
+        column = Input(raw.name, "category", tuple(names), word, pool=pool, absorbed=absorbed)
+        other = len(names) - 1 if pool else commonest
+        return column, attrs.evolve(raw.recoded(tally.values, positions, other), fill=fill)
+
+    def levels(
+        self, reader: Reader, tally: Tally, notes: list[str], strict: bool, pools: bool = True
+    ) -> tuple[list[str], Positions, str | None]:
+        """A column's levels in order, the level of each value in the tally, and any pool's name.
+
+        If `strict`, a listed level must be in some row: a slip would change the order unnoticed.
+        """
+        name, options = reader.name, self.roles.options
+        first, merges = self.roles.levels.get(name, ()), options.level_case == "merge"
+        words = reader.spellings(tally.values)
+        weights = dict(zip(words, tally.weights.tolist(), strict=True))
+        merged = merge_levels(name, weights, options.level_case, self.roles.from_file)
+        in_order = reader.column.ordered or (reader.column.kind != "text" and not reader.levelled)
+        names = list(merged) if in_order else sort_levels(merged)
+        if merges and (twins := sorted(weights.keys() - merged.keys())):
+            notes.append(f"In {name!r}, {listed(twins)} joined levels that differ only in case.")
+        found = match_levels(first, names, merges) if first else []
+        if strict and None in found:
+            word = first[found.index(None)]
+            hint = did_you_mean(word, names[:1000]) or f" It has {listed(names)}."
+            raise InputError(f"levels lists {quoted(word)}, which is in no row of {name!r}.{hint}")
+        leading = [names[at] for at in dict.fromkeys(found) if at is not None]
+        names = list(dict.fromkeys([*leading, *names])) if leading else names
+        positions = np.array(match_levels(words, names, merges), np.intp)
+        rare = np.bincount(positions, tally.rows) < (options.rare_levels or 0) * pools
+        rare[: len(leading)] = False
+        if not rare.any():
+            return names, positions, None
+        pool, pooled = POOL, [names[at] for at in np.flatnonzero(rare)]
+        names = [names[at] for at in np.flatnonzero(~rare)]
+        while pool in names:
+            pool = f"({pool})"
+        notes.append(
+            f"In {name!r}, {pool!r} pools the {len(pooled):,} level{'s' * (len(pooled) > 1)} "
+            f"of under {options.rare_levels:,} rows ({listed(pooled, 3)}), and any new one."
         )
-        other = len(levels.names) - 1 if levels.pool else levels.commonest
-        return column, attrs.evolve(raw.recoded(tally.values, levels.positions, other), fill=fill)
+        return [*names, pool], np.where(rare, len(names), np.cumsum(~rare) - 1)[positions], pool
 
     def _number(self, at: int, counts: Counts) -> tuple[Input, Reader]:
         reader = self.readers[at]
@@ -196,14 +231,3 @@ class InputLearner:
             zoned=raw.zoned if is_date else None,
         )
         return column, reader if fill is None else attrs.evolve(reader, fill=fill)
-
-
-def _about_levels(column: Input) -> list[str]:
-    name, levels = column.name, column.levels
-    if len(levels) == 1:
-        return [f"{name!r} is {quoted(levels[0])} in every row, so it has no coefficient."]
-    if column.absorbed:
-        return [f"The {len(levels):,} levels of {name!r} are absorbed."]
-    if levels and column.baseline:
-        return [f"{name!r} is a category, and its baseline is {quoted(levels[0])}."]
-    return []

@@ -11,31 +11,32 @@ from numpy.typing import NDArray
 
 from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
+from gradfit.core.rows import Keep
 from gradfit.core.values import Array
 from gradfit.tables import Chunk, Table
-from gradfit.terms.dataset import Keep
 from gradfit.terms.encoder import Encoder, pieces
-from gradfit.terms.faults import NEGATIVE, NOT_FINITE, BadRowError, located, refuse
 from gradfit.terms.readers import AnyReader, Reader, column_readers
+from gradfit.terms.row_errors import NEGATIVE, NOT_FINITE, BadRowError, located, refuse
 from gradfit.terms.targets import few_values
 
 _PIECE_ROWS = 1 << 18
 
 
 class Average(NamedTuple):
-    weight: float
-    total: float
-    low: float
-    high: float
+    """It is worked out from differences, or rounding would make a constant column vary."""
+
+    weight: float = 0.0
+    mean: float = 0.0
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> "Average":
+        if not (total := float(weights.sum())):
+            return cls()
+        return cls(total, float(values[0] + weights @ (values - values[0]) / total))
 
     def plus(self, other: "Average") -> "Average":
-        sums = self.weight + other.weight, self.total + other.total
-        return Average(*sums, min(self.low, other.low), max(self.high, other.high))
-
-    @property
-    def mean(self) -> float:
-        """Clipped, or rounding would make a constant column vary."""
-        return min(max(self.total / self.weight, self.low), self.high)
+        weights, means = np.array([self, other]).T
+        return Average.of(means[weights > 0], weights[weights > 0])
 
 
 class Tally(NamedTuple):
@@ -174,10 +175,7 @@ class RowCounter:
             counts.tallies[tallied.name] = Tally.of(found, weights, repeats)
         for reader in self.averaged:
             found, rows = present(reader)
-            found = found.astype(np.float64)
-            ends = found.min(initial=np.inf), found.max(initial=-np.inf)
-            sums = weight[rows].sum(), weight[rows] @ found
-            counts.averages[reader.name] = Average(*map(float, (*sums, *ends)))
+            counts.averages[reader.name] = Average.of(found.astype(np.float64), weight[rows])
         if self.target:
             found = present(self.target)[0]
             counts.few, counts.fractions = few_values(found), bool((np.rint(found) != found).any())

@@ -1,6 +1,5 @@
 """From whatever the user has to a `Dataset`. Plain numbers take a short way, with no copy."""
 
-import functools
 from typing import Any
 
 import attrs
@@ -12,17 +11,13 @@ from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix
 from gradfit.core.values import TargetKind
-from gradfit.naming import made_up_names
+from gradfit.naming import Numbered
 from gradfit.numerics import Dense
 from gradfit.terms.arrays import copies_in_array, copy_note, is_sparse, plain_matrix, plain_numbers
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.encoding import Encoding
+from gradfit.terms.encoding import Encoding, Input, Shift
 from gradfit.terms.options import DataOptions
-from gradfit.terms.schema import Input, Shift, renamed
 from gradfit.terms.targets import few_values, labelled_target, numeric_target
-
-_NO_OPTIONS = DataOptions()
-_MOST_REMEMBERED_COLUMNS = 1000
 
 
 def prepare(
@@ -33,36 +28,22 @@ def prepare(
         return x
     if options.exposure is not None and cost is None:
         raise InputError("An exposure needs a cost with a log link: name one, such as poisson.")
-    matrix = _ready_matrix(x, y, options, cost)
-    wanted = cost.traits.target if cost else None
-    if matrix is not None and (dataset := _from_numbers(matrix, y, options, wanted)):
-        return _noting_copies(dataset, matrix, y)
-    from gradfit.terms.learning import learn
-
-    if matrix is None:
-        return learn(x, y, options, cost, intercept)
-    # Only the vectors need thought, and x is spared a pass.
-    dataset = learn(np.empty((matrix.shape[0], 0)), y, options, cost, intercept)
-    assert dataset.source.whole is not None
-    dataset = attrs.evolve(
-        dataset,
-        source=ArraySource(dataset.source.whole._replace(matrix=matrix)),
-        encoding=_numbers_encoding(matrix.shape[1], dataset.encoding.shift),
-        relearn=None,
-    )
+    if (matrix := _ready_matrix(x, y, options, cost)) is None:
+        return _from_table(x, y, options, cost, intercept)
+    dataset = _from_numbers(matrix, y, options, cost.traits.target if cost else None)
+    if dataset is None:  # only the vectors are read as a table, and x is spared a pass
+        dataset = _from_table(np.empty((matrix.shape[0], 0)), y, options, cost, intercept)
+        assert dataset.source.whole is not None
+        source = ArraySource(dataset.source.whole._replace(matrix=matrix))
+        encoding = _numbers_encoding(matrix.shape[1], dataset.encoding.shift)
+        dataset = attrs.evolve(dataset, source=source, encoding=encoding, relearn=None)
     return _noting_copies(dataset, matrix, y)
 
 
-def prepare_like(
-    dataset: Dataset, x: Any, y: Any = None, options: DataOptions = _NO_OPTIONS
-) -> Dataset:
-    """Other labelled rows, under a data set's encoding and classes.
+def _from_table(*arguments: Any) -> Dataset:
+    from gradfit.terms.training import learn
 
-    The target, weights and offset default to the columns that the data set took them from.
-    """
-    from gradfit.terms.scoring import labelled_rows
-
-    return labelled_rows(dataset, x, y, options)
+    return learn(*arguments)
 
 
 def _noting_copies(dataset: Dataset, x: Matrix, y: Any) -> Dataset:
@@ -105,7 +86,7 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Ma
 def _from_numbers(
     x: Matrix, y: Any, options: DataOptions, wanted: TargetKind | None
 ) -> Dataset | None:
-    """None for vectors that need more thought than this, mistakes included."""
+    """None unless the vectors are plain numbers that need no recoding and have x's length."""
     rows, (weight_name, weight) = x.shape[0], options.weight
     more = options.cluster or options.levels or options.trials is not None
     if y is None or not rows or more or options.exposure is not None:
@@ -138,11 +119,4 @@ def _from_numbers(
 
 
 def _numbers_encoding(width: int, shift: Shift | None) -> Encoding:
-    make = _remembered if width <= _MOST_REMEMBERED_COLUMNS else _remembered.__wrapped__
-    return make(width, shift)
-
-
-@functools.lru_cache(16)
-def _remembered(width: int, shift: Shift | None) -> Encoding:
-    names = made_up_names(width)
-    return Encoding(tuple(renamed(Input(""), names)), names, shift=shift)
+    return Encoding(Numbered(Input, width), Numbered(str, width), shift=shift)

@@ -13,30 +13,20 @@ from gradfit.core.matrix import Array, Positions
 from gradfit.core.rows import Rows
 from gradfit.numerics import escape_directions
 from gradfit.terms.dataset import Dataset
+from gradfit.terms.model_matrix import codes_of, spans_of
 from gradfit.terms.options import spelt
-from gradfit.terms.products import codes_of, spans_of
 
 # With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
 MIN_ROWS_A_LEVEL = 12
-_SAMPLE_ROWS = 20_000
 
 
-def ready_to_probe(cost: Cost, dataset: Dataset, rows: Rows) -> Cost:
-    """The cost, with any parameters of its own at their starting values."""
+def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[np.bool_]]:
+    """For each absorbed category, the levels whose rows all gain as z runs off the same way."""
     if cost.traits.target == "classes":
         raise InputError(
             f"{cost.plugin.name} has a linear prediction for each class, and only a cost with one "
             "can absorb effects. Fit those columns as ordinary categories."
         )
-    if "cost_parameters" not in cost.plugin:
-        return cost
-    block, classes = rows.sample(_SAMPLE_ROWS), len(dataset.classes or ())
-    own = cost.call("cost_parameters", y=block.y, weight=block.weight, classes=classes)
-    return cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()})
-
-
-def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[np.bool_]]:
-    """For each absorbed category, the levels whose rows all gain as z runs off the same way."""
     if cost.traits.quadratic:
         return []
     spans = spans_of(dataset.encoding.inputs)[-len(dataset.encoding.absorbed) :]

@@ -21,9 +21,10 @@ from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.numerics import Coded, Dense, stack
+from gradfit.terms.encoding import Encoding, Input
 from gradfit.terms.formula import Expression, Factor, Named, Term, evaluate
+from gradfit.terms.levels import baseline_note
 from gradfit.terms.maps import MapStage, learn_map
-from gradfit.terms.schema import Input, Schema
 
 MAX_COLUMNS = 1_000_000
 MAX_STORED_COLUMNS = 5_000
@@ -98,16 +99,18 @@ class TermsStage:
 
     def __init__(
         self,
-        schema: Schema,
+        encoding: Encoding,
         intercept: bool,
         maps: Mapping[str, tuple[MapStage, Sequence[Feature]]],
     ) -> None:
-        assert schema.formula is not None
-        self.plugin, self.maps = Plugin(Formula(schema.formula.text)), maps
-        self._reading = _Reading.of(schema.inputs)
-        self._levels = {column.name: column.levels for column in schema.inputs if column.levels}
-        absorbed = [(Factor(c.name, "category", (Named.column(c.name),)),) for c in schema.absorbed]
-        self._reported = [term for term in schema.formula.terms if term not in absorbed]
+        assert encoding.formula is not None
+        self.plugin, self.maps = Plugin(Formula(encoding.formula.text)), maps
+        self._reading = _Reading.of(encoding.inputs)
+        self._levels = {column.name: column.levels for column in encoding.inputs if column.levels}
+        absorbed = [
+            (Factor(c.name, "category", (Named.column(c.name),)),) for c in encoding.absorbed
+        ]
+        self._reported = [term for term in encoding.formula.terms if term not in absorbed]
         self.terms = self._code(self._reported, absorbed, intercept)
         sizes = [math.prod(part.width for part in term) for term in self.terms]
         self._starts = list(itertools.accumulate(sizes, initial=0))
@@ -123,10 +126,12 @@ class TermsStage:
         self._places = [self._place(*pair) for pair in zip(self.terms, self._starts, strict=False)]
 
     @classmethod
-    def learn(cls, schema: Schema, intercept: bool, rows: Rows, notes: list[str]) -> "TermsStage":
-        assert schema.formula is not None
-        reading, maps = _Reading.of(schema.inputs), {}
-        for factor in (factor for factor in schema.formula.factors if factor.kind == "map"):
+    def learn(
+        cls, encoding: Encoding, intercept: bool, rows: Rows, notes: list[str]
+    ) -> "TermsStage":
+        assert encoding.formula is not None
+        reading, maps = _Reading.of(encoding.inputs), {}
+        for factor in (factor for factor in encoding.formula.factors if factor.kind == "map"):
             plugin = Plugin(registry.create(factor.plugin, dict(factor.options)))
             inputs = [Feature(named.name) for named in factor.arguments]
             own = rows.mapped(functools.partial(reading.arguments, factor), len(inputs))
@@ -134,7 +139,22 @@ class TermsStage:
             if stage is None:
                 raise InputError(f"In the formula, {factor.name} takes none of its columns.")
             maps[factor.name] = stage, made
-        return cls(schema, intercept, maps)
+        terms = cls(encoding, intercept, maps)
+        based = {
+            part.factor.name
+            for term in terms.terms[: len(terms._reported)]
+            for part in term
+            if part.skipped and part.width
+        }
+        notes += [
+            baseline_note(c.name, c.levels) for c in encoding.inputs if c.name in based and c.levels
+        ]
+        for name, count in Counter(feature.name for feature in terms.features).most_common(1):
+            if count > 1:
+                raise InputError(
+                    f"Two of the formula's coefficients would be named {name!r}. Rename a column."
+                )
+        return terms
 
     @property
     def learnt(self) -> "TermsStage":
@@ -175,37 +195,31 @@ class TermsStage:
         if isinstance(x, np.ndarray):
             return self(Dense(x)).toarray()
         count, found = x.shape[0], self._factors(x)
-        dense, dense_places = [np.empty((0, count))], [np.zeros(0, np.intp)]
-        coded: list[Matrix] = []
-        coded_places: list[Positions] = []
+        parts: list[Matrix] = []
+        positions: list[Positions] = []
         for term, places in zip(self.terms, self._places, strict=True):
             numbers, codes, size = None, None, 1
             for factor, width, skipped in term:
                 own = found[factor]
                 if factor.kind == "category":
                     level = own + (1 - skipped)  # counted from 1, with 0 for the baseline
-                    codes = (
-                        level
-                        if codes is None
-                        else (codes + size * (level - 1)) * ((codes > 0) & (level > 0))
-                    )
+                    if codes is not None:
+                        level = (codes + size * (level - 1)) * ((codes > 0) & (level > 0))
+                    codes = level
                     size *= width
                 elif numbers is None:
                     numbers = own
                 else:
                     numbers = (own[:, None] * numbers).reshape(len(own) * len(numbers), count)
             if codes is not None:
-                coded += [
-                    Coded(codes, size, values)
-                    for values in ([None] if numbers is None else numbers)
+                parts += [
+                    Coded(codes, size, own) for own in ([None] if numbers is None else numbers)
                 ]
-                coded_places += list(places)
+                positions += list(places)
             elif numbers is not None:
-                dense.append(numbers)
-                dense_places.append(places[:, 0])
-        return stack(
-            [Dense(np.concatenate(dense).T), *coded], [np.concatenate(dense_places), *coded_places]
-        )
+                parts.append(Dense(numbers.T))
+                positions.append(places[:, 0])
+        return stack(parts, positions)
 
     def _factors(self, x: Matrix) -> dict[Factor, NDArray[Any]]:
         """Each category's codes, and each other factor's columns as rows."""
@@ -219,6 +233,7 @@ class TermsStage:
             found[factor] = self.maps[factor.name][0](values.T).T if factor.plugin else values
         return found
 
+    @functools.cached_property
     def features(self) -> tuple[Feature, ...]:
         features, factors = [], {part.factor for term in self.terms for part in term}
         made = [feature.name for _, own in self.maps.values() for feature in own]
@@ -227,17 +242,12 @@ class TermsStage:
 
         def names(part: Part) -> list[str]:
             name = part.factor.name
-            if part.factor.kind != "map":
-                levels = (
-                    self._levels[name][part.skipped :] if part.factor.kind == "category" else None
-                )
-                return [name] if levels is None else [f"{name}={level}" for level in levels]
-            own = [feature.name for feature in self.maps[name][1]]
-            if own == [part.factor.arguments[0].name]:
+            if part.factor.kind == "category":
+                return [f"{name}={level}" for level in self._levels[name][part.skipped :]]
+            own = [feature.name for feature in self.maps[name][1]] if part.factor.plugin else [name]
+            if own in ([name], [part.factor.arguments[0].name]):
                 return [name]
-            return (
-                own if all(uses[each] == 1 for each in own) else [f"{name}:{each}" for each in own]
-            )
+            return own if all(uses[n] == 1 for n in own) else [f"{name}:{n}" for n in own]
 
         for at, term in enumerate(self.terms):
             kinds = [(part.factor.name, part.factor.kind == "category") for part in term]

@@ -1,6 +1,6 @@
 """The check of every row's values, made while the first pass has the row in cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
@@ -8,30 +8,33 @@ import numpy as np
 from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
-from gradfit.core.layout import Feature
+from gradfit.core.layout import Feature, Parameter
 from gradfit.core.rows import Guard, Rows
 from gradfit.core.values import Array
 from gradfit.numerics import Sparse
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.faults import (
+from gradfit.terms.row_errors import (
     NEGATIVE,
     NOT_FINITE,
     BadRowError,
     about_missing,
     first_not_finite,
+    located,
     refuse,
     shown,
 )
 
 # Beyond these, counts are no longer exact and a sum of weights can overflow.
 _MOST_COUNT, _MOST_WEIGHT = 1e15, 1e290
+# A cost finds starting values for its own parameters from about this many targets.
+_PARAMETER_SAMPLE_ROWS = 20_000
 
 
 @attrs.frozen
 class _RowCheck:
     """Without `locate`, it is for the source to say where a refused row is."""
 
-    features: tuple[Feature, ...]
+    features: Sequence[Feature]
     target: str
     weight: str
     offset: str
@@ -41,12 +44,8 @@ class _RowCheck:
     locate: Callable[[int], str] | None
 
     def __call__(self, block: Block) -> None:
-        try:
+        with located(self.locate):
             self._check(block)
-        except BadRowError as error:
-            if self.locate is None:
-                raise
-            raise InputError(error.worded(self.locate)) from None
 
     def _check(self, block: Block) -> None:
         if (weight := block.weight) is not None:
@@ -109,11 +108,22 @@ def guarded_rows(dataset: Dataset, cost: Cost) -> Rows:
         dataset.weight_name,
         dataset.offset_name,
         dataset.counted,
-        dataset.side_columns.get("trials") if dataset.trials else None,
+        dataset.side_columns.get("trials"),
         cost,
         None if source.whole is None else dataset.locate,
     )
     return Rows(source, source.width, source.cells + len(dataset.classes or ()), Guard(check))
+
+
+def start_cost(cost: Cost, rows: Rows, dataset: Dataset) -> tuple[Cost, dict[str, Parameter]]:
+    """The cost with any parameters of its own at their starting values, and those parameters."""
+    if "cost_parameters" not in cost.plugin:
+        return cost, {}
+    if cost.traits.target == "classes":
+        raise InputError(f"{cost.plugin.name}: a cost with a z for each class takes no parameters.")
+    block, classes = rows.sample(_PARAMETER_SAMPLE_ROWS), len(dataset.classes or ())
+    own = dict(cost.call("cost_parameters", y=block.y, weight=block.weight, classes=classes))
+    return cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()}), own
 
 
 def _has_identity_link(cost: Cost) -> bool:

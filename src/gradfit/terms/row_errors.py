@@ -22,21 +22,20 @@ NOT_IMPUTED = "fill it in, or fit with missing='impute' to have inputs filled"
 class BadRowError(InputError):
     """Holds what is wrong, the row's number and why. A worker cannot tell the row's place."""
 
-    def worded(self, locate: Callable[[int], str]) -> str:
-        what, row, why = self.args
-        return f"{what} in {locate(row)}; {why}."
-
     def __str__(self) -> str:
-        return self.worded("row {}".format)
+        return "{} in row {}; {}.".format(*self.args)
 
 
 @contextlib.contextmanager
-def located(locate: Callable[[int], str]) -> Iterator[None]:
-    """Reword a refused row with the place where the user finds it."""
+def located(locate: Callable[[int], str] | None) -> Iterator[None]:
+    """Reword a refused row with the place where the user finds it, if that is known here."""
     try:
         yield
     except BadRowError as error:
-        raise InputError(error.worded(locate)) from None
+        if locate is None:
+            raise
+        what, row, why = error.args
+        raise InputError(f"{what} in {locate(row)}; {why}.") from None
 
 
 def shown(value: float) -> str:

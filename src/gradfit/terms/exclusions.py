@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from gradfit.tables import Chunk, Column, Table
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
 from gradfit.terms.arrays import same_values
-from gradfit.terms.counting import RowCounter
 from gradfit.terms.encoder import Encoder
+from gradfit.terms.encoding import Input
 from gradfit.terms.levels import numeral
 from gradfit.terms.options import DataOptions
-from gradfit.terms.readers import columns_of, input_reader, raw_reader
-from gradfit.terms.schema import Input
+from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader
+from gradfit.terms.statistics import RowCounter
 from gradfit.terms.targets import few_values
 
 # Enough to rule out nearly every column without reading the rest of it.
@@ -30,7 +30,8 @@ _ID_HEADER = re.compile(
 )
 # These may also name a quantity, such as nitric oxide, so the values must count rows as well.
 _COUNTER_HEADER = re.compile(
-    r"((s|sl|sr|serial|case|obs|record)[ _./]*)?(no|nr|nº|n°|№)\.?|s/n|obs|row|index"
+    r"((s|sl|sr|serial|case|obs|record|row)[ _./]*)?(no|nr|num|number|nº|n°|№)\.?|s/n|obs|row|index"
+    r"|idx|seq|serial"
 )
 _WORDS_IN_A_SENTENCE = 6
 
@@ -66,7 +67,7 @@ def reasons_to_leave_out(
         levels |= {name: len(tally.values) for name, tally in counts.tallies.items()}
     reasons = {
         c.name: _emptiness(c, rows, gaps[c.name], options)
-        or (c.kind == "number" and _number_reason(table, c))
+        or (c.kind == "number" and _number_reason(table, raw_reader(c, options.missing_values)))
         or (c.kind == "text" and _text_reason(c, rows - gaps[c.name], levels[c.name], options))
         for c in columns
     }
@@ -82,29 +83,28 @@ def _emptiness(column: Column, rows: int, gaps: int, options: DataOptions) -> st
     return None
 
 
-def _number_reason(table: Table, column: Column) -> str | None:
-    name = column.name
+def _number_reason(table: Table, reader: Reader) -> str | None:
+    column, name = reader.column, reader.name
     if column.unnamed:
         return "it has no header, so it is taken for row numbers"
     words = [word.lower() for word in _WORDS.findall(name)]
     if _ID_WORDS & {*words[:1], *words[-1:]} or _ID_HEADER.fullmatch(name.lower()):
-        is_flag = not column.fault and set().union(*table.map_chunks([name], _few)) == {0, 1}
+        few = table.map_chunks([name], lambda chunk: few_values(reader(chunk.values)))
+        is_flag = not column.fault and set().union(*few) == {0, 1}
         return None if is_flag else "its header marks it as an id"
     if _COUNTER_HEADER.fullmatch(name.lower()) and not column.fault:
-        counts_rows = all(table.map_chunks([name], functools.partial(_numbers_rows, table.count)))
-        return "its header and its values mark it as row numbers" if counts_rows else None
+        counts = table.map_chunks([name], functools.partial(_numbers_rows, table.count, reader))
+        return "its header and its values mark it as row numbers" if all(counts) else None
     return None
 
 
-def _few(chunk: Chunk) -> set[float]:
-    return few_values(*chunk.values.values())
-
-
-def _numbers_rows(rows: int, chunk: Chunk) -> bool:
-    """Whether they are distinct whole numbers with few gaps, in any order."""
-    [values] = chunk.values.values()
-    whole = (values == np.rint(values)).all() and np.ptp(values.astype(np.float64)) < 2 * rows
-    return bool(whole and len(np.unique(values)) == len(values))
+def _numbers_rows(rows: int, reader: Reader, chunk: Chunk) -> bool:
+    """Whether the values that are there are distinct whole numbers with few gaps, in any order."""
+    values = reader(chunk.values).astype(np.float64)
+    values = np.sort(values[~np.isnan(values)])
+    return bool(
+        ((values % 1 == 0) & (values - values[:1] < 2 * rows)).all() and np.diff(values).all()
+    )
 
 
 def _text_reason(column: Column, rows: int, levels: int, options: DataOptions) -> str | None:

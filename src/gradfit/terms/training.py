@@ -1,6 +1,5 @@
 """Learning a table's encoding from its training rows: levels, classes and imputed values."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -14,14 +13,10 @@ from gradfit.inputs.frames import Frame
 from gradfit.naming import tidy
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
 from gradfit.tables.names import listed
-from gradfit.terms.categories import learn_levels
-from gradfit.terms.counting import Counts
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoder import Encoder
-from gradfit.terms.encoding import Encoding
-from gradfit.terms.faults import about_missing
-from gradfit.terms.formula import Named
-from gradfit.terms.input_learner import InputLearner
+from gradfit.terms.encoding import Encoding, Shift
+from gradfit.terms.inputs import InputLearner
 from gradfit.terms.levels import numeral
 from gradfit.terms.options import DataOptions, spelt
 from gradfit.terms.readers import (
@@ -32,20 +27,21 @@ from gradfit.terms.readers import (
     number_reader,
     raw_reader,
 )
-from gradfit.terms.roles import Roles, assign_roles
-from gradfit.terms.schema import Shift
+from gradfit.terms.roles import Roles
+from gradfit.terms.row_errors import about_missing
 from gradfit.terms.sources import source_of
+from gradfit.terms.statistics import Counts
 from gradfit.terms.targets import DEFAULT_COSTS, Target, labelled_target, numeric_target
 
 
 def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bool) -> Dataset:
     frame, wanted = Frame(x), cost.traits.target if cost else None
-    roles = assign_roles(frame, y, options, cost.traits.side_columns if cost else ())
+    roles = Roles(frame, y, options, cost.traits.side_columns if cost else ())
     if options.trials is not None:
         if wanted in ("classes", "ordered"):
             raise InputError("With trials the target is a share, but this cost takes classes.")
         wanted = "number"
-    learner = _learner(roles, options, frame.from_file, intercept, wanted)
+    learner = _learner(roles, intercept, wanted)
     counts, target, encoder = _examine(learner, wanted)
     table, counted = roles.table, options.counts is not None
     side = dict(roles.side)
@@ -75,7 +71,8 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         options.level_case == "merge",
         roles.formula,
     )
-    used = {reader.name: reader.column for reader in column_readers(*_readers(learner))}
+    readers = encoder.target, *learner.readers, *encoder.weights, encoder.shift
+    used = {own.name: own.column for own in column_readers(*readers, *encoder.side.values())}
     notes = [*table.notes, *roles.notes, *(note for c in used.values() for note in c.notes)]
     notes += [*target.notes, *encoding.notes]
     notes += [counts.dropped_note(table.count)] * bool(counts.dropped)
@@ -91,7 +88,6 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         target_kind=target.kind,
         classes=target.classes,
         counted=counted,
-        trials="trials" in side,
         successes=encoder.successes,
         side_columns=side,
         drops_rows=options.drops_rows,
@@ -103,11 +99,10 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     return learner.learn(without_inputs, counts)
 
 
-def _learner(
-    roles: Roles, options: DataOptions, from_file: bool, intercept: bool, wanted: TargetKind | None
-) -> InputLearner:
+def _learner(roles: Roles, intercept: bool, wanted: TargetKind | None) -> InputLearner:
     """With a reader for every column that has a role."""
-    columns, codes = columns_of(roles.table), options.missing_values
+    columns, options = columns_of(roles.table), roles.options
+    codes = options.missing_values
 
     def raw(name: str, is_category: bool = False) -> Reader:
         column = columns[name]
@@ -115,15 +110,10 @@ def _learner(
             raise InputError(column.fault)
         return raw_reader(column, codes, roles.levels.get(name, ()))
 
-    def number(name: str) -> AnyReader:
-        return number_reader(columns, Named.column(name), codes)
-
     target: AnyReader | None = raw(roles.target.name) if roles.target.is_column else None
     numerals = isinstance(target, Reader) and None not in map(numeral, target.column.levels)
     if target is None or (wanted == "number" and target.levelled and numerals):
         target = number_reader(columns, roles.target, codes)
-    side = {key: number(name) for key, name in roles.side.items()}
-    weights = [*map(number, filter(None, [roles.weight, roles.side.get("trials")]))]
     shift = roles.shift and number_reader(columns, roles.shift, codes)
     # A flag on which a formula does arithmetic is read as a number.
     inputs = [raw(name, name in roles.absorbed) for name, _ in roles.inputs]
@@ -133,27 +123,15 @@ def _learner(
     ]
     clusters = [raw(name, True) for name in roles.clusters]
     imputed = len(inputs) - len(roles.absorbed) if options.missing == "impute" else 0
-    required = column_readers(target, *weights, shift, *side.values(), *clusters, *inputs[imputed:])
-    encoder = Encoder(
-        formula=roles.formula,
-        target=target,
-        weights=tuple(weights),
-        required=tuple(reader for reader in required if reader.gaps),
-        shift=shift,
-        exposure=options.exposure is not None,
-        side=side,
-    )
-    return InputLearner(roles, options, from_file, intercept, inputs, imputed, clusters, encoder)
-
-
-def _readers(learner: InputLearner) -> Sequence[AnyReader | None]:
-    own = learner.encoder
-    return own.target, *learner.readers, *own.weights, own.shift, *own.side.values()
+    encoder = Encoder(formula=roles.formula, shift=shift, exposure=options.exposure is not None)
+    required = *clusters, *inputs[imputed:]
+    encoder = encoder.with_labels(columns, codes, target, roles.weight, roles.side, required)
+    return InputLearner(roles, intercept, inputs, imputed, clusters, encoder)
 
 
 def _examine(learner: InputLearner, wanted: TargetKind | None) -> tuple[Counts, Target, Encoder]:
     """The counts of the training rows, what they show the target to be, and its encoder."""
-    roles, options, encoder = learner.roles, learner.options, learner.encoder
+    roles, options, encoder = learner.roles, learner.roles.options, learner.encoder
     reader, counter = encoder.target, learner.counter()
     assert reader is not None
     labelled = reader.levelled or (reader.name in roles.categorical and wanted != "number")
@@ -165,7 +143,7 @@ def _examine(learner: InputLearner, wanted: TargetKind | None) -> tuple[Counts, 
         checked.append(encoder.shift)
     counter = attrs.evolve(
         counter,
-        refusal=None if options.drops_rows else about_missing(learner.from_file),
+        refusal=None if options.drops_rows else about_missing(roles.from_file),
         tallied=tallied,
         checked=[*checked, *(attrs.evolve(own, fill=0.0) for own in counter.averaged)],
         target=reader if wanted != "number" or options.trials is not None else None,
@@ -191,11 +169,9 @@ def _labelled(
     learner: InputLearner, reader: Reader, counts: Counts, wanted: TargetKind | None
 ) -> tuple[Target, Reader]:
     """A target of labels, and the reader of their numbers."""
-    name, tally, from_file = reader.name, counts.tallies[reader.name], learner.from_file
+    name, tally, from_file = reader.name, counts.tallies[reader.name], learner.roles.from_file
     first = learner.roles.levels.get(name, ())
-    levels = learn_levels(reader, tally, first, learner.options, from_file, pools=False)
-    levels.require_listed(name)
-    words = levels.names
+    words, positions, _ = learner.levels(reader, tally, [], strict=True, pools=False)
     if wanted is None and len(words) > MANY_LEVELS and nearly_unique(len(words), counts.live):
         raise InputError(
             f"The target {name!r} has {len(words):,} different labels in {counts.live:,} "
@@ -212,4 +188,4 @@ def _labelled(
     if reader.column.kind == "number":
         labels = {word: tidy(float(word)) for word in words}
     target = labelled_target(name, [labels.get(word, word) for word in words], wanted)
-    return target, reader.recoded(tally.values, levels.positions, 0)
+    return target, reader.recoded(tally.values, positions, 0)

@@ -15,7 +15,8 @@ from gradfit.core.rows import add
 from gradfit.core.values import Array
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, tied_columns
 from gradfit.numerics.curvature import penalty_diagonal
-from gradfit.numerics.elimination import MAX_DENSE, Elimination
+from gradfit.numerics.elimination import Elimination
+from gradfit.numerics.levels import MAX_DENSE
 from gradfit.numerics.matrices import Coded, Dense, parts_of
 from gradfit.numerics.whitening import RowWeight, own_weight
 
@@ -105,7 +106,9 @@ class Iterative:
         variance = np.maximum(square - self._mean * mean, 1e-13 * square)
         self.kept = np.append([True] * first, square > 0).astype(bool) if kept is None else kept
         if ridge is not None:  # mostly the ridge, since it is all that most directions have
-            variance = variance / 100 + ridge[first:]
+            variance = np.where(
+                ridge[first:] > 0, np.maximum(variance / 100, ridge[first:]), variance
+            )
         self._inverse = np.where(self.kept[first:] & (variance > 0), 1 / variance, 0.0)
         self.tied = np.zeros(len(self.kept), bool)
         if kept is None and ridge is None:
@@ -131,7 +134,7 @@ class Iterative:
         return solved
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
-        return conjugate_gradients(self._times, right, self.precondition, tolerance)
+        return conjugate_gradients(self._times, right, self.precondition, tolerance)[0]
 
 
 def _weights(weigh: RowWeight, block: Block) -> Array:

@@ -20,13 +20,8 @@ def _bounded_exp(z: Array) -> tuple[Array, Array]:
 
 
 @attrs.frozen
-class Poisson:
-    """eᶻ − yz: counts and rates."""
-
-    @gradfit.hookimpl
-    def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
-        mean, slope = _bounded_exp(z)
-        return mean - y * z, slope - y
+class LogLink:
+    """What these costs share. The traits are those of counts."""
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
@@ -35,16 +30,26 @@ class Poisson:
         )
 
     @gradfit.hookimpl
-    def pointwise_curvature(self, z: Array) -> Array:
-        return _bounded_exp(z)[1]
-
-    @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
         return _bounded_exp(z)[0]
 
     @gradfit.hookimpl
     def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
         return y < 0
+
+
+@attrs.frozen
+class Poisson(LogLink):
+    """eᶻ − yz: counts and rates."""
+
+    @gradfit.hookimpl
+    def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
+        mean, slope = _bounded_exp(z)
+        return mean - y * z, slope - y
+
+    @gradfit.hookimpl
+    def pointwise_curvature(self, z: Array) -> Array:
+        return _bounded_exp(z)[1]
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:
@@ -66,7 +71,7 @@ class Poisson:
 
 
 @attrs.frozen
-class Gamma:
+class Gamma(LogLink):
     """y·e⁻ᶻ + z: positive amounts whose spread grows with their size, with a log link."""
 
     @gradfit.hookimpl
@@ -87,10 +92,6 @@ class Gamma:
     @gradfit.hookimpl
     def pointwise_information(self, z: Array) -> Array:
         return np.ones(len(z))
-
-    @gradfit.hookimpl
-    def inverse_link(self, z: Array) -> Array:
-        return _bounded_exp(z)[0]
 
     @gradfit.hookimpl
     def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
@@ -115,7 +116,7 @@ class Gamma:
 
 
 @attrs.frozen
-class Tweedie:
+class Tweedie(LogLink):
     """Amounts that are often exactly 0, such as insurance claims, with a log link.
 
     Attributes:
@@ -151,14 +152,6 @@ class Tweedie:
     @gradfit.hookimpl
     def pointwise_information(self, z: Array) -> Array:
         return _bounded_exp((2 - self.power) * z)[1]
-
-    @gradfit.hookimpl
-    def inverse_link(self, z: Array) -> Array:
-        return _bounded_exp(z)[0]
-
-    @gradfit.hookimpl
-    def invalid_targets(self, y: Array) -> NDArray[np.bool_]:
-        return y < 0
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:

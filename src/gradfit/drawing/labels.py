@@ -4,12 +4,11 @@ import inspect
 import unicodedata
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gradfit import registry
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
+from gradfit.fitting.links import link_of
 
 if TYPE_CHECKING:
     from gradfit.fitting.fit import Fit
@@ -55,9 +54,5 @@ def _described(plugin: object) -> str:
 
 def coefficient_scale(problem: Problem) -> str:
     """What θ is measured in, if not the target's own unit: "log odds", "log ratio" or nothing."""
-    if problem.cost.traits.target == "classes":
-        return "log odds"
-    # Asking the link itself also gives the right answer for a user's cost, such as a probit.
-    mean = problem.cost.mean(np.log([3.0]))
-    links = {0.75: "log odds", 3.0: "log ratio"}
-    return next((name for value, name in links.items() if np.allclose(mean, value)), "")
+    link = "logit" if problem.cost.traits.target == "classes" else link_of(problem.cost)
+    return {"logit": "log odds", "log": "log ratio"}.get(link or "", "")

@@ -56,30 +56,20 @@ def _mask_if_whole(side: Shares, numbers: Numbers) -> NDArray[np.bool_] | Array:
     return share if ((share > 0) & (share < 1)).any() else share > 0
 
 
-@attrs.frozen(eq=False)
-class _RandomShare:
-    """The share of each row that a random fold holds out or, if not `held`, keeps.
+def _random_fold(dealt: Numbers, shares: Array, span: tuple[float, float], seed: int) -> Fold:
+    """It holds out these `shares` of the `dealt` rows, and other rows whose hash is in `span`."""
 
-    Attributes:
-        dealt: The sorted numbers of the rows whose held `shares` are listed.
-        span: Any other row is held out if a hash of its number, from 0 to 1, lies in here.
-    """
+    def held(numbers: Numbers) -> Array:
+        if np.array_equal(numbers, dealt):
+            return shares
+        draw = _uniform(numbers, seed)
+        share = ((span[0] <= draw) & (draw < span[1])).astype(np.float64)
+        if len(dealt):
+            at = np.minimum(np.searchsorted(dealt, numbers), len(dealt) - 1)
+            share = np.where(dealt[at] == numbers, shares[at], share)
+        return share
 
-    dealt: Numbers
-    shares: Array
-    span: tuple[float, float]
-    seed: int
-    held: bool
-
-    def __call__(self, numbers: Numbers) -> Array:
-        if np.array_equal(numbers, self.dealt):
-            return self.shares if self.held else 1 - self.shares
-        draw = _uniform(numbers, self.seed)
-        share = ((self.span[0] <= draw) & (draw < self.span[1])).astype(np.float64)
-        if len(self.dealt):
-            at = np.minimum(np.searchsorted(self.dealt, numbers), len(self.dealt) - 1)
-            share = np.where(self.dealt[at] == numbers, self.shares[at], share)
-        return share if self.held else 1 - share
+    return Fold(lambda numbers: 1 - held(numbers), held)
 
 
 def _uniform(numbers: Numbers, seed: int) -> Array:
@@ -98,7 +88,7 @@ def random_folds(
 
     `classes` is 1 for a target without any. A `holdout` share gives one fold.
     """
-    sizes = rows.sweep(functools.partial(_class_sizes, classes))
+    sizes = rows.sweep(lambda block: np.bincount(_labels(classes, block), minlength=classes))
     small = (sizes <= DEALT_ROWS) | counted
     parts = rows.sweep(functools.partial(_list_rows, small, counted))
     numbers, labels, units = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -115,11 +105,8 @@ def random_folds(
         else:  # each class goes on where the last left off, to keep the folds' sizes even
             quotas = [total // folds + ((k - turn) % folds < total % folds) for k in range(folds)]
         held[:, own], turn = _deal(random, units[own].astype(np.int64), quotas), turn + total
-    spans = itertools.pairwise(edges)
-    made = [
-        Fold(*(_RandomShare(numbers, part / units, span, seed, side) for side in (False, True)))
-        for part, span in zip(held, spans, strict=True)
-    ]
+    spans = zip(held / units, itertools.pairwise(edges), strict=True)
+    made = [_random_fold(numbers, shares, span, seed) for shares, span in spans]
     return made, np.flatnonzero(totals == 1).tolist()
 
 
@@ -133,11 +120,7 @@ def cluster_folds(rows: Rows, *, folds: int, holdout: float | None, seed: int) -
     # Codes depend on how the rows are stored, and a cluster's first row does not.
     order = _uniform(numbers[first], seed).argsort().argsort()
     parts = order >= _held_count(len(order), holdout) if holdout else order % folds
-    table = _by_number(rows, numbers, parts[places])
-    return [
-        Fold(*(functools.partial(_in_part, table, test, k) for test in (np.not_equal, np.equal)))
-        for k in range(1 if holdout else folds)
-    ]
+    return _by_part(rows, numbers, parts[places], np.not_equal, range(1 if holdout else folds))
 
 
 def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold]:
@@ -148,25 +131,25 @@ def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold
         raise InputError(f"There are too few rows to split: {last + 1} or more are needed.")
     size = _held_count(count, holdout) if holdout else count // (folds + 1)
     # The first part, which is never scored, takes the rows that are left over.
-    table = _by_number(rows, numbers, (last - np.arange(count)[::-1] // size).clip(0))
-    return [
-        Fold(*(functools.partial(_in_part, table, test, k) for test in (np.less, np.equal)))
-        for k in range(1, last + 1)
-    ]
+    parts = (last - np.arange(count)[::-1] // size).clip(0)
+    return _by_part(rows, numbers, parts, np.less, range(1, last + 1))
 
 
 def _held_count(total: int, holdout: float) -> int:
     return min(max(round(total * holdout), 1), total - 1)
 
 
-def _by_number(rows: Rows, numbers: Numbers, parts: NDArray[Any]) -> NDArray[np.int16]:
+def _by_part(
+    rows: Rows, numbers: Numbers, parts: NDArray[Any], trains: np.ufunc, held: range
+) -> list[Fold]:
+    """A fold for each `held` part, which trains on the parts for which `trains(part, held)`."""
     table = np.zeros(rows.source.count, np.int16)
     table[numbers] = parts
-    return table
 
+    def side(test: np.ufunc, part: int) -> Shares:
+        return lambda numbers: np.asarray(test(table[numbers], part), float)
 
-def _in_part(table: NDArray[np.int16], test: np.ufunc, part: int, numbers: Numbers) -> Array:
-    return np.asarray(test(table[numbers], part), float)
+    return [Fold(side(trains, part), side(np.equal, part)) for part in held]
 
 
 def _deal(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list[Numbers]:
@@ -184,10 +167,6 @@ def _deal(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list
 
 def _labels(classes: int, block: Block) -> Numbers:
     return block.y.astype(np.int64) if classes > 1 else np.zeros(len(block.y), dtype=np.int64)
-
-
-def _class_sizes(classes: int, block: Block) -> Numbers:
-    return np.bincount(_labels(classes, block), minlength=classes)
 
 
 def _list_rows(

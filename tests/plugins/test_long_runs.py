@@ -175,10 +175,16 @@ def test_a_rule_is_refused_only_if_it_has_memory_that_it_does_not_save(tmp_path)
     np.testing.assert_array_equal(resumed.theta, run(X, Y, Remembers("nowhere"), gp.Steps(9)).theta)
 
 
-class CountsOnItself(gp.Momentum):
+class CountsOnItself:
+    taken = 0
+
+    @gradfit.hookimpl
+    def save_run(self):
+        return {}
+
     @gradfit.hookimpl
     def take_step(self, state):
-        vars(self)["taken"] = vars(self).get("taken", 0) + 1
+        self.taken += 1
         return state.theta - 0.1 / self.taken * state.gradient
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
@@ -161,7 +162,7 @@ def _check_likelihood(cost: Cost, z: Array, y: Array, side: Side) -> None:
         )
     dispersion = 1.0 if cost.traits.dispersion == "fixed" else 0.5
     if "pointwise_log_likelihood" in plugin:
-        given = {"y": y, "dispersion": np.full(len(y), dispersion)}
+        given: dict[str, Any] = {"y": y, "dispersion": np.full(len(y), dispersion)}
         require(
             _is_derivative(
                 -slope / dispersion, lambda z: call("pointwise_log_likelihood", z=z, **given), z

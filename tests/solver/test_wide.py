@@ -221,5 +221,5 @@ def test_an_empty_cell_costs_the_interaction_a_coefficient_and_not_a_main_effect
     frame = frame[(frame.a > 0) | (frame.b != 1)].assign(y=lambda f: rng.normal(f.a + f.b))
     result = gradfit.fit(frame, formula="y ~ C(a) * C(b)")
     (dropped,) = (name for name, value in zip(result.names, result.theta, strict=True) if not value)
-    assert ":" in dropped
+    assert "*" in dropped
     assert result.predict(frame) == pytest.approx(frame.groupby(["a", "b"]).y.transform("mean"))

@@ -212,6 +212,8 @@ def note_redundant(problem: Problem, space: Space) -> None:
 
 
 def _listed(problem: Problem, chosen: NDArray[np.bool_], most: int = 50) -> str:
-    names, positions = problem.design.names, np.flatnonzero(chosen)
+    features, first = problem.design.features, problem.design.intercept
+    positions = np.flatnonzero(chosen) - first
     more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
-    return ", ".join(names[at] for at in positions[:most]) + more
+    names = (features[at].name if at >= 0 else "intercept" for at in positions[:most])
+    return ", ".join(names) + more

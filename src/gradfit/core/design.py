@@ -1,6 +1,6 @@
 """From input columns to the features that θ multiplies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any, Protocol, TypeVar
 
@@ -43,9 +43,9 @@ class Design:
         centre: Subtracted from the features or, with `centre_inputs`, from the last map's inputs.
     """
 
-    inputs: tuple[Feature, ...]
+    inputs: Sequence[Feature]
     stages: tuple[Stage, ...]
-    features: tuple[Feature, ...]
+    features: Sequence[Feature]
     intercept: bool
     cells: int = 0
     centre: Array | None = None

@@ -83,7 +83,7 @@ class Layout:
         classes: How many columns θ has, or 0 if it is a vector.
     """
 
-    features: tuple[Feature, ...]
+    features: Sequence[Feature]
     intercept: bool
     classes: int = 0
     parameters: Mapping[str, Parameter] = attrs.Factory(dict)

@@ -16,8 +16,8 @@ from gradfit.core.values import Array, Centred
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.model import Model
 from gradfit.inference.ranking import areas_under_curve
-from gradfit.terms import DataOptions, prepare_like
-from gradfit.terms.guard import guarded_rows
+from gradfit.terms.scoring import prepare_like
+from gradfit.terms.validation import guarded_rows
 
 Scores = dict[str, float]
 
@@ -67,7 +67,7 @@ def finite(scores: Scores) -> Scores:
 
 def score_on(fit: Fit, x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
     """See `Result.score`."""
-    dataset = prepare_like(fit.dataset, x, y, DataOptions(**data_options))
+    dataset = prepare_like(fit.dataset, x, y, **data_options)
     return score_model(fit.model, guarded_rows(dataset, fit.model.cost))
 
 

@@ -19,7 +19,7 @@ from gradfit.selection.search import Search, simplest_best
 from gradfit.selection.splitting import Fold, cluster_folds, forward_folds, random_folds
 from gradfit.selection.validation import Validation
 from gradfit.terms import Dataset
-from gradfit.terms.guard import guarded_rows
+from gradfit.terms.validation import guarded_rows
 
 MAX_FOLDS = 1_000
 FITTING_HOOKS = [

@@ -22,7 +22,7 @@ from gradfit.selection.grids import Options, plugins_for, strengths
 from gradfit.selection.splitting import Fold, rows_of
 from gradfit.selection.validation import Candidate
 from gradfit.terms import Dataset
-from gradfit.terms.guard import guarded_rows
+from gradfit.terms.validation import guarded_rows
 
 # A ridge worth this many rows gives a separated fold an optimum, and changes little else.
 FAINT_ROWS = 0.01

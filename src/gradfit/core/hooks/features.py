@@ -34,6 +34,10 @@ class FeatureMapHooks(Protocol):
         """The names of the new columns."""
 
     @hookspec
+    def scale_features(self, learnt: Any) -> tuple[Array, Array]:
+        """`centre, scale`, if the map is `(x - centre) / scale`. Uncentred levels stay codes."""
+
+    @hookspec
     def shift_features(
         self, centre: Sequence[Fraction], learnt: Any
     ) -> Iterable[tuple[int, int | None, Fraction]]:

@@ -235,8 +235,9 @@ def test_the_margin_of_a_pandas_pivot_table_is_skipped(read, index, how):
 def test_a_spreadsheet_s_other_subtotals_are_refused(read, how):
     parts = grouped(lambda name, rows: [rows, summary(rows, f"{name} {how.title()}", how=how)])
     text = csv(*parts, summary(SALES, f"Grand {how.title()}", how=how))
-    with pytest.raises(InputError, match=r"line 18: .*delete all such rows"):
+    with pytest.raises(InputError, match="lines 6, 10, 12, 17, 18: "):
         read(text)
+    assert read(text, totals="skip").values == SALES.to_dict("list")
     assert len(read(text, totals="keep").places) == 17
 
 

@@ -1,12 +1,12 @@
 """Rows of totals. One is skipped only if it is labelled as a total and adds up.
 
-Rows that add up with no label, and not by chance or as a series does, are refused. The `totals`
-option then keeps or skips them.
+A row that is only one of the two, and cannot well be data, is refused. The `totals` option then
+keeps or skips it.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection
+from itertools import product, takewhile
 
 import attrs
 import numpy as np
@@ -14,10 +14,9 @@ import numpy as np
 from gradfit.core.errors import InputError
 from gradfit.tables import arrow
 from gradfit.tables.parsing import ParsedFile, Request, Types
-from gradfit.tables.sums import Match, Rows
+from gradfit.tables.sums import Rows
 
-MOST_LABELS = 10_000
-_MOST_COLUMNS = 8
+_MOST_LABELS = 10_000
 _END_ROWS = 2000
 _LINES_SHOWN = 10
 # The chances of a coincidence below which labelled rows add up: at an end, and elsewhere.
@@ -30,20 +29,11 @@ _SUM = (
 _MEAN = "means?|averages?|avg|mittelwert|durchschnitt|moyenne|promedio|平均值?"
 _OTHER = r"median|count|n|min(?:imum)?|max(?:imum)?|range|var(?:iance|p)?|sd|sem?|std|product"
 _OTHER += r"|st(?:d|andard)?\W*(?:dev(?:iation|p)?|err(?:or)?)|standardabweichung"
-_LABEL = re.compile(rf"(?i)(?:^|[^a-z])(?:{_SUM}|{_MEAN})(?:$|[^a-z])")
-_SUM_LABEL = re.compile(rf"(?i)(?:^|[^a-z])(?:{_SUM})(?:$|[^a-z])")
+_SAYS_SUM = re.compile(rf"(?i)(?:^|[^a-z])(?:{_SUM})(?:$|[^a-z])")
+_SAYS_TOTAL = re.compile(rf"(?i)(?:^|[^a-z])(?:{_SUM}|{_MEAN})(?:$|[^a-z])")
+_LABEL = re.compile(rf"{_SAYS_TOTAL.pattern}|(?:^| )(?:{_OTHER})(?: values?)?\W*$")
+# It says no more, as `North total` does.
 _BARE = re.compile(rf"(?i)(?:grand |overall |column )?(?:{_SUM}|{_MEAN}|{_OTHER})(?: values?)?\W*")
-
-
-class _Label(NamedTuple):
-    word: str
-    column: str
-    among_values: bool
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether it says no more, as `North total` does."""
-        return bool(_BARE.fullmatch(self.word))
 
 
 def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
@@ -53,167 +43,108 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
     numeric = [name for name, (_, kind) in types.items() if kind.column.kind == "number"]
     if not source.may_have_totals or options.totals == "keep" or count < 3:
         return request, []
-    labels, closing = _find_labels(file, types)
-    # Predictions must line up with their rows, and one too many does no harm.
+    labels, strays = _find_labels(file, types)
     if options.verbatim and not options.totals:
-        return _for_predicting(file, labels)
+        # Predictions line up with their rows, so a label among numbers is only a missing value.
+        options = attrs.evolve(options, missing_values=[*options.missing_values, *sorted(strays)])
+        last = labels.get(count - 1, "")
+        note = f"The last row, {last!r}, is kept; --totals skip skips totals."
+        return attrs.evolve(request, options=options), [note] if _BARE.fullmatch(last) else []
     if not numeric:
         return request, []
-
-    def named(rows: Iterable[int]) -> str:
-        lines = file.lines(sorted(rows))
-        more = f" and {len(lines) - _LINES_SHOWN:,} more" * (len(lines) > _LINES_SHOWN)
-        shown = ", ".join(map(str, lines[:_LINES_SHOWN]))
-        return f"{source.place}{'s' * (len(lines) > 1)} {shown}{more}"
-
-    chosen = numeric[: _MOST_COLUMNS // 2] + numeric[_MOST_COLUMNS // 2 :][-_MOST_COLUMNS // 2 :]
+    chosen = {name: types[name] for name in numeric[:4] + numeric[-4:]}
     ends = range(count) if options.totals else [*range(_END_ROWS), *range(count - _END_ROWS, count)]
-    blocks = file.map_chunks({name: types[name] for name in chosen}, lambda chunk: chunk)
     with np.errstate(all="ignore"):
-        rows = Rows.of(blocks, np.union1d(ends, [*labels]).astype(int))
-        found = _search(rows, labels, closing, count)
-    if found.unbounded or (found.doubtful and not options.totals):
-        searched = options.totals or count <= 2 * _END_ROWS
-        remedy = "delete all such rows" if found.unbounded and searched else "--totals skip"
-        raise InputError(
-            f"{request.path}: There may be totals on {named(found.doubtful)}: {found.reason}. "
-            f"Give --totals keep if they are data, or else {remedy}."
-        )
-    if not (skipped := found.sure | found.doubtful):
+        rows = Rows(file.map_chunks(chosen, lambda chunk: chunk), np.sort([*ends, *labels]))
+        entries = rows.starts.searchsorted(list(labels)).tolist()
+        sure, doubtful = _search(rows, dict(zip(entries, labels.values(), strict=True)), strays)
+    refused = doubtful and not options.totals
+    if not (found := sorted(doubtful if refused else sure | doubtful)):
         return request, []
-    note = f"Skipped {named(skipped)}, with totals of other rows; --totals keep keeps them."
-    return attrs.evolve(request, omitted=file.lines(sorted(skipped)).tolist()), [note]
+    lines = file.lines(rows.starts[found]).tolist()
+    named = f"{source.place}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_SHOWN]))}"
+    named += f" and {len(lines) - _LINES_SHOWN:,} more" * (len(lines) > _LINES_SHOWN)
+    if refused:
+        raise InputError(
+            f"{request.path}: There may be totals on {named}: they add up other rows or are "
+            "labelled so, but not both. Give --totals keep if they are data, or else --totals skip."
+        )
+    note = f"Skipped {named}, with totals of other rows; --totals keep keeps them."
+    return attrs.evolve(request, omitted=lines), [note]
 
 
-def _for_predicting(file: ParsedFile, labels: dict[int, _Label]) -> tuple[Request, list[str]]:
-    """Every row stays. A label among numbers or dates is read as a missing value."""
-    request, last = file.request, file.summary.rows - 1
-    words = sorted({label.word for label in labels.values() if label.among_values})
-    options = attrs.evolve(
-        request.options, missing_values=[*request.options.missing_values, *words]
-    )
-    notes = []
-    if last in labels and labels[last].is_bare:
-        notes.append(f"The last row, {labels[last].word!r}, is kept; --totals skip skips totals.")
-    return attrs.evolve(request, options=options), notes
-
-
-def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, _Label], dict[int, _Label]]:
-    """The rows labelled as a total or a mean, and the last rows if they each name a statistic."""
-    labels: dict[int, _Label] = {}
-    closing: dict[int, _Label] = {}
-    for name, (own, kind) in types.items():
-        if "word" not in file.summary.profiles[own].tallies:
+def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, str], set[str]]:
+    """The rows that name a statistic, and those of the words that stand among numbers or dates."""
+    labels, strays = dict[int, str](), set[str]()
+    for own, kind in types.values():
+        column, found = kind.column, dict[int, str]()
+        # Where every row says which statistic it holds, none is a total.
+        all_named = column.levels[1:] and all(map(_BARE.fullmatch, column.levels))
+        if "word" not in file.summary.profiles[own].tallies or (all_named and not column.missing):
             continue
-        levels = kind.column.levels
-        if len(levels) > 1 and not kind.column.missing and all(map(_BARE.fullmatch, levels)):
-            continue  # Every row says which statistic it holds.
-        found, last, among_values = dict[int, _Label](), list[str](), kind.column.kind != "text"
         for block, start in enumerate(file.bounds[:-1]):
             codes, words, _ = file.cells(own, block)
-            if words is None:
-                last = []
-                continue
-            last = [*last[-12:], *(words[code].as_py() for code in codes[-12:].tolist())]
-            if len(found) <= MOST_LABELS and len(marked := arrow.matching(words, _LABEL)):
-                for row in np.flatnonzero(np.isin(codes, marked))[: MOST_LABELS + 1].tolist():
-                    found[start + row] = _Label(words[codes[row]].as_py(), name, among_values)
-        # More than that are categories, or else are found as unlabelled totals are.
-        labels = (found if len(found) <= MOST_LABELS else {}) | labels
-        for back, word in enumerate(reversed(last if len(closing) < 2 else []), 1):
-            if not _BARE.fullmatch(word) or last.count(word) > 1:
-                break
-            closing[file.bounds[-1] - back] = _Label(word, name, among_values)
-    return labels, closing
+            if words is not None and len(found) <= _MOST_LABELS:
+                marked = np.flatnonzero(np.isin(codes, arrow.matching(words, _LABEL)))
+                found |= {start + r: words[codes[r]].as_py() for r in marked[: _MOST_LABELS + 1]}
+        if len(found) <= _MOST_LABELS and column.kind != "flag":  # More are categories.
+            labels |= {r: w for r, w in found.items() if not _SAYS_TOTAL.search(labels.get(r, ""))}
+            strays.update(
+                filter(_SAYS_TOTAL.search, found.values() if column.kind != "text" else ())
+            )
+    return labels, strays
 
 
-@attrs.define
-class _Found:
-    """`unbounded` says that there are likely more doubtful rows than were found."""
-
-    sure: set[int] = attrs.Factory(set)
-    doubtful: set[int] = attrs.Factory(set)
-    reason: str = ""
-    unbounded: bool = False
-
-    def doubt(self, rows: Iterable[int], reason: str, unbounded: bool = False) -> None:
-        if rows := set(rows):
-            self.doubtful |= rows
-            self.reason, self.unbounded = self.reason or reason, self.unbounded or unbounded
-
-
-def _search(
-    rows: Rows, labels: dict[int, _Label], closing: dict[int, _Label], count: int
-) -> _Found:
-    found, unmatched = _Found(), "they are labelled so, but the other rows do not add up to them"
-    # Statistics such as SD and Max go with a mean or a total beside them that adds up.
-    rest = rows.without(closing)
-    if len(closing) > 1 and any(rest.whole(row) < _AT_AN_END for row in closing.keys() & labels):
-        found.sure, rows = set(closing), rest
+def _search(rows: Rows, labels: dict[int, str], strays: Collection[str]) -> tuple[set[int], ...]:
+    """The entries that are surely totals, and those that may be."""
+    marks = {at: word for at, word in labels.items() if _SAYS_TOTAL.search(word)}
+    sure, doubtful, unmatched, last = set[int](), set[int](), set[int](), len(rows.starts) - 1
+    # Closing statistics, such as SD and Max, go with a mean or a total among them that adds up.
+    closing = list(takewhile(lambda at: _BARE.fullmatch(labels.get(at, "")), range(last, 0, -1)))
+    closing = closing[: len({labels[at] for at in closing})]
+    rest = rows.moments[: last + 1 - len(closing)].sum(axis=0, keepdims=True)
+    if closing[1:] and any(rows.chances(at, rest) < _AT_AN_END for at in marks.keys() & closing):
+        sure.update(closing)
     while True:
-        gone = found.sure | found.doubtful
-        left = {row: label for row, label in sorted(labels.items()) if row not in gone}
-        sure, failed = _labelled(rows, left)
-        found.sure |= sure
-        found.doubt(failed, unmatched)
-        if not sure:
-            sure, complete = rows.unlabelled()
-            found.doubt(sure, "they add up the rows beside them", not complete)
-        if not sure or found.unbounded:
+        rows.remove(gone := sure | doubtful)
+        marks = {at: word for at, word in marks.items() if at not in gone}
+        found, failed = _labelled(rows, marks)
+        sure, unmatched = sure | found, unmatched | failed
+        if not found:
+            doubtful |= (unmatched - gone) or rows.unlabelled(1) or rows.unlabelled(-1)
+        if sure | doubtful == gone:
             break
-        rows = rows.without(sure | failed)
-    for word, same in _by_word(left | closing, found.sure | found.doubtful).items():
-        last = same == [count - 1]
-        if last and word.startswith("grand"):  # It closes subtotals, perhaps of other kinds.
-            found.doubt(same, unmatched, unbounded=not _LABEL.search(word))
-        elif same[0] in left:
-            large = (last or word.startswith("sub")) and _SUM_LABEL.search(word)
-            if left[same[0]].among_values or (large and rows.are_outsized(same, left)):
-                found.doubt(same, unmatched)
-    return found
+    sizes = np.nan_to_num(np.abs(rows.values))
+    outsized = (sizes > np.delete(sizes, list(labels), 0).max(axis=0, initial=0)).any(axis=1)
+    left = {at: word for at, word in labels.items() if at not in gone}
+    for word in filter(_BARE.fullmatch, set(left.values())):
+        same = [at for at in left if left[at] == word]
+        if same == [last] and word.lower().startswith("grand "):  # Grand Max closes North Max.
+            doubtful.update(at for at in left if left[at].endswith(word[len("grand") :]))
+        large = (same == [last] or word.lower().startswith("sub")) and outsized[same].all()
+        if word in strays or (large and _SAYS_SUM.search(word)):
+            doubtful.update(same)
+    return sure, doubtful
 
 
-def _by_word(labels: dict[int, _Label], settled: set[int]) -> dict[str, list[int]]:
-    """The other rows whose label is bare."""
-    rows: dict[str, list[int]] = {}
-    for row, label in labels.items():
-        if label.is_bare and row not in settled:
-            rows.setdefault(label.word.lower(), []).append(row)
-    return rows
-
-
-def _labelled(rows: Rows, labels: dict[int, _Label]) -> tuple[set[int], set[int]]:
-    """The labelled rows that add up, and any like them that do not."""
-    ends, best, sure, failed = rows.ends(), 0.0, set[int](), set[int]()
-    for marks, matches in _attempts(rows, labels):
-        words = {labels[row].word for row in matches}
+def _labelled(rows: Rows, marks: dict[int, str]) -> tuple[set[int], set[int]]:
+    """The labelled entries that add up, and any like them that do not."""
+    filled = np.flatnonzero(rows.moments[:, 1].any(axis=1))
+    ends = marks.keys() & {*filled[:1], *filled[-1:]}
+    sums = {at for at, word in marks.items() if _SAYS_SUM.search(word)}
+    best, sure, failed = 0.0, set[int](), set[int]()
+    # Some labels may be data, such as the grade Average, so several sets of them are tried.
+    for tried, way in product([*({at} for at in ends), sums, set(marks)], (1, -1)):
+        found, counted = rows.totals(tried, way, sums)
+        words = {marks[at] for at in found}
         # A label on a row that others add up, such as the firm Total Wine, is only a name.
-        inside = np.zeros(len(marks), bool)
-        for match in matches.values():
-            inside[slice(*np.searchsorted(marks, match.span))] = True
-        others = [row for row, within in zip(marks, inside, strict=True) if not within]
-        namesakes = {row for row, label in labels.items() if label.word in words}
-        misses = {*others, *namesakes} - matches.keys()
-        at_end = [row for row in ends if row in matches]
-        limit = _AT_AN_END if at_end else _ELSEWHERE
-        if any(matches[row].is_sum and labels[row].is_bare for row in at_end):
-            limit = 1.0
+        misses = tried - counted - found.keys()
+        namesakes = {at for at in marks if marks[at] in words} - found.keys()
+        limit = _AT_AN_END if ends & found.keys() else _ELSEWHERE
+        if any(len(found) > 1 or _BARE.fullmatch(marks[at]) for at in ends & sums & found.keys()):
+            limit = 1
         # Each miss was one more try at a coincidence.
-        odds = sum(np.log10(match.chance) for match in matches.values()) + len(misses)
+        odds = np.log10(list(found.values())).sum() + len(misses | namesakes)
         if odds < min(np.log10(limit), best):
-            columns = {labels[row].column for row in matches}
-            best, sure = odds, set(matches)
-            failed = {row for row in others if row in misses and labels[row].column in columns}
+            best, sure, failed = odds, set(found), misses
     return sure, failed if len(sure) > 1 else set()
-
-
-def _attempts(
-    rows: Rows, labels: dict[int, _Label]
-) -> Iterator[tuple[list[int], dict[int, Match]]]:
-    """Some labels may be data, such as the grade Average, so several sets of them are tried."""
-    sums = [row for row, label in labels.items() if _SUM_LABEL.search(label.word)]
-    sets = [*([row] for row in rows.ends() if row in labels), sums, list(labels)]
-    for at, marks in enumerate(sets):
-        if marks and marks not in sets[:at]:
-            for below in (True, False):
-                yield marks, rows.matches(marks, below, set(sums))

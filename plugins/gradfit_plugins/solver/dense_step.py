@@ -25,7 +25,6 @@ from gradfit_plugins.solver.space import (
     free_entries,
     hessian_price,
     is_positive,
-    parameter_units,
     submatrix,
     typical_curvature,
 )
@@ -47,10 +46,11 @@ class WhitenedSpace(Space):
         self.kept, self.size, self.condition = whitening.kept, whitening.size, whitening.condition
         self.basis, self.root = whitening.basis, whitening.root
         if problem.parameters:
-            units = parameter_units(problem)
-            self.basis, self.root = _bordered(self.basis, 1 / units), _bordered(self.root, units)
+            self.set_parameter_unit(1.0)
         self._classes = problem.layout.classes
-        self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
+        self.free = np.arange(len(self.root))
+        if self._classes:
+            self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
         self.price = hessian_price(problem, problem.shape[0])
         squarable = all(not size or 1e-100 < size < 1e100 for size in self.size.tolist())
         self._sums_first = squarable and self.condition <= SUM_THEN_WHITEN_UP_TO
@@ -62,6 +62,11 @@ class WhitenedSpace(Space):
         ridge = _ridge(problem)
         ridge /= typical_curvature(problem) if ridge.any() else 1.0
         return cls(problem, whiten(problem, ridge=ridge, known_gram=known_gram))
+
+    def set_parameter_unit(self, width: float) -> None:
+        units = np.full(self.problem.shape[0] - self.problem.layout.width, width)
+        self.basis = _bordered(self.whitening.basis, 1 / units)
+        self.root = _bordered(self.whitening.root, units)
 
     def enter(self, theta: Array) -> Array:
         """The θ with the same fitted values in which redundant columns have 0."""
@@ -98,8 +103,8 @@ class WhitenedSpace(Space):
         problem, basis = self.problem, self.whitening.basis
         if problem.parameters:
             cross, corner = parameter_hessian(problem, theta)
-            units = self.root.diagonal(self.root.shape[1] - len(self.root))[-len(corner) :]
-            cross, corner = basis.T @ cross / units, corner / units / units[:, None]
+            self.set_parameter_unit(width)
+            cross, corner = basis.T @ cross / width, corner / width**2
             hessian = np.block(
                 [[loss_hessian(problem, theta, width, basis), cross], [cross.T, corner]]
             )
@@ -113,6 +118,10 @@ class WhitenedSpace(Space):
 
     def hessian(self, point: Point, scales: Scales, radius: float) -> "DenseStep":
         return DenseStep(self, self.hessian_matrix(point.theta, scales.width), self)
+
+    def first_estimate(self, curvature: float) -> "DenseStep":
+        """The Hessian if every row had this curvature, as most do at θ = 0."""
+        return DenseStep(self, curvature * np.eye(len(self.free)), self)
 
     def reweighted(self, theta: Array, width: float) -> "DenseStep | None":
         """The Hessian in columns whitened by each row's curvature at θ, unless that loses one.
@@ -137,8 +146,11 @@ class DenseStep(Step):
 
     def __init__(self, space: WhitenedSpace, matrix: Array, plain: WhitenedSpace) -> None:
         self.space, self.matrix, self._plain = space, matrix, plain
-        self.largest = float(matrix.diagonal().max(initial=0))
-        self.definite = is_positive(matrix, -1e-8 * self.largest)
+        diagonal = matrix.diagonal().tolist()
+        self.largest, mean = max(diagonal, default=0.0), sum(diagonal) / (len(diagonal) or 1)
+        # A whitened Hessian is often so near a multiple of the identity that no more is needed.
+        near = mean > 0 and (norm(matrix) / mean) ** 2 - len(diagonal) < 0.9
+        self.definite = near or is_positive(matrix, -1e-8 * self.largest)
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
         matrix, gradient = self.matrix, self.space.gradient(point.gradient)

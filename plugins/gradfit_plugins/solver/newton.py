@@ -15,11 +15,9 @@ from gradfit.numerics import EPSILON, Scales, affine, is_wide, norm, scales_at, 
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
-from gradfit_plugins.solver.space import Space, Step
+from gradfit_plugins.solver.space import TOLERANCE, Space, Step
 from gradfit_plugins.solver.wide_step import WideSpace
 
-# The relative distance from the optimum that counts as none.
-TOLERANCE = 1e-11
 # The solver reports a distance below this only once it knows that a finite optimum exists.
 PROVEN = 1e-6
 # From this near the optimum, two steps with the Hessian there reach it.
@@ -67,6 +65,13 @@ class NewtonSearch:
         self._fresh, self._stalled = bool(shortcut and hessian), False
         self._may_round = not exact  # a single-precision Hessian is considered once
         self._hessian_at = point.theta
+        binary = self.problem.cost.traits.target == "binary" and not self.problem.penalties
+        if (
+            binary
+            and not (hessian or exact or point.theta.any())
+            and isinstance(space, WhitenedSpace)
+        ):
+            hessian = space.first_estimate(self.scales.slope / self.scales.width / 2 or 1.0)
         if hessian is None:
             self.refresh()
         else:
@@ -201,7 +206,7 @@ class NewtonSearch:
             self.point,
             self.direction,
             proximal=self.hessian.proximal,
-            flatten_to=0.6 if not self._fresh else 0.35 if self.space.price else 0.15,
+            flatten_to=0.15 if not self.space.price else 0.35 if self._fresh else 0.6,
             cost_scale=self.scales.slope * (self.scales.width + 1e-8 * self.scales.size),
         )
 

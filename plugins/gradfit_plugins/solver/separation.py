@@ -23,12 +23,17 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
 from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
-from gradfit_plugins.solver.separation_message import explain_columns, explain_parameter
+from gradfit_plugins.solver.separation_message import (
+    explain_columns,
+    explain_parameter,
+)
 
 # Newton's method seldom needs the first number of steps unless the data is separated.
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
 # A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
 RUNAWAY = 12
+# The most columns of a wide model that the linear programme takes.
+WIDE_COLUMNS = 50
 
 
 class SeparationCheck:
@@ -52,16 +57,23 @@ class SeparationCheck:
 
     def at_the_end(self) -> Stop | None:
         problem = self._problem
-        if unbounded := self._cheaply(refresh=True):
-            return unbounded
-        if problem.parameters or is_wide(problem):  # the linear programme cannot speak for these
-            self.bounded = self._search.proves_optimum() or not problem.memo(
-                _can_escape, problem.cost
-            )
+        if not problem.memo(_can_escape, problem.cost):
+            self.bounded = True
             return None
-        unbounded = find_separation(problem)
-        self.bounded = unbounded is None
-        return unbounded
+        if unbounded := self._cheaply(refresh=True) or find_separation(problem):
+            return unbounded
+        # For these, a linear programme that names nothing has not ruled everything out.
+        general = problem.penalties and problem.penalty.general
+        unsure = is_wide(problem) or self._parameters_may_run or (general and _escapes(problem)[1])
+        self.bounded = not unsure or self._search.proves_optimum()
+        return None
+
+    @property
+    def _parameters_may_run(self) -> bool:
+        """A parameter has settled if its step is tiny, and not merely lost in rounding."""
+        search, width = self._search, self._problem.layout.width
+        far, moving = np.abs([search.point.theta[width:], search.direction[width:]])
+        return bool((far > 2 * RUNAWAY).any() or (moving > 1e-4).any())
 
     def _cheaply(self, refresh: bool) -> Stop | None:
         problem, search = self._problem, self._search
@@ -73,19 +85,25 @@ class SeparationCheck:
             search.refresh()
         theta, step, width = search.point.theta, search.direction, problem.layout.width
         gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
-        running = (np.abs(theta[width:]) > RUNAWAY) & (theta[width:] * step[width:] >= 0)
-        if running.any() and gain <= 1e-4 * abs(search.point.cost):
-            return explain_parameter(problem, theta, width + int(running.argmax()))
-        return _along(problem, theta, step)
+        if unbounded := _along(problem, theta, step):
+            return unbounded
+        # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
+        # the parameter is so far out that rounding hides the slope.
+        running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
+        if running[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
+            row = width + int(running[width:].argmax())
+            return find_separation(problem) or explain_parameter(problem, theta, row)
+        return None
 
 
 def find_separation(problem: Problem) -> Stop | None:
     """The `unbounded` ending for this problem, or None if it has a finite optimum.
 
-    In a wide model it looks only at single levels and columns.
+    In a wide model it looks only at single levels and columns and, for ordered classes, at the
+    terms with few columns.
     """
     levels = problem.memo(separated_levels, problem.cost, *problem.penalties)
-    if levels or is_wide(problem) or problem.parameters:
+    if levels or (is_wide(problem) and problem.cost.traits.target != "ordered"):
         return levels
     return problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
 
@@ -189,20 +207,43 @@ def _count_escapes(
 
 
 def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
-    working = centre(problem).problem
-    whitening = working.memo(whiten)
-    movable = whitening.kept & ~held_rows(problem)
-    if not movable.any():
-        return None
-    sizes = working.memo(_typical_sizes)
-    # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
-    whitened = not problem.penalties and whitening.condition > 1e4
-    axes = whitening.basis if whitened else np.diag(1 / sizes)[:, movable]
-    moves, escaped = unbounded_moves(working, axes)
+    moves, escaped = _escapes(problem)
     if escaped and problem.penalties and problem.penalty.general:
         whole = np.pad(moves, [(0, 0), (0, 0), (bool(problem.layout.classes), 0)])
         escaped *= any(_is_unpenalised(problem, move) for move in whole)
+    sizes = centre(problem).problem.memo(_typical_sizes)
     return _blame(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
+
+
+def _escapes(problem: Problem) -> tuple[Array, int]:
+    """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
+    working, classes, wide = centre(problem).problem, problem.layout.classes, is_wide(problem)
+    sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general
+    movable = ~held_rows(problem)[: len(sizes)]
+    if wide:
+        for rows in problem.layout.terms.values():
+            movable[rows] &= len(rows) < WIDE_COLUMNS
+        movable &= movable.cumsum() <= WIDE_COLUMNS
+    elif not general:  # under a constraint, a redundant column may be free where its twin is not
+        movable &= working.memo(whiten).kept
+    axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None
+    if general and movable.any():
+        moves = axes.T[:, :, None] * np.ones(classes or 1)
+        up, down = np.array([[_is_unpenalised(problem, way * m) for m in moves] for way in (1, -1)])
+        axes, signs = axes[:, up | down], None if classes else (1.0 * up - down)[up | down]
+    if not axes.size:
+        return np.zeros((0, len(sizes), 1)), 0
+    # Scaled columns give short explanations, but only whitened ones resolve near-parallel columns.
+    if not problem.penalties and not wide and working.memo(whiten).condition > 1e4:
+        axes = working.memo(whiten).basis
+    return unbounded_moves(working, axes, signs)
+
+
+def _axes(sizes: Array, chosen: list[int]) -> Array:
+    """For each chosen column, the move of θ that changes a typical z by 1."""
+    axes = np.zeros((len(sizes), len(chosen)))
+    axes[chosen, np.arange(len(chosen))] = 1 / sizes[chosen]
+    return axes
 
 
 def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
@@ -213,9 +254,7 @@ def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
     blamed = [j for j in np.argsort(-pull).tolist() if j >= first and pull[j] > 1e-6]
     for count in range(min(len(blamed), 4)):  # the few that pull hardest may be enough
         chosen = [0] * first + blamed[:count]
-        axes = np.zeros((len(sizes), len(chosen)))
-        axes[chosen, np.arange(len(chosen))] = 1 / sizes[chosen]
-        if chosen and unbounded_moves(centre(problem).problem, axes)[1] >= escaped:
+        if chosen and unbounded_moves(centre(problem).problem, _axes(sizes, chosen))[1] >= escaped:
             del blamed[count:]
             break
     return explain_columns(problem, sorted(blamed[:10]) + blamed[10:], escaped)

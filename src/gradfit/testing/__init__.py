@@ -3,6 +3,8 @@
 They run on small seeded data, write only to temporary folders, and need no test framework.
 """
 
+from collections.abc import Callable
+
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
@@ -12,6 +14,7 @@ from gradfit.testing.features import check_feature_map
 from gradfit.testing.harness import ConformanceError
 from gradfit.testing.observers import check_observer
 from gradfit.testing.penalties import check_penalty
+from gradfit.testing.readers import check_reader
 from gradfit.testing.rules import check_update_rule
 from gradfit.testing.stops import check_stop
 
@@ -23,16 +26,18 @@ __all__ = [
     "check_observer",
     "check_penalty",
     "check_plugin",
+    "check_reader",
     "check_stop",
     "check_update_rule",
 ]
 
-_CHECKS = {
+_CHECKS: dict[str, Callable[[object], None]] = {
     "feature map": check_feature_map,
     "cost": check_cost,
     "penalty": check_penalty,
     "update rule": check_update_rule,
     "stop": check_stop,
+    "reader": check_reader,
     "standard error": check_errors,
 }
 

@@ -1,5 +1,6 @@
 """Parquet and Feather, in batches of bounded size however long, wide or wordy the file is."""
 
+import io
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -46,18 +47,21 @@ class FeatherReader:
 
     @hookimpl
     def read_file(self, file: IO[bytes], start: bytes) -> Source | None:
-        if not start.startswith(b"ARROW1"):
+        is_stream = start.startswith(b"\xff\xff\xff\xff")
+        if not (is_stream or start.startswith(b"ARROW1")):
             return None
         import pyarrow as pa
 
-        reader = pa.ipc.open_file(file)
-        order, count = _data_columns(reader.schema), reader.num_record_batches
-
-        def batches() -> Iterator[Batch]:
-            for number, batch in enumerate(map(reader.get_batch, range(count)), 1):
-                yield Batch([batch.column(at) for at in order], done=number / count)
-
-        return Source([reader.schema.names[at] for at in order], batches())
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        if is_stream:
+            parts = reader = pa.ipc.open_stream(file)
+        else:
+            reader = pa.ipc.open_file(file)
+            parts = map(reader.get_batch, range(reader.num_record_batches))
+        order = _data_columns(reader.schema)
+        batches = (Batch([p.column(at) for at in order], done=file.tell() / size) for p in parts)
+        return Source([reader.schema.names[at] for at in order], batches)
 
 
 def _data_columns(schema: Any) -> list[int]:

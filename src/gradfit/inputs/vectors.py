@@ -67,9 +67,13 @@ def _from_pandas(series: Any, options: ReadOptions, categorical: bool) -> Part:
     from gradfit.tables import arrow
 
     dtype = series.dtype
+    if dtype.name == "category" and dtype.categories.inferred_type == "string":
+        return _from_arrow(pa.array(series), options, True, ordered=True)
     if dtype.name == "category":  # Its levels may be any objects, such as intervals.
-        labels, codes = [*map(_plain, dtype.categories.array), None], series.array.codes
-        cells, profile = arrow.read_labels(codes % np.intp(len(labels)), labels, options, True)
+        levels, codes = dtype.categories, series.array.codes.astype(np.intp)
+        labels = levels.tolist() if levels.dtype == np.int64 else [*map(_plain, levels.array)]
+        codes[codes < 0] = len(labels)
+        cells, profile = arrow.read_labels(codes, [*labels, None], options, True)
         profile.order = tuple(cells.words.to_pylist())
         return cells, profile
     if dtype.name.startswith("period"):
@@ -130,7 +134,7 @@ def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType
     """A frame's columns come from anywhere, so one says nothing of how another is spelt."""
     if profile.parsed == {"number"} and len(profile.tallies) == 1 and not profile.levels:
         return ColumnType(Column(name, "number", missing=profile.missing_words.total()))
-    words, notes = [word for word in profile.levels or () if word], []
+    words, notes = list(filter(None, profile.levels or ())), []
     kept = {name: options.kept_words[name]} if name in options.kept_words else {}
     declared = name in options.text or bool(kept) or profile.order is not None
     # Someone who turns group numbers into strings means them as categories.

@@ -3,6 +3,7 @@
 Arrays go to and from numpy by their buffers, because Arrow's own conversions import pandas.
 """
 
+import importlib
 import itertools
 import re
 from collections.abc import Sequence
@@ -11,14 +12,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from gradfit.tables import cells
 from gradfit.tables.cells import FEW, Cells, Example, Part, Profile, numeric_codes, typed_part
 from gradfit.tables.labels_of_values import word_for
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import MAYBE_A_VALUE, clean, read_cell
+from gradfit.tables.spellings import MAYBE_A_VALUE, MAYBE_MISSING, clean, read_cell
 
 # Arrow's string functions take longer to set up than Python's take for this many words.
 _SHORT_LIST = 200
@@ -40,6 +40,10 @@ def read_array(
         return part
     if pa.types.is_decimal(kind) or not (_is_string(kind) or declared):
         array = array.cast(pa.string())
+    elif as_words and _is_string(kind) and len(array) <= _SHORT_LIST:
+        positions: dict[str, int] = {}
+        codes = [positions.setdefault(word or "", len(positions)) for word in array.to_pylist()]
+        return read_labels(np.array(codes, np.int32), list(positions), options, declared)
     elif "view" in str(kind):
         array = array.cast(pa.large_string())
     if not (declared or as_words) and (part := _from_plain_text(array, options)):
@@ -81,7 +85,25 @@ def matching(words: Any, pattern: re.Pattern[str]) -> NDArray[Any]:
     """The positions of the words in which the pattern is found."""
     if len(words) <= _SHORT_LIST:
         return np.flatnonzero([bool(pattern.search(word)) for word in words.to_pylist()])
-    return np.flatnonzero(_truths(pc.match_substring_regex(words, pattern.pattern)))
+    return np.flatnonzero(_truths(_compute().match_substring_regex(words, pattern.pattern)))
+
+
+def blank(array: Any) -> NDArray[Any]:
+    """Which cells are null, or only spaces."""
+    if not _is_string(array.type):
+        return _truths(array.is_null())
+    return np.diff(string_buffers(_compute().utf8_trim_whitespace(array))[0]) == 0
+
+
+def _compute() -> Any:
+    """Arrow's functions, which are slow to import."""
+    return importlib.import_module("pyarrow.compute")
+
+
+def _picked(words: Any, positions: NDArray[Any]) -> list[str]:
+    if len(words) <= _SHORT_LIST:
+        return [words[at].as_py() for at in positions.tolist()]
+    return list(words.take(from_numpy(positions)).to_pylist())
 
 
 def string_buffers(array: Any) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -144,7 +166,7 @@ def _from_dictionary(
     if _is_string(words.type) and not words.null_count:
         words = words.cast(pa.large_string())
         if len(words) > _SHORT_LIST and string_buffers(words)[1].max() < 128:
-            words = pa.concat_arrays([pc.utf8_trim_whitespace(words), strings([""])])
+            words = pa.concat_arrays([_compute().utf8_trim_whitespace(words), strings([""])])
         else:
             words = strings([*map(clean, words.to_pylist()), ""])
         part, profile = _from_words(codes, words, options, declared)
@@ -167,21 +189,23 @@ def _from_words(codes: NDArray[Any], words: Any, options: ReadOptions, declared:
     if declared and not as_typed:
         profile.most_levels = cells.MAX_DECLARED_LEVELS
     studied = np.zeros(len(words), bool)
-    studied[matching(words, re.compile("^$") if as_typed else MAYBE_A_VALUE)] = True
+    wanted = MAYBE_MISSING if declared and not options.missing_values else MAYBE_A_VALUE
+    studied[matching(words, re.compile("^$") if as_typed else wanted)] = True
     studied[used[~studied[used]][: 2 * FEW]] = True
     for code in () if as_typed else options.missing_values:
         studied[matching(words, re.compile(f"^{re.escape(code)}$"))] = True
     firsts = np.zeros(len(words), np.intp)
-    firsts[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
+    if not declared:  # No message names a row of a category.
+        firsts[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     chosen = used[studied[used]]
     chosen = chosen[firsts[chosen].argsort()]
-    texts = words.take(from_numpy(chosen)).to_pylist()
+    texts = _picked(words, chosen)
     found = _tally(profile, texts, firsts[chosen].tolist(), counts[chosen].tolist(), options)
     if others := int(counts[~studied].sum()):
         profile.tally("word").count += others
     profile.levels = None
     if len(used) <= profile.most_levels:
-        profile.levels = dict.fromkeys(words.take(from_numpy(used)).to_pylist())
+        profile.levels = dict.fromkeys(_picked(words, used))
         profile.limit_levels()
     readings = None
     if profile.tallies.keys() - {"word"}:
@@ -220,13 +244,13 @@ def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
         return None
     edges, data = string_buffers(array)
     if (data[edges[0] : edges[-1]] == ord(" ")).any():
-        array = pc.ascii_trim_whitespace(array)
+        array = _compute().ascii_trim_whitespace(array)
         edges, data = string_buffers(array)
     last = data.take(edges[1:] - 1)
     filled = ((last - np.uint8(ord("0")) < 10) | (last == ord("Z"))) & (edges[1:] > edges[:-1])
     if options.missing_values:
         codes = strings(options.missing_values).cast(array.type)
-        filled &= ~_truths(pc.is_in(array, value_set=codes))
+        filled &= ~_truths(_compute().is_in(array, value_set=codes))
     rows, profile = np.flatnonzero(filled), Profile(len(array))
     look = read_cell(array[int(rows[0])].as_py())[0] if len(rows) else "word"
     if look not in ("number", "date"):
@@ -242,7 +266,7 @@ def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
         values, examples, mark = _parse_dates(array) if look == "date" else _parse_numbers(array)
     except pa.ArrowInvalid:
         return None
-    words = array.take(from_numpy(examples)).to_pylist()
+    words = _picked(array, examples)
     _tally(profile, words, rows[examples].tolist(), [0] * len(words), options)
     # A missing code in another spelling is for `_tally` to find.
     codes = [value for code in options.missing_values for value in read_cell(code)[2:]]
@@ -272,7 +296,7 @@ def _parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
     if comma and (text == ord(".")).any():
         raise pa.ArrowInvalid("both marks")
     values = _numbers(
-        (pc.replace_substring(array, ",", ".") if comma else array).cast(pa.float64())
+        (_compute().replace_substring(array, ",", ".") if comma else array).cast(pa.float64())
     )
     mark, size = ord("," if comma else "."), np.abs(values)
     traits = [values != 0]
@@ -280,10 +304,10 @@ def _parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
         like_thousands = (data.take(ends - 4, mode="clip") == mark) & (ends - starts > 4)
         like_thousands &= (size >= 1) & (size < 1000)
         if text.max() > ord("9"):  # an exponent
-            like_thousands &= ~_truths(pc.match_substring(array, "e", ignore_case=True))
+            like_thousands &= ~_truths(_compute().match_substring(array, "e", ignore_case=True))
         plain = ~like_thousands & (values != np.rint(values))
         if not plain.any() and marks > np.count_nonzero(like_thousands):  # such as 2.0
-            plain = ~like_thousands & _truths(pc.match_substring(array, chr(mark)))
+            plain = ~like_thousands & _truths(_compute().match_substring(array, chr(mark)))
         traits += [like_thousands, plain]
     else:
         traits += [values < 0, (data.take(starts) == ord("0")) & (ends - starts > 1)]

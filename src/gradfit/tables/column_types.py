@@ -1,5 +1,6 @@
 """Inferring each column's type from its profile, and converting its cells to that type."""
 
+import itertools
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from gradfit.tables.cells import CHARACTERS_PER_LEVEL, FEW, Cells, Example, Prof
 from gradfit.tables.kinds import is_padded, kind_of, value_look
 from gradfit.tables.names import listed, matching_columns, quoted
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import ZONED, Look, are_flags, flag_value
+from gradfit.tables.spellings import FLAGS, ZONED, Look, are_flags, flag_value
 from gradfit.tables.table import Column, Kind
 
 _CODE = re.compile("[A-Z]{2,5}")
@@ -64,7 +65,9 @@ class ColumnType:
         if column.free_text:
             return np.array([*map(self.meanings.get, texts, texts)], object).take(values)
         absent, dtype = (-1, np.int32) if column.kind == "text" else (np.nan, np.float64)
-        return np.array([self.meanings.get(word, absent) for word in texts], dtype).take(values)
+        return np.fromiter(map(self.meanings.get, texts, itertools.repeat(absent)), dtype).take(
+            values
+        )
 
 
 def declared_text(options: ReadOptions, names: Collection[str]) -> set[str]:
@@ -289,16 +292,17 @@ class _Inference:
             )
             self._meanings = dict.fromkeys(absent, "")
             return {"missing": missing, "free_text": True}
-        levels: dict[str, int] = {}
-        answers: dict[str, str] = {}
-        for word in (*(profile.order or ()), *profile.levels):
-            if word in profile.levels and word not in absent:
-                # Yes and yes are one level, as they are in a flag.
-                folded = not as_typed and 1 < len(word) <= 6 and flag_value(word) is not None
-                level = answers.setdefault(word.lower(), word) if folded else word
-                self._meanings[word] = levels.setdefault(level, len(levels))
+        ordered = dict.fromkeys(profile.order or ()) | profile.levels
+        words = [word for word in ordered if word in profile.levels and word not in absent]
+        # Yes and yes are one level, as they are in a flag.
+        answers = [] if as_typed else [w for w in words if w.lower() in FLAGS and len(w) > 1]
+        firsts = {word.lower(): word for word in reversed(answers)}
+        repeats = {word: firsts[word.lower()] for word in answers if firsts[word.lower()] != word}
+        levels = tuple(itertools.filterfalse(repeats.__contains__, words))
+        self._meanings = dict(zip(levels, itertools.count()))
+        self._meanings |= {word: self._meanings[first] for word, first in repeats.items()}
         return {
-            "levels": tuple(levels),
+            "levels": levels,
             "missing": missing,
             "labels": profile.labels,
             "ordered": bool(profile.order),

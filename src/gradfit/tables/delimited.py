@@ -3,26 +3,38 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
+from math import isnan
 from typing import IO, Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
-import pyarrow.csv
 
 from gradfit.core.errors import InputError
 from gradfit.tables import arrow
+from gradfit.tables.column_types import declared_text
 from gradfit.tables.layout import Layout, find_footer, find_layout
-from gradfit.tables.lines import Lines, check_length, count_lines, detect_encoding
-from gradfit.tables.names import quoted
+from gradfit.tables.lines import MAX_LINE, Lines, check_length, count_lines, detect_encoding
+from gradfit.tables.names import quoted, unique_names
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.separator import COMMENT, Row, find_separator, records, split_rows, usual_width
+from gradfit.tables.separator import (
+    COMMENT,
+    Row,
+    is_value,
+    find_separator,
+    records,
+    split_rows,
+    usual_width,
+)
 from gradfit.tables.source import Batch, Source, check_width
+from gradfit.tables.spellings import read_cell
 
 BLOCK_BYTES = 4_000_000
 HEAD_ROWS = 200
+# Python reads a file this small in less time than Arrow's functions take to import.
+SMALL_BYTES = 10_000
 # Each column of each block has a fixed cost, so a wide file comes in larger blocks.
 _COLUMNS_IN_A_BLOCK = 1000
 _HEAD_LINES = 10_000
@@ -42,7 +54,11 @@ def read_delimited(file: IO[bytes], options: ReadOptions, place: str = "line") -
 
 @attrs.define
 class _Text:
-    """One reading of a text file. `_line` is the number of the next line to parse."""
+    """One reading of a text file.
+
+    `_line` is the number of the next line to parse, and `_floats` the columns that Arrow is to
+    parse as numbers.
+    """
 
     lines: Lines
     options: ReadOptions
@@ -50,10 +66,11 @@ class _Text:
     _separator: str = attrs.field(init=False)
     _layout: Layout = attrs.field(init=False)
     _notes: list[str] = attrs.Factory(list)
+    _floats: Collection[int] = ()
     _line: int = 1
     _first_short_row: int = 0
     _short_rows: int = 0
-    _empty_rows: int = 0
+    _skipped: Counter[str] = attrs.Factory(Counter)
 
     def source(self) -> Source:
         head, rest = self._read_head()
@@ -73,16 +90,19 @@ class _Text:
         self._note_skipped(layout.skipped, offset, "above")
         if not layout.has_header and self.options.header is None:
             self._notes.append("The first row is read as data; --header makes it the column names.")
+        elif layout.has_header and head[layout.start - 1].startswith("# "):
+            self._notes.append("The columns are named by a comment; --no-header ignores it.")
         self._line = offset + layout.start + 1
         data = "".join(head[layout.start :]).encode() + rest
         return Source(
             layout.names,
-            self._batches(data, max(usual_width(body), layout.width)),
+            self._batches(data, body),
             self._notes,
             has_header=layout.has_header,
             place=self.place,
             usual_decimal="." if self._separator in ", " else None,
             may_have_totals=True,
+            is_small=self.lines.size < SMALL_BYTES,
         )
 
     def _read_head(self) -> tuple[list[str], bytes]:
@@ -106,19 +126,38 @@ class _Text:
         names = [row.cells[0] for row in body]
         longer = {len(row.cells) for row in body} == {layout.width + 1}
         longer = longer and any(row.cells[-1] for row in body) and len(set(names)) == len(body) > 1
-        # Between commas, one more cell might be the rest of a decimal number or of a name.
+        # Between commas or spaces, one more cell might be the rest of a number, a name or a date.
         plain = self._separator not in ", " or names == [str(n + 1) for n in range(len(body))]
+        values = layout.kinds.keys() >= {*range(1, layout.width + 1)}
+        points = all("." in row.cells[-1] for row in body[:1]) or self._separator == " "
+        plain = plain or (values and points and layout.kinds.get(0) != "date")
         if layout.has_header and longer and (plain or all(head[r.start][0] == '"' for r in body)):
             return attrs.evolve(layout, names=["", *layout.names])
         return layout
 
-    def _batches(self, data: bytes, width: int) -> Iterator[Batch]:
+    def _decimal_columns(self, body: list[Row]) -> set[int]:
+        """The columns whose first rows prove a decimal point, so that spelling no longer counts."""
+        names, proofs = unique_names(self._layout.names), Counter[int]()
+        for row in body[:_FEWEST_HEAD_ROWS]:
+            readings = enumerate(map(read_cell, row.cells[: len(names)]))
+            proofs.update(at for at, r in readings if r[:2] == ("number", "") and isnan(r[3]))
+        declared = declared_text(self.options, names)
+        return {
+            at
+            for at, n in proofs.items()
+            if 2 * n > _FEWEST_HEAD_ROWS and names[at] not in declared
+        }
+
+    def _batches(self, data: bytes, body: list[Row]) -> Iterator[Batch]:
+        width, first = max(usual_width(body), self._layout.width), self._line
         size = BLOCK_BYTES * max(width // _COLUMNS_IN_A_BLOCK, 1)
         while following := self.lines.read(size):
             # Keep lines back, so that the whole footer is at hand when the file ends.
             cut = len(data) if len(data) > 4 * size or _tail_start(following) else _tail_start(data)
             batch, unfinished = self._parse(data[:cut], width)
             yield batch
+            if len(body) > _FEWEST_HEAD_ROWS and self._line > first + len(body):
+                self._floats, body = self._decimal_columns(body), []
             data = unfinished + data[cut:] + following
         cut = _tail_start(data)
         tail = _split(data[cut:])
@@ -128,8 +167,7 @@ class _Text:
             raise _unclosed_quote(self._line)
         yield batch
         self._note_skipped(split_rows(tail[end:], self._separator), self._line - 1, "below")
-        if self._empty_rows:
-            self._notes.append(f"Empty rows were skipped: {self._empty_rows:,}.")
+        self._notes += [f"{what} were skipped: {n:,}." for what, n in self._skipped.items()]
         if self._short_rows:
             self._notes.append(
                 f"Rows that end early are missing their last cells: {self._short_rows:,}, "
@@ -138,7 +176,7 @@ class _Text:
 
     def _parse(self, data: bytes, width: int) -> tuple[Batch, bytes]:
         """The rows in some whole lines, and the last row's text if they end inside its quotes."""
-        if columns := _regular_columns(data, self._separator, width, self._layout.width):
+        if self.lines.size >= SMALL_BYTES and (columns := self._regular_columns(data, width)):
             first, self._line = self._line, self._line + len(columns[0])
             return Batch(columns, np.arange(first, self._line), self.lines.done), b""
         lines, flat, numbers, start, since_gap = _split(data), [], [], 0, len(data)
@@ -150,7 +188,8 @@ class _Text:
                 since_gap = since_gap + 1 if "".join(cells).strip() else 0
                 if stop > start + 1:
                     self._check_quotes(lines[start:stop])
-                if 0 < since_gap < 4 and self._layout.is_header(cells):
+                again = cells == self._layout.names and not all(map(is_value, cells))
+                if again or (0 < since_gap < 4 and self._layout.is_header(cells)):
                     raise InputError(
                         f"A second table seems to start on {self.place} {self._line}. Give each "
                         "table its own file or sheet, or pass over the first with --skip-rows."
@@ -162,17 +201,56 @@ class _Text:
                 start = stop
         except csv.Error:
             raise _unclosed_quote(self._line) from None
-        every, kept = arrow.strings(flat), self._layout.width
-        columns = [every.take(arrow.from_numpy(np.arange(c, len(flat), kept))) for c in range(kept)]
-        return Batch(columns, np.array(numbers, int), self.lines.done), "".join(
-            lines[start:]
-        ).encode()
+        kept, rest = self._layout.width, "".join(lines[start:]).encode()
+        columns = [arrow.strings(flat[at::kept]) for at in range(kept)]
+        return Batch(columns, np.array(numbers, int), self.lines.done), rest
+
+    def _regular_columns(self, data: bytes, width: int) -> list[Any] | None:
+        """Arrow's split, if every line is one row of `width` cells, and none is empty."""
+        import pyarrow.csv
+
+        separator, has_quotes = self._separator, b'"' in data
+        if separator == " " and not has_quotes:
+            data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
+        elif has_quotes and (separator == " " or _quote_after_space(data, separator)):
+            return None
+        types = {
+            str(at): pa.float64() if at in self._floats else pa.string() for at in range(width)
+        }
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(types), block_size=len(data) // 4 + MAX_LINE // 16
+                ),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
+            )
+        except pa.ArrowInvalid:
+            floats, self._floats = self._floats, ()
+            return self._regular_columns(data, width) if floats else None
+        if table.num_rows != count_lines(data) or "\n" in str(table[-1][-1].as_py()):
+            return None
+        columns, kept = table.combine_chunks().to_batches()[0].columns, self._layout.width
+        empty = np.ones(table.num_rows, bool)
+        for column in columns:
+            if not (empty := empty & arrow.blank(column)).any():
+                return columns[:kept] if all(arrow.blank(c).all() for c in columns[kept:]) else None
+        return None
 
     def _padded(self, cells: list[str], empty: bool) -> list[str] | None:
         """The row with exactly the table's number of cells, or None if it is to be skipped."""
         names, count = self._layout.names, len(cells)
         if count == (width := len(names)) and not empty:
             return cells
+        if (
+            count != width
+            and cells[:1]
+            and COMMENT.match(cells[0])
+            and not self._layout.is_data(cells)
+        ):
+            self._skipped["Comments"] += 1
+            return None
         if "".join(cells[width:]).strip():
             raise InputError(
                 f"{self.place.title()} {self._line} has more than the table's {width} cells, "
@@ -181,7 +259,7 @@ class _Text:
             )
         short = any(names[count:])
         if empty and width > 1 and (short or count < 2 or not self.options.verbatim):
-            self._empty_rows += 1
+            self._skipped["Empty rows"] += 1
             return None
         if short and not empty:
             if self._separator == " ":
@@ -215,44 +293,10 @@ class _Text:
             self._notes.append(f"Skipped {span}, {where} the data, starting {start}.")
 
 
-def _regular_columns(data: bytes, separator: str, width: int, kept: int) -> list[Any] | None:
-    """Arrow's split, if every line is one row of `width` cells, with nothing past `kept`."""
-    if separator == " " and b'"' not in data:
-        data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
-    elif b'"' in data and (separator == " " or _quote_after_space(data, separator)):
-        return None
-    names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(data) + 1
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != count_lines(data) or "\n" in table[-1][-1].as_py():
-        return None
-    columns = table.combine_chunks().to_batches()[0].columns
-    empty = np.ones(table.num_rows, bool)
-    for column in columns:
-        if not (empty := empty & _blank(column)).any():
-            return columns[:kept] if all(_blank(extra).all() for extra in columns[kept:]) else None
-    return None
-
-
 def _quote_after_space(data: bytes, separator: str) -> bool:
     """Arrow would take such a quote for text."""
     pattern = b'(?:^|\n|%b) +"' % re.escape(separator.encode())
     return b' "' in data and bool(re.search(pattern, data))
-
-
-def _blank(column: Any) -> Any:
-    return np.diff(arrow.string_buffers(pyarrow.compute.utf8_trim_whitespace(column))[0]) == 0
 
 
 def _split(data: bytes) -> list[str]:

@@ -28,7 +28,9 @@ MAX_UNPACKED_RATIO = 100
 STANDARD_INPUT = Path("-")
 _START_BYTES = 4096
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
-_NO_TABLE = re.compile(r"(?i)(^|/)(\.|__MACOSX/|readme|licen[cs]e)|(/|\.pdf|\.md|\.names)$")
+_NO_TABLE = re.compile(
+    r"(?i)(^|/)(\.|__MACOSX/|readme|licen[cs]e(\.txt)?$)|(/|\.pdf|\.md|\.names)$"
+)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 

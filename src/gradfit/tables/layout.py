@@ -15,7 +15,11 @@ from gradfit.tables.spellings import clean, flag_value, is_plainly_missing, read
 _REMARK = re.compile(
     r"[#*©]+ |\*+\w|```|(?:data )?(?:sources?|notes?|quelle|注|数据来源) ?[:：]", re.IGNORECASE
 )
-_PROSE = re.compile(r"(?i) (?:the|these|this|are|is|was|were|by|from|for|and|of|with) |[.:!] $")
+# A sentence has small words, a colon, a full stop, or a capital on its first word alone.
+_PROSE = re.compile(
+    r"(?i: (?:the|these|this|are|is|was|were|by|from|for|and|of|with|in) )|: |[.!] $"
+    r"|^\W*[A-Z][a-z]{2,}(?: [a-z]{3,})+ $"
+)
 _ANNOTATION = re.compile(r"[(\[].*[)\]]|-|:?[-=]{3}[-=+:]*")
 
 
@@ -46,11 +50,12 @@ class Layout:
         return bool(alike) and not odd
 
     def is_header(self, cells: list[str]) -> bool:
-        """Whether these cells are the names again, or several words where the table has values."""
+        """Whether these cells are names, and stand where the table has values."""
         row = Row(0, 0, list(map(clean, cells)), False)
         odd, alike = _compare(row, self.kinds)
         words = {row.cells[column] for column in odd if _kind(row.cells[column]) == "word"}
-        return not alike and (len(words) > 1 or (bool(words) and row.cells == self.names))
+        begins_alike = row.cells[0] == self.names[0] != ""
+        return not alike and len(words) > (0 if begins_alike else 1)
 
 
 def find_layout(rows: list[Row], separator: str, header: bool | None, offset: int) -> Layout:
@@ -85,10 +90,12 @@ def _made_up_names(rows: list[Row], width: int) -> list[str]:
 
 
 def _unhashed(row: Row, width: int) -> Row:
-    """`# x y` is a comment of as many cells as `1 2`, not one more."""
-    if row.cells[0] != "#" or len(row.cells) != width + 1:
-        return row
-    return attrs.evolve(row, cells=[f"# {row.cells[1]}", *row.cells[2:]])
+    """`# x y` is a comment of as many cells as `1 2`, not one more. Other programs use % or !."""
+    first, *rest = row.cells
+    if first in ("#", "%") and len(rest) == width:
+        return attrs.evolve(row, cells=[f"# {rest[0]}", *rest[1:]])
+    is_comment = first.startswith(tuple("#%!;")) and len(rest) >= width
+    return attrs.evolve(row, cells=[f"# {first.lstrip('#')}", *rest]) if is_comment else row
 
 
 def find_footer(lines: Sequence[str], separator: str, layout: Layout) -> int:
@@ -158,7 +165,7 @@ def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) 
         return False
     return (
         gain > 0
-        or (_is_comment(earlier) and len(row.filled) >= used)
+        or (earlier.cells[0].startswith(("#", "//")) and len(row.filled) >= used)
         or (gain == 0 and row.after_gap)
     )
 

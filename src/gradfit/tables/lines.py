@@ -12,6 +12,8 @@ from gradfit.core.errors import InputError
 MAX_LINE = 1_000_000
 _ENCODING_SAMPLE = 4_000_000
 _ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
+# Most binary files are valid UTF-16, but text has none of these characters.
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|\x00[^\x00]")
 
 
 def detect_encoding(file: IO[bytes]) -> str:
@@ -29,7 +31,9 @@ def detect_encoding(file: IO[bytes]) -> str:
     import chardet
 
     encoding: str | None = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
+    if encoding is None or (
+        "16" in encoding and _CONTROL.search(sample.decode(encoding, "ignore"))
+    ):
         raise InputError("It is not text or a known format. If it is text, give its --encoding.")
     return encoding
 
@@ -42,7 +46,7 @@ class Lines:
     """Reads a file from its start. Every line that it gives ends in LF or CRLF."""
 
     def __init__(self, file: IO[bytes], encoding: str) -> None:
-        self._file, self._encoding, self._size = file, encoding, file.seek(0, io.SEEK_END)
+        self._file, self._encoding, self.size = file, encoding, file.seek(0, io.SEEK_END)
         self._decoder = codecs.getincrementaldecoder(encoding)()
         self._is_utf8 = codecs.lookup(encoding).name == "utf-8"
         self._rest, self._count = b"", 0
@@ -50,13 +54,13 @@ class Lines:
 
     @property
     def done(self) -> float:
-        return self._file.tell() / self._size
+        return self._file.tell() / self.size
 
     def read(self, size: int) -> bytes:
         """About this many bytes more, and nothing at the end."""
         while True:
-            raw = self._file.read(min(size, self._size))
-            ended = self._file.tell() >= self._size
+            raw = self._file.read(min(size, self.size))
+            ended = self._file.tell() >= self.size
             data = self._rest + self._as_utf8(raw, ended)
             # A last CR may be the first half of a CRLF.
             cut = len(data) if ended else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1

@@ -4,7 +4,7 @@ import contextlib
 import os
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,7 +77,9 @@ class ParsedFile:
     def __init__(self, request: Request, store: Store, progress: Callable[[float], object]) -> None:
         self.request, self._store = request, store
         self.bounds, self._lines = [0], list[int]()
-        opened = open_source(request.path, request.options, request.plugins)
+        # The reader is not to parse columns whose spelling counts.
+        options = attrs.evolve(request.options, text=[*request.options.text, *request.as_words])
+        opened = open_source(request.path, options, request.plugins)
         with naming_errors(request.path), opened as source:
             check_width(len(source.header))
             self._constants = {k: v for k, v in request.constants.items() if k not in source.header}
@@ -85,7 +87,7 @@ class ParsedFile:
             names = unique_names(header)
             self._keys: dict[str, list[int]] = {name: [] for name in names}
             profiles = {name: Profile() for name in names}
-            for batch, parts in self._parse(source.batches, names):
+            for batch, parts in self._parse(source, names):
                 for name, (key, profile) in parts.items():
                     self._keys[name].append(key)
                     profiles[name].extend(profile)
@@ -102,10 +104,10 @@ class ParsedFile:
         self.summary = Summary(written, profiles, self.bounds[-1], attrs.evolve(source, batches=()))
 
     def _parse(
-        self, batches: Iterable[Batch], names: list[str]
+        self, source: Source, names: list[str]
     ) -> Iterator[tuple[Batch, dict[str, tuple[int, Profile]]]]:
         """Threads convert the last few batches while the reader gets the next."""
-        options, words = self.request.options, self.request.as_words
+        options, words = self.request.options, names if source.is_small else self.request.as_words
         declared = declared_text(options, names)
         as_words = {match for name in words for match in matching_columns(name, names)}
 
@@ -119,7 +121,7 @@ class ParsedFile:
 
         with ThreadPoolExecutor(_THREADS) as threads:
             waiting: deque[Future[Any]] = deque()
-            for batch in batches:
+            for batch in source.batches:
                 waiting.append(threads.submit(store, batch))
                 if len(waiting) > _THREADS:
                     yield waiting.popleft().result()

@@ -39,6 +39,7 @@ class Source:
         place: The word for what `Batch.lines` counts.
         usual_decimal: The decimal mark to assume when no number shows it.
         may_have_totals: Whether a person laid it out, so that it is searched for totals.
+        is_small: Whether it has so few cells that Python reads them sooner than Arrow.
     """
 
     header: Sequence[str]
@@ -48,6 +49,7 @@ class Source:
     place: str = "row"
     usual_decimal: str | None = "."
     may_have_totals: bool = False
+    is_small: bool = False
 
 
 def check_width(columns: int) -> None:

@@ -33,7 +33,7 @@ FLAG_PAIRS = (
     *(("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")),
     *(("nein", "ja"), ("falsch", "wahr"), ("non", "oui"), ("faux", "vrai"), ("否", "是")),
 )
-_FLAGS = {word: value for pair in FLAG_PAIRS for value, word in enumerate(pair)}
+FLAGS = {word: value for pair in FLAG_PAIRS for value, word in enumerate(pair)}
 
 # Text copied from a web page brings no-break and zero-width spaces, and direction marks.
 _INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\u200e\u200f\u2060\ufeff")
@@ -74,7 +74,8 @@ _MONTH_NAMES = (
 _MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, 9)}
 # Most text is told from a value by its start, which spares it the slower patterns.
 _STARTS = "|".join([*(name[:3] for name in _MONTH_NAMES), _CURRENCY, "inf"])
-_WHOLE = "|".join(re.escape(word) for word in sorted(_MISSING_WORDS) if word.isascii())
+_WHOLE = "|".join(re.escape(word) for word in sorted(_MISSING_WORDS))
+MAYBE_MISSING = re.compile(rf"(?i)^(?:{_WHOLE})$")
 MAYBE_A_VALUE = re.compile(rf"(?i)^(?:[^a-z]|{_STARTS}|(?:{_WHOLE})$)")
 _LONGEST_VALUE = 64
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -110,16 +111,16 @@ def is_currency(unit: str) -> bool:
 
 def flag_value(word: str) -> int | None:
     """1 for a word like yes or true, 0 for no or false, in any case. None for other words."""
-    return _FLAGS.get(word.strip().lower())
+    return FLAGS.get(word.strip().lower())
 
 
 def are_flags(words: Iterable[str]) -> bool:
     """Whether these all say yes or no. `F` alone may be a sex, and `N` with `T` anything."""
     folded = {word.lower() for word in words}
     letters = {word for word in folded if len(word) == 1 and word.isascii()}
-    if not folded <= _FLAGS.keys():
+    if not folded <= FLAGS.keys():
         return False
-    both_answers = len({_FLAGS[word] for word in folded}) == 2
+    both_answers = len({FLAGS[word] for word in folded}) == 2
     return not letters or (both_answers and (letters <= {"y", "n"} or letters <= {"t", "f"}))
 
 

@@ -26,7 +26,7 @@ class Rows:
             inside = single[slice(*single.searchsorted((chunk.start, stop := chunk.stop)))]
             starts.append(sorted({chunk.start, *inside, *inside + 1} - {stop}))
             numbers = np.array(list(chunk.values.values()))
-            numbers[~(present := np.isfinite(numbers))] = 0
+            numbers[~(present := np.abs(numbers) < 1e100)] = 0  # Squares must not overflow.
             cuts, terms = np.subtract(starts[-1], chunk.start), (numbers, present, numbers**2)
             parts.append(np.transpose([np.add.reduceat(t, cuts, 1) for t in terms], (2, 0, 1)))
         self.starts, self.moments = np.concatenate(starts), np.concatenate(parts)

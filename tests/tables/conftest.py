@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 import pytest
 
-from gradfit.tables import ReadOptions, read_table
+from gradfit.tables import ReadOptions, delimited, read_table
 
 
 @attrs.frozen
@@ -45,12 +45,23 @@ def contents():
 
 
 @pytest.fixture
-def read(tmp_path):
-    """Save text or bytes as a file, and read it with the given options."""
+def read(tmp_path, monkeypatch):
+    """Save text or bytes as a file, and read it with the given options.
+
+    Python reads a small file and Arrow a larger one, so both are made to read it, and must agree.
+    """
 
     def save_and_read(content, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return _contents(path, **options)
+        table = _contents(path, **options)
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "SMALL_BYTES", 0)
+            other = _contents(path, **options)
+        assert (other.notes, other.places) == (table.notes, table.places)
+        for name, column in table.columns.items():
+            assert other.columns[name].fault == column.fault
+            assert column.fault or other.values[name] == table.values[name]
+        return other
 
     return save_and_read

@@ -300,6 +300,18 @@ def test_an_archive_must_hold_one_table(read):
         read(zipped(b"x\n1\n", ["a.csv", "b.csv"]))
 
 
+def test_a_table_of_licences_is_no_licence_file(read):
+    assert read(zipped(b"x\n1\n", ["licences_2020.csv", "LICENSE.txt"])).values == {"x": [1]}
+
+
+@pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_s_file_and_stream_formats(read, writer):
+    table, saved = pa.table({"k": ["a", "b"], "y": [1.5, None]}), io.BytesIO()
+    with writer(saved, table.schema) as file:
+        file.write_table(table, 1)
+    assert read(saved.getvalue()).values == table.to_pydict()
+
+
 def test_standard_input_can_be_read_more_than_once(contents, monkeypatch):
     data = gzip.compress(b"k,y\na,2\nb,4\nTotal,6\n")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
@@ -331,7 +343,7 @@ def test_another_package_s_reader_gets_only_files_that_would_be_refused(
 
 def test_a_plain_csv_file_loads_no_plugin_and_no_frame_library(tmp_path):
     (tmp_path / "t.csv").write_text("x,k,day\n1.5,é,2024-01-01\n,b,2024-01-02\n", "utf-8")
-    unwanted = {"pandas", "chardet", "gradfit_plugins"}
+    unwanted = {"pandas", "chardet", "gradfit_plugins", "pyarrow.compute"}
     code = f"gradfit.tables.read_table('t.csv'); assert not {unwanted} & set(sys.modules)"
     command = [sys.executable, "-c", "import sys, gradfit.tables; " + code]
     subprocess.run(command, check=True, cwd=tmp_path)

@@ -26,6 +26,8 @@ def shrink(monkeypatch, block=1500):
         ("1.234", "0,5", "number", (1234, 0.5)),
         ("1.234", "0.5", "number", (1.234, 0.5)),
         ("1.5", "1,234.5", "number", (1.5, 1234.5)),
+        ("1.5", "", "number", (1.5, None)),
+        ("1.5", "1.234", "number", (1.5, 1.234)),
         ("1.5", "n/a", "number", (1.5, None)),
         ("10001", "02134", "text", ("10001", "02134")),
         ("", "word", "text", (None, "word")),
@@ -59,6 +61,14 @@ def test_codes_that_began_as_numbers_keep_their_spelling(read, monkeypatch):
     shrink(monkeypatch)
     codes = ["1.50"] * ROWS + ["A", "B"] * ROWS
     assert read("n,a\n" + "".join(f"1,{code}\n" for code in codes)).values["a"] == codes
+
+
+def test_decimals_that_arrow_parses_keep_their_codes_and_declared_spelling(read, monkeypatch):
+    shrink(monkeypatch)
+    text = "a,b\n" + "1.50,2.50\n" * ROWS + "0.10,-9.90\n,\n" + "1.50,2.50\n" * ROWS
+    table = read(text, text=["A"], missing_values=["-9.9"])
+    assert table.values["a"] == ["1.50"] * ROWS + ["0.10"] + ["1.50"] * ROWS
+    assert table.values["b"] == [2.5] * ROWS + [None] + [2.5] * ROWS
 
 
 def test_late_evidence_from_another_column_counts(read, monkeypatch):

@@ -32,6 +32,9 @@ BODY = "1.5,2\n3,4.25\n5,7\n"
         ",x,y\n,1.5,2\n,3,4.25\n,5,7\n",
         "# x,y\n" + BODY,
         "# made by hand\n# x y\n1.5 2\n3 4.25\n5 7\n",
+        "% x y\n1.5 2\n3 4.25\n5 7\n",
+        "#Oslo,Norway\nx,y\n" + BODY,
+        "x,y\n1.5,2\n# recalibrated\n3,4.25\n# by Bo, Al, Di\n5,7\n",
         "| x | y |\n|---|---|\n| 1.5 | 2 |\n| 3 | 4.25 |\n| 5 | 7 |\n",
         "x y\n1.5 2\n\f\n3 4.25\n5 7\n",
         "\n" * 300 + "x,y\n" + BODY,
@@ -80,6 +83,10 @@ def test_lines_around_the_data_are_skipped_and_noted(read, above, below, note):
         ("# Station readings\n# provisional only now\n1 2\n3 4\n", {"x1": [1, 3], "y": [2, 4]}),
         ("# These are provisional\n1 2 3\n4 5 6\n", {"x1": [1, 4], "x2": [2, 5], "y": [3, 6]}),
         ("# Made by us, in May.\n1,2\n3,4\n", {"x1": [1, 3], "y": [2, 4]}),
+        *(
+            (f"{comment}\n1 2\n3 4\n", {"x1": [1, 3], "y": [2, 4]})
+            for comment in ["# Station readings", "# source: NOAA", "#Taken in May", "! a b c"]
+        ),
         ("7\n8\n", {"y": [7, 8]}),
     ],
 )
@@ -102,6 +109,9 @@ def test_a_file_without_a_header_keeps_its_first_row(read, text, values):
         ('"x","y"\n"1",2.5,3\n"2",4,5\n', ["column 1", "x", "y"]),
         ("x,y\n1,2.5,3\n2,4,5\n", ["column 1", "x", "y"]),
         ("x\ty\nMazda\t2.5\t3\nFiat\t4\t5\n", ["column 1", "x", "y"]),
+        ("x y\nMazda 2 3\nFiat 4 5\n", ["column 1", "x", "y"]),
+        ("x,y\nMazda,2,3.5\nFiat,4,5\n", ["column 1", "x", "y"]),
+        ("% of total,#items\n1,2\n3,4\n", ["% of total", "#items"]),
         ("a,a,a (2)\n1,2,3\n4,5,6\n", ["a", "a (3)", "a (2)"]),
         ("# of rooms,price\n1,2\n3,4\n", ["# of rooms", "price"]),
         ("price (EUR, net);n\n1,5;2\n2,5;3\n", ["price (EUR, net)", "n"]),
@@ -163,6 +173,10 @@ def test_rows_that_end_early_are_kept_and_noted(read):
         ("x,y\n" + BODY * 3 + ",\na,b,c\n1,2,3\n", "second table seems to start on line 12"),
         ("x,y\n" + BODY * 90 + "\nu,v\n" + BODY * 90, "second table seems to start on line 273"),
         ("k,y\na,1\nb,5\nc,2\n\nk,y\nd,1\ne,7\n", "second table seems to start on line 6"),
+        ("k,2020,2021\n" + "a,1,2\n" * 9 + "Percent\nk,2020,2021\na,9,8\n", "table .* line 12"),
+        ("k,x,y\na,1,2\nb,5,3\nc,4,4\n\nk,mean\na,9\n", "second table .* line 6"),
+        ("name,price\napple,1,5\npear,2,5\n", "Line 2 has more"),
+        (b"FEA1\0\0\0\0" + b"\x48\xe1\x7a\x14\0\0\x14\x40" * 30, "not text"),
         (b"\x1f\x8b\x08\x00", "compressed"),
         ('[{"a": 1}]', "JSON"),
     ],

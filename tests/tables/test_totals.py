@@ -89,6 +89,8 @@ def test_means_are_found_beside_a_grade(read):
         ("firm,b\nx,20\ny,41\nz,13\nAll firms,74\n", 3),
         ("firm,year,age,b\nx,2020,7,2\ny,2021,8,4\nTotal,2021,9,6\n", 2),
         ("sex,b\nM,1\nF,2\nTotal,3\nM,2\nF,4\nTotal,6\n", 4),
+        ("k,b\nx,19.99\ny,19.99\nA total,39.98\nz,59.97\nw,19.99\nB total,79.96\n", 4),
+        ("k,b\na,39.98\nb,19.99\nc,59.97\nd,0\ne,0\nf,79.96\nAverage,33.3167\n", 6),
         ("firm,b\nShell,2\nBP,4\nTotal,3\n", 3),
         ("grade,b\nGood,2\nPoor,9\nAverage,3\n", 3),
         ("k,b\nBo,2\nAl,9\nDi,3\nMean,8\nMax,5\n", 5),
@@ -155,6 +157,13 @@ def test_a_series_is_not_taken_for_totals(read, start, reach, rows, order):
         series.append(sum(series[-reach:]))
     text = "x,y\n" + "".join(f"{x},{5 * x}\n" for x in series[::order])
     assert read(text).values["x"] == series[::order]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("ratio", "digits"), [(0.5, 20), (0.5, 1), (1.618034, 0)])
+def test_a_rounded_geometric_series_is_not_taken_for_totals(read, ratio, digits, order):
+    series = [round(1000 * ratio**n, digits) for n in range(25)][::order]
+    assert read("x,y\n" + "".join(f"{x},{3 * x}\n" for x in series)).values["x"] == series
 
 
 def generated_table(rng):

@@ -119,11 +119,8 @@ def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:
     if wanted is None:
         return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     numbered = [name for number, name in enumerate(names, 1) if str(number) == str(wanted)]
-    return (
-        numbered
-        if numbered and str(wanted) not in names
-        else [match_column(str(wanted), names, "sheet")]
-    )
+    by_number = numbered and str(wanted) not in names
+    return numbered if by_number else [match_column(str(wanted), names, "sheet")]
 
 
 def _spelt(cell: object, decimal: str | None) -> str:

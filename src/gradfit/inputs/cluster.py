@@ -35,7 +35,8 @@ def read_on_cluster(
     files = [Path(os.path.abspath(path)) for path in paths]
     with contextlib.ExitStack() as cleanup:
         workers = cleanup.enter_context(contextlib.closing(_Workers(_connect(address))))
-        table = _ClusterTable(files, options, workers)
+        table = FileTable(files, options, workers)
+        table.runs_in_parallel = True
         cleanup.pop_all()
     return table
 
@@ -53,10 +54,6 @@ def _connect(address: str) -> Any:
         client.close()
         raise InputError(f"The Dask scheduler at {address} has no workers.") from None
     return client
-
-
-class _ClusterTable(FileTable):
-    runs_in_parallel = True
 
 
 class _Workers:

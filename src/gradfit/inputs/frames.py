@@ -116,7 +116,7 @@ class _JoinedTable(Table):
         self._table, self._loose = table, loose.values
         self.columns: tuple[Column, ...] = (*table.columns, *loose.columns)
         self.count, self.notes, self.has_header = table.count, table.notes, table.has_header
-        self.runs_in_parallel = getattr(table, "runs_in_parallel", False)
+        self.runs_in_parallel = table.runs_in_parallel
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
         loose = {name: self._loose[name] for name in names if name in self._loose}

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import sys
+from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,24 +14,26 @@ import numpy as np
 from gradfit.core.errors import InputError
 from gradfit.inputs.columns import Request, is_dask, is_dask_array, read_parts
 from gradfit.inputs.vectors import vector_type
-from gradfit.tables.cells import Profile
+from gradfit.tables.cells import Part, Profile
 from gradfit.tables.column_types import ColumnType
-from gradfit.tables.table import Chunk, Column, MemoryTable, T, Table
+from gradfit.tables.table import Chunk, Column, T, Table
 
 
 @attrs.define(eq=False)
 class PartitionedTable(Table):
-    """`parts` are delayed tables. Part `k` has the rows from `starts[k]`."""
+    """`parts` are delayed columns. Part `k` has the rows from `bounds[k]` up to the next."""
 
     columns: tuple[Column, ...]
     parts: Sequence[Any]
-    starts: Sequence[int]
+    bounds: Sequence[int]
     count: int
     runs_in_parallel = True
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
-        task = functools.partial(_map_part, list(names), work)
-        return itertools.chain.from_iterable(run_in_order(task, self.parts, self.starts))
+        def on_part(part: _Converted, start: int, stop: int) -> T:
+            return work(Chunk(start, stop, {name: part[name] for name in names}))
+
+        return iter(run_in_order(on_part, self.parts, self.bounds[:-1], self.bounds[1:]))
 
 
 def delay(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
@@ -67,13 +70,6 @@ def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:
         return refusal
 
 
-def _map_part(names: list[str], work: Callable[[Chunk], T], part: Table, start: int) -> list[T]:
-    def renumbered(chunk: Chunk) -> T:
-        return work(Chunk(start + chunk.start, start + chunk.stop, chunk.values))
-
-    return list(part.map_chunks(names, renumbered))
-
-
 def dask_table(x: Any, request: Request) -> Table:
     """A Dask array or frame, with loose vectors cut to match its partitions."""
     pieces = _held(_partitions(x))
@@ -91,7 +87,7 @@ def dask_table(x: Any, request: Request) -> Table:
     return PartitionedTable(
         tuple(kind.column for kind in types.values()),
         _held(delay(functools.partial(_convert, request, types), *arguments)),
-        list(itertools.accumulate(filter(None, lengths), initial=0))[:-1],
+        list(itertools.accumulate(filter(None, lengths), initial=0)),
         sum(lengths),
     )
 
@@ -131,20 +127,14 @@ def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
     if own == lengths:
         return pieces
     # Dask may cut two selections from one frame differently. Their indexes are still compared.
-    spans = list(itertools.pairwise(itertools.accumulate(own, initial=0)))
-    cut, join = dask.delayed(_rows), dask.delayed(_joined)
-    return _held(
-        [
-            join(
-                [
-                    cut(p, max(a - c, 0), b - c)
-                    for p, (c, d) in zip(pieces, spans, strict=True)
-                    if c <= b and a <= d
-                ]
-            )
-            for a, b in bounds
-        ]
-    )
+    spans = list(zip(pieces, itertools.pairwise(itertools.accumulate(own, initial=0)), strict=True))
+
+    def between(start: int, stop: int) -> Any:
+        touched = [(piece, low) for piece, (low, high) in spans if low <= stop and start <= high]
+        cuts = [dask.delayed(_rows)(p, max(start - low, 0), stop - low) for p, low in touched]
+        return dask.delayed(_joined)(cuts)
+
+    return _held(list(itertools.starmap(between, bounds)))
 
 
 def _rows(vector: Any, start: int, stop: int) -> Any:
@@ -152,28 +142,24 @@ def _rows(vector: Any, start: int, stop: int) -> Any:
 
 
 def _joined(pieces: list[Any]) -> Any:
-    return (
-        sys.modules["pandas"].concat(pieces)
-        if hasattr(pieces[0], "iloc")
-        else np.concatenate(pieces)
-    )
+    join = sys.modules["pandas"].concat if hasattr(pieces[0], "iloc") else np.concatenate
+    return join(pieces)
 
 
-def _with_vectors(request: Request, vectors: Sequence[Any]) -> Request:
-    return request._replace(vectors=dict(zip(request.vectors, vectors, strict=True)))
+def _parts(request: Request, x: Any, *vectors: Any) -> Iterator[tuple[str, Part]]:
+    named = dict(zip(request.vectors, vectors, strict=True))
+    return read_parts(x, request._replace(vectors=named))[0]
 
 
-def _profile(request: Request, x: Any, *vectors: Any) -> dict[str, Profile]:
-    parts, _ = read_parts(x, _with_vectors(request, vectors))
-    return {name: profile for name, (_, profile) in parts}
+def _profile(request: Request, *piece: Any) -> dict[str, Profile]:
+    return {name: profile for name, (_, profile) in _parts(request, *piece)}
 
 
-def _convert(request: Request, types: Mapping[str, ColumnType], x: Any, *vectors: Any) -> Table:
-    parts, count = read_parts(x, _with_vectors(request, vectors))
-    return _Converted((), {name: types[name].convert(c) for name, (c, _) in parts}, count)
+def _convert(request: Request, types: Mapping[str, ColumnType], *piece: Any) -> "_Converted":
+    return _Converted({name: types[name].convert(c) for name, (c, _) in _parts(request, *piece)})
 
 
-class _Converted(MemoryTable):
+class _Converted(UserDict[str, Any]):
     def __sizeof__(self) -> int:
         """By this Dask knows to spill it, and not to move it."""
-        return sum(values.nbytes for values in self.values.values())
+        return sum(values.nbytes for values in self.values())

@@ -88,7 +88,7 @@ def matching(words: Any, pattern: re.Pattern[str]) -> NDArray[Any]:
     return np.flatnonzero(_truths(_compute().match_substring_regex(words, pattern.pattern)))
 
 
-def blank(array: Any) -> NDArray[Any]:
+def blank(array: Any) -> Any:
     """Which cells are null, or only spaces."""
     if not _is_string(array.type):
         return _truths(array.is_null())
@@ -229,11 +229,7 @@ def _tally(
             values.append((nan, nan))
             continue
         profile.tally(look).note(Example(row, word), count, reading)
-        if any(coded):
-            profile.coded = (
-                profile.coded[0] + count * coded[0],
-                profile.coded[1] + count * coded[1],
-            )
+        profile.coded.update({way: count for way in (0, 1) if coded[way]})
         values.append((nan if coded[0] else first, nan if coded[1] else second))
     return values
 

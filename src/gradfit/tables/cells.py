@@ -106,7 +106,7 @@ class Profile:
     rows: int = 0
     tallies: dict[Look, Tally] = attrs.Factory(dict)
     missing_words: Counter[str] = attrs.Factory(Counter)
-    coded: tuple[int, int] = (0, 0)
+    coded: Counter[int] = attrs.Factory(Counter)
     levels: dict[str, None] | None = attrs.Factory(dict)
     most_levels: int = MAX_LEVELS
     labels: dict[str, Any] = attrs.Factory(dict)
@@ -126,7 +126,7 @@ class Profile:
             self.tally(look).extend(tally, self.rows)
         self.rows += later.rows
         self.missing_words += later.missing_words
-        self.coded = (self.coded[0] + later.coded[0], self.coded[1] + later.coded[1])
+        self.coded.update(later.coded)
         self.most_levels = max(self.most_levels, later.most_levels)
         if self.levels is None or later.levels is None:
             self.levels = None

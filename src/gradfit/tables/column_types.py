@@ -55,11 +55,8 @@ class ColumnType:
         if words is None:  # a part that is all missing
             values, texts = np.zeros(len(values), np.intp), [""]
         elif column.kind in ("number", "date"):
-            return (
-                np.full(len(values), np.nan)
-                if readings is None
-                else readings[self.convention][values]
-            )
+            gaps = np.full(len(words), np.nan)
+            return (gaps if readings is None else readings[self.convention]).take(values)
         else:
             texts = words.to_pylist()
         if column.free_text:

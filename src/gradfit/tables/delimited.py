@@ -14,20 +14,13 @@ import pyarrow as pa
 
 from gradfit.core.errors import InputError
 from gradfit.tables import arrow
+from gradfit.tables.cells import numeric_codes
 from gradfit.tables.column_types import declared_text
 from gradfit.tables.layout import Layout, find_footer, find_layout
 from gradfit.tables.lines import MAX_LINE, Lines, check_length, count_lines, detect_encoding
 from gradfit.tables.names import quoted, unique_names
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.separator import (
-    COMMENT,
-    Row,
-    is_value,
-    find_separator,
-    records,
-    split_rows,
-    usual_width,
-)
+from gradfit.tables.separator import COMMENT, Row, find_separator, records, split_rows, usual_width
 from gradfit.tables.source import Batch, Source, check_width
 from gradfit.tables.spellings import read_cell
 
@@ -54,11 +47,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, place: str = "line") -
 
 @attrs.define
 class _Text:
-    """One reading of a text file.
-
-    `_line` is the number of the next line to parse, and `_floats` the columns that Arrow is to
-    parse as numbers.
-    """
+    """One reading of a text file, now at `_line`. Arrow parses the columns in `_floats`."""
 
     lines: Lines
     options: ReadOptions
@@ -137,15 +126,14 @@ class _Text:
 
     def _decimal_columns(self, body: list[Row]) -> set[int]:
         """The columns whose first rows prove a decimal point, so that spelling no longer counts."""
-        names, proofs = unique_names(self._layout.names), Counter[int]()
-        for row in body[:_FEWEST_HEAD_ROWS]:
-            readings = enumerate(map(read_cell, row.cells[: len(names)]))
-            proofs.update(at for at, r in readings if r[:2] == ("number", "") and isnan(r[3]))
+        names, rows = unique_names(self._layout.names), body[:_FEWEST_HEAD_ROWS]
+        codes, proofs = numeric_codes(self.options.missing_values, 0), Counter[int]()
+        for row in rows:
+            for at, (look, unit, point, comma) in enumerate(map(read_cell, row.cells)):
+                proofs[at] += look == "number" and not unit and isnan(comma) and point not in codes
         declared = declared_text(self.options, names)
         return {
-            at
-            for at, n in proofs.items()
-            if 2 * n > _FEWEST_HEAD_ROWS and names[at] not in declared
+            at for at, n in enumerate(names) if 2 * proofs[at] > len(rows) and n not in declared
         }
 
     def _batches(self, data: bytes, body: list[Row]) -> Iterator[Batch]:
@@ -156,7 +144,7 @@ class _Text:
             cut = len(data) if len(data) > 4 * size or _tail_start(following) else _tail_start(data)
             batch, unfinished = self._parse(data[:cut], width)
             yield batch
-            if len(body) > _FEWEST_HEAD_ROWS and self._line > first + len(body):
+            if body and self._line > first + len(body):
                 self._floats, body = self._decimal_columns(body), []
             data = unfinished + data[cut:] + following
         cut = _tail_start(data)
@@ -188,8 +176,8 @@ class _Text:
                 since_gap = since_gap + 1 if "".join(cells).strip() else 0
                 if stop > start + 1:
                     self._check_quotes(lines[start:stop])
-                again = cells == self._layout.names and not all(map(is_value, cells))
-                if again or (0 < since_gap < 4 and self._layout.is_header(cells)):
+                may_head = 0 < since_gap < 4 or cells == self._layout.names
+                if may_head and self._layout.is_header(cells):
                     raise InputError(
                         f"A second table seems to start on {self.place} {self._line}. Give each "
                         "table its own file or sheet, or pass over the first with --skip-rows."
@@ -214,15 +202,12 @@ class _Text:
             data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
         elif has_quotes and (separator == " " or _quote_after_space(data, separator)):
             return None
-        types = {
-            str(at): pa.float64() if at in self._floats else pa.string() for at in range(width)
-        }
+        types = {str(n): pa.float64() if n in self._floats else pa.string() for n in range(width)}
+        piece = max(len(data) // 4, MAX_LINE)  # Arrow's threads take one each.
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=list(types), block_size=len(data) // 4 + MAX_LINE // 16
-                ),
+                pyarrow.csv.ReadOptions(column_names=list(types), block_size=piece),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
             )
@@ -243,12 +228,7 @@ class _Text:
         names, count = self._layout.names, len(cells)
         if count == (width := len(names)) and not empty:
             return cells
-        if (
-            count != width
-            and cells[:1]
-            and COMMENT.match(cells[0])
-            and not self._layout.is_data(cells)
-        ):
+        if not empty and COMMENT.match(cells[0]) and not self._layout.is_data(cells):
             self._skipped["Comments"] += 1
             return None
         if "".join(cells[width:]).strip():

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -103,7 +104,7 @@ class FileTable(Table):
     def _read(self, requests: Sequence[Request]) -> list[Summary]:
         """Once is usual. Late rows can show that a column's spelling was needed after all."""
         self._requests, self._files = list(requests), self._workers.parse(requests)
-        summaries = list(self._workers.run(_summary, self._files))
+        summaries = list(self._workers.run(operator.attrgetter("summary"), self._files))
         *starts, self.count = itertools.accumulate((s.rows for s in summaries), initial=0)
         if not self.count:
             raise InputError(f"{requests[0].path}: It has a header but no rows of data.")
@@ -167,10 +168,6 @@ class FileTable(Table):
 
     def close(self) -> None:
         self._workers.close()
-
-
-def _summary(file: ParsedFile) -> Summary:
-    return file.summary
 
 
 def _map_chunks(work: Callable[[Chunk], T], file: ParsedFile, types: Types, at: int) -> Iterator[T]:

@@ -50,12 +50,13 @@ class Layout:
         return bool(alike) and not odd
 
     def is_header(self, cells: list[str]) -> bool:
-        """Whether these cells are names, and stand where the table has values."""
+        """Whether these cells are the names again, or other names where the table has values."""
         row = Row(0, 0, list(map(clean, cells)), False)
         odd, alike = _compare(row, self.kinds)
         words = {row.cells[column] for column in odd if _kind(row.cells[column]) == "word"}
         begins_alike = row.cells[0] == self.names[0] != ""
-        return not alike and len(words) > (0 if begins_alike else 1)
+        repeated = row.cells == self.names and bool(odd or alike) and _kind(row.cells[0]) == "word"
+        return repeated or (not alike and len(words) > (0 if begins_alike else 1))
 
 
 def find_layout(rows: list[Row], separator: str, header: bool | None, offset: int) -> Layout:

@@ -92,7 +92,11 @@ class ParsedFile:
                     self._keys[name].append(key)
                     profiles[name].extend(profile)
                 if names[-1] in parts:
-                    self._add_block(batch.lines, profiles[names[-1]].rows)
+                    self.bounds.append(profiles[names[-1]].rows)
+                    counted = range(self.bounds[-2] + 1, self.bounds[-1] + 1)
+                    self._lines.append(
+                        self._store.put(counted if batch.lines is None else batch.lines)
+                    )
                 progress(batch.done)
         if any(profile.rows != self.bounds[-1] for profile in profiles.values()):
             raise InputError(f"{request.path}: Its reader gave columns of different lengths.")
@@ -133,16 +137,8 @@ class ParsedFile:
         if lines is not None and self.request.omitted:
             kept = np.flatnonzero(~np.isin(lines, self.request.omitted))
             columns, lines = [c.take(arrow.from_numpy(kept)) for c in columns], lines[kept]
-        zeros = arrow.from_numpy(
-            np.zeros(len(columns[-1] or ()) if self._constants else 0, np.int8)
-        )
-        constants = [arrow.strings([value]).take(zeros) for value in self._constants.values()]
+        constants = [arrow.strings([v] * len(columns[-1] or ())) for v in self._constants.values()]
         return Batch([*constants, *columns], lines, batch.done)
-
-    def _add_block(self, lines: NDArray[Any] | None, stop: int) -> None:
-        counted = range(self.bounds[-1] + 1, stop + 1)
-        self._lines.append(self._store.put(counted if lines is None else lines))
-        self.bounds.append(stop)
 
     def cells(self, name: str, block: int) -> Cells:
         cells: Cells = self._store.get(self._keys[name][block])

@@ -67,7 +67,7 @@ def find_separator(lines: Sequence[str]) -> str:
     found = max(filter(steadiness.get, steadiness), key=steadiness.__getitem__, default="")
     if re.search(r"[ \t]", sample) and _is_spaced(lines, found):
         return " "
-    if found in "," and "," in sample and "," not in lines[0] and all(map(is_value, lines[1:])):
+    if found in "," and "," in sample and "," not in lines[0] and all(map(_is_value, lines[1:])):
         if all(line.count(",") == 1 for line in lines[1:]):
             raise InputError(
                 f"Lines such as {quoted(lines[1].strip())} could hold one number or two. Give "
@@ -94,20 +94,20 @@ def _is_spaced(lines: Sequence[str], found: str) -> bool:
     if not separated:
         heads_columns = len(split_rows(lines[:1], " ")[0].cells) == usual_width(rows)
         return heads_columns or _most(
-            not is_value(line) and any(map(is_value, line.split())) for line in last
+            not _is_value(line) and any(map(_is_value, line.split())) for line in last
         )
     if _most(any(cell.endswith(found) for cell in row.cells) for row in rows):
         return False
     if found == "," and spaced > separated:
-        return _most(any(map(is_value, row.cells)) for row in rows)
+        return _most(any(map(_is_value, row.cells)) for row in rows)
     joined = [
-        any(sum(map(is_value, cell.split())) > 1 and not is_value(cell) for cell in row.cells)
+        any(sum(map(_is_value, cell.split())) > 1 and not _is_value(cell) for cell in row.cells)
         for row in split_rows(last, found)
     ]
     return any(joined) if spaced > separated else _most(joined)
 
 
-def is_value(text: str) -> bool:
+def _is_value(text: str) -> bool:
     return read_cell(clean(text))[0] != "word"
 
 

@@ -74,8 +74,8 @@ class Rows:
         Totals come after their rows if `way` is 1, and before them if it is -1.
         """
         running, ordered = self.moments[::way].cumsum(axis=0)[::way], sorted(marks)[::way]
-        cuts, found, counted = np.zeros((len(marks) + 1, *running.shape[1:])), {}, set[int]()
-        removed = np.zeros(running.shape[1:])
+        cuts, removed = np.zeros((len(marks) + 1, *running.shape[1:])), np.zeros(running.shape[1:])
+        found, counted = dict[int, float](), set[int]()
         for done, at in enumerate(ordered):
             if done > _NEARBY + 4 * len(found):
                 break
@@ -114,8 +114,10 @@ class Rows:
         marks, odds, at = list[int](), [1.0], 0
         while at < len(order) - 1 and odds[-1] < 1e5:
             chance, length = group(at)
-            if length and group(at + 1)[1] in (length - 1, length):
-                length = 0  # In a series, such as doublings, the next row adds up in the same way.
+            # In a series, such as doublings, the rows that are added up are sums themselves.
+            inner = [group(row) for row in range(at + 1, at + 1 + min(length, 2))]
+            if any(c < 0.05 or n >= length - 1 for c, n in inner if n):
+                length = 0
             marks.append(order[at])
             odds.append(max(odds[-1] * (chance if length else 10), 1e-30))
             at += length + 1

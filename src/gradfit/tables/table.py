@@ -88,6 +88,7 @@ class Table(ABC):
     count: int
     notes: tuple[str, ...] = ()
     has_header: bool = True
+    runs_in_parallel: bool = False
 
     @abstractmethod
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:

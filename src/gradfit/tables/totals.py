@@ -61,7 +61,7 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
     refused = doubtful and not options.totals
     if not (found := sorted(doubtful if refused else sure | doubtful)):
         return request, []
-    lines = file.lines(rows.starts[found]).tolist()
+    lines = file.lines(rows.starts[found].tolist()).tolist()
     named = f"{source.place}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_SHOWN]))}"
     named += f" and {len(lines) - _LINES_SHOWN:,} more" * (len(lines) > _LINES_SHOWN)
     if refused:

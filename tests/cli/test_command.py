@@ -49,14 +49,14 @@ def test_help_loads_no_heavy_library():
 
 def test_every_option_is_in_the_reference(gradfit):
     page = (Path(__file__).parents[2] / "docs/reference/command-line.md").read_text("utf-8")
-    helps = " ".join(gradfit(f"{name} --help").out for name in ("fit", "run", "predict"))
-    options = {word.strip(".,") for word in helps.split() if word.startswith("--")} - {"--help"}
+    helps = " ".join(gradfit(f"{name} --help").out for name in ("fit", "run", "predict", "explore"))
+    options = {word.strip(".,`") for word in helps.split() if word.startswith("--")} - {"--help"}
     assert len(options) > 30
     assert {option for option in options if f"`{option}" not in page} == set()
 
 
 def test_listings(gradfit):
-    assert "ridge(strength, standardize=True)" in gradfit("plugins").out
+    assert "ridge(strength, standardize=True" in gradfit("plugins").out
     assert "quadratic-fit" in gradfit("specs").out
     assert gradfit("schema").json["required"] == ["version", "data"]
 
@@ -112,5 +112,5 @@ def test_a_plain_fit_loads_only_what_it_needs():
     arguments = "['fit', 'line.csv', '--cost', 'squared_error']"
     loaded = python("-c", f"{code}; gradfit.cli.main({arguments})", text=True).stdout.split()
     assert "gradfit.specs" in loaded
-    unwanted = "matplotlib jinja2 ruamel.yaml scipy.stats rich.progress gradfit.selection"
+    unwanted = "matplotlib jinja2 ruamel.yaml scipy pydantic rich.progress gradfit.selection"
     assert not {*unwanted.split(), "gradfit.drawing"} & set(loaded)

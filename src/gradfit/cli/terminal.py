@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gradfit.inference.display import aligned, visible
+from gradfit.display import aligned, visible
 from gradfit.tables import ReadOptions, Table, read_table
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130

@@ -1,5 +1,6 @@
 """One self-contained HTML page about one or more fits."""
 
-from gradfit.report.page import Expectation, Report
+from gradfit.report.page import Report
+from gradfit.report.verdict import Expectation
 
 __all__ = ["Expectation", "Report"]

@@ -4,7 +4,7 @@ import contextlib
 import os
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,7 +77,9 @@ class ParsedFile:
     def __init__(self, request: Request, store: Store, progress: Callable[[float], object]) -> None:
         self.request, self._store = request, store
         self.bounds, self._lines = [0], list[int]()
-        opened = open_source(request.path, request.options, request.plugins)
+        # The reader is not to parse columns whose spelling counts.
+        options = attrs.evolve(request.options, text=[*request.options.text, *request.as_words])
+        opened = open_source(request.path, options, request.plugins)
         with naming_errors(request.path), opened as source:
             check_width(len(source.header))
             self._constants = {k: v for k, v in request.constants.items() if k not in source.header}
@@ -85,12 +87,16 @@ class ParsedFile:
             names = unique_names(header)
             self._keys: dict[str, list[int]] = {name: [] for name in names}
             profiles = {name: Profile() for name in names}
-            for batch, parts in self._parse(source.batches, names):
+            for batch, parts in self._parse(source, names):
                 for name, (key, profile) in parts.items():
                     self._keys[name].append(key)
                     profiles[name].extend(profile)
                 if names[-1] in parts:
-                    self._add_block(batch.lines, profiles[names[-1]].rows)
+                    self.bounds.append(profiles[names[-1]].rows)
+                    counted = range(self.bounds[-2] + 1, self.bounds[-1] + 1)
+                    self._lines.append(
+                        self._store.put(counted if batch.lines is None else batch.lines)
+                    )
                 progress(batch.done)
         if any(profile.rows != self.bounds[-1] for profile in profiles.values()):
             raise InputError(f"{request.path}: Its reader gave columns of different lengths.")
@@ -102,10 +108,10 @@ class ParsedFile:
         self.summary = Summary(written, profiles, self.bounds[-1], attrs.evolve(source, batches=()))
 
     def _parse(
-        self, batches: Iterable[Batch], names: list[str]
+        self, source: Source, names: list[str]
     ) -> Iterator[tuple[Batch, dict[str, tuple[int, Profile]]]]:
         """Threads convert the last few batches while the reader gets the next."""
-        options, words = self.request.options, self.request.as_words
+        options, words = self.request.options, names if source.is_small else self.request.as_words
         declared = declared_text(options, names)
         as_words = {match for name in words for match in matching_columns(name, names)}
 
@@ -119,7 +125,7 @@ class ParsedFile:
 
         with ThreadPoolExecutor(_THREADS) as threads:
             waiting: deque[Future[Any]] = deque()
-            for batch in batches:
+            for batch in source.batches:
                 waiting.append(threads.submit(store, batch))
                 if len(waiting) > _THREADS:
                     yield waiting.popleft().result()
@@ -131,16 +137,8 @@ class ParsedFile:
         if lines is not None and self.request.omitted:
             kept = np.flatnonzero(~np.isin(lines, self.request.omitted))
             columns, lines = [c.take(arrow.from_numpy(kept)) for c in columns], lines[kept]
-        zeros = arrow.from_numpy(
-            np.zeros(len(columns[-1] or ()) if self._constants else 0, np.int8)
-        )
-        constants = [arrow.strings([value]).take(zeros) for value in self._constants.values()]
+        constants = [arrow.strings([v] * len(columns[-1] or ())) for v in self._constants.values()]
         return Batch([*constants, *columns], lines, batch.done)
-
-    def _add_block(self, lines: NDArray[Any] | None, stop: int) -> None:
-        counted = range(self.bounds[-1] + 1, stop + 1)
-        self._lines.append(self._store.put(counted if lines is None else lines))
-        self.bounds.append(stop)
 
     def cells(self, name: str, block: int) -> Cells:
         cells: Cells = self._store.get(self._keys[name][block])

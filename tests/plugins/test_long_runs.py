@@ -126,6 +126,28 @@ def test_lbfgs_of_format_1_resumes_where_it_was_on_columns_far_from_zero(tmp_pat
     np.testing.assert_allclose(resumed.history.theta[0], saved, rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("name", "features", "plugins"),
+    [
+        ("flag", ["x", "flag"], [gp.Polynomial(3), gp.Momentum(0.02)]),
+        ("flag_standardised", ["flag", "x"], [gp.Polynomial(2), gp.Standardize(), gp.Adam(0.05)]),
+        ("levels", ["x", "town"], [gp.Standardize(), gp.GradientDescent(0.3)]),
+    ],
+)
+def test_format_1_resumes_at_its_own_cost_where_the_columns_have_changed(
+    tmp_path, name, features, plugins
+):
+    file = Path(__file__).with_name("checkpoints-with-other-columns-format-1.json")
+    released, path, row = json.loads(file.read_text())[name], tmp_path / "run.json", np.arange(240)
+    path.write_text(json.dumps(released["file"]))
+    table = {"x": row % 7 / 4, "flag": row % 5 // 3, "town": [f"t{k % 120}" for k in row]}
+    plugins = *plugins, gp.IterationCap(60), gp.Checkpoint(path)
+    resumed = run(table | {"y": row**2 % 11 / 8}, "y", *plugins, features=features)
+    assert resumed.history.iteration[0] == 4
+    assert resumed.history.cost[0] == pytest.approx(released["cost"], rel=1e-12)
+    assert resumed.cost < released["cost"]
+
+
 def damaged(node):
     """Spoil one value after another, in place."""
     for key, kept in list(node.items()):

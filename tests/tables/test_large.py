@@ -7,6 +7,7 @@ import tracemalloc
 
 import pytest
 
+import gradfit
 from gradfit import InputError
 from gradfit.tables import MemoryTable, ReadOptions, cells, delimited, lines, read_table, storage
 
@@ -153,3 +154,17 @@ def test_a_block_may_end_anywhere(read, monkeypatch, encoding, ending):
     shrink(monkeypatch, block=101)
     table = read(ending.join(["k,n", *["北京,1"] * 300]).encode(encoding), encoding=encoding)
     assert (table.values["k"], table.places[-1]) == (["北京"] * 300, "line 301")
+
+
+def test_a_model_is_saved_after_its_table_is_closed(tmp_path, monkeypatch):
+    shrink(monkeypatch)
+    path = tmp_path / "line.csv"
+    path.write_text("x,y\n" + "".join(f"{k % 17},{k % 17 * 2 + k % 2}\n" for k in range(ROWS)))
+    with read_table(path) as table:
+        result = gradfit.fit(table, "y")
+    result.save(tmp_path / "model.json")
+    model = gradfit.load(tmp_path / "model.json")
+    assert model.predict({"x": [3]}) == pytest.approx([6.5], abs=0.01)
+    for ask in (result.summary, lambda: model.interval({"x": [3]})):
+        with pytest.raises(InputError, match="table has been closed"):
+            ask()

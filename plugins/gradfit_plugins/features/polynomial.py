@@ -52,7 +52,7 @@ class Polynomial:
             groups[j] = j
             if self.degree > 1:
                 notes.append(f"{features[j].name!r} has only two values, so it gets no powers.")
-        terms = list(itertools.islice(self._terms(groups), MAX_COLUMNS + 1))
+        terms = list(itertools.islice(self.terms(groups), MAX_COLUMNS + 1))
         if len(terms) > MAX_COLUMNS:
             raise gradfit.InputError(
                 f"Polynomial: degree {self.degree} in {len(features)} inputs makes more than the "
@@ -60,7 +60,8 @@ class Polynomial:
             )
         return terms
 
-    def _terms(self, groups: Sequence[object]) -> Iterator[list[int]]:
+    def terms(self, groups: Sequence[object]) -> Iterator[list[int]]:
+        """Each product that has at most one input from any group. None is no group."""
         previous: Terms = [[]]
         for _ in range(self.degree):
             current = []

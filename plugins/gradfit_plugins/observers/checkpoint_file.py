@@ -12,6 +12,7 @@ import numpy as np
 import gradfit
 from gradfit import Array, Block, InputError, Plugin, Problem, Snapshot, registry
 from gradfit.numerics import Dense, parts_of, stack, to_sparse
+from gradfit_plugins.observers.checkpoint_migration import migrate
 
 FORMAT, VERSION = "gradfit-checkpoint", 2
 PLUGINS = "plugins or options"
@@ -59,10 +60,12 @@ def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
     for part, matches in [
         ("data", data == problem.memo(_data_hash, version)),
         (PLUGINS, same and intercept == problem.design.intercept),
-        ("coefficients", snapshot.theta.shape == problem.shape),
     ]:
         if not matches:
             raise InputError(f"The checkpoint {path} was made with other {part}. {afresh}")
+    snapshot = migrate(snapshot, problem) if version == 1 else snapshot
+    if snapshot.theta.shape != problem.shape:
+        raise InputError(f"The checkpoint {path} was made with other coefficients. {afresh}")
     return snapshot
 
 

@@ -24,6 +24,7 @@ from gradfit.fitting.intervals import Interval, Uncertainty, intervals
 from gradfit.fitting.model import Model, load
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
+from gradfit.terms.new_rows import read_weights
 
 if TYPE_CHECKING:
     from gradfit.terms.new_rows import PredictedRows
@@ -73,8 +74,8 @@ def predict(
         parts = model.predict_rows(table, *(_column_or_number(table, s) for s in shifts[:2]))
         ends = None
         if interval is not None:
-            precisions = weights and model.encoding.row_weights(
-                table, _column_or_number(table, weights)
+            precisions = weights and read_weights(
+                model.encoding, table, _column_or_number(table, weights)
             )
             ends = _intervals(model, interval, 0.95 if level is None else level, precisions)
         _check_percentages(model, table)

@@ -180,6 +180,10 @@ def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]
         return covariance_for(fit, errors, lags, everything=True).to_data()
     except NoErrors as absent:
         return {"absent": absent.why}
+    except Exception as error:  # such as a closed table or cluster, which must not cost the model
+        if errors != "auto":
+            raise
+        return {"absent": f"they could not be found when it was saved ({error})"}
 
 
 def _named(name: str) -> Plugin:

@@ -36,6 +36,8 @@ class Store:
     def get(self, key: int) -> Any:
         """Plain reads, unlike a memory map, leave nothing resident."""
         with self._lock:
+            if self._file.closed:
+                raise InputError("The table has been closed, so its rows cannot be read again.")
             self._file.seek(key)
             return pickle.load(self._file)
 

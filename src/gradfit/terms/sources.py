@@ -33,7 +33,7 @@ class TableSource(Source):
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
         on_chunk = functools.partial(_on_block, self._encoder, work)
         with located(self._table.locate):
-            if getattr(self._table, "runs_in_parallel", False):
+            if self._table.runs_in_parallel:
                 yield from self._table.map_chunks(self._encoder.names, on_chunk)
             else:
                 yield from _on_threads(self._table, self._encoder.names, on_chunk)

@@ -28,10 +28,7 @@ def _read(path: Path) -> Any:
 
 def experiments_table() -> str:
     rows = [
-        (
-            f"[`{path.stem}`]({path.stem}.md)",
-            plain(_read(path)["description"].split(". ")[0].rstrip(".") + "."),
-        )
+        (f"[`{path.stem}`]({path.stem}.md)", plain(_read(path)["title"]))
         for path in sorted(SPECS.glob("*.yaml"))
     ]
     return table(["spec", "what it shows"], rows)
@@ -109,7 +106,7 @@ def _results(runs: list[dict[str, Any]]) -> Iterator[str]:
     header = ["run", "status", "iterations", "cost", *["held-out cost"] * held_out]
     rows = [
         [plain(run["label"]), run["status"], f"{run['iterations']:,}", _number(run["cost"])]
-        + [_number(run["held_out"] and run["held_out"]["mean_loss"])] * held_out
+        + ([_number(run["held_out"]["mean_loss"])] if held_out else [])
         for run in runs
     ]
     first = len(runs) == 1  # a lone run has no label

@@ -28,6 +28,7 @@ SHAPES = {
 }
 RETURNED = {
     "map_features": "`(rows, new columns)`",
+    "scale_features": "two arrays, each `(columns,)`",
     "pointwise_cost": "the loss is `(rows,)`, and the slope has the shape of `z`. A parameter's "
     "slopes are `(rows,)`, or `(rows, entries)` for a vector",
     "pointwise_curvature": "`(rows,)`, or `(rows, classes, classes)`",

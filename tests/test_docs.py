@@ -143,6 +143,14 @@ def test_the_site_turns_maths_into_mathml_and_lists_every_plugin(monkeypatch):
     assert set(re.findall(r"<h3><code>(\w+)", page)) == set(project["entry-points"]["gradfit"])
 
 
+def test_each_hook_has_a_row_on_a_page_and_so_its_types(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from website.hook_signatures import SPECS, signatures_for
+
+    pages = (page.read_text("utf-8").splitlines() for page in (ROOT / "docs/hooks").glob("*.md"))
+    assert set(re.findall(r"def (\w+)", "".join(map(signatures_for, pages)))) == set(SPECS)
+
+
 def test_the_site_adds_types_search_words_and_an_installable_download(monkeypatch):
     pytest.importorskip("mkdocstrings_handlers.python")
     markdown = pytest.importorskip("markdown")

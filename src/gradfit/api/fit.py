@@ -80,7 +80,7 @@ def dataset_for(
     composition: Composition, x: Any, y: Any, options: dict[str, Any], fit_intercept: bool = True
 ) -> Dataset:
     cost = composition.sole("pointwise_cost")
-    named = Cost(cost.instance) if cost else None
+    named = Cost(cost) if cost else None
     return prepare(x, y, DataOptions(**options), named, fit_intercept)
 
 

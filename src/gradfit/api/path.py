@@ -59,7 +59,8 @@ def descend_each(
         composition = Composition(instances)
         if composition.having(*PENALTY_HOOKS) != composition.plugins:
             raise InputError(f"penalties must hold only penalties, not {penalty!r}.")
-        composition.plugins += shared.plugins
+        for plugin in shared.plugins:
+            composition.add(plugin)
         problem = attrs.evolve(
             base, penalties=composition.having(*PENALTY_HOOKS), notes=list(base.notes)
         )

@@ -32,43 +32,44 @@ class Composition:
 
     def __init__(self, instances: Iterable[object] = ()) -> None:
         self.plugins: list[Plugin] = []
+        self._by_hook: dict[str, list[Plugin]] = {}
+        self.wrapped: set[str] = set()
         if isinstance(instances, str) or not isinstance(instances, Iterable):
             raise InputError(f"plugins must be a list of plugins, not {instances!r}.")
         for instance in instances:
             self.add(instance)
 
     def add(self, instance: object) -> None:
-        plugin = Plugin(instance)
-        if not (plugin.cacheable and type(instance) in _checked):
-            _check(plugin)
-            _checked.update([type(instance)] * plugin.cacheable)
-        for hook in sorted(_SOLE_ROLES.keys() & plugin.methods.keys()):
-            if rival := self.sole(hook):
-                names = f"{rival.name} and {plugin.name}"
+        """Add a plugin object, or a `Plugin` that has been checked already."""
+        plugin = instance if isinstance(instance, Plugin) else checked(instance)
+        for hook, method in plugin.methods.items():
+            found = self._by_hook.setdefault(hook, [])
+            if found and hook in _SOLE_ROLES:
+                names = f"{found[0].name} and {plugin.name}"
                 raise InputError(f"A fit takes one {_SOLE_ROLES[hook]}, but was given {names}.")
+            found.append(plugin)
+            if found[1:] and method.rank < found[-2].methods[hook].rank:
+                found.sort(key=lambda p: p.methods[hook].rank)
         self.plugins.append(plugin)
+        self.wrapped.update(plugin.wrappers)
 
     def having(self, hook: str, *others: str) -> list[Plugin]:
         """The plugins with this hook, as it is called; or, given several, all that touch any."""
         if others:
             return [p for p in self.plugins if hook in p.hooks or not p.hooks.isdisjoint(others)]
-        found = [plugin for plugin in self.plugins if hook in plugin.methods]
-        return sorted(found, key=lambda p: p.methods[hook].rank) if found[1:] else found
+        return [*self._by_hook.get(hook, ())]
 
     def sole(self, hook: str) -> Plugin | None:
-        for plugin in self.plugins:
-            if hook in plugin.methods:
-                return plugin
-        return None
+        return self._by_hook[hook][0] if hook in self._by_hook else None
 
     def wrap(self, hook: str, plain: Callable[..., Any], runs: Any, /, **fixed: Any) -> Any:
         """`plain`, which calls a hook's plain methods, inside its wrappers, which pluggy runs.
 
         Any argument of `plain` is the first that the hook declares.
         """
-        found = [(p, p.wrappers[hook]) for p in self.plugins if hook in p.wrappers]
-        if not found:
+        if hook not in self.wrapped:
             return plain
+        found = [(p, p.wrappers[hook]) for p in self.plugins if hook in p.wrappers]
         found.sort(key=lambda pair: pair[1].rank)
         caller = _caller(tuple(method.options["wrapper"] for _, method in found))
         first = list(inspect.signature(getattr(HOOK_GROUPS[_KINDS[hook]], hook)).parameters)[1:2]
@@ -96,10 +97,21 @@ class Composition:
     @property
     def stops(self) -> list[tuple[Plugin, StopTraits]]:
         """Caps come late, so that converging on the last allowed step counts as converging."""
-        stops, plain = self.having("should_stop"), StopTraits()
+        if not (stops := self.having("should_stop")):
+            return []
+        plain = StopTraits()
         traits = self.wrap("stop_traits", lambda: [p.call("stop_traits", plain) for p in stops], {})
         pairs = zip(stops, traits(), strict=True)
         return sorted(pairs, key=lambda s: (s[0].methods["should_stop"].rank, s[1].caps_iterations))
+
+
+def checked(instance: object) -> Plugin:
+    """Its hooks, once any mistake in them has been ruled out. Each class is checked only once."""
+    plugin = Plugin(instance)
+    if not (plugin.cacheable and type(instance) in _checked):
+        _check(plugin)
+        _checked.update([type(instance)] * plugin.cacheable)
+    return plugin
 
 
 @functools.cache

@@ -24,7 +24,8 @@ class Cost:
     def __init__(self, instance: Any, retuned: dict[str, Any] | None = None) -> None:
         self.retuned = retuned or {}
         options = {name: value for name, value in self.retuned.items() if name != "memo"}
-        self.plugin = Plugin(attrs.evolve(instance, **options) if options else instance)
+        instance = attrs.evolve(instance, **options) if options else instance
+        self.plugin = instance if isinstance(instance, Plugin) else Plugin(instance)
         self.traits: CostTraits = self.plugin.call("cost_traits", CostTraits())
         self.parameters: Mapping[str, Any] = {}
 

@@ -46,7 +46,7 @@ class Plugin:
         return default if method is None else self.invoke(method, offered)
 
     def invoke(self, method: Method, offered: dict[str, Any]) -> Any:
-        return getattr(self.instance, method.attribute)(*[offered[a] for a in method.arguments])
+        return getattr(self.instance, method.attribute)(*map(offered.__getitem__, method.arguments))
 
     def bind(self, hook: str, varying: str, /, **fixed: Any) -> Callable[[Any], Any]:
         """The hook as a function of one argument, for calls that are made at every step."""

@@ -1,5 +1,6 @@
 """Fill the roles that a fit leaves empty, and refuse what cannot work, before the first step."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import attrs
 import numpy as np
 
 from gradfit import registry
-from gradfit.core.composition import Composition
+from gradfit.core.composition import Composition, checked
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, Stage
 from gradfit.core.errors import InputError
@@ -35,8 +36,9 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
     """Defaults are asked for by name, so installing another package never changes them."""
 
     def add(name: str, **options: Any) -> None:
-        composition.add(registry.find(name)(**options))
+        composition.add(_default(name, **options))
 
+    given = composition.plugins.copy()
     if not composition.sole("pointwise_cost"):
         add(DEFAULT_COSTS[dataset.target_kind])
     if not composition.sole("take_step"):
@@ -46,18 +48,24 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
         add("scale_free_stop")
     if not any(traits.caps_iterations for traits in named):
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
-    if not is_trusted(Cost(composition.having("pointwise_cost")[0].instance)):
+    if not is_trusted(Cost(composition.having("pointwise_cost")[0])):
         composition.add(FinalCostCheck())
-    for check in map(registry.find, ("quadratic_shortcut", "divergence_check", "optimum_check")):
-        if not any(isinstance(plugin.instance, check) for plugin in composition.plugins):
-            composition.add(check())
+    for check in map(_default, ("quadratic_shortcut", "divergence_check", "optimum_check")):
+        if not any(isinstance(plugin.instance, type(check.instance)) for plugin in given):
+            composition.add(check)
+
+
+@functools.lru_cache
+def _default(name: str, **options: Any) -> Plugin:
+    """Plugins hold no state, so all fits share their defaults."""
+    return checked(registry.find(name)(**options))
 
 
 def build_problem(
     composition: Composition, dataset: Dataset, fit_intercept: bool, rows: Rows | None = None
 ) -> Problem:
     """`rows` are those of the data set to fit, if not all."""
-    cost = Cost(composition.having("pointwise_cost")[0].instance)
+    cost = Cost(composition.having("pointwise_cost")[0])
     rows, held_out = rows or guarded_rows(dataset, cost), None
     if holder := composition.sole("hold_out"):
         held_out = rows.where(_Side(holder, held=True))

@@ -75,6 +75,8 @@ class Descent(contextlib.ExitStack):
         return plugin.call(hook, run=self.runs[plugin], **self._fixed, **offered)
 
     def wrap(self, hook: str, plain: Callable[..., Any], **offered: Any) -> Any:
+        if hook not in self.composition.wrapped:
+            return plain
         return self.composition.wrap(hook, plain, self.runs, **self._fixed, **offered)
 
     def snapshot(self, state: State) -> Snapshot:
@@ -148,7 +150,7 @@ class Descent(contextlib.ExitStack):
         step = self.wrap("take_step", self._bind(rule, "take_step"))
         if composition.having("rate_factor"):
             step = self._scheduled(rule)
-        if not any("prepare_step" in plugin.hooks for plugin in composition.plugins):
+        if not composition.sole("prepare_step") and "prepare_step" not in composition.wrapped:
             return step
         prepare = self._chain("prepare_step", "state")
         return lambda state: step(prepare(state))

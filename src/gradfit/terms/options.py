@@ -95,8 +95,10 @@ class DataOptions:
                 raise InputError(f"There is no option {name!r}.{hint}")
         self.__attrs_init__(**options)  # type: ignore[attr-defined]
         for name in ("missing", "level_case", "few_rows"):
-            value, choices = getattr(self, name), get_args(get_args(known[name].type)[0])
-            if value is not None and not (isinstance(value, str) and value in choices):
+            if (value := getattr(self, name)) is None:
+                continue
+            choices = get_args(get_args(known[name].type)[0])
+            if not (isinstance(value, str) and value in choices):
                 wanted = f"{', '.join(choices[:-1])} or {choices[-1]}"
                 raise InputError(f"{name} must be {wanted}, not {value!r}.")
         if not isinstance(self.formula, str | None):

@@ -11,26 +11,23 @@ def lasso_target(hessian: Array, gradient: Array, start: Array, factor: Array) -
     With the signs fixed this is a linear system. Each round solves it on the active coefficients,
     and drops those that would cross zero or adds those that pull harder than their penalty.
     """
-    point, free = start.copy(), factor == 0
-    sign = np.sign(point) * ~free
-    solved, batch = False, 16
+    point, slope, free = start.copy(), gradient, factor == 0
+    limit, solved, batch = factor * (1 + 1e-11), False, 16
     for _ in range(50 + 20 * len(start)):
-        moved = np.flatnonzero(point != start)
-        slope = gradient + (point - start)[moved] @ hessian[moved]
-        added = np.zeros(0, dtype=np.intp)
+        sign, added = np.where(free, 0.0, np.sign(point)), np.zeros(0, np.intp)
         if solved:
-            excess = np.where(free | (sign != 0), 0.0, np.abs(slope) - factor * (1 + 1e-11))
-            added = np.argsort(-excess)[: min(batch, np.count_nonzero(excess > 0))]
-            if not len(added):
+            excess = np.abs(slope) - limit
+            if not len(added := ((excess > 0) & ~free & (point == 0)).nonzero()[0]):
                 break
+            added = added[np.argsort(-excess[added])[:batch]]
             sign[added] = -np.sign(slope[added])
+        pull = slope + factor * sign
         while True:
-            active = np.flatnonzero(free | (sign != 0))
-            move = np.zeros(len(point))
-            pull = (slope + factor * sign)[active]
-            move[active] = -np.linalg.solve(hessian[np.ix_(active, active)], pull)
-            backward = move[added] * sign[added] <= 0
-            if not backward.any():
+            active = np.logical_or(free, sign).nonzero()[0]
+            rows, move = hessian.take(active, 0), np.zeros(len(point))
+            own = rows.take(active, 1)
+            move[active] = -np.linalg.solve(own, pull[active])
+            if not len(added) or not (backward := move[added] * sign[added] <= 0).any():
                 break
             if len(added) == 1:  # its pull was only rounding
                 return point
@@ -38,27 +35,20 @@ def lasso_target(hessian: Array, gradient: Array, start: Array, factor: Array) -
             backward[0] &= not backward[1:].any()
             backward = np.arange(len(added)) > 0 if backward[0] else backward
             sign[added[backward]], added = 0, added[~backward]
-        crossing = (point + move) * sign < 0
-        solved = not crossing.any()
-        point = (
-            point + move if solved else _stop_at_zeros(hessian, slope, factor, point, move, sign)
-        )
-        sign = np.sign(point) * ~free
+        now, move, sign = point[active], move[active], sign[active]
+        solved = ((now + move) * sign).min(initial=0) >= 0
+        point[active] = now + move if solved else _stop_at_zeros(own, pull[active], now, move, sign)
+        slope = slope + (point[active] - now) @ rows
         batch = 2 * batch if solved else batch
     return point
 
 
-def _stop_at_zeros(
-    hessian: Array, slope: Array, factor: Array, point: Array, move: Array, sign: Array
-) -> Array:
-    """Go to the first zero crossing or, if that is lower, all the way with every crossing at 0."""
+def _stop_at_zeros(hessian: Array, pull: Array, point: Array, move: Array, sign: Array) -> Array:
+    """The lowest of the 1st, 2nd, 4th, ... zero crossing and the end, with all crossed held at 0."""
     crossing = (point + move) * sign < 0
     share = np.where(crossing, point / np.where(crossing, -move, 1.0), np.inf)
-    first = np.where(share <= share.min(), 0.0, point + share.min() * move)
-    whole = np.where(crossing, 0.0, point + move)
-
-    def change(target: Array) -> float:
-        gap = target - point
-        return float(gap @ (slope + factor * sign + hessian @ gap / 2))
-
-    return min(first, whole, key=change)
+    ordered = np.sort(share[crossing])
+    lengths = np.append(ordered[2 ** np.arange(len(ordered).bit_length()) - 1], 1.0)[:, None]
+    targets = np.where(share <= lengths, 0.0, point + lengths * move)
+    gaps = targets - point
+    return np.asarray(targets[(gaps * (pull + gaps @ hessian / 2)).sum(axis=1).argmin()])

@@ -44,7 +44,7 @@ def lasso_target(hessian: Array, gradient: Array, start: Array, factor: Array) -
 
 
 def _stop_at_zeros(hessian: Array, pull: Array, point: Array, move: Array, sign: Array) -> Array:
-    """The lowest of the 1st, 2nd, 4th, ... zero crossing and the end, with all crossed held at 0."""
+    """The lowest of the 1st, 2nd, 4th, ... crossing of 0 and the end. What crosses stays at 0."""
     crossing = (point + move) * sign < 0
     share = np.where(crossing, point / np.where(crossing, -move, 1.0), np.inf)
     ordered = np.sort(share[crossing])

@@ -238,7 +238,9 @@ def _overlay(outcome: SpecRun, output: Output) -> None:
 
     def drawn(run: Run) -> SweepRun:
         settings = short_names(run.settings)
-        if ADDED_PLUGIN in settings or "initial_theta" in settings:
+        on_an_axis = "learning_rate" in settings or any(run.errors)
+        labelled = any(entry.label == run.label for entry in outcome.spec.runs) and not on_an_axis
+        if labelled or ADDED_PLUGIN in settings or "initial_theta" in settings:
             settings = {"run": run.label}
         return SweepRun(settings, run.result, *run.errors)
 

@@ -59,7 +59,7 @@ def short_names(settings: dict[str, Any]) -> dict[str, Any]:
 
     def short(setting: str) -> str:
         owner, _, option = setting.rpartition(".")
-        return owner if option == "strength" else option
+        return owner if option in ("strength", "n") else option
 
     names = [short(setting) for setting in settings]
     return {

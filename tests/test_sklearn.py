@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import statsmodels.api as sm
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
@@ -38,6 +39,9 @@ LABELS = np.array(["low", "mid", "top"])[np.digitize(NOISY, [-1, 1])]
     [GradfitRegressor(), GradfitClassifier(), GradfitClassifier([Logistic(), Ridge(0.01)])]
 )
 def test_estimator_checks(estimator, check):
+    old = sklearn.__version__.startswith("1.6.")
+    if old and estimator.plugins and "sample_weight_equivalence" in check.func.__name__:
+        pytest.skip("This check of scikit-learn 1.6 gives its two binary fits different labels.")
     check(estimator)
 
 

@@ -12,5 +12,5 @@ def test_against_scipy(freedom):
     wanted = pytest.approx(2 * known.sf(np.abs(t)), rel=1e-12, abs=1e-290, nan_ok=True)
     assert two_sided_tail(t, freedom) == wanted
     for level in (0.01, 0.5, 0.95, 0.999999):
-        wanted = pytest.approx(known.isf((1 - level) / 2), rel=1e-12)
-        assert critical_value(level, freedom) == wanted
+        # Checked through the tail, since older scipy's own inverse has only ten digits.
+        assert 2 * known.sf(critical_value(level, freedom)) == pytest.approx(1 - level, 1e-12, 0)

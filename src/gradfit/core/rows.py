@@ -109,11 +109,19 @@ class Rows:
     def _sample(self, size: int) -> Block:
         if size >= self.count:
             return self._small or join_blocks(self.sweep(lambda block: [block]))
-        positions = _spread_positions(self.source.count, self.count / size)
+        # Small samples are drawn from the largest kept one, so that one pass finds them all.
+        nested = size < MEMO_ROWS < self.count / 8 and max(self.cells, self.source.cells) < 500
+        positions = _spread_positions(
+            self.source.count, self.count / (MEMO_ROWS if nested else size)
+        )
+        if nested:
+            positions = positions[_spread_positions(len(positions), MEMO_ROWS / size)]
         if self._small and len(self._small.y) == self.source.count:
             return self._small.pick(positions)
         if self.source.whole is not None and self.count * 4 > self.source.count:
             block = self.take(positions)
+        elif nested:
+            block = _rows_at(positions, self.sample(MEMO_ROWS))[0]
         else:
             block = join_blocks(self.sweep(functools.partial(_rows_at, positions)))
         return block if len(block.y) else self.sample(size * 4)

@@ -261,3 +261,15 @@ def test_rows_to_predict_keep_their_subtotals(read, layout, closing):
 def test_rows_to_predict_keep_a_closing_total(read, label):
     table = read(f"x,y\n1,20\n2,45\n3,31\n{label},96\n", verbatim=True)
     assert (table.values["x"], table.columns["x"].fault) == ([1, 2, 3, None], None)
+
+
+@pytest.mark.parametrize("sizes", [(1, 5, 1, 3), (1, 1, 2, 1, 3), (5, 1), (1, 7), (4, 4, 1)])
+def test_unlabelled_subtotals_are_found_though_some_groups_have_one_row(read, sizes):
+    random, lines, kept = np.random.default_rng(1), ["name,x,y"], []
+    for group, size in enumerate(sizes):
+        rows = random.integers(1, 500, (size, 2))
+        lines += [f"r{group}s{at},{x},{y}" for at, (x, y) in enumerate([rows.sum(axis=0), *rows])]
+        kept += rows[:, 1].tolist()
+    with pytest.raises(InputError, match="There may be totals on lines 2, "):
+        read("\n".join(lines))
+    assert read("\n".join(lines), totals="skip").values["y"] == kept

@@ -111,13 +111,16 @@ class Rows:
             return 1, 0
 
         # A row that heads no group may be a total of totals, but makes chance ten times likelier.
-        marks, odds, at = list[int](), [1.0], 0
+        marks, odds, at, of_repeat = list[int](), [1.0], 0, 0.1
         while at < len(order) - 1 and odds[-1] < 1e5:
             chance, length = group(at)
             # In a series, such as doublings, the rows that are added up are sums themselves.
             inner = [group(row) for row in range(at + 1, at + 1 + min(length, 2))]
             if any(c < 0.05 or n >= length - 1 for c, n in inner if n):
                 length = 0
+            # A group of one repeats its total. Data repeats too, so only the first is evidence.
+            if np.array_equal(*self.moments[order[at : at + 2]]):
+                chance, length, of_repeat = of_repeat, 1, 1.0
             marks.append(order[at])
             odds.append(max(odds[-1] * (chance if length else 10), 1e-30))
             at += length + 1

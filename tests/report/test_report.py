@@ -178,6 +178,17 @@ def test_effects_come_in_round_steps_and_only_where_one_number_describes_them():
     assert "<li>Where" not in words(gradfit.fit(data, "y", plugins=[Polynomial(2)]))
 
 
+@pytest.mark.usefixtures("no_pictures")
+def test_logarithms_are_put_as_percentages():
+    """The price goes with the square of the size, so 10% more size is 21% more price."""
+    data = {"size": X + 1, "price": (X + 1) ** 2 * np.exp(1e-6 * np.sin(X))}
+    for function in ("log", "log10"):
+        text = words(gradfit.fit(data, formula=f"log(price) ~ {function}(size)"))
+        assert "Where size is 10% higher, the prediction for price is 21% higher" in text
+    for terms in ("size + log(size)", "log(size) + sqrt(size)", "log(size + 1)"):
+        assert "<li>Where" not in words(gradfit.fit(data, formula=f"price ~ {terms}"))
+
+
 def test_no_number_is_broken_across_lines(browser, tmp_path):
     numbers = " ".join(["-1.23456e-05", "1,234,567.8", "9.87654321e-10"] * 9)
     report = Report()

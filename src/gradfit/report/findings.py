@@ -18,6 +18,8 @@ MOST_NAMED = 12
 RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
 # A column that keeps its name through these has at most been rescaled. Another map might bend it.
 _KNOWN_MAPS = {"polynomial", "splines", "standardize"}
+# What each logarithm gains when its argument rises by 10%.
+_TENTH_MORE = {"log": math.log(1.1), "log2": math.log2(1.1), "log10": math.log10(1.1)}
 
 
 class Findings(NamedTuple):
@@ -56,7 +58,8 @@ def findings_of(result: Result, summary: Summary) -> Findings:
 
 def _differences(result: Result) -> dict[str, tuple[str, float]]:
     """For each name that stands alone, a difference between two rows and its size in the column."""
-    if {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)} - _KNOWN_MAPS:
+    maps = {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)}
+    if maps - _KNOWN_MAPS:
         return {}
     spreads = dict(zip(result.names, column_moments(result)[1], strict=True))
     inputs = zip(result.problem.design.inputs, *result.problem.inputs.moments, strict=True)
@@ -65,10 +68,13 @@ def _differences(result: Result) -> dict[str, tuple[str, float]]:
     columns = [(c, [f"{c.name}={v}" for v in c.levels]) for c in result.model.encoding.inputs]
     plain = {name for column, levels in columns for name in [column.name, *levels]}
     combined = "\n".join(spreads.keys() - plain - {"intercept"})
-    found: dict[str, tuple[str, float]] = {}
+    found, logarithms = dict[str, tuple[str, float]](), dict[str, tuple[str, float]]()
     for column, levels in columns:
         name = column.name
-        if name in combined and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", combined):
+        if name in combined and (uses := re.findall(rf"(?<!\w){re.escape(name)}(?!\w)", combined)):
+            if not maps and len(uses) == 1 and name not in spreads:
+                for function, step in _TENTH_MORE.items():
+                    logarithms[f"{function}({name})"] = f"{name} is 10% higher", step
             continue
         baselines = [level[len(name) + 1 :] for level in levels if level not in spreads]
         if len(baselines) == 1:
@@ -78,7 +84,7 @@ def _differences(result: Result) -> dict[str, tuple[str, float]]:
             step = _round_step(*given[name])
             more = f"day{'s' * (step != 1)} later" if column.kind == "date" else "higher"
             found[name] = f"{name} is {_rounded(step)} {more}", step
-    return {
+    return logarithms | {
         name: (words, step * spreads[name] / given[name][1])
         for name, (words, step) in found.items()
         if name in given
@@ -94,7 +100,10 @@ def _round_step(mean: float, spread: float) -> float:
 
 def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
     """`change` is in the linear prediction: the estimate, then any interval's two ends."""
-    target = result.model.target_name
+    target, encoding = result.model.target_name, result.model.encoding
+    logged = re.fullmatch(r"log\(([^()]+)\)", target)
+    if link == "identity" and logged and logged[1] in encoding.layout and not encoding.target:
+        target, link = logged[1], "log"
     if link == "identity":
         side = "higher" if change[0] > 0 else "lower"
         size, *ends = np.abs(change)

@@ -214,6 +214,8 @@ def _with_ratios(result: Result, summary: Summary) -> tuple[list[str], list[list
         ratios = dict(zip(summary.names, np.exp(summary.theta), strict=True))
     ratios.pop("intercept", None)
     rows = [[name, number(ratios.get(name), 4), *rest] for name, *rest in rows]
+    # Beside a ratio, a bare "95% low" would be taken for the ratio's own.
+    header = [f"coefficient's {cell}" if "%" in cell else cell for cell in header]
     return [header[0], heading, *header[1:]], rows
 
 

@@ -166,3 +166,18 @@ def test_hundreds_of_postcodes_agree_with_scikit_learn(gradfit, reference_data):
     )
     peer.fit(x, frame.nclaims / frame.expo, sample_weight=frame.expo)
     assert found["theta"] == pytest.approx([peer.intercept_, *peer.coef_], abs=1e-6)
+
+
+def test_the_smaller_fit_of_a_comparison_keeps_to_the_larger_one_s_rows(gradfit, sales):
+    smf = pytest.importorskip("statsmodels.formula.api")
+    gappy = sales.assign(w=sales.w.where(sales.index % 7 > 0), g=["a", "b", "c", None] * 15)
+    gappy.to_csv("gaps.csv", index=False)
+    done = gradfit("fit gaps.csv --formula y~x+log(w)+g --compare y~x --json")
+    whole = gappy.dropna().assign(w=lambda rows: np.log(rows.w))
+    theirs = smf.ols("y ~ x + w + g", whole).fit().compare_f_test(smf.ols("y ~ x", whole).fit())
+    assert json.loads(done.out)["answers"][0]["p_value"] == pytest.approx(theirs[1])
+
+
+def test_lags_without_newey_west_are_refused_before_the_file_is_read(gradfit, sales):
+    assert "lags is an option of errors='newey_west'" in gradfit("fit absent.csv --lags 2").err
+    assert "up to 2 apart" in gradfit("fit sales.csv --plugin newey_west --lags 2").out

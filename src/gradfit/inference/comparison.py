@@ -28,7 +28,7 @@ NOT_NESTED = (
 
 def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> ResultTable:
     """See `gradfit.compare`."""
-    kind = kind_of(errors, lags, larger)
+    kind = kind_of(errors, lags, larger.plugins)
     small, large = Fitted.of(smaller), Fitted.of(larger)
     size = CHECKED_ROWS + 10 * min(len(large.theta), MAX_REPORTED)
     _require_comparable(
@@ -76,7 +76,7 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
     if counts[0] != counts[1]:
         raise InputError(
             f"The two fits must use the same rows, but they have {counts[0]:,} and {counts[1]:,}. "
-            "A column with missing values may have dropped some."
+            "If missing values dropped some, give the smaller fit complete=[the larger's columns]."
         )
     for part, name in (("y", "target"), ("weight", "weights"), ("offset", "offset")):
         neutral = float(part == "weight")

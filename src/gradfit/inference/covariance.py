@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -51,13 +52,13 @@ class Covariance(Uncertainty):
         return factor
 
 
-def kind_of(errors: Any, lags: int | None = None, fit: Fit | None = None) -> Plugin | None:
-    """The kind that `errors` names or, for "auto", any that is among the fit's plugins."""
+def kind_of(errors: Any, lags: int | None = None, plugins: Iterable[object] = ()) -> Plugin | None:
+    """The kind that `errors` names or, for "auto", any that is among a fit's `plugins`."""
     if errors is None or (isinstance(errors, str) and errors == "auto"):
-        listed = [plugin for plugin in (fit.plugins if fit else ()) if HOOK in Plugin(plugin)]
+        listed = [plugin for plugin in plugins if HOOK in Plugin(plugin)]
         if len(listed) > 1:
             raise InputError("The fit's plugins hold several kinds of error; name one as errors.")
-        if not listed and lags is not None and fit:
+        if not listed and lags is not None:
             raise InputError("lags is an option of errors='newey_west'.")
         if not listed:
             return None
@@ -166,14 +167,14 @@ def covariance_of(
 
 def covariance_for(fit: Fit, errors: Any, lags: int | None, everything: bool = False) -> Covariance:
     """The same, from a user's options."""
-    kind = kind_of(errors, lags, fit)
+    kind = kind_of(errors, lags, fit.plugins)
     _require_valid(fit)
     return covariance_of(Fitted.of(fit), kind, everything=everything)
 
 
 def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]:
     """All that intervals need, as JSON data, or why there are none: a model is saved anyway."""
-    kind_of(errors, lags, fit)
+    kind_of(errors, lags, fit.plugins)
     if fit.model.coefficients.size > MAX_SAVED_COEFFICIENTS:
         return {"absent": f"they are saved for up to {MAX_SAVED_COEFFICIENTS:,} coefficients"}
     try:

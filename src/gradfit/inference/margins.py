@@ -37,7 +37,7 @@ def margins(
 ) -> ResultTable:
     """See `Result.margins`."""
     check_level(level)
-    kind, fitted = kind_of(errors, lags, fit), Fitted.of(fit)
+    kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
     chosen, notes = _chosen(fit, columns)
     inputs, design = fit.problem.inputs, fitted.problem.design
     contrasts: dict[str, Contrast] = {}
@@ -93,7 +93,7 @@ def effect_curves(
 ) -> dict[str, ResultTable]:
     """See `Result.effect_curves`."""
     check_level(level)
-    kind, fitted = kind_of(errors, lags, fit), Fitted.of(fit)
+    kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
     chosen, notes = _chosen(fit, columns)
     block, design = fit.problem.inputs.sample(CURVE_ROWS), fitted.problem.design
     shares = block.weigh(np.ones(len(block.y)))

@@ -137,12 +137,6 @@ def _listed(values: Any) -> Any:
     )
 
 
-def check_options(level: float, errors: Any, lags: int | None = None) -> None:
-    """Refuse a summary's options before there is a fit."""
-    check_level(level)
-    kind_of(errors, lags)
-
-
 def summarise(
     fit: Fit,
     level: float = 0.95,
@@ -154,7 +148,7 @@ def summarise(
     check_level(level)
     if not isinstance(exponentiate, bool | np.bool_):
         raise InputError(f"exponentiate must be true or false, not {exponentiate!r}.")
-    kind = kind_of(errors, lags, fit)
+    kind = kind_of(errors, lags, fit.plugins)
     summary = Summary(
         heading=_heading(fit),
         level=float(level),

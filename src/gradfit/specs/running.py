@@ -161,7 +161,10 @@ def fit_spec(
     def refit(formula: str) -> Result:
         terms: dict[str, Any] = {"formula": formula, "target": None, "features": None}
         data = attrs.evolve(spec.data, **terms)
-        return fit_alone(attrs.evolve(spec, data=data, initial_theta=None), tables)
+        # Rows that the larger fit dropped for missing values must stay out of this one too.
+        complete = [own.name for own in result.model.encoding.inputs if own.fill is None]
+        smaller = attrs.evolve(spec, data=data, initial_theta=None)
+        return fit_alone(smaller, tables, complete=complete)
 
     for question, answer in spec.questions.asked(result, spec.summary_options, refit):
         try:
@@ -176,11 +179,11 @@ def fit_spec(
     return run
 
 
-def fit_alone(spec: Spec, tables: Tables) -> Result:
+def fit_alone(spec: Spec, tables: Tables, **options: Any) -> Result:
     """A spec's fit without its observers, so that nothing is drawn or written."""
     from gradfit.explore.runs import only_observes
 
-    arguments = _arguments(spec, tables)
+    arguments = _arguments(spec, tables) | options
     arguments["plugins"] = [plugin for plugin in arguments["plugins"] if not only_observes(plugin)]
     return _fit_to_the_end(**arguments, initial_theta=spec.initial_theta)
 

@@ -106,16 +106,17 @@ class Spec:
             raise Fault(("cv",), "Give holdout or cv, not both.")
         if self.split and not (self.cv or self.holdout or {"cv", "holdout"} & self.sweep.keys()):
             raise Fault(("split",), "split needs holdout or cv.")
-        try:
-            kind_of(self.errors, self.lags)
-        except InputError as error:
-            raise Fault(("errors",), str(error)) from None
         composition = Composition()
         for at, entry in enumerate(self.plugins):
             try:
                 composition.add(entry.create())
             except InputError as error:
                 raise Fault(("plugins", at), str(error)) from None
+        try:
+            kind_of(self.errors, self.lags, [plugin.instance for plugin in composition.plugins])
+        except InputError as error:
+            key = "lags" if str(error).startswith("lags") else "errors"
+            raise Fault((key,), str(error)) from None
 
     @property
     def name(self) -> str:

@@ -68,7 +68,7 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Ma
         or any(isinstance(given, str | int) for given in options.cluster)
         or (cost and cost.traits.side_columns)
     )
-    if picks or recodes or by_column or options.drops_rows:
+    if picks or recodes or by_column or options.drops_rows or options.complete:
         if is_sparse(x):
             raise InputError(
                 "x is a sparse matrix, so its columns are fitted as they stand: none can be named, "

@@ -63,6 +63,8 @@ class DataOptions:
         missing_values: More codes that mean a missing value.
         level_case: Whether to `merge` or `keep` levels that differ only in letter case. Left
             out, they are refused as ambiguous.
+        complete: Columns that a row must have a value in, though they are not fitted. It keeps
+            a smaller fit to the rows of a larger one.
     """
 
     formula: str | None = None
@@ -85,6 +87,9 @@ class DataOptions:
     missing: Literal["refuse", "drop", "impute"] | None = None
     missing_values: tuple[str, ...] = attrs.field(default=(), converter=_codes)
     level_case: Literal["merge", "keep"] | None = None
+    complete: tuple[Any, ...] = attrs.field(
+        default=(), converter=_several, metadata={"kind": "internal"}
+    )
 
     def __init__(self, **options: Any) -> None:
         known = attrs.fields_dict(DataOptions)

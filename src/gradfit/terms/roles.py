@@ -37,6 +37,7 @@ class Roles:
         self.side = {"trials": trials} if trials else {}
         self.side |= {name: frame.find(name) for name in side if name not in self.side}
         self.clusters = [_cluster(frame, given) for given in options.cluster]
+        self.complete = list(map(frame.find, options.complete))
         reader = None
         if options.formula is not None:
             from gradfit.terms.parsing import FormulaReader
@@ -87,7 +88,7 @@ class Roles:
             name for name, is_category in (*uses, (self.weight, False)) if name and not is_category
         ]
         used = {name for name, _ in uses}
-        labels = {*self.clusters, *self.absorbed, *used} - set(amounts)
+        labels = {*self.clusters, *self.absorbed, *self.complete, *used} - set(amounts)
         codes = self.options.missing_values
         self.table = frame.table([*amounts, *labels], self.categorical | labels, codes, self.levels)
         if not self.table.count:

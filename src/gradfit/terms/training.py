@@ -124,7 +124,7 @@ def _learner(roles: Roles, intercept: bool, wanted: TargetKind | None) -> InputL
     clusters = [raw(name, True) for name in roles.clusters]
     imputed = len(inputs) - len(roles.absorbed) if options.missing == "impute" else 0
     encoder = Encoder(formula=roles.formula, shift=shift, exposure=options.exposure is not None)
-    required = *clusters, *inputs[imputed:]
+    required = *clusters, *inputs[imputed:], *(raw(name, True) for name in roles.complete)
     encoder = encoder.with_labels(columns, codes, target, roles.weight, roles.side, required)
     return InputLearner(roles, intercept, inputs, imputed, clusters, encoder)
 

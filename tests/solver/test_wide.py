@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.linalg import orth
 from scipy.optimize import linprog
 from scipy.special import expit, softmax
 
@@ -96,10 +97,52 @@ def test_what_a_category_explains_is_what_is_redundant(levels):
     np.testing.assert_allclose(result.theta[result.theta != 0], expected, atol=1e-8)
 
 
+def workers_and_firms(workers=240, firms=60, movers=0.03):
+    rng = np.random.default_rng(1)
+    w = np.repeat(np.arange(workers), 5)
+    moved = rng.random(len(w)) < movers
+    f = np.where(moved, rng.integers(firms, size=len(w)), rng.integers(firms, size=workers)[w])
+    frame = pd.DataFrame({"x": rng.normal(size=len(w)), "w": w, "f": f, "ff": (f + 7) // 9 % 5})
+    return frame.assign(y=rng.poisson(np.exp(0.3 * frame.x - 1))), rng
+
+
+def independent_dummies(frame, names):
+    x = pd.get_dummies(frame[names].astype(str)).to_numpy(float)
+    return np.column_stack([frame.x, orth(x)])
+
+
+@pytest.mark.parametrize("names", [["w", "f"], ["w", "f", "ff"], ["ff", "f", "w"]], ids=str)
+def test_nested_and_disconnected_levels_cost_no_degrees_of_freedom(names, monkeypatch):
+    monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
+    frame, _ = workers_and_firms()
+    result = gradfit.fit(frame[["x", "y", *names]], "y", absorb=names)
+    expected = sm.OLS(frame.y.to_numpy(), independent_dummies(frame, names)).fit()
+    np.testing.assert_allclose(result.theta, expected.params[:1], rtol=1e-9)
+    np.testing.assert_allclose(result.summary().standard_errors, expected.bse[:1], rtol=1e-8)
+
+
+@pytest.mark.parametrize("iterate", [False, True], ids=["cholesky", "conjugate gradients"])
+def test_counts_that_two_categories_separate_together_are_unbounded(iterate, monkeypatch):
+    if iterate:
+        monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
+    frame, rng = workers_and_firms(movers=0)
+    frame["y"] += frame.index % 5 == 0
+    # The only rows that link firms are zeros, and all lead to a firm with a higher number.
+    links = frame[frame.f < 50].sample(20, random_state=rng)
+    frame = pd.concat([frame, links.assign(f=frame.f.max(), y=0)])
+    with pytest.raises(gradfit.FitError, match="is 0 in all 20 rows"):
+        gradfit.fit(
+            frame[["x", "w", "f", "y"]], "y", categorical=["w", "f"], plugins=[gp.Poisson()]
+        )
+
+
 def test_collinear_levels_are_named_where_the_solver_iterates(monkeypatch):
     monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
     frame, z, _ = table(levels=[200, 9])
-    frame["c2"] = pd.Categorical(frame.c1.cat.codes // 3)
+    # No one category explains this one's level, but the two together do.
+    first, second = frame.c0.cat.codes < 50, frame.c1.cat.codes == 4
+    frame, z = frame.assign(c2=pd.Categorical(1 * (first | second))), z[~(first & second)]
+    frame = frame[~(first & second)]
     result = gradfit.fit(frame, z)
     [note] = [note for note in result.notes if "not unique" in note]
     assert "c2=1" in note

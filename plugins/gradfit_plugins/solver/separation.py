@@ -7,14 +7,17 @@ step, and a linear programme.
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from gradfit import Array, Block, Cost, Problem, Stop, linear
 from gradfit.numerics import (
     affine,
+    affine_transposed,
     centre,
     escape_directions,
+    factorise,
     is_wide,
     penalty_diagonal,
     scales_at,
@@ -47,8 +50,10 @@ class SeparationCheck:
     def after(self, steps: int) -> Stop | None:
         search, close = self._search, self._search.remaining <= PROVEN
         if (close or steps == LINEAR_PROGRAMME_AT) and search.proves_optimum():
-            self.bounded = True
-            return None
+            # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
+            damped = steps >= SUSPECT_AT and is_wide(self._problem)
+            self.bounded = not (unbounded := self._cheaply(refresh=False) if damped else None)
+            return unbounded
         if close or steps == LINEAR_PROGRAMME_AT:
             return self.at_the_end()
         if steps < SUSPECT_AT or steps % 5:
@@ -154,12 +159,17 @@ def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
     working, wide = centre(problem).problem, is_wide(problem)
     (cost, coefficients), sizes = working.split(theta), working.memo(_typical_sizes)
     step = step[: len(sizes)]
-    if theta.ndim == 1 and not wide and not problem.penalties:
+    if theta.ndim == 1 and not problem.penalties:
         doubtful = 1e-4 * scales_at(working, theta).slope
-        pinned = whiten(
-            working, row_weight=functools.partial(_in_doubt, cost, coefficients, doubtful)
-        )
-        step = coefficients - pinned.basis @ (pinned.root @ coefficients)
+        weigh = functools.partial(_in_doubt, cost, coefficients, doubtful)
+        if not wide:
+            pinned = whiten(working, row_weight=weigh)
+            step = coefficients - pinned.basis @ (pinned.root @ coefficients)
+        elif working.rows.sweep(functools.partial(_any_settled, weigh), max):
+            factor, step = factorise(working, weigh), coefficients
+            for _ in range(2):  # the second round removes what rounding left
+                pull = working.rows.sweep(functools.partial(_gram_times, weigh, step))
+                step = step - factor.solve(pull / working.rows.total_weight)
     for direction in (coefficients, step):
         scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
         if not 0 < (largest := np.abs(scaled).max()) < np.inf:
@@ -188,6 +198,15 @@ def _is_unpenalised(problem: Problem, direction: Array) -> bool:
 def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
     slope = cost(linear(block, theta), block.y, block.side)[1]
     return np.where((np.abs(slope) > doubtful) | (escape_directions(cost, block) == 0), 1.0, 0.0)
+
+
+def _any_settled(weigh: Callable[[Block], Array], block: Block) -> bool:
+    return not weigh(block).all()
+
+
+def _gram_times(weigh: Callable[[Block], Array], theta: Array, block: Block) -> Array:
+    weighed = weigh(block) * affine(block.matrix, theta)
+    return affine_transposed(block.matrix, weighed, len(theta) > block.matrix.shape[1])
 
 
 def _count_escapes(

@@ -6,14 +6,16 @@ columns come next, and the dense ones last. A column is redundant if earlier one
 
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
+from gradfit.core.matrix import Matrix
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics.levels import Cholesky, LevelSolver, Pairs
+from gradfit.numerics.levels import Cholesky, LevelSolver, Pairs, last_of_each_group
 from gradfit.numerics.matrices import Coded, Dense, parts_of
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
@@ -62,6 +64,7 @@ class Elimination:
             np.zeros(len(self._levels)) if ridge is None else ridge[self._levels],
             self.kept[self._levels],
             search,
+            lambda: _repeated_levels(problem, {n: places[n] for n in order})[self._levels],
         )
         # What is left of the dense columns is off by the square of this tolerance.
         self._explained = self._of_levels.solve(across, 1e-5 if rough and not search else 1e-11)
@@ -82,6 +85,24 @@ class Elimination:
         solved[self._levels] = self._of_levels.solve(on_levels, tolerance) - self._explained @ dense
         solved[self._mixed] += self._basis @ dense
         return solved * self._total
+
+
+def _repeated_levels(problem: Problem, places: dict[int, tuple[Matrix, NDArray[np.intp]]]) -> Mask:
+    """Which columns of a category are explained by its other levels and one earlier category."""
+    plain = [
+        n for n, (part, _) in places.items() if isinstance(part, Coded) and part.values is None
+    ]
+    repeated = np.zeros(problem.layout.width, bool)
+    for pair in itertools.combinations(plain, 2):
+        shared = problem.rows.sweep(functools.partial(_shared_rows, pair))
+        repeated[places[pair[1]][1][last_of_each_group(shared, problem.design.intercept)]] = True
+    return repeated
+
+
+def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
+    parts: list[Any] = [parts_of(block.matrix)[n][0] for n in pair]
+    left, right = (Coded(part.codes.astype(np.intp) + 1, part.shape[1] + 1) for part in parts)
+    return Pairs(left, right, None)
 
 
 def _block_sums(

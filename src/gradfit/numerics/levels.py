@@ -1,6 +1,6 @@
 """The Gram matrix of categories, with the largest one's diagonal block eliminated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,8 +86,12 @@ class LevelSolver:
         ridge: Array,
         kept: Mask,
         search: bool,
+        repeated: Callable[[], Mask],
     ) -> None:
-        """With `leading`, part 0 is a category. Without `search`, `kept` is taken as it is."""
+        """With `leading`, part 0 is a category. Without `search`, `kept` is taken as it is.
+
+        `repeated` finds redundant columns where there are too many to factorise.
+        """
         from scipy import sparse
 
         blocks = {place: own.matrix() for place, own in pairs.items()}
@@ -107,6 +111,8 @@ class LevelSolver:
         self._cholesky: Cholesky | None = None
         self._quick = len(kept) - size > 10 * QUICK_COLUMNS
         if not self._quick or (search and not ridge.any() and self._tied(QUICK_ITERATIONS).any()):
+            if search and len(kept) - size > MAX_DENSE and not ridge.any():
+                self.kept &= ~repeated()
             self._prepare(search)
             if search and not self._cholesky and not ridge.any():
                 self.tied[size:] = self._tied(None)
@@ -154,6 +160,25 @@ class LevelSolver:
                 self._prepare(search=False)
             rest = self._cholesky.solve(left) if self._cholesky else conjugate_gradients(*system)[0]
         return np.concatenate([self._by_diagonal(leading - self._cross @ rest), rest])
+
+
+def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
+    """The second category's columns that repeat earlier ones. Both include their baselines.
+
+    Levels that share rows form a group, such as firms and the workers who move among them. A
+    group's levels of either category cover the same rows, so its last level adds nothing.
+    """
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    shared, size = pairs.matrix(), pairs.shape[0]
+    shared.eliminate_zeros()
+    graph = sparse.coo_array((shared.data, (shared.row, shared.col + size)), [sum(pairs.shape)] * 2)
+    groups = connected_components(graph, directed=False)[1]
+    found, from_end = np.unique(groups[:size:-1], return_index=True)
+    # A baseline has no column, though an intercept can stand in for the first category's.
+    whole = (found != groups[size]) & (intercept | (found != groups[0]))
+    return np.asarray(pairs.shape[1] - 2 - from_end[whole])
 
 
 def _side_by_side(parts: Sequence[Any], rows: int, total: int) -> Any:

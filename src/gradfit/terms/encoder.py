@@ -17,7 +17,15 @@ from gradfit.tables import Chunk, Column
 from gradfit.tables.names import quoted
 from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Formula
-from gradfit.terms.readers import AnyReader, Computed, Reader, Values, column_readers, number_reader
+from gradfit.terms.readers import (
+    AnyReader,
+    Computed,
+    Reader,
+    SameGroup,
+    Values,
+    column_readers,
+    number_reader,
+)
 from gradfit.terms.row_errors import (
     NO_EXPOSURE,
     NOT_FINITE,
@@ -66,7 +74,7 @@ class Encoder:
     formula: Formula | None = None
     target: AnyReader | None = None
     weights: tuple[AnyReader, ...] = ()
-    required: tuple[Reader, ...] = ()
+    required: tuple[Reader | SameGroup, ...] = ()
     shift: AnyReader | None = None
     exposure: bool = False
     side: Mapping[str, AnyReader] = attrs.Factory(dict)

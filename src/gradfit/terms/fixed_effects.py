@@ -1,7 +1,8 @@
 """Absorbed categories: the levels that have no finite optimum, and the bias of short ones."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,15 @@ from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, Positions
 from gradfit.core.rows import Rows
-from gradfit.numerics import escape_directions
+from gradfit.numerics import Coded, escape_directions
+from gradfit.numerics.levels import Pairs
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.model_matrix import codes_of, spans_of
 from gradfit.terms.options import spelt
 
 # With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
 MIN_ROWS_A_LEVEL = 12
+SAMPLE_ROWS = 50_000
 
 
 def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[np.bool_]]:
@@ -38,6 +41,43 @@ def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> t
     directions = escape_directions(cost, block)
     codes = [(codes_of(block.matrix, span), len(span) + 1) for span in spans]
     return tuple(np.array([np.bincount(c, w, n) for w in (None, directions)]) for c, n in codes)
+
+
+def separated_groups(dataset: Dataset, rows: Rows, cost: Cost) -> Iterator[dict[int, Positions]]:
+    """Groups of two absorbed categories' levels, such that the rows between groups can run off.
+
+    Raising a group's levels of one category and lowering those of the other moves only such rows.
+    Each row is a link that forbids one way or both, and a cycle of links holds its levels together.
+    """
+    spans = spans_of(dataset.encoding.inputs)
+    absorbed = range(-len(dataset.encoding.absorbed), 0)
+    for first, second in itertools.combinations(() if cost.traits.quadratic else absorbed, 2):
+        links = functools.partial(_links, cost, (spans[first], spans[second]))
+        # No level runs off alone, so it is enough that a sample joins all of one category's.
+        if rows.count > 4 * SAMPLE_ROWS:
+            left, right, _ = _cycles(*links(rows.sample(SAMPLE_ROWS)))
+            if not (np.ptp(left) and np.ptp(right)):
+                continue
+        left, right, crossed = _cycles(*rows.sweep(links))
+        if crossed:
+            yield {first: left, second: right}
+
+
+def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
+    """Each category's groups of levels that cycles join, and whether a link lies between two."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    graph = sparse.block_array([[None, forth.matrix()], [back.matrix().T, None]], format="coo")
+    groups, size = connected_components(graph, connection="strong")[1], forth.shape[0]
+    return groups[:size], groups[size:], bool((groups[graph.row] != groups[graph.col]).any())
+
+
+def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
+    directions = escape_directions(cost, block)
+    left, right = (Coded(codes_of(block.matrix, span) + 1, len(span) + 1) for span in spans)
+    held = (np.flatnonzero(directions != way) for way in (1, -1))
+    return tuple(Pairs(left.take(at), right.take(at), None) for at in held)
 
 
 def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: bool) -> None:

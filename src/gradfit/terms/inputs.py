@@ -13,9 +13,9 @@ from gradfit.tables.names import listed, quoted
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
-from gradfit.terms.fixed_effects import require_enough_rows, unbounded_levels
+from gradfit.terms.fixed_effects import require_enough_rows, separated_groups, unbounded_levels
 from gradfit.terms.levels import baseline_note, match_levels, merge_levels, sort_levels
-from gradfit.terms.readers import Reader, input_reader
+from gradfit.terms.readers import Reader, SameGroup, input_reader
 from gradfit.terms.roles import Roles
 from gradfit.terms.sources import source_of
 from gradfit.terms.statistics import Counts, RowCounter, Tally
@@ -58,7 +58,7 @@ class InputLearner:
 
     def learn(self, start: Dataset, counts: Counts) -> Dataset:
         """`start` with inputs, and without the rows of absorbed levels that have no optimum."""
-        learner, live = self, counts.live
+        learner, live, between = self, counts.live, 0
         left_out: dict[str, list[str]] = {}
         while True:
             dataset, encoder = learner._encode(start, counts, strict=learner is self)
@@ -67,22 +67,29 @@ class InputLearner:
             rows = guarded_rows(dataset, self.cost)
             rows = rows.where(self.keep) if self.keep else rows
             cost = start_cost(self.cost, rows, dataset)[0]
-            masks, filters = unbounded_levels(dataset, rows, cost), []
+            masks = unbounded_levels(dataset, rows, cost)
+            filters: list[Reader | SameGroup] = []
             for at, mask in enumerate(masks, -len(masks)):
                 if mask.any():
                     column, reader = encoder.inputs[at], encoder.readers[at]
                     filters.append(reader.without(np.flatnonzero(mask)))
                     words = [column.levels[level] for level in np.flatnonzero(mask)]
                     left_out.setdefault(column.name, []).extend(words)
+            if not (single := bool(filters)):
+                for groups in separated_groups(dataset, rows, cost):
+                    readers = tuple(encoder.readers[at] for at in groups)
+                    filters.append(SameGroup(readers, tuple(groups.values())))
             if not filters:
                 break
             # Without those rows, another category's level may be left with one kind of target.
             required = (*learner.encoder.required, *filters)
             learner = attrs.evolve(self, encoder=attrs.evolve(self.encoder, required=required))
-            if not (counts := learner.counter().count(self.roles.table)).live:
+            before, counts = counts.live, learner.counter().count(self.roles.table)
+            between += 0 if single else before - counts.live
+            if not counts.live:
                 raise InputError(
-                    f"No row is left to fit: no absorbed level of {listed(left_out)} has a finite "
-                    "optimum, as the target never varies within one."
+                    f"No row is left to fit: no absorbed level of {listed(self.roles.absorbed)} "
+                    "has a finite optimum, as the target never varies within one."
                 )
         if self.keep is None and self.roles.options.few_rows != "allow":
             require_enough_rows(dataset, rows, cost, self.roles.from_file)
@@ -92,14 +99,19 @@ class InputLearner:
             f"{len(words):,} level{'s' * (len(words) > 1)} of {name!r} ({listed(words, 3)})"
             for name, words in left_out.items()
         )
-        note = (
-            f"Left out {which}, with {lost:,} row{'s' * (lost > 1)}: each one's targets are all at "
-            "one end of their range, so its effect has no finite optimum."
-        )
+        notes = list(dataset.notes)
+        if within := lost - between:
+            notes.append(
+                f"Left out {which}, with {within:,} row{'s' * (within > 1)}: each one's targets "
+                "are all at one end of their range, so its effect has no finite optimum."
+            )
+        if between:
+            notes.append(
+                f"Left out {between:,} row{'s' * (between > 1)} that two absorbed categories "
+                "together predict perfectly, so that their effects have no finite optimum."
+            )
         used, dropped = dataset.rows_used - lost, dataset.rows_dropped + lost
-        return attrs.evolve(
-            dataset, rows_used=used, rows_dropped=dropped, notes=(*dataset.notes, note)
-        )
+        return attrs.evolve(dataset, rows_used=used, rows_dropped=dropped, notes=tuple(notes))
 
     def relearn(self, dataset: Dataset, keep: Keep) -> Dataset:
         learner = attrs.evolve(self, keep=keep)

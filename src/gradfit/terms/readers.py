@@ -137,10 +137,29 @@ class Computed:
         return evaluate(self.expression, lambda name: readers[name].filled(readers[name](table)))
 
 
+@attrs.frozen(eq=False)
+class SameGroup:
+    """Gives NaN in the rows whose levels of two categories are in different `groups`."""
+
+    readers: tuple[Reader, ...]
+    groups: tuple[NDArray[Any], ...]
+
+    @property
+    def name(self) -> str:
+        return self.readers[0].name
+
+    def __call__(self, table: Values) -> Array:
+        left, right = (
+            groups[np.nan_to_num(reader(table), posinf=0).astype(np.intp)]
+            for reader, groups in zip(self.readers, self.groups, strict=True)
+        )
+        return np.where(left == right, 0.0, np.nan)
+
+
 AnyReader = Reader | Computed
 
 
-def column_readers(*readers: AnyReader | None) -> list[Reader]:
+def column_readers(*readers: AnyReader | SameGroup | None) -> list[Reader]:
     """The readers of the single columns behind these."""
     return [own for reader in readers if reader for own in reader.readers]
 

@@ -191,9 +191,9 @@ class RowCounter:
             refuse(reader.name, own, np.isinf(own), rows, NOT_FINITE)
             weight *= own
         gaps: dict[str, Any] = {}
-        for reader in self.encoder.required:
-            if (gap := np.isnan(reader(chunk.values)) & (weight != 0)).any():
-                gaps[reader.name] = gap | gaps.get(reader.name, False)
+        for needed in self.encoder.required:
+            if (gap := np.isnan(needed(chunk.values)) & (weight != 0)).any():
+                gaps[needed.name] = gap | gaps.get(needed.name, False)
         if gaps and self.refusal:
             name = min(gaps, key=lambda name: gaps[name].argmax())
             raise BadRowError(f"{name!r} is missing", rows[gaps[name].argmax()], self.refusal)

@@ -1,0 +1,52 @@
+"""Rows that two absorbed categories separate together, against a linear programme."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import sparse
+from scipy.linalg import orth
+from scipy.optimize import linprog
+
+import gradfit
+import gradfit_plugins as gp
+from gradfit.terms import fixed_effects
+
+
+def separated(dummies, way):
+    """The rows that some change of the effects moves their `way`, and no other row at all."""
+    rows, width = dummies.shape
+    signed, free = sparse.csr_array(dummies * np.where(way, way, 1)[:, None]), way != 0
+    found = linprog(
+        np.append(np.zeros(width), -np.ones(rows)),
+        *(sparse.hstack([-signed, sparse.eye_array(rows)]), np.zeros(rows)),
+        *(sparse.hstack([signed[~free], sparse.csr_array(((~free).sum(), rows))]), way[~free]),
+        bounds=[(None, None)] * width + [(0, 1)] * rows,
+    )
+    return found.x[width:] > 0.5
+
+
+@pytest.mark.parametrize("sample", [100, 10**6])
+@pytest.mark.parametrize("binary", [False, True], ids=["poisson", "logistic"])
+def test_they_are_left_out_and_the_rest_agree_with_statsmodels(binary, sample, monkeypatch):
+    monkeypatch.setattr(fixed_effects, "SAMPLE_ROWS", sample)
+    rng, w = np.random.default_rng(0), np.repeat(np.arange(200), 5)
+    f = np.where(rng.random(1000) < 0.04, rng.integers(70, size=1000), w // 3)
+    x = rng.normal(size=1000)
+    y = rng.poisson(np.exp(0.3 * x - 0.7))
+    y, way = (1 * (y > 0), 2 * (y > 0) - 1) if binary else (y, -1 * (y == 0))
+    frame = pd.DataFrame({"x": x, "w": w, "f": f, "y": y})
+    cost = gp.Logistic() if binary else gp.Poisson()
+    result = gradfit.fit(frame, formula="y ~ x | w + f", plugins=[cost], few_rows="allow")
+
+    dummies = pd.get_dummies(frame[["w", "f"]].astype(str)).to_numpy(float)
+    kept = ~separated(dummies, way)
+    family = sm.families.Binomial() if binary else sm.families.Poisson()
+    expected = sm.GLM(y[kept], np.column_stack([x[kept], orth(dummies[kept])]), family).fit(
+        tol=1e-12
+    )
+    assert "together predict perfectly" in result.notes[-1]
+    assert (result.status, result.rows_used) == ("converged", kept.sum())
+    np.testing.assert_allclose(result.theta, expected.params[:1], rtol=1e-7)
+    errors = result.summary(errors="model").standard_errors
+    np.testing.assert_allclose(errors, expected.bse[:1], rtol=1e-5)

@@ -1,7 +1,6 @@
 """The explorer in a real browser, against descents that are worked out here."""
 
 import re
-import shutil
 import subprocess
 import sys
 
@@ -16,15 +15,6 @@ MARKUP = '</script><b id="made">{{7*7}}&'
 X = np.linspace(0, 2, 30)
 Y = 1 + 3 * X + np.sin(9 * X) / 3
 DESIGN = np.column_stack([np.ones(30), X])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("no chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

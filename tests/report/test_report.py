@@ -26,15 +26,6 @@ X = np.arange(12.0)
 Y = 3 + 2 * X + np.sin(X)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("no chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 def opened(browser, path, width=1200):
     """The page, with no network, and everything that it asked for or complained of."""
     page, events = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []

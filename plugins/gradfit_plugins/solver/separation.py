@@ -14,10 +14,10 @@ import numpy as np
 from gradfit import Array, Block, Cost, Problem, Stop, linear
 from gradfit.numerics import (
     affine,
-    affine_transposed,
     centre,
     escape_directions,
     factorise,
+    gram_product,
     is_wide,
     penalty_diagonal,
     scales_at,
@@ -168,7 +168,7 @@ def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
         elif working.rows.sweep(functools.partial(_any_settled, weigh), max):
             factor, step = factorise(working, weigh), coefficients
             for _ in range(2):  # the second round removes what rounding left
-                pull = working.rows.sweep(functools.partial(_gram_times, weigh, step))
+                pull = gram_product(working.rows, weigh, step)
                 step = step - factor.solve(pull / working.rows.total_weight)
     for direction in (coefficients, step):
         scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
@@ -202,11 +202,6 @@ def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
 
 def _any_settled(weigh: Callable[[Block], Array], block: Block) -> bool:
     return not weigh(block).all()
-
-
-def _gram_times(weigh: Callable[[Block], Array], theta: Array, block: Block) -> Array:
-    weighed = weigh(block) * affine(block.matrix, theta)
-    return affine_transposed(block.matrix, weighed, len(theta) > block.matrix.shape[1])
 
 
 def _count_escapes(

@@ -84,8 +84,9 @@ class WideSpace(ScaledSpace):
         sample, quadratic = problem.rows.sample(255), problem.cost.traits.quadratic
         curvature = float(weigh(sample).sum() / sample.total(np.ones(len(sample.y))))
         # Least squares has one Hessian, which standard errors use again.
-        constant = quadratic and ridge is None and not problem.parameters
-        if constant := constant and not np.ptp(weigh(sample._replace(weight=None))):
+        unpenalised = quadratic and ridge is None and not problem.parameters
+        constant = unpenalised and not np.ptp(weigh(sample._replace(weight=None)))
+        if constant:
             factor = problem.memo(factorise)
         else:
             factor = factorise(

@@ -24,6 +24,7 @@ from gradfit.numerics import (
     Dense,
     factorise,
     gram,
+    gram_product,
     is_wide,
     loss_hessian,
     parameter_hessian,
@@ -128,8 +129,8 @@ def information_of(
     def unseen(changes: Array) -> Array:
         if not wide:
             return changes - whitening.basis @ (whitening.root @ changes)
-        kernel = functools.partial(_gram_times, derivatives, changes)
-        return changes - solve(narrower_blocks(rows, changes.shape[1]).sweep(kernel))
+        blocks = narrower_blocks(rows, changes.shape[1])
+        return changes - solve(gram_product(blocks, derivatives.weighted_curvature, changes))
 
     for again in (classes == 1 and not (wide or own), False):
         summed_in, square = None if sum_first else basis, not wide and fitted.theta.ndim == 1
@@ -257,11 +258,6 @@ def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | N
         return None
     found = problem.rows.sweep(lambda b: np.unique(derivatives.curvature(b, b.y)), np.union1d)
     return float(found[0]) if len(found) == 1 else None
-
-
-def _gram_times(derivatives: Derivatives, vectors: Array, block: Block) -> Array:
-    moved = affine(block.matrix, vectors) * derivatives.weighted_curvature(block)[:, None]
-    return affine_transposed(block.matrix, moved, len(vectors) > block.matrix.shape[1])
 
 
 def _reportable(layout: Layout, everything: bool) -> NDArray[np.bool_]:

@@ -25,7 +25,7 @@ from gradfit.numerics.matrices import (
 from gradfit.numerics.quantiles import weighted_quantile
 from gradfit.numerics.scales import EPSILON, Scales, escape_directions, norm, scales_at
 from gradfit.numerics.whitening import Whitening, whiten
-from gradfit.numerics.wide import Factor, Iterative, factorise, is_wide
+from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide
 
 __all__ = [
     "EPSILON",
@@ -46,6 +46,7 @@ __all__ = [
     "escape_directions",
     "factorise",
     "gram",
+    "gram_product",
     "is_wide",
     "loss_hessian",
     "loss_hessian_product",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradfit.core.blocks import Block
 from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
-from gradfit.core.rows import add
+from gradfit.core.rows import Rows, add
 from gradfit.core.values import Array
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, tied_columns
 from gradfit.numerics.curvature import penalty_diagonal
@@ -138,6 +138,12 @@ class Iterative:
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         return conjugate_gradients(self._times, right, self.precondition, tolerance)[0]
+
+
+def gram_product(rows: Rows, weigh: RowWeight, vectors: Array) -> Array:
+    """XᵀWX @ vectors, summed over the rows in one pass, without forming the Gram matrix."""
+    kernel = functools.partial(_product, vectors)
+    return np.asarray(rows.sweep(functools.partial(_on_block, kernel, weigh)))
 
 
 def _weights(weigh: RowWeight, block: Block) -> Array:

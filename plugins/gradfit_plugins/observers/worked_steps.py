@@ -118,7 +118,9 @@ def _update(problem: Problem, before: State, after: State, names: list[str]) -> 
     for name, row in zip(names[:MOST_COEFFICIENTS], cells, strict=False):
         table.append([name, *(cell if isinstance(cell, str) else _number(cell) for cell in row)])
     more = len(old) - len(table) + 1
-    return _aligned(table) + [f"  and {more:,} more"] * (more > 0)
+    units = dict.fromkeys(feature.unit for feature in problem.design.features if feature.unit)
+    remarks = [f"  θ is per {unit} of a rescaled column." for unit in units]
+    return _aligned(table) + [f"  and {more:,} more"] * (more > 0) + remarks
 
 
 def _number(value: Any) -> str:

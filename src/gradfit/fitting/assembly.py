@@ -19,7 +19,7 @@ from gradfit.core.values import Array
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
-from gradfit.terms.maps import learn_map
+from gradfit.terms.maps import learn_map, unit_notes
 from gradfit.terms.targets import DEFAULT_COSTS
 from gradfit.terms.validation import guarded_rows, start_cost
 
@@ -91,6 +91,7 @@ def build_problem(
     )
     if (size := math.prod(problem.shape)) > MAX_COEFFICIENTS:
         raise InputError(f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")
+    problem.notes += unit_notes(problem.design)
     check_maps(problem, dataset)
     check_penalties(problem)
     problem.smooth = check_cost(problem)

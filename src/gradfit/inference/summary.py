@@ -17,6 +17,7 @@ from gradfit.inference.display import score_rows
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.goodness import goodness_of_fit
 from gradfit.inference.information import MAX_REPORTED
+from gradfit.terms.maps import unit_notes
 
 MAX_LISTED = 20
 
@@ -51,7 +52,7 @@ class Summary(Printable):
         intervals: Shaped like θ, with one more axis for the two ends.
         parameters: A line for each number that the cost estimated of its own.
         ratio: What `theta` and `intervals` hold if they are exponentiated, such as "odds ratio".
-        notes: What the errors assume, or why there are none.
+        notes: θ's unit if a map changed it, and what the errors assume or why there are none.
     """
 
     heading: str
@@ -169,6 +170,8 @@ def summarise(
         summary = attrs.evolve(summary, scores=goodness_of_fit(fitted, None), notes=notes)
     else:
         summary = _with_errors(summary, fitted, covariance)
+    if units := unit_notes(fit.problem.design):
+        summary = attrs.evolve(summary, notes=[*units, *summary.notes])
     return _exponentiated(summary, fit) if exponentiate else summary
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gradfit.core.design import Columns
+from gradfit.core.design import Columns, Design
 from gradfit.core.errors import InputError
 from gradfit.core.layout import Feature
 from gradfit.core.matrix import Array, Matrix, Positions
@@ -118,6 +118,16 @@ def learn_map(
     result = dict(zip(places.tolist(), made, strict=True))
     result.update(zip(stage.places[1].tolist(), (inputs[at] for at in stage.passed), strict=True))
     return stage, tuple(result[at] for at in range(len(result)))
+
+
+def unit_notes(design: Design) -> list[str]:
+    """What θ is measured in, for the features whose unit a map has changed."""
+    features = design.features if design.stages else ()
+    notes = []
+    for unit in dict.fromkeys(feature.unit for feature in features if feature.unit):
+        some = any(feature.unit != unit for feature in features)
+        notes.append(f"θ is per {unit} of each column{' that was rescaled' * some}.")
+    return notes
 
 
 def _dense_width(plugin: Plugin, sample: Matrix, taken: Positions, intercept: bool) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradfit import Array, Block, Cost, Point, Problem, linear
 from gradfit.numerics import (
+    Factor,
     Iterative,
     Scales,
     conjugate_gradients,
@@ -63,7 +64,7 @@ class ScaledSpace(Space):
 class WideSpace(ScaledSpace):
     """Its first Hessian also finds the redundant columns."""
 
-    _searched = False
+    _first: Factor | None = None
     distance_per_gradient = math.inf
 
     def tolerance(self, gradient: Array) -> float:
@@ -86,14 +87,11 @@ class WideSpace(ScaledSpace):
         # Least squares has one Hessian, which standard errors use again.
         unpenalised = quadratic and ridge is None and not problem.parameters
         constant = unpenalised and not np.ptp(weigh(sample._replace(weight=None)))
-        if constant:
-            factor = problem.memo(factorise)
-        else:
-            factor = factorise(
-                problem, weigh, ridge, self.kept if self._searched else None, rough=True
-            )
-        if not self._searched:
-            self.kept, self.tied, self._searched = self.kept & factor.kept, factor.tied, True
+        factor = (
+            problem.memo(factorise) if constant else factorise(problem, weigh, ridge, self._first)
+        )
+        if self._first is None:
+            self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
         iterates = isinstance(factor, Iterative)
         self.price = 0.0 if (iterates and not quadratic) or problem.layout.classes else 5.0
         solve: Solve = factor.solve

@@ -39,7 +39,9 @@ class Model(ModelFields):
 
     @property
     def names(self) -> list[str]:
-        return self.design.names[self.reported]
+        design, first = self.design, int(self.design.intercept)
+        start, stop, _ = self.reported.indices(first + len(design.features))
+        return (["intercept"] * first + [f.name for f in design.features[: stop - first]])[start:]
 
     @property
     def theta(self) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
-from gradfit.inputs.vectors import read_vector
+from gradfit.inputs.vectors import holds_integers, read_vector
 from gradfit.tables.cells import Part
 from gradfit.tables.options import ReadOptions
 
@@ -35,8 +35,13 @@ def is_dask_array(given: Any) -> bool:
     return is_dask(given) and hasattr(type(given), "chunks")
 
 
-def read_parts(x: Any, request: Request) -> tuple[Iterator[tuple[str, Part]], int]:
-    """The requested columns of data in memory, and the number of rows."""
+def read_parts(
+    x: Any, request: Request, whole: bool = False
+) -> tuple[Iterator[tuple[str, Part]], int]:
+    """The requested columns of data in memory, and the number of rows.
+
+    If x is the `whole` data, a category of integers stays as numbers, which are quicker than words.
+    """
     vectors = split(x)[1]
     count = len(vectors[0]) if len(vectors) else len(x)
     chosen = {name: vectors[at] for name, at in request.positions.items()}
@@ -48,6 +53,7 @@ def read_parts(x: Any, request: Request) -> tuple[Iterator[tuple[str, Part]], in
     _require_same_index({"x": x, **chosen})
     options = request.options
     declared = {*options.text, *options.kept_words}
+    declared -= {n for n in declared & chosen.keys() if whole and holds_integers(chosen[n])}
     return ((n, read_vector(v, options, n in declared)) for n, v in chosen.items()), count
 
 

@@ -100,7 +100,7 @@ def own_name(vector: Any) -> str | None:
 
 
 def _memory_table(x: Any, request: Request) -> MemoryTable:
-    parts, count = read_parts(x, request)
+    parts, count = read_parts(x, request, whole=True)
     columns, values = [], {}
     for name, (cells, profile) in parts:
         kind = vector_type(name, profile, request.options)

@@ -61,6 +61,18 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
     return _from_objects(vector.astype(object, copy=False), options, categorical)
 
 
+def holds_integers(vector: Any) -> bool:
+    """Whether it has no gap, and only integers that a float holds exactly."""
+    dtype = vector.dtype
+    if isinstance(dtype, np.dtype):
+        plain = dtype.kind in "iu" and not np.ma.is_masked(vector)
+    else:
+        plain = re.fullmatch(r"U?Int(8|16|32|64)", str(dtype)) is not None
+        plain = plain and np.asarray(vector).dtype.kind in "iu"
+    values = np.asarray(vector) if plain else None
+    return values is not None and -(2**53) < values.min(initial=0) <= values.max(initial=0) < 2**53
+
+
 def _from_pandas(series: Any, options: ReadOptions, categorical: bool) -> Part:
     import pyarrow as pa
 

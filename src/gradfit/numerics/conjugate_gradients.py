@@ -16,11 +16,12 @@ def conjugate_gradients(
     right: Array,
     precondition: Operator,
     tolerance: float,
-    limit: int | None = None,
+    per_digit: int | None = None,
 ) -> tuple[Array, bool]:
-    """x with times(x) = right, and whether it reached the relative `tolerance` within `limit`.
+    """x with times(x) = right, and whether it reached the relative `tolerance`.
 
-    Each column of a matrix is one system.
+    Each column of a matrix is one system. With `per_digit`, it gives up once a digit has taken
+    more iterations than that, on average.
     """
 
     def dot(a: Array, b: Array) -> Array:
@@ -29,8 +30,8 @@ def conjugate_gradients(
     x, residual = np.zeros(right.shape), right
     heading = precondition(residual)
     size = dot(residual, heading)
-    goal, going = tolerance**2 * size, size > 0
-    for _ in range(limit or MAX_ITERATIONS):
+    first, going = size, size > 0
+    for done in range(MAX_ITERATIONS):
         product = times(heading)
         curvature = dot(heading, product)
         going &= curvature > 0
@@ -39,20 +40,22 @@ def conjugate_gradients(
         residual = residual - length * product
         guess, before = precondition(residual), size
         size = dot(residual, guess)
-        going &= size > goal
-        if not going.any():
+        going &= size > tolerance**2 * first
+        slow = per_digit and (going & (size > 100 ** (1 - done / per_digit) * first)).any()
+        if slow or not going.any():
             break
         heading = guess + going * size / np.where(going, before, 1.0) * heading
     return x, not going.any()
 
 
-def tied_columns(
-    times: Operator, precondition: Operator, size: Array, limit: int | None = None
-) -> np.typing.NDArray[np.bool_]:
-    """Which columns take part in a combination that is 0 in every row.
+def probe(size: Array) -> Array:
+    """A random answer for columns of these sizes.
 
-    Solving for a known random answer recovers it, except along such combinations.
+    Solving for it recovers it, except along a combination of columns that is 0 in every row.
     """
-    known = np.random.default_rng(0).normal(size=len(size)) / np.where(size > 0, size, np.inf)
-    found = conjugate_gradients(times, times(known), precondition, 1e-9, limit)[0]
+    return np.random.default_rng(0).normal(size=len(size)) / np.where(size > 0, size, np.inf)
+
+
+def unrecovered(found: Array, known: Array, size: Array) -> np.typing.NDArray[np.bool_]:
+    """Which columns take part in such a combination."""
     return np.asarray(np.abs(found - known) * size > 1e-4)

@@ -15,7 +15,7 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Matrix
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics.levels import Cholesky, LevelSolver, Pairs, last_of_each_group
+from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver, Pairs, last_of_each_group
 from gradfit.numerics.matrices import Coded, Dense, parts_of
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
@@ -26,12 +26,7 @@ class Elimination:
     """See `Factor`."""
 
     def __init__(
-        self,
-        problem: Problem,
-        weigh: RowWeight,
-        ridge: Array | None,
-        kept: Mask | None,
-        rough: bool = False,
+        self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any
     ) -> None:
         first, width = int(problem.design.intercept), problem.layout.width
         features, absorbed = problem.layout.features, np.arange(width) >= problem.layout.slopes.stop
@@ -43,40 +38,48 @@ class Elimination:
         leading = [places[n][1] for n in order[:1] if isinstance(places[n][0], Coded)]
         others = [np.arange(first), *(places[n][1] for n in order[len(leading) :])]
         self._levels = np.concatenate([*leading, *others])
-        self._dense = dense = np.setdiff1d(np.arange(width), self._levels, assume_unique=True)
-        search = kept is None
-        self.kept = np.ones(width, bool) if kept is None else kept.copy()
+        self._dense = dense = np.delete(np.arange(width), self._levels)
+        self.kept = np.ones(width, bool) if earlier is None else earlier.kept.copy()
 
         # Dense columns are whitened first, so that powers of a year, say, keep their digits.
         self._mixed = np.append(np.arange(first), dense)
         self._basis = sample_basis(problem, self._mixed, self.kept, mixes=ridge is None)[:, first:]
-        kernel = functools.partial(_block_sums, weigh, order, len(leading), first, self._basis)
-        total = problem.rows.total_weight
-        pairs, across, square = problem.rows.sweep(kernel)
+        sums = problem.rows.sweep(functools.partial(_block_sums, weigh, order, first, self._basis))
         # The sums are left as they are, and a solution is scaled instead.
-        self._total, given, ridge = total, ridge, None if ridge is None else ridge * total
-        if ridge is not None:
-            square += (self._basis.T * ridge[self._mixed]) @ self._basis
-        grid = itertools.combinations_with_replacement(range(len(order) + first), 2)
-        self._of_levels = LevelSolver(
-            dict(zip(grid, pairs, strict=True)),
-            bool(leading),
-            np.zeros(len(self._levels)) if ridge is None else ridge[self._levels],
+        self._total = problem.rows.total_weight
+        added = np.zeros(width) if ridge is None else ridge * self._total
+        square = sums[-1][1:, 1:] + (self._basis.T * added[self._mixed]) @ self._basis
+        quick = getattr(earlier, "quick", True)
+        levels, across = _level_solver(
+            [places[n][0] for n in order],
+            first,
+            sums,
+            added[self._levels],
             self.kept[self._levels],
-            search,
-            lambda: _repeated_levels(problem, {n: places[n] for n in order})[self._levels],
+            quick,
         )
-        # What is left of the dense columns is off by the square of this tolerance.
-        self._explained = self._of_levels.solve(across, 1e-5 if rough and not search else 1e-11)
-        left = square - across.T @ self._explained
-        self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], search)
 
-        self.kept[self._levels], self.kept[dense] = self._of_levels.kept, self._of_dense.kept
+        def repeated() -> Mask:
+            return _repeated_levels(problem, {n: places[n] for n in order})[self._levels]
+
+        if earlier is None:
+            self._explained = levels.search(across, None if added[self._levels].any() else repeated)
+        else:
+            self._explained = levels.solve(across, earlier.rough)
+        left = square - across.T @ self._explained
+        self._of_levels, self.quick = levels, levels.quick
+        self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], earlier is None)
+        # The less that the levels leave of a dense column, the more accurately it must be found.
+        self.rough = max(self._of_dense.least_share / 100, EXACT) if self.quick else 1e-6
+
+        self.kept[self._levels], self.kept[dense] = levels.kept, self._of_dense.kept
         self.tied = np.zeros(width, bool)
-        self.tied[self._levels] = self._of_levels.tied & ~absorbed[self._levels]
+        self.tied[self._levels] = levels.tied & ~absorbed[self._levels]
         self.tied[:first] &= self.tied[first:].any()
-        if search and not self.kept[dense].all():  # the basis must not lean on a redundant column
-            vars(self).update(vars(Elimination(problem, weigh, given, self.kept)), tied=self.tied)
+        if earlier is None and not self.kept[dense].all():
+            # The basis must not lean on a redundant column.
+            self.rough = EXACT
+            vars(self).update(vars(Elimination(problem, weigh, ridge, self)), tied=self.tied)
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         on_levels = right[self._levels]
@@ -106,19 +109,76 @@ def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
 
 
 def _block_sums(
-    weigh: RowWeight, order: list[int], leading: int, first: int, basis: Array, block: Block
-) -> tuple[tuple[Pairs, ...], Array, Array]:
-    """The products of each pair of level parts, of those with the dense columns, and of these."""
+    weigh: RowWeight, order: list[int], first: int, basis: Array, block: Block
+) -> tuple[tuple[Any, ...], tuple[Array, ...], Array]:
+    """The products of each pair of level parts, of those with the dense columns, and of these.
+
+    The dense columns begin with one of ones. A category's product with itself is only a diagonal.
+    """
     weight, count = weigh(block), len(block.y)
     parts = [part for part, _ in parts_of(block.matrix)]
     numbers = next((part for part in parts if isinstance(part, Dense)), Dense(np.empty((count, 0))))
     # Column by column in memory, which is how they are summed by level.
-    dense = basis[first:].T @ numbers.x.T
+    dense = np.empty((1 + basis.shape[1], count))
+    dense[0] = 1.0
+    np.matmul(basis[first:].T, numbers.x.T, out=dense[1:])
     if first:
-        dense += basis[0][:, None]
+        dense[1:] += basis[0][:, None]
     weighed = dense if weight is None else dense * weight
-    levels = [parts[n] for n in order]
-    levels[leading:leading] = [Coded(np.ones(count, np.intp), 1)] * first
-    pairs = itertools.combinations_with_replacement(levels, 2)
-    across = [part.rmatvec(weighed.T) for part in levels] or [np.empty((0, len(dense)))]
-    return tuple(Pairs(*pair, weight) for pair in pairs), np.vstack(across), weighed @ dense.T
+    across = {n: parts[n].rmatvec(weighed.T) for n in order}
+
+    def product(left: int, right: int) -> Any:
+        part = parts[left]
+        if left != right or not isinstance(part, Coded):
+            return Pairs(part, parts[right], weight)
+        return across[left][:, 0] if part.values is None else part.squared().rmatvec(weighed[0])
+
+    pairs = itertools.starmap(product, itertools.combinations_with_replacement(order, 2))
+    return tuple(pairs), tuple(across.values()), np.array([dense @ column for column in weighed])
+
+
+def _level_solver(
+    parts: list[Matrix], first: int, sums: Any, ridge: Array, kept: Mask, quick: bool
+) -> tuple[LevelSolver, Array]:
+    """The solver for the level parts and any intercept, and their products with the dense columns.
+
+    The intercept comes after a leading category, and before all else.
+    """
+    from scipy import sparse
+
+    (pairs, across, square), count = sums, len(parts)
+    places = itertools.combinations_with_replacement(range(count), 2)
+    blocks = dict(zip(places, pairs, strict=True))
+    blocks = {at: own.matrix() if isinstance(own, Pairs) else own for at, own in blocks.items()}
+    across = [*across, square[:1]]  # the intercept counts as one more part
+    blocks |= {(n, count): own[:, :1].copy() for n, own in enumerate(across)}
+    leading = int(bool(parts) and isinstance(parts[0], Coded))
+    order = [*range(leading), *[count] * first, *range(leading, count)]
+    edges = list(itertools.accumulate((len(across[n]) for n in order), initial=0))
+    spans, size = dict(zip(order, map(slice, edges, edges[1:]), strict=True)), edges[leading]
+    rest = order[leading:]
+
+    def block(i: int, j: int) -> Any:
+        own = blocks[i, j] if i <= j else blocks[j, i].T
+        if i != j:
+            return own
+        added = ridge[spans[i]]
+        return sparse.diags_array(own + added) if own.ndim == 1 else own + sparse.diags_array(added)
+
+    baselines = []
+    for n in order:
+        if n < count and isinstance(part := parts[n], Coded) and part.values is None:
+            weight = square[0, 0] - across[n][:, 0].sum() + ridge[spans[n]].sum()
+            combination = np.zeros(len(kept))
+            combination[spans[n]], combination[size : size + first] = -1.0, 1.0
+            if weight > 1e-9 * square[0, 0]:
+                baselines.append(combination[size:] / np.sqrt(weight))
+    solver = LevelSolver(
+        blocks[0, 0] + ridge[:size] if leading else np.zeros(0),
+        [block(0, j) if leading else np.zeros((0, len(across[j]))) for j in rest],
+        [[block(i, j) for j in rest] for i in rest],
+        baselines,
+        kept,
+        quick,
+    )
+    return solver, np.vstack([square[:0], *(across[n] for n in order)])[:, 1:]

@@ -1,5 +1,6 @@
 """The Gram matrix of categories, with the largest one's diagonal block eliminated."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.matrix import Array, Matrix
-from gradfit.numerics.conjugate_gradients import conjugate_gradients, tied_columns
+from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.matrices import Coded, cross_product, to_sparse
 from gradfit.numerics.whitening import invert_triangle
 
@@ -19,34 +20,34 @@ MAX_DENSE = 3_000
 MAX_TABLE = 300_000
 # A list of pairs longer than this has its repeats added up, so that memory stays flat.
 MAX_LISTED = 4_000_000
-# Well connected levels need fewer iterations than this, which is quicker than factorising.
-QUICK_ITERATIONS, QUICK_COLUMNS = 30, 16
+# Well connected levels gain a digit in this many iterations, which is quicker than factorising
+# unless the right-hand sides are more than the second number.
+ITERATIONS_A_DIGIT, QUICK_COLUMNS = 2, 16
+# The tolerance of a solution that counts as exact.
+EXACT = 1e-11
 
 
 class Pairs:
-    """leftᵀ W right for two parts, as a table or as lists of rows, columns and values."""
+    """leftᵀ W right for two parts, as a table or as lists of values, rows and columns."""
 
     def __init__(self, left: Matrix, right: Matrix, weight: Array | None) -> None:
         self.shape, self._limit = (left.shape[1], right.shape[1]), MAX_LISTED
         self._table: Any = None
         self._lists: list[tuple[Any, ...]] = []
-        if isinstance(left, Coded) and left is right:
-            self._table = left.squared().rmatvec(
-                np.ones(left.shape[0]) if weight is None else weight
-            )
-        elif left.shape[1] * right.shape[1] <= MAX_TABLE:
+        if left.shape[1] * right.shape[1] <= MAX_TABLE:
             self._table = cross_product(left, right, weight)
         elif isinstance(left, Coded) and isinstance(right, Coded):
-            values = ((left.codes > 0) & (right.codes > 0)) * (1.0 if weight is None else weight)
-            for own in (left.values, right.values):
-                values = values if own is None else values * own
-            places = [np.maximum(part.codes.astype(np.int32), 1) - 1 for part in (left, right)]
+            values = np.ones(left.shape[0]) if weight is None else weight.copy()
+            places = [np.subtract(part.codes, 1, dtype=np.int32) for part in (left, right)]
+            for part, place in zip((left, right), places, strict=True):
+                if part.values is not None:
+                    values *= part.values
+                baseline = np.flatnonzero(place < 0)
+                values[baseline] = place[baseline] = 0
             self._lists = [(values, *places)]
         else:
-            other = (
-                to_sparse(right) if weight is None else to_sparse(right).multiply(weight[:, None])
-            )
-            self._keep(to_sparse(left).T @ other)
+            other = to_sparse(right)
+            self._keep(to_sparse(left).T @ (other if weight is None else other * weight[:, None]))
 
     def _keep(self, product: Any) -> None:
         product = product.tocoo()
@@ -62,104 +63,146 @@ class Pairs:
         return self
 
     def matrix(self) -> Any:
-        """As a scipy array in coordinates, where an entry may be listed more than once."""
+        """The table, or else a scipy array in which an entry may be listed more than once."""
         from scipy import sparse
 
-        if (table := self._table) is not None:
-            return sparse.coo_array(sparse.diags_array(table) if table.ndim == 1 else table)
-        values, *places = map(np.concatenate, zip(*self._lists, strict=True))
+        if self._table is not None:
+            return self._table
+        self._lists = [tuple(map(np.concatenate, zip(*self._lists, strict=True)))]
+        values, *places = self._lists[0]
         return sparse.coo_array((values, tuple(places)), self.shape)
 
 
 class LevelSolver:
-    """The inverse of the Gram matrix of some coded or sparse parts.
+    """Solves with the Gram matrix of coded and sparse parts, of which the first is `diagonal`.
+
+    That one is eliminated. What it leaves of the rest is first tried by conjugate gradients on the
+    blocks as they are. If those are slow, it is formed, and factorised unless it is too large.
 
     Attributes:
         kept: Which columns are not redundant.
         tied: Those that are collinear with each other, if there are too many to say which.
+        quick: Whether conjugate gradients have been quick so far.
     """
 
     def __init__(
         self,
-        pairs: dict[tuple[int, int], Pairs],
-        leading: bool,
-        ridge: Array,
+        diagonal: Array,
+        cross: Sequence[Any],
+        rest: Sequence[Sequence[Any]],
+        baselines: Sequence[Array],
         kept: Mask,
-        search: bool,
-        repeated: Callable[[], Mask],
+        quick: bool,
     ) -> None:
-        """With `leading`, part 0 is a category. Without `search`, `kept` is taken as it is.
+        """`cross` has the first part's product with each other part, and `rest` those parts' own.
 
-        `repeated` finds redundant columns where there are too many to factorise.
+        Each of `baselines` combines the rest's columns into the indicator of a baseline level, and
+        is divided by the root of that level's weight.
         """
-        from scipy import sparse
-
-        blocks = {place: own.matrix() for place, own in pairs.items()}
-        others = range(leading, 1 + max(map(max, pairs), default=-1))
-        self._size = size = blocks[0, 0].shape[0] if leading else 0
-        grid = [[blocks[i, j] if i <= j else blocks[j, i].T for j in others] for i in others]
-        self._rest = sparse.block_array(grid, format="csr") if grid else sparse.csr_array((0, 0))
-        self._rest = self._rest + sparse.diags_array(ridge[size:]) if grid else self._rest
-        self._cross = _side_by_side(
-            [blocks[0, j] for j in others] if leading else [], size, len(kept)
-        )
-        self._across = self._cross.T
-        diagonal = blocks[0, 0].diagonal() + ridge[:size] if leading else np.zeros(0)
-        self._diagonal = diagonal = np.append(diagonal, self._rest.diagonal())
-        self.kept, self.tied = kept & (diagonal > 0), np.zeros(len(kept), bool)
-        self._inverse = np.where(self.kept, 1 / diagonal, 0.0)
+        self._size, self._cross, self._rest = len(diagonal), cross, rest
+        self._across, self._baselines = [block.T for block in cross], baselines
+        edges = itertools.accumulate((block.shape[1] for block in cross), initial=0)
+        self._spans = [slice(*ends) for ends in itertools.pairwise(edges)]
+        squares = np.concatenate([diagonal, *(row[j].diagonal() for j, row in enumerate(rest))])
+        self.kept, self.tied = kept & (squares > 0), np.zeros(len(kept), bool)
+        self._squares, self._inverse = squares[self._size :], np.where(self.kept, 1 / squares, 0.0)
+        self.quick = quick and len(self._squares) > 10 * QUICK_COLUMNS
+        self._formed, self._product = False, None
         self._cholesky: Cholesky | None = None
-        self._quick = len(kept) - size > 10 * QUICK_COLUMNS
-        if not self._quick or (search and not ridge.any() and self._tied(QUICK_ITERATIONS).any()):
-            if search and len(kept) - size > MAX_DENSE and not ridge.any():
-                self.kept &= ~repeated()
-            self._prepare(search)
-            if search and not self._cholesky and not ridge.any():
-                self.tied[size:] = self._tied(None)
 
-    def _prepare(self, search: bool) -> None:
-        """Factorise what the first category leaves of the rest or, if too large, scale it."""
-        size, self._quick = self._size, False
-        self._cross = self._cross.tocsr()
-        self._across, squares, rest = self._cross.T.tocsr(), self._diagonal[size:], self.kept[size:]
-        scaled = self._across.multiply(self._inverse[:size]).tocsr()
-        if len(rest) <= MAX_DENSE:
-            left = self._rest.toarray() - (scaled @ self._cross).toarray()
-            self._cholesky = Cholesky(left, squares, rest, search)
-            rest[:] = self._cholesky.kept
-            return
-        left = squares - scaled.multiply(self._across).sum(axis=1)
-        if search:
-            rest &= left > 1e-11 * squares
-        self._inverse[size:] = np.where(rest, 1 / np.maximum(left, 1e-14 * squares), 0.0)
+    def search(self, right: Array, repeated: Callable[[], Mask] | None) -> Array:
+        """Solve, and find the redundant columns.
 
-    def _by_diagonal(self, right: Array) -> Array:
-        return (right.T * self._inverse[: self._size]).T
-
-    def _times(self, vector: Array) -> Array:
-        explained = self._across @ self._by_diagonal(self._cross @ vector)
-        return np.asarray(self._rest @ vector - explained)
-
-    def _precondition(self, right: Array) -> Array:
-        return (right.T * self._inverse[self._size :]).T
-
-    def _tied(self, limit: int | None) -> Mask:
-        size = np.sqrt(self._diagonal * self.kept)[self._size :]
-        return tied_columns(self._times, self._precondition, size, limit)
+        `repeated` names some without factorising. It is None under a ridge, which leaves none.
+        """
+        size = np.sqrt(self._squares * self.kept[self._size :])
+        known, left = probe(size), self._reduced(right)
+        if self.quick:  # the probe takes little time beside the other columns
+            found = self._quickly(np.column_stack([left, self._times(known)]), EXACT)
+            if found is not None and not unrecovered(found[:, -1], known, size).any():
+                return self._expanded(right, found[:, :-1])
+        if repeated and len(size) > MAX_DENSE:
+            self.kept &= ~repeated()
+        self.form(search=True)
+        if self._cholesky or not repeated:
+            return self.solve(right, EXACT)
+        known *= self.kept[self._size :]
+        both = np.column_stack([left, self._times(known)])
+        found = conjugate_gradients(self._times, both, self._precondition, EXACT)[0]
+        self.tied[self._size :] = unrecovered(found[:, -1], known, size)
+        return self._expanded(right, found[:, :-1])
 
     def solve(self, right: Array, tolerance: float) -> Array:
-        leading = right[: self._size]
-        left = right[self._size :] - self._across @ self._by_diagonal(leading)
-        system = self._times, left, self._precondition, tolerance
-        few = left.ndim == 1 or left.shape[1] <= QUICK_COLUMNS
-        rest, solved = (
-            conjugate_gradients(*system, QUICK_ITERATIONS) if self._quick and few else (left, False)
-        )
-        if not solved:
-            if self._quick:
-                self._prepare(search=False)
+        if not right.any():
+            return np.zeros(right.shape)
+        left = self._reduced(right)
+        if (rest := self._quickly(left, tolerance)) is None:
+            if not self._formed:
+                self.form(search=False)
+            system = self._times, left, self._precondition, tolerance
             rest = self._cholesky.solve(left) if self._cholesky else conjugate_gradients(*system)[0]
-        return np.concatenate([self._by_diagonal(leading - self._cross @ rest), rest])
+        return self._expanded(right, rest)
+
+    def form(self, search: bool) -> None:
+        """Form what the first part leaves of the rest, and factorise it or else scale it."""
+        from scipy import sparse
+
+        def side_by_side(blocks: Sequence[Any], rows: int) -> Any:
+            return sparse.hstack([sparse.csr_array(b) for b in ((rows, 0), *blocks)], format="csr")
+
+        size, squares, kept = self._size, self._squares, self.kept[self._size :]
+        cross, width = side_by_side(self._cross, size), len(squares)
+        lines = [side_by_side(row, row[0].shape[0]) for row in self._rest]
+        rest = sparse.vstack([sparse.csr_array((0, width)), *lines], format="csr")
+        scaled = (sparse.diags_array(self._inverse[:size]) @ cross).T.tocsr()
+        self._cross, self._across, self._spans = [cross], [cross.T], [slice(None)]
+        self._rest, self.quick, self._formed = [[rest]], False, True
+        if width <= MAX_DENSE:
+            self._cholesky = Cholesky((rest - scaled @ cross).toarray(), squares, kept, search)
+            kept[:] = self._cholesky.kept
+            return
+        # Where few levels meet, as when workers seldom change firm, the product is the smaller.
+        if (np.diff(cross.indptr) ** 2.0).sum() < 8 * cross.nnz:
+            self._product = rest - scaled @ cross
+        left = squares - scaled.multiply(cross.T).sum(axis=1)
+        if search:
+            kept &= left > 1e-11 * squares
+        self._inverse[size:] = np.where(kept, 1 / np.maximum(left, 1e-14 * squares), 0.0)
+
+    def _quickly(self, left: Array, tolerance: float) -> Array | None:
+        if not self.quick or left.size > QUICK_COLUMNS * len(left):
+            return None
+        system = self._times, left, self._precondition
+        found, solved = conjugate_gradients(*system, tolerance, ITERATIONS_A_DIGIT)
+        return found if solved else None
+
+    def _sum(self, blocks: Sequence[Any], rest: Array) -> Any:
+        return sum(block @ rest[span] for block, span in zip(blocks, self._spans, strict=True))
+
+    def _explained(self, first: Array) -> Array:
+        """The rest's products with the combination of the first part that has these products."""
+        solved = (first.T * self._inverse[: self._size]).T
+        return np.concatenate([first[:0], *(block @ solved for block in self._across)])
+
+    def _reduced(self, right: Array) -> Array:
+        return right[self._size :] - self._explained(right[: self._size])
+
+    def _expanded(self, right: Array, rest: Array) -> Array:
+        first = right[: self._size] - self._sum(self._cross, rest)
+        return np.concatenate([(first.T * self._inverse[: self._size]).T, rest])
+
+    def _times(self, rest: Array) -> Array:
+        if self._product is not None:
+            return np.asarray(self._product @ rest)
+        whole = np.concatenate([self._sum(row, rest) for row in self._rest])
+        return whole - self._explained(self._sum(self._cross, rest))
+
+    def _precondition(self, right: Array) -> Array:
+        """Divide each level by its weight. Leaving out the baselines would double the work."""
+        solved, kept = (right.T * self._inverse[self._size :]).T, self.kept[self._size :]
+        for baseline in self._baselines:
+            solved += np.multiply.outer(baseline * kept, (baseline * kept) @ right)
+        return solved
 
 
 def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
@@ -171,7 +214,7 @@ def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    shared, size = pairs.matrix(), pairs.shape[0]
+    shared, size = sparse.coo_array(pairs.matrix()), pairs.shape[0]
     shared.eliminate_zeros()
     graph = sparse.coo_array((shared.data, (shared.row, shared.col + size)), [sum(pairs.shape)] * 2)
     groups = connected_components(graph, directed=False)[1]
@@ -179,18 +222,6 @@ def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
     # A baseline has no column, though an intercept can stand in for the first category's.
     whole = (found != groups[size]) & (intercept | (found != groups[0]))
     return np.asarray(pairs.shape[1] - 2 - from_end[whole])
-
-
-def _side_by_side(parts: Sequence[Any], rows: int, total: int) -> Any:
-    """Like `hstack`, which would sort the entries."""
-    from scipy import sparse
-
-    starts = np.cumsum([0, *(part.shape[1] for part in parts)], dtype=np.int32)
-    lists = [(part.data, part.row, part.col + at) for part, at in zip(parts, starts, strict=False)]
-    if not lists:
-        return sparse.coo_array((rows, total - rows))
-    values, *places = map(np.concatenate, zip(*lists, strict=True))
-    return sparse.coo_array((values, tuple(places)), (rows, total - rows))
 
 
 class Cholesky:
@@ -207,6 +238,11 @@ class Cholesky:
             self.kept[self.kept] = self._root(scaled, 9 * shift)[0].diagonal() < 2 * root.diagonal()
             root = self._root(scaled, 1e-14)[0]
         self._inverse = invert_triangle(root)
+
+    @property
+    def least_share(self) -> float:
+        """About the least share of its square that is left of any combination of the columns."""
+        return 1 / max(float(np.vdot(self._inverse, self._inverse)), 1.0)
 
     def _root(self, matrix: Array, shift: float) -> tuple[Array, float]:
         """The Cholesky factor after adding at least `shift` to the diagonal, and what was added."""

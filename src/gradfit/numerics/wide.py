@@ -13,7 +13,7 @@ from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows, add
 from gradfit.core.values import Array
-from gradfit.numerics.conjugate_gradients import conjugate_gradients, tied_columns
+from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.levels import MAX_DENSE
@@ -74,24 +74,23 @@ def factorise(
     problem: Problem,
     row_weight: RowWeight | None = None,
     ridge: Array | None = None,
-    kept: Mask | None = None,
-    rough: bool = False,
+    earlier: Factor | None = None,
 ) -> Factor:
     """Factorise a wide model's columns: by eliminating categories, or else by iterating.
 
     Args:
         row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
         ridge: Added to the diagonal.
-        kept: Which columns to use, if that is known already.
-        rough: Whether five digits will do, as for a Hessian that only steers.
+        earlier: A factor of the same columns, whose `kept` is taken as it is. The new one is then
+            only rough, as will do for a Hessian that steers.
     """
     (dense, levels), width = storage(problem), problem.layout.width
     # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
     direct = 10 * levels > width - dense or (ridge is None and width <= MAX_DENSE)
     with np.errstate(all="ignore"):
         if direct and dense <= MAX_DENSE:
-            return Elimination(problem, row_weight or own_weight, ridge, kept, rough)
-        return Iterative(problem, row_weight or own_weight, ridge, kept)
+            return Elimination(problem, row_weight or own_weight, ridge, earlier)
+        return Iterative(problem, row_weight or own_weight, ridge, earlier and earlier.kept)
 
 
 class Iterative:
@@ -116,7 +115,8 @@ class Iterative:
         self.tied = np.zeros(len(self.kept), bool)
         if kept is None and ridge is None:
             size = np.sqrt(np.append([total] * first, square))
-            self.tied = tied_columns(self._times, self.precondition, size)
+            known = probe(size)
+            self.tied = unrecovered(self.solve(self._times(known), 1e-9), known, size)
 
     def _sum(self, kernel: Callable[[Matrix, Array], Any]) -> Any:
         if not self._blocks:

@@ -1,5 +1,6 @@
 """What a model knows of its input columns."""
 
+import bisect
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -57,6 +58,32 @@ class Input(NamedTuple):
         return renamed(Feature("", self.name, None, (self.name,), absorbed=self.absorbed), names)
 
 
+class Features(Sequence[Feature]):
+    """Some features, then the levels of absorbed inputs, which are named only when they are read."""
+
+    def __init__(self, reported: Iterable[Feature], absorbed: Sequence[Input]) -> None:
+        self._reported, self._absorbed = tuple(reported), absorbed
+        widths = (column.width for column in absorbed)
+        self._starts = list(itertools.accumulate(widths, initial=len(self._reported)))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, at: Any) -> Any:
+        at = range(len(self))[at]
+        if isinstance(at, range):
+            return tuple(map(self.__getitem__, at))
+        if at < len(self._reported):
+            return self._reported[at]
+        which = bisect.bisect_right(self._starts, at) - 1
+        column = self._absorbed[which]
+        level = column.levels[column.baseline + at - self._starts[which]]
+        return next(column._replace(levels=(level,), baseline=False).features)
+
+    def __iter__(self) -> Iterator[Feature]:
+        return itertools.chain(self._reported, *(column.features for column in self._absorbed))
+
+
 class Shift(NamedTuple):
     """That a model was fitted with an offset or an exposure, and from which column, if any."""
 
@@ -89,7 +116,11 @@ class Encoding:
     def features(self) -> Sequence[Feature]:
         if isinstance(self.inputs, Numbered):
             return Numbered(Feature, len(self.inputs))
-        return tuple(itertools.chain.from_iterable(column.features for column in self.inputs))
+        reported = (column.features for column in self.inputs if not column.absorbed)
+        return self.with_absorbed(itertools.chain.from_iterable(reported))
+
+    def with_absorbed(self, reported: Iterable[Feature]) -> Sequence[Feature]:
+        return Features(reported, self.absorbed) if self.absorbed else tuple(reported)
 
     @property
     def categories(self) -> tuple[str, ...]:

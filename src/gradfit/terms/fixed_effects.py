@@ -68,7 +68,8 @@ def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    graph = sparse.block_array([[None, forth.matrix()], [back.matrix().T, None]], format="coo")
+    ahead, behind = (sparse.coo_array(pairs.matrix()) for pairs in (forth, back))
+    graph = sparse.block_array([[None, ahead], [behind.T, None]], format="coo")
     groups, size = connected_components(graph, connection="strong")[1], forth.shape[0]
     return groups[:size], groups[size:], bool((groups[graph.row] != groups[graph.col]).any())
 

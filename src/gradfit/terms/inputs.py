@@ -201,13 +201,16 @@ class InputLearner:
         """
         name, options = reader.name, self.roles.options
         first, merges = self.roles.levels.get(name, ()), options.level_case == "merge"
-        words = reader.spellings(tally.values)
-        weights = dict(zip(words, tally.weights.tolist(), strict=True))
-        merged = merge_levels(name, weights, options.level_case, self.roles.from_file)
-        in_order = reader.column.ordered or (reader.column.kind != "text" and not reader.levelled)
-        names = list(merged) if in_order else sort_levels(merged)
-        if merges and (twins := sorted(weights.keys() - merged.keys())):
-            notes.append(f"In {name!r}, {listed(twins)} joined levels that differ only in case.")
+        names = words = reader.spellings(tally.values)
+        if reader.column.kind != "number":  # numbers are in order, and each has one spelling
+            weights = dict(zip(words, tally.weights.tolist(), strict=True))
+            merged = merge_levels(name, weights, options.level_case, self.roles.from_file)
+            in_order = reader.column.ordered or not reader.levelled
+            names = list(merged) if in_order else sort_levels(merged)
+            if merges and (twins := sorted(weights.keys() - merged.keys())):
+                notes.append(
+                    f"In {name!r}, {listed(twins)} joined levels that differ only in case."
+                )
         found = match_levels(first, names, merges) if first else []
         if strict and None in found:
             word = first[found.index(None)]
@@ -215,7 +218,9 @@ class InputLearner:
             raise InputError(f"levels lists {quoted(word)}, which is in no row of {name!r}.{hint}")
         leading = [names[at] for at in dict.fromkeys(found) if at is not None]
         names = list(dict.fromkeys([*leading, *names])) if leading else names
-        positions = np.array(match_levels(words, names, merges), np.intp)
+        positions = np.arange(len(words))
+        if names != words:
+            positions = np.array(match_levels(words, names, merges), np.intp)
         rare = np.bincount(positions, tally.rows) < (options.rare_levels or 0) * pools
         rare[: len(leading)] = False
         if not rare.any():

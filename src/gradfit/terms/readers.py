@@ -21,6 +21,8 @@ from gradfit.terms.levels import level_numbers, match_levels, numeral
 Values = Mapping[str, NDArray[Any]]
 
 UNSEEN = np.inf
+# From this many values, hashing them is enough quicker than sorting to pay for loading Arrow.
+_HASHED_FROM = 100_000
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -69,9 +71,12 @@ class Reader:
             return values
         if self.keys is None:
             return values if self._keeps_codes else self.lookup.take(values)
-        at = _search(self.keys, values)
-        at[np.append(self.keys, np.nan).take(at) != values] = -1
-        return np.where(np.isnan(values), np.nan, self.lookup.take(at))
+        found, places = distinct(values)
+        at = np.searchsorted(self.keys, found)
+        at[np.append(self.keys, np.nan).take(at) != found] = -1
+        results = np.where(np.isnan(found), np.nan, self.lookup.take(at))
+        whole = self.levelled and np.isfinite(results).all()
+        return (results.astype(np.int32) if whole else results).take(places)
 
     @functools.cached_property
     def _keeps_codes(self) -> bool:
@@ -106,17 +111,24 @@ class Reader:
             return list(map(self.column.levels.__getitem__, values.astype(np.intp).tolist()))
         if self.column.kind == "date":
             values = np.rint(values * 86400).astype(np.int64).astype("datetime64[s]")
-        return list(map(word_for, values.tolist()))
+        return list(map(str if values.dtype.kind in "iu" else word_for, values.tolist()))
 
 
-def _search(keys: NDArray[Any], values: NDArray[Any]) -> NDArray[np.intp]:
-    """Where each value is among the sorted keys, if it is. Codes that lie close take no search."""
-    if not len(keys) or keys[-1] - keys[0] > len(values) or (keys % 1).any():
-        return np.searchsorted(keys, values)
-    table = np.zeros(int(keys[-1] - keys[0]) + 1, np.intp)
-    table[(keys - keys[0]).astype(np.intp)] = np.arange(len(keys))
-    with np.errstate(invalid="ignore"):
-        return np.asarray(table.take((values - keys[0]).astype(np.intp), mode="clip"))
+def distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Sorted numbers that include all the values, and each value's position among them."""
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, np.inf)
+    # Whole numbers that lie close together, as codes do, need no search.
+    if high - low < 4 * len(values) and max(-low, high) < 2**53:
+        whole, low = values.astype(np.intp, copy=False), 0 if 0 < low < high - low else low
+        if values.dtype.kind != "f" or (values == whole).all():
+            return np.arange(low, high + 1).astype(values.dtype), whole - int(low) if low else whole
+    if len(values) < _HASHED_FROM:
+        return np.unique(values, return_inverse=True)
+    from gradfit.tables.arrow import from_numpy
+
+    coded = from_numpy(values).dictionary_encode()
+    found, places = np.unique(np.from_dlpack(coded.dictionary), return_inverse=True)
+    return found, places.take(np.from_dlpack(coded.indices).astype(np.intp))
 
 
 @attrs.frozen(eq=False)

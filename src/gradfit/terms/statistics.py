@@ -15,7 +15,7 @@ from gradfit.core.rows import Keep
 from gradfit.core.values import Array
 from gradfit.tables import Chunk, Table
 from gradfit.terms.encoder import Encoder, pieces
-from gradfit.terms.readers import AnyReader, Reader, column_readers
+from gradfit.terms.readers import AnyReader, Reader, column_readers, distinct
 from gradfit.terms.row_errors import NEGATIVE, NOT_FINITE, BadRowError, located, refuse
 from gradfit.terms.targets import few_values
 
@@ -49,21 +49,11 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, values: NDArray[Any], weights: Array | None, rows: Array | None) -> "Tally":
         """None stands for 1 each."""
-        low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, np.inf)
-        # Whole numbers that lie close together, as codes do, need no sorting.
-        close = high - low < 4 * len(values) and max(-low, high) < 2**53
-        whole = values.astype(np.intp) if close else values
-        if close and (values.dtype.kind != "f" or (values == whole).all()):
-            distinct, positions = (
-                np.arange(low, high + 1).astype(values.dtype),
-                whole - int(low) if low else whole,
-            )
-        else:
-            distinct, positions = np.unique(values, return_inverse=True)
+        found, positions = distinct(values)
         counted = np.bincount(positions, rows).astype(np.float64)
         weighed = counted if weights is rows else np.bincount(positions, weights)
         seen = counted > 0
-        return cls(distinct[seen], weighed[seen].astype(np.float64), counted[seen])
+        return cls(found[seen], weighed[seen].astype(np.float64), counted[seen])
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally.of(*map(np.concatenate, zip(self, other, strict=True)))

@@ -44,11 +44,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _named_cost(self) -> Cost | None:
         plugin = self._composition().sole("pointwise_cost")
-        return Cost(plugin.instance) if plugin else None
+        return Cost(plugin) if plugin else None
 
     def _fit(self, x: Array, y: Array, weight: Array | None, *added: object) -> Result:
-        plugins = [*(plugin.instance for plugin in self._composition().plugins), *added]
-        return fit(x, y, plugins=plugins, fit_intercept=self.fit_intercept, sample_weight=weight)
+        plugins = [*self._composition().plugins, *added]
+        weights: Any = {} if weight is None else {"sample_weight": weight}
+        return fit(x, y, plugins=plugins, fit_intercept=self.fit_intercept, **weights)
 
     def _keep(self, result: Result) -> Self:
         """Not the result itself, which would carry the training rows into every pickle."""
@@ -151,10 +152,10 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         x, y = self._validated(X, y)
-        if y.dtype.kind not in "biu":
+        if y.dtype.kind not in "biu" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
             check_classification_targets(y)
-        weight = _weights(sample_weight, y)
-        classes, numbers = np.unique(y, return_inverse=True)
+        weight, classes = _weights(sample_weight, y), np.unique(y)
+        numbers = classes.searchsorted(y)
         seen = np.bincount(numbers, weight) > 0
         added = self._cost_for(len(classes), int(seen.sum()))
         numbers = np.maximum(np.cumsum(seen) - 1, 0)[numbers]

@@ -26,7 +26,12 @@ class Logistic:
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
         return gradfit.CostTraits(
-            target="binary", requirement="from 0 to 1", smooth=True, tested=True, dispersion="fixed"
+            target="binary",
+            requirement="from 0 to 1",
+            smooth=True,
+            z_unit=1.0,
+            tested=True,
+            dispersion="fixed",
         )
 
     @gradfit.hookimpl

@@ -52,7 +52,8 @@ class WhitenedSpace(Space):
         if self._classes:
             self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
         self.price = hessian_price(problem, problem.shape[0])
-        squarable = all(not size or 1e-100 < size < 1e100 for size in self.size.tolist())
+        sizes = [*filter(None, self.size.tolist()), 1.0]
+        squarable = min(sizes) > 1e-100 and max(sizes) < 1e100
         self._sums_first = squarable and self.condition <= SUM_THEN_WHITEN_UP_TO
 
     @classmethod
@@ -159,14 +160,17 @@ class DenseStep(Step):
         floor = curvature_floor(self.largest, scales)
         solvable = self.definite or is_positive(matrix, -100 * floor)
         step: Any = np.linalg.solve(matrix, gradient) if solvable else None
-        if step is None or not norm(step) <= radius:
+        if step is None or not (length := norm(step)) <= radius:
             values, vectors = np.linalg.eigh(matrix)
             along, values = vectors.T @ gradient, np.abs(values) + floor
             step = vectors @ (along / values)
             if not norm(step) <= radius:
                 step = vectors @ (along / (values + size / radius))
+            length = norm(step)
         direction = self.space.direction(-step)
-        return direction, norm(step if self.space is self._plain else self._plain.root @ direction)
+        return direction, length if self.space is self._plain else norm(
+            self._plain.root @ direction
+        )
 
     def update(self, move: Array, change: Array) -> None:
         move = self.space.coordinates(move)

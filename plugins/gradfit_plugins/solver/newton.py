@@ -71,7 +71,10 @@ class NewtonSearch:
             and not (hessian or exact or point.theta.any())
             and isinstance(space, WhitenedSpace)
         ):
-            hessian = space.first_estimate(self.scales.slope / self.scales.width / 2 or 1.0)
+            # At the optimum a row's curvature is about the variance that a line leaves over.
+            slope, pull = self.scales.slope or 1.0, space.gradient(point.gradient)
+            left = max(1 - (norm(pull[self.problem.design.intercept :]) / slope) ** 2, 0.25)
+            hessian = space.first_estimate(left * slope / self.scales.width / 2)
         if hessian is None:
             self.refresh()
         else:

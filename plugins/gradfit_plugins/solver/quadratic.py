@@ -23,6 +23,8 @@ from gradfit_plugins.solver import compensated
 
 # Up to this size, extra precision costs only milliseconds.
 SMALL_CELLS = 50_000
+# From this size on, a fit to a sample takes less time than the pass that it saves.
+SAMPLED_CELLS = 1_000_000
 # Up to the first condition number the Gram matrix alone is accurate. Past the second, so little is
 # left of a plain gradient that it is worth computing in extra precision at any size.
 WELL_CONDITIONED, ILL_CONDITIONED = 300.0, 1e4
@@ -77,7 +79,8 @@ class QuadraticLoss:
         origin = self.origin if whitening.kept.all() else basis @ (root @ self.origin)
         theta = compensated.exact_sum(origin, step(self.gradient))
         small = rows.count * len(origin) <= SMALL_CELLS
-        if not small and whitening.condition <= WELL_CONDITIONED:
+        # The error is a share of the step, which is far longer from 0 than from a sample's optimum.
+        if not small and whitening.condition <= WELL_CONDITIONED / (1 if origin.any() else 10):
             loss, gradient = self.at(theta[0])
             close = loss > self.loss / 100 and np.isfinite(gradient).all()
             if close:
@@ -135,7 +138,8 @@ def _expand(problem: Problem, *_: object) -> QuadraticLoss | None:
     problem = attrs.evolve(problem, penalties=()) if problem.penalties else problem
     rows, origin = problem.rows, np.zeros(problem.shape)
     # Expanding about a sample's optimum leaves the Gram matrix only a small correction to make.
-    if rows.count > (size := max(2000, 10 * len(origin))) * 8:
+    size = max(2000, 10 * len(origin))
+    if rows.count > 8 * size and rows.count * len(origin) > SAMPLED_CELLS:
         sample = problem.on_sample(size)
         if (rough := _expand(sample)) and rough.whitening.condition <= ILL_CONDITIONED:
             basis = rough.whitening.basis
@@ -158,7 +162,8 @@ def _expansion_sums(
 ) -> tuple[Array, float, Array, int]:
     intercept = len(origin) > block.matrix.shape[1]
     matrix = gram(block.matrix, block.weight, intercept)
-    z = gradfit.linear(block, origin)
+    at_zero = block.offset is None and not origin.any()
+    z = np.zeros(len(block.y)) if at_zero else gradfit.linear(block, origin)
     loss, slope = cost(z, block.y, block.side)
     span = 1e3 * (width + np.abs(z).max() + np.abs(slope).max() / curvature)
     uneven = np.abs(cost(z + span, block.y, block.side)[1] - slope - curvature * span).max()

@@ -90,7 +90,8 @@ class SeparationCheck:
             search.refresh()
         theta, step, width = search.point.theta, search.direction, problem.layout.width
         gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
-        if unbounded := _along(problem, theta, step):
+        centred = centre(problem).from_user if search.problem is problem else np.asarray
+        if unbounded := _along(problem, centred(theta), centred(step)):
             return unbounded
         # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
         # the parameter is so far out that rounding hides the slope.

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,11 @@ from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.threads import own_threads
 from gradfit.core.values import Array
-from gradfit.fitting.assembly import add_defaults, build_problem, starting_theta
+from gradfit.fitting.assembly import build_problem, starting_theta, with_defaults
 from gradfit.fitting.descent import Descent
 from gradfit.terms import DataOptions, Dataset, prepare
+
+_NO_OPTIONS = DataOptions()
 
 
 def fit(
@@ -69,7 +71,7 @@ def set_up(
     composition = Composition(plugins)
     named = tuple(plugin.instance for plugin in composition.plugins)
     dataset = dataset_for(composition, x, y, data_options, fit_intercept)
-    add_defaults(composition, dataset)
+    composition = with_defaults(composition, dataset)
     threads.enter_context(threads_for(dataset))
     problem = build_problem(composition, dataset, fit_intercept)
     output = output if isinstance(output, Output) else Output(output)
@@ -81,7 +83,7 @@ def dataset_for(
 ) -> Dataset:
     cost = composition.sole("pointwise_cost")
     named = Cost(cost) if cost else None
-    return prepare(x, y, DataOptions(**options), named, fit_intercept)
+    return prepare(x, y, DataOptions(**options) if options else _NO_OPTIONS, named, fit_intercept)
 
 
 def threads_for(dataset: Dataset) -> contextlib.AbstractContextManager[object]:
@@ -125,8 +127,10 @@ def conclude(
 def _finish(descent: Descent, result: Result) -> list[str]:
     """Call `on_finish`, and say what failed: a picture that fails must not cost the result."""
     failures = []
+    if not descent.composition.having("on_finish") and not descent.composition.wrapped:
+        return []
 
-    def guarded(name: str, call: Callable[..., object], *values: Any, **offered: Any) -> None:
+    def guarded(name: str, call: Any, *values: Any, **offered: Any) -> None:
         try:
             call(*values, **offered)
         except Exception as error:

@@ -63,7 +63,7 @@ class Block(NamedTuple):
 
     def total(self, values: Array) -> Any:
         """The weighted sum over rows."""
-        return values.sum(axis=0) if self.weight is None else self.weight @ values
+        return np.add.reduce(values) if self.weight is None else self.weight @ values
 
 
 def linear(block: Block, theta: Array) -> Array:

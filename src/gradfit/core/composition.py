@@ -52,12 +52,16 @@ class Composition:
                 found.sort(key=lambda p: p.methods[hook].rank)
         self.plugins.append(plugin)
         self.wrapped.update(plugin.wrappers)
+        for changed in ("rule_traits", "stops"):
+            vars(self).pop(changed, None)
 
-    def having(self, hook: str, *others: str) -> list[Plugin]:
+    def having(self, *hooks: str) -> list[Plugin]:
         """The plugins with this hook, as it is called; or, given several, all that touch any."""
-        if others:
-            return [p for p in self.plugins if hook in p.hooks or not p.hooks.isdisjoint(others)]
-        return [*self._by_hook.get(hook, ())]
+        if len(hooks) == 1:
+            return [*self._by_hook.get(hooks[0], ())]
+        if not self.wrapped and self._by_hook.keys().isdisjoint(hooks):
+            return []
+        return [plugin for plugin in self.plugins if not plugin.hooks.isdisjoint(hooks)]
 
     def sole(self, hook: str) -> Plugin | None:
         return self._by_hook[hook][0] if hook in self._by_hook else None
@@ -83,9 +87,9 @@ class Composition:
 
     @property
     def rule(self) -> Plugin:
-        return self.having("take_step")[0]
+        return self._by_hook["take_step"][0]
 
-    @property
+    @functools.cached_property
     def rule_traits(self) -> RuleTraits:
         rule = self.rule
         rate = getattr(rule.instance, "learning_rate", None)
@@ -94,7 +98,7 @@ class Composition:
         traits: RuleTraits = self.wrap("rule_traits", lambda: rule.call("rule_traits", plain), {})()
         return traits
 
-    @property
+    @functools.cached_property
     def stops(self) -> list[tuple[Plugin, StopTraits]]:
         """Caps come late, so that converging on the last allowed step counts as converging."""
         if not (stops := self.having("should_stop")):

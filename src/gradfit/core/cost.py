@@ -47,8 +47,9 @@ class Cost:
         """Each row's loss, its slope in z, and its slopes in the parameters."""
         parameters = self.parameters
         # The plugin gets its own z, which it may write into.
-        got = self.plugin.call("pointwise_cost", z=z.copy(), y=y, side=side, parameters=parameters)
-        if isinstance(got, tuple | list) and len(got) == 2 + bool(parameters):
+        offered = {"z": z.copy(), "y": y, "side": side, "parameters": parameters}
+        got = self.plugin.invoke(self.plugin.methods["pointwise_cost"], offered)
+        if isinstance(got, (tuple, list)) and len(got) == 2 + bool(parameters):
             loss, slope = np.asarray(got[0], float), np.asarray(got[1], float)
             if loss.shape == y.shape and slope.shape == z.shape:
                 return loss, slope, got[2] if parameters else {}

@@ -66,4 +66,4 @@ def affine(matrix: Matrix, theta: Array) -> Array:
 def affine_transposed(matrix: Matrix, values: Array, intercept: bool) -> Array:
     """Xᵀ @ values, after the values' own sum if there is an intercept."""
     sums = matrix.rmatvec(values)
-    return np.concatenate([values.sum(axis=0, keepdims=True), sums]) if intercept else sums
+    return np.concatenate([np.add.reduce(values, keepdims=True), sums]) if intercept else sums

@@ -50,11 +50,11 @@ class Plugin:
 
     def bind(self, hook: str, varying: str, /, **fixed: Any) -> Callable[[Any], Any]:
         """The hook as a function of one argument, for calls that are made at every step."""
-        attribute, arguments, *_ = self.methods[hook]
+        attribute, arguments, _, _ = self.methods[hook]
         if arguments[:1] != (varying,) or len(arguments) > 3:
-            return lambda value: self.call(hook, **fixed, **{varying: value})
+            return lambda value: self.invoke(self.methods[hook], {**fixed, varying: value})
         method: Callable[..., Any] = getattr(self.instance, attribute)
-        match [fixed[name] for name in arguments[1:]]:  # `*rest` would slow every step
+        match [*map(fixed.get, arguments[1:])]:  # `*rest` would slow every step
             case [second]:
                 return lambda value: method(value, second)
             case [second, third]:

@@ -119,9 +119,8 @@ class Problem:
             raise InputError(f"θ must have the shape {self.shape}, not {np.shape(theta)}.")
         if self.shortcut:
             return self.shortcut(theta)
-        rows = self.rows
-        loss, gradient = rows.sweep(self._kernel(theta))
-        return self.penalise(theta, float(loss) / rows.total_weight, gradient / rows.total_weight)
+        (loss, gradient), weight = self.rows.sweep(self._kernel(theta)), self.rows.total_weight
+        return self.penalise(theta, float(loss) / weight, gradient / weight)
 
     def evaluate_on(self, block: Block, theta: Array) -> Point:
         """The objective and its gradient, as one block of `rows` estimates them."""
@@ -131,11 +130,10 @@ class Problem:
 
     def _kernel(self, theta: Array) -> Callable[[Block], tuple[float, Array]]:
         # A layout's names are left behind, since a kernel may be sent to a cluster.
-        cost, jacobians = self.cost, {}
-        if self.parameters:
-            jacobians = {name: own[1] for name, own in self.layout.split(theta)[1].items()}
-            cost, theta = self.split(theta)
-        return functools.partial(loss_and_gradient, cost, theta, jacobians=jacobians)
+        if not self.parameters:
+            return functools.partial(loss_and_gradient, self.cost, theta)
+        jacobians = {name: own[1] for name, own in self.layout.split(theta)[1].items()}
+        return functools.partial(loss_and_gradient, *self.split(theta), jacobians=jacobians)
 
     def penalise(self, theta: Array, loss: float, gradient: Array) -> Point:
         """The `Point` at θ, given the mean loss there and its gradient."""
@@ -186,7 +184,7 @@ def split(cost: Cost, layout: Layout, theta: Array) -> tuple[Cost, Array]:
 
 
 def loss_and_gradient(
-    cost: Cost, theta: Array, block: Block, jacobians: Mapping[str, Array] | None = None
+    cost: Cost, theta: Array, block: Block, jacobians: Mapping[str, Array] = {}
 ) -> tuple[float, Array]:
     """The kernel: one block's weighted sums of the loss and of its gradient.
 
@@ -195,6 +193,6 @@ def loss_and_gradient(
     loss, slope, own = cost.derivatives(linear(block, theta), block.y, block.side)
     intercept = len(theta) > block.matrix.shape[1]
     gradient = affine_transposed(block.matrix, block.weigh(slope), intercept)
-    for name, jacobian in (jacobians or {}).items():
-        gradient = np.append(gradient, np.ravel(block.total(own[name])) @ jacobian)
+    for name in jacobians:
+        gradient = np.append(gradient, np.ravel(block.total(own[name])) @ jacobians[name])
     return block.total(loss), gradient

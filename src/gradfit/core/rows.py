@@ -69,14 +69,14 @@ class Rows:
         steps: tuple[Step, ...] = (*self.steps, functools.partial(_keep_rows, keep))
         return Rows(self.source, self.width, self.cells, self.guard, steps, filtered=True)
 
+    @np.errstate(all="ignore")
     def sweep(self, kernel: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         """Combine `kernel(block)` over all blocks, in an order that threads never change.
 
         On a cluster `kernel` is sent to the workers, so it must not refer to the rows themselves.
         """
         if self._small is not None:
-            with np.errstate(all="ignore"):
-                return kernel(self._small)
+            return kernel(self._small)
         work = functools.partial(
             _sweep_partition, self._block_rows, self.guard.check, self.steps, kernel, combine
         )
@@ -92,8 +92,7 @@ class Rows:
         """The rows with these numbers, less any that are filtered out. Needs `source.whole`."""
         assert self.source.whole is not None
         try:
-            with np.errstate(all="ignore"):
-                return _prepare(self.guard.check, self.steps, self.source.whole.pick(positions))
+            return _prepare(self.guard.check, self.steps, self.source.whole.pick(positions))
         except InputError:
             self.sweep(_tally)  # names the first bad row, not just any
             raise
@@ -160,8 +159,7 @@ class Rows:
         """Data that fits in one block is prepared once, not once a pass."""
         if self.source.whole is None or self.source.count > self._block_rows:
             return None
-        with np.errstate(all="ignore"):
-            block = _prepare(self.guard.check, self.steps, self.source.whole)
+        block = _prepare(self.guard.check, self.steps, self.source.whole)
         self.guard.check = None
         return block if len(block.y) else None
 
@@ -174,6 +172,7 @@ def _spread_positions(count: int, stride: float) -> NDArray[np.int64]:
     return positions[np.diff(positions, prepend=-1) > 0]
 
 
+@np.errstate(all="ignore")
 def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw: Block) -> Block:
     side = {name: _read_only(values) for name, values in raw.side.items()}
     block = Block(raw.matrix.loaded(), *map(_read_only, raw[1:4]), index=raw.index, side=side)  # type: ignore[misc]
@@ -195,6 +194,7 @@ def _read_only(values: Any) -> Any:
     return values
 
 
+@np.errstate(all="ignore")
 def _sweep_partition(
     size: int,
     check: Callable[[Block], None] | None,
@@ -206,9 +206,8 @@ def _sweep_partition(
     starts = range(0, len(partition.y), size)
     blocks = (_prepare(check, steps, partition.pick(slice(at, at + size))) for at in starts)
     results = (kernel(block) for block in blocks if len(block.y))
-    with np.errstate(all="ignore"):
-        for first in results:
-            return [functools.reduce(combine, results, first)]
+    for first in results:
+        return [functools.reduce(combine, results, first)]
     return []
 
 

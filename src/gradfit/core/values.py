@@ -89,6 +89,8 @@ class CostTraits:
         requirement: What `invalid_targets` asks of a target, such as "0 or more".
         quadratic: Whether each row's loss is a quadratic in z. Verified before it is relied on.
         smooth: Whether the slope is free of jumps. Left out, it is found numerically.
+        z_unit: The distance in z over which slopes change, if the link fixes it, as log odds do.
+            Left out, it is measured.
         dispersion: For a likelihood, whether its dispersion is `fixed` at 1 or `estimated`. Left
             out, standard errors are sandwich ones.
         tested: Whether it passes `gradfit.testing.check_plugin`, so that fits need not check it.
@@ -99,6 +101,7 @@ class CostTraits:
     requirement: str = "in the cost's range"
     quadratic: bool = False
     smooth: bool | None = None
+    z_unit: float | None = None
     dispersion: Literal["fixed", "estimated"] | None = None
     tested: bool = False
 

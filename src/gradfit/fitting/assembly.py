@@ -15,7 +15,7 @@ from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
-from gradfit.core.values import Array
+from gradfit.core.values import Array, TargetKind
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
@@ -32,7 +32,28 @@ PENALTY_HOOKS = (
 )
 
 
+def with_defaults(given: Composition, dataset: Dataset) -> Composition:
+    """These plugins and the defaults. Nothing may be added to it, since fits may share it."""
+    kinds: Any = tuple([type(plugin.instance) for plugin in given.plugins])
+    if all(map(_has_no_options, kinds)):
+        return _shared(kinds, dataset.target_kind)
+    return _completed(given, dataset.target_kind)
+
+
 def add_defaults(composition: Composition, dataset: Dataset) -> None:
+    _completed(composition, dataset.target_kind)
+
+
+def _has_no_options(kind: type) -> bool:
+    return not kind.__dictoffset__ and getattr(kind, "__attrs_attrs__", None) == ()
+
+
+@functools.lru_cache
+def _shared(kinds: tuple[type, ...], target: TargetKind) -> Composition:
+    return _completed(Composition([kind() for kind in kinds]), target)
+
+
+def _completed(composition: Composition, target: TargetKind) -> Composition:
     """Defaults are asked for by name, so installing another package never changes them."""
 
     def add(name: str, **options: Any) -> None:
@@ -40,7 +61,7 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
 
     given = composition.plugins.copy()
     if not composition.sole("pointwise_cost"):
-        add(DEFAULT_COSTS[dataset.target_kind])
+        add(DEFAULT_COSTS[target])
     if not composition.sole("take_step"):
         add("automatic_solver")
     named = [traits for _, traits in composition.stops]
@@ -53,6 +74,7 @@ def add_defaults(composition: Composition, dataset: Dataset) -> None:
     for check in map(_default, ("quadratic_shortcut", "divergence_check", "optimum_check")):
         if not any(isinstance(plugin.instance, type(check.instance)) for plugin in given):
             composition.add(check)
+    return composition
 
 
 @functools.lru_cache

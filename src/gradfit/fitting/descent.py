@@ -1,10 +1,9 @@
 """One run of the loop, with its plugins started, resumed, consulted and closed."""
 
-import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,11 +18,10 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point, Snapshot, State, Stop, StopTraits
 
 
-class Descent(contextlib.ExitStack):
+class Descent:
     """One run of a composition on a problem. Leaving its `with` block closes the plugins' runs."""
 
     def __init__(self, composition: Composition, problem: Problem, output: Output) -> None:
-        super().__init__()
         self.composition, self.problem, self.output = composition, problem, output
         self.history = History(math.prod(problem.shape))
         self.runs: dict[Plugin, Any] = dict.fromkeys(composition.plugins)
@@ -32,6 +30,24 @@ class Descent(contextlib.ExitStack):
         for plugin in composition.having("save_run"):
             namesakes = sum(other.name == plugin.name for other in self._savers)
             self._savers[plugin] = plugin.name + "'" * namesakes
+        self._unstarted: list[Plugin] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if (unstarted := self._unstarted) is not None:
+            started = [p for p in self.composition.having("on_close") if p not in unstarted]
+            self.wrap("on_close", lambda: self._close(started))()
+        self.runs.clear()  # a run may refer to them all, and so keep the rows from being freed
+
+    def _close(self, plugins: list[Plugin]) -> None:
+        """In order, and one failure skips no other plugin."""
+        if plugins:
+            try:
+                self.call(plugins[0], "on_close")
+            finally:
+                self._close(plugins[1:])
 
     def states(self, theta: Array | None) -> Iterator[State]:
         """Each state from θ (or where the rule chooses) on. Then `stop` and `state` are the end."""
@@ -72,7 +88,8 @@ class Descent(contextlib.ExitStack):
         self.state = State(self.state.iteration, *self.problem.evaluate(theta))
 
     def call(self, plugin: Plugin, hook: str, **offered: Any) -> Any:
-        return plugin.call(hook, run=self.runs[plugin], **self._fixed, **offered)
+        offered.update(self._fixed, run=self.runs[plugin])
+        return plugin.invoke(plugin.methods[hook], offered)
 
     def wrap(self, hook: str, plain: Callable[..., Any], **offered: Any) -> Any:
         if hook not in self.composition.wrapped:
@@ -105,9 +122,9 @@ class Descent(contextlib.ExitStack):
         if resumed:
             theta = resumed.theta
             problem.use_cost(Cost(problem.cost.plugin.instance, resumed.retuned_cost))
-        else:
+        elif "retune_cost" in problem.cost.plugin:
             problem.retune(np.zeros(problem.shape) if theta is None else theta, None, False)
-        unstarted = composition.having("on_start")
+        self._unstarted = unstarted = composition.having("on_start")
 
         def start() -> None:
             while unstarted:
@@ -118,13 +135,6 @@ class Descent(contextlib.ExitStack):
                 )
                 del unstarted[0]
 
-        def close() -> None:
-            with contextlib.ExitStack() as closing:  # so that one failure skips no other plugin
-                for plugin in reversed(composition.having("on_close")):
-                    if plugin not in unstarted:
-                        closing.callback(self.call, plugin, "on_close")
-
-        self.callback(self.wrap("on_close", close))
         self.wrap("on_start", start, saved=None, snapshot=self.snapshot)()
         state = State(resumed.iteration if resumed else 0, *self._first_point(theta))
         if not math.isfinite(state.cost):
@@ -135,13 +145,14 @@ class Descent(contextlib.ExitStack):
         return state
 
     def _first_point(self, theta: Array | None, centred: Centred | None = None) -> Point:
-        problem = self.problem
+        problem, rule = self.problem, self.composition.rule
+        offered = {"theta": theta, "centred": centred}
 
         def plain() -> Any:
-            point = self.call(self.composition.rule, "first_point", theta=theta, centred=centred)
+            point = "first_point" in rule and self.call(rule, "first_point", **offered)
             return point or problem.evaluate(np.zeros(problem.shape) if theta is None else theta)
 
-        point: Point = self.wrap("first_point", plain, theta=theta, centred=centred)()
+        point: Point = self.wrap("first_point", plain, **offered)()
         return point
 
     def _stepper(self) -> Any:
@@ -194,13 +205,15 @@ class Descent(contextlib.ExitStack):
     def _judge(self, stops: dict[Plugin, StopTraits]) -> Any:
         """`should_stop`, for all stops."""
         calls = [self._bind(plugin, "should_stop") for plugin in stops]
-        caps = [self._bind(p, "should_stop") for p, its in stops.items() if its.caps_iterations]
 
         def within_cap(stop: Stop, state: State) -> Stop:
             """A cost that keeps retuning would overrule convergence for ever."""
             if stop.status != "converged" or "retune_cost" not in self.problem.cost.plugin:
                 return stop
-            capped = next(filter(None, (cap(state) for cap in caps)), None)
+            caps = [plugin for plugin, traits in stops.items() if traits.caps_iterations]
+            capped = next(
+                filter(None, (self.call(p, "should_stop", state=state) for p in caps)), None
+            )
             return capped if capped and self.problem.retune(state.theta, state.centred) else stop
 
         def first_stop(state: State) -> Stop | None:

@@ -31,17 +31,17 @@ class Scales(NamedTuple):
     width: float
 
 
+@np.errstate(all="ignore")
 def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
     """The scales at θ, from a small sample. A `guess` near `width` saves time."""
     block, (cost, theta) = problem.rows.sample(SCALE_ROWS), problem.split(theta)
-    with np.errstate(all="ignore"):
-        z = linear(block, theta)
-        root = math.sqrt(z.size)
-        size, spread = norm(z) / root, norm(z - z.sum(axis=0) / len(z)) / root
-        slope, width = slope_and_width(cost, z, block.y, guess, 64 * EPSILON * size, block.side)
-        if block.weight is not None:  # a row of next to no weight may be left with any slope
-            sizes = np.abs(cost(z, block.y, block.side)[1])
-            slope = min(slope, float(np.mean(block.total(sizes)) / block.weight.sum()))
+    z = linear(block, theta)
+    root = math.sqrt(z.size)
+    size, spread = norm(z) / root, norm(z - np.add.reduce(z) / len(z)) / root
+    slope, width = slope_and_width(cost, z, block.y, guess, 64 * EPSILON * size, block.side)
+    if block.weight is not None:  # a row of next to no weight may be left with any slope
+        sizes = np.abs(cost(z, block.y, block.side)[1])
+        slope = min(slope, float(np.mean(block.total(sizes)) / block.weight.sum()))
     return Scales(max(spread, width / 100), size, slope, width)
 
 
@@ -56,8 +56,8 @@ def slope_and_width(
     cost: Cost, z: Array, y: Array, guess: float, least: float, side: Side = NO_SIDE
 ) -> tuple[float, float]:
     """The mean size of the slopes, and the least power of 2 over which they change by half that."""
-    if z.ndim == 2:  # class scores are log odds, whose unit is fixed
-        return float(np.abs(cost(z, y, side)[1]).mean()), 1.0
+    if cost.traits.z_unit or z.ndim == 2:  # class scores are log odds
+        return float(np.abs(cost(z, y, side)[1]).sum()) / z.size, cost.traits.z_unit or 1.0
 
     def try_widths(*exponents: int) -> tuple[float, list[bool]]:
         moves = [0.0, *(way * 2.0**k for way in (1, -1) for k in exponents)]

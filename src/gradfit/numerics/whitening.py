@@ -44,6 +44,7 @@ class Whitening:
     condition: float
 
 
+@np.errstate(all="ignore")
 def whiten(
     problem: Problem,
     *,
@@ -63,18 +64,17 @@ def whiten(
     """
     rows, intercept = problem.rows, problem.design.intercept
     weigh, matrix = row_weight or own_weight, known_gram
-    with np.errstate(all="ignore"):
-        if matrix is None:
-            matrix = _mean_gram(problem, weigh) if row_weight else problem.memo(_mean_gram, weigh)
-        found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem.design)
-        if found and found.condition <= cholesky_up_to:
-            return found
-        kernel = functools.partial(_block_triangle, weigh, intercept)
-        triangle = rows.sweep(kernel, _merge_triangles) / np.sqrt(rows.total_weight)
-        if ridge is not None:
-            triangle = _merge_triangles(triangle, np.diag(np.sqrt(ridge)))
-        size = _column_sizes(triangle)
-        return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
+    if matrix is None:
+        matrix = _mean_gram(problem, weigh) if row_weight else problem.memo(_mean_gram, weigh)
+    found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem.design)
+    if found and found.condition <= cholesky_up_to:
+        return found
+    kernel = functools.partial(_block_triangle, weigh, intercept)
+    triangle = rows.sweep(kernel, _merge_triangles) / np.sqrt(rows.total_weight)
+    if ridge is not None:
+        triangle = _merge_triangles(triangle, np.diag(np.sqrt(ridge)))
+    size = _column_sizes(triangle)
+    return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
 
 
 def sample_basis(
@@ -172,7 +172,7 @@ def _noise(size: Array, design: Design) -> Array:
 
 def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
     size = np.sqrt(matrix.diagonal())
-    if not all(1e-140 < own < 1e140 for own in size.tolist()):
+    if not (min(sizes := size.tolist()) > 1e-140 and sum(sizes) < 1e140):
         return None
     try:
         root = np.asarray(np.linalg.cholesky(matrix / size / size[:, None]).T, dtype=np.float64)

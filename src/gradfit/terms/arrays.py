@@ -15,7 +15,7 @@ from gradfit.terms.row_errors import NOT_FINITE, BadRowError, first_not_finite, 
 
 def plain_numbers(given: Any) -> NDArray[Any] | None:
     """An array or list as an array, if it holds real numbers and nothing else."""
-    if isinstance(given, list | tuple | range):
+    if isinstance(given, (list, tuple, range)):
         try:
             given = np.asarray(given)
         except ValueError:

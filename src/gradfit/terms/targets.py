@@ -23,8 +23,8 @@ class Target(NamedTuple):
 
 def few_values(y: NDArray[Any]) -> set[float]:
     """The distinct numbers if there are at most two, or else any three of them."""
-    first = {value for value in y[:16].tolist() if value == value}
-    if len(first) > 2 or not len(y):
+    first = {value for value in set(y[:12].tolist()) if value == value}
+    if len(first) > 2 or not len(y) or sum(np.count_nonzero(y == v) for v in first) == len(y):
         return first
     low, high = np.fmin.reduce(y), np.fmax.reduce(y)
     between = (y > low) & (y < high)
@@ -34,7 +34,7 @@ def few_values(y: NDArray[Any]) -> set[float]:
 
 def numeric_target(name: str, values: Collection[float], wanted: TargetKind | None) -> Target:
     """For a cost over classes `values` holds every distinct one. For others, a few will do."""
-    if wanted == "number":
+    if wanted == "number" or (wanted is None and len(values) > 2):
         return Target("number")
     labels = tuple(map(tidy, sorted(values)))
     if wanted in ("classes", "ordered"):

@@ -1,5 +1,6 @@
 """The check of every row's values, made while the first pass has the row in cache."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -44,8 +45,11 @@ class _RowCheck:
     locate: Callable[[int], str] | None
 
     def __call__(self, block: Block) -> None:
-        with located(self.locate):
+        try:
             self._check(block)
+        except BadRowError:
+            with located(self.locate):
+                raise
 
     def _check(self, block: Block) -> None:
         if (weight := block.weight) is not None:
@@ -89,7 +93,7 @@ class _RowCheck:
 
 
 def _require_finite(block: Block, name: str, values: Array) -> None:
-    if not np.isfinite(values.sum()):
+    if not math.isfinite(np.add.reduce(values)):
         refuse(name, values, np.isnan(values), block.index, about_missing(from_file=False))
         refuse(name, values, np.isinf(values), block.index, NOT_FINITE)
 

@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 
 import gradfit
 import gradfit_plugins as gp
-from gradfit.numerics import is_wide
+from gradfit.numerics import elimination, is_wide
 from gradfit.numerics import levels as level_solver
 from oracles import own_cost, run, with_ones
 
@@ -50,7 +50,7 @@ FAMILIES = {
 def test_many_levels_agree_with_statsmodels(cost, family, draw, iterate, monkeypatch):
     if iterate:
         monkeypatch.setattr(level_solver, "MAX_DENSE", 3)
-        monkeypatch.setattr(level_solver, "MAX_TABLE", 3)
+        monkeypatch.setattr(elimination, "MAX_TABLE", 3)
     frame, z, rng = table()
     frame["x1"] = 2000 + frame.x1 * 1e-2
     y, weight, offset = draw(z, rng), rng.uniform(0.5, 2, len(z)), rng.normal(size=len(z)) / 9
@@ -243,7 +243,7 @@ def test_named_rules_fit_wide_models(rule):
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_two_large_categories_in_many_blocks(nested, monkeypatch):
-    monkeypatch.setattr(level_solver, "MAX_TABLE", 3)
+    monkeypatch.setattr(elimination, "MAX_TABLE", 3)
     monkeypatch.setattr(level_solver, "MAX_LISTED", 1000)
     monkeypatch.setattr(gradfit.core.rows, "BLOCK_CELLS", 1000)
     frame, z, rng = table(rows=9000, levels=[400, 200])

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 import gradfit
 from gradfit import Array, options
+from gradfit_plugins.costs.by_count import by_count
 
 LARGEST_EXPONENT = 400.0
 
@@ -42,6 +43,8 @@ class LogLink:
 class Poisson(LogLink):
     """eᶻ − yz: counts and rates."""
 
+    cost_traits = LogLink.cost_traits  # a class is trusted only if it makes the claim itself
+
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
         mean, slope = _bounded_exp(z)
@@ -53,15 +56,14 @@ class Poisson(LogLink):
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:
-        from scipy.special import kl_div
-
-        return np.asarray(2 * kl_div(y, self.inverse_link(z)))
+        mean = self.inverse_link(z)
+        return np.asarray(2 * (y * np.log((y + (y == 0)) / mean.clip(1e-290)) + (mean - y)))
 
     @gradfit.hookimpl
     def pointwise_log_likelihood(self, z: Array, y: Array) -> Array:
         from scipy.special import gammaln
 
-        return np.asarray(-self.pointwise_cost(z, y)[0] - gammaln(y + 1))
+        return np.asarray(-self.pointwise_cost(z, y)[0] - by_count(lambda k: gammaln(k + 1), y))
 
     @gradfit.hookimpl
     def target_quantile(self, z: Array, probability: float) -> Array:

@@ -24,6 +24,8 @@ STIRLING_FROM = 12
 class NegativeBinomial(LogLink):
     """Counts of mean μ = eᶻ and variance μ + μ²/shape. The shape is estimated with θ."""
 
+    cost_traits = LogLink.cost_traits  # a class is trusted only if it makes the claim itself
+
     @gradfit.hookimpl
     def cost_parameters(self, y: Array, weight: Array | None) -> dict[str, gradfit.Parameter]:
         mean = np.average(y, weights=weight) or 1.0

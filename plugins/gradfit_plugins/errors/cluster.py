@@ -1,8 +1,10 @@
 """Standard errors for rows that are correlated within groups."""
 
+import bisect
 import functools
 import itertools
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -10,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gradfit
-from gradfit import Array, Block
-from gradfit.numerics import Dense, to_sparse
+from gradfit import Array, Block, Rows
+from gradfit.numerics import Coded, Dense, to_sparse
 
 if TYPE_CHECKING:
     from gradfit.inference import GradientBlock, Gradients
@@ -39,12 +41,12 @@ class Cluster:
         if (fewest := min(groups)) < 2:
             return "there is only one cluster"
         layout, rank = gradients.problem.layout, gradients.rank
-        for name in _nested_categories(gradients):
+        for name, rows in _nested_categories(gradients, groups).items():
             # A level's residuals then add up to 0 in its cluster, which hides its own noise.
-            cause, rows = f"each level of {name} lies within one cluster", layout.terms[name]
+            cause = f"each level of {name} lies within one cluster"
             if gradients.for_intervals:
                 return f"{cause}, so clustered intervals would be too tight; use errors='sandwich'"
-            if rows[0] >= layout.slopes.stop:  # absorbed, and by custom not counted
+            if rows.start >= layout.slopes.stop:  # absorbed, and by custom not counted
                 rank -= int(gradients.estimated[rows].sum())
             else:
                 gradients.notes.append(
@@ -77,14 +79,19 @@ def _totals(codes: NDArray[np.int64], values: Any, counts: Array | None = None) 
     """The sum of the rows of each code."""
     from scipy.sparse import csc_array
 
-    if codes.max() < 8 * len(codes):  # counting is then quicker than sorting
-        seen = np.bincount(codes) > 0
-        present, places = np.flatnonzero(seen), (seen.cumsum() - 1)[codes]
+    present = None
+    if codes.max() >= 8 * len(codes):  # sorting is then quicker than counting
+        present, codes = np.unique(codes, return_inverse=True)
+    seen = np.zeros(codes.max() + 1, bool)
+    seen[codes] = True
+    if isinstance(values, np.ndarray) and values.flags.f_contiguous:
+        sums = Coded(codes + 1, len(seen), counts).rmatvec(values)
     else:
-        present, places = np.unique(codes, return_inverse=True)
-    weights = np.ones(len(codes)) if counts is None else counts
-    membership = csc_array((weights, places, np.arange(len(codes) + 1)), (len(present), len(codes)))
-    return present, membership @ values
+        weights = np.ones(len(codes)) if counts is None else counts
+        shape = len(seen), len(codes)
+        sums = csc_array((weights, codes, np.arange(len(codes) + 1)), shape) @ values
+    rows = np.flatnonzero(seen)
+    return rows if present is None else present, sums if seen.all() else sums[rows]
 
 
 def _merged(parts: list[Totals]) -> Totals:
@@ -111,17 +118,29 @@ def _squared(totals: Any) -> Any:
     return product if isinstance(product, np.ndarray) else product.toarray()
 
 
-def _nested_categories(gradients: "Gradients") -> list[str]:
-    """The categories of which each level lies within one cluster."""
-    layout = gradients.problem.layout
-    columns = {name: np.array(rows) - layout.intercept for name, rows in layout.terms.items()}
-    columns = {name: at for name, at in columns.items() if layout.features[at[0]].category}
-    if not columns:
-        return []
-    kernel = functools.partial(_cluster_ranges, list(columns.values()), len(gradients.clusters))
-    ranges = gradients.problem.rows.sweep(kernel, lambda *both: list(map(np.maximum, *both)))
-    nested = [(highest <= -negated_lowest).all(axis=1).any() for highest, negated_lowest in ranges]
-    return list(itertools.compress(columns, nested))
+def _nested_categories(gradients: "Gradients", groups: list[int]) -> dict[str, slice]:
+    """The categories of which each level lies within one cluster, with their rows of θ."""
+    problem, ways = gradients.problem, len(gradients.clusters)
+    features, first = problem.layout.features, problem.layout.intercept
+    columns, at = {}, 0
+    while at < len(features):  # a category's levels are side by side, so only a few are read
+        start, feature, at = at, features[at], at + 1
+        if name := feature.category:
+            at = bisect.bisect_left(features, True, at, key=lambda other: other.category != name)
+            columns[feature.term or name] = np.arange(start, at)
+
+    def nested(sweep: Callable[..., list[Array]], names: list[str]) -> list[str]:
+        kernel = functools.partial(_cluster_ranges, [columns[name] for name in names], ways)
+        ranges = sweep(kernel, lambda *both: list(map(np.maximum, *both))) if names else []
+        within = [(high <= -negated_low).all(axis=1).any() for high, negated_low in ranges]
+        return list(itertools.compress(names, within))
+
+    # A category may be the clusters' own column, and a sample rules out most others.
+    clusters = {(name, count) for (name, _), count in zip(gradients.clusters, groups, strict=False)}
+    same = [name for name, own in columns.items() if (name, len(own) + 1) in clusters]
+    likely = nested(Rows.of(problem.rows.sample(2000)).sweep, [n for n in columns if n not in same])
+    found = same + nested(problem.rows.sweep, likely)
+    return {n: slice(at[0] + first, at[-1] + 1 + first) for n, at in columns.items() if n in found}
 
 
 def _cluster_ranges(terms: list[NDArray[np.intp]], ways: int, block: Block) -> list[Array]:

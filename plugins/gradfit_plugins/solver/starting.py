@@ -1,10 +1,14 @@
 """Where to begin. Far out on an exponential or a plateau, Newton steps crawl or vanish."""
 
+import functools
+from typing import Any
+
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
-from gradfit import Array, Block, Centred, Cost, Problem
-from gradfit.numerics import affine, centre, scales_at
+from gradfit import Array, Block, Centred, Cost, Problem, linear
+from gradfit.numerics import Coded, Dense, affine, centre, parts_of, scales_at
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.space import Space
 
@@ -13,6 +17,8 @@ Start = tuple[Array | None, Centred | None]
 ANYWHERE: Start = (None, None)
 # With a link, a start this far from the targets takes many steps to come down from.
 FAR_ON_A_LINK = 8
+# The most slopes that a sample gives a wide model to start from.
+MOST_SLOPES = 50
 
 
 def is_sound(problem: Problem, cost: float) -> bool:
@@ -36,6 +42,8 @@ def first_guess(space: Space) -> Array:
     if problem.layout.classes:
         return zero
     if wide and first and problem.smooth and not cost.traits.quadratic:
+        if (matched := _matching_totals(problem)) is not None:
+            return matched
         zero[0] = _best_intercept(problem)  # it saves one of the Hessians, which are dear here
     if cost.traits.target != "number" or cost.traits.quadratic:
         return zero
@@ -57,6 +65,62 @@ def first_guess(space: Space) -> Array:
         guesses[-1][0] = _linked(cost, block.pick(slice(1))._replace(y=np.array([largest])))[0]
     costs = [problem.evaluate(guess).cost for guess in guesses]  # a sample could miss an outlier
     return guesses[int(np.nan_to_num(costs, nan=np.inf).argmin())]
+
+
+def _matching_totals(problem: Problem) -> Array | None:
+    """Under a log link: a sample's slopes, and effects that give each level its targets' total.
+
+    Newton's method would take several steps and Hessians to bring the farthest levels in.
+    """
+    block, theta = problem.rows.sample(2000), np.zeros(problem.shape)
+    parts = parts_of(block.matrix)
+    plain = [n for n, (p, _) in enumerate(parts) if isinstance(p, Coded) and p.values is None]
+    if not plain or problem.penalties or not _has_log_link(problem.cost, block):
+        return None
+    columns = np.concatenate([at[: MOST_SLOPES * isinstance(p, Dense)] for p, at in parts])
+    theta[np.append(0, columns + 1)] = _poisson_fit(block, columns)
+    # The largest category comes last, so that its totals stay exact.
+    plain.sort(key=lambda n: len(parts[n][1]))
+    for chosen in filter(None, (plain[:-1], plain[-1:])):
+        kernel = functools.partial(_level_totals, chosen, theta[: problem.layout.width])
+        for n, (seen, fitted) in zip(chosen, problem.rows.sweep(kernel), strict=True):
+            if not 1 / 8 < seen.sum() / fitted.sum() < 8:  # the sample missed an outlier
+                return None
+            overall = np.log(seen.sum() / fitted.sum())
+            effects = np.nan_to_num(np.log(seen / fitted) - overall, posinf=0.0, neginf=0.0)
+            theta[0] += effects[0] + overall / len(chosen)
+            theta[parts[n][1] + 1] += effects[1:] - effects[0]
+    return theta
+
+
+def _has_log_link(cost: Cost, block: Block) -> bool:
+    """Whether each row's loss is least at the log of its target, whatever the cost is called."""
+    if cost.traits.target != "number" or block.y.min() < 0 or not block.y.any():
+        return False
+    block = block.pick(np.flatnonzero(block.y)[:64])
+    at, above = (cost(np.log(block.y) + step, block.y, block.side)[1] for step in (0, 1))
+    return bool((np.abs(at) < 1e-9 * above).all())
+
+
+def _poisson_fit(block: Block, columns: NDArray[np.intp]) -> Array:
+    """A rough intercept and slopes, by reweighted least squares. They suit any cost of a mean."""
+    x = np.column_stack([np.ones(len(block.y)), block.matrix.columns(columns).toarray()])
+    size, y = np.abs(x).max(axis=0).clip(1e-300), block.y / block.y.mean()
+    offset = (0.0 if block.offset is None else block.offset) - np.log(block.y.mean())
+    x, z = x / size, np.log((y + 1) / 2)
+    for _ in range(4):
+        weighed = x.T * block.weigh(mean := np.exp(z))
+        theta = np.linalg.lstsq(weighed @ x, weighed @ (z - offset + y / mean - 1), rcond=1e-8)[0]
+        z = (x @ theta + offset).clip(-30, 30)
+    return np.asarray(theta / size)
+
+
+def _level_totals(chosen: list[int], theta: Array, block: Block) -> tuple[Array, ...]:
+    """For each level of the chosen parts, baseline first: the sums of its targets and its means."""
+    values = block.weigh(block.y), block.weigh(np.exp(linear(block, theta)))
+    parts: list[Any] = [parts_of(block.matrix)[n][0] for n in chosen]
+    whole = (Coded(part.codes + 1, part.shape[1] + 1) for part in parts)
+    return tuple(np.array([part.rmatvec(own) for own in values]) for part in whole)
 
 
 def _best_intercept(problem: Problem) -> float:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gradfit.numerics import (
     loss_hessian_product,
     norm,
     parameter_hessian,
+    parts_of,
     penalty_diagonal,
 )
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor
@@ -34,7 +36,7 @@ class ScaledSpace(Space):
     def __init__(self, problem: Problem, size: Array | None = None) -> None:
         design = problem.design
         if size is None:
-            size = np.append([1.0] * design.intercept, np.hypot(*problem.rows.moments))
+            size = np.append([1.0] * design.intercept, _root_mean_squares(problem))
         self.problem, self.size = problem, size
         plain = design.centre is None or design.centre_inputs
         self.kept = size > 1e-14 * np.abs(0 if plain else np.append(0.0, design.centre))  # type: ignore[arg-type]
@@ -70,8 +72,13 @@ class WideSpace(ScaledSpace):
     def tolerance(self, gradient: Array) -> float:
         """How accurately a step is worth solving for, as far as its quadratic model holds."""
         distance = max(self.distance_per_gradient * norm(gradient), 1e-300)
-        model_error = 1e-12 if self.problem.cost.traits.quadratic else math.sqrt(distance)
+        model_error = TOLERANCE / 2 if self.problem.cost.traits.quadratic else math.sqrt(distance)
         return min(0.1, max(model_error, TOLERANCE / distance / 10))
+
+    def has_flattened(self, then: Array, now: Array, width: float) -> bool:
+        """Whether a Hessian at `then` overstates some row's curvature at `now` many times over."""
+        each = [functools.partial(_curvature, *self.problem.split(at), width) for at in (then, now)]
+        return self.problem.rows.sweep(lambda b: bool((each[0](b) > 8 * each[1](b)).any()), max)
 
     def hessian(self, point: Point, scales: Scales, radius: float) -> "WideStep":
         problem, theta, width = self.problem, point.theta, self.problem.layout.width
@@ -79,7 +86,7 @@ class WideSpace(ScaledSpace):
         # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
         damping = float(np.abs(self.gradient(point.gradient)).max()) / radius
         damping += curvature_floor(0.0, scales)
-        weigh = functools.partial(_damped_curvature, *problem.split(theta), scales.width, damping)
+        weigh = functools.partial(_curvature, *problem.split(theta), scales.width, damping=damping)
         diagonal = np.abs(penalty_diagonal(problem, theta)[0][:width])
         ridge = diagonal.reshape(width, -1).mean(axis=1) if diagonal.any() else None
         sample, quadratic = problem.rows.sample(255), problem.cost.traits.quadratic
@@ -123,7 +130,7 @@ class WideStep(Step):
             return np.zeros(point.theta.shape), 0.0
         tolerance = self._space.tolerance(point.gradient)
         if self._pairs and not self._space.problem.cost.traits.quadratic:
-            tolerance = max(tolerance, 1e-2)  # the Hessian is no longer that good
+            tolerance = max(tolerance, 3e-2)  # the Hessian is no longer that good
         step = two_loops(point.gradient, self._pairs, lambda right: self._solve(right, tolerance))
         gain = float(np.vdot(step / (size := norm(step) or 1.0), point.gradient))
         length = math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
@@ -150,9 +157,24 @@ def two_loops(
     return step
 
 
-def _damped_curvature(
-    cost: Cost, theta: Array, width: float, damping: float, block: Block
-) -> Array:
+def _root_mean_squares(problem: Problem) -> Array:
+    """Penalties need the moments anyway. Without them, plain squares are quicker."""
+    if not problem.penalties:
+        size = np.sqrt(problem.rows.sweep(_squares) / problem.rows.total_weight)
+        if ((size > 1e-140) & (size < 1e140)).all():
+            return np.asarray(size)
+    return np.asarray(np.hypot(*problem.rows.moments))
+
+
+def _squares(block: Block) -> Array:
+    sums, weight = np.empty(block.matrix.shape[1]), block.weigh(np.ones(len(block.y)))
+    part: Any
+    for part, at in parts_of(block.matrix):
+        sums[at] = part.squared().rmatvec(weight)
+    return sums
+
+
+def _curvature(cost: Cost, theta: Array, width: float, block: Block, damping: float = 0.0) -> Array:
     z = linear(block, theta)
     if z.ndim == 2:  # only a preconditioner, for which a typical class will do
         return block.weigh(np.full(len(z), 1 / z.shape[1]))

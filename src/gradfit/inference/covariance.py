@@ -15,7 +15,7 @@ from gradfit.core.values import Array
 from gradfit.fitting.assembly import PENALTY_HOOKS
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Uncertainty
-from gradfit.inference.fitted import Fitted, NoErrors, term_size
+from gradfit.inference.fitted import Fitted, NoErrors, term_size, threads_for
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
 from gradfit.numerics import EPSILON
@@ -169,7 +169,8 @@ def covariance_for(fit: Fit, errors: Any, lags: int | None, everything: bool = F
     """The same, from a user's options."""
     kind = kind_of(errors, lags, fit.plugins)
     _require_valid(fit)
-    return covariance_of(Fitted.of(fit), kind, everything=everything)
+    with threads_for(fit.problem.inputs.source):
+        return covariance_of(Fitted.of(fit), kind, everything=everything)
 
 
 def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]:

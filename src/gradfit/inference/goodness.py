@@ -8,11 +8,13 @@ import numpy as np
 from gradfit.core.blocks import Block, linear
 from gradfit.core.matrix import affine
 from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
 from gradfit.inference.covariance import Covariance
 from gradfit.inference.derivatives import Derivatives
-from gradfit.inference.fitted import Fitted, no_columns, refit, row_counts
+from gradfit.inference.fitted import SAMPLE_ROWS, Fitted, no_columns, refit, row_counts
 from gradfit.inference.scores import Scores, finite, with_areas
-from gradfit.numerics import factorise, is_wide, whiten
+from gradfit.numerics import Dense, factorise, is_wide, whiten
+from gradfit.terms.statistics import Tally
 
 
 def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
@@ -64,13 +66,14 @@ def _spans_a_constant(problem: Problem) -> bool:
 def _null_deviance(fitted: Fitted, constant: bool) -> float:
     """The deviance with the offset alone, and the best intercept if the model has a `constant`."""
     problem, cost = fitted.problem, fitted.cost
-    rows, theta = problem.inputs.mapped(no_columns, 0), np.zeros((0, *fitted.theta.shape[1:]))
     if constant and fitted.least_squares and not fitted.fit.dataset.encoding.shift:
         # Then the best constant is the mean, so the deviance is the target's scatter in its units.
         sums = fitted.totals.sums
         if sums.get("squared") == sums["deviance"]:
             return fitted.totals.scatter
+    rows, theta = _targets(problem), np.zeros((0, *fitted.theta.shape[1:]))
     if constant:
+        problem = attrs.evolve(problem, inputs=rows)
         # Cuts stand in for the intercept. Any other parameter, such as a shape, is held.
         if all(parameter.kind != "cuts" for parameter in problem.parameters.values()):
             problem = attrs.evolve(problem, cost=cost, parameters={})
@@ -79,6 +82,17 @@ def _null_deviance(fitted: Fitted, constant: bool) -> float:
         cost = cost.at(own.parameters)
     deviance = functools.partial(cost.call, "pointwise_deviance")
     return float(rows.sweep(lambda b: b.total(deviance(side=b.side, z=linear(b, theta), y=b.y))))
+
+
+def _targets(problem: Problem) -> Rows:
+    """The rows without their columns. If they then mostly repeat, as counts do, each comes once."""
+    rows = problem.inputs.mapped(no_columns, 0)
+    sample = problem.inputs.sample(SAMPLE_ROWS)
+    repeats = rows.count > SAMPLE_ROWS > 8 * len(np.unique(sample.y))
+    if not repeats or sample.offset is not None or problem.cost.traits.side_columns:
+        return rows
+    y, weight, _ = rows.sweep(lambda block: Tally.of(block.y, block.weight, None), Tally.plus)
+    return Rows.of(Block(Dense(np.empty((len(y), 0))), y, weight, None, range(len(y))))
 
 
 def log_likelihood(covariance: Covariance) -> float | None:

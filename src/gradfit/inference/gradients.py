@@ -19,6 +19,9 @@ from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack, to_sparse
 
 T = TypeVar("T")
 
+# numpy is slow on rows this short, so such columns are worked out one at a time.
+FEW_COLUMNS = 4
+
 
 @attrs.frozen(eq=False)
 class GradientBlock:
@@ -111,7 +114,8 @@ def _slopes(
     Those are fitted exactly, so they get the `pooled` variance for each unit of their curvature.
     """
     slope, own = (derivatives.weigh_one(block, v) for v in derivatives.slopes(block)[1:])
-    if slope.ndim == 2 or not (exact := np.abs(slope) <= 1e-5 * np.abs(slope).mean()).any():
+    size = np.abs(slope)
+    if slope.ndim == 2 or not (exact := size <= 1e-5 * size.mean()).any():
         return slope, own, 0
     picked, slope = block.pick(exact), slope.copy()
     lone = np.abs(derivatives.leverage(picked, root) - 1) < 1e-8
@@ -125,6 +129,11 @@ def _gradients(matrix: Matrix, slope: Array, own: Array, width: int, root: Array
     """Each row's gradient in θ, which has `width` coefficients a class, times any `root`."""
     slopes = slope.reshape(len(slope), -1).T
     classes, first = len(slopes), width - matrix.shape[1]
+    if root is not None and classes == 1 and root.shape[1] <= FEW_COLUMNS:
+        values = np.empty((root.shape[1], len(slope)))
+        for column, out in zip(root.T, values, strict=True):
+            np.multiply(affine(matrix, column[:width]), slopes[0], out=out)
+        return Dense(values.T + own @ root[width:] if own.size else values.T)
     if root is not None:
         values, *others = (
             affine(matrix, root[k : width * classes : classes]) * s[:, None]

@@ -256,8 +256,9 @@ def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | N
     """The curvature of a quadratic cost, if all rows have the same."""
     if not problem.cost.traits.quadratic:
         return None
-    found = problem.rows.sweep(lambda b: np.unique(derivatives.curvature(b, b.y)), np.union1d)
-    return float(found[0]) if len(found) == 1 else None
+    found = float(derivatives.curvature(rows := problem.rows.sample(3), rows.y)[0])
+    varies = problem.inputs.sweep(lambda b: (derivatives.curvature(b, b.y) != found).any(), max)
+    return None if varies else found
 
 
 def _reportable(layout: Layout, everything: bool) -> NDArray[np.bool_]:

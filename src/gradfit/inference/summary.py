@@ -14,7 +14,7 @@ from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import check_level
 from gradfit.inference.covariance import Covariance, covariance_of, kind_of
 from gradfit.inference.display import score_rows
-from gradfit.inference.fitted import Fitted, NoErrors
+from gradfit.inference.fitted import Fitted, NoErrors, threads_for
 from gradfit.inference.goodness import goodness_of_fit
 from gradfit.inference.information import MAX_REPORTED
 from gradfit.terms.maps import unit_notes
@@ -162,14 +162,15 @@ def summarise(
     )
     if fit.status in ("diverged", "unbounded"):
         return summary
-    fitted = Fitted.of(fit)
-    try:
-        covariance = covariance_of(fitted, kind)
-    except NoErrors as absent:
-        notes = [f"No standard errors: {absent.why}."]
-        summary = attrs.evolve(summary, scores=goodness_of_fit(fitted, None), notes=notes)
-    else:
-        summary = _with_errors(summary, fitted, covariance)
+    with threads_for(fit.problem.inputs.source):
+        fitted = Fitted.of(fit)
+        try:
+            covariance = covariance_of(fitted, kind)
+        except NoErrors as absent:
+            notes = [f"No standard errors: {absent.why}."]
+            summary = attrs.evolve(summary, scores=goodness_of_fit(fitted, None), notes=notes)
+        else:
+            summary = _with_errors(summary, fitted, covariance)
     if units := unit_notes(fit.problem.design):
         summary = attrs.evolve(summary, notes=[*units, *summary.notes])
     return _exponentiated(summary, fit) if exponentiate else summary

@@ -62,32 +62,53 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
 
 
 def holds_integers(vector: Any) -> bool:
-    """Whether it has no gap, and only integers that a float holds exactly."""
-    dtype = vector.dtype
-    if isinstance(dtype, np.dtype):
-        plain = dtype.kind in "iu" and not np.ma.is_masked(vector)
-    else:
-        plain = re.fullmatch(r"U?Int(8|16|32|64)", str(dtype)) is not None
-        plain = plain and np.asarray(vector).dtype.kind in "iu"
-    values = np.asarray(vector) if plain else None
-    return values is not None and -(2**53) < values.min(initial=0) <= values.max(initial=0) < 2**53
+    """Whether, gaps aside, it has only whole numbers that a float holds exactly."""
+    if np.ma.is_masked(vector) or not re.fullmatch(r"(?i)u?int\d\d?|float64", str(vector.dtype)):
+        return False
+    values = np.asarray(vector)
+    if values.dtype.kind not in "iuf" or not len(values):
+        return False
+    small = -(2**53) < np.fmin.reduce(values) and np.fmax.reduce(values) < 2**53
+    return bool(small and (values.dtype.kind != "f" or not (np.floor(values) < values).any()))
+
+
+def _from_categories(series: Any, options: ReadOptions) -> Part:
+    """Unless some are missing, only the levels that are in use are read, and not the rows."""
+    codes, used = series.array.codes, np.zeros(len(series.dtype.categories) + 1, bool)
+    for rows in np.split(codes, [64 * len(used)]):
+        if not used[:-1].all():
+            used[rows] = True
+    if codes.min(initial=0) >= 0:
+        once = type(series.array).from_codes(np.flatnonzero(used), dtype=series.dtype)
+        cells, profile = _from_categorical(once, options)
+        if not profile.missing_words:
+            profile.rows = len(codes)
+            return cells._replace(values=codes), profile
+    return _from_categorical(series.array, options)
+
+
+def _from_categorical(array: Any, options: ReadOptions) -> Part:
+    import pyarrow as pa
+
+    from gradfit.tables import arrow
+
+    levels = array.categories
+    if levels.inferred_type == "string":
+        return _from_arrow(pa.array(array), options, True, ordered=True)
+    # Its levels may be any objects, such as intervals.
+    labels = levels.tolist() if levels.dtype == np.int64 else [*map(_plain, levels.array)]
+    codes = np.where(array.codes < 0, len(labels), array.codes.astype(np.intp))
+    cells, profile = arrow.read_labels(codes, [*labels, None], options, True)
+    profile.order = tuple(cells.words.to_pylist())
+    return cells, profile
 
 
 def _from_pandas(series: Any, options: ReadOptions, categorical: bool) -> Part:
     import pyarrow as pa
 
-    from gradfit.tables import arrow
-
     dtype = series.dtype
-    if dtype.name == "category" and dtype.categories.inferred_type == "string":
-        return _from_arrow(pa.array(series), options, True, ordered=True)
-    if dtype.name == "category":  # Its levels may be any objects, such as intervals.
-        levels, codes = dtype.categories, series.array.codes.astype(np.intp)
-        labels = levels.tolist() if levels.dtype == np.int64 else [*map(_plain, levels.array)]
-        codes[codes < 0] = len(labels)
-        cells, profile = arrow.read_labels(codes, [*labels, None], options, True)
-        profile.order = tuple(cells.words.to_pylist())
-        return cells, profile
+    if dtype.name == "category":
+        return _from_categories(series, options)
     if dtype.name.startswith("period"):
         return read_vector(series.dt.to_timestamp(), options, categorical)
     if dtype.name.startswith(("Sparse", "interval")):

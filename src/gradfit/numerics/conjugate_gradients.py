@@ -16,7 +16,7 @@ def conjugate_gradients(
     right: Array,
     precondition: Operator,
     tolerance: float,
-    per_digit: int | None = None,
+    per_digit: float | None = None,
 ) -> tuple[Array, bool]:
     """x with times(x) = right, and whether it reached the relative `tolerance`.
 

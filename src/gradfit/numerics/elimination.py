@@ -16,10 +16,13 @@ from gradfit.core.matrix import Matrix
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver, Pairs, last_of_each_group
-from gradfit.numerics.matrices import Coded, Dense, parts_of
+from gradfit.numerics.matrices import Coded, Dense, cross_product, parts_of
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
 Mask = NDArray[np.bool_]
+
+# Up to this many pairs of levels are counted in a table. More are listed.
+MAX_TABLE = 300_000
 
 
 class Elimination:
@@ -43,8 +46,11 @@ class Elimination:
 
         # Dense columns are whitened first, so that powers of a year, say, keep their digits.
         self._mixed = np.append(np.arange(first), dense)
-        self._basis = sample_basis(problem, self._mixed, self.kept, mixes=ridge is None)[:, first:]
-        sums = problem.rows.sweep(functools.partial(_block_sums, weigh, order, first, self._basis))
+        basis = sample_basis(problem, self._mixed, self.kept, mixes=ridge is None)[:, first:]
+        as_they_are = self.kept[dense].all() and _is_tame(basis)
+        self._basis = np.eye(len(basis))[:, first:] if as_they_are else basis
+        kernel = functools.partial(_block_sums, weigh, order, None if as_they_are else basis)
+        sums = problem.rows.sweep(kernel)
         # The sums are left as they are, and a solution is scaled instead.
         self._total = problem.rows.total_weight
         added = np.zeros(width) if ridge is None else ridge * self._total
@@ -90,6 +96,15 @@ class Elimination:
         return solved * self._total
 
 
+def _is_tame(basis: Array) -> bool:
+    """Whether the columns that this whitens can be summed as they are, and lose no digit."""
+    size = np.abs(basis[len(basis) - basis.shape[1] :]).max(axis=1, initial=0)
+    if not len(size) or not 1e-50 < size.min() <= size.max() < 1e50:
+        return False
+    own, offsets = basis[-len(size) :], basis[: -len(size)]
+    return bool(np.linalg.cond(own / size[:, None]) < 5 and np.abs(offsets).sum() < 3)
+
+
 def _repeated_levels(problem: Problem, places: dict[int, tuple[Matrix, NDArray[np.intp]]]) -> Mask:
     """Which columns of a category are explained by its other levels and one earlier category."""
     plain = [
@@ -105,11 +120,11 @@ def _repeated_levels(problem: Problem, places: dict[int, tuple[Matrix, NDArray[n
 def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
     parts: list[Any] = [parts_of(block.matrix)[n][0] for n in pair]
     left, right = (Coded(part.codes.astype(np.intp) + 1, part.shape[1] + 1) for part in parts)
-    return Pairs(left, right, None)
+    return Pairs.of(left, right, None)
 
 
 def _block_sums(
-    weigh: RowWeight, order: list[int], first: int, basis: Array, block: Block
+    weigh: RowWeight, order: list[int], basis: Array | None, block: Block
 ) -> tuple[tuple[Any, ...], tuple[Array, ...], Array]:
     """The products of each pair of level parts, of those with the dense columns, and of these.
 
@@ -118,23 +133,24 @@ def _block_sums(
     weight, count = weigh(block), len(block.y)
     parts = [part for part, _ in parts_of(block.matrix)]
     numbers = next((part for part in parts if isinstance(part, Dense)), Dense(np.empty((count, 0))))
-    # Column by column in memory, which is how they are summed by level.
-    dense = np.empty((1 + basis.shape[1], count))
-    dense[0] = 1.0
-    np.matmul(basis[first:].T, numbers.x.T, out=dense[1:])
-    if first:
-        dense[1:] += basis[0][:, None]
-    weighed = dense if weight is None else dense * weight
-    across = {n: parts[n].rmatvec(weighed.T) for n in order}
+    dense = numbers.x.T  # column by column, which is how they are summed by level
+    if basis is not None:
+        first = len(basis) - len(dense)
+        dense = basis[first:].T @ dense + basis[:first].sum(axis=0)[:, None]
+    weighed, ones = (dense, np.ones(count)) if weight is None else (dense * weight, weight)
+    across = {n: np.column_stack([parts[n].rmatvec(v) for v in (ones, weighed.T)]) for n in order}
+    sums = weighed.sum(axis=1, keepdims=True)
+    square = np.block([[ones.sum(), sums.T], [sums, weighed @ dense.T]])
 
     def product(left: int, right: int) -> Any:
         part = parts[left]
-        if left != right or not isinstance(part, Coded):
-            return Pairs(part, parts[right], weight)
-        return across[left][:, 0] if part.values is None else part.squared().rmatvec(weighed[0])
+        if left == right and isinstance(part, Coded):
+            return across[left][:, 0] if part.values is None else part.squared().rmatvec(ones)
+        small = part.shape[1] * parts[right].shape[1] <= MAX_TABLE
+        return (cross_product if small else Pairs.of)(part, parts[right], weight)
 
     pairs = itertools.starmap(product, itertools.combinations_with_replacement(order, 2))
-    return tuple(pairs), tuple(across.values()), np.array([dense @ column for column in weighed])
+    return tuple(pairs), tuple(across.values()), square
 
 
 def _level_solver(
@@ -149,7 +165,6 @@ def _level_solver(
     (pairs, across, square), count = sums, len(parts)
     places = itertools.combinations_with_replacement(range(count), 2)
     blocks = dict(zip(places, pairs, strict=True))
-    blocks = {at: own.matrix() if isinstance(own, Pairs) else own for at, own in blocks.items()}
     across = [*across, square[:1]]  # the intercept counts as one more part
     blocks |= {(n, count): own[:, :1].copy() for n, own in enumerate(across)}
     leading = int(bool(parts) and isinstance(parts[0], Coded))
@@ -162,7 +177,7 @@ def _level_solver(
         own = blocks[i, j] if i <= j else blocks[j, i].T
         if i != j:
             return own
-        added = ridge[spans[i]]
+        own, added = own.tocoo() if isinstance(own, Pairs) else own, ridge[spans[i]]
         return sparse.diags_array(own + added) if own.ndim == 1 else own + sparse.diags_array(added)
 
     baselines = []
@@ -177,7 +192,7 @@ def _level_solver(
         blocks[0, 0] + ridge[:size] if leading else np.zeros(0),
         [block(0, j) if leading else np.zeros((0, len(across[j]))) for j in rest],
         [[block(i, j) for j in rest] for i in rest],
-        baselines,
+        np.reshape(baselines, (len(baselines), len(kept) - size)),
         kept,
         quick,
     )

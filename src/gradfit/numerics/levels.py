@@ -1,5 +1,6 @@
 """The Gram matrix of categories, with the largest one's diagonal block eliminated."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,68 +9,73 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.matrix import Array, Matrix
+from gradfit.core.threads import map_in_order
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
-from gradfit.numerics.matrices import Coded, cross_product, to_sparse
+from gradfit.numerics.matrices import Coded, to_sparse
+from gradfit.numerics.scales import norm
 from gradfit.numerics.whitening import invert_triangle
 
 Mask = NDArray[np.bool_]
 
 # A block with more columns than this is never factorised.
 MAX_DENSE = 3_000
-# Up to this many pairs of levels are counted in a table. More are listed.
-MAX_TABLE = 300_000
 # A list of pairs longer than this has its repeats added up, so that memory stays flat.
 MAX_LISTED = 4_000_000
+# More pieces of a list than this are too short to be worth a thread each.
+MAX_PIECES = 32
 # Well connected levels gain a digit in this many iterations, which is quicker than factorising
 # unless the right-hand sides are more than the second number.
-ITERATIONS_A_DIGIT, QUICK_COLUMNS = 2, 16
+ITERATIONS_A_DIGIT, QUICK_COLUMNS = 1.5, 16
 # The tolerance of a solution that counts as exact.
 EXACT = 1e-11
 
 
 class Pairs:
-    """leftᵀ W right for two parts, as a table or as lists of values, rows and columns."""
+    """A sum of scipy arrays in coordinates, one for each block of rows. Threads multiply by it."""
 
-    def __init__(self, left: Matrix, right: Matrix, weight: Array | None) -> None:
-        self.shape, self._limit = (left.shape[1], right.shape[1]), MAX_LISTED
-        self._table: Any = None
-        self._lists: list[tuple[Any, ...]] = []
-        if left.shape[1] * right.shape[1] <= MAX_TABLE:
-            self._table = cross_product(left, right, weight)
-        elif isinstance(left, Coded) and isinstance(right, Coded):
-            values = np.ones(left.shape[0]) if weight is None else weight.copy()
-            places = [np.subtract(part.codes, 1, dtype=np.int32) for part in (left, right)]
-            for part, place in zip((left, right), places, strict=True):
-                if part.values is not None:
-                    values *= part.values
-                baseline = np.flatnonzero(place < 0)
-                values[baseline] = place[baseline] = 0
-            self._lists = [(values, *places)]
-        else:
-            other = to_sparse(right)
-            self._keep(to_sparse(left).T @ (other if weight is None else other * weight[:, None]))
+    def __init__(self, pieces: list[Any], limit: int = 0) -> None:
+        self.pieces, self.shape, self._limit = pieces, pieces[0].shape, limit or MAX_LISTED
 
-    def _keep(self, product: Any) -> None:
-        product = product.tocoo()
-        self._lists = [(product.data, product.row, product.col)]
-
-    def __add__(self, other: "Pairs") -> "Pairs":
-        if self._table is not None:
-            self._table = self._table + other._table
-        self._lists += other._lists
-        if sum(len(values) for values, _, _ in self._lists) > self._limit:
-            self._keep(self.matrix().tocsr())
-            self._limit = max(self._limit, 2 * len(self._lists[0][0]))
-        return self
-
-    def matrix(self) -> Any:
-        """The table, or else a scipy array in which an entry may be listed more than once."""
+    @classmethod
+    def of(cls, left: Matrix, right: Matrix, weight: Array | None) -> "Pairs":
+        """leftᵀ W right. Two categories have an entry for each row, which takes no sorting."""
         from scipy import sparse
 
-        if self._table is not None:
-            return self._table
-        self._lists = [tuple(map(np.concatenate, zip(*self._lists, strict=True)))]
-        values, *places = self._lists[0]
+        if not (isinstance(left, Coded) and isinstance(right, Coded)):
+            other = to_sparse(right) if weight is None else to_sparse(right) * weight[:, None]
+            return cls([(to_sparse(left).T @ other).tocoo()])
+        values = np.ones(left.shape[0]) if weight is None else weight.copy()
+        places = tuple(np.subtract(part.codes, 1, dtype=np.int32) for part in (left, right))
+        for part, place in zip((left, right), places, strict=True):
+            if part.values is not None:
+                values *= part.values
+            baseline = np.flatnonzero(place < 0)
+            values[baseline] = place[baseline] = 0
+        return cls([sparse.coo_array((values, places), (left.shape[1], right.shape[1]))])
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        both = Pairs(self.pieces + other.pieces, self._limit)
+        if sum(piece.nnz for piece in both.pieces) <= self._limit:
+            return both
+        merged = both.tocoo().tocsr().tocoo()
+        return Pairs([merged], max(self._limit, 2 * merged.nnz))
+
+    def __matmul__(self, right: Array) -> Array:
+        if len(self.pieces) > MAX_PIECES:
+            self.pieces = [self.tocoo()]
+        right = np.ascontiguousarray(right)
+        return functools.reduce(np.add, map_in_order(lambda piece: piece @ right, self.pieces))
+
+    @property
+    def T(self) -> "Pairs":  # noqa: N802 - as arrays spell it
+        return Pairs([piece.T for piece in self.pieces])
+
+    def tocoo(self) -> Any:
+        """One array, in which an entry may be listed more than once."""
+        from scipy import sparse
+
+        lists = zip(*[(piece.data, piece.row, piece.col) for piece in self.pieces], strict=True)
+        values, *places = map(np.concatenate, lists)
         return sparse.coo_array((values, tuple(places)), self.shape)
 
 
@@ -90,24 +96,27 @@ class LevelSolver:
         diagonal: Array,
         cross: Sequence[Any],
         rest: Sequence[Sequence[Any]],
-        baselines: Sequence[Array],
+        baselines: Array,
         kept: Mask,
         quick: bool,
     ) -> None:
         """`cross` has the first part's product with each other part, and `rest` those parts' own.
 
-        Each of `baselines` combines the rest's columns into the indicator of a baseline level, and
+        Each row of `baselines` combines the rest's columns into the indicator of a baseline level, and
         is divided by the root of that level's weight.
         """
         self._size, self._cross, self._rest = len(diagonal), cross, rest
-        self._across, self._baselines = [block.T for block in cross], baselines
+        self._across = [block.T for block in cross]
         edges = itertools.accumulate((block.shape[1] for block in cross), initial=0)
         self._spans = [slice(*ends) for ends in itertools.pairwise(edges)]
         squares = np.concatenate([diagonal, *(row[j].diagonal() for j, row in enumerate(rest))])
         self.kept, self.tied = kept & (squares > 0), np.zeros(len(kept), bool)
         self._squares, self._inverse = squares[self._size :], np.where(self.kept, 1 / squares, 0.0)
+        self._baselines = baselines * self.kept[self._size :]
         self.quick = quick and len(self._squares) > 10 * QUICK_COLUMNS
         self._formed, self._product = False, None
+        # Where levels are well connected, a multiple of the preconditioner is a rough solution.
+        self._stretch, self._guess_error = 1.0, np.inf
         self._cholesky: Cholesky | None = None
 
     def search(self, right: Array, repeated: Callable[[], Mask] | None) -> Array:
@@ -118,8 +127,14 @@ class LevelSolver:
         size = np.sqrt(self._squares * self.kept[self._size :])
         known, left = probe(size), self._reduced(right)
         if self.quick:  # the probe takes little time beside the other columns
-            found = self._quickly(np.column_stack([left, self._times(known)]), EXACT)
+            product = self._times(known)
+            found = self._quickly(np.column_stack([left, product]), EXACT)
             if found is not None and not unrecovered(found[:, -1], known, size).any():
+                guess = self._precondition(product)
+                self._stretch = (known @ product) / (guess @ product)
+                self._guess_error = norm((self._stretch * guess - known) * size) / norm(
+                    known * size
+                )
                 return self._expanded(right, found[:, :-1])
         if repeated and len(size) > MAX_DENSE:
             self.kept &= ~repeated()
@@ -148,7 +163,8 @@ class LevelSolver:
         from scipy import sparse
 
         def side_by_side(blocks: Sequence[Any], rows: int) -> Any:
-            return sparse.hstack([sparse.csr_array(b) for b in ((rows, 0), *blocks)], format="csr")
+            arrays = [(rows, 0), *(b.tocoo() if isinstance(b, Pairs) else b for b in blocks)]
+            return sparse.hstack(list(map(sparse.csr_array, arrays)), format="csr")
 
         size, squares, kept = self._size, self._squares, self.kept[self._size :]
         cross, width = side_by_side(self._cross, size), len(squares)
@@ -167,11 +183,14 @@ class LevelSolver:
         left = squares - scaled.multiply(cross.T).sum(axis=1)
         if search:
             kept &= left > 1e-11 * squares
+        self._baselines *= kept
         self._inverse[size:] = np.where(kept, 1 / np.maximum(left, 1e-14 * squares), 0.0)
 
     def _quickly(self, left: Array, tolerance: float) -> Array | None:
         if not self.quick or left.size > QUICK_COLUMNS * len(left):
             return None
+        if tolerance > self._guess_error:
+            return self._stretch * self._precondition(left)
         system = self._times, left, self._precondition
         found, solved = conjugate_gradients(*system, tolerance, ITERATIONS_A_DIGIT)
         return found if solved else None
@@ -199,10 +218,8 @@ class LevelSolver:
 
     def _precondition(self, right: Array) -> Array:
         """Divide each level by its weight. Leaving out the baselines would double the work."""
-        solved, kept = (right.T * self._inverse[self._size :]).T, self.kept[self._size :]
-        for baseline in self._baselines:
-            solved += np.multiply.outer(baseline * kept, (baseline * kept) @ right)
-        return solved
+        solved = (right.T * self._inverse[self._size :]).T
+        return np.asarray(solved + self._baselines.T @ (self._baselines @ right))
 
 
 def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
@@ -214,7 +231,7 @@ def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    shared, size = sparse.coo_array(pairs.matrix()), pairs.shape[0]
+    shared, size = pairs.tocoo(), pairs.shape[0]
     shared.eliminate_zeros()
     graph = sparse.coo_array((shared.data, (shared.row, shared.col + size)), [sum(pairs.shape)] * 2)
     groups = connected_components(graph, directed=False)[1]

@@ -54,8 +54,15 @@ class Dense(Matrix):
         scaled = x * np.sqrt(weights)[:, None]  # the symmetric product takes half the time
         return np.asarray(np.dot(scaled.T, scaled))
 
+    def squared(self) -> "Dense":
+        return Dense(self.x**2)
+
     def take(self, rows: Picked) -> "Dense":
-        return Dense(self.x[rows])
+        x = self.x
+        by_columns = isinstance(x, np.ndarray) and x.strides[0] < x.strides[1]
+        if by_columns and not isinstance(rows, slice) and len(rows) > 4096 * self.cells > 0:
+            return Dense(np.array([column[rows] for column in x.T]).T)  # and so they stay
+        return Dense(x[rows])
 
     def columns(self, positions: Positions) -> "Dense":
         return self if len(positions) == self.shape[1] else Dense(self.x[:, positions])
@@ -112,7 +119,8 @@ class _MostlyZero(Matrix):
         raise NotImplementedError
 
     def moments(self, shares: Array) -> Moments:
-        mean, square = self.rmatvec(shares), self.squared().rmatvec(shares)
+        mean, squared = self.rmatvec(shares), self.squared()
+        square = mean if squared is self else squared.rmatvec(shares)
         variance = square - mean**2
         return Moments(mean, np.sqrt(np.where(variance > 1e-13 * np.abs(square), variance, 0.0)))
 
@@ -140,11 +148,12 @@ class Coded(_MostlyZero):
         return z if self.values is None else (z.T * self.values).T
 
     def rmatvec(self, values: Array) -> Array:
-        if values.ndim == 1:
-            values = values if self.values is None else values * self.values
-            return np.asarray(np.bincount(self.codes, values, self.shape[1] + 1)[1:], float)
-        sums = [self.rmatvec(column) for column in values.T]
-        return np.reshape(sums, (values.shape[1], self.shape[1])).T
+        sums = np.zeros((*values.shape[1:], self.shape[1] + 1))
+        for total, column in zip(np.atleast_2d(sums), np.atleast_2d(values.T), strict=True):
+            # Unlike `bincount`, it does not first search the codes for their largest.
+            weighed = column if self.values is None else column * self.values
+            np.add.at(total, self.codes, weighed.astype(np.float64, copy=False))
+        return sums[..., 1:].T
 
     def gram(self, weights: Array | None) -> Array:
         return np.diag(

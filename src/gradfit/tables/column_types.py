@@ -62,9 +62,10 @@ class ColumnType:
         if column.free_text:
             return np.array([*map(self.meanings.get, texts, texts)], object).take(values)
         absent, dtype = (-1, np.int32) if column.kind == "text" else (np.nan, np.float64)
-        return np.fromiter(map(self.meanings.get, texts, itertools.repeat(absent)), dtype).take(
-            values
-        )
+        table = np.fromiter(map(self.meanings.get, texts, itertools.repeat(absent)), dtype)
+        size = int(values.max(initial=0)) + 1
+        in_order = column.kind == "text" and np.array_equal(table[:size], np.arange(size))
+        return values if in_order and values.itemsize <= 4 else table[values]
 
 
 def declared_text(options: ReadOptions, names: Collection[str]) -> set[str]:

@@ -18,8 +18,8 @@ class Column:
     """What is known of a whole column.
 
     Values of a `number`, a `date` (days since 1970-01-01) and a `flag` (0 or 1) are float64, with
-    NaN where missing. Values of a `text` column are int32 positions in `levels`, with -1 where
-    missing.
+    NaN where missing. Values of a `text` column are positions in `levels`, of at most 32 bits,
+    with -1 where missing.
 
     Attributes:
         name: The header, without surrounding spaces.

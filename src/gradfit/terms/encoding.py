@@ -51,19 +51,26 @@ class Input(NamedTuple):
         return len(self.levels) - self.baseline if self.kind == "category" else 1
 
     @property
+    def indicators(self) -> tuple[Feature, Sequence[str]]:
+        """What a category's features share, and their levels."""
+        shared = Feature("", self.name, None, (self.name,), absorbed=self.absorbed)
+        return shared, self.levels[self.baseline :]
+
+    @property
     def features(self) -> Iterator[Feature]:
-        if self.kind != "category":
-            return iter([Feature(self.name)])
-        names = map(f"{self.name}=".__add__, self.levels[self.baseline :])
-        return renamed(Feature("", self.name, None, (self.name,), absorbed=self.absorbed), names)
+        is_category = self.kind == "category"
+        return _of_levels(*self.indicators) if is_category else iter([Feature(self.name)])
 
 
 class Features(Sequence[Feature]):
-    """Some features, then the levels of absorbed inputs, which are named only when they are read."""
+    """Some features, then absorbed levels, which are many and are named only when they are read."""
 
-    def __init__(self, reported: Iterable[Feature], absorbed: Sequence[Input]) -> None:
+    def __init__(
+        self, reported: Iterable[Feature], absorbed: Sequence[tuple[Feature, Sequence[str]]]
+    ) -> None:
+        """Each absorbed category comes as what its features share, and their levels."""
         self._reported, self._absorbed = tuple(reported), absorbed
-        widths = (column.width for column in absorbed)
+        widths = (len(levels) for _, levels in absorbed)
         self._starts = list(itertools.accumulate(widths, initial=len(self._reported)))
 
     def __len__(self) -> int:
@@ -76,12 +83,15 @@ class Features(Sequence[Feature]):
         if at < len(self._reported):
             return self._reported[at]
         which = bisect.bisect_right(self._starts, at) - 1
-        column = self._absorbed[which]
-        level = column.levels[column.baseline + at - self._starts[which]]
-        return next(column._replace(levels=(level,), baseline=False).features)
+        shared, levels = self._absorbed[which]
+        return next(_of_levels(shared, [levels[at - self._starts[which]]]))
 
     def __iter__(self) -> Iterator[Feature]:
-        return itertools.chain(self._reported, *(column.features for column in self._absorbed))
+        return itertools.chain(self._reported, *itertools.starmap(_of_levels, self._absorbed))
+
+
+def _of_levels(shared: Feature, levels: Sequence[str]) -> Iterator[Feature]:
+    return renamed(shared, map(f"{shared.category}=".__add__, levels))
 
 
 class Shift(NamedTuple):
@@ -116,11 +126,9 @@ class Encoding:
     def features(self) -> Sequence[Feature]:
         if isinstance(self.inputs, Numbered):
             return Numbered(Feature, len(self.inputs))
-        reported = (column.features for column in self.inputs if not column.absorbed)
-        return self.with_absorbed(itertools.chain.from_iterable(reported))
-
-    def with_absorbed(self, reported: Iterable[Feature]) -> Sequence[Feature]:
-        return Features(reported, self.absorbed) if self.absorbed else tuple(reported)
+        reported = [f for column in self.inputs if not column.absorbed for f in column.features]
+        absorbed = [column.indicators for column in self.absorbed]
+        return Features(reported, absorbed) if absorbed else tuple(reported)
 
     @property
     def categories(self) -> tuple[str, ...]:

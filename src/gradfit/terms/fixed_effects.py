@@ -17,6 +17,7 @@ from gradfit.numerics.levels import Pairs
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.model_matrix import codes_of, spans_of
 from gradfit.terms.options import spelt
+from gradfit.terms.readers import distinct
 
 # With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
 MIN_ROWS_A_LEVEL = 12
@@ -38,9 +39,20 @@ def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[n
 
 
 def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
-    directions = escape_directions(cost, block)
-    codes = [(codes_of(block.matrix, span), len(span) + 1) for span in spans]
-    return tuple(np.array([np.bincount(c, w, n) for w in (None, directions)]) for c, n in codes)
+    values = np.array([np.ones(len(block.y)), _directions(cost, block)]).T
+    return tuple(_with_baseline(block, span).rmatvec(values).T for span in spans)
+
+
+def _with_baseline(block: Block, span: Positions) -> Coded:
+    return Coded(codes_of(block.matrix, span) + 1, len(span) + 1)
+
+
+def _directions(cost: Cost, block: Block) -> Array:
+    """`escape_directions`, by a look-up where only the target matters."""
+    if cost.traits.side_columns:
+        return escape_directions(cost, block)
+    found, places = distinct(block.y)
+    return escape_directions(cost, block._replace(y=found)).take(places)
 
 
 def separated_groups(dataset: Dataset, rows: Rows, cost: Cost) -> Iterator[dict[int, Positions]]:
@@ -68,17 +80,15 @@ def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    ahead, behind = (sparse.coo_array(pairs.matrix()) for pairs in (forth, back))
-    graph = sparse.block_array([[None, ahead], [behind.T, None]], format="coo")
+    graph = sparse.block_array([[None, forth.tocoo()], [back.tocoo().T, None]], format="coo")
     groups, size = connected_components(graph, connection="strong")[1], forth.shape[0]
     return groups[:size], groups[size:], bool((groups[graph.row] != groups[graph.col]).any())
 
 
 def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
-    directions = escape_directions(cost, block)
-    left, right = (Coded(codes_of(block.matrix, span) + 1, len(span) + 1) for span in spans)
+    directions, (left, right) = _directions(cost, block), (_with_baseline(block, s) for s in spans)
     held = (np.flatnonzero(directions != way) for way in (1, -1))
-    return tuple(Pairs(left.take(at), right.take(at), None) for at in held)
+    return tuple(Pairs.of(left.take(at), right.take(at), None) for at in held)
 
 
 def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: bool) -> None:

@@ -47,7 +47,9 @@ def sort_levels(levels: Collection[str]) -> list[str]:
     """No before yes, or else numerals by value and then other text by code point."""
     if _are_flags(levels):
         return sorted(levels, key=lambda word: flag_value(word) or 0)
-    return sorted(sorted(levels), key=lambda w: math.inf if (n := numeral(w)) is None else n)
+    words = sorted(levels)
+    numbers = {w: n for w in words if not w[:1].isalpha() and (n := numeral(w)) is not None}
+    return [*sorted(numbers, key=numbers.__getitem__), *(w for w in words if w not in numbers)]
 
 
 def baseline_note(name: str, levels: Sequence[str]) -> str:

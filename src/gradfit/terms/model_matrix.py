@@ -21,7 +21,7 @@ from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.numerics import Coded, Dense, stack
-from gradfit.terms.encoding import Encoding, Input
+from gradfit.terms.encoding import Encoding, Features, Input
 from gradfit.terms.formula import Expression, Factor, Named, Term, evaluate
 from gradfit.terms.levels import baseline_note
 from gradfit.terms.maps import MapStage, learn_map
@@ -149,7 +149,8 @@ class TermsStage:
         notes += [
             baseline_note(c.name, c.levels) for c in encoding.inputs if c.name in based and c.levels
         ]
-        for name, count in Counter(feature.name for feature in terms.features).most_common(1):
+        reported = terms.features[: terms._starts[len(terms._reported)]]
+        for name, count in Counter(feature.name for feature in reported).most_common(1):
             if count > 1:
                 raise InputError(
                     f"Two of the formula's coefficients would be named {name!r}. Rename a column."
@@ -202,7 +203,7 @@ class TermsStage:
             for factor, width, skipped in term:
                 own = found[factor]
                 if factor.kind == "category":
-                    level = own + (1 - skipped)  # counted from 1, with 0 for the baseline
+                    level = own if skipped else own + 1  # counted from 1, with 0 for the baseline
                     if codes is not None:
                         level = (codes + size * (level - 1)) * ((codes > 0) & (level > 0))
                     codes = level
@@ -234,8 +235,9 @@ class TermsStage:
         return found
 
     @functools.cached_property
-    def features(self) -> tuple[Feature, ...]:
-        features, factors = [], {part.factor for term in self.terms for part in term}
+    def features(self) -> Sequence[Feature]:
+        features, absorbed = [], []
+        factors = {part.factor for term in self.terms for part in term}
         made = [feature.name for _, own in self.maps.values() for feature in own]
         uses = Counter([*made, *(f.name for f in factors if f.kind == "number")])
         numbers = {f.name for f in factors if f.kind == "number"}
@@ -259,9 +261,12 @@ class TermsStage:
             own = self.maps.get(name)
             unit = own[1][0].unit if own and own[1] else ""
             shared = category, name, columns, unit, at >= len(self._reported)
+            if at >= len(self._reported):
+                absorbed.append((Feature("", *shared), self._levels[category or ""][1:]))
+                continue
             for pieces in itertools.product(*map(names, reversed(term))):
                 features.append(Feature("*".join(reversed(pieces)), *shared))
-        return tuple(features)
+        return Features(features, absorbed) if absorbed else tuple(features)
 
     @functools.cached_property
     def _polynomials(self) -> dict[tuple[frozenset[tuple[str, int]], tuple[Part, ...]], int]:

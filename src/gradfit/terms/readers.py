@@ -72,9 +72,11 @@ class Reader:
         if self.keys is None:
             return values if self._keeps_codes else self.lookup.take(values)
         found, places = distinct(values)
-        at = np.searchsorted(self.keys, found)
-        at[np.append(self.keys, np.nan).take(at) != found] = -1
-        results = np.where(np.isnan(found), np.nan, self.lookup.take(at))
+        results = self.lookup[:-1]
+        if not np.array_equal(found, self.keys):
+            at = np.searchsorted(self.keys, found)
+            at[np.append(self.keys, np.nan).take(at) != found] = -1
+            results = np.where(np.isnan(found), np.nan, self.lookup.take(at))
         whole = self.levelled and np.isfinite(results).all()
         return (results.astype(np.int32) if whole else results).take(places)
 
@@ -111,6 +113,8 @@ class Reader:
             return list(map(self.column.levels.__getitem__, values.astype(np.intp).tolist()))
         if self.column.kind == "date":
             values = np.rint(values * 86400).astype(np.int64).astype("datetime64[s]")
+        elif values.dtype.kind == "f" and np.array_equal(values, np.rint(values.clip(-1e15, 1e15))):
+            values = values.astype(np.int64)
         return list(map(str if values.dtype.kind in "iu" else word_for, values.tolist()))
 
 

@@ -16,8 +16,21 @@ _MOST_CHUNKS_AT_ONCE = 4
 
 def source_of(table: Table, encoder: Encoder) -> Source:
     if isinstance(table, MemoryTable):
-        return ArraySource(encoder(Chunk(0, table.count, table.values)))
+        whole = encoder(Chunk(0, table.count, table.values))
+        absorbs = any(column.absorbed for column in encoder.inputs)
+        return _Compact(whole, encoder) if absorbs and encoder.required else ArraySource(whole)
     return TableSource(table, encoder)
+
+
+class _Compact(ArraySource):
+    """Absorbing often leaves rows out and takes many passes, so the others are picked just once."""
+
+    def __init__(self, whole: Block, encoder: Encoder) -> None:
+        super().__init__(whole)
+        self._picked = _with_weight(encoder, whole)
+
+    def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
+        return ArraySource(self._picked).map_partitions(work) if len(self._picked.y) else ()
 
 
 class TableSource(Source):
@@ -54,8 +67,11 @@ def _on_threads(table: Table, names: list[str], work: Callable[[Chunk], T]) -> I
 
 
 def _on_block(encoder: Encoder, work: Callable[[Block], T], chunk: Chunk) -> T:
-    block = encoder(chunk)
+    return work(_with_weight(encoder, encoder(chunk)))
+
+
+def _with_weight(encoder: Encoder, block: Block) -> Block:
     if block.weight is not None and not block.weight.all():
         # Rows are far quicker to pick from columns than from the gathered matrix.
         block = block.pick(block.weight != 0)
-    return work(block if encoder.weights else block._replace(weight=None))
+    return block if encoder.weights else block._replace(weight=None)

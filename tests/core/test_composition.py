@@ -274,3 +274,40 @@ def test_an_optional_hook_may_be_unknown():
     log = []
     assert run(X, Y, logger(log, "later", "on_new_thing", optionalhook=True)).status == "converged"
     assert log == []
+
+
+class ChangesTheSetUp:
+    @hookimpl(wrapper=True)
+    def choose_features(self, features):
+        return [at for at in (yield) if features[at].name != "x2"]
+
+    @hookimpl(wrapper=True)
+    def learn_features(self):
+        learnt = yield
+        return {**learnt, "spread": [2 * spread for spread in learnt["spread"]]}
+
+    @hookimpl(wrapper=True)
+    def name_features(self):
+        return [feature._replace(name=feature.name.upper()) for feature in (yield)]
+
+
+def test_wrappers_of_a_maps_set_up_reach_the_saved_model(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    y = 1 + x @ [3, 5]
+    result = gradfit.fit(x, y, plugins=[gp.Standardize(), ChangesTheSetUp()])
+    assert dict(zip(result.names[1:], result.theta[1:], strict=True)) == pytest.approx(
+        {"X1": 3 * 2 * x[:, 0].std(), "x2": 5}
+    )
+    result.save(tmp_path / "model.json")
+    assert gradfit.load(tmp_path / "model.json").predict(x) == pytest.approx(y)
+
+
+def test_a_wrapper_can_change_where_a_costs_parameters_start():
+    class StartsAtSeven:
+        @hookimpl(wrapper=True)
+        def cost_parameters(self):
+            return {name: gradfit.Parameter(7.0, own.kind) for name, own in (yield).items()}
+
+    plugins = [gp.NegativeBinomial(), StartsAtSeven(), gp.GradientDescent(1e-12), gp.Steps(1)]
+    result = gradfit.fit([0, 1, 2, 3, 4], [0, 9, 1, 30, 2], plugins=plugins)
+    assert [*result.parameters.values()] == pytest.approx([7.0])

@@ -17,6 +17,8 @@ from gradfit.core.values import RuleTraits, StopTraits
 
 _KINDS = {hook: kind for kind, group in HOOK_GROUPS.items() for hook in hook_names(group)}
 _FOR_ANY_PLUGIN = {"rate_factor", "prepare_step", "estimate_point"}
+# These hooks of a model are called only while its fit is set up, and so can be wrapped.
+_SET_UP = {"choose_features", "learn_features", "name_features", "cost_parameters"}
 _SOLE_ROLES = {
     "pointwise_cost": "cost",
     "take_step": "update rule",
@@ -85,17 +87,20 @@ class Composition:
 
         return call
 
+    def call(self, plugin: Plugin, hook: str, default: Any = None, /, **offered: Any) -> Any:
+        """`plugin.call`, inside the hook's wrappers."""
+        return self.wrap(hook, lambda: plugin.call(hook, default, **offered), {}, **offered)()
+
     @property
     def rule(self) -> Plugin:
         return self._by_hook["take_step"][0]
 
     @functools.cached_property
     def rule_traits(self) -> RuleTraits:
-        rule = self.rule
-        rate = getattr(rule.instance, "learning_rate", None)
+        rate = getattr(self.rule.instance, "learning_rate", None)
         fixed = isinstance(rate, int | float) and rate > 0
         plain = RuleTraits(learning_rate=rate if fixed else None)
-        traits: RuleTraits = self.wrap("rule_traits", lambda: rule.call("rule_traits", plain), {})()
+        traits: RuleTraits = self.call(self.rule, "rule_traits", plain)
         return traits
 
     @functools.cached_property
@@ -157,7 +162,7 @@ def _check(plugin: Plugin) -> None:
         raise InputError(
             f"{instance!r} is not a plugin: none of its methods is marked @gradfit.hookimpl."
         )
-    for hook in plugin.wrappers.keys() & _KINDS.keys():
+    for hook in plugin.wrappers.keys() & _KINDS.keys() - _SET_UP:
         if _KINDS[hook] in ("feature map", "cost", "penalty") or hook == "hold_out":
             raise InputError(
                 f"{name}.{hook} cannot be a wrapper: that hook defines the model, and is used "

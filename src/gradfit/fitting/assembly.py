@@ -92,16 +92,16 @@ def build_problem(
     if holder := composition.sole("hold_out"):
         held_out = rows.where(_Side(holder, held=True))
         rows = rows.where(_Side(holder, held=False))
-    cost, parameters = start_cost(cost, rows, dataset)
+    cost, parameters = start_cost(cost, rows, dataset, composition.call)
     has_cuts = any(own.kind == "cuts" for own in parameters.values())
     if has_cuts and not dataset.encoding.has_intercept(fit_intercept):
         raise InputError(
             f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
         )
-    maps, notes = composition.having("map_features"), list(dataset.notes)
+    notes = list(dataset.notes)
     problem = Problem(
         rows,
-        _learn_design(rows, dataset, maps, fit_intercept, notes),
+        _learn_design(rows, dataset, composition, fit_intercept, notes),
         cost,
         composition.having(*PENALTY_HOOKS),
         dataset.classes,
@@ -124,7 +124,7 @@ def build_problem(
 
 
 def _learn_design(
-    rows: Rows, dataset: Dataset, maps: list[Plugin], intercept: bool, notes: list[str]
+    rows: Rows, dataset: Dataset, composition: Composition, intercept: bool, notes: list[str]
 ) -> Design:
     """First the formula's terms, then the feature maps. Whatever they assume goes in `notes`."""
     encoding, stages = dataset.encoding, list[Stage]()
@@ -142,8 +142,8 @@ def _learn_design(
         terms = TermsStage.learn(encoding, intercept, rows, notes)
         features = terms.features
         rows = add(terms)
-    for plugin in maps:
-        stage, features = learn_map(plugin, rows, features, intercept, notes)
+    for plugin in composition.having("map_features"):
+        stage, features = learn_map(plugin, rows, features, intercept, notes, composition.call)
         rows = add(stage) if stage else rows
     if not features and not intercept:
         raise InputError("There is nothing to fit: no columns and no intercept.")

@@ -1,7 +1,7 @@
 """Feature maps, each with what it learnt from the training rows."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -18,6 +18,8 @@ from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack
 
 # A map is given an array, so this many coded or sparse columns at most are filled in with zeros.
 MAX_FILLED_COLUMNS = 5_000
+# Like `Plugin.call`, but it may also run the wrappers of a fit's other plugins.
+Call = Callable[..., Any]
 
 
 @attrs.frozen(eq=False)
@@ -92,11 +94,16 @@ class MapStage:
 
 
 def learn_map(
-    plugin: Plugin, rows: Rows, inputs: Sequence[Feature], intercept: bool, notes: list[str]
+    plugin: Plugin,
+    rows: Rows,
+    inputs: Sequence[Feature],
+    intercept: bool,
+    notes: list[str],
+    call: Call = Plugin.call,
 ) -> tuple[MapStage | None, Sequence[Feature]]:
     """The stage, unless it takes no column, and the features after it."""
     offered = [feature for feature in inputs if not feature.absorbed]
-    chosen = plugin.call("choose_features", features=offered)
+    chosen = call(plugin, "choose_features", features=offered)
     taken = np.arange(len(offered)) if chosen is None else np.unique(np.array(chosen, np.intp))
     if len(taken) and not 0 <= taken[0] <= taken[-1] < len(offered):
         raise InputError(f"{plugin.name}.choose_features must give positions among its features.")
@@ -105,12 +112,12 @@ def learn_map(
     cells = rows.source.cells + _dense_width(plugin, rows.sample(1).matrix, taken, intercept)
     features = tuple(inputs[at] for at in taken)
     own = rows.mapped(operator.methodcaller("columns", taken), len(taken), cells)
-    learnt = plugin.call(
-        "learn_features", rows=own, features=features, intercept=intercept, notes=notes
+    learnt = call(
+        plugin, "learn_features", rows=own, features=features, intercept=intercept, notes=notes
     )
     stage = MapStage(plugin, learnt)
     with np.errstate(all="ignore"):
-        made = _name_features(stage, features, stage(own.sample(3).matrix).shape[1])
+        made = _name_features(stage, features, stage(own.sample(3).matrix).shape[1], call)
     if len(taken) == len(inputs):
         return stage, made
     places = _places(inputs, taken, made)
@@ -145,12 +152,16 @@ def _dense_width(plugin: Plugin, sample: Matrix, taken: Positions, intercept: bo
     return sum(part.shape[1] for part in parts)
 
 
-def _name_features(stage: MapStage, inputs: tuple[Feature, ...], width: int) -> tuple[Feature, ...]:
+def _name_features(
+    stage: MapStage, inputs: tuple[Feature, ...], width: int, call: Call
+) -> tuple[Feature, ...]:
     """A column that is only named is taken to be made from all the inputs, or from its namesake."""
     plugin = stage.plugin
     unnamed = inputs if width == len(inputs) else [f"f{j + 1}" for j in range(width)]
     names = [feature.name for feature in inputs]
-    given = plugin.call("name_features", unnamed, names=names, features=inputs, learnt=stage.learnt)
+    given = call(
+        plugin, "name_features", unnamed, names=names, features=inputs, learnt=stage.learnt
+    )
     if len(given) != width:
         raise InputError(f"{plugin.name} makes {width} columns but names {len(given)}.")
     columns = {feature.name: feature.columns or (feature.name,) for feature in inputs}

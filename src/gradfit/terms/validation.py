@@ -10,10 +10,12 @@ from gradfit.core.blocks import Block
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
 from gradfit.core.layout import Feature, Parameter
+from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Guard, Rows
 from gradfit.core.values import Array
 from gradfit.numerics import Sparse
 from gradfit.terms.dataset import Dataset
+from gradfit.terms.maps import Call
 from gradfit.terms.row_errors import (
     NEGATIVE,
     NOT_FINITE,
@@ -119,14 +121,18 @@ def guarded_rows(dataset: Dataset, cost: Cost) -> Rows:
     return Rows(source, source.width, source.cells + len(dataset.classes or ()), Guard(check))
 
 
-def start_cost(cost: Cost, rows: Rows, dataset: Dataset) -> tuple[Cost, dict[str, Parameter]]:
+def start_cost(
+    cost: Cost, rows: Rows, dataset: Dataset, call: Call = Plugin.call
+) -> tuple[Cost, dict[str, Parameter]]:
     """The cost with any parameters of its own at their starting values, and those parameters."""
     if "cost_parameters" not in cost.plugin:
         return cost, {}
     if cost.traits.target == "classes":
         raise InputError(f"{cost.plugin.name}: a cost with a z for each class takes no parameters.")
     block, classes = rows.sample(_PARAMETER_SAMPLE_ROWS), len(dataset.classes or ())
-    own = dict(cost.call("cost_parameters", y=block.y, weight=block.weight, classes=classes))
+    own = dict(
+        call(cost.plugin, "cost_parameters", y=block.y, weight=block.weight, classes=classes)
+    )
     return cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()}), own
 
 

@@ -20,7 +20,6 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.space import (
     Space,
     Step,
-    bfgs,
     curvature_floor,
     free_entries,
     hessian_price,
@@ -28,6 +27,7 @@ from gradfit_plugins.solver.space import (
     submatrix,
     typical_curvature,
 )
+from gradfit_plugins.solver.wide_step import two_loops
 
 # Past this condition number, rows are whitened before they are summed into a Hessian.
 SUM_THEN_WHITEN_UP_TO = 1e5
@@ -57,11 +57,14 @@ class WhitenedSpace(Space):
         self._sums_first = squarable and self.condition <= SUM_THEN_WHITEN_UP_TO
 
     @classmethod
-    def of(cls, problem: Problem, known_gram: Array | None = None) -> "WhitenedSpace":
+    def of(
+        cls, problem: Problem, known_gram: Array | None = None, curvature: float = 0.0
+    ) -> "WhitenedSpace":
+        """The Gram matrix and the loss's typical curvature may be known already."""
         if not problem.penalties:
             return cls(problem, problem.memo(whiten))
         ridge = _ridge(problem)
-        ridge /= typical_curvature(problem) if ridge.any() else 1.0
+        ridge /= curvature or (typical_curvature(problem) if ridge.any() else 1.0)
         return cls(problem, whiten(problem, ridge=ridge, known_gram=known_gram))
 
     def set_parameter_unit(self, width: float) -> None:
@@ -100,6 +103,12 @@ class WhitenedSpace(Space):
         smooth = self.problem.penalties and self.problem.penalty.smooth_parts
         return self.matrix(penalty_hessian(self.problem, theta)) if smooth else 0.0
 
+    def penalised(self, hessian: Array, theta: Array) -> Array:
+        """The loss's Hessian in θ plus the penalties', as one in this space."""
+        if self.problem.penalties:
+            hessian = hessian + penalty_hessian(self.problem, theta)
+        return self.matrix(hessian)
+
     def hessian_matrix(self, theta: Array, width: float) -> Array:
         problem, basis = self.problem, self.whitening.basis
         if problem.parameters:
@@ -110,10 +119,10 @@ class WhitenedSpace(Space):
                 [[loss_hessian(problem, theta, width, basis), cross], [cross.T, corner]]
             )
         elif self._sums_first:
-            hessian = self.matrix(loss_hessian(problem, theta, width))
+            hessian = self.penalised(loss_hessian(problem, theta, width), theta)
         else:
             hessian = submatrix(loss_hessian(problem, theta, width, basis), self.free)
-        if problem.penalties:
+        if problem.penalties and (problem.parameters or not self._sums_first):
             hessian += self.penalty_matrix(theta)
         return hessian if math.isfinite(hessian.sum()) else np.zeros(hessian.shape)
 
@@ -122,7 +131,11 @@ class WhitenedSpace(Space):
 
     def first_estimate(self, curvature: float) -> "DenseStep":
         """The Hessian if every row had this curvature, as most do at θ = 0."""
-        return DenseStep(self, curvature * np.eye(len(self.free)), self)
+        matrix: Any = np.eye(len(self.free))
+        if self._classes and not self.problem.penalties:  # only differences between classes count
+            others = np.eye(self._classes - 1) - 1 / self._classes
+            matrix = np.kron(np.eye(len(self.root)), others * self._classes / (self._classes - 1))
+        return DenseStep(self, curvature * matrix, self)
 
     def reweighted(self, theta: Array, width: float) -> "DenseStep | None":
         """The Hessian in columns whitened by each row's curvature at θ, unless that loses one.
@@ -147,6 +160,7 @@ class DenseStep(Step):
 
     def __init__(self, space: WhitenedSpace, matrix: Array, plain: WhitenedSpace) -> None:
         self.space, self.matrix, self._plain = space, matrix, plain
+        self._pairs: list[tuple[Array, Array]] = []
         diagonal = matrix.diagonal().tolist()
         self.largest, mean = max(diagonal, default=0.0), sum(diagonal) / (len(diagonal) or 1)
         # A whitened Hessian is often so near a multiple of the identity that no more is needed.
@@ -158,8 +172,14 @@ class DenseStep(Step):
         if not 0 < (size := norm(gradient)) < math.inf:
             return np.zeros(point.theta.shape), 0.0
         floor = curvature_floor(self.largest, scales)
-        solvable = self.definite or is_positive(matrix, -100 * floor)
-        step: Any = np.linalg.solve(matrix, gradient) if solvable else None
+        step: Any = None
+        if self.definite or is_positive(matrix, -100 * floor):
+            pairs = self._pairs
+            step = (
+                two_loops(gradient, pairs, self._inverse.dot)
+                if pairs
+                else np.linalg.solve(matrix, gradient)
+            )
         if step is None or not (length := norm(step)) <= radius:
             values, vectors = np.linalg.eigh(matrix)
             along, values = vectors.T @ gradient, np.abs(values) + floor
@@ -175,7 +195,15 @@ class DenseStep(Step):
     def update(self, move: Array, change: Array) -> None:
         move = self.space.coordinates(move)
         if size := norm(move):
-            self.matrix = bfgs(self.matrix, move / size, self.space.gradient(change) / size)
+            move, change = move / size, self.space.gradient(change) / size
+            # A curvature that is too far from the one assumed is more likely to be rounding.
+            assumed = move @ self.matrix @ move
+            if 1e6 * assumed > move @ change > 1e-6 * assumed > 0:
+                self._pairs.append((move, change))
+
+    @functools.cached_property
+    def _inverse(self) -> Array:
+        return np.asarray(np.linalg.inv(self.matrix))
 
 
 def _bordered(matrix: Array, diagonal: Array) -> Array:

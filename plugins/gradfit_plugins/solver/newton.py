@@ -65,15 +65,13 @@ class NewtonSearch:
         self._fresh, self._stalled = bool(shortcut and hessian), False
         self._may_round = not exact  # a single-precision Hessian is considered once
         self._hessian_at = point.theta
-        binary = self.problem.cost.traits.target == "binary" and not self.problem.penalties
-        if (
-            binary
-            and not (hessian or exact or point.theta.any())
-            and isinstance(space, WhitenedSpace)
-        ):
+        classifies = self.problem.cost.traits.target in ("binary", "classes")
+        at_zero = classifies and not (hessian or exact or point.theta.any())
+        if at_zero and isinstance(space, WhitenedSpace) and not self.problem.parameters:
             # At the optimum a row's curvature is about the variance that a line leaves over.
             slope, pull = self.scales.slope or 1.0, space.gradient(point.gradient)
-            left = max(1 - (norm(pull[self.problem.design.intercept :]) / slope) ** 2, 0.25)
+            pull = pull[self.problem.design.intercept :] / slope
+            left = 1.0 if self.problem.layout.classes else max(1 - norm(pull) ** 2, 0.25)
             hessian = space.first_estimate(left * slope / self.scales.width / 2)
         if hessian is None:
             self.refresh()

@@ -175,7 +175,7 @@ def _penalised_least_squares(
         problem.known_spread = working.known_spread = loss.spread
     space: Space
     if working.penalty.smooth_only:
-        space = WhitenedSpace.of(working, loss.gram)
+        space = WhitenedSpace.of(working, loss.gram, loss.curvature)
     else:
         space = ProximalSpace(working, np.sqrt(loss.gram.diagonal()), loss.curvature * loss.gram)
     theta = space.enter(centring.from_user(*start))
@@ -187,8 +187,7 @@ def _penalised_least_squares(
 
     hessian = None
     if isinstance(space, WhitenedSpace):
-        matrix = space.matrix(loss.curvature * loss.gram) + space.penalty_matrix(theta)
-        hessian = DenseStep(space, matrix, space)
+        hessian = DenseStep(space, space.penalised(loss.curvature * loss.gram, theta), space)
     return _follow(problem, centring, NewtonSearch(space, evaluate(theta), hessian, evaluate), True)
 
 

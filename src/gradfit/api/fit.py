@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.api.result import Result
-from gradfit.core.blocks import PARTITION_CELLS
+from gradfit.core.blocks import partition_rows
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, FitError
@@ -87,8 +87,9 @@ def dataset_for(
 
 
 def threads_for(dataset: Dataset) -> contextlib.AbstractContextManager[object]:
-    """Idle BLAS threads spin, so a large fit holds them between its passes too."""
-    large = dataset.source.count * dataset.source.cells > PARTITION_CELLS
+    """Idle BLAS threads spin, so a fit that shares out its rows holds them between passes too."""
+    source = dataset.source
+    large = source.count > partition_rows(source.cells)
     return own_threads() if large else contextlib.nullcontext()
 
 

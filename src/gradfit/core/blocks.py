@@ -100,6 +100,11 @@ class Source(Protocol):
         """`work` for each partition, in row order. It may run in another thread or process."""
 
 
+def partition_rows(cells: int) -> int:
+    """The most rows, of this many cells each, that are not worth sharing among threads."""
+    return max(PARTITION_CELLS // max(cells, 8), 2048)
+
+
 class ArraySource(Source):
     """Rows in arrays, which may be memory-mapped and of any numeric type. Nothing is copied."""
 
@@ -110,7 +115,7 @@ class ArraySource(Source):
         (self.count, self.width), self.cells = whole.matrix.shape, whole.matrix.cells
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
-        rows = max(PARTITION_CELLS // max(self.cells, 8), 2048)
+        rows = partition_rows(self.cells)
         # Pairs of equal parts, so that threads finish together, of up to twice that many rows.
         parts = 2 * math.ceil(self.count / (4 * rows)) if self.count > rows else 1
         size = math.ceil(self.count / parts)

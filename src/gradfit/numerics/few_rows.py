@@ -1,0 +1,85 @@
+"""A ridge on more columns than rows, solved through a square of the rows (Woodbury's identity)."""
+
+import numpy as np
+
+from gradfit.core.blocks import Block
+from gradfit.core.matrix import affine, affine_transposed
+from gradfit.core.problem import Problem
+from gradfit.core.values import Array
+from gradfit.numerics.matrices import Dense
+from gradfit.numerics.whitening import RowWeight, invert_triangle
+
+MAX_ROWS = 5_000
+COLUMNS_AT_ONCE = 1024
+# A ridge that is weaker than this share of the columns' curvature would be lost in rounding.
+WEAKEST = 1e-12
+
+
+class FewRows:
+    """A `Factor` whose time does not depend on how the columns are correlated.
+
+    With S the roots of the weights, X the penalised columns, D their ridge and F the other columns,
+    it factorises M = I + SXD⁻¹XᵀS, and then FᵀSM⁻¹SF.
+    """
+
+    def __init__(self, problem: Problem, weigh: RowWeight, ridge: Array) -> None:
+        rows, self._intercept = problem.rows, problem.design.intercept
+        self._block = block = problem.memo(_all_rows)
+        weight = weigh(block)
+        self._root = root = np.sqrt(np.ones(rows.count) if weight is None else weight)
+        root /= np.sqrt(rows.total_weight)
+        # Ridges of the same shape share one square, whatever their strength.
+        strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)
+        square = problem.memo(_square, shape[self._intercept :].tobytes()) * root * root[:, None]
+        strength = max(strength, WEAKEST * square.trace())
+        square.flat[:: len(square) + 1] += strength
+        self._basis = invert_triangle(np.linalg.cholesky(square / strength).T)
+        self._inverse = np.where(shape > 0, 1 / (strength * shape.astype(np.float64)), 0.0)
+        self._free = free = np.flatnonzero(unpenalised(problem, ridge))
+        columns = block.matrix.columns(free[self._intercept :] - self._intercept)
+        self._columns = self._basis.T @ (affine(columns, np.eye(len(free))) * root[:, None])
+        size = np.hypot.reduce(self._columns, axis=0, initial=1e-300)
+        _, values, vectors = np.linalg.svd(self._columns / size, full_matrices=False)
+        real = values > 1e-7
+        self._free_basis = vectors[real].T / values[real] / size[:, None]
+        self.kept, self.tied = shape > 0, np.zeros(len(ridge), bool)
+        self.kept[free], self.tied[free] = True, (np.abs(vectors[~real]) > 1e-4).any(axis=0)
+
+    def solve(self, right: Array, tolerance: float = 0.0) -> Array:
+        matrix, root, columns = self._block.matrix, self._root, self._columns
+        fitted = self._basis.T @ (affine(matrix, (right.T * self._inverse).T).T * root).T
+        free = self._free_basis @ (self._free_basis.T @ (right[self._free] - columns.T @ fitted))
+        fitted = ((self._basis @ (fitted + columns @ free)).T * root).T
+        solved = ((right - affine_transposed(matrix, fitted, self._intercept)).T * self._inverse).T
+        solved[self._free] = free
+        return solved
+
+
+def has_few_rows(problem: Problem, ridge: Array, dense: int) -> bool:
+    """Whether `FewRows` suits a problem with this many dense columns."""
+    count = problem.rows.count
+    return count <= min(dense, MAX_ROWS) and 2 * unpenalised(problem, ridge).sum() <= count
+
+
+def unpenalised(problem: Problem, ridge: Array) -> Array:
+    """Which columns have no ridge, and are not all 0."""
+    size = np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
+    return np.asarray((ridge <= 1e-37 * ridge.max()) & (size > 0))
+
+
+def _all_rows(problem: Problem) -> Block:
+    return problem.rows.sample(problem.rows.count)
+
+
+def _square(problem: Problem, ridge: bytes) -> Array:
+    """XD⁻¹Xᵀ, from a few columns at a time, so that no scaled copy of X is made."""
+    matrix, shape = problem.memo(_all_rows).matrix, np.frombuffer(ridge, np.float32)
+    if isinstance(matrix, Dense) and (shape == 1).all():
+        return np.asarray(matrix.x @ matrix.x.T)
+    scale = np.where(shape > 0, shape.astype(np.float64) ** -0.5, 0.0)
+    square = np.zeros((matrix.shape[0], matrix.shape[0]))
+    for start in range(0, len(scale), COLUMNS_AT_ONCE):
+        at = np.arange(start, min(start + COLUMNS_AT_ONCE, len(scale)))
+        part = matrix.columns(at).toarray() * scale[at]
+        square += part @ part.T
+    return square

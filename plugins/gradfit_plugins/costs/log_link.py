@@ -20,6 +20,12 @@ def _bounded_exp(z: Array) -> tuple[Array, Array]:
     return slope * (1 + np.clip(z - LARGEST_EXPONENT, 0, 1e30)), slope
 
 
+def _log_factorial(y: Array) -> Array:
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(y + 1))
+
+
 @attrs.frozen
 class LogLink:
     """What these costs share. The traits are those of counts."""
@@ -61,9 +67,7 @@ class Poisson(LogLink):
 
     @gradfit.hookimpl
     def pointwise_log_likelihood(self, z: Array, y: Array) -> Array:
-        from scipy.special import gammaln
-
-        return np.asarray(-self.pointwise_cost(z, y)[0] - by_count(lambda k: gammaln(k + 1), y))
+        return np.asarray(-self.pointwise_cost(z, y)[0] - by_count(_log_factorial, y))
 
     @gradfit.hookimpl
     def target_quantile(self, z: Array, probability: float) -> Array:

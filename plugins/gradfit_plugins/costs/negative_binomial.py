@@ -1,6 +1,5 @@
 """The cost for counts that vary more than Poisson counts do."""
 
-import functools
 from collections.abc import Mapping
 
 import attrs
@@ -40,8 +39,10 @@ class NegativeBinomial(LogLink):
         # would cancel to nothing but rounding when the counts or the shape are huge.
         shape = parameters["shape"]
         loss, slope, shape_slope = _half_deviance(z, y, shape)
-        perfect = by_count(functools.partial(_perfect_loss, shape), y)
-        return loss + perfect[0], slope, {"shape": shape_slope + perfect[1]}
+        perfect = by_count(_perfect_loss, y, float(shape))
+        loss += perfect[0]
+        shape_slope += perfect[1]
+        return loss, slope, {"shape": shape_slope}
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array, y: Array, parameters: Named) -> Array:
@@ -87,7 +88,7 @@ def _half_deviance(z: Array, y: Array, shape: float) -> tuple[Array, Array, Arra
     return shape * log_totals - y * log_shares + slope * (z - within), slope, log_totals - miss
 
 
-def _perfect_loss(shape: float, y: Array) -> Array:
+def _perfect_loss(y: Array, shape: float) -> Array:
     """The loss where μ = y, above its slope in the shape."""
     leading = np.array([np.log1p(y / shape), -y / (y + shape) / shape]) / 2
     errors = _stirling_error(np.append(shape, y + shape))

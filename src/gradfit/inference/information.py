@@ -30,6 +30,7 @@ from gradfit.numerics import (
     parameter_hessian,
     whiten,
 )
+from gradfit.numerics.curvature import bordered
 from gradfit.numerics.whitening import invert_triangle
 from gradfit.numerics.wide import NEVER_SQUARE
 
@@ -149,9 +150,9 @@ def information_of(
             hessian = hessian[np.ix_(free, free)]
         hessian = root.T @ hessian @ root if sum_first and not wide else hessian
         if own:
-            edge = basis.T @ cross
-            hessian = np.block([[hessian, edge], [edge.T, corner]])
-            root = np.block([[root, 0 * cross], [0 * edge.T, np.eye(own)]])
+            hessian = bordered(hessian, basis.T @ cross, corner)
+            root = np.pad(root, (0, own))
+            root[-own:, -own:] = np.eye(own)
         inverse_root, condition = _inverse_root(hessian)
         root = root @ inverse_root
         if not again or condition < RESUM_BEYOND * len(hessian):

@@ -1,9 +1,9 @@
 """Second derivatives of the objective."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
-import attrs
 import numpy as np
 
 from gradfit.core.blocks import Block, linear
@@ -36,18 +36,27 @@ def loss_hessian(
     basis: Array | None = None,
     among: Positions | None = None,
 ) -> Array:
-    """The mean loss's Hessian in the coefficients, flattened row by row.
+    """The mean loss's Hessian in θ, flattened row by row. The cost's own parameters come last.
 
     Args:
         width: From `scales_at`.
         basis: Each row is moved into it first. That takes longer than converting the sum, but
             does not square the condition number.
-        among: The rows of θ that are wanted, if not all. They must include any intercept.
+        among: The coefficients that are wanted, if not all. They must include any intercept.
     """
-    if basis is None and among is None and problem.cost.traits.quadratic:
+    if basis is None and among is None and problem.cost.traits.quadratic and not problem.parameters:
         return problem.memo(_constant_hessian, problem.cost).copy()
     kernel = functools.partial(_block_hessian, *problem.split(theta), width, basis, among)
-    return problem.rows.sweep(kernel) / problem.rows.total_weight
+    hessian = problem.rows.sweep(kernel) / problem.rows.total_weight
+    if not problem.parameters:
+        return hessian
+    cross, corner = parameter_hessian(problem, theta)
+    cross = basis.T @ cross if basis is not None else cross if among is None else cross[among]
+    return bordered(hessian, cross, corner)
+
+
+def bordered(matrix: Array, cross: Array, corner: Array) -> Array:
+    return np.block([[matrix, cross], [cross.T, corner]])
 
 
 def _constant_hessian(problem: Problem, cost: Cost) -> Array:
@@ -103,13 +112,34 @@ def _block_product(cost: Cost, theta: Array, width: float, move: Array, block: B
 
 def parameter_hessian(problem: Problem, theta: Array) -> tuple[Array, Array]:
     """The mean loss's Hessian in the cost's own parameters: with the coefficients, and alone."""
-    loss, first, step = attrs.evolve(problem, penalties=()), problem.layout.width, 1e-4
-    columns = np.empty((len(theta), len(theta) - first))
-    for at, column in enumerate(columns.T, first):
-        nudge = step * (np.arange(len(theta)) == at)
-        above, below = loss.evaluate(theta + nudge), loss.evaluate(theta - nudge)
-        column[:] = (above.gradient - below.gradient) / (2 * step)
+    layout, step = problem.layout, 1e-4
+    first, nudged = layout.width, []
+    for at, side in itertools.product(range(first, len(theta)), (step, -step)):
+        moved = theta + side * (np.arange(len(theta)) == at)
+        jacobians = {name: own[1] for name, own in layout.split(moved)[1].items()}
+        nudged.append((problem.split(moved)[0], jacobians))
+    changes = problem.rows.sweep(functools.partial(_gradient_changes, nudged, theta[:first]))
+    columns = changes / (2 * step * problem.rows.total_weight)
     return columns[:first], (columns[first:] + columns[first:].T) / 2
+
+
+def _gradient_changes(
+    nudged: list[tuple[Cost, dict[str, Array]]], theta: Array, block: Block
+) -> Array:
+    """Between each pair of costs, whose parameters lie either side of the true ones."""
+    z, intercept = linear(block, theta), len(theta) > block.matrix.shape[1]
+
+    def slopes(cost: Cost, jacobians: dict[str, Array]) -> tuple[Array, Array]:
+        _, slope, own = cost.derivatives(z, block.y, block.side)
+        return slope, np.hstack([np.ravel(block.total(own[n])) @ j for n, j in jacobians.items()])
+
+    columns = []
+    for above, below in zip(nudged[::2], nudged[1::2], strict=True):
+        in_z, own = map(np.subtract, slopes(*above), slopes(*below))
+        columns.append(
+            np.append(affine_transposed(block.matrix, block.weigh(in_z), intercept), own)
+        )
+    return np.reshape(columns, (-1, len(theta) + len(columns))).T
 
 
 def penalty_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:

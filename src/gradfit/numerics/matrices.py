@@ -148,12 +148,13 @@ class Coded(_MostlyZero):
         return z if self.values is None else (z.T * self.values).T
 
     def rmatvec(self, values: Array) -> Array:
-        sums = np.zeros((*values.shape[1:], self.shape[1] + 1))
-        for total, column in zip(np.atleast_2d(sums), np.atleast_2d(values.T), strict=True):
-            # Unlike `bincount`, it does not first search the codes for their largest.
-            weighed = column if self.values is None else column * self.values
-            np.add.at(total, self.codes, weighed.astype(np.float64, copy=False))
-        return sums[..., 1:].T
+        if values.ndim > 1:
+            sums = [self.rmatvec(column) for column in values.T]
+            return np.reshape(sums, (values.shape[1], self.shape[1])).T
+        total, values = np.zeros(self.shape[1] + 1), np.asarray(values, np.float64)
+        # Unlike `bincount`, it does not first search the codes for their largest.
+        np.add.at(total, self.codes, values if self.values is None else values * self.values)
+        return total[1:]
 
     def gram(self, weights: Array | None) -> Array:
         return np.diag(
@@ -244,10 +245,12 @@ class Stacked(Matrix):
     """Matrices side by side. `positions` says where each one's columns go, if not in turn."""
 
     def __init__(self, parts: Sequence[Matrix], positions: Sequence[Positions] = ()) -> None:
-        edges = [0, *itertools.accumulate(part.shape[1] for part in parts)]
-        self.positions = positions or [np.arange(*ends) for ends in itertools.pairwise(edges)]
-        self.parts = parts
-        self.shape, self.cells = (parts[0].shape[0], edges[-1]), sum(part.cells for part in parts)
+        if not positions:
+            edges = itertools.accumulate((part.shape[1] for part in parts), initial=0)
+            positions = [np.arange(*ends) for ends in itertools.pairwise(edges)]
+        self.parts, self.positions = parts, positions
+        self.shape = parts[0].shape[0], sum(map(len, positions))
+        self.cells = sum([part.cells for part in parts])
 
     def _like(self, parts: Sequence[Matrix]) -> "Stacked":
         return Stacked(parts, self.positions)

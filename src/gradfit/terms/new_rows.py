@@ -91,7 +91,9 @@ def read_weights(encoding: Encoding, x: Any, given: Any) -> Array:
 
 def _blocks(encoder: Encoder, cells: int, chunk: Chunk) -> list[Chunk]:
     stored = encoder.given.cells if encoder.given else len(encoder.inputs)
-    return list(pieces(chunk, block_rows(max(cells, stored), encoder.width)))
+    # Reading takes several calls for each column, which threads can share only in longer blocks.
+    rows = block_rows(max(cells, stored), encoder.width)
+    return list(pieces(chunk, rows if cells > 2 * stored or stored > 64 else 4 * rows))
 
 
 def _read(encoder: Encoder, piece: Chunk) -> NewRows:

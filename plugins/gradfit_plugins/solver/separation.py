@@ -177,7 +177,8 @@ def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
             continue
         scaled = np.where(np.abs(scaled) > 1e-12 * largest, scaled / largest, 0.0)
         kernel = functools.partial(_count_escapes, cost, sizes, scaled, wide)
-        if _is_unpenalised(problem, scaled / sizes[:, None]):
+        plausible = not kernel(working.rows.sample(255))[0]  # a few rows rule most directions out
+        if plausible and _is_unpenalised(problem, scaled / sizes[:, None]):
             violated, escaped = working.rows.sweep(kernel)
             if escaped and not violated:
                 return _blame(problem, sizes, scaled[None], escaped)

@@ -140,8 +140,8 @@ def _caller(new_style: tuple[bool, ...]) -> pluggy.HookCaller:
 def _check(plugin: Plugin) -> None:
     name, instance = plugin.name, plugin.instance
     manager = pluggy.PluginManager("gradfit")
-    for group in HOOK_GROUPS.values():
-        manager.add_hookspecs(group)
+    for kind in {_KINDS[hook] for hook in plugin.hooks & _KINDS.keys()}:
+        manager.add_hookspecs(HOOK_GROUPS[kind])
     try:
         manager.register(instance, name)
     except pluggy.PluginValidationError as error:

@@ -69,10 +69,11 @@ def whiten(
     found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem.design)
     if found and found.condition <= cholesky_up_to:
         return found
-    kernel = functools.partial(_block_triangle, weigh, intercept)
-    triangle = rows.sweep(kernel, _merge_triangles) / np.sqrt(rows.total_weight)
-    if ridge is not None:
-        triangle = _merge_triangles(triangle, np.diag(np.sqrt(ridge)))
+    kernel = functools.partial(_block_rows, weigh, intercept)
+    stacked = rows.sweep(kernel, _stacked) / np.sqrt(rows.total_weight)
+    triangle = _triangle(
+        stacked if ridge is None else np.vstack([stacked, np.diag(np.sqrt(ridge))])
+    )
     size = _column_sizes(triangle)
     return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
 
@@ -89,7 +90,7 @@ def sample_basis(
     block = block._replace(matrix=block.matrix.columns(columns[first:] - first), weight=None)
     if not len(columns):
         return np.empty((0, 0))
-    triangle = _block_triangle(own_weight, bool(first), block) / np.sqrt(len(block.y))
+    triangle = _triangle(_block_rows(own_weight, bool(first), block)) / np.sqrt(len(block.y))
     size = np.ones(len(kept))
     size[columns] = _column_sizes(triangle)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
@@ -140,16 +141,18 @@ def _block_gram(weigh: RowWeight, intercept: bool, block: Block) -> Array:
     return gram(block.matrix, weigh(block), intercept)
 
 
-def _block_triangle(weigh: RowWeight, intercept: bool, block: Block) -> Array:
+def _block_rows(weigh: RowWeight, intercept: bool, block: Block) -> Array:
     columns = np.ones((len(block.y), block.matrix.shape[1] + intercept), order="F")
     columns[:, intercept:] = block.x
     if (weight := weigh(block)) is not None:
         columns *= np.sqrt(weight)[:, None]
-    return _triangle(columns)
+    return _stacked(columns)
 
 
-def _merge_triangles(upper: Array, lower: Array) -> Array:
-    return _triangle(np.vstack([upper, lower]))
+def _stacked(*parts: Array) -> Array:
+    """Rows with the same Gram matrix as these. A QR is worth its time only if it leaves few."""
+    rows = np.vstack(parts) if parts[1:] else parts[0]
+    return _triangle(rows) if len(rows) > 4 * rows.shape[1] else rows
 
 
 def _triangle(matrix: Array) -> Array:

@@ -50,3 +50,18 @@ def test_they_are_left_out_and_the_rest_agree_with_statsmodels(binary, sample, m
     np.testing.assert_allclose(result.theta, expected.params[:1], rtol=1e-7)
     errors = result.summary(errors="model").standard_errors
     np.testing.assert_allclose(errors, expected.bse[:1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("groups", [2, 40, 1000])
+def test_the_advice_on_rows_that_three_categories_separate_works(groups):
+    """In a 2 × 2 × 2 table with every two-way effect, two opposite corners can fall together."""
+    g, i, j, k = np.indices((groups, 2, 2, 2)).reshape(4, -1).repeat(2, axis=1)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=len(g))
+    y = np.where((g < 2) & (i == j) & (j == k), 0, 1 + rng.poisson(np.exp(0.3 * x)))
+    frame = {"x": x, "y": y, "a": 4 * g + 2 * i + j, "b": 4 * g + 2 * i + k, "c": 4 * g + 2 * j + k}
+    for penalties in ([], [gp.Ridge(0.01)]):
+        with pytest.raises(gradfit.FitError, match=r"all 8 rows.*Absorb only two categories"):
+            gradfit.fit(frame, formula="y ~ x | a + b + c", plugins=[gp.Poisson(), *penalties])
+    advised = gradfit.fit(frame, formula="y ~ x + C(c) | a + b", plugins=[gp.Poisson(), *penalties])
+    assert advised.status == "converged"

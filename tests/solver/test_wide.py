@@ -266,3 +266,34 @@ def test_an_empty_cell_costs_the_interaction_a_coefficient_and_not_a_main_effect
     (dropped,) = (name for name, value in zip(result.names, result.theta, strict=True) if not value)
     assert "*" in dropped
     assert result.predict(frame) == pytest.approx(frame.groupby(["a", "b"]).y.transform("mean"))
+
+
+@pytest.mark.parametrize("levels", [(220, 170), (220, 170, 9)], ids=str)
+@pytest.mark.parametrize("name", ["squares", "counts"])
+def test_well_connected_levels_need_no_factor_and_agree_with_dummies(name, levels, monkeypatch):
+    monkeypatch.setattr(elimination, "MAX_TABLE", 3)
+    monkeypatch.setattr(gradfit.core.rows, "BLOCK_CELLS", 1000)
+    monkeypatch.delattr(level_solver.LevelSolver, "form")
+    (cost, family, draw), (frame, z, rng) = FAMILIES[name], table(9000, levels)
+    y, weight = draw(z + 1, rng), rng.uniform(0.5, 2, len(z))
+    options = {"absorb": list(frame)[2:], "cluster": np.arange(9000) % 97, "sample_weight": weight}
+    result = gradfit.fit(frame, y, plugins=[cost], **options)
+    x, (theta, errors) = dummies(frame), (result.theta, result.summary().standard_errors)
+    mean = result.predict(frame)
+    scores = x * (weight * (y - mean))[:, None]
+    bread = np.linalg.inv((x.T * (weight * family.variance(mean))) @ x)
+    totals = pd.DataFrame(scores).groupby(options["cluster"]).sum().to_numpy() @ bread[:, 1:3]
+    scale = 97 / 96 * 8999 / (9000 - x.shape[1])
+    np.testing.assert_allclose(bread @ scores.sum(axis=0), 0, atol=1e-9 * np.abs(theta).max())
+    np.testing.assert_allclose(errors, np.sqrt(scale * (totals**2).sum(axis=0)), rtol=1e-9)
+
+
+def test_a_log_link_starts_with_each_levels_total_right():
+    frame, z, rng = table(levels=[200, 7])
+    y, own = (
+        rng.poisson(np.exp(3 * z + 2)),
+        own_cost(lambda z, y: (np.exp(z) - y * z, np.exp(z) - y)),
+    )
+    start = next(iter(gradfit.steps(frame, y, plugins=[own])))
+    residuals = pd.Series(y - np.exp(dummies(frame) @ start.theta))
+    np.testing.assert_allclose(residuals.groupby(frame.c0, observed=True).sum(), 0, atol=1e-8)

@@ -108,3 +108,38 @@ def test_a_fold_leaves_out_its_own_levels():
         data, formula="n ~ x | firm", degree=[1, 2], plugins=[Poisson()]
     )
     assert "chose degree" in repr(chosen)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        lambda k: k.astype(np.uint8),
+        lambda k: (6 * k - 120).astype(np.int8),
+        lambda k: k * 1e9,
+        lambda k: k * 7919 + 10**12,
+        lambda k: k + 2**60,
+        lambda k: pd.array(k, "Int64"),
+    ],
+    ids=["uint8", "negative", "floats", "far apart", "past a float", "nullable"],
+)
+def test_numbered_levels_are_read_as_their_digits_would_be(ids, monkeypatch):
+    monkeypatch.setattr("gradfit.terms.readers._HASHED_FROM", 100)
+    rng = np.random.default_rng(0)
+    k, x = rng.integers(40, size=400), rng.normal(size=400)
+    numbers = pd.DataFrame({"x": x, "k": ids(k), "y": rng.normal(x + k)})
+    words = numbers.assign(k=[str(int(value)) for value in numbers.k])
+    fits = [gradfit.fit(frame, formula="y ~ x | k", cluster="k") for frame in (numbers, words)]
+    assert len(fits[0].effects["k"]) == 40
+    assert fits[0].effects["k"] == pytest.approx(fits[1].effects["k"])
+    np.testing.assert_allclose(*(fit.summary().standard_errors for fit in fits))
+    np.testing.assert_allclose(fits[0].predict(words), fits[1].predict(numbers))
+    with pytest.raises(gradfit.InputError, match="not seen"):
+        fits[0].predict(numbers.assign(k=ids(k + 1)))
+
+
+@pytest.mark.parametrize("terms", ["x", "exp(x)"])
+def test_absorbed_levels_are_named_when_read(terms):
+    frame = {"x": [0, 1, 3, 2, 5, 4], "a": [1, 1, 2, 2, 3, 3], "b": [*"uvuvuv"], "y": range(6)}
+    features = gradfit.fit(frame, formula=f"y ~ {terms} | a + b").model.design.features
+    assert [feature.name for feature in features] == [terms, "a=2", "a=3", "b=v"]
+    assert [features[at] for at in range(-4, 0)] == [*features[:1], *features[1:]] == [*features]

@@ -6,6 +6,11 @@ from gradfit import Array, Problem, Stop
 from gradfit.numerics import escape_directions, is_wide
 
 EXAMPLES = 10
+# Rows that one or two absorbed categories separate are left out before the fit.
+_ABSORB_FEWER = (
+    "No penalty reaches absorbed effects. Absorb only two categories, and fit the others as "
+    "ordinary ones under Ridge(0.01) (--ridge 0.01)."
+)
 
 
 def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
@@ -26,6 +31,8 @@ def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
         cause = (
             f"the classes of {target!r} are separated by {columns} in {escaped:,} of {count:,} rows"
         )
+    if min(blamed) >= problem.layout.slopes.stop:
+        return _ending(cause, _ABSORB_FEWER)
     return _ending(cause, f"{_penalise(problem)}, or drop or merge these columns.")
 
 

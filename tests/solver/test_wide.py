@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 
 import gradfit
 import gradfit_plugins as gp
-from gradfit.numerics import elimination, is_wide
+from gradfit.numerics import elimination, is_wide, pairs
 from gradfit.numerics import levels as level_solver
 from oracles import own_cost, run, with_ones
 
@@ -244,7 +244,7 @@ def test_named_rules_fit_wide_models(rule):
 @pytest.mark.parametrize("nested", [False, True])
 def test_two_large_categories_in_many_blocks(nested, monkeypatch):
     monkeypatch.setattr(elimination, "MAX_TABLE", 3)
-    monkeypatch.setattr(level_solver, "MAX_LISTED", 1000)
+    monkeypatch.setattr(pairs, "MAX_LISTED", 1000)
     monkeypatch.setattr(gradfit.core.rows, "BLOCK_CELLS", 1000)
     frame, z, rng = table(rows=9000, levels=[400, 200])
     if nested:

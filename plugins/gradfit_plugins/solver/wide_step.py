@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit import Array, Block, Cost, Point, Problem, linear
 from gradfit.numerics import (
+    Dense,
     Factor,
     Iterative,
     Scales,
@@ -93,10 +94,10 @@ class WideSpace(ScaledSpace):
         curvature = float(weigh(sample).sum() / sample.total(np.ones(len(sample.y))))
         # Least squares has one Hessian, which standard errors use again.
         unpenalised = quadratic and ridge is None and not problem.parameters
-        constant = unpenalised and not np.ptp(weigh(sample._replace(weight=None)))
-        factor = (
-            problem.memo(factorise) if constant else factorise(problem, weigh, ridge, self._first)
-        )
+        if constant := unpenalised and not np.ptp(weigh(sample._replace(weight=None))):
+            factor = problem.memo(factorise)
+        else:
+            factor = factorise(problem, weigh, ridge, self._first, rough=not quadratic)
         if self._first is None:
             self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
         iterates = isinstance(factor, Iterative)
@@ -170,7 +171,10 @@ def _squares(block: Block) -> Array:
     sums, weight = np.empty(block.matrix.shape[1]), block.weigh(np.ones(len(block.y)))
     part: Any
     for part, at in parts_of(block.matrix):
-        sums[at] = part.squared().rmatvec(weight)
+        if isinstance(part, Dense):
+            sums[at] = np.einsum("ij,ij->j", block.weigh(part.x), part.x)
+        else:
+            sums[at] = part.squared().rmatvec(weight)
     return sums
 
 

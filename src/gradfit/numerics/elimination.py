@@ -15,21 +15,24 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Matrix
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver, Pairs, last_of_each_group
+from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
 from gradfit.numerics.matrices import Coded, Dense, cross_product, parts_of
+from gradfit.numerics.pairs import Pairs, last_of_each_group
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
 Mask = NDArray[np.bool_]
 
 # Up to this many pairs of levels are counted in a table. More are listed.
 MAX_TABLE = 300_000
+# The tolerance of a factor that only steers.
+ROUGH = 1e-6
 
 
 class Elimination:
     """See `Factor`."""
 
     def __init__(
-        self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any
+        self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any, rough: bool
     ) -> None:
         first, width = int(problem.design.intercept), problem.layout.width
         features, absorbed = problem.layout.features, np.arange(width) >= problem.layout.slopes.stop
@@ -68,24 +71,26 @@ class Elimination:
         def repeated() -> Mask:
             return _repeated_levels(problem, {n: places[n] for n in order})[self._levels]
 
-        if earlier is None:
-            self._explained = levels.search(across, None if added[self._levels].any() else repeated)
+        tolerance, search = ROUGH if rough else EXACT, earlier is None
+        if search:
+            ridged = added[self._levels].any()
+            self._explained = levels.search(across, tolerance, None if ridged else repeated)
         else:
-            self._explained = levels.solve(across, earlier.rough)
+            self._explained = levels.solve(across, tolerance)
         left = square - across.T @ self._explained
+        self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], search)
         self._of_levels, self.quick = levels, levels.quick
-        self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], earlier is None)
-        # The less that the levels leave of a dense column, the more accurately it must be found.
-        self.rough = max(self._of_dense.least_share / 100, EXACT) if self.quick else 1e-6
 
         self.kept[self._levels], self.kept[dense] = levels.kept, self._of_dense.kept
         self.tied = np.zeros(width, bool)
         self.tied[self._levels] = levels.tied & ~absorbed[self._levels]
         self.tied[:first] &= self.tied[first:].any()
-        if earlier is None and not self.kept[dense].all():
-            # The basis must not lean on a redundant column.
-            self.rough = EXACT
-            vars(self).update(vars(Elimination(problem, weigh, ridge, self)), tied=self.tied)
+        redundant = search and not self.kept[dense].all()
+        if rough and (redundant or self._of_dense.least_share < 1000 * ROUGH):
+            # The levels leave too little of some dense column for a rough answer to show.
+            vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
+        elif redundant:  # the basis must not lean on such a column
+            vars(self).update(vars(Elimination(problem, weigh, ridge, self, rough)), tied=self.tied)
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         on_levels = right[self._levels]
@@ -118,9 +123,8 @@ def _repeated_levels(problem: Problem, places: dict[int, tuple[Matrix, NDArray[n
 
 
 def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
-    parts: list[Any] = [parts_of(block.matrix)[n][0] for n in pair]
-    left, right = (Coded(part.codes.astype(np.intp) + 1, part.shape[1] + 1) for part in parts)
-    return Pairs.of(left, right, None)
+    left, right = (parts_of(block.matrix)[n][0] for n in pair)
+    return Pairs.of(left, right, np.ones(len(block.y)))
 
 
 def _block_sums(
@@ -137,7 +141,7 @@ def _block_sums(
     if basis is not None:
         first = len(basis) - len(dense)
         dense = basis[first:].T @ dense + basis[:first].sum(axis=0)[:, None]
-    weighed, ones = (dense, np.ones(count)) if weight is None else (dense * weight, weight)
+    weighed, ones = (dense, _ones(count)) if weight is None else (dense * weight, weight)
     across = {n: np.column_stack([parts[n].rmatvec(v) for v in (ones, weighed.T)]) for n in order}
     sums = weighed.sum(axis=1, keepdims=True)
     square = np.block([[ones.sum(), sums.T], [sums, weighed @ dense.T]])
@@ -147,10 +151,17 @@ def _block_sums(
         if left == right and isinstance(part, Coded):
             return across[left][:, 0] if part.values is None else part.squared().rmatvec(ones)
         small = part.shape[1] * parts[right].shape[1] <= MAX_TABLE
-        return (cross_product if small else Pairs.of)(part, parts[right], weight)
+        other = parts[right]
+        return cross_product(part, other, weight) if small else Pairs.of(part, other, ones)
 
     pairs = itertools.starmap(product, itertools.combinations_with_replacement(order, 2))
     return tuple(pairs), tuple(across.values()), square
+
+
+@functools.lru_cache(2)
+def _ones(count: int) -> Array:
+    """Pairs keep their weights, so the blocks share these."""
+    return np.ones(count)
 
 
 def _level_solver(
@@ -177,7 +188,7 @@ def _level_solver(
         own = blocks[i, j] if i <= j else blocks[j, i].T
         if i != j:
             return own
-        own, added = own.tocoo() if isinstance(own, Pairs) else own, ridge[spans[i]]
+        own, added = own.tocsr() if isinstance(own, Pairs) else own, ridge[spans[i]]
         return sparse.diags_array(own + added) if own.ndim == 1 else own + sparse.diags_array(added)
 
     baselines = []

@@ -1,6 +1,5 @@
 """The Gram matrix of categories, with the largest one's diagonal block eliminated."""
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.matrix import Array, Matrix
-from gradfit.core.threads import map_in_order
+from gradfit.core.matrix import Array
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
-from gradfit.numerics.matrices import Coded, to_sparse
+from gradfit.numerics.pairs import Pairs
 from gradfit.numerics.scales import norm
 from gradfit.numerics.whitening import invert_triangle
 
@@ -19,64 +17,11 @@ Mask = NDArray[np.bool_]
 
 # A block with more columns than this is never factorised.
 MAX_DENSE = 3_000
-# A list of pairs longer than this has its repeats added up, so that memory stays flat.
-MAX_LISTED = 4_000_000
-# More pieces of a list than this are too short to be worth a thread each.
-MAX_PIECES = 32
 # Well connected levels gain a digit in this many iterations, which is quicker than factorising
 # unless the right-hand sides are more than the second number.
 ITERATIONS_A_DIGIT, QUICK_COLUMNS = 1.5, 16
 # The tolerance of a solution that counts as exact.
 EXACT = 1e-11
-
-
-class Pairs:
-    """A sum of scipy arrays in coordinates, one for each block of rows. Threads multiply by it."""
-
-    def __init__(self, pieces: list[Any], limit: int = 0) -> None:
-        self.pieces, self.shape, self._limit = pieces, pieces[0].shape, limit or MAX_LISTED
-
-    @classmethod
-    def of(cls, left: Matrix, right: Matrix, weight: Array | None) -> "Pairs":
-        """leftᵀ W right. Two categories have an entry for each row, which takes no sorting."""
-        from scipy import sparse
-
-        if not (isinstance(left, Coded) and isinstance(right, Coded)):
-            other = to_sparse(right) if weight is None else to_sparse(right) * weight[:, None]
-            return cls([(to_sparse(left).T @ other).tocoo()])
-        values = np.ones(left.shape[0]) if weight is None else weight.copy()
-        places = tuple(np.subtract(part.codes, 1, dtype=np.int32) for part in (left, right))
-        for part, place in zip((left, right), places, strict=True):
-            if part.values is not None:
-                values *= part.values
-            baseline = np.flatnonzero(place < 0)
-            values[baseline] = place[baseline] = 0
-        return cls([sparse.coo_array((values, places), (left.shape[1], right.shape[1]))])
-
-    def __add__(self, other: "Pairs") -> "Pairs":
-        both = Pairs(self.pieces + other.pieces, self._limit)
-        if sum(piece.nnz for piece in both.pieces) <= self._limit:
-            return both
-        merged = both.tocoo().tocsr().tocoo()
-        return Pairs([merged], max(self._limit, 2 * merged.nnz))
-
-    def __matmul__(self, right: Array) -> Array:
-        if len(self.pieces) > MAX_PIECES:
-            self.pieces = [self.tocoo()]
-        right = np.ascontiguousarray(right)
-        return functools.reduce(np.add, map_in_order(lambda piece: piece @ right, self.pieces))
-
-    @property
-    def T(self) -> "Pairs":  # noqa: N802 - as arrays spell it
-        return Pairs([piece.T for piece in self.pieces])
-
-    def tocoo(self) -> Any:
-        """One array, in which an entry may be listed more than once."""
-        from scipy import sparse
-
-        lists = zip(*[(piece.data, piece.row, piece.col) for piece in self.pieces], strict=True)
-        values, *places = map(np.concatenate, lists)
-        return sparse.coo_array((values, tuple(places)), self.shape)
 
 
 class LevelSolver:
@@ -119,7 +64,7 @@ class LevelSolver:
         self._stretch, self._guess_error = 1.0, np.inf
         self._cholesky: Cholesky | None = None
 
-    def search(self, right: Array, repeated: Callable[[], Mask] | None) -> Array:
+    def search(self, right: Array, tolerance: float, repeated: Callable[[], Mask] | None) -> Array:
         """Solve, and find the redundant columns.
 
         `repeated` names some without factorising. It is None under a ridge, which leaves none.
@@ -128,7 +73,7 @@ class LevelSolver:
         known, left = probe(size), self._reduced(right)
         if self.quick:  # the probe takes little time beside the other columns
             product = self._times(known)
-            found = self._quickly(np.column_stack([left, product]), EXACT)
+            found = self._quickly(np.column_stack([left, product]), tolerance)
             if found is not None and not unrecovered(found[:, -1], known, size).any():
                 guess = self._precondition(product)
                 self._stretch = (known @ product) / (guess @ product)
@@ -163,7 +108,7 @@ class LevelSolver:
         from scipy import sparse
 
         def side_by_side(blocks: Sequence[Any], rows: int) -> Any:
-            arrays = [(rows, 0), *(b.tocoo() if isinstance(b, Pairs) else b for b in blocks)]
+            arrays = [(rows, 0), *(b.tocsr() if isinstance(b, Pairs) else b for b in blocks)]
             return sparse.hstack(list(map(sparse.csr_array, arrays)), format="csr")
 
         size, squares, kept = self._size, self._squares, self.kept[self._size :]
@@ -220,25 +165,6 @@ class LevelSolver:
         """Divide each level by its weight. Leaving out the baselines would double the work."""
         solved = (right.T * self._inverse[self._size :]).T
         return np.asarray(solved + self._baselines.T @ (self._baselines @ right))
-
-
-def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
-    """The second category's columns that repeat earlier ones. Both include their baselines.
-
-    Levels that share rows form a group, such as firms and the workers who move among them. A
-    group's levels of either category cover the same rows, so its last level adds nothing.
-    """
-    from scipy import sparse
-    from scipy.sparse.csgraph import connected_components
-
-    shared, size = pairs.tocoo(), pairs.shape[0]
-    shared.eliminate_zeros()
-    graph = sparse.coo_array((shared.data, (shared.row, shared.col + size)), [sum(pairs.shape)] * 2)
-    groups = connected_components(graph, directed=False)[1]
-    found, from_end = np.unique(groups[:size:-1], return_index=True)
-    # A baseline has no column, though an intercept can stand in for the first category's.
-    whole = (found != groups[size]) & (intercept | (found != groups[0]))
-    return np.asarray(pairs.shape[1] - 2 - from_end[whole])
 
 
 class Cholesky:

@@ -54,9 +54,6 @@ class Dense(Matrix):
         scaled = x * np.sqrt(weights)[:, None]  # the symmetric product takes half the time
         return np.asarray(np.dot(scaled.T, scaled))
 
-    def squared(self) -> "Dense":
-        return Dense(self.x**2)
-
     def take(self, rows: Picked) -> "Dense":
         x = self.x
         by_columns = isinstance(x, np.ndarray) and x.strides[0] < x.strides[1]
@@ -135,10 +132,11 @@ class Coded(_MostlyZero):
     Attributes:
         codes: Each row's column, counted from 1, or 0 for none (the baseline level).
         values: Each row's value in its column, or None if all are 1.
+        stored: The codes before they were `loaded`, which may take less memory.
     """
 
     def __init__(self, codes: NDArray[Any], width: int, values: Array | None = None) -> None:
-        self.codes, self.values = codes, values
+        self.codes, self.values, self.stored = codes, values, codes
         self.shape, self.cells = (len(codes), width), 1 if values is None else 2
 
     def matvec(self, theta: Array) -> Array:
@@ -181,7 +179,9 @@ class Coded(_MostlyZero):
         return Coded(np.concatenate([part.codes for part in parts]), self.shape[1], values)
 
     def loaded(self) -> "Coded":
-        return Coded(self.codes.astype(np.intp, copy=False), self.shape[1], self.values)
+        loaded = Coded(self.stored, self.shape[1], self.values)
+        loaded.codes = self.codes.astype(np.intp, copy=False)
+        return loaded
 
     def toarray(self) -> Array:
         x = np.zeros((self.shape[1] + 1, self.shape[0]))

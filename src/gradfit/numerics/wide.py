@@ -75,21 +75,22 @@ def factorise(
     row_weight: RowWeight | None = None,
     ridge: Array | None = None,
     earlier: Factor | None = None,
+    rough: bool = False,
 ) -> Factor:
     """Factorise a wide model's columns: by eliminating categories, or else by iterating.
 
     Args:
         row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
         ridge: Added to the diagonal.
-        earlier: A factor of the same columns, whose `kept` is taken as it is. The new one is then
-            only rough, as will do for a Hessian that steers.
+        earlier: A factor of the same columns, whose `kept` is taken as it is.
+        rough: Whether a few digits will do, as for a Hessian that only steers.
     """
     (dense, levels), width = storage(problem), problem.layout.width
     # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
     direct = 10 * levels > width - dense or (ridge is None and width <= MAX_DENSE)
     with np.errstate(all="ignore"):
         if direct and dense <= MAX_DENSE:
-            return Elimination(problem, row_weight or own_weight, ridge, earlier)
+            return Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
         return Iterative(problem, row_weight or own_weight, ridge, earlier and earlier.kept)
 
 

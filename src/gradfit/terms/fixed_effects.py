@@ -13,7 +13,7 @@ from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, Positions
 from gradfit.core.rows import Rows
 from gradfit.numerics import Coded, escape_directions
-from gradfit.numerics.levels import Pairs
+from gradfit.numerics.pairs import Pairs
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.model_matrix import codes_of, spans_of
 from gradfit.terms.options import spelt
@@ -39,12 +39,9 @@ def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[n
 
 
 def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
-    values = np.array([np.ones(len(block.y)), _directions(cost, block)]).T
-    return tuple(_with_baseline(block, span).rmatvec(values).T for span in spans)
-
-
-def _with_baseline(block: Block, span: Positions) -> Coded:
-    return Coded(codes_of(block.matrix, span) + 1, len(span) + 1)
+    values = np.ones(len(block.y)), _directions(cost, block)
+    parts = (Coded(codes_of(block.matrix, span) + 1, len(span) + 1) for span in spans)
+    return tuple(np.array([part.rmatvec(own) for own in values]) for part in parts)
 
 
 def _directions(cost: Cost, block: Block) -> Array:
@@ -80,15 +77,17 @@ def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    graph = sparse.block_array([[None, forth.tocoo()], [back.tocoo().T, None]], format="coo")
-    groups, size = connected_components(graph, connection="strong")[1], forth.shape[0]
+    ahead, behind = forth.with_baselines(), back.with_baselines()
+    graph = sparse.block_array([[None, ahead], [behind.T, None]], format="coo")
+    groups, size = connected_components(graph, connection="strong")[1], ahead.shape[0]
     return groups[:size], groups[size:], bool((groups[graph.row] != groups[graph.col]).any())
 
 
 def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
-    directions, (left, right) = _directions(cost, block), (_with_baseline(block, s) for s in spans)
+    directions = _directions(cost, block)
+    left, right = (Coded(codes_of(block.matrix, span), len(span)) for span in spans)
     held = (np.flatnonzero(directions != way) for way in (1, -1))
-    return tuple(Pairs.of(left.take(at), right.take(at), None) for at in held)
+    return tuple(Pairs.of(left.take(at), right.take(at), np.ones(len(at))) for at in held)
 
 
 def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: bool) -> None:

@@ -168,3 +168,11 @@ def test_a_model_is_saved_after_its_table_is_closed(tmp_path, monkeypatch):
     for ask in (result.summary, lambda: model.interval({"x": [3]})):
         with pytest.raises(InputError, match="table has been closed"):
             ask()
+
+
+def test_a_late_nan_among_decimals_is_noted_as_an_early_one_is(tmp_path):
+    rows = [f"{n}.25,{n}.5" for n in range(3000)]
+    rows[2500] = "NaN,1.5"
+    (path := tmp_path / "t.csv").write_text("\n".join(["a,b", *rows]))
+    a, b = read_table(path).columns
+    assert (a.missing, a.notes, b.notes) == (1, ("In 'a', 'NaN' is read as missing.",), ())

@@ -38,6 +38,7 @@ def read_array(
         return _from_dictionary(array, options, True, kind.ordered)
     if not _is_string(kind) and not declared and (part := _from_typed(array)):
         return part
+    as_words = as_words or (_is_string(kind) and len(array) <= FEW)
     if pa.types.is_decimal(kind) or not (_is_string(kind) or declared):
         array = array.cast(pa.string())
     elif as_words and _is_string(kind) and len(array) <= _SHORT_LIST:
@@ -91,8 +92,13 @@ def matching(words: Any, pattern: re.Pattern[str]) -> NDArray[Any]:
 def blank(array: Any) -> Any:
     """Which cells are null, or only spaces."""
     if not _is_string(array.type):
-        return _truths(array.is_null())
+        return _truths(array.is_null()) if array.null_count else np.zeros(len(array), bool)
     return np.diff(string_buffers(_compute().utf8_trim_whitespace(array))[0]) == 0
+
+
+def has_nan(array: Any) -> bool:
+    """Whether a column of floats has a NaN other than its nulls."""
+    return isnan(_to_numpy(array, np.float64, 0).min(initial=0))
 
 
 def _compute() -> Any:

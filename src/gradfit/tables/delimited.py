@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Set
 from math import isnan
 from typing import IO, Any
 
@@ -17,14 +17,15 @@ from gradfit.tables import arrow
 from gradfit.tables.cells import numeric_codes
 from gradfit.tables.column_types import declared_text
 from gradfit.tables.layout import Layout, find_footer, find_layout
-from gradfit.tables.lines import MAX_LINE, Lines, check_length, count_lines, detect_encoding
+from gradfit.tables.lines import Lines, check_length, count_lines, detect_encoding
 from gradfit.tables.names import quoted, unique_names
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.separator import COMMENT, Row, find_separator, records, split_rows, usual_width
 from gradfit.tables.source import Batch, Source, check_width
 from gradfit.tables.spellings import read_cell
+from gradfit.tables.threads import THREADS, map_ahead
 
-BLOCK_BYTES = 4_000_000
+BLOCK_BYTES = 2_000_000
 HEAD_ROWS = 200
 # Python reads a file this small in less time than Arrow's functions take to import.
 SMALL_BYTES = 10_000
@@ -55,7 +56,7 @@ class _Text:
     _separator: str = attrs.field(init=False)
     _layout: Layout = attrs.field(init=False)
     _notes: list[str] = attrs.Factory(list)
-    _floats: Collection[int] = ()
+    _floats: Set[int] = frozenset()
     _line: int = 1
     _first_short_row: int = 0
     _short_rows: int = 0
@@ -83,9 +84,14 @@ class _Text:
             self._notes.append("The columns are named by a comment; --no-header ignores it.")
         self._line = offset + layout.start + 1
         data = "".join(head[layout.start :]).encode() + rest
+        proving = body[:_FEWEST_HEAD_ROWS]
+        proof = "".join(head[layout.start : proving[-1].stop]).encode() if body else b""
+        if self.lines.size >= SMALL_BYTES and len(proof) <= _tail_start(data):
+            self._floats = self._decimal_columns(proving)
+        width = max(usual_width(body), layout.width)
         return Source(
             layout.names,
-            self._batches(data, body),
+            self._batches(data, len(proof) if self._floats else 0, width),
             self._notes,
             has_header=layout.has_header,
             place=self.place,
@@ -98,9 +104,9 @@ class _Text:
         """The first lines, up to a fair sample of rows, and what else has been read."""
         head, size, rows, block = list[str](), 0, 0, io.BytesIO()
         for number in range(self.options.skip_rows + _HEAD_LINES):
-            line = (
-                block.readline() or (block := io.BytesIO(self.lines.read(BLOCK_BYTES))).readline()
-            )
+            if not (line := block.readline()):
+                block = io.BytesIO(self.lines.read(min(BLOCK_BYTES, _HEAD_BYTES)))
+                line = block.readline()
             check_length(line, number)
             if line and number >= self.options.skip_rows:
                 head.append(line.decode())
@@ -124,9 +130,9 @@ class _Text:
             return attrs.evolve(layout, names=["", *layout.names])
         return layout
 
-    def _decimal_columns(self, body: list[Row]) -> set[int]:
+    def _decimal_columns(self, rows: list[Row]) -> set[int]:
         """The columns whose first rows prove a decimal point, so that spelling no longer counts."""
-        names, rows = unique_names(self._layout.names), body[:_FEWEST_HEAD_ROWS]
+        names = unique_names(self._layout.names)
         codes, proofs = numeric_codes(self.options.missing_values, 0), Counter[int]()
         for row in rows:
             for at, (look, unit, point, comma) in enumerate(map(read_cell, row.cells)):
@@ -136,25 +142,27 @@ class _Text:
             at for at, n in enumerate(names) if 2 * proofs[at] > len(rows) and n not in declared
         }
 
-    def _batches(self, data: bytes, body: list[Row]) -> Iterator[Batch]:
-        width, first = max(usual_width(body), self._layout.width), self._line
-        size = BLOCK_BYTES * max(width // _COLUMNS_IN_A_BLOCK, 1)
-        while following := self.lines.read(size):
-            # Keep lines back, so that the whole footer is at hand when the file ends.
-            cut = len(data) if len(data) > 4 * size or _tail_start(following) else _tail_start(data)
-            batch, unfinished = self._parse(data[:cut], width)
-            yield batch
-            if body and self._line > first + len(body):
-                self._floats, body = self._decimal_columns(body), []
-            data = unfinished + data[cut:] + following
-        cut = _tail_start(data)
-        tail = _split(data[cut:])
-        end = find_footer(tail, self._separator, self._layout)
-        batch, unfinished = self._parse(data[:cut] + "".join(tail[:end]).encode(), width)
+    def _batches(self, data: bytes, proof: int, width: int) -> Iterator[Batch]:
+        """The first `proof` bytes stay text, since they show how the rest is spelt."""
+        batch, unfinished = self._parse(data[:proof])
+        yield batch
+        footer = list[str]()
+        blocks = ((block, self._floats) for block in self._blocks(data[proof:], width, footer))
+        split = map_ahead(lambda job: (job[0], *self._regular_columns(*job, width)), blocks)
+        for block, columns, floats in split:
+            if unfinished:  # The block began inside quotes, so it was split wrongly.
+                block = unfinished + block
+                columns, floats = self._regular_columns(block, self._floats, width)
+            self._floats = self._floats & floats
+            if columns:
+                first, self._line, unfinished = self._line, self._line + len(columns[0]), b""
+                yield Batch(columns, np.arange(first, self._line), self.lines.done)
+            else:
+                batch, unfinished = self._parse(block)
+                yield batch
         if unfinished:
             raise _unclosed_quote(self._line)
-        yield batch
-        self._note_skipped(split_rows(tail[end:], self._separator), self._line - 1, "below")
+        self._note_skipped(split_rows(footer, self._separator), self._line - 1, "below")
         self._notes += [f"{what} were skipped: {n:,}." for what, n in self._skipped.items()]
         if self._short_rows:
             self._notes.append(
@@ -162,11 +170,23 @@ class _Text:
                 f"the first on {self.place} {self._first_short_row}."
             )
 
-    def _parse(self, data: bytes, width: int) -> tuple[Batch, bytes]:
+    def _blocks(self, data: bytes, width: int, footer: list[str]) -> Iterator[bytes]:
+        """`data` and the rest of the file, in whole lines. Those below the table go in `footer`."""
+        size = min(BLOCK_BYTES, max(self.lines.size // (2 * THREADS), _HEAD_BYTES))
+        size *= max(width // _COLUMNS_IN_A_BLOCK, 1)
+        while following := self.lines.read(size):
+            # Keep lines back, so that the whole footer is at hand when the file ends.
+            cut = len(data) if len(data) > 4 * size or _tail_start(following) else _tail_start(data)
+            yield data[:cut]
+            data = data[cut:] + following
+        cut = _tail_start(data)
+        tail = _split(data[cut:])
+        end = find_footer(tail, self._separator, self._layout)
+        footer += tail[end:]
+        yield data[:cut] + "".join(tail[:end]).encode()
+
+    def _parse(self, data: bytes) -> tuple[Batch, bytes]:
         """The rows in some whole lines, and the last row's text if they end inside its quotes."""
-        if self.lines.size >= SMALL_BYTES and (columns := self._regular_columns(data, width)):
-            first, self._line = self._line, self._line + len(columns[0])
-            return Batch(columns, np.arange(first, self._line), self.lines.done), b""
         lines, flat, numbers, start, since_gap = _split(data), [], [], 0, len(data)
         try:
             # The added empty line is a row of its own, unless a quote is open.
@@ -193,8 +213,23 @@ class _Text:
         columns = [arrow.strings(flat[at::kept]) for at in range(kept)]
         return Batch(columns, np.array(numbers, int), self.lines.done), rest
 
-    def _regular_columns(self, data: bytes, width: int) -> list[Any] | None:
-        """Arrow's split, if every line is one row of `width` cells, and none is empty."""
+    def _regular_columns(
+        self, data: bytes, floats: Set[int], width: int
+    ) -> tuple[list[Any] | None, Set[int]]:
+        """Arrow's split, if there is one, and those of the `floats` that it could read as such."""
+        if self.lines.size < SMALL_BYTES or not data:
+            return None, floats
+        try:
+            columns = self._split_by_arrow(data, floats, width)
+        except pa.ArrowInvalid:
+            return self._regular_columns(data, set(), width) if floats else (None, floats)
+        # A cell that says NaN gets a note, for which its spelling is needed.
+        if columns and (spelt := {at for at in floats if arrow.has_nan(columns[at])}):
+            return self._regular_columns(data, floats - spelt, width)
+        return columns, floats
+
+    def _split_by_arrow(self, data: bytes, floats: Set[int], width: int) -> list[Any] | None:
+        """The columns, if every line is one row of `width` cells, and none is empty."""
         import pyarrow.csv
 
         separator, has_quotes = self._separator, b'"' in data
@@ -202,18 +237,15 @@ class _Text:
             data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
         elif has_quotes and (separator == " " or _quote_after_space(data, separator)):
             return None
-        types = {str(n): pa.float64() if n in self._floats else pa.string() for n in range(width)}
-        piece = max(len(data) // 4, MAX_LINE)  # Arrow's threads take one each.
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(column_names=list(types), block_size=piece),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
-                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
-            )
-        except pa.ArrowInvalid:
-            floats, self._floats = self._floats, ()
-            return self._regular_columns(data, width) if floats else None
+        types = {str(n): pa.float64() if n in floats else pa.string() for n in range(width)}
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=list(types)
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
+        )
         if table.num_rows != count_lines(data) or "\n" in str(table[-1][-1].as_py()):
             return None
         columns, kept = table.combine_chunks().to_batches()[0].columns, self._layout.width
@@ -292,7 +324,9 @@ def _unclosed_quote(line: int) -> InputError:
 
 def _tail_start(data: bytes) -> int:
     """Where the lines that could be a footer begin, not counting empty lines at the end."""
-    position = len(data.rstrip(_NOTHING))
+    # Stripping a whole block would copy it.
+    end = data[-100:].rstrip(_NOTHING)
+    position = len(data) - len(data[-100:]) + len(end) if end else len(data.rstrip(_NOTHING))
     for _ in range(_FOOTER_LINES):
         position = data.rfind(b"\n", 0, max(position, 0))
     return position + 1

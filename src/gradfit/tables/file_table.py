@@ -160,7 +160,12 @@ class FileTable(Table):
 
     def in_memory(self) -> MemoryTable:
         chunks = list(self.map_chunks(list(self._types), lambda chunk: dict(chunk.values)))
-        values = {name: np.concatenate([c.pop(name) for c in chunks]) for name in self._types}
+        # As rows of one array, the numbers can be fitted without another copy.
+        numeric = [name for name, kind in self._types.items() if kind.column.kind != "text"]
+        rows = dict(zip(numeric, np.empty((len(numeric), self.count)), strict=True))
+        values = {
+            n: np.concatenate([c.pop(n) for c in chunks], out=rows.get(n)) for n in self._types
+        }
         lines = np.concatenate(list(self._workers.run(ParsedFile.lines, self._files)))
         return MemoryTable(
             self.columns, values, self.count, self.notes, lines, self.has_header, self._places

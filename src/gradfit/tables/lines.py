@@ -59,7 +59,12 @@ class Lines:
     def read(self, size: int) -> bytes:
         """About this many bytes more, and nothing at the end."""
         while True:
-            raw = self._file.read(min(size, self.size))
+            # A read that ends with a line is passed on without being copied.
+            start = self._file.tell()
+            self._file.seek(min(start + size, self.size))
+            stop = self._file.tell() + len(self._file.readline(min(size, MAX_LINE)))
+            self._file.seek(start)
+            raw = self._file.read(stop - start)
             ended = self._file.tell() >= self.size
             data = self._rest + self._as_utf8(raw, ended)
             # A last CR may be the first half of a CRLF.

@@ -1,11 +1,8 @@
 """One file, parsed into a store a batch at a time, with a profile of each column."""
 
 import contextlib
-import os
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,8 +22,7 @@ from gradfit.tables.source import Batch, Source, check_width
 from gradfit.tables.spellings import clean
 from gradfit.tables.storage import Store
 from gradfit.tables.table import Chunk, T
-
-_THREADS = min(os.cpu_count() or 1, 4)
+from gradfit.tables.threads import map_ahead
 
 # For each of the table's names, that column's name in this file and its type.
 Types = Mapping[str, tuple[str, ColumnType]]
@@ -94,9 +90,7 @@ class ParsedFile:
                 if names[-1] in parts:
                     self.bounds.append(profiles[names[-1]].rows)
                     counted = range(self.bounds[-2] + 1, self.bounds[-1] + 1)
-                    self._lines.append(
-                        self._store.put(counted if batch.lines is None else batch.lines)
-                    )
+                    self._lines += store.put([counted if batch.lines is None else batch.lines])
                 progress(batch.done)
         if any(profile.rows != self.bounds[-1] for profile in profiles.values()):
             raise InputError(f"{request.path}: Its reader gave columns of different lengths.")
@@ -116,20 +110,17 @@ class ParsedFile:
         as_words = {match for name in words for match in matching_columns(name, names)}
 
         def store(batch: Batch) -> tuple[Batch, dict[str, tuple[int, Profile]]]:
-            batch, parts = self._completed(batch), {}
-            for name, array in zip(names, batch.columns, strict=True):
-                if array is not None and len(array):
-                    cells, profile = _read(array, options, name in declared, name in as_words)
-                    parts[name] = self._store.put(cells), profile
-            return attrs.evolve(batch, columns=()), parts
+            batch = self._completed(batch)
+            parts = {
+                name: _read(array, options, name in declared, name in as_words)
+                for name, array in zip(names, batch.columns, strict=True)
+                if array is not None and len(array)
+            }
+            keys = self._store.put([cells for cells, _ in parts.values()], batch.done)
+            kept = {name: (key, parts[name][1]) for name, key in zip(parts, keys, strict=True)}
+            return attrs.evolve(batch, columns=()), kept
 
-        with ThreadPoolExecutor(_THREADS) as threads:
-            waiting: deque[Future[Any]] = deque()
-            for batch in source.batches:
-                waiting.append(threads.submit(store, batch))
-                if len(waiting) > _THREADS:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
+        return map_ahead(store, source.batches)
 
     def _completed(self, batch: Batch) -> Batch:
         """The batch without omitted lines, and with the constant columns first."""
@@ -140,24 +131,24 @@ class ParsedFile:
         constants = [arrow.strings([v] * len(columns[-1] or ())) for v in self._constants.values()]
         return Batch([*constants, *columns], lines, batch.done)
 
-    def cells(self, name: str, block: int) -> Cells:
-        cells: Cells = self._store.get(self._keys[name][block])
-        return cells
+    def cells(self, names: Iterable[str], block: int) -> list[Cells]:
+        return self._store.get([self._keys[name][block] for name in names])
 
     def lines(self, rows: Sequence[int] | None = None) -> NDArray[Any]:
         """The line number of each of these rows, which are in order, or else of every row."""
         if rows is None:
-            return np.concatenate([np.empty(0, int), *map(self._store.get, self._lines)])
+            return np.concatenate([np.empty(0, int), *self._store.get(self._lines)])
         found, block, lines = list[int](), -1, range(0)
         for row in rows:
             if block != (block := bisect_right(self.bounds, row) - 1):
-                lines = self._store.get(self._lines[block])
+                [lines] = self._store.get([self._lines[block]])
             found.append(lines[row - self.bounds[block]])
         return np.array(found, int)
 
     def map_chunks(self, types: Types, work: Callable[[Chunk], T], offset: int = 0) -> Iterator[T]:
         for block in range(len(self._lines)):
-            values = {n: kind.convert(self.cells(own, block)) for n, (own, kind) in types.items()}
+            stored = zip(types, self.cells((own for own, _ in types.values()), block), strict=True)
+            values = {name: types[name][1].convert(cells) for name, cells in stored}
             yield work(Chunk(offset + self.bounds[block], offset + self.bounds[block + 1], values))
 
 

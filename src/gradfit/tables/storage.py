@@ -1,50 +1,99 @@
 """Parsed blocks, kept in memory while they are small and in a temporary file beyond that."""
 
 import contextlib
+import io
+import itertools
 import pickle
 import tempfile
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gradfit.core.errors import InputError
 
 MEMORY_BYTES = 64_000_000
+_ALIGNMENT = 8
+
+
+class _Outline(NamedTuple):
+    """A value's pickle without its arrays, and their sizes in bytes."""
+
+    pickled: bytes
+    sizes: tuple[int, ...]
 
 
 class Store:
-    """An append-only store of objects. Its file has no name, so none is left behind."""
+    """An append-only store of objects. Its file has no name, so none is left behind.
+
+    Only the objects' arrays go to the file, and they are copied only to and from it.
+    """
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115 - see close
-        self._lock = threading.Lock()
-        self.size = 0
+        self._starts, self._outlines = [0], list[_Outline]()
+        self._distinct: dict[_Outline, _Outline] = {}
+        self._held: list[list[memoryview]] = []
+        self._file: Any = None
+        self._lock, self._closed = threading.Lock(), False
+
+    @property
+    def size(self) -> int:
+        return self._starts[-1]
 
     @property
     def on_disk(self) -> bool:
-        return self.size > MEMORY_BYTES
+        return self._file is not None
 
-    def put(self, value: object) -> int:
-        """Keep a value, and give the key to it."""
+    def put(self, values: Sequence[object], done: float = 1.0) -> range:
+        """Keep values side by side, and give their keys. `done` is the share stored so far."""
         with self._lock, temporary_space():
-            key = self._file.seek(self.size)
-            pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
-            self._file.flush()
-            self.size = self._file.tell()
-        return key
+            for value in values:
+                buffers = list[pickle.PickleBuffer]()
+                pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
+                self._held.append([buffer.raw() for buffer in buffers])
+                outline = _Outline(pickled, tuple(map(len, self._held[-1])))
+                self._outlines.append(self._distinct.setdefault(outline, outline))
+                self._starts.append(self.size + sum(map(_padded, outline.sizes)))
+            # What is bound to outgrow memory goes to disk from the start.
+            if self._file or self.size > MEMORY_BYTES * min(2 * (done or 1), 1):
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 - see close
+                self._file.seek(0, io.SEEK_END)
+                for array in itertools.chain(*self._held):
+                    self._file.writelines([array, bytes(-len(array) % _ALIGNMENT)])
+                self._file.flush()
+                self._held.clear()
+            return range(len(self._outlines) - len(values), len(self._outlines))
 
-    def get(self, key: int) -> Any:
-        """Plain reads, unlike a memory map, leave nothing resident."""
+    def get(self, keys: Sequence[int]) -> list[Any]:
+        """The values. From disk they share a buffer, so columns form a matrix as they lie."""
         with self._lock:
-            if self._file.closed:
+            if self._closed:
                 raise InputError("The table has been closed, so its rows cannot be read again.")
-            self._file.seek(key)
-            return pickle.load(self._file)
+            arrays = self._read(keys) if self._file else (a for k in keys for a in self._held[k])
+            return [pickle.loads(self._outlines[key].pickled, buffers=arrays) for key in keys]
+
+    def _read(self, keys: Sequence[int]) -> Iterator[Any]:
+        """Plain reads, unlike a memory map, leave nothing resident."""
+        sizes = [size for key in keys for size in self._outlines[key].sizes]
+        edges = [0, *itertools.accumulate(map(_padded, sizes))]
+        buffer, filled = np.empty(edges[-1], np.uint8), 0
+        for _, neighbours in itertools.groupby(enumerate(keys), lambda pair: pair[1] - pair[0]):
+            run = [key for _, key in neighbours]
+            size = self._starts[run[-1] + 1] - self._file.seek(self._starts[run[0]])
+            filled += self._file.readinto(buffer[filled : filled + size])
+        return (buffer[edge : edge + size] for edge, size in zip(edges, sizes, strict=False))
 
     def close(self) -> None:
+        self._held, self._closed = [], True
         # Only what a full disk already refused can be left to write.
         with contextlib.suppress(OSError):
-            self._file.close()
+            if self._file:
+                self._file.close()
+
+
+def _padded(size: int) -> int:
+    return size + -size % _ALIGNMENT
 
 
 @contextlib.contextmanager

@@ -50,8 +50,9 @@ class Rows:
         exact, off = place / 2 + 1e-9 * size, np.abs(value - totals)
         # A total may have been added up before its rows were rounded.
         is_sum = sums & (off <= np.maximum(exact, np.minimum(0.005 * size, place * counts**0.5)))
-        is_mean = means & (np.abs(value - totals / counts) <= exact)
-        agreeing = (is_sum | is_mean) & (counts > 0)
+        is_mean = means and np.abs(value - totals / counts) <= exact
+        if not (agreeing := (is_sum | is_mean) & (counts > 0)).any():
+            return np.full(len(runs), np.inf)
         grain = np.maximum(np.maximum(place, self._step), 1e-9 * size)
         # One row that is nearly the whole of a sum leaves little to be matched.
         of_sum = np.maximum(grain, 2 * off) / np.fmin(size, 2 * np.abs(size - squares**0.5))

@@ -83,7 +83,7 @@ def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, str], set[st
         if "word" not in file.summary.profiles[own].tallies or (all_named and not column.missing):
             continue
         for block, start in enumerate(file.bounds[:-1]):
-            codes, words, _ = file.cells(own, block)
+            [(codes, words, _)] = file.cells([own], block)
             if words is not None and len(found) <= _MOST_LABELS:
                 marked = np.flatnonzero(np.isin(codes, arrow.matching(words, _LABEL)))
                 found |= {start + r: words[codes[r]].as_py() for r in marked[: _MOST_LABELS + 1]}

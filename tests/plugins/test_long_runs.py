@@ -148,6 +148,41 @@ def test_format_1_resumes_at_its_own_cost_where_the_columns_have_changed(
     assert resumed.cost < released["cost"]
 
 
+def changed_columns(gp):
+    """Fits whose columns are not those of format 1, as a table's features and the plugins."""
+    return {
+        "tied knots": (["tied", "x"], [gp.Splines(3), gp.Momentum(0.3)]),
+        "tied knots, scaled": (["tied"], [gp.Splines(4, 2), gp.Standardize(), gp.LBFGS()]),
+        "two values": (["x", "dose"], [gp.Polynomial(2), gp.Standardize(), gp.LBFGS()]),
+        "two values, cubed": (["dose", "town"], [gp.Polynomial(3), gp.Poisson(), gp.Newton()]),
+        "scaled flag": (["x", "flag"], [gp.Standardize(), gp.Polynomial(2), gp.Momentum(0.1)]),
+        "classes": (["dose", "x"], [gp.Polynomial(2), gp.Multinomial(), gp.LBFGS()]),
+        "map of no column": (["town"], [gp.Splines(), gp.GradientDescent(0.5)]),
+    }
+
+
+def changed_table():
+    row = np.arange(240)
+    table = {"x": row % 7 / 4, "flag": row % 5 // 3, "dose": 2 + row % 9 // 5 * 3}
+    table |= {"tied": (row % 4 == 0) * row / 100, "town": [f"t{k % 13 % 3}" for k in row]}
+    return table | {"y": row**2 % 11 % 3 + 0.0}
+
+
+@pytest.mark.parametrize("name", changed_columns(gp))
+def test_format_1_resumes_at_the_nearest_fitted_values_and_reaches_the_optimum(tmp_path, name):
+    file = Path(__file__).with_name("checkpoints-with-changed-maps-format-1.json")
+    released, path = json.loads(file.read_text())[name], tmp_path / "run.json"
+    path.write_text(json.dumps(released["file"]))
+    features, plugins = changed_columns(gp)[name]
+    resumed = run(changed_table(), "y", *plugins, gp.Checkpoint(path), features=features)
+    assert resumed.history.iteration[0] == released["file"]["iteration"] > 0
+    a = np.column_stack([np.ones(240), resumed.problem.rows.sample(240).x])
+    nearest = a @ np.linalg.lstsq(a, released["z"])[0]
+    np.testing.assert_allclose(a @ resumed.history.theta[0], nearest, atol=1e-7)
+    best = run(changed_table(), "y", *plugins[:-1], features=features)
+    assert (resumed.status, resumed.cost) == ("converged", pytest.approx(best.cost, rel=1e-10))
+
+
 def damaged(node):
     """Spoil one value after another, in place."""
     for key, kept in list(node.items()):

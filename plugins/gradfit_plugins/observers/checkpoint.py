@@ -5,7 +5,7 @@ import copy
 import io
 import pickle
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -100,10 +100,12 @@ def _identity(problem: Problem, *plugins: Plugin) -> dict[str, Any]:
     return checkpoint_file.identify(problem, _shaping(problem, plugins))
 
 
-def _shaping(problem: Problem, plugins: Iterable[Plugin]) -> list[Plugin]:
+def _shaping(problem: Problem, plugins: Collection[Plugin]) -> list[Plugin]:
     """The plugins that the path depends on. Stops and observers may change between runs."""
     assert problem.rule
-    maps = [stage.plugin for stage in problem.design.stages]
+    # A formula is a stage but no plugin, and a map that takes no column is no stage.
+    maps = [stage.plugin for stage in problem.design.stages if stage.plugin not in plugins]
+    maps += [plugin for plugin in plugins if "map_features" in plugin]
     others = [p for p in plugins if p.hooks & STEP_HOOKS and "take_step" not in p]
     others.sort(key=lambda plugin: plugin.name)
     return [*maps, problem.cost.plugin, *problem.penalties, problem.rule, *others]

@@ -63,7 +63,8 @@ def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
     ]:
         if not matches:
             raise InputError(f"The checkpoint {path} was made with other {part}. {afresh}")
-    snapshot = migrate(snapshot, problem) if version == 1 else snapshot
+    if version == 1:
+        snapshot = migrate(snapshot, problem, [p for p in plugins if "map_features" in p])
     if snapshot.theta.shape != problem.shape:
         raise InputError(f"The checkpoint {path} was made with other coefficients. {afresh}")
     return snapshot

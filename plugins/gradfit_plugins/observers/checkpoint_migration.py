@@ -1,49 +1,76 @@
-"""Checkpoints of format 1 whose feature maps made other columns than they do now."""
+"""Checkpoints of format 1, whose feature maps may have made other columns than they do now."""
+
+import functools
+from typing import Any
 
 import attrs
 import numpy as np
 
-from gradfit import Array, Problem, Snapshot
-from gradfit_plugins.features.polynomial import Polynomial, two_valued
+from gradfit import Array, Block, Feature, Matrix, Plugin, Problem, Rows, Snapshot
+from gradfit.numerics import Dense, affine, affine_transposed, weighted_quantile, whiten
+from gradfit_plugins.features.polynomial import Polynomial
+from gradfit_plugins.features.splines import KNOT_SAMPLE_ROWS, Splines
 from gradfit_plugins.features.standardize import Standardize
 
+# Each feature map, with what it learnt.
+Chain = list[tuple[Plugin, Any]]
 
-def migrate(snapshot: Snapshot, problem: Problem) -> Snapshot:
-    """The same fitted values, in today's columns. The plugins' memories do not carry over."""
-    maps = [type(stage.plugin.instance) for stage in problem.design.stages if stage.plugin]
-    theta = snapshot.theta
-    if maps in ([Polynomial], [Polynomial, Standardize]) and theta.shape != problem.shape:
-        theta = _without_powers_of_flags(theta, problem)
-    if maps[-1:] == [Standardize] and problem.design.intercept and theta.shape == problem.shape:
-        theta = _with_uncentred_levels(theta, problem)
-    if theta is snapshot.theta:
+
+def migrate(snapshot: Snapshot, problem: Problem, maps: list[Plugin]) -> Snapshot:
+    """The nearest fitted values in today's columns. The plugins' memories do not carry over."""
+    if not any(isinstance(plugin.instance, Polynomial | Splines | Standardize) for plugin in maps):
         return snapshot
+    design, saved = problem.design, snapshot.theta
+    chain, old = _learn_as_before(problem, maps)
+    if saved.shape != (design.intercept + old.width, *problem.shape[1:]):
+        return snapshot  # which is then refused, unless it is in today's columns
+    rows = attrs.evolve(problem.inputs, cells=max(old.cells, len(design.features)))
+
+    def differs(block: Block) -> int:
+        return not np.allclose(_mapped(chain, block.matrix).x, design(block.x), 1e-9, 1e-9)
+
+    def pull(theta: Array, block: Block) -> Array:
+        now = design(block.matrix)
+        gap = affine(_mapped(chain, block.matrix), saved) - affine(now, theta)
+        return affine_transposed(now, block.weigh(gap), design.intercept)
+
+    if saved.shape == problem.shape and not rows.sweep(differs):
+        return snapshot
+    theta, basis = np.zeros(problem.shape), whiten(problem).basis
+    for _ in range(2):  # least squares, and then a correction of its rounding
+        theta += basis @ (basis.T @ rows.sweep(functools.partial(pull, theta))) / rows.total_weight
     problem.note("The checkpoint's θ was converted to today's columns, and the rule starts afresh.")
     return attrs.evolve(snapshot, theta=theta, runs={})
 
 
-def _without_powers_of_flags(theta: Array, problem: Problem) -> Array:
-    """A power of a column of 0 and 1 is that column, so their coefficients add."""
-    design, first = problem.design, int(problem.design.intercept)
-    polynomial, (mean, spread) = design.stages[0].plugin.instance, problem.inputs.moments
-    flags = two_valued(
-        problem.inputs, np.flatnonzero(np.isclose(spread**2, mean - mean**2)).tolist()
-    )
-    terms = list(polynomial.terms([feature.category for feature in design.inputs]))
-    terms = [
-        sorted([j for j in term if j not in flags] + list({*term} & {*flags})) for term in terms
-    ]
-    names = [feature.name for feature in polynomial.name_features(design.inputs, terms)]
-    if len(theta) != first + len(names) or set(names) != set(design.names[first:]):
-        return theta
-    folded = np.zeros((problem.shape[0], *theta.shape[1:]))
-    np.add.at(folded, [0] * first + [design.names.index(name, first) for name in names], theta)
-    return folded
+def _learn_as_before(problem: Problem, maps: list[Plugin]) -> tuple[Chain, Rows]:
+    """The maps as format 1 learnt them, each from all the columns, and the rows that they make."""
+    chain, rows, features = Chain(), problem.inputs, tuple(problem.design.inputs)
+    for plugin in maps:
+        own = plugin.instance
+        if isinstance(own, Polynomial):  # A column of two values had powers too.
+            learnt: Any = list(own.terms([feature.category for feature in features]))
+        else:  # Standardize centred every column, as it still does where there is no intercept.
+            intercept = problem.design.intercept and not isinstance(own, Standardize)
+            offered = {"rows": rows, "features": features, "intercept": intercept, "notes": []}
+            learnt = plugin.call("learn_features", **offered)
+        if isinstance(own, Splines):  # Knots that tied were merged.
+            sample, levels = rows.sample(KNOT_SAMPLE_ROWS), np.linspace(0, 1, own.knots + 2)[1:-1]
+            for values, knots in zip(sample.x.T, learnt["knots"], strict=True):
+                inner = weighted_quantile(values, sample.weight, levels)
+                knots[:] = np.unique([knots[0], *inner, knots[-1]]).tolist() if knots else []
+        chain.append((plugin, learnt))
+        step = functools.partial(_mapped, chain[-1:])
+        width = step(rows.sample(3).matrix).shape[1]
+        rows, names = rows.mapped(step, width, width), [feature.name for feature in features]
+        unnamed = features if width == len(features) else [f"f{j + 1}" for j in range(width)]
+        named = plugin.call("name_features", unnamed, names=names, features=features, learnt=learnt)
+        features = tuple(own if isinstance(own, Feature) else Feature(str(own)) for own in named)
+    return chain, rows
 
 
-def _with_uncentred_levels(theta: Array, problem: Problem) -> Array:
-    """Every standardised column was centred, so the intercept takes up the means that are left."""
-    mean = problem.rows.moments.mean
-    if not (left := np.where(np.abs(mean) > 1e-6, mean, 0.0)).any():
-        return theta
-    return np.concatenate([theta[:1] - left @ theta[1:], theta[1:]])
+def _mapped(chain: Chain, matrix: Matrix) -> Dense:
+    x = matrix.toarray()
+    for plugin, learnt in chain:
+        x = np.asarray(plugin.call("map_features", x=x, learnt=learnt), np.float64)
+    return Dense(x)

@@ -1,14 +1,17 @@
-"""Tables of results, as plain text, as HTML for notebooks, and as data frames."""
+"""Results as text, HTML, JSON and data frames. Any plugin may use its ways to write them."""
 
 import html
+import math
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from gradfit.core.errors import did_you_mean
+
+__all__ = ["aligned", "first_few", "number", "visible"]
 
 # A header and the rows under it.
 Cells = tuple[list[str], list[list[str]]]
@@ -116,11 +119,46 @@ class ResultTable(Printable):
 
 
 def number(value: float | None, digits: int = 6) -> str:
+    """To so many significant digits, and empty if there is no value."""
     return "" if value is None or value != value else f"{value + 0.0:.{digits}g}"
 
 
 def p_value(value: float | None) -> str:
     return "<1e-300" if value == 0 else number(value, 3)
+
+
+def first_few(words: Iterable[object], most: int = 12) -> str:
+    """Such as "a, b and 3 more"."""
+    every = list(words)
+    more = len(every) - most
+    return ", ".join(map(str, every[:most])) + f" and {more:,} more" * (more > 0)
+
+
+def as_json_data(value: Any, digits: int = 17) -> Any:
+    """Plain lists and dicts. JSON has no NaN or infinity, so they become None."""
+    if isinstance(value, dict):
+        return {key: as_json_data(part, digits) for key, part in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [as_json_data(part, digits) for part in value]
+    if isinstance(value, float):
+        return float(f"{value:.{digits}g}") if math.isfinite(value) else None
+    return value
+
+
+def render_page(package: str, **values: Any) -> str:
+    """A package's `page.html`, filled in with values that are escaped."""
+    import jinja2
+
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(package, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template("page.html").render(values)
 
 
 def visible(text: str) -> str:

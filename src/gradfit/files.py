@@ -9,13 +9,31 @@ from pathlib import Path
 from gradfit.core.errors import InputError
 
 
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse now, before a long fit, a file that could not be written after it."""
+    path = Path(path).absolute()
+    with _naming_failure(path):
+        folder = next(parent for parent in path.parents if parent.exists())
+        if path.is_dir():
+            raise OSError("it is a folder")
+        if not folder.is_dir():
+            raise OSError(f"{folder} is not a folder")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise OSError(f"{folder} is read-only")
+
+
+def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:
+    with atomic_write(path) as draft:
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
 @contextlib.contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path, with the same suffix, that replaces `path` if the block succeeds.
 
     Parent folders are made. A failure to write is raised as an `InputError`.
     """
-    try:
+    with _naming_failure(path):
         if Path(path).is_char_device() or Path(path).is_fifo():
             yield Path(path)  # Renaming would put a plain file in the stream's place.
             return
@@ -32,5 +50,11 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _naming_failure(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from None

@@ -52,6 +52,10 @@ def whole(least: int, most: int | None = None) -> Validator:
     return validate
 
 
+def one_of(*choices: object) -> Validator:
+    return requiring(choices.__contains__, f"one of {', '.join(map(repr, choices))}")
+
+
 positive = requiring(lambda value: _is_number(value) and value > 0, "a number above 0")
 non_negative = requiring(lambda value: _is_number(value) and value >= 0, "a number of 0 or more")
 fraction = requiring(lambda value: _is_number(value) and 0 < value < 1, "above 0 and below 1")

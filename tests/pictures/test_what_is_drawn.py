@@ -7,8 +7,7 @@ from matplotlib.colors import to_rgba
 from sklearn.metrics import roc_auc_score
 
 from gradfit import InputError, fit
-from gradfit.drawing import CostSlice, SweepRun
-from gradfit.drawing.sweep import sweep_figure
+from gradfit.drawing import CostSlice, SweepPicture, SweepRun
 from gradfit_plugins import (
     AutomaticSolver,
     GradientDescent,
@@ -21,6 +20,10 @@ from gradfit_plugins import (
     Ridge,
     Standardize,
 )
+
+
+def sweep_figure(runs):
+    return SweepPicture(runs=runs).figure(runs[0].result)
 
 
 def labelled(axes, start):
@@ -268,3 +271,9 @@ def test_effects_go_through_every_term_and_leave_out_absorbed_columns():
     assert np.diff(levels.lines[0].get_ydata()) == pytest.approx([3])
     with pytest.raises(InputError, match="no column 'firm'"):
         result.plot("effect_plot", columns="firm")
+
+
+def test_a_coefficient_plot_is_only_as_tall_as_its_rows_need():
+    x = np.random.default_rng(0).normal(size=(60, 20))
+    few, many = (fit(x[:, :n], x.sum(axis=1)).plot("coefficient_plot") for n in (2, 20))
+    assert few.get_figheight() < many.get_figheight() / 2

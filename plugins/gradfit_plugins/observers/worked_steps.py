@@ -7,6 +7,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Plugin, Problem, State, options
+from gradfit.display import aligned, first_few, number
 
 # What fits on a blackboard. The means always cover every row.
 MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
@@ -45,9 +46,10 @@ class WorkedSteps:
 
 
 def _worked(problem: Problem, before: State, after: State, batched: bool) -> list[str]:
-    names = [name if name.isprintable() else repr(name) for name in problem.design.names]
-    shown = before.theta.ravel()[:MOST_COEFFICIENTS]
-    start = ", ".join(map(_number, shown)) + ", ..." * (before.theta.size > len(shown))
+    names, start = (
+        problem.design.names,
+        first_few(map(number, before.theta.flat), MOST_COEFFICIENTS),
+    )
     rows = _rows(problem, before.theta, names, MOST_COLUMNS)
     return [
         f"Step {after.iteration}, from θ = ({start})",
@@ -57,7 +59,7 @@ def _worked(problem: Problem, before: State, after: State, batched: bool) -> lis
         "",
         *_update(problem, before, after, names),
         "",
-        f"  The cost goes from {_number(before.cost)} to {_number(after.cost)}.",
+        f"  The cost goes from {number(before.cost)} to {number(after.cost)}.",
     ]
 
 
@@ -89,10 +91,10 @@ def _rows(problem: Problem, theta: Array, names: list[str], most: int) -> list[s
 
     table = [["row", *(heading for heading, _, _ in columns)]]
     for i, row in enumerate(block.numbers):
-        table.append([f"{row + 1:,}", *(_number(values[i]) for _, values, _ in columns)])
+        table.append([f"{row + 1:,}", *(number(values[i]) for _, values, _ in columns)])
     label = "mean" if block.weight is None else "weighted mean"
     label += f" of {rows.count:,}" * (rows.count > len(block.y))
-    table.append([label, *(_number(mean) for _, _, mean in columns)])
+    table.append([label, *(number(mean) for _, _, mean in columns)])
     head, *body, foot = _aligned(table)
     rule = "  " + "-" * (len(head) - 2)
     remark += ", before the penalty." if problem.penalties else "."
@@ -116,25 +118,12 @@ def _update(problem: Problem, before: State, after: State, names: list[str]) -> 
         table = [["", "gradient", "θ", "+", "the rule's step", "=", "new θ"]]
         cells = [(g, o, "+", n - o, "=", n) for o, g, n in zip(old, gradient, new, strict=True)]
     for name, row in zip(names[:MOST_COEFFICIENTS], cells, strict=False):
-        table.append([name, *(cell if isinstance(cell, str) else _number(cell) for cell in row)])
+        table.append([name, *(cell if isinstance(cell, str) else number(cell) for cell in row)])
     more = len(old) - len(table) + 1
     units = dict.fromkeys(feature.unit for feature in problem.design.features if feature.unit)
     remarks = [f"  θ is per {unit} of a rescaled column." for unit in units]
     return _aligned(table) + [f"  and {more:,} more"] * (more > 0) + remarks
 
 
-def _number(value: Any) -> str:
-    return "" if value is None else f"{value + 0.0:.6g}"
-
-
 def _aligned(table: list[list[str]]) -> list[str]:
-    from rich.cells import cell_len
-
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    lines = []
-    for label, *cells in table:
-        padded = [
-            " " * (w - cell_len(cell)) + cell for cell, w in zip(cells, widths[1:], strict=True)
-        ]
-        lines.append("  ".join(["", label + " " * (widths[0] - cell_len(label)), *padded]).rstrip())
-    return lines
+    return [f"  {line}" for line in aligned(table)]

@@ -23,7 +23,7 @@ from gradfit.drawing import (
     settings,
     styled,
 )
-from gradfit_plugins.pictures.fitted import curve_at, curve_inputs, draw_data, require_one_curve
+from gradfit_plugins.pictures.fitted import Curve, require_one_curve
 from gradfit_plugins.pictures.points import mark_dates, require_no_offset
 
 if TYPE_CHECKING:
@@ -123,10 +123,9 @@ class DescentAnimation(Picture):
         problem, history = result.problem, result.history
         iteration, cost, theta = history.iteration, history.cost, history.theta
         left, right = (half.subplots() for half in figure.subfigures(1, 2))
-        x = curve_inputs(draw_data(left, problem))
+        fit = Curve(left, problem)
         mark_dates(result, left.xaxis)
-        features = problem.design(x)
-        early = np.concatenate([curve_at(problem, features, step) for step in theta[:3]])
+        early = np.concatenate([fit.at(step)[1] for step in theta[:3]])
         low, high = left.get_ylim()
         left.set_ylim(padded([low, high, *early.clip(2 * low - high, 2 * high - low)], 0.02))
         if problem.shape == (2,) and not problem.parameters:
@@ -146,7 +145,7 @@ class DescentAnimation(Picture):
         caption = left.texts[-1]
 
         def move_to(step: int) -> None:
-            curve.set_data(x, curve_at(problem, features, theta[step]))
+            curve.set_data(*fit.at(theta[step]))
             trail.set_data(*path[: step + 1].T)
             ball.set_data(*path[step : step + 1].T)
             caption.set_text(f"iteration {iteration[step]:,} · cost {cost[step]:.6g}")

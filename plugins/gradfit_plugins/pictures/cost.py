@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from gradfit import Problem, Result, options
+from gradfit import Problem, Result, options, registry
 from gradfit.drawing import (
     CostSlice,
     Picture,
     add_legend,
+    coefficient_numbers,
     draw_contours,
     draw_costs,
     draw_curve,
     draw_path,
     draw_star,
 )
-from gradfit_plugins.pictures.fitted import one_of, tidy_3d
+from gradfit_plugins.pictures.fitted import tidy_3d
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,18 +27,15 @@ if TYPE_CHECKING:
 MAX_SLICED = 2_000
 
 
-def _pair_of(kind: Any, value: Any) -> bool:
-    is_pair = isinstance(value, list | tuple) and len(value) == 2
-    return is_pair and all(isinstance(v, kind) and not isinstance(v, bool) for v in value)
+def _is_pair(value: Any, kind: Any) -> bool:
+    return isinstance(value, list | tuple) and [isinstance(v, kind) for v in value] == [True, True]
 
 
 span_of_theta = options.requiring(
-    lambda value: _pair_of(int | float, value) and -1e100 < value[0] < value[1] < 1e100,
+    lambda value: _is_pair(value, int | float) and -1e100 < value[0] < value[1] < 1e100,
     "two numbers, the lower first",
 )
-two_names = options.requiring(
-    lambda value: _pair_of(str, value) and value[0] != value[1], "two different names"
-)
+two_names = options.requiring(lambda value: value is None or _is_pair(value, str), "two names")
 
 
 @attrs.frozen(kw_only=True)
@@ -50,7 +48,7 @@ class CostHistoryPlot(Picture):
 
     default_file = "cost-history.png"
 
-    scale: Any = attrs.field(default="auto", validator=one_of(("auto", "linear", "log")))
+    scale: Any = attrs.field(default="auto", validator=options.one_of("auto", "linear", "log"))
 
     def draw(self, axes: "Axes", result: Result) -> None:
         draw_costs(axes, [result.history], scale=self.scale)
@@ -96,9 +94,7 @@ class TwoCoefficientPicture(Picture):
         coefficients: Their names; by default the first two. Others stay at their fitted values.
     """
 
-    coefficients: Sequence[str] | None = attrs.field(
-        default=None, validator=options.optional(two_names)
-    )
+    coefficients: Sequence[str] | None = attrs.field(default=None, validator=two_names)
 
     def check(self, problem: Problem) -> None:
         names = problem.design.names
@@ -110,14 +106,10 @@ class TwoCoefficientPicture(Picture):
             raise self.refusal(
                 "needs two coefficients, and this model has one. Try cost_curve_plot."
             )
-        for name in self.coefficients or ():
-            if name not in names:
-                listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-                raise self.refusal(f"was given {name!r}, but the coefficients are {listed}.")
+        coefficient_numbers(problem, self.coefficients, registry.name_of(self))
 
     def cost_slice(self, result: Result) -> CostSlice:
-        named = [result.problem.design.names.index(name) for name in self.coefficients or ()]
-        return CostSlice(result, named or [0, 1])
+        return CostSlice(result, coefficient_numbers(result.problem, self.coefficients))
 
 
 @attrs.frozen(kw_only=True)

@@ -103,9 +103,11 @@ class CoefficientPlot(IntervalPicture):
     """
 
     default_file = "coefficients.png"
-    size = (8.0, 5.6)
 
     intercept: bool = attrs.field(default=False, validator=options.flag)
+
+    def size_for(self, result: Result) -> tuple[float, float]:
+        return 8.0, min(1.5 + 0.3 * result.theta.size, 5.6)
 
     def draw(self, axes: "Axes", result: Result) -> None:
         design = result.problem.design

@@ -24,7 +24,6 @@ from gradfit_plugins.pictures.points import (
     fitted,
     input_labels,
     mark_dates,
-    point_look,
     require_inputs,
     require_no_offset,
     sampling_remark,
@@ -40,10 +39,6 @@ EARLY_STEPS = 6
 MANY_CLASSES = ("classes", "ordered")
 
 
-def one_of(choices: tuple[str, ...]) -> options.Validator:
-    return options.requiring(choices.__contains__, f"one of {', '.join(map(repr, choices))}")
-
-
 def _is_color(value: object) -> bool:
     if value in COLORS:
         return True
@@ -55,35 +50,31 @@ def _is_color(value: object) -> bool:
 color = options.requiring(_is_color, "a colour such as 'red' or '#0072B2'")
 
 
-def curve_inputs(block: Block) -> Array:
-    """Even steps across the one input, as a column."""
-    return np.linspace(block.x.min(), block.x.max(), 400)[:, None]
+class Curve:
+    """The points of a fit to one input, on axes that stay put, and its curve at any θ."""
 
+    def __init__(self, axes: "Axes", problem: Problem, **look: Any) -> None:
+        self.problem, self.block = problem, problem.inputs.sample(SHOWN_ROWS)
+        x, y = self.block.x[:, 0], self.block.y
+        self.x = np.linspace(x.min(), x.max(), 400)[:, None]
+        self._features = Dense(problem.design(self.x))
+        scatter(axes, self.block, x, y, **{"color": COLORS[0], **look})
+        if problem.held_out:
+            held = problem.held_out.inputs.sample(SHOWN_ROWS // 4)
+            scatter(axes, held, held.x[:, 0], held.y, color=COLORS[2], marker="^", label="held out")
+            x, y = np.concatenate([x, held.x[:, 0]]), np.concatenate([y, held.y])
+        axes.set(xlim=padded(x), ylim=padded(y, 0.08), xlabel=input_labels(problem)[0])
+        axes.set_ylabel(target_label(problem))
 
-def curve_at(problem: Problem, features: Array, theta: Array) -> Array:
-    """The fitted values at any θ along the way."""
-    cost, coefficients = problem.split(theta)
-    return drawable(cost.mean(affine(Dense(features), coefficients)))
+    def at(self, theta: Array) -> tuple[Array, Array]:
+        cost, coefficients = self.problem.split(theta)
+        return self.x, drawable(cost.mean(affine(self._features, coefficients)))
 
 
 def require_one_curve(picture: Picture, problem: Problem) -> None:
     require_inputs(picture, problem, 1)
     if problem.cost.traits.target in MANY_CLASSES:
         raise picture.refusal("cannot draw more than two classes. Try roc_plot.")
-
-
-def draw_data(axes: "Axes", problem: Problem, **look: Any) -> Block:
-    """The points of a fit to one input, on axes that stay put whatever the curve does."""
-    block = problem.inputs.sample(SHOWN_ROWS)
-    scatter(axes, block, block.x[:, 0], block.y, **{"color": COLORS[0], **look})
-    x, y = block.x[:, 0], block.y
-    if problem.held_out:
-        held = problem.held_out.inputs.sample(SHOWN_ROWS // 4)
-        scatter(axes, held, held.x[:, 0], held.y, color=COLORS[2], marker="^", label="held out")
-        x, y = np.concatenate([x, held.x[:, 0]]), np.concatenate([y, held.y])
-    axes.set(xlim=padded(x), ylim=padded(y, 0.08), xlabel=input_labels(problem)[0])
-    axes.set_ylabel(target_label(problem))
-    return block
 
 
 @attrs.frozen(kw_only=True)
@@ -101,12 +92,12 @@ class FitPlot(Picture):
 
     default_file = "fit.png"
 
-    marker: str = attrs.field(default="o", validator=one_of(POINT_MARKERS))
+    marker: str = attrs.field(default="o", validator=options.one_of(*POINT_MARKERS))
     point_color: str = attrs.field(default=COLORS[0], validator=color)
     line_color: str = attrs.field(default=COLORS[1], validator=color)
     point_label: str = attrs.field(default="data", validator=options.text)
     line_label: str = attrs.field(default="fit", validator=options.text)
-    legend: str = attrs.field(default="best", validator=one_of(LEGEND_PLACES))
+    legend: str = attrs.field(default="best", validator=options.one_of(*LEGEND_PLACES))
 
     def check(self, problem: Problem) -> None:
         require_one_curve(self, problem)
@@ -114,21 +105,20 @@ class FitPlot(Picture):
     def draw(self, axes: "Axes", result: Result) -> None:
         problem = result.problem
         look = {"color": self.point_color, "marker": self.marker, "label": self.point_label}
-        block = draw_data(axes, problem, **look)
-        x, line = curve_inputs(block), {"color": self.line_color, "label": self.line_label}
+        curve = Curve(axes, problem, **look)
+        block, line = curve.block, {"color": self.line_color, "label": self.line_label}
         if block.offset is not None:  # each row has its own curve, so show its own fitted value
             values = fitted(result, block.x, block.offset)
             scatter(axes, block, block.x[:, 0], values, marker="+", **line)
         elif result.status == "diverged":  # the last curve is far out of sight
             for step, theta in enumerate(result.history.theta[:EARLY_STEPS]):
-                curve = curve_at(problem, problem.design(x), theta)
                 label = "first steps, faintest first" if step == 1 else None
                 fade = (step + 1) / EARLY_STEPS
-                axes.plot(x, curve, color=self.line_color, alpha=fade, linewidth=1.5, label=label)
+                axes.plot(*curve.at(theta), color=self.line_color, alpha=fade, lw=1.5, label=label)
             low, high = axes.get_ylim()
             axes.set_ylim(2 * low - high, 2 * high - low)
         else:
-            axes.plot(x, fitted(result, x), linewidth=2.6, **line)  # type: ignore[arg-type]
+            axes.plot(curve.x, fitted(result, curve.x), lw=2.6, **line)  # type: ignore[arg-type]
         mark_dates(result, axes.xaxis)
         title = f"{as_label(problem.target_name, 28)} against {input_labels(problem)[0]}"
         self.head(axes, result, title, sampling_remark(problem, block))
@@ -175,18 +165,9 @@ class FittedSurfacePlot(Picture):
         # Layers are stacked by hand, since matplotlib puts a whole surface before or behind.
         axes.computed_zorder = False
         above = ~(block.y < fitted(result, block.x))
-        look = point_look(block)
         for side, layer, label in [(~above, 1, "data below"), (above, 3, "data above")]:
-            sizes = np.broadcast_to(look["s"], side.shape)[side] * 0.7
-            look_here = {**look, "s": sizes, "color": COLORS[0 if layer == 3 else 5]}
-            axes.scatter(
-                *block.x[side].T,
-                block.y[side],
-                zorder=layer,
-                depthshade=False,
-                label=label,
-                **look_here,
-            )
+            look = {"color": COLORS[0 if layer == 3 else 5], "zorder": layer, "depthshade": False}
+            scatter(axes, block, *block.x.T, block.y, rows=side, label=label, **look)
         if np.isfinite(height).any():
             mesh = {"rstride": 2, "cstride": 2, "edgecolor": COLORS[1], "linewidth": 0.4}
             axes.plot_surface(
@@ -226,7 +207,7 @@ class BoundaryPlot(Picture):
         a, b, grid = _plane(block, 160, 0.06)
         chance = fitted(result, grid)
         chance = np.column_stack([1 - chance, chance]) if chance.ndim == 1 else chance
-        look, labels = point_look(block), class_labels(problem)
+        labels = class_labels(problem)
         for number, label in enumerate(labels):
             shade = COLORS[number % len(COLORS)]
             rival = np.delete(chance, number, axis=1).max(axis=1)
@@ -235,10 +216,8 @@ class BoundaryPlot(Picture):
                 axes.contourf(a, b, lead, [0, 1e3], colors=[shade], alpha=0.13)
                 if (lead < 0).any():
                     axes.contour(a, b, lead, [0], colors="black", linewidths=1.8)
-            own = block.y == number
-            own_look = {**look, "s": np.broadcast_to(look["s"], own.shape)[own], "label": label}
-            marker = MARKERS[number % len(MARKERS)]
-            axes.scatter(*block.x[own].T, color=shade, marker=marker, zorder=3, **own_look)
+            look = {"color": shade, "marker": MARKERS[number % len(MARKERS)], "zorder": 3}
+            scatter(axes, block, *block.x.T, rows=block.y == number, label=label, **look)
         dashed = ""
         if len(labels) == 2 and (chance[:, 1] < 0.25).any() and (chance[:, 1] > 0.75).any():
             second = chance[:, 1].reshape(a.shape)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 import gradfit
-from gradfit import InputError, Output, Problem, Result, State, options
+from gradfit import Output, Problem, Result, State, options
 from gradfit.drawing import (
     COLORS,
     NO_WINDOW,
-    close_window,
     drawable,
     ending,
     head,
@@ -20,8 +19,8 @@ from gradfit.drawing import (
     styled,
     use_log_scale,
 )
-from gradfit_plugins.pictures.fitted import FitPlot, curve_at, curve_inputs, draw_data
-from gradfit_plugins.pictures.points import require_no_offset
+from gradfit_plugins.pictures.animation import DescentAnimation
+from gradfit_plugins.pictures.fitted import Curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,8 +43,7 @@ class Screen:
         *left, self.axes = figure.subplots(1, 1 + with_curve, squeeze=False).flat
         self.curve = None
         if with_curve:
-            self.x = curve_inputs(draw_data(left[0], problem))
-            self.features = problem.design(self.x)
+            self.fit = Curve(left[0], problem)
             (self.curve,) = left[0].plot([], [], color=COLORS[1], linewidth=2.6)
             head(left[0], "The fit", "as it stands")
         (self.line,) = self.axes.plot([], [], color=COLORS[0])
@@ -58,7 +56,6 @@ class Screen:
             artist.set_animated(True)
         self.canvas.mpl_connect("draw_event", self._keep_backdrop)
         self.canvas.mpl_connect("close_event", lambda _: self.give_up())
-        figure.show()
 
     def give_up(self) -> None:
         self.next_frame = math.inf
@@ -69,7 +66,7 @@ class Screen:
         self.line.set_data(self.iterations, drawable(self.costs))
         self.caption.set_text(caption)
         if self.curve:
-            self.curve.set_data(self.x, curve_at(self.problem, self.features, theta))
+            self.curve.set_data(*self.fit.at(theta))
         if redrawn := self._make_room() or self.backdrop is None:
             self.canvas.draw()
         else:
@@ -135,17 +132,12 @@ class LiveWindow:
 
     @gradfit.hookimpl
     def on_start(self, problem: Problem) -> Screen | None:
-        with_curve = _has_one_curve(problem)
-        figure = open_window("live", (11.0, 4.6) if with_curve else (7.0, 4.6))
-        if figure is None:
+        with_curve = DescentAnimation().applies(problem)
+        size, title = (11.0 if with_curve else 7.0, 4.6), self.title or "Cost against iteration"
+        screen = open_window("live", size, lambda it: Screen(it, problem, with_curve, title))
+        if screen is None:
             problem.note(NO_WINDOW)
-            return None
-        try:
-            with styled():
-                return Screen(figure, problem, with_curve, self.title or "Cost against iteration")
-        except BaseException:
-            close_window(figure)
-            raise
+        return screen
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: Screen | None) -> None:
@@ -177,13 +169,6 @@ class LiveWindow:
     @gradfit.hookimpl
     def on_close(self, run: Screen | None) -> None:
         if run and run.moving:
-            close_window(run.figure)
+            from matplotlib import pyplot
 
-
-def _has_one_curve(problem: Problem) -> bool:
-    try:
-        FitPlot().check(problem)
-        require_no_offset(FitPlot(), problem)
-    except InputError:
-        return False
-    return True
+            pyplot.close(run.figure)

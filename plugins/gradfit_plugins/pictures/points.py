@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit import Array, Block, Problem, Result
+from gradfit.display import first_few
 from gradfit.drawing import Picture, as_label, drawable
 from gradfit.numerics import affine, as_matrix
 
@@ -20,7 +21,7 @@ def require_inputs(picture: Picture, problem: Problem, count: int) -> None:
     inputs = problem.design.inputs
     names = list(dict.fromkeys(feature.category or feature.name for feature in inputs))
     if len(names) != count:
-        listed = f" ({', '.join(names[:5])}{', ...' * (len(names) > 5)})" * bool(names)
+        listed = f" ({first_few(names, 5)})" * bool(names)
         raise picture.refusal(
             f"needs {['one input', 'two inputs'][count - 1]}, and this fit has {len(names)}"
             f"{listed}. coefficient_plot and cost_history_plot work for any number."
@@ -73,17 +74,14 @@ def fitted(result: Result, inputs: Any, offset: Array | None = None) -> Array:
     return drawable(result.model.cost.mean(z if offset is None else (z.T + offset).T))
 
 
-def point_look(block: Block) -> dict[str, Any]:
-    """Smaller and fainter points the more there are, and larger ones for more weight."""
+def scatter(
+    axes: "Axes", block: Block, *coordinates: Array, rows: Any = slice(None), **look: Any
+) -> None:
+    """Smaller and fainter points the more the block has, and larger ones for more weight."""
     crowding = max(len(block.y) / 150, 1)
     size: Any = max(34 / crowding**0.5, 7)
     if block.weight is not None:
-        size *= np.clip(block.weight / block.weight.mean(), 0.15, 12)
-    return {"s": size, "alpha": max(0.85 / crowding**0.3, 0.3), "linewidths": 0}
-
-
-def scatter(axes: "Axes", block: Block, *coordinates: Array, **look: Any) -> None:
-    look = {**point_look(block), **look}
-    if look.get("marker") in ("x", "+"):
-        look["linewidths"] = 1.5  # these are nothing but lines
-    axes.scatter(*coordinates, **look)
+        size *= np.clip(block.weight / block.weight.mean(), 0.15, 12)[rows]
+    look |= {"s": size, "alpha": max(0.85 / crowding**0.3, 0.3)}
+    look["linewidths"] = 1.5 * (look.get("marker") in ("x", "+"))  # these are nothing but lines
+    axes.scatter(*(values[rows] for values in coordinates), **look)

@@ -112,18 +112,6 @@ class Batches:
             position.epoch, position.used = position.epoch + 1, 0
 
 
-def _share_of_gradient(problem: Problem, theta: Array, batch: Block, size: int) -> Array:
-    """Every row counts the same, so a short batch makes a short step."""
-    share, rows = len(batch.y) / size, problem.rows
-    if share == 1 or problem.parameters or any("row_penalty" in p for p in problem.penalties):
-        return problem.evaluate_on(batch, theta).gradient * share
-    # The same value, rounded as it was when checkpoints of format 1 were made.
-    total = gradfit.loss_and_gradient(problem.cost, theta, batch)[1]
-    return (
-        total / (size * rows.total_weight / rows.count) + problem.penalty.smooth(theta)[1] * share
-    )
-
-
 @attrs.frozen
 class MiniBatch(RateRule):
     """Descent on small batches of rows. One iteration is one pass over them all, freshly shuffled.
@@ -152,7 +140,8 @@ class MiniBatch(RateRule):
         size = min(self.batch_size, problem.rows.count)
         load = size * max(1, LOAD_ROWS // size)
         for batch in shuffled_batches(problem.rows, size, self.seed, state.iteration, load):
-            theta = theta - rate * _share_of_gradient(problem, theta, batch, size)
+            # Every row counts the same, so a short batch makes a short step.
+            theta = theta - rate * len(batch.y) / size * problem.evaluate_on(batch, theta).gradient
         return theta
 
     @gradfit.hookimpl

@@ -1,25 +1,17 @@
-"""The optimum and the curvature in the user's own coordinates, for judging another rule's run."""
+"""The optimum in the user's own coordinates, for judging another rule's run."""
 
 from typing import NamedTuple
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from gradfit import Array, Block, Point, Problem, State, Stop
+from gradfit import Block, Point, Problem, State, Stop
 from gradfit.numerics import (
     affine,
     centre,
-    is_wide,
-    loss_hessian,
-    loss_hessian_product,
-    parameter_hessian,
-    penalty_diagonal,
-    penalty_hessian,
     scales_at,
 )
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
-from gradfit_plugins.solver.proximal_gradient import largest_eigenvalue
 from gradfit_plugins.solver.quadratic import quadratic_loss
 from gradfit_plugins.solver.space import TOLERANCE
 from gradfit_plugins.solver.starting import ANYWHERE, is_sound
@@ -54,38 +46,6 @@ def find_optimum(problem: Problem, state: State | None = None) -> Optimum:
         search = search_for_optimum(problem, (point.theta, point.centred))
         point = next(search)
     return Optimum(point, Stop("The automatic solver did not settle."))
-
-
-def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None = None) -> Array:
-    """The eigenvalues, in rising order, of the Hessian at θ or of its part `among` some axes.
-
-    For a wide model they are only 0, as a bound on the smallest, and the largest.
-    """
-    width = scales_at(problem, theta).width
-    if is_wide(problem):
-        product, rows = loss_hessian_product(problem, theta, width), problem.layout.width
-        ridge = penalty_diagonal(problem, theta)[0][:rows]
-        chosen = True if among is None else among[: ridge.size]
-
-        def times(flat: Array) -> Array:
-            move = (flat * chosen).reshape(ridge.shape)
-            return (product(move) + ridge * move).ravel() * chosen
-
-        return np.array([0.0, largest_eigenvalue(times, ridge.size)])
-    if quadratic := quadratic_loss(problem):
-        to_user, loss = quadratic[0].gradient_to_user, quadratic[1]
-        hessian = loss.curvature * to_user(to_user(loss.gram).T)
-    else:
-        hessian = loss_hessian(problem, theta, width)
-    if problem.parameters:
-        cross, corner = parameter_hessian(problem, theta)
-        hessian = np.block([[hessian, cross], [cross.T, corner]])
-    if problem.penalties:
-        hessian += penalty_hessian(problem, theta)
-    if among is not None:
-        hessian = hessian[among][:, among]
-    finite = np.isfinite(hessian).all()
-    return np.asarray(np.linalg.eigvalsh(hessian) if finite else [np.inf], dtype=np.float64)
 
 
 def distance(problem: Problem, state: State, optimum: Point) -> float:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from gradfit import Array, History, Plugin, Point, Problem, Stop
-from gradfit.numerics import Whitening, is_wide, whiten
+from gradfit.numerics import Whitening, curvatures, is_wide, whiten
 from gradfit_plugins.rules.batches import MiniBatch
 from gradfit_plugins.rules.fixed_rate import AdaptiveRule
-from gradfit_plugins.solver.optimum import curvatures
 from gradfit_plugins.stops.simple import counts_steps
 
 WELL_CONDITIONED = 100

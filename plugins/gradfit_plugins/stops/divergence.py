@@ -10,9 +10,10 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Plugin, Problem, State, Stop
-from gradfit_plugins.solver.optimum import curvatures, find_optimum
+from gradfit.numerics import curvatures, stable_limit
+from gradfit_plugins.solver.optimum import find_optimum
 from gradfit_plugins.stops.advice import round_down
-from gradfit_plugins.stops.simple import counts_steps
+from gradfit_plugins.stops.simple import Steps, counts_steps
 
 # So many rises in the cost prompt a look at the rate. A quadratic's limit is exact and cheap.
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
@@ -103,26 +104,12 @@ def _unstable(problem: Problem) -> Stop | None:
 
 
 def _stable_limit(problem: Problem) -> float | None:
-    """The rate above which the optimum repels the rule, if the rule and the cost have one."""
-    stability = problem.rule_traits.stability
-    if stability is None or not problem.smooth:
-        return None
-    largest = problem.memo(_largest_curvature, problem.cost, *problem.penalties)
-    return stability / largest if 0 < largest < math.inf else None
+    return stable_limit(problem, lambda: problem.memo(_optimum, problem.cost, *problem.penalties))
 
 
-def _largest_curvature(problem: Problem, *_: object) -> float:
-    """At the optimum, among the coefficients that are free to move there. 0 if it is not known."""
-    if problem.penalty.general:
-        return 0.0
-    if problem.cost.traits.quadratic and problem.penalty.smooth_only:
-        return float(curvatures(problem, np.zeros(problem.shape))[-1])
+def _optimum(problem: Problem, *_: object) -> Array | None:
     point, stop = find_optimum(problem)
-    if stop.status != "converged":
-        return 0.0
-    factor = problem.penalty.absolute
-    moving = None if factor is None else ~((factor > 0) & (point.theta == 0)).ravel()
-    return float(curvatures(problem, point.theta, moving).max(initial=0))
+    return point.theta if stop.status == "converged" else None
 
 
 def _working_rate(
@@ -132,7 +119,7 @@ def _working_rate(
     largest = float(curvatures(problem, start)[-1])
     rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
     sample = problem.on_sample(TRIAL_ROWS)
-    batches = [plugin for plugin in plugins if "prepare_step" in plugin]
+    batches = [plugin.instance for plugin in plugins if "prepare_step" in plugin]
     assert problem.rule
     try:
         rule = copy.copy(problem.rule.instance)
@@ -141,26 +128,9 @@ def _working_rate(
         return round_down(rate)  # a rule whose rate cannot be set gets the estimate
     for _ in range(40):
         object.__setattr__(rule, "learning_rate", rate := round_down(rate))
-        if _goes_down([Plugin(copy.copy(rule)), *batches], sample, start):
+        trial = gradfit.run_trial(sample, [copy.copy(rule), *batches, Steps(TRIAL_STEPS)], start)
+        costs = trial.history.cost
+        if np.max(costs[len(costs) // 2 :]) <= costs[0] + 1e-9 * abs(costs[0]):
             return rate
         rate /= 3
     return None
-
-
-def _goes_down(plugins: list[Plugin], problem: Problem, start: Array) -> bool:
-    """Try a rule, which comes first, with the plugins that prepare its steps."""
-    rule, runs = plugins[0], dict.fromkeys(plugins)
-    offered = {"output": gradfit.Output(), "saved": None, "snapshot": None, "runs": runs}
-    runs |= {plugin: plugin.call("on_start", problem=problem, **offered) for plugin in plugins}
-    point = problem.evaluate(start)
-    costs = [point.cost]
-    for step in range(TRIAL_STEPS):
-        state = State(step, *point)
-        for plugin in plugins[1:]:
-            state = plugin.call("prepare_step", state=state, problem=problem, run=runs[plugin])
-        taken = rule.call("take_step", state=state, problem=problem, run=runs[rule])
-        if isinstance(taken, Stop):
-            break
-        point = taken if isinstance(taken, gradfit.Point) else problem.evaluate(taken)
-        costs.append(point.cost)
-    return bool(np.max(costs[len(costs) // 2 :]) <= costs[0] + 1e-9 * abs(costs[0]))

@@ -12,6 +12,7 @@ import click
 
 from gradfit.cli.terminal import INTERRUPTED
 from gradfit.core.errors import InputError
+from gradfit.files import check_writable
 from gradfit.specs import keys
 from gradfit.specs.running import refuse_overwrite
 from gradfit.specs.structure import alternatives, structure
@@ -137,8 +138,6 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
     """Refuse before the work a file that could not, or must not, be written after it."""
     seen = set()
     for path in filter(None, outputs):
-        from gradfit.drawing import check_writable  # only a fit that writes files loads this
-
         refuse_overwrite(path, inputs)
         check_writable(path)
         if (real := os.path.realpath(path)) in seen:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import shutil
 import sys
 import textwrap
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gradfit.display import aligned, visible
+from gradfit.display import aligned, as_json_data, visible
 from gradfit.tables import ReadOptions, Table, read_table
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -45,16 +44,7 @@ def show_list(items: Sequence[str]) -> None:
 
 
 def show_json(value: Any) -> None:
-    print(json.dumps(_strict(value), indent=2, allow_nan=False, default=str), flush=True)
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _strict(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(json.dumps(as_json_data(value), indent=2, allow_nan=False, default=str), flush=True)
 
 
 def stdout_kept_clean() -> contextlib.AbstractContextManager[object]:

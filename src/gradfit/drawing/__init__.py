@@ -3,8 +3,7 @@
 Importing this does not load matplotlib.
 """
 
-from gradfit.drawing.cost_slice import CostSlice
-from gradfit.drawing.files import check_writable
+from gradfit.drawing.cost_slice import CostSlice, coefficient_numbers
 from gradfit.drawing.history import DASHES, draw_costs
 from gradfit.drawing.labels import as_label, coefficient_scale, ending, settings, target_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
@@ -20,8 +19,9 @@ from gradfit.drawing.style import (
     styled,
     use_log_scale,
 )
-from gradfit.drawing.sweep import SweepRun, draw_errors, write_sweep_picture
-from gradfit.drawing.windows import NO_WINDOW, close_window, open_window, wait_for_windows
+from gradfit.drawing.sweep import SweepPicture, SweepRun, draw_errors
+from gradfit.drawing.windows import NO_WINDOW, open_window, wait_for_windows
+from gradfit.files import check_writable
 
 __all__ = [
     "COLORS",
@@ -31,11 +31,12 @@ __all__ = [
     "NO_WINDOW",
     "CostSlice",
     "Picture",
+    "SweepPicture",
     "SweepRun",
     "add_legend",
     "as_label",
     "check_writable",
-    "close_window",
+    "coefficient_numbers",
     "coefficient_scale",
     "draw_contours",
     "draw_costs",
@@ -56,5 +57,4 @@ __all__ = [
     "use_log_scale",
     "usual_pictures",
     "wait_for_windows",
-    "write_sweep_picture",
 ]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,16 +12,14 @@ from gradfit.core.history import History
 from gradfit.core.layout import Feature
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.values import Array
+from gradfit.display import first_few
 from gradfit.drawing.labels import as_label, coefficient_scale
 from gradfit.drawing.style import drawable, padded
-from gradfit.numerics import loss_hessian, penalty_hessian, scales_at
 
 if TYPE_CHECKING:
     from gradfit.fitting.fit import Fit
 
 SAMPLE_ROWS = 3_000
-# Beyond this many coefficients, a picture does not wait for the Hessian's eigenvalues.
-MAX_COEFFICIENTS = 2_000
 CELLS_AT_ONCE = 1 << 17
 # A path is cut where its cost is this many times as far above the lowest as it began.
 RUNAWAY = 12.0
@@ -196,28 +194,13 @@ class CostSlice:
         return start + found.x @ moves if gained else start
 
 
-def coefficient_numbers(problem: Problem, chosen: Sequence[str] | None) -> list[int]:
+def coefficient_numbers(problem: Problem, chosen: Any, owner: str = "coefficients") -> list[int]:
     """The positions in θ of two coefficients, given by name or by default the first two."""
     names = problem.design.names
     if chosen is None:
         return [0, 1][: len(names)]
-    if isinstance(chosen, str) or len(chosen) != 2 or len(set(chosen) & set(names)) != 2:
-        listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-        raise InputError(f"coefficients was given {chosen!r}, and takes two of: {listed}.")
+    is_pair = isinstance(chosen, list | tuple) and len(chosen) == 2
+    if not is_pair or len({name for name in names if name in chosen}) != 2:
+        listed = first_few(names, 8)
+        raise InputError(f"{owner} was given {chosen!r}, and takes two of: {listed}.")
     return [names.index(name) for name in chosen]
-
-
-def largest_curvature(problem: Problem, theta: Array) -> float | None:
-    """The largest eigenvalue of J's Hessian at θ, which sets the largest stable learning rate.
-
-    It is None where J has a kink or parameters of the cost's own, or too many coefficients for a
-    picture to wait for.
-    """
-    if problem.parameters:
-        return None
-    if not problem.smooth or not problem.penalty.smooth_only or theta.size > MAX_COEFFICIENTS:
-        return None
-    hessian = loss_hessian(problem, theta, scales_at(problem, theta).width)
-    if problem.penalties:
-        hessian += penalty_hessian(problem, theta)
-    return float(np.linalg.eigvalsh(hessian)[-1])

@@ -1,5 +1,6 @@
 """The observer that every picture extends, and `result.plot()`."""
 
+import io
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,10 +12,10 @@ from gradfit.core.errors import InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
-from gradfit.drawing.files import check_writable, render, write_whole
 from gradfit.drawing.labels import ending, settings
 from gradfit.drawing.style import SIZE, head, styled
-from gradfit.drawing.windows import NO_WINDOW, show, show_in_notebook
+from gradfit.drawing.windows import NO_WINDOW, open_window, show_in_notebook
+from gradfit.files import check_writable, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,16 +52,24 @@ class Picture:
 
     @file.validator
     def _check_file(self, option: "attrs.Attribute[Any]", file: object) -> None:
-        def accepts(name: object) -> bool:
-            is_path = isinstance(name, str | os.PathLike) and "\0" not in str(name)
-            return is_path and Path(str(name)).suffix.lower() in self.suffixes
-
-        if file is not None:
-            wanted = f"a name ending in {' or '.join(self.suffixes)}"
-            options.requiring(accepts, wanted)(self, option, file)
+        is_path = isinstance(file, str | os.PathLike) and "\0" not in str(file)
+        valid = file is None or (is_path and Path(str(file)).suffix.lower() in self.suffixes)
+        wanted = f"a name ending in {' or '.join(self.suffixes)}"
+        options.requiring(lambda _: valid, wanted)(self, option, file)
 
     def check(self, problem: Problem) -> None:
         """Raise `self.refusal(why)` if this picture cannot apply to the problem."""
+
+    def applies(self, problem: Problem) -> bool:
+        try:
+            self.check(problem)
+        except InputError:
+            return False
+        return True
+
+    def size_for(self, result: Any) -> tuple[float, float]:
+        """The width and height, in inches, of a figure that holds this picture alone."""
+        return self.size
 
     def draw(self, axes: "Axes", result: Any) -> None:
         """Draw the `Result` of a fit, whatever its status."""
@@ -88,7 +97,7 @@ class Picture:
             raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
         one_panel = type(self).fill is Picture.fill
         with styled():
-            figure: Figure = new_figure(self.size) if ax is None else ax.figure.figure
+            figure: Figure = new_figure(self.size_for(result)) if ax is None else ax.figure.figure
             if ax is None:
                 self.fill(figure, result)
             elif one_panel and ax.name == (self.projection or ax.name):
@@ -104,8 +113,11 @@ class Picture:
         return figure
 
     def content(self, result: "Fit", suffix: str) -> bytes:
-        """The bytes of this picture's file."""
-        return render(self.figure(result), suffix)
+        """The bytes of this picture's file. The same fit always gives the same bytes."""
+        buffer, kind = io.BytesIO(), suffix.lower().lstrip(".")
+        undated = {"Date": None} if kind == "svg" else None
+        self.figure(result).savefig(buffer, format=kind, metadata=undated)
+        return buffer.getvalue()
 
     @hookimpl
     def on_start(self, problem: Problem, output: Output) -> Path:
@@ -121,8 +133,13 @@ class Picture:
     def on_finish(self, result: "Fit", output: Output, run: Path) -> None:
         write_whole(run, self.content(result, run.suffix))
         output.files.append(run)
+
+        def filled(figure: "Figure") -> bool:
+            self.fill(figure, result)
+            return True
+
         wants_window = not show_in_notebook(run) and output.show
-        if wants_window and not show(run.stem, self.size, lambda f: self.fill(f, result)):
+        if wants_window and not open_window(run.stem, self.size_for(result), filled):
             result.problem.note(NO_WINDOW)
 
 
@@ -144,7 +161,7 @@ def usual_pictures(result: "Fit") -> list[Picture]:
         choices.append(["cost_history_plot"])
     pictures = []
     for names in choices:
-        pictures += [p for p in map(_create, names) if _applies(p, problem)][:1]
+        pictures += [p for p in map(_create, names) if p.applies(problem)][:1]
     return pictures
 
 
@@ -153,14 +170,6 @@ def _create(name: str, **given: Any) -> Picture:
     if not isinstance(picture, Picture):
         raise InputError(f"{name} is not a picture of a finished fit.")
     return picture
-
-
-def _applies(picture: Picture, problem: Problem) -> bool:
-    try:
-        picture.check(problem)
-    except InputError:
-        return False
-    return True
 
 
 def plot(

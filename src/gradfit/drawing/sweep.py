@@ -3,36 +3,25 @@
 import numbers
 import textwrap
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import attrs
 import numpy as np
 
-from gradfit.core.output import Output
-from gradfit.drawing.cost_slice import CostSlice, largest_curvature
-from gradfit.drawing.files import render, write_whole
+from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.history import draw_costs
 from gradfit.drawing.labels import as_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
-from gradfit.drawing.picture import new_figure
-from gradfit.drawing.style import (
-    COLORS,
-    GREY,
-    add_legend,
-    drawable,
-    head,
-    styled,
-    use_log_scale,
-)
-from gradfit.drawing.windows import show, show_in_notebook
+from gradfit.drawing.picture import Picture
+from gradfit.drawing.style import COLORS, GREY, add_legend, drawable, head, use_log_scale
+from gradfit.numerics import stable_limit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
     from gradfit.fitting.fit import Fit
 
-SIZE, ONE_PANEL = (13.0, 6.4), (8.0, 6.0)
+ONE_PANEL = (8.0, 6.0)
 LEGEND_ENTRIES = 12
 KINDS = ("held-out rows", "training rows")
 
@@ -46,24 +35,20 @@ class SweepRun(NamedTuple):
     held_out_error: float | None = None
 
 
-def write_sweep_picture(
-    runs: Sequence[SweepRun], output: Output, title: str | None = None, file: str = "sweep.png"
-) -> Path:
-    """Write `sweep_figure` to the output folder, and show it if the output asks for that."""
-    path = output.path(file)
-    write_whole(path, render(sweep_figure(runs, title), path.suffix))
-    output.files.append(path)
-    if not show_in_notebook(path) and output.show:
-        show(path.stem, SIZE, lambda figure: _fill(figure, runs, title))
-    return path
+@attrs.frozen(kw_only=True)
+class SweepPicture(Picture):
+    """Errors if rows were held out; otherwise costs, beside the stable limit or the paths.
 
+    It draws its `runs`, whichever of their results it is given.
+    """
 
-def sweep_figure(runs: Sequence[SweepRun], title: str | None = None) -> "Figure":
-    """Errors if rows were held out; otherwise costs, beside the stable limit or the paths."""
-    with styled():
-        figure = new_figure(SIZE)
-        _fill(figure, runs, title)
-    return figure
+    default_file = "sweep.png"
+    size = (13.0, 6.4)
+
+    runs: Sequence[SweepRun]
+
+    def fill(self, figure: Any, result: "Fit") -> None:
+        _fill(figure, self.runs, self.title)
 
 
 def _fill(figure: Any, runs: Sequence[SweepRun], title: str | None) -> None:
@@ -76,7 +61,9 @@ def _fill(figure: Any, runs: Sequence[SweepRun], title: str | None) -> None:
         return
     best = min(runs, key=lambda run: np.nan_to_num(run.result.cost, nan=np.inf)).result
     shared = all(_same_objective(run.result, best) for run in runs)
-    limit = _stable_limit(runs, best) if shared else None
+    limit, optimum = None, best.state.theta if best.status == "converged" else None
+    if shared and all(list(run.settings) == ["learning_rate"] for run in runs):
+        limit = stable_limit(best.problem, lambda: optimum)
     left: Any = figure
     lowest = None
     if limit:
@@ -124,21 +111,6 @@ def _same_objective(result: "Fit", best: "Fit") -> bool:
     probes = (np.ones(best.problem.shape), best.state.theta)
     own, other = [[r.problem.evaluate(theta).cost for theta in probes] for r in (result, best)]
     return bool(np.allclose(own, other, rtol=1e-9, atol=0, equal_nan=True))
-
-
-def _stable_limit(runs: Sequence[SweepRun], best: "Fit") -> float | None:
-    """The largest stable learning rate, if the runs are of one fixed-rate rule at several rates."""
-    traits = [run.result.problem.rule_traits for run in runs]
-    problem, stability = best.problem, traits[0].stability
-    one_rule = all(list(run.settings) == ["learning_rate"] for run in runs)
-    if stability is None or not one_rule:
-        return None
-    # Unless the cost is quadratic, its curvature sets a limit only at the optimum.
-    if not problem.cost.traits.quadratic and best.status != "converged":
-        return None
-    theta = best.state.theta if best.status == "converged" else np.zeros(problem.shape)
-    curvature = largest_curvature(problem, theta)
-    return stability / curvature if curvature else None
 
 
 def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:

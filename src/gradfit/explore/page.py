@@ -2,7 +2,6 @@
 
 import base64
 import html
-import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +11,11 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.drawing import as_label
-from gradfit.drawing.cost_slice import coefficient_numbers
-from gradfit.drawing.files import write_whole
+from gradfit.display import as_json_data, first_few, number, render_page
+from gradfit.drawing import as_label, coefficient_numbers
 from gradfit.explore import runs
 from gradfit.explore.scene import cost_panel, data_panel
+from gradfit.files import write_whole
 from gradfit.fitting.assembly import starting_theta
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
@@ -41,7 +40,7 @@ class Explorer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page. The file is either whole or untouched."""
-        write_whole(path, self.html.encode("utf-8"))
+        write_whole(path, self.html)
 
     def __repr__(self) -> str:
         return "<Explorer: show it in a notebook, or write it with .save('page.html')>"
@@ -81,7 +80,8 @@ def explore(
         "This cost has no lowest point, so no run can converge." * (best.status == "unbounded"),
     ]
     title = as_label(title or f"Gradient descent on {problem.target_name}", 160)
-    return Explorer(_render(title, " ".join(filter(None, remarks)), content))
+    said, data = " ".join(filter(None, remarks)), as_json_data(content, digits=10)
+    return Explorer(render_page(__package__, title=title, remarks=said, content=data))
 
 
 def _content(
@@ -102,7 +102,7 @@ def _content(
         "steps": kept,
         "data": data_panel(best),
         "cost": cost_panel(best, shown, starts),
-        "starts": [_start_label(theta) for theta in starts],
+        "starts": [f"({first_few((number(value, 4) for value in theta), 3)})" for theta in starts],
         "rules": [
             {
                 "name": rule.name,
@@ -156,26 +156,3 @@ def _packed(descent: Descent, best: Fit, kept: list[int]) -> dict[str, Any]:
         "status": descent.stop.status,
         "message": descent.stop.reason,
     }
-
-
-def _start_label(theta: Array) -> str:
-    return f"({', '.join(f'{value + 0:.4g}' for value in theta[:3])}{', …' * (len(theta) > 3)})"
-
-
-def _plain(value: Any) -> Any:
-    """JSON data, with null for a number that is not finite."""
-    if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(part) for part in value]
-    if isinstance(value, float):
-        return float(f"{value:.10g}") if math.isfinite(value) else None
-    return value
-
-
-def _render(title: str, remarks: str, content: dict[str, Any]) -> str:
-    import jinja2
-
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    page = environment.get_template("page.html")
-    return page.render(title=title, remarks=remarks, content=_plain(content))

@@ -1,8 +1,7 @@
 """The descents that the page plays back: one for each rule, learning rate and start."""
 
-import collections
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -12,14 +11,14 @@ from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.markers import hookimpl
-from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, State, Stop
-from gradfit.drawing.cost_slice import largest_curvature
-from gradfit.fitting.assembly import add_defaults, check_pairing
+from gradfit.fitting.assembly import add_defaults
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
+from gradfit.fitting.trial import run_trial
+from gradfit.numerics import stable_limit
 
 USUAL_RULES = ("gradient_descent", "momentum", "adam")
 # Learning rates, as shares of a rule's largest stable one. Behaviour changes fastest near it.
@@ -47,7 +46,7 @@ def optimum_of(fit: Fit, problem: Problem) -> Fit:
     """The fit that the default solver gives on `problem`, whatever became of this one."""
     composition = Composition()
     add_defaults(composition, fit.dataset)
-    ended = _descend(composition, problem, None)
+    ended = run_trial(problem, [plugin.instance for plugin in composition.plugins])
     return Fit.of(problem, fit.dataset, ended.stop, ended.state, ended.history, fit.plugins, [])
 
 
@@ -75,10 +74,8 @@ def at_each_rate(rule: object, best: Fit, start: Array) -> Rule:
     if not hasattr(rule, "learning_rate"):
         return Rule(name, [None], [rule], None, None)
     problem, options = best.problem, registry.options_of(rule)
-    curvature = largest_curvature(problem, best.theta) if best.status == "converged" else None
-    stability, limit = Composition([*_companions(best), rule]).rule_traits.stability, None
-    if stability and curvature:
-        limit = stability / curvature
+    paired = attrs.evolve(problem, rule_traits=Composition([*_companions(best), rule]).rule_traits)
+    if limit := stable_limit(paired, lambda: best.theta if best.status == "converged" else None):
         spread = limit * np.array(SHARES_OF_LIMIT)
         digits = [1 if share < 0.6 else 2 for share in SHARES_OF_LIMIT]
     else:
@@ -112,28 +109,13 @@ def usual_starts(first: Array, best: Fit, shown: Sequence[int]) -> list[Array]:
 def run(rule: object, start: Array, best: Fit, steps: int) -> Descent:
     """Descend from `start` until the run arrives, runs away or has taken all its steps."""
     ending = _Ending(best.cost if best.status == "converged" else None, steps)
-    return _descend(Composition([*_companions(best), rule, ending]), best.problem, start)
+    return run_trial(best.problem, [*_companions(best), rule, ending], start)
 
 
 def _companions(fit: Fit) -> list[object]:
     """The fit's plugins that go with any rule, such as its batches and its schedule."""
     replaced = {"take_step", "should_stop"}
     return [p for p in fit.plugins if not only_observes(p) and not Plugin(p).hooks & replaced]
-
-
-def _paired(composition: Composition, problem: Problem) -> Problem:
-    rule: dict[str, Any] = {"rule": composition.rule, "rule_traits": composition.rule_traits}
-    problem = attrs.evolve(problem, notes=[], held_out=None, **rule)
-    check_pairing(composition, problem)
-    return problem
-
-
-def _descend(composition: Composition, problem: Problem, start: Array | None) -> Descent:
-    with Descent(composition, _paired(composition, problem), Output()) as descent:
-        collections.deque(descent.states(start), maxlen=0)
-    if descent.stop.reason.startswith("Interrupted"):  # Ctrl-C means the page, not this one run
-        raise KeyboardInterrupt
-    return descent
 
 
 @attrs.frozen

@@ -9,12 +9,12 @@ import numpy as np
 from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.core.plugin import Plugin
+from gradfit.display import first_few
 from gradfit.fitting.links import Link, link_of
 from gradfit.inference import Summary
 from gradfit.report.coefficients import column_moments, influence
 
 MOST_FINDINGS = 6
-MOST_NAMED = 12
 RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
 # A column that keeps its name through these has at most been rescaled. Another map might bend it.
 _KNOWN_MAPS = {"polynomial", "splines", "standardize"}
@@ -53,7 +53,9 @@ def findings_of(result: Result, summary: Summary) -> Findings:
         "The data show no clear effect, in either direction, of": unclear,
         "The pictures show these terms best, as their effect is not one number": joint,
     }
-    return Findings(effects, [f"{lead}: {_some(names)}." for lead, names in lists.items() if names])
+    return Findings(
+        effects, [f"{lead}: {first_few(names)}." for lead, names in lists.items() if names]
+    )
 
 
 def _differences(result: Result) -> dict[str, tuple[str, float]]:
@@ -134,8 +136,3 @@ def _rounded(value: float) -> str:
     if not 1e-6 <= value < 1e15:
         return f"{value:.3g}"
     return f"{float(f'{value:.3g}'):,.8f}".rstrip("0").rstrip(".")
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -4,7 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,8 +13,8 @@ import numpy as np
 
 from gradfit import registry
 from gradfit.api.result import Result
-from gradfit.display import Cells, ResultTable, number
-from gradfit.files import atomic_write
+from gradfit.display import Cells, ResultTable, number, render_page
+from gradfit.files import write_whole
 from gradfit.fitting.links import link_of
 from gradfit.inference import Summary, score_rows
 from gradfit.report.coefficients import answer_in_brief, shortened
@@ -183,25 +183,12 @@ class Report:
 
     def html(self) -> str:
         """The page. It has no scripts, and refers to nothing outside itself."""
-        import jinja2
-
-        source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        template: jinja2.Template = jinja2.Template(
-            source,
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        version = metadata.version("gradfit")
-        return template.render(
-            title=self.title, sections=self._sections, version=version, split=_NUMBER.split
-        )
+        page = {"title": self.title, "sections": self._sections, "split": _NUMBER.split}
+        return render_page(__package__, version=metadata.version("gradfit"), **page)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the page whole, or raise `InputError` and leave any earlier file as it was."""
-        with atomic_write(path) as draft:
-            draft.write_bytes(self.html().encode("utf-8", "replace"))
+        write_whole(path, self.html())
 
 
 def _with_ratios(result: Result, summary: Summary) -> tuple[list[str], list[list[str]]]:

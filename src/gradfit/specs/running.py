@@ -237,7 +237,7 @@ def _errors(run: Run) -> tuple[float | None, float | None]:
 
 
 def _overlay(outcome: SpecRun, output: Output) -> None:
-    from gradfit.drawing import SweepRun, write_sweep_picture
+    from gradfit.drawing import SweepPicture, SweepRun
 
     def drawn(run: Run) -> SweepRun:
         settings = short_names(run.settings)
@@ -248,7 +248,8 @@ def _overlay(outcome: SpecRun, output: Output) -> None:
         return SweepRun(settings, run.result, *run.errors)
 
     try:
-        runs = [drawn(run) for run in outcome.runs]
-        outcome.picture = write_sweep_picture(runs, output, title=outcome.spec.heading)
+        picture = SweepPicture(runs=list(map(drawn, outcome.runs)), title=outcome.spec.heading)
+        picture.on_finish(outcome.runs[-1].result, output, output.path(picture.default_file))
+        outcome.picture = output.files[-1]
     except Exception as error:  # a picture must never cost the results
         outcome.runs[-1].result.notes.append(f"The sweep's picture failed: {error}")

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from gradfit.core.errors import InputError, did_you_mean
+from gradfit.display import first_few
 
 
 def matching_columns(name: str, names: Collection[str]) -> list[str]:
@@ -47,9 +48,7 @@ def quoted(text: str) -> str:
 
 
 def listed(words: Iterable[str], most: int = 12) -> str:
-    every = list(words)
-    more = f" and {len(every) - most} more" if len(every) > most else ""
-    return ", ".join(map(quoted, every[:most])) + more
+    return first_few(map(quoted, words), most)
 
 
 def _folded(name: str) -> str:

@@ -12,13 +12,13 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
+from gradfit.display import first_few
 from gradfit.tables import arrow
 from gradfit.tables.parsing import ParsedFile, Request, Types
 from gradfit.tables.sums import Rows
 
 _MOST_LABELS = 10_000
 _END_ROWS = 2000
-_LINES_SHOWN = 10
 # The chances of a coincidence below which labelled rows add up: at an end, and elsewhere.
 _AT_AN_END, _ELSEWHERE = 0.05, 1e-3
 
@@ -62,8 +62,7 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
     if not (found := sorted(doubtful if refused else sure | doubtful)):
         return request, []
     lines = file.lines(rows.starts[found].tolist()).tolist()
-    named = f"{source.place}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_SHOWN]))}"
-    named += f" and {len(lines) - _LINES_SHOWN:,} more" * (len(lines) > _LINES_SHOWN)
+    named = f"{source.place}{'s' * (len(lines) > 1)} {first_few(lines, 10)}"
     if refused:
         raise InputError(
             f"{request.path}: There may be totals on {named}: they add up other rows or are "

@@ -1,0 +1,29 @@
+"""A descent on the side, to see what other plugins would make of a fit's problem."""
+
+import collections
+from collections.abc import Iterable
+
+import attrs
+
+from gradfit.core.composition import Composition
+from gradfit.core.output import Output
+from gradfit.core.problem import Problem
+from gradfit.core.values import Array
+from gradfit.fitting.assembly import check_pairing
+from gradfit.fitting.descent import Descent
+
+
+def run_trial(problem: Problem, plugins: Iterable[object], start: Array | None = None) -> Descent:
+    """Descend a copy of the problem with this rule and these stops, and with no defaults.
+
+    The result has the `history`, and the `state` and `stop` at which it ended.
+    """
+    composition = Composition(plugins)
+    rule, traits = composition.rule, composition.rule_traits
+    problem = attrs.evolve(problem, notes=[], held_out=None, rule=rule, rule_traits=traits)
+    check_pairing(composition, problem)
+    with Descent(composition, problem, Output()) as descent:
+        collections.deque(descent.states(start), maxlen=0)
+    if descent.stop.reason.startswith("Interrupted"):  # Ctrl-C is meant for the caller's work
+        raise KeyboardInterrupt
+    return descent

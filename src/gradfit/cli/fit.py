@@ -27,7 +27,7 @@ from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
-from gradfit.files import atomic_write
+from gradfit.files import write_whole
 from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import STANDARD_INPUT, Data, Tables
@@ -170,8 +170,7 @@ def _write_files(
     if save_spec and run.interrupted:
         result.notes.append("No spec was saved, as an interrupted fit cannot be repeated.")
     elif save_spec:
-        with atomic_write(save_spec) as draft:
-            draft.write_text(pinned(spec, run, save_spec.parent).text, encoding="utf-8")
+        write_whole(save_spec, pinned(spec, run, save_spec.parent).text)
         result.files.append(save_spec)
         if run.has_model and result.theta.size > MOST_PINNED:
             result.notes.append(f"The spec pins only the {MOST_PINNED:,} largest coefficients.")

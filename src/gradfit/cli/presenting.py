@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gradfit.cli.terminal import say, show_list, show_table
 from gradfit.display import ResultTable, number
 from gradfit.inference import score_rows
@@ -20,15 +18,15 @@ def as_json(run: Run) -> dict[str, Any]:
         "status": result.status,
         "message": result.message,
         "iterations": result.iterations,
-        "cost": float(result.cost),
+        "cost": result.cost,
         "cost_name": result.cost_name,
         "target": result.model.target_name,
         "classes": result.classes,
         "rows_used": result.rows_used,
         "rows_dropped": result.rows_dropped,
         "names": result.names,
-        "theta": result.theta.tolist(),
-        "parameters": {name: np.asarray(v).tolist() for name, v in result.parameters.items()},
+        "theta": result.theta,
+        "parameters": result.parameters,
         **run.summary.to_dict(),
         "validation": run.validation and run.validation.to_dict(),
         "held_out": run.held_out,
@@ -39,8 +37,7 @@ def as_json(run: Run) -> dict[str, Any]:
 
 
 def _answer_as_json(question: str, table: ResultTable) -> dict[str, Any]:
-    parts = {"names": table.names, **table.columns, **table.overall}
-    values = {key: np.asarray(part).tolist() for key, part in parts.items()}
+    values = {"names": list(table.names), **table.columns, **table.overall}
     return {"question": question, "heading": table.heading, **values, "notes": table.notes}
 
 

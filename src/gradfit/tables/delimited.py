@@ -10,16 +10,16 @@ from typing import IO, Any
 
 import attrs
 import numpy as np
-import pyarrow as pa
 
 from gradfit.core.errors import InputError
 from gradfit.tables import arrow
 from gradfit.tables.cells import numeric_codes
 from gradfit.tables.column_types import declared_text
 from gradfit.tables.layout import Layout, find_footer, find_layout
-from gradfit.tables.lines import Lines, check_length, count_lines, detect_encoding
+from gradfit.tables.lines import Lines, check_length, detect_encoding
 from gradfit.tables.names import quoted, unique_names
 from gradfit.tables.options import ReadOptions
+from gradfit.tables.regular import Splitter
 from gradfit.tables.separator import COMMENT, Row, find_separator, records, split_rows, usual_width
 from gradfit.tables.source import Batch, Source, check_width
 from gradfit.tables.spellings import read_cell
@@ -147,12 +147,15 @@ class _Text:
         batch, unfinished = self._parse(data[:proof])
         yield batch
         footer = list[str]()
+        splitter = Splitter(self._separator, width, self._layout.width)
+
+        def split(job: tuple[bytes, Set[int]]) -> tuple[bytes, list[Any] | None, Set[int]]:
+            return job[0], *(splitter(*job) if self.lines.size >= SMALL_BYTES else (None, job[1]))
+
         blocks = ((block, self._floats) for block in self._blocks(data[proof:], width, footer))
-        split = map_ahead(lambda job: (job[0], *self._regular_columns(*job, width)), blocks)
-        for block, columns, floats in split:
+        for block, columns, floats in map_ahead(split, blocks):
             if unfinished:  # The block began inside quotes, so it was split wrongly.
-                block = unfinished + block
-                columns, floats = self._regular_columns(block, self._floats, width)
+                block, columns, floats = split((unfinished + block, self._floats))
             self._floats = self._floats & floats
             if columns:
                 first, self._line, unfinished = self._line, self._line + len(columns[0]), b""
@@ -213,48 +216,6 @@ class _Text:
         columns = [arrow.strings(flat[at::kept]) for at in range(kept)]
         return Batch(columns, np.array(numbers, int), self.lines.done), rest
 
-    def _regular_columns(
-        self, data: bytes, floats: Set[int], width: int
-    ) -> tuple[list[Any] | None, Set[int]]:
-        """Arrow's split, if there is one, and those of the `floats` that it could read as such."""
-        if self.lines.size < SMALL_BYTES or not data:
-            return None, floats
-        try:
-            columns = self._split_by_arrow(data, floats, width)
-        except pa.ArrowInvalid:
-            return self._regular_columns(data, set(), width) if floats else (None, floats)
-        # A cell that says NaN gets a note, for which its spelling is needed.
-        if columns and (spelt := {at for at in floats if arrow.has_nan(columns[at])}):
-            return self._regular_columns(data, floats - spelt, width)
-        return columns, floats
-
-    def _split_by_arrow(self, data: bytes, floats: Set[int], width: int) -> list[Any] | None:
-        """The columns, if every line is one row of `width` cells, and none is empty."""
-        import pyarrow.csv
-
-        separator, has_quotes = self._separator, b'"' in data
-        if separator == " " and not has_quotes:
-            data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
-        elif has_quotes and (separator == " " or _quote_after_space(data, separator)):
-            return None
-        types = {str(n): pa.float64() if n in floats else pa.string() for n in range(width)}
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, column_names=list(types)
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
-            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
-        )
-        if table.num_rows != count_lines(data) or "\n" in str(table[-1][-1].as_py()):
-            return None
-        columns, kept = table.combine_chunks().to_batches()[0].columns, self._layout.width
-        empty = np.ones(table.num_rows, bool)
-        for column in columns:
-            if not (empty := empty & arrow.blank(column)).any():
-                return columns[:kept] if all(arrow.blank(c).all() for c in columns[kept:]) else None
-        return None
-
     def _padded(self, cells: list[str], empty: bool) -> list[str] | None:
         """The row with exactly the table's number of cells, or None if it is to be skipped."""
         names, count = self._layout.names, len(cells)
@@ -303,12 +264,6 @@ class _Text:
             span = f"{self.place}s {first} to {last}" if last > first else f"{self.place} {first}"
             start = quoted(" ".join(rows[0].filled))
             self._notes.append(f"Skipped {span}, {where} the data, starting {start}.")
-
-
-def _quote_after_space(data: bytes, separator: str) -> bool:
-    """Arrow would take such a quote for text."""
-    pattern = b'(?:^|\n|%b) +"' % re.escape(separator.encode())
-    return b' "' in data and bool(re.search(pattern, data))
 
 
 def _split(data: bytes) -> list[str]:

@@ -6,7 +6,7 @@ import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import attrs
 import numpy as np
@@ -23,30 +23,17 @@ from gradfit.tables.table import Chunk, MemoryTable, Places, T, Table
 from gradfit.tables.totals import without_totals
 
 
-class Workers(Protocol):
-    """Where files are parsed and kept."""
-
-    def parse(self, requests: Sequence[Request]) -> Sequence[Any]:
-        """A handle on each parsed file. Earlier handles are given up."""
-
-    def run(self, function: Callable[..., T], files: Any, *arguments: Any) -> Iterable[T]:
-        """Like `map`, with each handle standing for its `ParsedFile`."""
-
-    def close(self) -> None: ...
-
-
-class ThisProcess:
-    """Parses files one after another, into one store."""
+class Workers:
+    """Where files are parsed and kept: here, one after another. A cluster offers the same."""
 
     def __init__(self, progress: Callable[[int, int], object] | None) -> None:
         self.store, self._progress = Store(), progress or (lambda done, total: None)
 
-    def parse(self, requests: Sequence[Request]) -> Sequence[ParsedFile]:
+    def parse(self, requests: Sequence[Request]) -> Sequence[Any]:
+        """A handle on each parsed file. Earlier handles are given up."""
         self.store.close()
         self.store, files, done = Store(), list[ParsedFile](), 0
-        sizes = [
-            request.path.stat().st_size if request.path.is_file() else 1 for request in requests
-        ]
+        sizes = [r.path.stat().st_size if r.path.is_file() else 1 for r in requests]
 
         def report(share: float) -> None:
             self._progress(done + round(share * sizes[len(files)]), sum(sizes))
@@ -58,6 +45,7 @@ class ThisProcess:
         return files
 
     def run(self, function: Callable[..., T], files: Any, *arguments: Any) -> Iterable[T]:
+        """Like `map`, with each handle standing for its `ParsedFile`."""
         return map(function, files, *arguments)
 
     def close(self) -> None:

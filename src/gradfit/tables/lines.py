@@ -22,7 +22,8 @@ def detect_encoding(file: IO[bytes]) -> str:
     wide = b"\0" in sample[:4096]
     try:
         if not wide:
-            codecs.utf_8_decode(sample, "strict", len(sample) < _ENCODING_SAMPLE)
+            if not sample.isascii():
+                codecs.utf_8_decode(sample, "strict", len(sample) < _ENCODING_SAMPLE)
             return "utf-8"
     except UnicodeDecodeError:
         # A few words would be lost among a table's digits, so each is judged once, without them.

@@ -33,11 +33,11 @@ def read_table(
     `plugins` are readers to ask before the installed ones. `progress` is called with the bytes
     read so far and the bytes in all.
     """
-    from gradfit.tables.file_table import FileTable, ThisProcess
+    from gradfit.tables.file_table import FileTable, Workers
 
     files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     with contextlib.ExitStack() as cleanup:
-        workers = cleanup.enter_context(contextlib.closing(ThisProcess(progress)))
+        workers = cleanup.enter_context(contextlib.closing(Workers(progress)))
         table = FileTable(files, options, workers, plugins)
         if not workers.store.on_disk:
             return table.in_memory()

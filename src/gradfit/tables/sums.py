@@ -1,5 +1,6 @@
 """Whether a row holds the sums or means of the rows beside it, and how likely that is by chance."""
 
+import functools
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from gradfit.tables.table import Chunk
 
 _NEARBY = 100
+_TENS = 10.0 ** np.arange(13)[:, None]
 
 
 class Rows:
@@ -21,31 +23,35 @@ class Rows:
     """
 
     def __init__(self, chunks: Iterable[Chunk], single: NDArray[Any]) -> None:
-        starts, parts, stop = [], [], 0
-        for chunk in chunks:
-            inside = single[slice(*single.searchsorted((chunk.start, stop := chunk.stop)))]
-            starts.append(sorted({chunk.start, *inside, *inside + 1} - {stop}))
+        def entries(chunk: Chunk) -> tuple[NDArray[Any], NDArray[Any]]:
+            inside = single[slice(*single.searchsorted((chunk.start, chunk.stop)))]
+            edges = sorted({chunk.start, *inside.tolist(), *(inside + 1).tolist(), chunk.stop})
             numbers = np.array(list(chunk.values.values()))
             numbers[~(present := np.abs(numbers) < 1e100)] = 0  # Squares must not overflow.
-            cuts, terms = np.subtract(starts[-1], chunk.start), (numbers, present, numbers**2)
-            parts.append(np.transpose([np.add.reduceat(t, cuts, 1) for t in terms], (2, 0, 1)))
-        self.starts, self.moments = np.concatenate(starts), np.concatenate(parts)
-        alone = np.diff(self.starts, append=stop)[:, None] == 1
+            cuts, terms = np.subtract(edges[:-1], chunk.start), (numbers, present, numbers**2)
+            sums = [np.add.reduceat(term, cuts, 1) for term in terms]
+            return np.diff(edges), np.transpose(sums, (2, 0, 1))
+
+        lengths, self.moments = map(np.concatenate, zip(*map(entries, chunks), strict=True))
+        self.starts, alone = lengths.cumsum() - lengths, lengths[:, None] == 1
         self.values = np.where(alone & (self.moments[:, 1] == 1), self.moments[:, 0], np.nan)
-        self._last_place = np.zeros_like(self.values)
-        for digits in range(12, -1, -1):
-            self._last_place[self.values.round(digits) == self.values] = 10.0**-digits
-        self.remove(())
 
     def remove(self, entries: Collection[int]) -> None:
         self.moments[list(entries)] = 0
-        # Multiples of a coarse step, such as 250, agree easily.
+        vars(self).pop("_step", None)
+
+    @functools.cached_property
+    def _step(self) -> Any:
+        """What each column's numbers are multiples of. With a coarse step they agree easily."""
         kept = (np.abs(self.values) < 1e11) & (self.moments[:, 1] > 0)
-        self._step = np.gcd.reduce(np.where(kept, self.values * 1e4, 0).round().astype(int)) / 1e4
+        return np.gcd.reduce(np.where(kept, self.values * 1e4, 0).round().astype(int)) / 1e4
 
     def chances(self, at: int, runs: NDArray[Any], sums: bool = True, means: bool = True) -> Any:
         """For each run's moments, the chance of data adding up as this entry does, or infinity."""
-        value, size, place = self.values[at], np.abs(self.values[at]), self._last_place[at]
+        value, size = self.values[at], np.abs(self.values[at])
+        place = (((value * _TENS).round() / _TENS == value) / _TENS).max(
+            axis=0
+        )  # of its last digit
         totals, counts, squares = runs.swapaxes(0, 1)
         exact, off = place / 2 + 1e-9 * size, np.abs(value - totals)
         # A total may have been added up before its rows were rounded.

@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from gradfit import Problem, Result, options
 from gradfit.drawing import (
     COLORS,
     CostSlice,
+    Figure,
     Picture,
     draw_contours,
     draw_costs,
@@ -25,10 +26,6 @@ from gradfit.drawing import (
 )
 from gradfit_plugins.pictures.fitted import Curve, require_one_curve
 from gradfit_plugins.pictures.points import mark_dates, require_no_offset
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.figure import Figure
 
 DOTS_PER_INCH = 80
 # In milliseconds: all frames together, the longest for one, and the pause on the last.
@@ -56,12 +53,12 @@ class DescentAnimation(Picture):
         require_one_curve(self, problem)
         require_no_offset(self, problem)
 
-    def fill(self, figure: "Figure", result: Result) -> None:
+    def fill(self, figure: Figure, result: Result) -> None:
         """A still of the last frame."""
         _, move_to, last = self._stage(figure, result)
         move_to(last)
 
-    def figure(self, result: Any, ax: Any = None) -> "Figure":
+    def figure(self, result: Any, ax: Any = None) -> Figure:
         figure = super().figure(result, ax)
 
         def playing() -> str:
@@ -116,9 +113,7 @@ class DescentAnimation(Picture):
         wanted = np.geomspace(iteration[0] + 4, iteration[-1] + 4, self.frames).round() - 4
         return sorted(set(np.searchsorted(iteration, wanted).tolist()))
 
-    def _stage(
-        self, figure: Any, result: Result
-    ) -> tuple[list["Artist"], Callable[[int], None], int]:
+    def _stage(self, figure: Any, result: Result) -> tuple[list[Any], Callable[[int], None], int]:
         """Draw what stays still. Give what moves, how to move it to a step, and the last step."""
         problem, history = result.problem, result.history
         iteration, cost, theta = history.iteration, history.cost, history.theta

@@ -1,13 +1,14 @@
 """The cost: against iteration, and as a curve, contours or a surface with the steps taken on it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
 
 from gradfit import Problem, Result, options, registry
 from gradfit.drawing import (
+    Axes,
     CostSlice,
     Picture,
     add_legend,
@@ -19,9 +20,6 @@ from gradfit.drawing import (
     draw_star,
 )
 from gradfit_plugins.pictures.fitted import tidy_3d
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # A wider model's path hardly shows in two coefficients, and is large to copy.
 MAX_SLICED = 2_000
@@ -50,7 +48,7 @@ class CostHistoryPlot(Picture):
 
     scale: Any = attrs.field(default="auto", validator=options.one_of("auto", "linear", "log"))
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         draw_costs(axes, [result.history], scale=self.scale)
         final = f"final cost {result.cost:.6g}"
         self.head(axes, result, "Cost against iteration", final)
@@ -77,7 +75,7 @@ class CostCurvePlot(Picture):
                 "Leave the intercept out, or try cost_contour_plot."
             )
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         cost_slice = CostSlice(result, [0])
         path = cost_slice.path(result.history)
         draw_curve(axes, cost_slice, [path], self.span)
@@ -125,7 +123,7 @@ class CostContourPlot(TwoCoefficientPicture):
 
     equal_axes: bool = attrs.field(default=False, validator=options.flag)
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         cost_slice = self.cost_slice(result)
         path = cost_slice.path(result.history)
         draw_contours(axes, cost_slice, [path], self.equal_axes)

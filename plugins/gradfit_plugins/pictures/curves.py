@@ -2,18 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
 from gradfit import Plugin, Problem, Result, options, registry
-from gradfit.drawing import Picture, SweepRun, draw_errors
+from gradfit.drawing import Axes, Picture, SweepRun, draw_errors
 from gradfit_plugins.penalties import Ridge
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 some_numbers = options.requiring(
@@ -75,7 +72,7 @@ class RefittingPicture(Picture):
         return fit, loss, held_out.best.loss
 
     def draw_runs(
-        self, axes: "Axes", result: Result, title: str, runs: list[SweepRun], tried: int
+        self, axes: Axes, result: Result, title: str, runs: list[SweepRun], tried: int
     ) -> None:
         if runs:
             draw_errors(axes, runs)
@@ -98,7 +95,7 @@ class LearningCurvePlot(RefittingPicture):
 
     points: int = attrs.field(default=8, validator=options.whole(2, 50))
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         fewest = min(max(0.02, 10 / result.problem.inputs.count), 0.5)
         runs = [
             SweepRun({"training_rows": scores[0].problem.inputs.count}, *scores)
@@ -151,7 +148,7 @@ class ValidationCurvePlot(RefittingPicture):
         variants = {v: attrs.evolve(plugin, **{option: v}) for v in self.values or usual}
         return plugin, name.replace(".", " "), variants
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         own, name, variants = self._variants(result.problem)
         plugins = [*result.plugins] + [own] * all(p is not own for p in result.plugins)
         runs = [

@@ -1,7 +1,7 @@
 """How well a finished fit does: residuals, coefficients, ROC and calibration."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from gradfit.drawing import (
     DASHES,
     GREY,
     MARKERS,
+    Axes,
     Picture,
     add_legend,
     as_label,
@@ -26,9 +27,6 @@ from gradfit_plugins.pictures.points import (
     sampling_remark,
     scatter,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Curves are worked out from this many cells of the inputs at most.
 SCORED_CELLS, SCORED_ROWS = 5_000_000, 100_000
@@ -57,7 +55,7 @@ class ResidualPlot(Picture):
         if problem.cost.traits.target != "number":
             raise self.refusal("needs a numeric target. For a classifier, try calibration_plot.")
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         block = result.problem.inputs.sample(SHOWN_ROWS)
         self.head(axes, result, "Residuals", sampling_remark(result.problem, block))
         mean = fitted(result, block.matrix, block.offset)
@@ -109,7 +107,7 @@ class CoefficientPlot(IntervalPicture):
     def size_for(self, result: Result) -> tuple[float, float]:
         return 8.0, min(1.5 + 0.3 * result.theta.size, 5.6)
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         design = result.problem.design
         titles, numbers, count = self._rows(result)
         remarks = [f"the {len(titles)} of {count:,} that move the fit most" * (len(titles) < count)]
@@ -176,7 +174,7 @@ class ClassifierPicture(Picture):
             raise self.refusal(f"can tell at most {SHOWN_CLASSES} classes apart.")
 
     def lines(
-        self, axes: "Axes", result: Result, title: str
+        self, axes: Axes, result: Result, title: str
     ) -> Iterator[tuple[Array, Array, Array, dict[str, Any]]]:
         """Frame the axes, then give each class's chances, outcomes, weights and line style."""
         problem = result.problem
@@ -205,7 +203,7 @@ class RocPlot(ClassifierPicture):
 
     default_file = "roc.png"
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         for chance, outcome, weight, look in self.lines(axes, result, "ROC curve"):
             _, rank = np.unique(-chance, return_inverse=True)
             true, false = (
@@ -232,7 +230,7 @@ class CalibrationPlot(ClassifierPicture):
 
     groups: int = attrs.field(default=10, validator=options.whole(2, 100))
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         highest = 0.0
         for number, line in enumerate(self.lines(axes, result, "Calibration")):
             chance, outcome, weight, look = line

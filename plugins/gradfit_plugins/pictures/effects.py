@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from gradfit.drawing import (
     DASHES,
     GREY,
     MARKERS,
+    Axes,
     as_label,
     drawable,
     ending,
@@ -22,9 +23,6 @@ from gradfit.inference import ResultTable
 from gradfit_plugins.features.columns import Names, as_names
 from gradfit_plugins.pictures.diagnostics import SHOWN_CLASSES, IntervalPicture
 from gradfit_plugins.pictures.points import class_labels, mark_date_axis
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 PANELS, SHOWN_LEVELS = 9, 20
 
@@ -108,7 +106,7 @@ def _lines(curve: ResultTable) -> Any:
     return drawable(np.array([*curve.columns.values()])).reshape(-1, 3, len(curve))
 
 
-def _draw_curve(axes: "Axes", result: Result, name: str, curve: ResultTable, room: int) -> None:
+def _draw_curve(axes: Axes, result: Result, name: str, curve: ResultTable, room: int) -> None:
     """`room` is how many letters fit under the panel."""
     column = next(column for column in result.model.encoding.inputs if column.name == name)
     separate, lines = bool(column.levels) or len(curve) == 2, _lines(curve)

@@ -1,6 +1,6 @@
 """The data with the fitted curve, surface or decision boundary."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,6 +10,7 @@ from gradfit.drawing import (
     COLORS,
     GREY,
     MARKERS,
+    Axes,
     Picture,
     add_legend,
     as_label,
@@ -29,9 +30,6 @@ from gradfit_plugins.pictures.points import (
     sampling_remark,
     scatter,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 POINT_MARKERS = ("o", "x", "+", "s", "^", ".")
 LEGEND_PLACES = ("best", "upper left", "upper right", "lower left", "lower right")
@@ -53,7 +51,7 @@ color = options.requiring(_is_color, "a colour such as 'red' or '#0072B2'")
 class Curve:
     """The points of a fit to one input, on axes that stay put, and its curve at any θ."""
 
-    def __init__(self, axes: "Axes", problem: Problem, **look: Any) -> None:
+    def __init__(self, axes: Axes, problem: Problem, **look: Any) -> None:
         self.problem, self.block = problem, problem.inputs.sample(SHOWN_ROWS)
         x, y = self.block.x[:, 0], self.block.y
         self.x = np.linspace(x.min(), x.max(), 400)[:, None]
@@ -102,7 +100,7 @@ class FitPlot(Picture):
     def check(self, problem: Problem) -> None:
         require_one_curve(self, problem)
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         problem = result.problem
         look = {"color": self.point_color, "marker": self.marker, "label": self.point_label}
         curve = Curve(axes, problem, **look)
@@ -201,7 +199,7 @@ class BoundaryPlot(Picture):
         require_inputs(self, problem, 2)
         require_no_offset(self, problem)
 
-    def draw(self, axes: "Axes", result: Result) -> None:
+    def draw(self, axes: Axes, result: Result) -> None:
         problem = result.problem
         block = problem.inputs.sample(SHOWN_ROWS)
         a, b, grid = _plane(block, 160, 0.06)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
@@ -11,6 +11,7 @@ from gradfit import Output, Problem, Result, State, options
 from gradfit.drawing import (
     COLORS,
     NO_WINDOW,
+    Figure,
     drawable,
     ending,
     head,
@@ -22,9 +23,6 @@ from gradfit.drawing import (
 from gradfit_plugins.pictures.animation import DescentAnimation
 from gradfit_plugins.pictures.fitted import Curve
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 # However slow the display, the fit runs this many times as long as a frame took before the next.
 WORK_PER_FRAME = 20
 # Iterations are kept 1% apart, which is smooth on a log axis and bounded in any run.
@@ -34,7 +32,7 @@ KEPT_SPACING = 1.01
 class Screen:
     """One run's window. A frame repaints only the lines, unless they have outgrown their axes."""
 
-    def __init__(self, figure: "Figure", problem: Problem, with_curve: bool, title: str) -> None:
+    def __init__(self, figure: Figure, problem: Problem, with_curve: bool, title: str) -> None:
         self.figure, self.problem, self.canvas = figure, problem, figure.canvas
         self.iterations: list[int] = []
         self.costs: list[float] = []

@@ -1,16 +1,13 @@
 """The rows that pictures show as points, and what they need of a problem's inputs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gradfit import Array, Block, Problem, Result
 from gradfit.display import first_few
-from gradfit.drawing import Picture, as_label, drawable
+from gradfit.drawing import Axes, Picture, as_label, drawable
 from gradfit.numerics import affine, as_matrix
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # More points than this hide each other, and only slow the picture down.
 SHOWN_ROWS = 4_000
@@ -75,7 +72,7 @@ def fitted(result: Result, inputs: Any, offset: Array | None = None) -> Array:
 
 
 def scatter(
-    axes: "Axes", block: Block, *coordinates: Array, rows: Any = slice(None), **look: Any
+    axes: Axes, block: Block, *coordinates: Array, rows: Any = slice(None), **look: Any
 ) -> None:
     """Smaller and fainter points the more the block has, and larger ones for more weight."""
     crowding = max(len(block.y) / 150, 1)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from gradfit.core.values import Array
 from gradfit.display import first_few
 from gradfit.drawing.labels import as_label, coefficient_scale
 from gradfit.drawing.style import drawable, padded
-
-if TYPE_CHECKING:
-    from gradfit.fitting.fit import Fit
+from gradfit.fitting.fit import Fit
 
 SAMPLE_ROWS = 3_000
 CELLS_AT_ONCE = 1 << 17
@@ -37,7 +35,7 @@ class CostSlice:
         floor: J there.
     """
 
-    def __init__(self, result: "Fit", chosen: Sequence[int]) -> None:
+    def __init__(self, result: Fit, chosen: Sequence[int]) -> None:
         problem, history = result.problem, result.history
         self.problem, self.chosen = problem, list(chosen)
         failed = result.status == "diverged"

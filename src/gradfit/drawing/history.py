@@ -1,15 +1,12 @@
 """Cost against iteration, for one run or several."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from gradfit.core.history import History
-from gradfit.drawing.style import COLORS, drawable, use_log_scale
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from gradfit.drawing.style import COLORS, Axes, drawable, use_log_scale
 
 Scale = Literal["auto", "linear", "log"]
 DASHES = ("-", "--", "-.", ":")
@@ -20,7 +17,7 @@ SMALLEST_SHARE = 1e-8
 
 
 def draw_costs(
-    axes: "Axes",
+    axes: Axes,
     histories: Sequence[History],
     labels: Sequence[str] = (),
     scale: Scale = "auto",

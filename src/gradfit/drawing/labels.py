@@ -2,16 +2,13 @@
 
 import inspect
 import unicodedata
-from typing import TYPE_CHECKING
 
 from gradfit import registry
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
+from gradfit.fitting.fit import Fit
 from gradfit.fitting.links import link_of
-
-if TYPE_CHECKING:
-    from gradfit.fitting.fit import Fit
 
 
 def as_label(name: object, width: int = 48) -> str:
@@ -29,12 +26,12 @@ def target_label(problem: Problem) -> str:
     return f"P({as_label(problem.target_name, 24)} = {as_label((problem.classes or [1])[-1], 24)})"
 
 
-def ending(result: "Fit") -> str:
+def ending(result: Fit) -> str:
     """How the fit ended, as a remark for `head`."""
     return f"{result.status} after {result.iterations:,} iteration{'s' * (result.iterations != 1)}"
 
 
-def settings(result: "Fit") -> str:
+def settings(result: Fit) -> str:
     """The feature maps, penalties and update rule that the fit named, with their main options."""
     kinds = ("cost", "stop", "observer")
     unsaid = {hook for kind in kinds for hook in hook_names(HOOK_GROUPS[kind])}

@@ -1,21 +1,18 @@
 """A slice of the cost as a curve or as contours, and the paths taken across it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gradfit.core.history import History
 from gradfit.core.values import Array
 from gradfit.drawing.cost_slice import CostSlice
-from gradfit.drawing.style import COLORS
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from gradfit.drawing.style import COLORS, Axes
 
 
 def draw_curve(
-    axes: "Axes",
+    axes: Axes,
     cost_slice: CostSlice,
     paths: Sequence[Array],
     span: Sequence[float] | None = None,
@@ -33,13 +30,13 @@ def draw_curve(
     axes.set(xlabel=cost_slice.labels[0], ylabel="cost J(θ)")
 
 
-def draw_star(axes: "Axes", point: Any, label: str = "lowest cost") -> None:
+def draw_star(axes: Axes, point: Any, label: str = "lowest cost") -> None:
     """The mark of the lowest point, in two or three dimensions."""
     axes.plot(*point, "*", markersize=15, color="white", mec="black", label=label, zorder=4)
 
 
 def draw_contours(
-    axes: "Axes", cost_slice: CostSlice, paths: Sequence[Array], equal_axes: bool = False
+    axes: Axes, cost_slice: CostSlice, paths: Sequence[Array], equal_axes: bool = False
 ) -> None:
     """Shaded contours of J around these paths, with the lowest point starred.
 
@@ -72,7 +69,7 @@ def draw_contours(
     axes.set(xlim=xlim, ylim=ylim, xlabel=cost_slice.labels[0], ylabel=cost_slice.labels[1])
 
 
-def draw_path(axes: "Axes", path: Array, history: History, **look: Any) -> str:
+def draw_path(axes: Axes, path: Array, history: History, **look: Any) -> str:
     """A path in two or three dimensions, with dots on its steps. Returns which steps have one.
 
     Where single steps are too short to see, every 10th, 100th or 1,000th has a dot. The gaps

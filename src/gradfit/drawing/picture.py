@@ -3,7 +3,7 @@
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
@@ -13,20 +13,15 @@ from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.drawing.labels import ending, settings
-from gradfit.drawing.style import SIZE, head, styled
+from gradfit.drawing.style import SIZE, Axes, Figure, head, styled
 from gradfit.drawing.windows import NO_WINDOW, open_window, show_in_notebook
 from gradfit.files import check_writable, write_whole
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from gradfit.fitting.fit import Fit
+from gradfit.fitting.fit import Fit
 
 OVERVIEW_PANELS = 4
 
 
-def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
+def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     """A figure that pyplot does not track, so there is nothing to close."""
     from gradfit.drawing.figure import StyledFigure
 
@@ -71,11 +66,11 @@ class Picture:
         """The width and height, in inches, of a figure that holds this picture alone."""
         return self.size
 
-    def draw(self, axes: "Axes", result: Any) -> None:
+    def draw(self, axes: Axes, result: Any) -> None:
         """Draw the `Result` of a fit, whatever its status."""
         raise NotImplementedError
 
-    def head(self, axes: "Axes", result: "Fit", title: str, *remarks: str) -> None:
+    def head(self, axes: Axes, result: Fit, title: str, *remarks: str) -> None:
         """Give the axes a title with the fit's settings, and say beneath it how the fit ended."""
         if self.title:
             head(axes, self.title, settings(result), ending(result), *remarks)
@@ -90,7 +85,7 @@ class Picture:
         """Draw on a whole figure. Override this in place of `draw` for several panels."""
         self.draw(figure.add_subplot(projection=self.projection), result)
 
-    def figure(self, result: "Fit", ax: Any = None) -> "Figure":
+    def figure(self, result: Fit, ax: Any = None) -> Figure:
         """This picture of a result, on a new figure or in the place of the given axes."""
         self.check(result.problem)
         if ax is not None and not hasattr(ax, "get_subplotspec"):
@@ -112,7 +107,7 @@ class Picture:
                 raise self.refusal("needs an ax that is part of a grid, as from `subplots`.")
         return figure
 
-    def content(self, result: "Fit", suffix: str) -> bytes:
+    def content(self, result: Fit, suffix: str) -> bytes:
         """The bytes of this picture's file. The same fit always gives the same bytes."""
         buffer, kind = io.BytesIO(), suffix.lower().lstrip(".")
         undated = {"Date": None} if kind == "svg" else None
@@ -130,11 +125,11 @@ class Picture:
         return path
 
     @hookimpl
-    def on_finish(self, result: "Fit", output: Output, run: Path) -> None:
+    def on_finish(self, result: Fit, output: Output, run: Path) -> None:
         write_whole(run, self.content(result, run.suffix))
         output.files.append(run)
 
-        def filled(figure: "Figure") -> bool:
+        def filled(figure: Figure) -> bool:
             self.fill(figure, result)
             return True
 
@@ -143,7 +138,7 @@ class Picture:
             result.problem.note(NO_WINDOW)
 
 
-def usual_pictures(result: "Fit") -> list[Picture]:
+def usual_pictures(result: Fit) -> list[Picture]:
     """The built-in pictures that say most about this fit, the most telling first."""
     problem = result.problem
     stepped = problem.rule_traits.learning_rate is not None or result.status != "converged"
@@ -173,8 +168,8 @@ def _create(name: str, **given: Any) -> Picture:
 
 
 def plot(
-    result: "Fit", picture: "str | Picture | None" = None, ax: Any = None, **given: Any
-) -> "Figure":
+    result: Fit, picture: "str | Picture | None" = None, ax: Any = None, **given: Any
+) -> Figure:
     """One picture of a result or, by default, an overview. `file=` also writes it."""
     if isinstance(picture, str):
         picture = _create(picture, **given)
@@ -193,7 +188,7 @@ def plot(
 
 @attrs.frozen(kw_only=True)
 class _Overview(Picture):
-    def fill(self, figure: Any, result: "Fit") -> None:
+    def fill(self, figure: Any, result: Fit) -> None:
         pictures = usual_pictures(result)[:OVERVIEW_PANELS]
         rows, columns = (1, len(pictures)) if len(pictures) <= 2 else (2, 2)
         if figure.figure is figure:  # otherwise it is part of a user's own, which keeps its size

@@ -15,8 +15,10 @@ from gradfit.core.values import Array
 from gradfit.drawing.labels import as_label
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:  # so that a picture can name them in its signatures, and not load matplotlib to do so
+    Axes = Figure = Any
 
 # Okabe and Ito's palette, which survives every common kind of colour blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -95,7 +97,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def head(axes: "Axes", title: str, *remarks: str, second_line: str = "") -> None:
+def head(axes: Axes, title: str, *remarks: str, second_line: str = "") -> None:
     """A title and, in smaller type beneath it, any remarks that are not empty."""
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
     lines = textwrap.wrap(" · ".join(filter(None, remarks)), max(int(inches * 14.5), 10))
@@ -116,7 +118,7 @@ def head(axes: "Axes", title: str, *remarks: str, second_line: str = "") -> None
     )
 
 
-def add_legend(axes: "Axes", **options: Any) -> None:
+def add_legend(axes: Axes, **options: Any) -> None:
     """A legend of all that was given a label, even one that starts with an underscore."""
     labelled = [
         artist
@@ -136,7 +138,7 @@ def add_legend(axes: "Axes", **options: Any) -> None:
             handle.set_alpha(1)
 
 
-def use_log_scale(axes: "Axes", which: Literal["x", "y"], from_zero: bool = False) -> None:
+def use_log_scale(axes: Axes, which: Literal["x", "y"], from_zero: bool = False) -> None:
     """A log scale labelled without maths text. `from_zero` makes it linear from 0 to 1."""
     from matplotlib import ticker
 

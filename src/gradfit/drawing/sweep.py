@@ -3,7 +3,7 @@
 import numbers
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,13 +13,9 @@ from gradfit.drawing.history import draw_costs
 from gradfit.drawing.labels import as_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
 from gradfit.drawing.picture import Picture
-from gradfit.drawing.style import COLORS, GREY, add_legend, drawable, head, use_log_scale
+from gradfit.drawing.style import COLORS, GREY, Axes, add_legend, drawable, head, use_log_scale
+from gradfit.fitting.fit import Fit
 from gradfit.numerics import stable_limit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from gradfit.fitting.fit import Fit
 
 ONE_PANEL = (8.0, 6.0)
 LEGEND_ENTRIES = 12
@@ -30,7 +26,7 @@ class SweepRun(NamedTuple):
     """One run of a sweep. `settings` holds the options that were swept, by their short names."""
 
     settings: Mapping[str, Any]
-    result: "Fit"
+    result: Fit
     training_error: float | None = None
     held_out_error: float | None = None
 
@@ -47,7 +43,7 @@ class SweepPicture(Picture):
 
     runs: Sequence[SweepRun]
 
-    def fill(self, figure: Any, result: "Fit") -> None:
+    def fill(self, figure: Any, result: Fit) -> None:
         _fill(figure, self.runs, self.title)
 
 
@@ -97,7 +93,7 @@ def _describe(settings: Mapping[str, Any]) -> str:
     )
 
 
-def _fate(result: "Fit") -> str:
+def _fate(result: Fit) -> str:
     return "" if result.status == "converged" else f" ({result.status})"
 
 
@@ -105,7 +101,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
-def _same_objective(result: "Fit", best: "Fit") -> bool:
+def _same_objective(result: Fit, best: Fit) -> bool:
     if result.names != best.names or result.problem.shape != best.problem.shape:
         return False
     probes = (np.ones(best.problem.shape), best.state.theta)
@@ -113,7 +109,7 @@ def _same_objective(result: "Fit", best: "Fit") -> bool:
     return bool(np.allclose(own, other, rtol=1e-9, atol=0, equal_nan=True))
 
 
-def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
+def _draw_rates(axes: Axes, runs: Sequence[SweepRun], limit: float) -> None:
     rates = [run.settings["learning_rate"] for run in runs]
     for number, (rate, run) in enumerate(zip(rates, runs, strict=True)):
         status, steps = run.result.status, max(run.result.iterations, 1)
@@ -138,7 +134,7 @@ def _draw_rates(axes: "Axes", runs: Sequence[SweepRun], limit: float) -> None:
     add_legend(axes, loc="lower left")
 
 
-def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], cost_slice: CostSlice) -> None:
+def _draw_paths(axes: Axes, runs: Sequence[SweepRun], cost_slice: CostSlice) -> None:
     paths = [cost_slice.path(run.result.history) for run in runs]
     if len(cost_slice.chosen) == 1:
         draw_curve(axes, cost_slice, paths, color="#B0B0B0")
@@ -155,7 +151,7 @@ def _draw_paths(axes: "Axes", runs: Sequence[SweepRun], cost_slice: CostSlice) -
     head(axes, "The paths to the lowest cost", dotted, *cost_slice.remarks)
 
 
-def draw_errors(axes: "Axes", runs: Sequence[SweepRun]) -> None:
+def draw_errors(axes: Axes, runs: Sequence[SweepRun]) -> None:
     """Training and held-out error against the numeric setting that has the most values.
 
     Each value of the other settings gets its own colour. The lowest held-out error is ringed.

@@ -5,12 +5,9 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from gradfit.drawing.style import styled
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from gradfit.drawing.style import Figure, styled
 
 NO_WINDOW = "No window could open: there is no display, or matplotlib has no window toolkit."
 _LABEL = "gradfit: "
@@ -18,7 +15,7 @@ _LABEL = "gradfit: "
 T = TypeVar("T")
 
 
-def open_window(title: str, size: tuple[float, float], fill: Callable[["Figure"], T]) -> T | None:
+def open_window(title: str, size: tuple[float, float], fill: Callable[[Figure], T]) -> T | None:
     """Show a figure in a new window, and give what `fill` returns. None where none can open."""
     if threading.current_thread() is not threading.main_thread():
         return None  # window toolkits crash when used from any other

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_origin
 import attrs
 
 from gradfit.core.errors import InputError
-from gradfit.specs.structure import Fault, alternatives
+from gradfit.specs.structure import Fault, alternatives, blamed
 from gradfit.tables import ReadOptions
 from gradfit.terms import DataOptions
 
@@ -64,21 +64,15 @@ def options_in(data: object, keys: Mapping[str, Key]) -> dict[str, Any]:
 
 
 def check(data: object, owner: type, keys: Mapping[str, Key]) -> None:
-    """Have an option class check its keys, and blame the first key that brings its refusal."""
-
-    def refusal(names: list[str]) -> str | None:
-        try:
-            owner(**options_in(data, {name: keys[name] for name in names}))
-        except InputError as error:
-            return str(error)
-        return None
-
-    names = list(keys)
-    if message := refusal(names):
-        blamed = next(name for at, name in enumerate(names, 1) if refusal(names[:at]) == message)
+    """Have an option class check its keys, and refuse in the keys' own names."""
+    try:
+        owner(**options_in(data, keys))
+    except InputError as error:
+        message = str(error)
         for name, key in keys.items():
             message = message.replace(key.option, name)
-        raise Fault((blamed,), message)
+        given = [name for name, key in keys.items() if getattr(data, name) != key.default]
+        raise Fault(blamed(message, given), message) from None
 
 
 def _base_class() -> Any:

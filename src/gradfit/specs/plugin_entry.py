@@ -1,14 +1,13 @@
 """A plugin as specs and `--plugin` write it: `name` or `name: {option: value}`."""
 
 import inspect
-import re
 from typing import Any, Self
 
 import attrs
 
 from gradfit import registry
 from gradfit.core.errors import InputError
-from gradfit.specs.structure import Fault, default_of, describe
+from gradfit.specs.structure import Fault, blamed, default_of, describe
 
 
 @attrs.frozen
@@ -22,8 +21,7 @@ class PluginEntry:
         try:
             self.create()
         except InputError as error:
-            blamed = [o for o in self.options if re.search(_blaming(o), str(error))]
-            raise Fault((self.name, *blamed[:1]), str(error)) from None
+            raise Fault((self.name, *blamed(str(error), self.options)), str(error)) from None
 
     @classmethod
     def from_plain(cls, value: Any) -> Self:
@@ -66,7 +64,3 @@ class PluginEntry:
     @property
     def parameters(self) -> list[str]:
         return list(inspect.signature(registry.find(self.name)).parameters)
-
-
-def _blaming(option: str) -> str:
-    return rf"no option '{re.escape(option)}'|\b{re.escape(option)} must\b"

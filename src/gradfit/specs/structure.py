@@ -1,7 +1,9 @@
 """Plain data to attrs classes and back. Nothing is coerced: "no" is not true, nor is 2.7 two."""
 
 import math
+import re
 import types
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -86,6 +88,15 @@ def alternatives(kind: Any) -> tuple[Any, ...]:
 def suggest(name: str, known: Any) -> str:
     """The nearest known name, or else all of them."""
     return did_you_mean(name, known) or f" The choices are: {', '.join(list(known)[:40])}."
+
+
+def blamed(message: str, keys: Iterable[str]) -> Place:
+    """The key that a refusal is about: its subject, or else the last key that it names."""
+    for pattern in (r"no option '{0}'|\b{0} must\b", r"\b{0}\b"):
+        spelt = {key: re.escape(key).replace("_", "[-_]") for key in keys}
+        if named := [key for key in spelt if re.search(pattern.format(spelt[key]), message)]:
+            return (named[-1],)
+    return ()
 
 
 def _has_form(value: Any, kind: Any) -> bool:

@@ -30,7 +30,7 @@ HEAD_ROWS = 200
 # Python reads a file this small in less time than Arrow's functions take to import.
 SMALL_BYTES = 10_000
 # Each column of each block has a fixed cost, so a wide file comes in larger blocks.
-_COLUMNS_IN_A_BLOCK = 1000
+_COLUMNS_IN_A_BLOCK = 500
 _HEAD_LINES = 10_000
 _HEAD_BYTES = 200_000
 _FEWEST_HEAD_ROWS = 15
@@ -86,7 +86,10 @@ class _Text:
         data = "".join(head[layout.start :]).encode() + rest
         proving = body[:_FEWEST_HEAD_ROWS]
         proof = "".join(head[layout.start : proving[-1].stop]).encode() if body else b""
-        if self.lines.size >= SMALL_BYTES and len(proof) <= _tail_start(data):
+        # Studying those rows cell by cell pays only if many follow. They must not reach a footer.
+        last = proving[-1].cells if body else []
+        is_long = self.lines.size >= max(SMALL_BYTES, 100 * len(proof))
+        if is_long and len(last) >= layout.width and layout.is_data(last):
             self._floats = self._decimal_columns(proving)
         width = max(usual_width(body), layout.width)
         return Source(
@@ -180,8 +183,10 @@ class _Text:
         while following := self.lines.read(size):
             # Keep lines back, so that the whole footer is at hand when the file ends.
             cut = len(data) if len(data) > 4 * size or _tail_start(following) else _tail_start(data)
-            yield data[:cut]
-            data = data[cut:] + following
+            if cut > size // 2:
+                yield data[:cut]
+                data = data[cut:]
+            data += following
         cut = _tail_start(data)
         tail = _split(data[cut:])
         end = find_footer(tail, self._separator, self._layout)

@@ -12,6 +12,7 @@ from gradfit import registry
 ROOT = Path(__file__).parents[1]
 FOR_PLUGIN_AUTHORS = {
     "gradfit",
+    "gradfit.display",
     "gradfit.drawing",
     "gradfit.inference",
     "gradfit.numerics",

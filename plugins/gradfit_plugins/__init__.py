@@ -20,24 +20,23 @@ if TYPE_CHECKING:
     from gradfit_plugins.observers.progress import ProgressBar
     from gradfit_plugins.observers.worked_steps import WorkedSteps
     from gradfit_plugins.penalties import Bounds, Firth, GroupLasso, Lasso, Ridge
-    from gradfit_plugins.pictures import (
-        BoundaryPlot,
-        CalibrationPlot,
-        CoefficientPlot,
+    from gradfit_plugins.pictures.animation import DescentAnimation
+    from gradfit_plugins.pictures.cost import (
         CostContourPlot,
         CostCurvePlot,
         CostHistoryPlot,
         CostSurfacePlot,
-        DescentAnimation,
-        EffectPlot,
-        FitPlot,
-        FittedSurfacePlot,
-        LearningCurvePlot,
-        LiveWindow,
+    )
+    from gradfit_plugins.pictures.curves import LearningCurvePlot, ValidationCurvePlot
+    from gradfit_plugins.pictures.diagnostics import (
+        CalibrationPlot,
+        CoefficientPlot,
         ResidualPlot,
         RocPlot,
-        ValidationCurvePlot,
     )
+    from gradfit_plugins.pictures.effects import EffectPlot
+    from gradfit_plugins.pictures.fitted import BoundaryPlot, FitPlot, FittedSurfacePlot
+    from gradfit_plugins.pictures.live import LiveWindow
     from gradfit_plugins.readers.arrow import FeatherReader, ParquetReader
     from gradfit_plugins.readers.statistical import StatisticalReader
     from gradfit_plugins.readers.workbook import WorkbookReader

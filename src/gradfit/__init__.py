@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from gradfit.api.steps import steps
     from gradfit.files import atomic_write
     from gradfit.fitting.model import Model, load
+    from gradfit.fitting.trial import run_trial
     from gradfit.selection import cross_validate
     from gradfit.teaching import check_cost, check_descent, check_gradient
     from gradfit.terms import DataOptions
@@ -49,6 +50,7 @@ _HOMES = {
     "DataOptions": "terms",
     "Model": "fitting.model",
     "load": "fitting.model",
+    "run_trial": "fitting.trial",
     "fit_path": "api.path",
     "Result": "api.result",
     "cross_validate": "selection",
@@ -100,6 +102,7 @@ __all__ = [
     "loss_and_gradient",
     "options",
     "registry",
+    "run_trial",
     "select_features",
     "steps",
 ]

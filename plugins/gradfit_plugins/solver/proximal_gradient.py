@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gradfit import Array
-from gradfit.numerics import EPSILON, norm
+from gradfit.numerics import EPSILON, largest_eigenvalue, norm
 
 ROUNDS, STEPS_A_ROUND = 60, 25
 # Up to this size, the proximal step's Jacobian is worth finding by differences.
@@ -64,13 +64,3 @@ def _newton_leap(
     jacobian = np.where(whole, np.rint(jacobian), jacobian)
     system = identity - jacobian + jacobian @ (rate[:, None] * matrix)
     return np.asarray(point + np.linalg.lstsq(system, here - point, rcond=1e-15)[0])
-
-
-def largest_eigenvalue(times: Callable[[Array], Array], size: int) -> float:
-    """By the power method, to a percent or so."""
-    vector, value = np.random.default_rng(0).normal(size=size) + 1, 0.0
-    for count in range(200):
-        before, vector = value, times(vector / norm(vector))
-        if not (value := norm(vector)) or (count > 10 and abs(value - before) <= 1e-4 * value):
-            break
-    return value

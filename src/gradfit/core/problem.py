@@ -56,14 +56,15 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "shortcut": None}
 
-    def memo(self, function: Callable[..., T], *arguments: Hashable) -> T:
+    def memo(self, function: Callable[..., T], *arguments: Hashable, found: T | None = None) -> T:
         """`function(problem, *arguments)`, computed once for all fits of these rows and design.
 
         If it depends on the cost or the penalties as well, they must be among the arguments.
+        A caller that has `found` the value another way gives it, and so spares others the work.
         """
         key, known = (function, self.design, *arguments), self.inputs.memo
         if key not in known:
-            known[key] = function(self, *arguments)
+            known[key] = function(self, *arguments) if found is None else found
         return known[key]  # type: ignore[no-any-return]
 
     @functools.cached_property

@@ -224,7 +224,7 @@ def _keep_rows(keep: Keep, block: Block) -> Block:
 
 def _rows_at(positions: NDArray[np.int64], block: Block) -> list[Block]:
     first, last = np.searchsorted(positions, [block.index[0], block.index[-1] + 1])
-    return [block.pick(np.isin(block.numbers, positions[first:last]))]
+    return [block.pick(np.isin(block.numbers, positions[first:last], kind="table"))]
 
 
 def _tally(block: Block) -> tuple[int, float]:

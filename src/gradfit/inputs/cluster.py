@@ -9,7 +9,7 @@ from typing import Any
 
 from gradfit.core.errors import InputError
 from gradfit.tables import ReadOptions, Table
-from gradfit.tables.file_table import FileTable
+from gradfit.tables.file_table import FileTable, Workers
 from gradfit.tables.parsing import ParsedFile, Request
 from gradfit.tables.storage import MEMORY_BYTES, Store
 from gradfit.tables.table import T
@@ -56,7 +56,7 @@ def _connect(address: str) -> Any:
     return client
 
 
-class _Workers:
+class _Workers(Workers):
     def __init__(self, client: Any) -> None:
         self._client = client
 

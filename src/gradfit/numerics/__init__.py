@@ -11,6 +11,7 @@ from gradfit.numerics.curvature import (
     penalty_diagonal,
     penalty_hessian,
 )
+from gradfit.numerics.eigenvalues import curvatures, largest_eigenvalue, stable_limit
 from gradfit.numerics.line_search import search_line
 from gradfit.numerics.matrices import (
     Coded,
@@ -43,11 +44,13 @@ __all__ = [
     "as_matrix",
     "centre",
     "conjugate_gradients",
+    "curvatures",
     "escape_directions",
     "factorise",
     "gram",
     "gram_product",
     "is_wide",
+    "largest_eigenvalue",
     "loss_hessian",
     "loss_hessian_product",
     "norm",
@@ -57,6 +60,7 @@ __all__ = [
     "penalty_hessian",
     "scales_at",
     "search_line",
+    "stable_limit",
     "stack",
     "to_sparse",
     "uncentred",

@@ -64,8 +64,10 @@ def whiten(
     """
     rows, intercept = problem.rows, problem.design.intercept
     weigh, matrix = row_weight or own_weight, known_gram
-    if matrix is None:
-        matrix = _mean_gram(problem, weigh) if row_weight else problem.memo(_mean_gram, weigh)
+    if not row_weight:
+        matrix = problem.memo(_mean_gram, weigh, found=known_gram)
+    elif matrix is None:
+        matrix = _mean_gram(problem, weigh)
     found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem.design)
     if found and found.condition <= cholesky_up_to:
         return found

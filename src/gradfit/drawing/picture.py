@@ -1,8 +1,9 @@
 """The observer that every picture extends, and `result.plot()`."""
 
+import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
@@ -11,21 +12,16 @@ from gradfit.core.errors import InputError
 from gradfit.core.markers import hookimpl
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
-from gradfit.drawing.files import check_writable, render, write_whole
 from gradfit.drawing.labels import ending, settings
-from gradfit.drawing.style import SIZE, head, styled
-from gradfit.drawing.windows import NO_WINDOW, show, show_in_notebook
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from gradfit.fitting.fit import Fit
+from gradfit.drawing.style import SIZE, Axes, Figure, head, styled
+from gradfit.drawing.windows import NO_WINDOW, open_window, show_in_notebook
+from gradfit.files import check_writable, write_whole
+from gradfit.fitting.fit import Fit
 
 OVERVIEW_PANELS = 4
 
 
-def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
+def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     """A figure that pyplot does not track, so there is nothing to close."""
     from gradfit.drawing.figure import StyledFigure
 
@@ -51,22 +47,30 @@ class Picture:
 
     @file.validator
     def _check_file(self, option: "attrs.Attribute[Any]", file: object) -> None:
-        def accepts(name: object) -> bool:
-            is_path = isinstance(name, str | os.PathLike) and "\0" not in str(name)
-            return is_path and Path(str(name)).suffix.lower() in self.suffixes
-
-        if file is not None:
-            wanted = f"a name ending in {' or '.join(self.suffixes)}"
-            options.requiring(accepts, wanted)(self, option, file)
+        is_path = isinstance(file, str | os.PathLike) and "\0" not in str(file)
+        valid = file is None or (is_path and Path(str(file)).suffix.lower() in self.suffixes)
+        wanted = f"a name ending in {' or '.join(self.suffixes)}"
+        options.requiring(lambda _: valid, wanted)(self, option, file)
 
     def check(self, problem: Problem) -> None:
         """Raise `self.refusal(why)` if this picture cannot apply to the problem."""
 
-    def draw(self, axes: "Axes", result: Any) -> None:
+    def applies(self, problem: Problem) -> bool:
+        try:
+            self.check(problem)
+        except InputError:
+            return False
+        return True
+
+    def size_for(self, result: Any) -> tuple[float, float]:
+        """The width and height, in inches, of a figure that holds this picture alone."""
+        return self.size
+
+    def draw(self, axes: Axes, result: Any) -> None:
         """Draw the `Result` of a fit, whatever its status."""
         raise NotImplementedError
 
-    def head(self, axes: "Axes", result: "Fit", title: str, *remarks: str) -> None:
+    def head(self, axes: Axes, result: Fit, title: str, *remarks: str) -> None:
         """Give the axes a title with the fit's settings, and say beneath it how the fit ended."""
         if self.title:
             head(axes, self.title, settings(result), ending(result), *remarks)
@@ -81,14 +85,14 @@ class Picture:
         """Draw on a whole figure. Override this in place of `draw` for several panels."""
         self.draw(figure.add_subplot(projection=self.projection), result)
 
-    def figure(self, result: "Fit", ax: Any = None) -> "Figure":
+    def figure(self, result: Fit, ax: Any = None) -> Figure:
         """This picture of a result, on a new figure or in the place of the given axes."""
         self.check(result.problem)
         if ax is not None and not hasattr(ax, "get_subplotspec"):
             raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
         one_panel = type(self).fill is Picture.fill
         with styled():
-            figure: Figure = new_figure(self.size) if ax is None else ax.figure.figure
+            figure: Figure = new_figure(self.size_for(result)) if ax is None else ax.figure.figure
             if ax is None:
                 self.fill(figure, result)
             elif one_panel and ax.name == (self.projection or ax.name):
@@ -103,9 +107,12 @@ class Picture:
                 raise self.refusal("needs an ax that is part of a grid, as from `subplots`.")
         return figure
 
-    def content(self, result: "Fit", suffix: str) -> bytes:
-        """The bytes of this picture's file."""
-        return render(self.figure(result), suffix)
+    def content(self, result: Fit, suffix: str) -> bytes:
+        """The bytes of this picture's file. The same fit always gives the same bytes."""
+        buffer, kind = io.BytesIO(), suffix.lower().lstrip(".")
+        undated = {"Date": None} if kind == "svg" else None
+        self.figure(result).savefig(buffer, format=kind, metadata=undated)
+        return buffer.getvalue()
 
     @hookimpl
     def on_start(self, problem: Problem, output: Output) -> Path:
@@ -118,15 +125,20 @@ class Picture:
         return path
 
     @hookimpl
-    def on_finish(self, result: "Fit", output: Output, run: Path) -> None:
+    def on_finish(self, result: Fit, output: Output, run: Path) -> None:
         write_whole(run, self.content(result, run.suffix))
         output.files.append(run)
+
+        def filled(figure: Figure) -> bool:
+            self.fill(figure, result)
+            return True
+
         wants_window = not show_in_notebook(run) and output.show
-        if wants_window and not show(run.stem, self.size, lambda f: self.fill(f, result)):
+        if wants_window and not open_window(run.stem, self.size_for(result), filled):
             result.problem.note(NO_WINDOW)
 
 
-def usual_pictures(result: "Fit") -> list[Picture]:
+def usual_pictures(result: Fit) -> list[Picture]:
     """The built-in pictures that say most about this fit, the most telling first."""
     problem = result.problem
     stepped = problem.rule_traits.learning_rate is not None or result.status != "converged"
@@ -144,7 +156,7 @@ def usual_pictures(result: "Fit") -> list[Picture]:
         choices.append(["cost_history_plot"])
     pictures = []
     for names in choices:
-        pictures += [p for p in map(_create, names) if _applies(p, problem)][:1]
+        pictures += [p for p in map(_create, names) if p.applies(problem)][:1]
     return pictures
 
 
@@ -155,17 +167,9 @@ def _create(name: str, **given: Any) -> Picture:
     return picture
 
 
-def _applies(picture: Picture, problem: Problem) -> bool:
-    try:
-        picture.check(problem)
-    except InputError:
-        return False
-    return True
-
-
 def plot(
-    result: "Fit", picture: "str | Picture | None" = None, ax: Any = None, **given: Any
-) -> "Figure":
+    result: Fit, picture: "str | Picture | None" = None, ax: Any = None, **given: Any
+) -> Figure:
     """One picture of a result or, by default, an overview. `file=` also writes it."""
     if isinstance(picture, str):
         picture = _create(picture, **given)
@@ -184,7 +188,7 @@ def plot(
 
 @attrs.frozen(kw_only=True)
 class _Overview(Picture):
-    def fill(self, figure: Any, result: "Fit") -> None:
+    def fill(self, figure: Any, result: Fit) -> None:
         pictures = usual_pictures(result)[:OVERVIEW_PANELS]
         rows, columns = (1, len(pictures)) if len(pictures) <= 2 else (2, 2)
         if figure.figure is figure:  # otherwise it is part of a user's own, which keeps its size

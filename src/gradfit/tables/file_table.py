@@ -6,7 +6,7 @@ import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import attrs
 import numpy as np
@@ -23,30 +23,17 @@ from gradfit.tables.table import Chunk, MemoryTable, Places, T, Table
 from gradfit.tables.totals import without_totals
 
 
-class Workers(Protocol):
-    """Where files are parsed and kept."""
-
-    def parse(self, requests: Sequence[Request]) -> Sequence[Any]:
-        """A handle on each parsed file. Earlier handles are given up."""
-
-    def run(self, function: Callable[..., T], files: Any, *arguments: Any) -> Iterable[T]:
-        """Like `map`, with each handle standing for its `ParsedFile`."""
-
-    def close(self) -> None: ...
-
-
-class ThisProcess:
-    """Parses files one after another, into one store."""
+class Workers:
+    """Where files are parsed and kept: here, one after another. A cluster offers the same."""
 
     def __init__(self, progress: Callable[[int, int], object] | None) -> None:
         self.store, self._progress = Store(), progress or (lambda done, total: None)
 
-    def parse(self, requests: Sequence[Request]) -> Sequence[ParsedFile]:
+    def parse(self, requests: Sequence[Request]) -> Sequence[Any]:
+        """A handle on each parsed file. Earlier handles are given up."""
         self.store.close()
         self.store, files, done = Store(), list[ParsedFile](), 0
-        sizes = [
-            request.path.stat().st_size if request.path.is_file() else 1 for request in requests
-        ]
+        sizes = [r.path.stat().st_size if r.path.is_file() else 1 for r in requests]
 
         def report(share: float) -> None:
             self._progress(done + round(share * sizes[len(files)]), sum(sizes))
@@ -58,6 +45,7 @@ class ThisProcess:
         return files
 
     def run(self, function: Callable[..., T], files: Any, *arguments: Any) -> Iterable[T]:
+        """Like `map`, with each handle standing for its `ParsedFile`."""
         return map(function, files, *arguments)
 
     def close(self) -> None:
@@ -160,7 +148,12 @@ class FileTable(Table):
 
     def in_memory(self) -> MemoryTable:
         chunks = list(self.map_chunks(list(self._types), lambda chunk: dict(chunk.values)))
-        values = {name: np.concatenate([c.pop(name) for c in chunks]) for name in self._types}
+        # As rows of one array, the numbers can be fitted without another copy.
+        numeric = [name for name, kind in self._types.items() if kind.column.kind != "text"]
+        rows = dict(zip(numeric, np.empty((len(numeric), self.count)), strict=True))
+        values = {
+            n: np.concatenate([c.pop(n) for c in chunks], out=rows.get(n)) for n in self._types
+        }
         lines = np.concatenate(list(self._workers.run(ParsedFile.lines, self._files)))
         return MemoryTable(
             self.columns, values, self.count, self.notes, lines, self.has_header, self._places

@@ -85,7 +85,7 @@ def _totals(codes: NDArray[np.int64], values: Any, counts: Array | None = None) 
     seen = np.zeros(codes.max() + 1, bool)
     seen[codes] = True
     if isinstance(values, np.ndarray) and values.flags.f_contiguous:
-        sums = Coded(codes + 1, len(seen), counts).rmatvec(values)
+        sums = Coded(codes, len(seen) - 1, counts).totals(values)
     else:
         weights = np.ones(len(codes)) if counts is None else counts
         shape = len(seen), len(codes)

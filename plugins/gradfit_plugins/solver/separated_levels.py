@@ -58,7 +58,7 @@ def _count_rows(cost: Cost, classes: int, block: Block) -> tuple[Array, ...]:
 def _by_column(block: Block, values: Array, classes: bool) -> Iterator[Array]:
     for part, _ in parts_of(block.matrix):
         if isinstance(part, Coded) and part.values is None:
-            yield Coded(part.codes + 1, part.shape[1] + 1).rmatvec(values)
+            yield part.totals(values)
         elif not isinstance(part, Dense):
             # Where a value is negative, the two ways change places.
             x, other = to_sparse(part).T, values[:, [0] * values.shape[1] if classes else [0, 2, 1]]

@@ -119,8 +119,7 @@ def _level_totals(chosen: list[int], theta: Array, block: Block) -> tuple[Array,
     """For each level of the chosen parts, baseline first: the sums of its targets and its means."""
     values = block.weigh(block.y), block.weigh(np.exp(linear(block, theta)))
     parts: list[Any] = [parts_of(block.matrix)[n][0] for n in chosen]
-    whole = (Coded(part.codes + 1, part.shape[1] + 1) for part in parts)
-    return tuple(np.array([part.rmatvec(own) for own in values]) for part in whole)
+    return tuple(np.array([part.totals(own) for own in values]) for part in parts)
 
 
 def _best_intercept(problem: Problem) -> float:

@@ -15,7 +15,8 @@ from gradfit.core.values import Array
 from gradfit.fitting.assembly import PENALTY_HOOKS
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Uncertainty
-from gradfit.inference.fitted import Fitted, NoErrors, term_size, threads_for
+from gradfit.fitting.threads import threads_for
+from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
 from gradfit.numerics import EPSILON
@@ -169,7 +170,7 @@ def covariance_for(fit: Fit, errors: Any, lags: int | None, everything: bool = F
     """The same, from a user's options."""
     kind = kind_of(errors, lags, fit.plugins)
     _require_valid(fit)
-    with threads_for(fit.problem.inputs.source):
+    with threads_for(fit.dataset):
         return covariance_of(Fitted.of(fit), kind, everything=everything)
 
 

@@ -27,6 +27,7 @@ class Derivatives:
         width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
+        large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
         jacobians: Of each of the cost's parameters, in its entries of θ. Only the observed
             curvature has them: for the other kinds, the parameters are held fixed.
     """
@@ -38,6 +39,7 @@ class Derivatives:
     width: float
     unit: float
     counted: bool
+    large_intercept: bool
     jacobians: dict[str, Array]
 
     @classmethod
@@ -52,8 +54,11 @@ class Derivatives:
         if kind == "expected" and "pointwise_information" not in cost.plugin:
             kind = "observed"
         unit = fitted.totals.weight / fitted.observations if fitted.weighted else 1.0
-        counted = fitted.fit.dataset.counted
-        return cls(cost, fitted.coefficients, kind, problem.smooth, width, unit, counted, jacobians)
+        counted, theta = fitted.fit.dataset.counted, fitted.coefficients
+        linear_slope = cost.traits.quadratic and "pointwise_curvature" in cost.plugin
+        large = linear_slope and problem.design.intercept and theta.ndim == 1 and not jacobians
+        large = large and not abs(theta[0]) < 4 * fitted.totals.scores.get("rmse", 0.0)
+        return cls(cost, theta, kind, problem.smooth, width, unit, counted, large, jacobians)
 
     def weigh(self, block: Block, values: Array) -> Array:
         return block.weigh(values) if self.unit == 1 else block.weigh(values) / self.unit
@@ -94,8 +99,7 @@ class Derivatives:
         """Each row's z, its slope in z, and its slopes in the parameters' entries of θ."""
         cost, theta, y, side = self.cost, self.theta, block.y, block.side
         none = np.empty((len(y), 0))
-        exact = cost.traits.quadratic and "pointwise_curvature" in cost.plugin and theta.ndim == 1
-        if exact and len(theta) > block.matrix.shape[1] and not self.jacobians:
+        if self.large_intercept:
             # A large intercept cancels against the target before it can round the rest of z.
             rest = linear(block, theta[1:])
             slope = cost(np.full(len(y), theta[0]), y, side)[1]

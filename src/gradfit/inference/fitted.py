@@ -1,14 +1,13 @@
 """A fit's own rows and θ in centred columns, checked to be what the fit saw."""
 
 import collections
-import contextlib
 import functools
 import operator
 
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import PARTITION_CELLS, Block, Source, linear
+from gradfit.core.blocks import Block, linear
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
@@ -16,7 +15,6 @@ from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, Positions
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
-from gradfit.core.threads import own_threads
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import add_defaults
 from gradfit.fitting.descent import Descent
@@ -116,12 +114,6 @@ def refit(problem: Problem, dataset: Dataset, columns: Positions, intercept: boo
     with Descent(composition, smaller, Output()) as descent, np.errstate(all="ignore"):
         collections.deque(descent.states(None), maxlen=0)
     return descent
-
-
-def threads_for(source: Source) -> contextlib.AbstractContextManager[object]:
-    """Idle BLAS threads spin, so on large data they are held between the passes too."""
-    large = source.count * source.cells > PARTITION_CELLS
-    return own_threads() if large else contextlib.nullcontext()
 
 
 def no_columns(matrix: Matrix) -> Matrix:

@@ -63,14 +63,17 @@ def _spans_a_constant(problem: Problem) -> bool:
     return bool(miss < 1e-14 * problem.rows.total_weight)
 
 
+def _is_normal(fitted: Fitted) -> bool:
+    """Whether the deviance is the sum of the squared residuals."""
+    sums = fitted.totals.sums
+    return fitted.least_squares and sums.get("squared", np.nan) == sums.get("deviance")
+
+
 def _null_deviance(fitted: Fitted, constant: bool) -> float:
     """The deviance with the offset alone, and the best intercept if the model has a `constant`."""
     problem, cost = fitted.problem, fitted.cost
-    if constant and fitted.least_squares and not fitted.fit.dataset.encoding.shift:
-        # Then the best constant is the mean, so the deviance is the target's scatter in its units.
-        sums = fitted.totals.sums
-        if sums.get("squared") == sums["deviance"]:
-            return fitted.totals.scatter
+    if constant and _is_normal(fitted) and not fitted.fit.dataset.encoding.shift:
+        return fitted.totals.scatter  # the best constant is the mean
     rows, theta = _targets(problem), np.zeros((0, *fitted.theta.shape[1:]))
     if constant:
         problem = attrs.evolve(problem, inputs=rows)
@@ -107,6 +110,15 @@ def log_likelihood(covariance: Covariance) -> float | None:
         dispersion *= 1 - covariance.information.rank / fitted.observations
     if not dispersion:
         return None
+    if _is_normal(fitted) and not (
+        fitted.problem.inputs.source.weighted or cost.traits.side_columns
+    ):
+        # One row with the mean squared residual then stands for them all.
+        z, y, own = np.array(
+            [[np.sqrt(fitted.totals.sums["squared"] / fitted.observations)], [0.0], [dispersion]]
+        )
+        each = cost.call("pointwise_log_likelihood", z=z, y=y, dispersion=own)
+        return float(each[0] * fitted.observations)
     kernel = functools.partial(_block_likelihood, covariance.information.derivatives, dispersion)
     return fitted.problem.rows.sweep(kernel)
 

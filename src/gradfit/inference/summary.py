@@ -12,9 +12,10 @@ from gradfit.core.values import Array
 from gradfit.display import Cells, Printable, ResultTable, number, p_value
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import check_level
+from gradfit.fitting.threads import threads_for
 from gradfit.inference.covariance import Covariance, covariance_of, kind_of
 from gradfit.inference.display import score_rows
-from gradfit.inference.fitted import Fitted, NoErrors, threads_for
+from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.goodness import goodness_of_fit
 from gradfit.inference.information import MAX_REPORTED
 from gradfit.terms.maps import unit_notes
@@ -162,7 +163,7 @@ def summarise(
     )
     if fit.status in ("diverged", "unbounded"):
         return summary
-    with threads_for(fit.problem.inputs.source):
+    with threads_for(fit.dataset):
         fitted = Fitted.of(fit)
         try:
             covariance = covariance_of(fitted, kind)

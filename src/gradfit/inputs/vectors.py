@@ -68,7 +68,7 @@ def holds_integers(vector: Any) -> bool:
     values = np.asarray(vector)
     if values.dtype.kind not in "iuf" or not len(values):
         return False
-    small = -(2**53) < np.fmin.reduce(values) and np.fmax.reduce(values) < 2**53
+    small = np.fmin.reduce(values) > -(2**53) and np.fmax.reduce(values) < 2**53
     return bool(small and (values.dtype.kind != "f" or not (np.floor(values) < values).any()))
 
 

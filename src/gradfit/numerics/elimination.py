@@ -29,7 +29,7 @@ ROUGH = 1e-6
 
 
 class Elimination:
-    """See `Factor`."""
+    """See `Factor`, and `factorise` for the arguments."""
 
     def __init__(
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any, rough: bool
@@ -47,7 +47,7 @@ class Elimination:
         self._dense = dense = np.delete(np.arange(width), self._levels)
         self.kept = np.ones(width, bool) if earlier is None else earlier.kept.copy()
 
-        # Dense columns are whitened first, so that powers of a year, say, keep their digits.
+        # Dense columns are whitened first if they need it, as powers of a year do.
         self._mixed = np.append(np.arange(first), dense)
         basis = sample_basis(problem, self._mixed, self.kept, mixes=ridge is None)[:, first:]
         as_they_are = self.kept[dense].all() and _is_tame(basis)
@@ -58,23 +58,16 @@ class Elimination:
         self._total = problem.rows.total_weight
         added = np.zeros(width) if ridge is None else ridge * self._total
         square = sums[-1][1:, 1:] + (self._basis.T * added[self._mixed]) @ self._basis
-        quick = getattr(earlier, "quick", True)
-        levels, across = _level_solver(
-            [places[n][0] for n in order],
-            first,
-            sums,
-            added[self._levels],
-            self.kept[self._levels],
-            quick,
-        )
+        parts, quick = [places[n][0] for n in order], getattr(earlier, "quick", True)
+        ridges, kept = added[self._levels], self.kept[self._levels]
+        levels, across = _level_solver(parts, first, sums, ridges, kept, quick)
 
         def repeated() -> Mask:
-            return _repeated_levels(problem, {n: places[n] for n in order})[self._levels]
+            return _repeated_levels(problem, {n: places[n] for n in order}).take(self._levels)
 
         tolerance, search = ROUGH if rough else EXACT, earlier is None
         if search:
-            ridged = added[self._levels].any()
-            self._explained = levels.search(across, tolerance, None if ridged else repeated)
+            self._explained = levels.search(across, tolerance, None if ridges.any() else repeated)
         else:
             self._explained = levels.solve(across, tolerance)
         left = square - across.T @ self._explained

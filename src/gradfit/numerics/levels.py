@@ -47,8 +47,8 @@ class LevelSolver:
     ) -> None:
         """`cross` has the first part's product with each other part, and `rest` those parts' own.
 
-        Each row of `baselines` combines the rest's columns into the indicator of a baseline level, and
-        is divided by the root of that level's weight.
+        Each row of `baselines` combines the rest's columns into a baseline level's indicator,
+        divided by the root of that level's weight.
         """
         self._size, self._cross, self._rest = len(diagonal), cross, rest
         self._across = [block.T for block in cross]
@@ -76,10 +76,9 @@ class LevelSolver:
             found = self._quickly(np.column_stack([left, product]), tolerance)
             if found is not None and not unrecovered(found[:, -1], known, size).any():
                 guess = self._precondition(product)
-                self._stretch = (known @ product) / (guess @ product)
-                self._guess_error = norm((self._stretch * guess - known) * size) / norm(
-                    known * size
-                )
+                self._stretch = float(known @ product) / float(guess @ product)
+                miss = self._stretch * guess - known
+                self._guess_error = norm(miss * size) / norm(known * size)
                 return self._expanded(right, found[:, :-1])
         if repeated and len(size) > MAX_DENSE:
             self.kept &= ~repeated()
@@ -159,7 +158,7 @@ class LevelSolver:
         if self._product is not None:
             return np.asarray(self._product @ rest)
         whole = np.concatenate([self._sum(row, rest) for row in self._rest])
-        return whole - self._explained(self._sum(self._cross, rest))
+        return np.asarray(whole - self._explained(self._sum(self._cross, rest)))
 
     def _precondition(self, right: Array) -> Array:
         """Divide each level by its weight. Leaving out the baselines would double the work."""

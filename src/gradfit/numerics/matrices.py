@@ -146,13 +146,17 @@ class Coded(_MostlyZero):
         return z if self.values is None else (z.T * self.values).T
 
     def rmatvec(self, values: Array) -> Array:
+        return self.totals(values)[1:]
+
+    def totals(self, values: Array) -> Array:
+        """`rmatvec` with a first entry for the rows that have no column: the baseline's."""
         if values.ndim > 1:
-            sums = [self.rmatvec(column) for column in values.T]
-            return np.reshape(sums, (values.shape[1], self.shape[1])).T
+            sums = [self.totals(column) for column in values.T]
+            return np.reshape(sums, (values.shape[1], self.shape[1] + 1)).T
         total, values = np.zeros(self.shape[1] + 1), np.asarray(values, np.float64)
         # Unlike `bincount`, it does not first search the codes for their largest.
         np.add.at(total, self.codes, values if self.values is None else values * self.values)
-        return total[1:]
+        return total
 
     def gram(self, weights: Array | None) -> Array:
         return np.diag(

@@ -56,7 +56,7 @@ class Pairs:
         return np.asarray(functools.reduce(operator.iadd, products)[1:])
 
     @property
-    def T(self) -> "Pairs":  # noqa: N802 - as arrays spell it
+    def T(self) -> "Pairs":
         return Pairs([piece.T for piece in self.pieces])
 
     def with_baselines(self) -> Any:

@@ -91,7 +91,8 @@ def factorise(
     with np.errstate(all="ignore"):
         if direct and dense <= MAX_DENSE:
             return Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
-        return Iterative(problem, row_weight or own_weight, ridge, earlier and earlier.kept)
+        kept = earlier.kept if earlier else None
+        return Iterative(problem, row_weight or own_weight, ridge, kept)
 
 
 class Iterative:

@@ -40,8 +40,11 @@ def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[n
 
 def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
     values = np.ones(len(block.y)), _directions(cost, block)
-    parts = (Coded(codes_of(block.matrix, span) + 1, len(span) + 1) for span in spans)
-    return tuple(np.array([part.rmatvec(own) for own in values]) for part in parts)
+    return tuple(np.array([p.totals(own) for own in values]) for p in _categories(block, spans))
+
+
+def _categories(block: Block, spans: Sequence[Positions]) -> list[Coded]:
+    return [Coded(codes_of(block.matrix, span), len(span)) for span in spans]
 
 
 def _directions(cost: Cost, block: Block) -> Array:
@@ -84,8 +87,7 @@ def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
 
 
 def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
-    directions = _directions(cost, block)
-    left, right = (Coded(codes_of(block.matrix, span), len(span)) for span in spans)
+    directions, (left, right) = _directions(cost, block), _categories(block, spans)
     held = (np.flatnonzero(directions != way) for way in (1, -1))
     return tuple(Pairs.of(left.take(at), right.take(at), np.ones(len(at))) for at in held)
 

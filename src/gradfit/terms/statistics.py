@@ -13,6 +13,7 @@ from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Keep
 from gradfit.core.values import Array
+from gradfit.numerics import Coded
 from gradfit.tables import Chunk, Table
 from gradfit.terms.encoder import Encoder, pieces
 from gradfit.terms.readers import AnyReader, Reader, column_readers, distinct
@@ -50,10 +51,11 @@ class Tally(NamedTuple):
     def of(cls, values: NDArray[Any], weights: Array | None, rows: Array | None) -> "Tally":
         """None stands for 1 each."""
         found, positions = distinct(values)
-        counted = np.bincount(positions, rows).astype(np.float64)
-        weighed = counted if weights is rows else np.bincount(positions, weights)
+        total, ones = Coded(positions, len(found) - 1).totals, np.ones(len(values))
+        counted = total(ones if rows is None else rows)
+        weighed = counted if weights is rows else total(ones if weights is None else weights)
         seen = counted > 0
-        return cls(found[seen], weighed[seen].astype(np.float64), counted[seen])
+        return cls(found[seen], weighed[seen], counted[seen])
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally.of(*map(np.concatenate, zip(self, other, strict=True)))

@@ -72,17 +72,20 @@ def _matching_totals(problem: Problem) -> Array | None:
 
     Newton's method would take several steps and Hessians to bring the farthest levels in.
     """
-    block, theta = problem.rows.sample(2000), np.zeros(problem.shape)
+    block, theta = problem.rows.sample(5000), np.zeros(problem.shape)
     parts = parts_of(block.matrix)
     plain = [n for n, (p, _) in enumerate(parts) if isinstance(p, Coded) and p.values is None]
     if not plain or problem.penalties or not _has_log_link(problem.cost, block):
         return None
     columns = np.concatenate([at[: MOST_SLOPES * isinstance(p, Dense)] for p, at in parts])
-    theta[np.append(0, columns + 1)] = _poisson_fit(block, columns)
+    coefficients = theta[: problem.layout.width]
     # The largest category comes last, so that its totals stay exact.
     plain.sort(key=lambda n: len(parts[n][1]))
     for chosen in filter(None, (plain[:-1], plain[-1:])):
-        kernel = functools.partial(_level_totals, chosen, theta[: problem.layout.width])
+        theta[np.append(0, columns + 1)] += _poisson_fit(
+            block, columns, linear(block, coefficients)
+        )
+        kernel = functools.partial(_level_totals, chosen, coefficients)
         for n, (seen, fitted) in zip(chosen, problem.rows.sweep(kernel), strict=True):
             if not 1 / 8 < seen.sum() / fitted.sum() < 8:  # the sample missed an outlier
                 return None
@@ -102,11 +105,11 @@ def _has_log_link(cost: Cost, block: Block) -> bool:
     return bool((np.abs(at) < 1e-9 * above).all())
 
 
-def _poisson_fit(block: Block, columns: NDArray[np.intp]) -> Array:
+def _poisson_fit(block: Block, columns: NDArray[np.intp], offset: Array) -> Array:
     """A rough intercept and slopes, by reweighted least squares. They suit any cost of a mean."""
     x = np.column_stack([np.ones(len(block.y)), block.matrix.columns(columns).toarray()])
     size, y = np.abs(x).max(axis=0).clip(1e-300), block.y / block.y.mean()
-    offset = (0.0 if block.offset is None else block.offset) - np.log(block.y.mean())
+    offset = offset - np.log(block.y.mean())
     x, z = x / size, np.log((y + 1) / 2)
     for _ in range(4):
         weighed = x.T * block.weigh(mean := np.exp(z))

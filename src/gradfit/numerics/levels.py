@@ -1,6 +1,8 @@
 """The Gram matrix of categories, with the largest one's diagonal block eliminated."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -69,12 +71,15 @@ class LevelSolver:
 
         `repeated` names some without factorising. It is None under a ridge, which leaves none.
         """
-        size = np.sqrt(self._squares * self.kept[self._size :])
+        # Sizes as the preconditioner has them: the first part leaves little of an intercept.
+        inverse = self._inverse[self._size :] + (self._baselines**2).sum(axis=0)
+        size = np.where(inverse > 0, inverse**-0.5, 0.0)
         known, left = probe(size), self._reduced(right)
-        if self.quick:  # the probe takes little time beside the other columns
-            product = self._times(known)
-            found = self._quickly(np.column_stack([left, product]), tolerance)
-            if found is not None and not unrecovered(found[:, -1], known, size).any():
+        for tried in dict.fromkeys([tolerance, EXACT] if self.quick else []):
+            product = self._times(known)  # it takes little time beside the other columns
+            if (found := self._quickly(np.column_stack([left, product]), tried)) is None:
+                break
+            if not unrecovered(found[:, -1], known, size).any():
                 guess = self._precondition(product)
                 self._stretch = float(known @ product) / float(guess @ product)
                 miss = self._stretch * guess - known
@@ -140,7 +145,8 @@ class LevelSolver:
         return found if solved else None
 
     def _sum(self, blocks: Sequence[Any], rest: Array) -> Any:
-        return sum(block @ rest[span] for block, span in zip(blocks, self._spans, strict=True))
+        products = [block @ rest[span] for block, span in zip(blocks, self._spans, strict=True)]
+        return functools.reduce(operator.iadd, products) if products else 0.0
 
     def _explained(self, first: Array) -> Array:
         """The rest's products with the combination of the first part that has these products."""

@@ -17,8 +17,8 @@ from gradfit.numerics.whitening import invert_triangle
 
 Mask = NDArray[np.bool_]
 
-# A block with more columns than this is never factorised.
-MAX_DENSE = 3_000
+# Past the first number of columns a block is slow to factorise, and past the second too large.
+SLOW_TO_FACTORISE, MAX_DENSE = 1_000, 3_000
 # Well connected levels gain a digit in this many iterations, which is quicker than factorising
 # unless the right-hand sides are more than the second number.
 ITERATIONS_A_DIGIT, QUICK_COLUMNS = 1.5, 16
@@ -141,7 +141,8 @@ class LevelSolver:
         if tolerance > self._guess_error:
             return self._stretch * self._precondition(left)
         system = self._times, left, self._precondition
-        found, solved = conjugate_gradients(*system, tolerance, ITERATIONS_A_DIGIT)
+        patience = ITERATIONS_A_DIGIT * (2 if SLOW_TO_FACTORISE < len(left) <= MAX_DENSE else 1)
+        found, solved = conjugate_gradients(*system, tolerance, patience)
         return found if solved else None
 
     def _sum(self, blocks: Sequence[Any], rest: Array) -> Any:

@@ -126,7 +126,7 @@ def distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
         whole, low = values.astype(np.intp, copy=False), 0 if 0 < low < high - low else low
         if values.dtype.kind != "f" or (values == whole).all():
             return np.arange(low, high + 1).astype(values.dtype), whole - int(low) if low else whole
-    if len(values) < _HASHED_FROM:
+    if len(values) < _HASHED_FROM or values.itemsize not in (4, 8):
         return np.unique(values, return_inverse=True)
     from gradfit.tables.arrow import from_numpy
 

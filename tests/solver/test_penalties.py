@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from scipy.sparse import csr_array
 
 import gradfit
 import gradfit_plugins as gp
@@ -114,3 +115,33 @@ def test_a_failing_step_of_a_path_loses_no_other():
     with pytest.warns(gradfit.ConvergenceWarning, match="separated"):
         path = gradfit.fit_path(x, x > 4, penalties=[gp.Ridge(1), gp.Ridge(0), gp.Ridge(0.1)])
     assert [result.status for result in path] == ["converged", "unbounded", "converged"]
+
+
+@pytest.mark.parametrize(("kind", "cost"), COSTS[:5])
+@pytest.mark.parametrize("ridge", [0, 0.003])
+def test_a_weak_lasso_on_sparse_columns_is_optimal(kind, cost, ridge):
+    x, y = sample(kind, 400, 600)
+    x *= np.random.default_rng(0).random(x.shape) < 0.01
+    x[0] = 1.0  # so that no column is constant, and some are twins
+    result = gradfit.fit(csr_array(x), y, plugins=[cost, gp.Lasso(0.004), gp.Ridge(ridge)])
+    assert result.status == "converged"
+    assert np.count_nonzero(result.theta) > 100
+    assert_optimal(x, y, cost, result.theta, ridge, 0.004)
+
+
+@pytest.mark.parametrize(("kind", "cost"), COSTS[::2])
+def test_a_wide_lasso_on_nearly_collinear_columns_is_optimal(kind, cost):
+    x, y = sample(kind, 60, 300)
+    x = np.tile(x[:, :3], 100) + x / 100
+    theta = gradfit.fit(x, y, plugins=[cost, gp.Lasso(1e-3)]).theta
+    assert_optimal(x, y, cost, theta, 0, 1e-3)
+
+
+@pytest.mark.parametrize(("kind", "cost"), COSTS[1:5])
+def test_a_tall_path_is_optimal_as_its_columns_enter(kind, cost):
+    x, y = sample(kind, 2_500, 200)
+    strengths = np.geomspace(0.2, 0.01, 6)
+    penalties = [gp.Lasso(strength) for strength in strengths]
+    path = gradfit.fit_path(x, y, penalties=penalties, plugins=[cost])
+    for strength, result in zip(strengths, path, strict=True):
+        assert_optimal(x, y, cost, result.theta, 0, strength)

@@ -1,8 +1,12 @@
-"""The lowest point of a quadratic plus absolute values, by an active-set method."""
+"""The lowest point of a quadratic plus absolute values: exactly, or from products alone."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from gradfit import Array
+
+MAX_STEPS = 1_000
 
 
 def lasso_target(hessian: Array, gradient: Array, start: Array, factor: Array) -> Array:
@@ -52,3 +56,50 @@ def _stop_at_zeros(hessian: Array, pull: Array, point: Array, move: Array, sign:
     targets = np.where(share <= lengths, 0.0, point + lengths * move)
     gaps = targets - point
     return np.asarray(targets[(gaps * (pull + gaps @ hessian / 2)).sum(axis=1).argmin()])
+
+
+def approach_lasso_target(
+    times: Callable[[Array], Array],
+    diagonal: Array,
+    factor: Array,
+    gradient: Array,
+    start: Array,
+    tolerance: float,
+) -> tuple[Array, Array, bool]:
+    """Conjugate gradients towards `lasso_target`, in which whatever would cross 0 stops there.
+
+    Any number of signs can change for the price of one product with the Hessian. It returns its
+    last point, the quadratic's gradient there, and whether the steepest slope shrank by `tolerance`.
+    """
+    point, slope, held, floor = start, gradient, factor > 0, -factor
+    heading, bent, curvature, goal = 0 * start, 0 * start, 1.0, None
+    for _ in range(min(len(start), MAX_STEPS)):
+        zero = point == 0
+        pull = slope + factor * np.sign(point) - zero * np.minimum(np.maximum(slope, floor), factor)
+        steepest = pull / diagonal
+        size = pull.dot(steepest)
+        goal = goal or tolerance**2 * size
+        if not size > goal:
+            return point, slope, True
+        heading = max(steepest.dot(bent) / curvature, 0.0) * heading - steepest
+        heading[zero & (heading * pull >= 0)] = 0.0
+        if not (fall := -pull.dot(heading)) > 0:
+            heading, fall = -steepest, size
+        bent = times(heading)
+        if not (curvature := heading.dot(bent)) > 0:
+            break
+        length = fall / curvature
+        while True:
+            target = point + length * heading
+            if not len(crossing := (held & (target * point < 0)).nonzero()[0]):
+                change = length * bent
+                break
+            target[crossing] = 0.0
+            change = times(move := target - point)
+            # Up to the first crossing, the objective is sure to fall.
+            first = (-point[crossing] / heading[crossing]).min()
+            if length <= first or move.dot(pull + change / 2) < 0:
+                break
+            length = max(length / 4, first)
+        point, slope = target, slope + change
+    return point, slope, False

@@ -1,25 +1,18 @@
 """Newton steps under a nonsmooth penalty: to the lowest point of the local quadratic plus it."""
 
 import copy
+import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Point, Problem
-from gradfit.numerics import (
-    Scales,
-    loss_hessian,
-    loss_hessian_product,
-    norm,
-    parameter_hessian,
-    penalty_diagonal,
-    penalty_hessian,
-)
-from gradfit_plugins.solver.active_set import lasso_target
+from gradfit.numerics import Scales, norm, penalty_diagonal, penalty_hessian
+from gradfit_plugins.solver.active_set import approach_lasso_target, lasso_target
 from gradfit_plugins.solver.proximal_gradient import proximal_target
 from gradfit_plugins.solver.space import (
+    TOLERANCE,
     Space,
     Step,
     bfgs,
@@ -31,21 +24,28 @@ from gradfit_plugins.solver.space import (
     with_diagonal,
 )
 from gradfit_plugins.solver.wide_step import ScaledSpace
+from gradfit_plugins.solver.working_set import WorkingSet, stored_cells
 
-# A lasso's working set has room for this many more columns than are in use, or as many again.
-SPARE_COLUMNS = 32
-# A Hessian of more entries than this is not formed, and each product with it takes a pass.
-MAX_SQUARE = 3_000
+# Up to the first number of entries a Hessian is quick to solve with, and past the second it is
+# never formed.
+SMALL_SQUARE, MAX_SQUARE = 64, 3_000
+# While a step changes more signs than this, the next is likely to undo an exact answer.
+FEW_SIGNS = 8
 
 
 class ProximalSpace(ScaledSpace):
-    """`constant` is the loss's whole Hessian, if that is known and never changes."""
+    """Scaled columns, of which a lasso uses only some at a time.
+
+    Attributes:
+        constant: The loss's whole Hessian, if that is known and never changes.
+        iterates: Whether conjugate gradients are worth trying. They are not once they have failed.
+    """
 
     def __init__(
         self, problem: Problem, size: Array | None = None, constant: Array | None = None
     ) -> None:
         super().__init__(problem, size)
-        self.constant = constant
+        self.constant, self.iterates = constant, problem.smooth and not problem.penalty.general
         kept = np.append(self.kept, np.ones(problem.shape[0] - len(self.kept), bool))
         self.free = free_entries(problem, kept)
         self.price = hessian_price(problem, problem.shape[0])
@@ -66,19 +66,25 @@ class ProximalSpace(ScaledSpace):
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
         penalty, rows = self.problem.penalty, len(point.theta)
         free = self.free.reshape(rows, -1).any(axis=1)
-        if penalty.general or self.constant is not None or rows <= 2 * SPARE_COLUMNS:
+        if penalty.general or self.constant is not None or rows <= SMALL_SQUARE:
             return np.asarray(free)
         used = free & ((point.theta != 0) | (penalty.absolute == 0)).reshape(rows, -1).any(axis=1)
         pull = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
         pull = np.where(free & ~used, pull.reshape(rows, -1).max(axis=1), -np.inf)
-        wanting = int((pull > 0).sum())
-        room = min(max(int(used.sum()), SPARE_COLUMNS), wanting + SPARE_COLUMNS // 4, rows - 1)
+        count, wanting = int(used.sum()), int((pull > 0).sum())
+        room = min(max(count, 2 * SMALL_SQUARE), wanting + SMALL_SQUARE // 2, rows - 1)
+        if 3 * (count + room) > rows and self.problem.rows.count > 10 * rows:
+            return np.asarray(free)  # one Hessian of them all is cheaper than many that grow
         used[np.argpartition(-pull, room)[:room]] = True
         return np.asarray(used & free)
 
 
 class ProximalStep(Step):
-    """A Hessian of the entries of θ in a working set, in scaled coordinates."""
+    """A Hessian of the entries of θ in a working set, in scaled coordinates.
+
+    Attributes:
+        matrix: None if only products with it are taken.
+    """
 
     def __init__(self, space: ProximalSpace, point: Point, scales: Scales) -> None:
         self.space = space
@@ -87,27 +93,25 @@ class ProximalStep(Step):
     def _form(self, point: Point, scales: Scales) -> None:
         space, problem, theta = self.space, self.space.problem, point.theta
         space.set_parameter_unit(scales.width)
-        rows = space.working_set(point)
+        rows, self._formed_at = space.working_set(point), point
         self.members = (space.free.T & rows).T
         self._scale: Array = np.broadcast_to(space.scale, theta.shape)[self.members]
-        scale = self._scale
-        if len(scale) < theta.size:  # a pass reads every column, and this Hessian only some
-            space.price = hessian_price(problem, len(scale) ** 2 / theta.size)
+        scale, size = self._scale, len(self._scale)
         self.matrix: Array | None = None
-        self._bend = 0.0
-        if len(scale) > MAX_SQUARE and not problem.parameters:
-            self._product = self._matrix_free(theta, scales.width)
-            self.definite, self.largest = False, scales.slope / scales.width
-            return
-        width, among = problem.layout.width, np.flatnonzero(rows)
-        if space.constant is None:
-            matrix = loss_hessian(problem, theta, scales.width, among=among[among < width])
+        self._bend, self._set = 0.0, None
+        if space.constant is not None:
+            matrix = submatrix(space.constant, np.flatnonzero(rows))
         else:
-            matrix = submatrix(space.constant, among)
-        if problem.parameters:
-            cross, corner = parameter_hessian(problem, theta)
-            cross = cross[rows[:width]]
-            matrix = np.block([[matrix, cross], [cross.T, corner]])
+            iterates = space.iterates and self._products_pay(point)
+            self._set = WorkingSet(problem, rows, must_copy=iterates)
+            if (size > MAX_SQUARE or (iterates and self._set.copy)) and not problem.parameters:
+                self._use_products(self._set, theta, scales)
+                return
+            # A pass reads every column, and this Hessian only some. With few rows, solving with
+            # it costs more than making it.
+            tall = problem.rows.count > 4 * size
+            space.price = hessian_price(problem, rows.sum() ** 2 / len(rows) if tall else 0)
+            matrix = self._set.hessian(theta, scales.width)
         matrix = submatrix(matrix, np.flatnonzero(space.free[rows]))
         if problem.penalty.smooth_parts:
             diagonal, whole = penalty_diagonal(problem, theta)
@@ -147,69 +151,103 @@ class ProximalStep(Step):
         absolute = self.space.problem.penalty.absolute
         return np.asarray((0 if absolute is None else absolute[self.members]) / self._scale)
 
-    def _matrix_free(self, theta: Array, width: float) -> Callable[[Array], Array]:
-        problem, scale = self.space.problem, self._scale
-        product = loss_hessian_product(problem, theta, width)
-        ridge = penalty_diagonal(problem, theta)[0]
+    def _products_pay(self, point: Point) -> bool:
+        """Whether products with the rows will beat a matrix, whose steps are exact."""
+        problem, size = self.space.problem, len(self._scale)
+        cells = problem.rows.count * min(size, stored_cells(problem))
+        if np.count_nonzero(point.gradient[point.theta == 0]) > FEW_SIGNS:
+            return size > SMALL_SQUARE and cells < 2 * size**2
+        # Only a matrix can show that several unpenalised columns are far from collinear.
+        plain = problem.cost.traits.quadratic or np.count_nonzero(self._factor() == 0) <= 1
+        return bool(plain) and size > SMALL_SQUARE and cells < size**2 / 2
+
+    def _use_products(self, chosen: WorkingSet, theta: Array, scales: Scales) -> None:
+        scale, free = self._scale, self.members[chosen.rows]
+        product, diagonal = chosen.hessian_product(theta, scales.width)
+        ridge = penalty_diagonal(self.space.problem, theta)[0][self.members] / scale**2
+        self.largest, self.space.price = scales.slope / scales.width, 0.0
+        self._diagonal = ridge + (self.largest if diagonal is None else diagonal / scale**2)
+        unheld = self._diagonal[self._factor() == 0]
+        firm = len(unheld) <= 1 and bool((unheld > 1e-8 * self.largest).all())
+        self.definite = firm and diagonal is not None
 
         def times(step: Array) -> Array:
-            move = self._placed(step / scale, np.zeros(theta.shape))
-            return np.asarray((product(move) + ridge * move)[self.members] / scale)
+            move = np.zeros(free.shape)
+            move[free] = step / scale
+            return np.asarray(product(move)[free] / scale + ridge * step)
 
-        return times
+        self._product = times
 
-    def _placed(self, values: Array, others: Array) -> Array:
-        whole = others.copy()
-        whole[self.members] = values
+    def _placed(self, scaled: Array, theta: Array) -> Array:
+        """θ with new values for the members."""
+        whole = theta.copy()
+        whole[self.members] = scaled / self._scale
         return whole
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
-        if (point.gradient[self.space.free & ~self.members] != 0).any():
-            pulls = np.abs(point.gradient / self.space.scale) * self.space.free
-            if (
-                not self.members.flat[pulls.argmax()]
-                or pulls[~self.members].max() > pulls.max() / 4
-            ):
-                self._form(point, scales)
+        pulls = np.abs(point.gradient / self.space.scale) * self.space.free
+        if not 0 < (hardest := float(pulls.max())) < math.inf:
+            return np.zeros(pulls.shape), 0.0
+        if point is not self._formed_at and pulls[~self.members].max(initial=0) > hardest / 4:
+            self._form(point, scales)
         scale, theta = self._scale, point.theta
         start, gradient = theta[self.members] * scale, point.smooth_gradient[self.members] / scale
-        size = norm(self.space.gradient(point.gradient))
-        if not 0 < size < math.inf:
-            return np.zeros(theta.shape), 0.0
-        floor = 100 * curvature_floor(self.largest, scales)
-        floor += self._bend
-        for damping in (floor, floor + size / radius):
-            target, bent = self._target(theta, start, gradient, damping)
-            if norm(target - start) <= radius:
+        floor = 100 * curvature_floor(self.largest, scales) + self._bend
+        # Levenberg's damping, which fades with the gradient.
+        target, slope = self._target(theta, start, gradient, floor + hardest / radius)
+        # On a copy of a few columns, further steps cost little beside a pass over them all.
+        last, pull = start, gradient
+        while self._set and self._set.copy and self.space.price and self.matrix is not None:
+            if not (length := norm(target - last)) > TOLERANCE * scales.spread:
                 break
-        end = self._placed(target / scale, theta)
-        # At the target, the penalty's slope balances the quadratic's.
-        self.proximal = end, -float((gradient + bent) @ (target - start))
+            before, pull = pull, self._gradient(self._set, self._placed(target, theta))
+            self.matrix = bfgs(self.matrix, (target - last) / length, (pull - before) / length)
+            further, more = self._target(theta, target, pull, floor)
+            downhill = gradient @ (further - start) + slope + more < 0
+            if not (downhill and norm(further - target) < length / 4):
+                break
+            last, target, slope = target, further, slope + more
+        end = self._placed(target, theta)
+        self.proximal = end, slope
         return end - theta, norm(target - start)
+
+    def _gradient(self, chosen: WorkingSet, theta: Array) -> Array:
+        gradient = np.zeros(theta.shape)
+        gradient[chosen.rows] = chosen.gradient(theta)
+        point = self.space.problem.penalise(theta, 0.0, gradient)
+        return point.smooth_gradient[self.members] / self._scale
 
     def _target(
         self, theta: Array, start: Array, gradient: Array, damping: float
-    ) -> tuple[Array, Array]:
-        """Where the step ends, and how much the gradient changes on the way."""
-        penalty, scale, matrix = self.space.problem.penalty, self._scale, self.matrix
-        if matrix is not None:
-            matrix = with_diagonal(matrix, damping)
-            if not penalty.general:
-                target = lasso_target(matrix, gradient, start, self._factor())
-                return target, matrix @ (target - start)
+    ) -> tuple[Array, float]:
+        """Where the step ends, and the penalty's slope along it."""
+        penalty, scale = self.space.problem.penalty, self._scale
+        matrix = None if self.matrix is None else with_diagonal(self.matrix, damping)
 
         def times(step: Array) -> Array:
-            return self._product(step) + damping * step if matrix is None else matrix @ step
+            return self._product(step) + damping * step if matrix is None else matrix.dot(step)
 
         def proximal(point: Array, step: Array) -> Array:
-            steps = self._placed(step / scale**2, np.full(theta.shape, 1e-30))
-            return (
-                penalty.proximal_step(self._placed(point / scale, theta), steps)[self.members]
-                * scale
-            )
+            steps = np.full(theta.shape, 1e-30)
+            steps[self.members] = step / scale**2
+            return penalty.proximal_step(self._placed(point, theta), steps)[self.members] * scale
 
-        target = proximal_target(times, matrix, gradient, start, proximal)
-        return target, times(target - start)
+        if penalty.general:
+            target = proximal_target(times, matrix, gradient, start, proximal)
+            # At the target, the penalty's slope balances the quadratic's.
+            return target, -float((gradient + times(target - start)) @ (target - start))
+        factor, target, slope, reached = self._factor(), start, gradient, False
+        diagonal = self._diagonal + damping if matrix is None else matrix.diagonal()
+        approach = functools.partial(approach_lasso_target, times, diagonal, factor)
+        if matrix is None or (self.space.iterates and len(start) > SMALL_SQUARE):
+            target, slope, reached = approach(slope, target, 0.1)
+            self.space.iterates &= reached
+        if not reached or np.count_nonzero(np.sign(target) - np.sign(start)) <= FEW_SIGNS:
+            if matrix is None:
+                target = approach(slope, target, 3e-3)[0]
+            else:
+                target = lasso_target(matrix, slope, target, factor)
+        return target, float(factor @ (np.abs(target) - np.abs(start)))
 
     def update(self, move: Array, change: Array) -> None:
         move = move[self.members] * self._scale

@@ -1,17 +1,19 @@
 """Lasso and ridge: tall, wide and sparse fits, their paths, and cross-validation."""
 
 import functools
+import importlib
 import os
 import subprocess
 
 import numpy as np
+import scipy.sparse
 
 import gradfit
 from benchmarks import adelie_peer, reference, workloads
 from benchmarks.contenders import MANY, by_columns, fitted, glum, ours, sklearn
 from benchmarks.definitions import Contender, Race
 from benchmarks.dense import SQUARES, tall
-from benchmarks.workloads import Data, Skipped
+from benchmarks.workloads import Data, Draw, Skipped
 
 
 def sklearn_path(data: Data, tolerance: float) -> np.ndarray:
@@ -39,6 +41,51 @@ def celer(prune: bool, data: Data, tolerance: float) -> np.ndarray:
     options = {"alphas": data.strengths, "tol": tolerance, "max_iter": 100, "prune": prune}
     path = celer_path(data.x - mean, data.y - level, "lasso", **options)[1]
     return np.vstack([level - mean @ path, path])
+
+
+def by_sparse_columns(data: Data) -> Data:
+    return data._replace(x=scipy.sparse.csc_matrix(data.x))
+
+
+def sparse_estimator(library: str, name: str) -> Contender:
+    def fit(data: Data, tolerance: float) -> np.ndarray:
+        model = getattr(importlib.import_module(library), name)
+        return fitted(model(alpha=data.strengths[0], tol=tolerance, max_iter=1000), data)
+
+    return Contender(fit, by_sparse_columns)
+
+
+def liblinear_lasso(data: Data, tolerance: float) -> np.ndarray:
+    """It keeps its default cap on iterations, since at a tight tolerance nothing else stops it."""
+    from sklearn.linear_model import LogisticRegression
+
+    options = {"solver": "liblinear", "l1_ratio": 1, "intercept_scaling": 1e4, "random_state": 0}
+    strength = data.strengths[0] * len(data.y)
+    return fitted(LogisticRegression(C=1 / strength, tol=tolerance, **options), data)
+
+
+def weak_messages(draw: Draw) -> Data:
+    """The strength is a thousandth of the least that zeroes θ."""
+    x, y, _ = workloads.messages(draw)
+    return Data(x, y, np.array([np.abs((y - y.mean()) @ x).max() / len(y) / 1000]))
+
+
+def sparse_lasso(data: Data, family: str) -> np.ndarray:
+    """skglm finds the signs, and Newton steps on them find the remaining digits."""
+    x, y, (strength,) = data
+    theta = SPARSE_LASSO[family]["skglm"].fit(by_sparse_columns(data), 1e-11)
+    a = scipy.sparse.hstack([np.ones((len(y), 1)), x], format="csc")
+    theta[np.abs(theta) < 1e-9] = 0  # the traces that are left on twin columns
+    used, pull = theta != 0, np.append(0, strength * np.sign(theta[1:]))
+    for _ in range(4):
+        slope, curvature = reference._derivatives(family, a @ theta, y)
+        gradient = slope @ a / len(y) + pull
+        hessian = ((a[:, used].T * curvature) @ a[:, used]).toarray() / len(y)
+        theta[used] -= np.linalg.pinv(hessian, 1e-12, hermitian=True) @ gradient[used]
+    assert np.abs(gradient[used]).max() < 1e-9 * strength, "the answer is not optimal"
+    assert np.abs(gradient).max() < (1 + 1e-9) * strength, "a column that is left out should enter"
+    assert (theta * pull >= 0).all(), "a sign has changed"
+    return theta
 
 
 def start_adelie(threads: int, data: Data) -> subprocess.Popen:
@@ -106,6 +153,18 @@ SPARSE_LOGISTIC = {
         "LogisticRegression", solver="liblinear", intercept_scaling=1e4
     ),
 }
+SPARSE_LASSO = {
+    SQUARES: {
+        "skglm": sparse_estimator("skglm", "Lasso"),
+        "scikit-learn Lasso": sklearn("Lasso")._replace(form=by_sparse_columns),
+        "celer": sparse_estimator("celer", "Lasso"),
+    },
+    # celer's logistic regression has no intercept.
+    "logistic": {
+        "skglm": sparse_estimator("skglm", "SparseLogisticRegression"),
+        "scikit-learn liblinear": Contender(liblinear_lasso),
+    },
+}
 RIDGE_CV = {
     f"scikit-learn RidgeCV, {name}": Contender(functools.partial(ridge_cv, folds), tolerant=False)
     for name, folds in [("leave one out", None), ("5 folds", 5)]
@@ -115,6 +174,13 @@ RIDGE_CV = {
 def _wide_lasso(title: str, floor: float, strengths: int) -> Race:
     data = (workloads.wide, 220, 4400, "lasso", strengths)
     return Race(f"{title}, 220 × 4,400", floor, data, (reference.wide_lasso,), ours(), CELER, 2)
+
+
+def _sparse_lasso(title: str, family: str) -> Race:
+    # A target of 0s and 1s would be fitted as logistic.
+    contender = ours("SquaredError" if family == SQUARES else None)
+    title, rivals = f"{title}, TF-IDF of 5,574 messages", SPARSE_LASSO[family]
+    return Race(title, None, (weak_messages,), (sparse_lasso, family), contender, rivals, 2)
 
 
 def _ridge(title: str, floor: float | None, family: str, data: tuple, rivals: dict) -> Race:
@@ -142,6 +208,8 @@ RACES = {
     "logistic-path": tall(
         "50-value logistic lasso path", 1, "logistic", (20_000, 200), False, ADELIE, strengths=50
     ),
+    "sparse-lasso": _sparse_lasso("weak lasso", SQUARES),
+    "sparse-logistic-lasso": _sparse_lasso("weak logistic lasso", "logistic"),
     "cv-ridge": _validated("ridge", 20, RIDGE_CV),
     "cv-lasso": _validated("lasso", 50, {"scikit-learn LassoCV": Contender(lasso_cv)}),
     "wide-ridge": _ridge(

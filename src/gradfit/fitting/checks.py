@@ -1,5 +1,9 @@
 """Try a fit's feature maps and penalties on a few values, and refuse any that is wrong."""
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 from gradfit.core.blocks import Block
@@ -49,51 +53,56 @@ def check_penalties(problem: Problem) -> None:
     if not problem.penalties:
         return
     ones = np.ones(len(problem.design.features))
-    probe = np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
-    acting = []
+    probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
+    step, acting = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:
         alone = Penalty([plugin], problem.layout, lambda: ones)
+        check_penalty_at(plugin, alone, probe, step, [probe * np.abs(probe)])
         acts = "row_penalty" in plugin or not alone.smooth_only
-        if "smooth_penalty" in plugin:
-            acts |= _check_gradient(plugin, alone, probe)
-        if "proximal_step" in plugin or "penalty_value" in plugin:
-            _check_proximal_step(plugin, alone, probe)
-        if acts:
+        if acts or alone.smooth(probe)[0] or alone.smooth(-1e30 * probe)[0]:
             acting.append(plugin)
     problem.penalties = acting
 
 
-def _check_gradient(plugin: Plugin, alone: Penalty, probe: Array) -> bool:
-    """Also say whether the penalty is ever other than 0."""
-    rows, (value, gradient) = alone.call(plugin, "smooth_penalty", theta=probe)
-    if np.shape(gradient) != probe[rows].shape:
-        raise InputError(f"{plugin.name}.smooth_penalty must give a gradient shaped like θ.")
-    nudge = 1e-6 * probe * np.abs(probe)
-    secant = (alone.smooth(probe + nudge)[0] - alone.smooth(probe - nudge)[0]) / 2
-    expected = gradient * nudge[rows]
-    if abs(secant - expected.sum()) > 1e-4 * np.abs(expected).sum() + 1e3 * EPSILON * abs(value):
-        raise InputError(
-            f"{plugin.name}.smooth_penalty returns a gradient that is not the derivative of its "
-            "value."
-        )
-    return bool(value or alone.smooth(-1e30 * probe)[0])
-
-
-def _check_proximal_step(plugin: Plugin, alone: Penalty, probe: Array) -> None:
-    """The ends of slightly different steps may be no lower than the step's own."""
-    if "proximal_step" not in plugin or "penalty_value" not in plugin:
+def check_penalty_at(
+    plugin: Plugin, alone: Penalty, theta: Array, step: Array, directions: Sequence[Array]
+) -> None:
+    """Compare a penalty's gradient and proximal step with its value, near θ in these directions."""
+    if "smooth_penalty" in plugin:
+        smooth = functools.partial(alone.call, plugin, "smooth_penalty")
+        check_gradient(f"{plugin.name}.smooth_penalty", smooth, theta, directions)
+    if ("proximal_step" in plugin) != ("penalty_value" in plugin):
         raise InputError(f"{plugin.name} needs both penalty_value and proximal_step.")
-    theta, step = 3 * probe, 2.0 ** np.cos(7 * probe)
+    if "proximal_step" not in plugin:
+        return
 
     def objective(point: Array) -> float:
         return alone.nonsmooth(point) + float(((point - theta) ** 2 / step).sum()) / 2
 
     end = alone.proximal_step(theta, step)
-    lowest, nudge = objective(end), np.cos(5 * probe) / 100
-    others = [alone.proximal_step(theta + way * nudge, step) for way in (1, -1)]
-    others += [alone.proximal_step(theta, step * factor) for factor in (0.9, 1.1)]
-    if not np.isfinite(lowest) or min(map(objective, others)) < lowest - 1e-9 * abs(lowest):
+    if not np.isfinite(lowest := objective(end)):
+        raise InputError(f"{plugin.name}.penalty_value must be finite where proximal_step ends.")
+    nudges = [way * (np.abs(theta) + 0.01) * along for along in directions for way in (1e-3, -1e-3)]
+    rivals = [end + nudge for nudge in nudges]
+    # A nudge may leave a constraint, so the ends of slightly different steps are also tried.
+    rivals += [alone.proximal_step(theta + nudge, step) for nudge in nudges]
+    rivals += [alone.proximal_step(theta, step * factor) for factor in (0.9, 1.1)]
+    if min(map(objective, rivals)) < lowest - 1e-10 * (abs(lowest) + 1e-6):
         raise InputError(
             f"{plugin.name}.proximal_step must return the u that minimises penalty_value(u) + "
             "Σ (u − θ)² / (2 step), where each entry of θ has its own step."
         )
+
+
+def check_gradient(
+    name: str, penalty: Callable[..., Any], theta: Array, directions: Sequence[Array]
+) -> None:
+    """`penalty(theta=θ)` gives the rows of θ that it sees, and then its value and gradient."""
+    rows, (value, gradient) = penalty(theta=theta)
+    if np.shape(gradient) != theta[rows].shape:
+        raise InputError(f"{name} must give a gradient shaped like θ.")
+    for nudge in (1e-6 * along for along in directions):
+        secant = (penalty(theta=theta + nudge)[1][0] - penalty(theta=theta - nudge)[1][0]) / 2
+        terms = gradient * nudge[rows]
+        if abs(secant - terms.sum()) > 1e-5 * np.abs(terms).sum() + 1e3 * EPSILON * abs(value):
+            raise InputError(f"{name} must return the gradient of its value.")

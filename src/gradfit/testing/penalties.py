@@ -1,6 +1,5 @@
 """The check of a penalty."""
 
-from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -9,10 +8,10 @@ import numpy as np
 from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
+from gradfit.fitting.checks import check_gradient, check_penalty_at
 from gradfit.testing import harness
-from gradfit.testing.harness import close, read_only, require
+from gradfit.testing.harness import read_only, require
 
-WIDTH = 1e-6
 # The sample's columns are multiplied by these, so the last is constant.
 UNITS = (0.5, 1.0, 3.0, 0.0)
 
@@ -39,11 +38,12 @@ def check_penalty(plugin: object, x: Any = None, y: Any = None, cost: object = N
             )
         if "row_penalty" in hooks:
             units = 1 / np.where(problem.penalty.spread > 0, problem.penalty.spread, 1.0)
-            _check_gradient(
+            theta = read_only(np.random.default_rng(0).normal(size=problem.shape) * units / 10)
+            check_gradient(
                 "row_penalty",
-                lambda theta: hooks.call("row_penalty", theta=theta, problem=problem),
-                np.random.default_rng(0).normal(size=problem.shape) * units / 10,
-                units,
+                lambda theta: (..., hooks.call("row_penalty", theta=theta, problem=problem)),
+                theta,
+                list(_axes(theta) * units),
             )
         rows = np.arange(len(y))
         result = harness.require_reusable(
@@ -53,51 +53,20 @@ def check_penalty(plugin: object, x: Any = None, y: Any = None, cost: object = N
 
 
 def _check_hooks(hooks: Plugin, alone: Penalty, theta: Array) -> None:
-    if "smooth_penalty" in hooks:
-        require(
-            np.isfinite([alone.smooth(theta)[0], alone.smooth(0 * theta)[0]]).all(),
-            "smooth_penalty must be finite, also at θ = 0 and for a constant column",
-        )
-        _check_gradient("smooth_penalty", alone.smooth, theta)
-    if (factor := alone.absolute) is not None:
-        require(
-            (np.isfinite(factor) & (factor >= 0)).all(),
-            "absolute_penalty must be finite and 0 or more, also for a constant column",
-        )
-    if "proximal_step" in hooks and "penalty_value" in hooks:
-        for seed, size in enumerate((0.0, 0.01, 0.3, 1.0, 3.0, 100.0)):
-            _check_proximal_step(alone, size * theta, np.random.default_rng(seed))
-
-
-def _check_gradient(
-    hook: str, penalty: Callable[[Array], Any], theta: Array, units: Array | float = 1.0
-) -> None:
-    found = harness.slopes(lambda at: penalty(at)[0], theta, WIDTH * units)
-    gradient = penalty(read_only(theta))[1]
+    factor = 0.0 if alone.absolute is None else alone.absolute
     require(
-        np.shape(gradient) == theta.shape and close(gradient * units, found * units, 1e-5),
-        f"{hook} must return the gradient of its value, shaped like θ",
+        np.isfinite([alone.smooth(theta)[0], alone.smooth(0 * theta)[0]]).all(),
+        "smooth_penalty must be finite, also at θ = 0 and for a constant column",
     )
-
-
-def _check_proximal_step(alone: Penalty, theta: Array, random: "np.random.Generator") -> None:
-    step = 10 ** random.uniform(-2, 2, theta.shape)
-
-    def objective(point: Array) -> float:
-        return alone.nonsmooth(point) + float(((point - theta) ** 2 / step).sum()) / 2
-
-    end = alone.proximal_step(theta, step)
-    lowest = objective(end)
     require(
-        np.isfinite(lowest),
-        "penalty_value must be finite where proximal_step ends, also for a constant column",
+        np.all(np.isfinite(factor) & (factor >= 0)),
+        "absolute_penalty must be finite and 0 or more, also for a constant column",
     )
-    # A nudge may leave a constraint, so each is also tried before the step.
-    nudges = 1e-3 * np.eye(theta.size).reshape(-1, *theta.shape) * (np.abs(theta) + 0.01)
-    rivals = [*(end + nudges), *(end - nudges)]
-    rivals += [alone.proximal_step(theta + nudge, step) for nudge in (*nudges, *-nudges)]
-    require(
-        min(map(objective, rivals)) >= lowest - 1e-10 * (abs(lowest) + 1e-6),
-        "proximal_step must minimise penalty_value(u) + Σ (u − θ)² / (2 step), where each entry "
-        "of θ has its own step",
-    )
+    sizes = (0.0, 0.01, 0.3, 1.0, 3.0, 100.0) if "proximal_step" in hooks else (1.0,)
+    for seed, size in enumerate(sizes):
+        step = 10 ** np.random.default_rng(seed).uniform(-2, 2, theta.shape)
+        check_penalty_at(hooks, alone, read_only(size * theta), step, list(_axes(theta)))
+
+
+def _axes(theta: Array) -> Array:
+    return np.eye(theta.size).reshape(-1, *theta.shape)

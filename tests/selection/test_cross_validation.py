@@ -222,10 +222,12 @@ def test_a_row_of_trials_is_held_out_whole(option):
 
 
 @pytest.mark.parametrize("grid", [{"ridge": "auto"}, {"lasso": "auto", "ridge": [0, 0.1]}])
-def test_strengths_solved_together_score_as_those_that_descend_one_by_one(grid, monkeypatch):
+@pytest.mark.parametrize("overlap", [0, 3])
+def test_strengths_solved_together_score_as_those_that_descend(grid, overlap, monkeypatch):
+    x = X + 9 + overlap * X.sum(axis=1, keepdims=True)
     options = {"sample_weight": np.exp(NOISE), "offset": X[:, 0], **grid}
-    descended = gradfit.cross_validate(X + 9, Y, plugins=[IterationCap(500)], **options)
+    descended = gradfit.cross_validate(x, Y, plugins=[IterationCap(500)], **options)
     monkeypatch.setattr(search, "descend_each", None)
     pd.testing.assert_frame_equal(
-        gradfit.cross_validate(X + 9, Y, **options).to_frame(), descended.to_frame(), rtol=1e-7
+        gradfit.cross_validate(x, Y, **options).to_frame(), descended.to_frame(), rtol=1e-7
     )

@@ -69,7 +69,7 @@ def approach_lasso_target(
     """Conjugate gradients towards `lasso_target`, in which whatever would cross 0 stops there.
 
     Any number of signs can change for the price of one product with the Hessian. It returns its
-    last point, the quadratic's gradient there, and whether the steepest slope shrank by `tolerance`.
+    last point, the quadratic's gradient there, and whether the objective's shrank by `tolerance`.
     """
     point, slope, held, floor = start, gradient, factor > 0, -factor
     heading, bent, curvature, goal = 0 * start, 0 * start, 1.0, None

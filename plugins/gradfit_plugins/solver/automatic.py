@@ -1,8 +1,5 @@
 """The update rule that is used when none is named."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import attrs
 
 import gradfit
@@ -55,8 +52,8 @@ class AutomaticSolver(SearchRule):
         return search_for_optimum(problem, start)
 
     @gradfit.hookimpl
-    def find_optima(self, problem: Problem, penalties: Sequence[Any]) -> list[Centred] | None:
-        return quadratic_optima(problem, penalties)
+    def find_optima(self, problem: Problem, strengths: Array) -> list[Centred] | None:
+        return quadratic_optima(problem, strengths)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

@@ -1,5 +1,6 @@
 """`gradfit.cross_validate`."""
 
+import gc
 import numbers
 import warnings
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.rows import Rows
+from gradfit.core.threads import own_threads
 from gradfit.fitting.assembly import add_defaults
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
@@ -73,7 +75,9 @@ def cross_validate(
     stratified = split == "random" and cost.traits.target != "number" and not dataset.trials
     classes, rows = dataset.classes if stratified else None, guarded_rows(dataset, cost)
     lone: list[int] = []
-    with warnings.catch_warnings(), threads_for(dataset):
+    # BLAS's threads only slow the many small products of a narrow model.
+    narrow = dataset.source.count > 20 * dataset.source.cells
+    with warnings.catch_warnings(), own_threads() if narrow else threads_for(dataset):
         warnings.simplefilter("ignore", ConvergenceWarning)
         if split == "forward":
             parts = forward_folds(rows, folds=folds, holdout=holdout)
@@ -88,6 +92,7 @@ def cross_validate(
             search.add_candidates(shape, grid)
         for fold in parts:
             search.score_fold(fold)
+            gc.collect(1)  # reference cycles would keep each fold's copy of the rows
     candidates = [record.candidate() for record in search.records]
     best = simplest_best(candidates, search.records, rule)
     notes = search.notes(best, grid)

@@ -40,10 +40,6 @@ class _Record:
     unfinished: int = 0
 
     @functools.cached_property
-    def plugins(self) -> list[Plugin]:
-        return list(map(Plugin, plugins_for(self.penalty)))
-
-    @functools.cached_property
     def pooled(self) -> ScoreSums:
         return functools.reduce(operator.add, self.sums)
 
@@ -91,7 +87,11 @@ class Search:
                 continue
             optima = self._optima(dataset, training, alive)
             judge = judge or next((cost for _, cost in optima.values()), None)
-            judged = [(at, judge.at(cost.parameters)) for at, cost in optima.values() if judge]
+            judged = [
+                (at, judge.at(cost.parameters) if cost.parameters else judge)
+                for at, cost in optima.values()
+                if judge
+            ]
             for record, sums in zip(optima, score_optima(judged, held_out), strict=True):
                 record.sums.append(sums)
                 if not math.isfinite(sums.mean_loss):
@@ -103,10 +103,13 @@ class Search:
         """The θ and the cost of each record that can be fitted. The others get their failure."""
         shared, problem = self._problem(dataset, rows, records[0].shape)
         # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
-        if not Composition(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS):
-            every = [record.plugins for record in records]
+        own = Composition(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
+        if records[0].penalty and not own:
+            units = map(Plugin, plugins_for(dict.fromkeys(records[0].penalty, 1.0)))
+            unit = attrs.evolve(problem, penalties=list(units))
+            every = np.array([[r.penalty.get(k, 0.0) for k in ("ridge", "lasso")] for r in records])
             with np.errstate(all="ignore"):
-                found = shared.rule.call("find_optima", problem=problem, penalties=every)
+                found = shared.rule.call("find_optima", problem=unit, strengths=every)
             if found:
                 return {r: (at, problem.cost) for r, at in zip(records, found, strict=True)}
         penalties = [plugins_for(record.penalty) for record in records]

@@ -102,9 +102,9 @@ class ProximalStep(Step):
         if space.constant is not None:
             matrix = submatrix(space.constant, np.flatnonzero(rows))
         else:
-            iterates = space.iterates and self._products_pay(point)
+            iterates = size > MAX_SQUARE or (space.iterates and self._products_pay(point))
             self._set = WorkingSet(problem, rows, must_copy=iterates)
-            if (size > MAX_SQUARE or (iterates and self._set.copy)) and not problem.parameters:
+            if iterates and (self._set.copy or size > MAX_SQUARE) and not problem.parameters:
                 self._use_products(self._set, theta, scales)
                 return
             # A pass reads every column, and this Hessian only some. With few rows, solving with
@@ -154,17 +154,19 @@ class ProximalStep(Step):
     def _products_pay(self, point: Point) -> bool:
         """Whether products with the rows will beat a matrix, whose steps are exact."""
         problem, size = self.space.problem, len(self._scale)
+        if size <= SMALL_SQUARE or not penalty_diagonal(problem, point.theta)[1]:
+            return False
         cells = problem.rows.count * min(size, stored_cells(problem))
         if np.count_nonzero(point.gradient[point.theta == 0]) > FEW_SIGNS:
-            return size > SMALL_SQUARE and cells < 2 * size**2
+            return cells < 2 * size**2
         # Only a matrix can show that several unpenalised columns are far from collinear.
         plain = problem.cost.traits.quadratic or np.count_nonzero(self._factor() == 0) <= 1
-        return bool(plain) and size > SMALL_SQUARE and cells < size**2 / 2
+        return bool(plain) and cells < size**2 / 2
 
     def _use_products(self, chosen: WorkingSet, theta: Array, scales: Scales) -> None:
         scale, free = self._scale, self.members[chosen.rows]
         product, diagonal = chosen.hessian_product(theta, scales.width)
-        ridge = penalty_diagonal(self.space.problem, theta)[0][self.members] / scale**2
+        ridge = np.abs(penalty_diagonal(self.space.problem, theta)[0][self.members]) / scale**2
         self.largest, self.space.price = scales.slope / scales.width, 0.0
         self._diagonal = ridge + (self.largest if diagonal is None else diagonal / scale**2)
         unheld = self._diagonal[self._factor() == 0]
@@ -239,7 +241,8 @@ class ProximalStep(Step):
         factor, target, slope, reached = self._factor(), start, gradient, False
         diagonal = self._diagonal + damping if matrix is None else matrix.diagonal()
         approach = functools.partial(approach_lasso_target, times, diagonal, factor)
-        if matrix is None or (self.space.iterates and len(start) > SMALL_SQUARE):
+        entering = len(start) > SMALL_SQUARE and (np.abs(gradient) > factor)[start == 0].any()
+        if matrix is None or (entering and self.space.iterates):
             target, slope, reached = approach(slope, target, 0.1)
             self.space.iterates &= reached
         if not reached or np.count_nonzero(np.sign(target) - np.sign(start)) <= FEW_SIGNS:

@@ -32,11 +32,14 @@ class WorkingSet:
     """
 
     def __init__(self, problem: Problem, rows: NDArray[np.bool_], must_copy: bool) -> None:
-        self.rows, intercept, cells = rows, problem.design.intercept, stored_cells(problem)
+        self.rows, self._problem = rows, problem
+        self.copy: Block | None = None
+        if rows.all() and not must_copy:
+            return
+        intercept, cells = problem.design.intercept, stored_cells(problem)
         at = np.flatnonzero(rows[intercept : problem.layout.width])
         chosen = problem.rows.mapped(operator.methodcaller("columns", at), len(at))
         fits = chosen.source.whole and problem.rows.count * min(len(at), cells) <= MAX_COPIED_CELLS
-        self.copy: Block | None = None
         if fits and (must_copy or 4 * len(at) <= cells):
             chosen = Rows.of(*chosen.sweep(lambda block: [block]))
             self.copy = chosen.source.whole

@@ -231,3 +231,23 @@ def test_strengths_solved_together_score_as_those_that_descend(grid, overlap, mo
     pd.testing.assert_frame_equal(
         gradfit.cross_validate(x, Y, **options).to_frame(), descended.to_frame(), rtol=1e-7
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "options"),
+    [
+        (1.0, {"counts": np.arange(120) % 3 + 1}),
+        (1.0, {"cluster": np.arange(120) // 10}),
+        (1.0, {"split": "forward"}),
+        (1.0, {"holdout": 0.9}),
+        (1.0, {"fit_intercept": False}),
+        (1e9, {}),
+    ],
+)
+@pytest.mark.parametrize("others", [0, 1])
+def test_held_out_rows_have_no_say_in_strengths_solved_together(first, others, options):
+    x = np.c_[X, np.r_[first, others * NOISE[1:] ** 2]]
+    options = {"lasso": [0.3, 0.01], "ridge": [0.1], **options}
+    descended = gradfit.cross_validate(x, Y, plugins=[IterationCap(500)], **options)
+    together = gradfit.cross_validate(x, Y, **options)
+    pd.testing.assert_frame_equal(together.to_frame(), descended.to_frame(), rtol=1e-7)

@@ -3,7 +3,7 @@
 import attrs
 
 import gradfit
-from gradfit import Array, Centred, Point, Problem, RuleTraits, Stop
+from gradfit import Array, Centred, Point, Problem, Rows, RuleTraits, Stop
 from gradfit_plugins.solver.many_penalties import quadratic_optima
 from gradfit_plugins.solver.starting import Start
 from gradfit_plugins.solver.strategy import Search, search_for_optimum
@@ -52,8 +52,10 @@ class AutomaticSolver(SearchRule):
         return search_for_optimum(problem, start)
 
     @gradfit.hookimpl
-    def find_optima(self, problem: Problem, strengths: Array) -> list[Centred] | None:
-        return quadratic_optima(problem, strengths)
+    def find_optima(
+        self, problem: Problem, strengths: Array, left_out: Rows | None
+    ) -> list[Centred] | None:
+        return quadratic_optima(problem, strengths, left_out)
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:

@@ -2,39 +2,57 @@
 
 import math
 
+import attrs
 import numpy as np
 
-from gradfit import Array, Centred, Problem
+from gradfit import Array, Centred, Problem, Rows
+from gradfit.numerics import loss_hessian
 from gradfit_plugins.solver.active_set import lasso_target
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, quadratic_loss
+from gradfit_plugins.solver.wide_step import ScaledSpace
 
 # Each proximal gradient step must shrink the error to this share, or they take too long.
 SLOWEST_RATE = 0.75
 
 
-def quadratic_optima(problem: Problem, strengths: Array) -> list[Centred] | None:
+def quadratic_optima(
+    problem: Problem, strengths: Array, left_out: Rows | None
+) -> list[Centred] | None:
     """See the hook `find_optima`. None if the Gram matrix alone would not be accurate."""
     if not (found := quadratic_loss(problem)):
         return None
     centring, loss = found
-    if not (loss.whitening.kept.all() and loss.whitening.condition <= WELL_CONDITIONED):
+    hessian, ones = loss.curvature * loss.gram, np.ones(problem.shape)
+    at_zero, whole = loss.gradient - hessian @ loss.origin, hessian.diagonal()
+    if left_out:  # the sums over all the rows are made once, and serve every fold
+        part = attrs.evolve(centring.problem, inputs=left_out, penalties=())
+        share = left_out.total_weight / problem.inputs.total_weight
+        hessian = (hessian - share * loss_hessian(part, 0 * ones, 1.0)) / (1 - share)
+        at_zero = (at_zero - share * part.evaluate(0 * ones).gradient) / (1 - share)
+        loss = attrs.evolve(loss, gram=hessian / loss.curvature)
+        # Where the left-out rows hold nearly all of a column, subtracting them cancels its digits.
+        if loss.spread is None or not (hessian.diagonal() * (1 - share) > whole / 100).all():
+            return None
+    size = np.sqrt(hessian.diagonal())
+    if not (math.isfinite(hessian.sum()) and ScaledSpace(centring.problem, size).kept.all()):
         return None
-    problem.known_spread = loss.spread
-    hessian, penalty = loss.curvature * loss.gram, problem.penalty
-    size, ones = np.sqrt(hessian.diagonal()), np.ones(problem.shape)
-    thetas = _optima(
-        hessian / size / size[:, None],
-        (loss.gradient - hessian @ loss.origin) / size,
-        strengths[:, :1] * (penalty.smooth(ones)[1] / size**2),
-        strengths[:, 1:] * (0 * ones if penalty.absolute is None else penalty.absolute / size),
-    )
+    hessian = hessian / size / size[:, None]
+    least, most = np.linalg.eigvalsh(hessian)[[0, -1]]
+    if not least * WELL_CONDITIONED**2 > 1:
+        return None
+    penalty = attrs.evolve(problem, known_spread=loss.spread).penalty
+    ridge, lasso = penalty.smooth(ones)[1], penalty.absolute
+    ridges = strengths[:, :1] * ridge / size**2
+    lassos = strengths[:, 1:] * (0 if lasso is None else lasso) / size
+    thetas = _optima(hessian, least, most, at_zero / size, ridges, lassos)
     return [Centred(centring.problem.design, theta) for theta in thetas / size]
 
 
-def _optima(hessian: Array, at_zero: Array, ridges: Array, lassos: Array) -> Array:
-    """A θ for each row of penalty factors, given the loss's gradient at 0."""
+def _optima(
+    hessian: Array, least: float, most: float, at_zero: Array, ridges: Array, lassos: Array
+) -> Array:
+    """A θ for each row of penalty factors, given the Hessian's extreme eigenvalues."""
     thetas = np.zeros(ridges.shape)
-    least, most = np.linalg.eigvalsh(hessian)[[0, -1]]
     if (rate := max((most - least) / (most + least), 1e-3)) <= SLOWEST_RATE:
         # One product takes a step for every penalty, and the rate says how many are needed.
         step = 2 / (most + least)

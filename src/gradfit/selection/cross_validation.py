@@ -1,6 +1,5 @@
 """`gradfit.cross_validate`."""
 
-import gc
 import numbers
 import warnings
 from collections.abc import Iterable
@@ -87,12 +86,11 @@ def cross_validate(
             sizes = {"classes": len(classes or [None]), "counted": dataset.counted}
             parts, lone = random_folds(rows, folds=folds, holdout=holdout, seed=seed, **sizes)  # type: ignore[arg-type]
         _require_known_effects(dataset, rows, parts[0])
-        search = Search(dataset, rows, shared, fit_intercept, cost)
+        search = Search(dataset, rows, shared, fit_intercept, cost, split != "forward")
         for shape in [{"degree": d} for d in grid["degree"]] if "degree" in grid else [{}]:
             search.add_candidates(shape, grid)
         for fold in parts:
             search.score_fold(fold)
-            gc.collect(1)  # reference cycles would keep each fold's copy of the rows
     candidates = [record.candidate() for record in search.records]
     best = simplest_best(candidates, search.records, rule)
     notes = search.notes(best, grid)

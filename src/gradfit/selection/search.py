@@ -56,15 +56,20 @@ class _Record:
         )
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, slots=False)
 class Search:
-    """The candidates, in groups that differ only in their penalty and so share their passes."""
+    """The candidates, in groups that differ only in their penalty and so share their passes.
+
+    Attributes:
+        complementary: Whether each fold trains on all the rows that it does not hold out.
+    """
 
     dataset: Dataset
     rows: Rows
     shared: list[object]
     intercept: bool
     cost: Cost
+    complementary: bool
     groups: list[list[_Record]] = attrs.Factory(list)
 
     @property
@@ -79,13 +84,18 @@ class Search:
     def score_fold(self, fold: Fold) -> None:
         dataset = self.dataset.learnt_from(fold.trains_on)
         rows = self.rows if dataset is self.dataset else guarded_rows(dataset, self.cost)
-        training, held_out = (rows_of(rows, side) for side in fold)
+        training, held_out = None, rows_of(rows, fold.held)
         # A cost that tunes itself to each fit would judge each by another measure.
         judge = None
         for group in self.groups:
             if not (alive := [record for record in group if not record.failure]):
                 continue
-            optima = self._optima(dataset, training, alive)
+            optima = {}
+            if dataset is self.dataset and not group[0].shape and self._whole:
+                optima = self._solved_together(*self._whole, alive, held_out)
+            if not optima:
+                training = training or rows_of(rows, fold.training)
+                optima = self._optima(dataset, training, alive)
             judge = judge or next((cost for _, cost in optima.values()), None)
             judged = [
                 (at, judge.at(cost.parameters) if cost.parameters else judge)
@@ -102,16 +112,8 @@ class Search:
     ) -> dict[_Record, tuple[Centred, Cost]]:
         """The θ and the cost of each record that can be fitted. The others get their failure."""
         shared, problem = self._problem(dataset, rows, records[0].shape)
-        # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
-        own = Composition(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
-        if records[0].penalty and not own:
-            units = map(Plugin, plugins_for(dict.fromkeys(records[0].penalty, 1.0)))
-            unit = attrs.evolve(problem, penalties=list(units))
-            every = np.array([[r.penalty.get(k, 0.0) for k in ("ridge", "lasso")] for r in records])
-            with np.errstate(all="ignore"):
-                found = shared.rule.call("find_optima", problem=unit, strengths=every)
-            if found:
-                return {r: (at, problem.cost) for r, at in zip(records, found, strict=True)}
+        if found := self._solved_together(shared, problem, records):
+            return found
         penalties = [plugins_for(record.penalty) for record in records]
         results, optima = descend_each(shared, self.shared, dataset, problem, penalties), {}
         for record, result in zip(records, results, strict=True):
@@ -121,6 +123,34 @@ class Search:
             except FitError as error:
                 record.failure = error
         return optima
+
+    def _solved_together(
+        self,
+        shared: Composition,
+        problem: Problem,
+        records: list[_Record],
+        left_out: Rows | None = None,
+    ) -> dict[_Record, tuple[Centred, Cost]]:
+        """Every record's optimum if the update rule can find them without descending, or none."""
+        # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
+        own = Composition(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
+        if own or not records[0].penalty:
+            return {}
+        units = map(Plugin, plugins_for(dict.fromkeys(records[0].penalty, 1.0)))
+        problem = attrs.evolve(problem, penalties=list(units))
+        every = np.array([[r.penalty.get(k, 0.0) for k in ("ridge", "lasso")] for r in records])
+        with np.errstate(all="ignore"):
+            found = shared.rule.call(
+                "find_optima", problem=problem, strengths=every, left_out=left_out
+            )
+        return {r: (at, problem.cost) for r, at in zip(records, found or (), strict=False)}
+
+    @functools.cached_property
+    def _whole(self) -> tuple[Composition, Problem] | None:
+        """The problem of all the rows, if a fold's is just that less its held-out rows."""
+        maps = self.dataset.encoding.makes_terms or Composition(self.shared).having("map_features")
+        shared = self.complementary and not maps
+        return self._problem(self.dataset, self.rows, {}) if shared else None
 
     def _problem(self, dataset: Dataset, rows: Rows, shape: Options) -> tuple[Composition, Problem]:
         shared = Composition([*plugins_for(shape), *self.shared])

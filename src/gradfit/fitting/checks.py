@@ -105,4 +105,7 @@ def check_gradient(
         secant = (penalty(theta=theta + nudge)[1][0] - penalty(theta=theta - nudge)[1][0]) / 2
         terms = gradient * nudge[rows]
         if abs(secant - terms.sum()) > 1e-5 * np.abs(terms).sum() + 1e3 * EPSILON * abs(value):
-            raise InputError(f"{name} must return the gradient of its value.")
+            raise InputError(
+                f"{name} must return the gradient of its value, but its second result is not the "
+                "derivative of its first."
+            )

@@ -30,7 +30,7 @@ from gradfit_plugins.solver.working_set import WorkingSet, stored_cells
 # never formed.
 SMALL_SQUARE, MAX_SQUARE = 64, 3_000
 # While a step changes more signs than this, the next is likely to undo an exact answer.
-FEW_SIGNS = 8
+FEW_SIGNS = 16
 
 
 class ProximalSpace(ScaledSpace):

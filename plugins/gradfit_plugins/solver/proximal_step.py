@@ -156,7 +156,9 @@ class ProximalStep(Step):
         problem, size = self.space.problem, len(self._scale)
         if size <= SMALL_SQUARE or not penalty_diagonal(problem, point.theta)[1]:
             return False
-        cells = problem.rows.count * min(size, stored_cells(problem)) * point.theta[0].size
+        cells = (
+            problem.rows.count * min(size, stored_cells(problem)) * (problem.layout.classes or 1)
+        )
         if np.count_nonzero(point.gradient[point.theta == 0]) > FEW_SIGNS:
             return cells < 2 * size**2
         # Only a matrix can show that several unpenalised columns are far from collinear.

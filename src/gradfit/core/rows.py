@@ -149,7 +149,8 @@ class Rows:
     def _block_rows(self) -> int:
         stored = max(self.cells, self.source.cells, 1)
         # Copies of a block must stay a small share of middling data.
-        cells = BLOCK_CELLS // (1 if self.source.count * stored > 32 * BLOCK_CELLS else 2)
+        copied = self.steps and self.source.count * stored <= 32 * BLOCK_CELLS
+        cells = BLOCK_CELLS // (2 if copied else 1)
         # Each block also makes sums as long as θ, which must not outweigh its rows.
         least = max(MIN_BLOCK_ROWS, 32 * self.width // stored)
         return max(min(cells // stored, MAX_BLOCK_ROWS), least)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
-from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
+from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.matrices import Dense
@@ -29,50 +29,37 @@ def gram(matrix: Matrix, weight: Array | None, intercept: bool) -> Array:
     return whole
 
 
-def loss_hessian(
-    problem: Problem,
-    theta: Array,
-    width: float,
-    basis: Array | None = None,
-    among: Positions | None = None,
-) -> Array:
+def loss_hessian(problem: Problem, theta: Array, width: float, basis: Array | None = None) -> Array:
     """The mean loss's Hessian in the coefficients, flattened row by row.
 
     Args:
         width: From `scales_at`.
         basis: Each row is moved into it first. That takes longer than converting the sum, but
             does not square the condition number.
-        among: The rows of θ that are wanted, if not all. They must include any intercept.
     """
-    if basis is None and among is None and problem.cost.traits.quadratic:
+    if basis is None and problem.cost.traits.quadratic:
         return problem.memo(_constant_hessian, problem.cost).copy()
-    kernel = functools.partial(_block_hessian, *problem.split(theta), width, basis, among)
+    kernel = functools.partial(_block_hessian, *problem.split(theta), width, basis)
     return problem.rows.sweep(kernel) / problem.rows.total_weight
 
 
 def _constant_hessian(problem: Problem, cost: Cost) -> Array:
     largest = float(np.abs(problem.inputs.sample(64).y).max())
-    everything = np.arange(problem.layout.width)
-    return loss_hessian(problem, np.zeros(problem.shape), 1e5 * (largest or 1.0), None, everything)
+    zero = np.zeros(problem.shape)
+    kernel = functools.partial(_block_hessian, *problem.split(zero), 1e5 * (largest or 1.0), None)
+    return problem.rows.sweep(kernel) / problem.rows.total_weight
 
 
 def _block_hessian(
-    cost: Cost,
-    theta: Array,
-    width: float,
-    basis: Array | None,
-    among: Positions | None,
-    block: Block,
+    cost: Cost, theta: Array, width: float, basis: Array | None, block: Block
 ) -> Array:
     if theta.ndim == 2 and len(block.y) > (rows := CLASS_CELLS // theta.shape[1] ** 2 + 1):
         parts = (block.pick(slice(at, at + rows)) for at in range(0, len(block.y), rows))
-        return np.asarray(sum(_block_hessian(cost, theta, width, basis, among, b) for b in parts))
+        return np.asarray(sum(_block_hessian(cost, theta, width, basis, b) for b in parts))
     curvature = block.weigh(cost.curvature(linear(block, theta), block.y, width, block.side))
     matrix, intercept = block.matrix, len(theta) > block.matrix.shape[1]
     if basis is not None:
         matrix, intercept = Dense(affine(matrix, basis)), False
-    elif among is not None:
-        matrix = matrix.columns(among[intercept:] - intercept)
     if theta.ndim == 1:
         return gram(matrix, curvature, intercept)
     size, classes = matrix.shape[1] + intercept, theta.shape[1]

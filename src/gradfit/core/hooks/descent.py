@@ -41,8 +41,8 @@ class UpdateRuleHooks(Protocol):
         """What the rule can be paired with, its default cap, and its stability."""
 
     @hookspec
-    def find_optima(self, problem: Problem, penalties: list[Any]) -> list[Centred] | None:
-        """For cross-validation: the optimum under each list of penalties, or None to descend."""
+    def find_optima(self, problem: Problem, strengths: Array, left_out: Any) -> Any:
+        """For cross-validation: a `Centred` optimum for each pair of strengths, or None."""
 
     @hookspec
     def rate_factor(self, iteration: int, problem: Problem, run: Any) -> float:

@@ -13,6 +13,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.rows import Rows
+from gradfit.core.threads import own_threads
 from gradfit.fitting.assembly import add_defaults
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
@@ -73,7 +74,9 @@ def cross_validate(
     stratified = split == "random" and cost.traits.target != "number" and not dataset.trials
     classes, rows = dataset.classes if stratified else None, guarded_rows(dataset, cost)
     lone: list[int] = []
-    with warnings.catch_warnings(), threads_for(dataset):
+    # BLAS's threads only slow the many small products of a narrow model.
+    narrow = dataset.source.count > 20 * dataset.source.cells
+    with warnings.catch_warnings(), own_threads() if narrow else threads_for(dataset):
         warnings.simplefilter("ignore", ConvergenceWarning)
         if split == "forward":
             parts = forward_folds(rows, folds=folds, holdout=holdout)
@@ -83,7 +86,7 @@ def cross_validate(
             sizes = {"classes": len(classes or [None]), "counted": dataset.counted}
             parts, lone = random_folds(rows, folds=folds, holdout=holdout, seed=seed, **sizes)  # type: ignore[arg-type]
         _require_known_effects(dataset, rows, parts[0])
-        search = Search(dataset, rows, shared, fit_intercept, cost)
+        search = Search(dataset, rows, shared, fit_intercept, cost, split != "forward")
         for shape in [{"degree": d} for d in grid["degree"]] if "degree" in grid else [{}]:
             search.add_candidates(shape, grid)
         for fold in parts:

@@ -89,11 +89,10 @@ def _null_deviance(fitted: Fitted, constant: bool) -> float:
 
 def _targets(problem: Problem) -> Rows:
     """The rows without their columns. If they then mostly repeat, as counts do, each comes once."""
-    rows = problem.inputs.mapped(no_columns, 0)
-    sample = problem.inputs.sample(SAMPLE_ROWS)
+    rows, sample = problem.inputs, problem.inputs.sample(SAMPLE_ROWS)
     repeats = rows.count > SAMPLE_ROWS > 8 * len(np.unique(sample.y))
     if not repeats or sample.offset is not None or problem.cost.traits.side_columns:
-        return rows
+        return rows.mapped(no_columns, 0)
     y, weight, _ = rows.sweep(lambda block: Tally.of(block.y, block.weight, None), Tally.plus)
     return Rows.of(Block(Dense(np.empty((len(y), 0))), y, weight, None, range(len(y))))
 

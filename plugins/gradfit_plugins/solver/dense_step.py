@@ -12,7 +12,6 @@ from gradfit.numerics import (
     Whitening,
     loss_hessian,
     norm,
-    parameter_hessian,
     penalty_diagonal,
     penalty_hessian,
     whiten,
@@ -112,17 +111,15 @@ class WhitenedSpace(Space):
     def hessian_matrix(self, theta: Array, width: float) -> Array:
         problem, basis = self.problem, self.whitening.basis
         if problem.parameters:
-            cross, corner = parameter_hessian(problem, theta)
             self.set_parameter_unit(width)
-            cross, corner = basis.T @ cross / width, corner / width**2
-            hessian = np.block(
-                [[loss_hessian(problem, theta, width, basis), cross], [cross.T, corner]]
-            )
-        elif self._sums_first:
+        if self._sums_first:
             hessian = self.penalised(loss_hessian(problem, theta, width), theta)
         else:
-            hessian = submatrix(loss_hessian(problem, theta, width, basis), self.free)
-        if problem.penalties and (problem.parameters or not self._sums_first):
+            hessian = loss_hessian(problem, theta, width, basis)
+            own = len(hessian) - (len(theta) - problem.layout.width)
+            hessian[own:] /= width
+            hessian[:, own:] /= width
+            hessian = hessian if problem.parameters else submatrix(hessian, self.free)
             hessian += self.penalty_matrix(theta)
         return hessian if math.isfinite(hessian.sum()) else np.zeros(hessian.shape)
 

@@ -131,7 +131,8 @@ class NewtonSearch:
             self.refresh()
             longest = self.length * math.sqrt(self.problem.rows.count)
             return self.hessian.definite and self.remaining <= 10 * PROVEN and longest < near
-        if self._longest(self.point.theta - self._hessian_at) > 3 * near:
+        then, now = self._hessian_at, self.point.theta
+        if self.problem.parameters or self.space.has_flattened(then, now, self.scales.width):
             self.refresh()
         return self.remaining <= 10 * PROVEN and self._longest(self.direction) < near / 100
 

@@ -91,8 +91,10 @@ class SeparationCheck:
         theta, step, width = search.point.theta, search.direction, problem.layout.width
         gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
         centred = centre(problem).from_user if search.problem is problem else np.asarray
-        if unbounded := _along(problem, centred(theta), centred(step)):
-            return unbounded
+        along = functools.partial(_along, problem, centred(theta), centred(step))
+        if unbounded := along():
+            # With no linear programme to count them, rows that lag behind the others are sought.
+            return (is_wide(problem) and along(1e-2)) or unbounded
         # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
         # the parameter is so far out that rounding hides the slope.
         running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
@@ -152,7 +154,7 @@ def _typical_sizes(problem: Problem) -> Array:
     return sizes
 
 
-def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
+def _along(problem: Problem, theta: Array, step: Array, settled: float = 1e-4) -> Stop | None:
     """The `unbounded` ending if Newton's centred θ or its next step is an unbounded direction.
 
     On separated data θ soon is one, or else the part of it that moves no row which is in doubt.
@@ -160,17 +162,19 @@ def _along(problem: Problem, theta: Array, step: Array) -> Stop | None:
     working, wide = centre(problem).problem, is_wide(problem)
     (cost, coefficients), sizes = working.split(theta), working.memo(_typical_sizes)
     step = step[: len(sizes)]
-    if theta.ndim == 1 and not problem.penalties:
-        doubtful = 1e-4 * scales_at(working, theta).slope
+    if theta.ndim == 1 and (not problem.penalties or (wide and problem.layout.reported.start)):
+        doubtful = settled * scales_at(working, theta).slope
         weigh = functools.partial(_in_doubt, cost, coefficients, doubtful)
         if not wide:
             pinned = whiten(working, row_weight=weigh)
             step = coefficients - pinned.basis @ (pinned.root @ coefficients)
         elif working.rows.sweep(functools.partial(_any_settled, weigh), max):
-            factor, step = factorise(working, weigh), coefficients
+            held = held_rows(problem)[: len(sizes)]
+            ridge, step = held * sizes**2, np.where(held, 0.0, coefficients)
+            factor = factorise(working, weigh, ridge if held.any() else None)
             for _ in range(2):  # the second round removes what rounding left
                 pull = gram_product(working.rows, weigh, step)
-                step = step - factor.solve(pull / working.rows.total_weight)
+                step = step - factor.solve(pull / working.rows.total_weight + ridge * step)
     for direction in (coefficients, step):
         scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
         if not 0 < (largest := np.abs(scaled).max()) < np.inf:

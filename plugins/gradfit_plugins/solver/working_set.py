@@ -13,7 +13,6 @@ from gradfit.numerics import (
     affine_transposed,
     loss_hessian,
     loss_hessian_product,
-    parameter_hessian,
 )
 
 MAX_COPIED_CELLS = 1 << 24
@@ -52,12 +51,7 @@ class WorkingSet:
         return self._problem.evaluate_on(self.copy, theta[self.rows]).gradient
 
     def hessian(self, theta: Array, width: float) -> Array:
-        problem, theta = self._problem, theta[self.rows]
-        matrix = loss_hessian(problem, theta, width)
-        if not problem.parameters:
-            return matrix
-        cross, corner = parameter_hessian(problem, theta)
-        return np.block([[matrix, cross], [cross.T, corner]])
+        return loss_hessian(self._problem, theta[self.rows], width)
 
     def hessian_product(
         self, theta: Array, width: float

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from gradfit.api.result import Result
-from gradfit.core.blocks import partition_rows
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, FitError
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
-from gradfit.core.threads import own_threads
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import build_problem, starting_theta, with_defaults
 from gradfit.fitting.descent import Descent
+from gradfit.fitting.threads import threads_for
 from gradfit.terms import DataOptions, Dataset, prepare
 
 _NO_OPTIONS = DataOptions()
@@ -84,13 +83,6 @@ def dataset_for(
     cost = composition.sole("pointwise_cost")
     named = Cost(cost) if cost else None
     return prepare(x, y, DataOptions(**options) if options else _NO_OPTIONS, named, fit_intercept)
-
-
-def threads_for(dataset: Dataset) -> contextlib.AbstractContextManager[object]:
-    """Idle BLAS threads spin, so a fit that shares out its rows holds them between passes too."""
-    source = dataset.source
-    large = source.count > partition_rows(source.cells)
-    return own_threads() if large else contextlib.nullcontext()
 
 
 def descend(

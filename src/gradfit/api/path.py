@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from gradfit.api.fit import dataset_for, descend, threads_for
+from gradfit.api.fit import dataset_for, descend
 from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
@@ -14,6 +14,7 @@ from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem, check_pairing
 from gradfit.fitting.checks import check_penalties
+from gradfit.fitting.threads import threads_for
 from gradfit.terms import Dataset
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.api.fit import conclude, set_up, threads_for
+from gradfit.api.fit import conclude, set_up
 from gradfit.api.result import Result
 from gradfit.core.output import Output
 from gradfit.core.values import State
 from gradfit.fitting.descent import Descent
+from gradfit.fitting.threads import threads_for
 
 
 def steps(

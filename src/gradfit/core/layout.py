@@ -1,5 +1,6 @@
 """Which entries of θ belong to which term, class or parameter of the cost."""
 
+import bisect
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -101,9 +102,8 @@ class Layout:
     @functools.cached_property
     def slopes(self) -> slice:
         """The rows of the features that are not absorbed."""
-        absorbs = self.features and self.features[-1].absorbed
-        absorbed = sum(feature.absorbed for feature in self.features) if absorbs else 0
-        return slice(int(self.intercept), self.width - absorbed)
+        reported = bisect.bisect_left(self.features, True, key=lambda feature: feature.absorbed)
+        return slice(int(self.intercept), self.intercept + reported)
 
     @property
     def reported(self) -> slice:

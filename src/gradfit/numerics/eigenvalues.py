@@ -10,7 +10,6 @@ from gradfit.core.values import Array
 from gradfit.numerics.curvature import (
     loss_hessian,
     loss_hessian_product,
-    parameter_hessian,
     penalty_diagonal,
     penalty_hessian,
 )
@@ -35,9 +34,6 @@ def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None =
 
         return np.array([0.0, largest_eigenvalue(times, ridge.size)])
     hessian = loss_hessian(problem, theta, width)
-    if problem.parameters:
-        cross, corner = parameter_hessian(problem, theta)
-        hessian = np.block([[hessian, cross], [cross.T, corner]])
     if problem.penalties:
         hessian += penalty_hessian(problem, theta)
     if among is not None:

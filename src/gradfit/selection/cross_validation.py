@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.api.fit import dataset_for, threads_for
+from gradfit.api.fit import dataset_for
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, InputError
@@ -15,6 +15,7 @@ from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.rows import Rows
 from gradfit.core.threads import own_threads
 from gradfit.fitting.assembly import add_defaults
+from gradfit.fitting.threads import threads_for
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
 from gradfit.selection.splitting import Fold, cluster_folds, forward_folds, random_folds

@@ -1,5 +1,6 @@
 """Feature maps, each with what it learnt from the training rows."""
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -130,8 +131,8 @@ def learn_map(
 def unit_notes(design: Design) -> list[str]:
     """What θ is measured in, for the features whose unit a map has changed."""
     features = design.features if design.stages else ()
-    notes = []
-    for unit in dict.fromkeys(feature.unit for feature in features if feature.unit):
+    notes, reported = [], itertools.takewhile(lambda feature: not feature.absorbed, features)
+    for unit in dict.fromkeys(feature.unit for feature in reported if feature.unit):
         some = any(feature.unit != unit for feature in features)
         notes.append(f"θ is per {unit} of each column{' that was rescaled' * some}.")
     return notes

@@ -297,3 +297,13 @@ def test_a_log_link_starts_with_each_levels_total_right():
     start = next(iter(gradfit.steps(frame, y, plugins=[own])))
     residuals = pd.Series(y - np.exp(dummies(frame) @ start.theta))
     np.testing.assert_allclose(residuals.groupby(frame.c0, observed=True).sum(), 0, atol=1e-8)
+
+
+def test_a_quantile_converges_though_no_sample_holds_a_row_at_a_kink():
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 201)
+    codes = rng.choice(200, 60_000, p=shares / shares.sum())
+    y = rng.normal(size=200)[codes] + rng.normal(size=len(codes))
+    result = gradfit.fit({"g": codes}, y, categorical="g", plugins=[gp.Quantile(0.9)])
+    best = pd.Series(y).groupby(codes).transform(np.quantile, 0.9, method="inverted_cdf")
+    assert result.status == "converged"
+    assert result.cost == pytest.approx(np.mean((best - y) * ((best > y) - 0.9)), rel=1e-10)

@@ -91,17 +91,16 @@ class WideSpace(ScaledSpace):
         diagonal = np.abs(penalty_diagonal(problem, theta)[0][:width])
         ridge = diagonal.reshape(width, -1).mean(axis=1) if diagonal.any() else None
         sample, quadratic = problem.rows.sample(255), problem.cost.traits.quadratic
-        curvature = float(weigh(sample).sum() / sample.total(np.ones(len(sample.y))))
         # Least squares has one Hessian, which standard errors use again.
         unpenalised = quadratic and ridge is None and not problem.parameters
-        if constant := unpenalised and not np.ptp(weigh(sample._replace(weight=None))):
-            factor = problem.memo(factorise)
+        if constant := unpenalised and not np.ptp(each := weigh(sample._replace(weight=None))):
+            factor, curvature = problem.memo(factorise), float(each[0])
         else:
             factor = factorise(problem, weigh, ridge, self._first, rough=not quadratic)
+            curvature = factor.weight
         if self._first is None:
             self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
-        iterates = isinstance(factor, Iterative)
-        self.price = 0.0 if (iterates and not quadratic) or problem.layout.classes else 5.0
+        self.price = 0.0 if problem.layout.classes else 5.0 if quadratic else factor.price
         solve: Solve = factor.solve
         if problem.layout.classes:
             product = loss_hessian_product(problem, theta, scales.width)

@@ -139,7 +139,7 @@ def _learn_design(
     if encoding.makes_terms:
         from gradfit.terms.model_matrix import TermsStage
 
-        terms = TermsStage.learn(encoding, intercept, rows, notes)
+        terms = TermsStage.learn(encoding, intercept, rows, notes, composition.call)
         features = terms.features
         rows = add(terms)
     for plugin in composition.having("map_features"):

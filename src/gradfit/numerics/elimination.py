@@ -31,6 +31,8 @@ ROUGH = 1e-6
 class Elimination:
     """See `Factor`, and `factorise` for the arguments."""
 
+    price = 5.0
+
     def __init__(
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any, rough: bool
     ) -> None:
@@ -56,6 +58,7 @@ class Elimination:
         sums = problem.rows.sweep(kernel)
         # The sums are left as they are, and a solution is scaled instead.
         self._total = problem.rows.total_weight
+        self.weight = float(sums[-1][0, 0]) / self._total
         added = np.zeros(width) if ridge is None else ridge * self._total
         square = sums[-1][1:, 1:] + (self._basis.T * added[self._mixed]) @ self._basis
         parts, quick = [places[n][0] for n in order], getattr(earlier, "quick", True)

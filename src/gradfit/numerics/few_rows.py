@@ -28,6 +28,7 @@ class FewRows:
         weight = weigh(block)
         self._root = root = np.sqrt(np.ones(rows.count) if weight is None else weight)
         root /= np.sqrt(rows.total_weight)
+        self.weight, self.price = float(root @ root), rows.count**2 // (70.0 * rows.width)
         # Ridges of the same shape share one square, whatever their strength.
         strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)
         square = problem.memo(_square, shape[self._intercept :].tobytes()) * root * root[:, None]

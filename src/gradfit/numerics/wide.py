@@ -16,6 +16,7 @@ from gradfit.core.values import Array
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.elimination import Elimination
+from gradfit.numerics.few_rows import FewRows, has_few_rows
 from gradfit.numerics.levels import MAX_DENSE
 from gradfit.numerics.matrices import Coded, Dense, parts_of
 from gradfit.numerics.whitening import RowWeight, own_weight
@@ -34,10 +35,14 @@ class Factor(Protocol):
     Attributes:
         kept: Which columns are not redundant. The others get 0 in every solution.
         tied: Kept columns that are collinear with each other, in a model too wide to say which.
+        weight: The rows' mean weight.
+        price: About how many solves and passes it takes to factorise, or 0 if that is no extra.
     """
 
     kept: Mask
     tied: Mask
+    weight: float
+    price: float
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         """G⁻¹ @ right, for a vector or a matrix. `tolerance` matters only if it iterates."""
@@ -77,7 +82,7 @@ def factorise(
     earlier: Factor | None = None,
     rough: bool = False,
 ) -> Factor:
-    """Factorise a wide model's columns: by eliminating categories, or else by iterating.
+    """Factorise a wide model's columns: through its few rows, by eliminating, or by iterating.
 
     Args:
         row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
@@ -87,8 +92,11 @@ def factorise(
     """
     (dense, levels), width = storage(problem), problem.layout.width
     # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
-    direct = 10 * levels > width - dense or (ridge is None and width <= MAX_DENSE)
+    others = problem.rows.width - dense
+    direct = 10 * levels >= others or (ridge is None and width <= MAX_DENSE)
     with np.errstate(all="ignore"):
+        if ridge is not None and has_few_rows(problem, ridge, dense):
+            return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
             return Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
         kept = earlier.kept if earlier else None
@@ -98,6 +106,8 @@ def factorise(
 class Iterative:
     """Conjugate gradients on the rows themselves."""
 
+    price = 0.0
+
     def __init__(
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, kept: Mask | None
     ) -> None:
@@ -106,7 +116,7 @@ class Iterative:
         # Rows in memory are weighed once, and not on each of the many passes.
         self._blocks = rows.source.whole and rows.sweep(lambda b: [(b.matrix, _weights(weigh, b))])
         total, mean, square = (part / rows.total_weight for part in self._sum(_moment_sums))
-        self._total, self._mean = total, mean / total * first
+        self.weight, self._mean = total, mean / total * first
         variance = np.maximum(square - self._mean * mean, 1e-13 * square)
         self.kept = np.append([True] * first, square > 0).astype(bool) if kept is None else kept
         if ridge is not None:  # mostly the ridge, since it is all that most directions have
@@ -135,7 +145,7 @@ class Iterative:
             return (right.T * self._inverse).T
         solved = np.empty(right.shape)
         solved[1:] = ((right[1:] - np.multiply.outer(self._mean, right[0])).T * self._inverse).T
-        solved[0] = right[0] / self._total - self._mean @ solved[1:]
+        solved[0] = right[0] / self.weight - self._mean @ solved[1:]
         return solved
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:

@@ -100,7 +100,7 @@ def learn_map(
     inputs: Sequence[Feature],
     intercept: bool,
     notes: list[str],
-    call: Call = Plugin.call,
+    call: Call,
 ) -> tuple[MapStage | None, Sequence[Feature]]:
     """The stage, unless it takes no column, and the features after it."""
     offered = [feature for feature in inputs if not feature.absorbed]

@@ -24,7 +24,7 @@ from gradfit.numerics import Coded, Dense, stack
 from gradfit.terms.encoding import Encoding, Features, Input
 from gradfit.terms.formula import Expression, Factor, Named, Term, evaluate
 from gradfit.terms.levels import baseline_note
-from gradfit.terms.maps import MapStage, learn_map
+from gradfit.terms.maps import Call, MapStage, learn_map
 
 MAX_COLUMNS = 1_000_000
 MAX_STORED_COLUMNS = 5_000
@@ -127,7 +127,7 @@ class TermsStage:
 
     @classmethod
     def learn(
-        cls, encoding: Encoding, intercept: bool, rows: Rows, notes: list[str]
+        cls, encoding: Encoding, intercept: bool, rows: Rows, notes: list[str], call: Call
     ) -> "TermsStage":
         assert encoding.formula is not None
         reading, maps = _Reading.of(encoding.inputs), {}
@@ -135,7 +135,7 @@ class TermsStage:
             plugin = Plugin(registry.create(factor.plugin, dict(factor.options)))
             inputs = [Feature(named.name) for named in factor.arguments]
             own = rows.mapped(functools.partial(reading.arguments, factor), len(inputs))
-            stage, made = learn_map(plugin, own, inputs, True, notes)
+            stage, made = learn_map(plugin, own, inputs, True, notes, call)
             if stage is None:
                 raise InputError(f"In the formula, {factor.name} takes none of its columns.")
             maps[factor.name] = stage, made

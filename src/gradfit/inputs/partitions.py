@@ -14,7 +14,7 @@ import numpy as np
 from gradfit.core.errors import InputError
 from gradfit.inputs.columns import Request, is_dask, is_dask_array, read_parts
 from gradfit.inputs.vectors import vector_type
-from gradfit.tables.cells import Part, Profile
+from gradfit.tables.cells import Part, Profile, typed_part
 from gradfit.tables.column_types import ColumnType
 from gradfit.tables.table import Chunk, Column, T, Table
 
@@ -146,17 +146,24 @@ def _joined(pieces: list[Any]) -> Any:
     return join(pieces)
 
 
-def _parts(request: Request, x: Any, *vectors: Any) -> Iterator[tuple[str, Part]]:
+def _parts(request: Request, x: Any, *vectors: Any, gaps: bool) -> Iterator[tuple[str, Part]]:
+    """Searching each column of a matrix for `gaps` takes longer than a pass of a fit."""
+    positions = dict(request.positions)
+    floats = type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f"
+    if floats and not (gaps and np.isnan(x.min(initial=0))):
+        for name in positions.keys() - {*request.options.text, *request.options.kept_words}:
+            yield name, typed_part("number", x[:, positions.pop(name)], gaps=False)
     named = dict(zip(request.vectors, vectors, strict=True))
-    return read_parts(x, request._replace(vectors=named))[0]
+    yield from read_parts(x, request._replace(positions=positions, vectors=named))[0]
 
 
 def _profile(request: Request, *piece: Any) -> dict[str, Profile]:
-    return {name: profile for name, (_, profile) in _parts(request, *piece)}
+    return {name: profile for name, (_, profile) in _parts(request, *piece, gaps=True)}
 
 
 def _convert(request: Request, types: Mapping[str, ColumnType], *piece: Any) -> "_Converted":
-    return _Converted({name: types[name].convert(c) for name, (c, _) in _parts(request, *piece)})
+    parts = _parts(request, *piece, gaps=False)
+    return _Converted({name: types[name].convert(cells) for name, (cells, _) in parts})
 
 
 class _Converted(UserDict[str, Any]):

@@ -149,12 +149,15 @@ class Profile:
 Part = tuple[Cells, Profile]
 
 
-def typed_part(kind: Kind, values: NDArray[Any], zoned: bool = False) -> Part:
-    """Numbers, days or flags that were stored as such. They are not copied."""
+def typed_part(kind: Kind, values: NDArray[Any], zoned: bool = False, gaps: bool = True) -> Part:
+    """Numbers, days or flags that were stored as such. They are not copied.
+
+    With `gaps=False`, no time is spent on looking for any.
+    """
     profile, first, missing = Profile(len(values)), 0, 0
-    if values.dtype.kind == "f" and isnan(values.min(initial=0)):
-        gaps = np.isnan(values)
-        first, missing = int(gaps.argmin()), int(np.count_nonzero(gaps))
+    if gaps and values.dtype.kind == "f" and isnan(values.min(initial=0)):
+        absent = np.isnan(values)
+        first, missing = int(absent.argmin()), int(np.count_nonzero(absent))
         profile.missing_words[""] = missing
     if count := len(values) - missing:
         example = Example(first, str(values[first]))

@@ -66,7 +66,8 @@ class Multinomial:
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
         true = np.arange(len(y)), y.astype(np.intp)
-        shifted = z - z.max(axis=1, keepdims=True)
+        shifted = np.array(z, order="F")  # numpy is slow along short rows
+        shifted -= shifted.max(axis=1, keepdims=True)
         odds = np.exp(shifted)
         # The other classes are summed alone, so that a sure row's slope does not round to zero.
         own, odds[true] = odds[true], 0.0

@@ -98,7 +98,9 @@ class NewtonSearch:
         barely_moved = self.hessian.definite and self._since_hessian < 1e-5 * scales.width
         self._fresh = (self._fresh and barely_moved) or self._shortcut is not None
         if not self._fresh and (self._exact or not self.space.price):
-            self.refresh()
+            # A wide step is solved for only a few digits, which an old Hessian may still give.
+            serves = isinstance(self.space, WideSpace) and self._since_hessian < 1e-4 * scales.width
+            (self._aim if serves and not self._exact else self.refresh)()
         else:
             if single and (hessian := single.at(point)):
                 self.hessian, self._recent = hessian, []

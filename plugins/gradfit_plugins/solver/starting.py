@@ -72,10 +72,12 @@ def _matching_totals(problem: Problem) -> Array | None:
 
     Newton's method would take several steps and Hessians to bring the farthest levels in.
     """
-    block, theta = problem.rows.sample(5000), np.zeros(problem.shape)
-    parts = parts_of(block.matrix)
+    parts = parts_of(problem.rows.sample(3).matrix)
     plain = [n for n, (p, _) in enumerate(parts) if isinstance(p, Coded) and p.values is None]
-    if not plain or problem.penalties or not _has_log_link(problem.cost, block):
+    if not plain or problem.penalties:
+        return None
+    block, theta = problem.rows.sample(5000), np.zeros(problem.shape)
+    if not _has_log_link(problem.cost, block):
         return None
     columns = np.concatenate([at[: MOST_SLOPES * isinstance(p, Dense)] for p, at in parts])
     coefficients = theta[: problem.layout.width]

@@ -96,7 +96,8 @@ class WideSpace(ScaledSpace):
         if constant := unpenalised and not np.ptp(each := weigh(sample._replace(weight=None))):
             factor, curvature = problem.memo(factorise), float(each[0])
         else:
-            factor = factorise(problem, weigh, ridge, self._first, rough=not quadratic)
+            unchanged = self._first if problem.layout.classes else None
+            factor = unchanged or factorise(problem, weigh, ridge, self._first, rough=not quadratic)
             curvature = factor.weight
         if self._first is None:
             self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
@@ -197,10 +198,11 @@ def _solve_classes(
 
     def roughly(flat: Array) -> Array:
         solved = precondition(flat.reshape(right.shape))
-        return np.ravel(solved - solved.mean(axis=1, keepdims=True))
+        return np.ravel(solved - (solved @ shares)[:, None])
 
     # What all classes share moves no prediction, and only a penalty has a say in it.
-    shared = right.mean(axis=1, keepdims=True)
+    shares = np.full(right.shape[1], 1 / right.shape[1])
+    shared = (right @ shares)[:, None]
     step = conjugate_gradients(times, (right - shared).ravel(), roughly, tolerance)[0]
     return np.asarray(step.reshape(right.shape) + shared / np.where(ridge > 0, ridge, np.inf))
 

@@ -72,9 +72,12 @@ def own_threads() -> Iterator["ThreadPoolExecutor | None"]:
         yield mine["pool"]
 
 
-def map_in_order(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-    """Like `map`, on threads when there is more than one item. `work` must not call it again."""
-    if len(items) < 2:
+def map_in_order(work: Callable[[T], U], items: Sequence[T], brief: bool = False) -> Iterator[U]:
+    """Like `map`, on threads when there is more than one item. `work` must not call it again.
+
+    Work that is too `brief` to start threads for uses only those that its caller already holds.
+    """
+    if len(items) < 2 or (brief and "pool" not in vars(_this_thread)):
         yield from map(work, items)
         return
     with own_threads() as pool:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -81,18 +82,28 @@ def _block_hessian(
 
 def loss_hessian_product(problem: Problem, theta: Array, width: float) -> Callable[[Array], Array]:
     """A function that multiplies by that Hessian without forming it, at one pass a call."""
-    kernel, rows = functools.partial(_block_product, *problem.split(theta), width), problem.rows
+    rows = problem.rows
+    kept: Any = {} if rows.source.whole else None  # rows that are not in memory keep nothing there
+    kernel = functools.partial(_block_product, *problem.split(theta), width, kept)
     return lambda move: rows.sweep(functools.partial(kernel, move)) / rows.total_weight
 
 
-def _block_product(cost: Cost, theta: Array, width: float, move: Array, block: Block) -> Array:
-    z, change = linear(block, theta), affine(block.matrix, move)
+def _block_product(
+    cost: Cost, theta: Array, width: float, kept: Any, move: Array, block: Block
+) -> Array:
+    kept, y, side = {} if kept is None else kept, block.y, block.side
+    if block.index[0] not in kept:
+        z = linear(block, theta)
+        kept[block.index[0]] = (
+            z,
+            cost.curvature(z, y, width, side) if z.ndim == 1 else cost(z, y, side)[1],
+        )
+    (z, derivative), change = kept[block.index[0]], affine(block.matrix, move)
     if z.ndim == 1:
-        bent = cost.curvature(z, block.y, width, block.side) * change
+        bent = derivative * change
     else:  # a difference of slopes, which needs no matrix for each row
-        unit = np.maximum(np.abs(change).max(axis=1, keepdims=True), 1e-300) / (1e-5 * width)
-        above, below = (cost(z + side * change / unit, block.y, block.side)[1] for side in (1, -1))
-        bent = (above - below) * (unit / 2)
+        unit = np.maximum(np.abs(change) @ np.ones(z.shape[1]), 1e-300)[:, None] / (1e-6 * width)
+        bent = (cost(z + change / unit, y, side)[1] - derivative) * unit
     return affine_transposed(block.matrix, block.weigh(bent), len(theta) > block.matrix.shape[1])
 
 

@@ -200,10 +200,13 @@ class Sparse(_MostlyZero):
         from scipy.sparse import csr_array
 
         self.x = x if isinstance(x, csr_array) else csr_array(x)
+        # Short rows are multiplied faster column by column, if that form is at hand and small.
+        by_columns = getattr(x, "format", None) == "csc" and x.nnz < 1 << 20
+        self._multiplied = x if by_columns else self.x
         self.shape, self.cells = self.x.shape, 1 + 2 * self.x.nnz // max(self.x.shape[0], 1)
 
     def matvec(self, theta: Array) -> Array:
-        return np.asarray(self.x @ theta)
+        return np.asarray(self._multiplied @ theta)
 
     def rmatvec(self, values: Array) -> Array:
         return np.asarray(self._transposed @ values)
@@ -223,8 +226,18 @@ class Sparse(_MostlyZero):
         return Sparse(type(self.x)((self.x.data**2, self.x.indices, self.x.indptr), self.shape))
 
     def take(self, rows: Picked) -> "Sparse":
-        whole = isinstance(rows, slice) and rows.indices(self.shape[0]) == (0, self.shape[0], 1)
-        return self if whole else Sparse(self.x[rows])
+        span = range(self.shape[0])[rows] if isinstance(rows, slice) else None
+        if not span or span.step != 1:
+            return Sparse(self.x[rows])
+        if len(span) == self.shape[0]:
+            return self
+        # A view: scipy's own slices and constructors would copy the entries.
+        x, starts = self.x, self.x.indptr[span.start : span.stop + 1]
+        view, own = type(x)((len(span), self.shape[1])), slice(starts[0], starts[-1])
+        view.data, view.indices, view.indptr = x.data[own], x.indices[own], starts - starts[0]
+        if x.has_canonical_format:
+            view.has_canonical_format = True
+        return Sparse(view)
 
     def columns(self, positions: Positions) -> "Sparse":
         return self if len(positions) == self.shape[1] else Sparse(self.x[:, positions])

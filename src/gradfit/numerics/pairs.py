@@ -52,7 +52,7 @@ class Pairs:
             self.pieces = [self.with_baselines()]
         padded = np.zeros((len(right) + 1, *right.shape[1:]))
         padded[1:] = right
-        products = map_in_order(lambda piece: piece @ padded, self.pieces)
+        products = map_in_order(lambda piece: piece @ padded, self.pieces, brief=True)
         return np.asarray(functools.reduce(operator.iadd, products)[1:])
 
     @property

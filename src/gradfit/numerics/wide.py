@@ -12,6 +12,7 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows, add
+from gradfit.core.threads import map_in_order
 from gradfit.core.values import Array
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
@@ -133,7 +134,8 @@ class Iterative:
     def _sum(self, kernel: Callable[[Matrix, Array], Any]) -> Any:
         if not self._blocks:
             return self._rows.sweep(functools.partial(_on_block, kernel, self._weigh))
-        return functools.reduce(add, (kernel(*pair) for pair in self._blocks))
+        work = np.errstate(all="ignore")(lambda pair: kernel(*pair))
+        return functools.reduce(add, map_in_order(work, self._blocks, brief=True))
 
     def _times(self, vector: Array) -> Array:
         product: Array = self._sum(functools.partial(_product, vector)) / self._rows.total_weight
@@ -144,8 +146,10 @@ class Iterative:
         if not self._first:
             return (right.T * self._inverse).T
         solved = np.empty(right.shape)
-        solved[1:] = ((right[1:] - np.multiply.outer(self._mean, right[0])).T * self._inverse).T
-        solved[0] = right[0] / self.weight - self._mean @ solved[1:]
+        slopes = np.multiply.outer(self._mean, -right[0], out=solved[1:])
+        slopes += right[1:]
+        np.multiply(slopes.T, self._inverse, out=slopes.T)
+        solved[0] = right[0] / self.weight - self._mean @ slopes
         return solved
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import gradfit
 from gradfit import Array, Block, Cost, Feature, InputError, Problem, linear, options
+from gradfit.display import first_few
 from gradfit.numerics import affine, affine_transposed, is_wide, loss_hessian, whiten
 from gradfit_plugins.costs.classes import Logistic
 from gradfit_plugins.costs.log_link import Poisson
@@ -167,7 +168,7 @@ def _floors(
             named.setdefault(name, []).append(at)
     for name, value in bound.items():
         if name not in named:
-            listed = ", ".join(f.name for f in features[:8]) + ", ..." * (len(features) > 8)
+            listed = first_few((feature.name for feature in features), 8)
             raise InputError(f"Bounds: {name!r} is not among those that it can bound: {listed}.")
         # A coefficient's own name means it alone, and not also the interactions made from it.
         chosen = [at for at in named[name] if features[at].name == name] or named[name]

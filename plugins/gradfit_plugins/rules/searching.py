@@ -10,10 +10,9 @@ from gradfit import Array, Centred, Point, Problem, RuleTraits, State, Stop, opt
 from gradfit.numerics import Centring, centre, norm, scales_at, search_line
 from gradfit_plugins.rules.fixed_rate import Memory, Remembering
 from gradfit_plugins.solver.automatic import DEFAULT_CAP, SearchRule
-from gradfit_plugins.solver.space import TOLERANCE, Space
+from gradfit_plugins.solver.space import TOLERANCE, Space, two_loops
 from gradfit_plugins.solver.starting import Start
 from gradfit_plugins.solver.strategy import Search, enter, newton_search, note_redundant
-from gradfit_plugins.solver.wide_step import two_loops
 
 NO_LOWER_POINT = Stop("No step lowers the cost any further.", "converged")
 

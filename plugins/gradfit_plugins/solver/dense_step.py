@@ -24,9 +24,9 @@ from gradfit_plugins.solver.space import (
     hessian_price,
     is_positive,
     submatrix,
+    two_loops,
     typical_curvature,
 )
-from gradfit_plugins.solver.wide_step import two_loops
 
 # Past this condition number, rows are whitened before they are summed into a Hessian.
 SUM_THEN_WHITEN_UP_TO = 1e5

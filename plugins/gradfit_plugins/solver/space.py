@@ -1,6 +1,7 @@
 """Coordinates in which Newton steps do not depend on the columns' units."""
 
 import copy
+from collections.abc import Callable, Sequence
 from typing import Protocol, Self
 
 import numpy as np
@@ -135,6 +136,20 @@ def bfgs(hessian: Array, move: Array, change: Array) -> Array:
         return hessian
     pair = np.array([change, expected])
     return np.asarray(hessian + (pair.T / [seen, -assumed]) @ pair)
+
+
+def two_loops(
+    gradient: Array, pairs: Sequence[tuple[Array, Array]], solve: Callable[[Array], Array]
+) -> Array:
+    """L-BFGS's H⁻¹ @ gradient, from a first inverse and pairs of moves and changes of gradient."""
+    shares = []
+    for move, change in reversed(pairs):
+        shares.append(np.vdot(move, gradient) / np.vdot(move, change))
+        gradient = gradient - shares[-1] * change
+    step = solve(gradient)
+    for (move, change), share in zip(pairs, reversed(shares), strict=True):
+        step = step + (share - np.vdot(change, step) / np.vdot(move, change)) * move
+    return step
 
 
 def hessian_price(problem: Problem, cells: float) -> float:

@@ -1,5 +1,6 @@
 """How the solver sets about each kind of problem. A search yields points and ends with a `Stop`."""
 
+import itertools
 import math
 from collections.abc import Generator
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Centred, Point, Problem, Stop
+from gradfit.display import first_few
 from gradfit.numerics import Centring, centre, is_wide, norm, uncentred, whiten
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
@@ -210,9 +212,5 @@ def note_redundant(problem: Problem, space: Space) -> None:
         )
 
 
-def _listed(problem: Problem, chosen: NDArray[np.bool_], most: int = 50) -> str:
-    features, first = problem.design.features, problem.design.intercept
-    positions = np.flatnonzero(chosen) - first
-    more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
-    names = (features[at].name if at >= 0 else "intercept" for at in positions[:most])
-    return ", ".join(names) + more
+def _listed(problem: Problem, chosen: NDArray[np.bool_]) -> str:
+    return first_few(itertools.compress(problem.design.names, chosen), 50)

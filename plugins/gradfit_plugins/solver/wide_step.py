@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from gradfit.numerics import (
     parts_of,
     penalty_diagonal,
 )
-from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor
+from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor, two_loops
 
 # How many of the latest moves correct a Hessian.
 MEMORY = 20
@@ -142,20 +142,6 @@ class WideStep(Step):
     def update(self, move: Array, change: Array) -> None:
         if np.vdot(move, change) > 0:
             self._pairs = [*self._pairs, (move, change)][-MEMORY:]
-
-
-def two_loops(
-    gradient: Array, pairs: Sequence[tuple[Array, Array]], solve: Callable[[Array], Array]
-) -> Array:
-    """L-BFGS's H⁻¹ @ gradient, from a first inverse and pairs of moves and changes of gradient."""
-    shares = []
-    for move, change in reversed(pairs):
-        shares.append(np.vdot(move, gradient) / np.vdot(move, change))
-        gradient = gradient - shares[-1] * change
-    step = solve(gradient)
-    for (move, change), share in zip(pairs, reversed(shares), strict=True):
-        step = step + (share - np.vdot(change, step) / np.vdot(move, change)) * move
-    return step
 
 
 def _root_mean_squares(problem: Problem) -> Array:

@@ -12,7 +12,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
-from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem, check_pairing
+from gradfit.fitting.assembly import PENALTY_HOOKS, build_problem, check_pairing, with_defaults
 from gradfit.fitting.checks import check_penalties
 from gradfit.fitting.threads import threads_for
 from gradfit.terms import Dataset
@@ -39,7 +39,7 @@ def fit_path(
     shared = Composition(plugins)
     dataset = dataset_for(shared, x, y, data_options, fit_intercept)
     named = [plugin.instance for plugin in shared.plugins]
-    add_defaults(shared, dataset)
+    shared = with_defaults(shared, dataset)
     with threads_for(dataset):
         base = build_problem(shared, dataset, fit_intercept)
         return descend_each(shared, named, dataset, base, penalties)

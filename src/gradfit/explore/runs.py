@@ -14,7 +14,7 @@ from gradfit.core.markers import hookimpl
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, State, Stop
-from gradfit.fitting.assembly import add_defaults
+from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.trial import run_trial
@@ -44,8 +44,7 @@ def only_observes(plugin: object) -> bool:
 
 def optimum_of(fit: Fit, problem: Problem) -> Fit:
     """The fit that the default solver gives on `problem`, whatever became of this one."""
-    composition = Composition()
-    add_defaults(composition, fit.dataset)
+    composition = with_defaults(Composition(), fit.dataset)
     ended = run_trial(problem, [plugin.instance for plugin in composition.plugins])
     return Fit.of(problem, fit.dataset, ended.stop, ended.state, ended.history, fit.plugins, [])
 

@@ -16,6 +16,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array, TargetKind
+from gradfit.display import first_few
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
@@ -38,10 +39,6 @@ def with_defaults(given: Composition, dataset: Dataset) -> Composition:
     if all(map(_has_no_options, kinds)):
         return _shared(kinds, dataset.target_kind)
     return _completed(given, dataset.target_kind)
-
-
-def add_defaults(composition: Composition, dataset: Dataset) -> None:
-    _completed(composition, dataset.target_kind)
 
 
 def _has_no_options(kind: type) -> bool:
@@ -186,8 +183,7 @@ def _checked_theta(given: Any, problem: Problem) -> Array:
         theta, given = np.zeros(problem.shape), theta
         theta[problem.layout.reported] = given
     if theta.shape != problem.shape or not np.isfinite(theta).all():
-        names = problem.design.names[problem.layout.reported]
-        listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+        listed = first_few(problem.design.names[problem.layout.reported], 8)
         raise InputError(
             f"initial_theta must be finite and of shape {reported.shape} ({listed}); "
             f"it has shape {theta.shape}."

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, affine
 from gradfit.core.values import Array
+from gradfit.display import first_few
 from gradfit.fitting.model_fields import ModelFields
 from gradfit.numerics import as_matrix
 from gradfit.terms.arrays import block_rows, encoded_matrix
@@ -34,7 +35,7 @@ class Model(ModelFields):
     """
 
     def __repr__(self) -> str:
-        names = ", ".join(self.names[:12]) + ", ..." * (len(self.theta) > 12)
+        names = first_few(self.names)
         return f"<Model of {self.target_name} under {self.cost.plugin.name}: {names}>"
 
     @property

@@ -16,7 +16,7 @@ from gradfit.core.matrix import Matrix, Positions
 from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.fitting.assembly import add_defaults
+from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.inference.scores import ScoreSums, predicts_target, target_sums, term_sums
@@ -99,8 +99,7 @@ def refit(problem: Problem, dataset: Dataset, columns: Positions, intercept: boo
     features = tuple(problem.design.features[at] for at in columns)
     rows = problem.rows if features else problem.inputs
     pick = operator.methodcaller("columns", columns) if features else no_columns
-    composition = Composition([problem.cost.plugin.instance])
-    add_defaults(composition, dataset)
+    composition = with_defaults(Composition([problem.cost.plugin.instance]), dataset)
     smaller = Problem(
         rows.mapped(pick, len(features)),
         Design(features, (), features, intercept),

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.display import Cells, Printable, ResultTable, number, p_value
+from gradfit.display import Cells, Printable, ResultTable, first_few, number, p_value
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import check_level
 from gradfit.fitting.threads import threads_for
@@ -259,7 +259,7 @@ def _notes_on_absent_errors(fitted: Fitted, covariance: Covariance) -> list[str]
     information, layout, notes = covariance.information, fitted.problem.layout, []
     kept, covered = information.kept[layout.reported], information.covered[layout.reported]
     if redundant := [fitted.fit.names[at] for at in np.flatnonzero(~kept)]:
-        listed = ", ".join(redundant[:MAX_LISTED]) + ", ..." * (len(redundant) > MAX_LISTED)
+        listed = first_few(redundant, MAX_LISTED)
         notes.append(
             f"Redundant columns have no standard errors ({listed}); the others' are those of the "
             "model without them."

@@ -14,7 +14,7 @@ from gradfit.core.errors import ConvergenceWarning, InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.rows import Rows
 from gradfit.core.threads import own_threads
-from gradfit.fitting.assembly import add_defaults
+from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.threads import threads_for
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
@@ -69,7 +69,7 @@ def cross_validate(
     shared = [plugin.instance for plugin in composition.having(*FITTING_HOOKS)]
     grid = checked_grid({"degree": degree, "ridge": ridge, "lasso": lasso}, given)
     dataset = dataset_for(composition, x, y, data_options, fit_intercept)
-    add_defaults(composition, dataset)
+    composition = with_defaults(composition, dataset)
     cost = Cost(composition.having("pointwise_cost")[0].instance)
     split = "cluster" if dataset.clusters and split == "random" else split
     stratified = split == "random" and cost.traits.target != "number" and not dataset.trials

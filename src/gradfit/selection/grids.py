@@ -11,7 +11,7 @@ from gradfit import registry
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
-from gradfit.fitting.assembly import add_defaults, build_problem
+from gradfit.fitting.assembly import build_problem, with_defaults
 from gradfit.inference.fitted import refit
 from gradfit.numerics import scales_at
 from gradfit.terms import Dataset
@@ -81,8 +81,7 @@ def _natural_scales(
     dataset: Dataset, rows: Rows, plugins: Sequence[object], intercept: bool
 ) -> tuple[float, float]:
     """With the intercept alone: the loss's curvature, and the strongest pull of any column."""
-    composition = Composition(plugins)
-    add_defaults(composition, dataset)
+    composition = with_defaults(Composition(plugins), dataset)
     problem = build_problem(composition, dataset, intercept, rows)
     theta = np.zeros(problem.shape)
     if intercept:

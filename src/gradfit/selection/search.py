@@ -16,7 +16,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Centred
-from gradfit.fitting.assembly import PENALTY_HOOKS, add_defaults, build_problem
+from gradfit.fitting.assembly import PENALTY_HOOKS, build_problem, with_defaults
 from gradfit.inference.scores import ScoreSums, score_optima
 from gradfit.selection.grids import Options, plugins_for, strengths
 from gradfit.selection.splitting import Fold, rows_of
@@ -153,8 +153,7 @@ class Search:
         return self._problem(self.dataset, self.rows, {}) if shared else None
 
     def _problem(self, dataset: Dataset, rows: Rows, shape: Options) -> tuple[Composition, Problem]:
-        shared = Composition([*plugins_for(shape), *self.shared])
-        add_defaults(shared, dataset)
+        shared = with_defaults(Composition([*plugins_for(shape), *self.shared]), dataset)
         return shared, build_problem(shared, dataset, self.intercept, rows)
 
     def _fit(self, dataset: Dataset, rows: Rows, record: _Record, *added: object) -> Result:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import TargetKind
+from gradfit.display import first_few
 from gradfit.naming import tidy
 
 DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "multinomial"}
@@ -60,7 +61,7 @@ def labelled_target(name: str, labels: Sequence[Any], wanted: TargetKind | None)
     if wanted in ("classes", "ordered") or (wanted is None and len(labels) > 2):
         return Target(wanted or "classes", tuple(labels))
     if len(labels) > 2:
-        shown = ", ".join(repr(label)[:40] for label in labels[:4]) + ", ..." * (len(labels) > 4)
+        shown = first_few((repr(label)[:40] for label in labels), 4)
         raise InputError(
             f"The target {name!r} has {len(labels):,} labels ({shown}), but the cost takes "
             f"{'two' if wanted == 'binary' else 'numbers'}. Use the multinomial cost, or another "

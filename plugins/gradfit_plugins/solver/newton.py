@@ -145,6 +145,14 @@ class NewtonSearch:
         return max(own, self.problem.rows.sweep(functools.partial(_farthest, move[:width]), max))
 
     @property
+    def is_settled(self) -> bool:
+        """Whether a search that can go no further has ended at the optimum."""
+        # Under a lasso, a step between identical columns stays long though it changes nothing.
+        lasso = self.point.gradient is not self.point.smooth_gradient
+        balanced = lasso and self.gradient_size <= 10 * TOLERANCE * self.scales.slope
+        return balanced or self.at_rounding or self.remaining <= 1e-8
+
+    @property
     def at_rounding(self) -> bool:
         """Whether the gradient could be the work of rounding alone."""
         from_sums = EPSILON * self.scales.slope * self._step_space.condition

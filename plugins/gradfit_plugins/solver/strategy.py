@@ -126,7 +126,7 @@ def _follow(
         if not search.advance():
             if not check.bounded and (unbounded := check.at_the_end()):
                 return unbounded
-            if check.bounded and (search.at_rounding or search.remaining <= 1e-8):
+            if check.bounded and search.is_settled:
                 return AT_THE_OPTIMUM
             break
     if problem.layout.classes or problem.parameters or not may_blur or not check.bounded:

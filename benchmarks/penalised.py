@@ -215,6 +215,9 @@ RACES = {
     "wide-ridge": _ridge(
         "ridge, 200 × 20,000", None, SQUARES, (workloads.wide, 200, 20_000, "ridge"), RIDGE
     ),
+    "spectra": _ridge(
+        "ridge, 300 × 15,000, correlated", None, SQUARES, (workloads.spectra, 300, 15_000), RIDGE
+    ),
     "tf-idf": _ridge(
         "ridge logistic, TF-IDF of 5,574 messages",
         1,

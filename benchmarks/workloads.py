@@ -82,6 +82,16 @@ def wide(draw: Draw, rows: int, columns: int, penalty: str, strengths: int = 1) 
     return Data(x, y, _lasso_strengths(x, y, strengths, 0.05, 0.01))
 
 
+def spectra(draw: Draw, rows: int, columns: int) -> Data:
+    """More columns than rows, nearly all of whose spread comes from 100 factors."""
+    rng = np.random.default_rng(draw.seed)
+    rows, columns = draw.size(rows, 40), draw.size(columns, 120)
+    factors = rng.standard_normal((rows, 100)) / np.arange(1, 101)
+    x = 2 + factors @ rng.standard_normal((100, columns)) + rng.normal(0, 0.03, (rows, columns))
+    y = _target(rng, "squared_error", factors[:, :10].sum(axis=1))
+    return Data(x, y, np.full(1, 0.01))
+
+
 def to_validate(draw: Draw, rows: int, columns: int, penalty: str, strengths: int) -> Data:
     """Standardised, since `cross_validate` scales its penalties and scikit-learn does not."""
     x, y, lassos = tall(draw, "squared_error", rows, columns, False, strengths)

@@ -14,6 +14,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
+from gradfit.fitting.assembly import default_plugin
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -43,11 +44,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return Composition(() if self.plugins is None else self.plugins)
 
     def _named_cost(self) -> Cost | None:
-        plugin = self._composition().sole("pointwise_cost")
+        plugin = self.plugins is not None and self._composition().sole("pointwise_cost")
         return Cost(plugin) if plugin else None
 
     def _fit(self, x: Array, y: Array, weight: Array | None, *added: object) -> Result:
-        plugins = [*self._composition().plugins, *added]
+        plugins = [*(() if self.plugins is None else self.plugins), *added]
         weights: Any = {} if weight is None else {"sample_weight": weight}
         return fit(x, y, plugins=plugins, fit_intercept=self.fit_intercept, **weights)
 
@@ -125,8 +126,10 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         cost = self._named_cost()
         if cost and cost.traits.target in _MANY_CLASSES:
             raise InputError(f"{cost.plugin.name} is a cost for classes: use GradfitClassifier.")
-        added = [] if cost else [registry.find("squared_error")()]
-        return self._keep(self._fit(x, y.astype(np.float64), _weights(sample_weight, y), *added))
+        added = [] if cost else [default_plugin("squared_error")]
+        return self._keep(
+            self._fit(x, np.asarray(y, np.float64), _weights(sample_weight, y), *added)
+        )
 
     def predict(self, X: Any) -> Array:
         z = self._linear(X)
@@ -183,7 +186,7 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise InputError("A classifier needs two classes, but only one class has any weight.")
         cost = self._named_cost()
         if cost is None:
-            return [registry.find("logistic" if classes == 2 else "multinomial")()]
+            return [default_plugin("logistic" if classes == 2 else "multinomial")]
         if cost.traits.target == "number":
             raise InputError(
                 f"{cost.plugin.name} is not a cost for classes: its cost_traits must give the "

@@ -145,8 +145,8 @@ def _expand(problem: Problem, *_: object) -> QuadraticLoss | None:
             basis = rough.whitening.basis
             origin = -(basis @ (basis.T @ rough.gradient)) / rough.curvature
     targets = rows.sample(255)
-    width, row = float(np.abs(targets.y).max()) or 1.0, targets.pick(slice(1))
-    curvature = float(problem.cost.curvature(np.zeros(1), row.y, 1e5 * width, row.side)[0])
+    width, y = float(np.abs(targets.y).max()) or 1.0, targets.y
+    curvature = float(problem.cost.curvature(np.zeros(len(y)), y, 1e5 * width, targets.side)[0])
     kernel = functools.partial(_expansion_sums, problem.cost, curvature, width, origin)
     matrix, loss, gradient, uneven = rows.sweep(kernel)
     if uneven or not curvature > 0:

@@ -1,5 +1,6 @@
 """The default convergence test."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -50,7 +51,7 @@ class ScaleFreeStop(ConvergenceTest):
     @gradfit.hookimpl
     def should_stop(self, state: State, problem: Problem, run: _Run) -> Stop | None:
         if state.remaining is not None:
-            return self._converged() if state.remaining <= self.tolerance else None
+            return _converged(self.tolerance) if state.remaining <= self.tolerance else None
         step, theta = state.iteration, state.theta.tobytes()
         run.unchanged, run.last = (run.unchanged + 1) * (theta == run.last), theta
         if run.unchanged >= STALL_STEPS and problem.smooth:
@@ -67,18 +68,18 @@ class ScaleFreeStop(ConvergenceTest):
         if not stale and not self._is_near(state, run):
             return None
         _measure(problem, state.theta, run)
-        return self._converged() if self._is_near(state, run) else None
+        return _converged(self.tolerance) if self._is_near(state, run) else None
 
     def _is_near(self, state: State, run: _Run) -> bool:
         assert run.to_step is not None
         step = run.to_step(state.gradient.ravel())
         return bool(step.dot(step) <= (self.tolerance + run.rounding) ** 2)
 
-    def _converged(self) -> Stop:
-        return Stop(
-            f"A step would move the fitted values by under {self.tolerance:g} of their spread.",
-            "converged",
-        )
+
+@functools.lru_cache
+def _converged(tolerance: float) -> Stop:
+    reason = f"A step would move the fitted values by under {tolerance:g} of their spread."
+    return Stop(reason, "converged")
 
 
 def _measure(problem: Problem, theta: Array, run: _Run) -> None:

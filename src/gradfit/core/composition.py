@@ -36,7 +36,7 @@ class Composition:
         self.plugins: list[Plugin] = []
         self._by_hook: dict[str, list[Plugin]] = {}
         self.wrapped: set[str] = set()
-        if isinstance(instances, str) or not isinstance(instances, Iterable):
+        if isinstance(instances, str) or not hasattr(instances, "__iter__"):
             raise InputError(f"plugins must be a list of plugins, not {instances!r}.")
         for instance in instances:
             self.add(instance)

@@ -26,7 +26,7 @@ class Cost:
         options = {name: value for name, value in self.retuned.items() if name != "memo"}
         instance = attrs.evolve(instance, **options) if options else instance
         self.plugin = instance if isinstance(instance, Plugin) else Plugin(instance)
-        self.traits: CostTraits = self.plugin.call("cost_traits", CostTraits())
+        self.traits: CostTraits = self.plugin.call("cost_traits") or CostTraits()
         self.parameters: Mapping[str, Any] = {}
 
     def at(self, parameters: Mapping[str, Any]) -> "Cost":

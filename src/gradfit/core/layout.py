@@ -102,7 +102,9 @@ class Layout:
     @functools.cached_property
     def slopes(self) -> slice:
         """The rows of the features that are not absorbed."""
-        reported = bisect.bisect_left(self.features, True, key=lambda feature: feature.absorbed)
+        features, reported = self.features, self.width - self.intercept
+        if reported and features[-1].absorbed:
+            reported = bisect.bisect_left(features, True, key=lambda feature: feature.absorbed)
         return slice(int(self.intercept), self.intercept + reported)
 
     @property

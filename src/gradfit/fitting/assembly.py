@@ -54,7 +54,7 @@ def _completed(composition: Composition, target: TargetKind) -> Composition:
     """Defaults are asked for by name, so installing another package never changes them."""
 
     def add(name: str, **options: Any) -> None:
-        composition.add(_default(name, **options))
+        composition.add(default_plugin(name, **options))
 
     given = composition.plugins.copy()
     if not composition.sole("pointwise_cost"):
@@ -68,14 +68,14 @@ def _completed(composition: Composition, target: TargetKind) -> Composition:
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
     if not is_trusted(Cost(composition.having("pointwise_cost")[0])):
         composition.add(FinalCostCheck())
-    for check in map(_default, ("quadratic_shortcut", "divergence_check", "optimum_check")):
+    for check in map(default_plugin, ("quadratic_shortcut", "divergence_check", "optimum_check")):
         if not any(isinstance(plugin.instance, type(check.instance)) for plugin in given):
             composition.add(check)
     return composition
 
 
 @functools.lru_cache
-def _default(name: str, **options: Any) -> Plugin:
+def default_plugin(name: str, **options: Any) -> Plugin:
     """Plugins hold no state, so all fits share their defaults."""
     return checked(registry.find(name)(**options))
 

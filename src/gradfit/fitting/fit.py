@@ -61,10 +61,10 @@ class Fit:
         plugins: tuple[object, ...],
         files: list[Path],
     ) -> Self:
-        layout, design = problem.layout, problem.design
+        layout, design, reported = problem.layout, problem.design, problem.layout.reported
         cost, theta = problem.split(_identified(state.theta, problem))
-        centred = state.centred or Centred(design, state.theta)
-        centred = centred._replace(theta=centred.theta[: layout.width])
+        centred_design, centred_theta = state.centred or (design, state.theta)
+        centred = Centred(centred_design, centred_theta[: layout.width])
         classes = dataset.classes if cost.traits.target != "number" else None
         model = Model(
             dataset.encoding,
@@ -74,7 +74,7 @@ class Fit:
             cost,
             classes,
             dataset.target_name,
-            layout.reported,
+            reported,
             layout.reported_parameters(state.theta),
         )
         return cls(
@@ -86,7 +86,7 @@ class Fit:
             cost=state.cost,
             cost_name=registry.name_of(cost.plugin.instance),
             notes=problem.notes,
-            gradient=state.gradient[layout.reported],
+            gradient=state.gradient[reported],
             history=history,
             files=files,
             plugins=plugins,

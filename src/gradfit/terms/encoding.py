@@ -170,4 +170,4 @@ class Encoding:
 
     def has_intercept(self, asked: bool) -> bool:
         """Absorbed effects always include one, and a formula may take it away."""
-        return bool(self.absorbed) or (asked and (not self.formula or self.formula.intercept))
+        return (asked and (not self.formula or self.formula.intercept)) or bool(self.absorbed)

@@ -1,6 +1,7 @@
 """Refusing a row, by its number where it is found and by its place where the user looks."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix
-from gradfit.numerics import Coded, parts_of
+from gradfit.numerics import Coded
 from gradfit.terms.options import spelt
 
 NOT_FINITE = "values must be finite"
@@ -51,15 +52,18 @@ def refuse(
         raise BadRowError(f"{name!r} is {shown(values[at])}", int(rows[at]), why)
 
 
+@np.errstate(all="ignore")
 def first_not_finite(matrix: Matrix) -> tuple[int, int, float] | None:
     """The row, column and value of the first such cell. Only that one row is made dense."""
-    parts = [p for p, _ in parts_of(matrix) if not isinstance(p, Coded) or p.values is not None]
-    with np.errstate(all="ignore"):
-        # A sum is finite only if every term is, and is far cheaper than testing each.
-        if all(np.isfinite(part.rmatvec(np.ones(matrix.shape[0]))).all() for part in parts):
-            return None
-        # These factors are small enough that no sum of finite cells overflows.
-        sums = matrix.matvec(np.full(matrix.shape[1], 1e-100))
+    ones, total = np.ones(matrix.shape[0]), 0.0
+    for part in getattr(matrix, "parts", [matrix]):
+        if type(part) is not Coded or part.values is not None:
+            total += np.add.reduce(part.rmatvec(ones))
+    # A sum is finite only if every term is, and is far cheaper than testing each.
+    if math.isfinite(total):
+        return None
+    # These factors are small enough that no sum of finite cells overflows.
+    sums = matrix.matvec(np.full(matrix.shape[1], 1e-100))
     for row in np.flatnonzero(~np.isfinite(sums)).tolist():
         cells = matrix.take(slice(row, row + 1)).toarray()[0]
         for column in np.flatnonzero(~np.isfinite(cells)).tolist():

@@ -74,3 +74,23 @@ def test_classes_reach_a_zero_gradient(classes):
     slope = expit(z) - y if classes == 2 else softmax(z, axis=1) - np.eye(classes)[y]
     assert slope.mean(axis=0) == pytest.approx(0, abs=1e-9)
     assert X.T @ slope / ROWS + 1e-3 * theta[1:] == pytest.approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e7, 1e13])
+def test_one_column_in_far_larger_units_does_not_swamp_the_rest(unit):
+    x = X.copy()
+    x[:, 0] *= unit
+    result = gradfit.fit(x, Y, plugins=[gp.Ridge(0.1, standardize=False)])
+    expected = by_least_squares(X, np.ones(ROWS), np.append(0.1 / unit**2, [0.1] * (COLUMNS - 1)))
+    assert result.iterations < 5
+    assert result.predict(x) == pytest.approx(expected[0] + X @ expected[1:], abs=1e-8)
+
+
+def test_counts_of_zero_under_a_weak_ridge_take_no_more_than_dozens_of_steps():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(50, 2000))
+    y = rng.poisson(np.exp(x[:, 0]))
+    result = gradfit.fit(x, y, plugins=[gp.Poisson(), gp.Ridge(1e-5, standardize=False)])
+    pull = x.T @ (result.predict(x) - y) / len(y) + 1e-5 * result.theta[1:]
+    assert pull == pytest.approx(0, abs=1e-11)
+    assert result.iterations < 60

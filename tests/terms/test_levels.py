@@ -103,3 +103,12 @@ def test_a_listed_level_is_not_missing():
     table = as_table(Column("garage", "text", ("NA", "-9", "small")), [0, 1, 2, 0])
     options = {"levels": {"garage": ["NA", -9]}, "missing_values": [-9]}
     assert_allclose(gradfit.fit(table, [1, 2, 4, 1], **options).predict(table), [1, 2, 4, 1])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Int64"])
+def test_a_category_of_integers_is_imputed_as_its_words_would_be(dtype):
+    codes, y = pd.array([1, 2, 3, None, 1, 2, 3, 1], "Int64"), [1, 2, 3, 2, 1.5, 2.5, 3.5, 0.5]
+    frame = pd.DataFrame({"a": codes.astype(dtype), "y": y})
+    result = gradfit.fit(frame, "y", categorical="a", missing="impute")
+    assert result.names == ["intercept", "a=2", "a=3"]
+    assert result.theta == pytest.approx([1.25, 1.0, 2.0])  # the gap joins the commonest level

@@ -86,6 +86,8 @@ class WideSpace(ScaledSpace):
         self.set_parameter_unit(scales.width)
         # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
         damping = float(np.abs(self.gradient(point.gradient)).max()) / radius
+        if problem.penalties:  # with few rows the penalty already keeps steps short
+            damping *= min(1.0, problem.rows.count / width) ** 2
         damping += curvature_floor(0.0, scales)
         weigh = functools.partial(_curvature, *problem.split(theta), scales.width, damping=damping)
         diagonal = np.abs(penalty_diagonal(problem, theta)[0][:width])

@@ -103,7 +103,8 @@ def _is_tame(basis: Array) -> bool:
     if not len(size) or not 1e-50 < size.min() <= size.max() < 1e50:
         return False
     own, offsets = basis[-len(size) :], basis[: -len(size)]
-    return bool(np.linalg.cond(own / size[:, None]) < 5 and np.abs(offsets).sum() < 3)
+    unmixed = np.count_nonzero(own) == len(own) or np.linalg.cond(own / size[:, None]) < 5
+    return bool(unmixed and np.abs(offsets).sum() < 3)
 
 
 def _repeated_levels(problem: Problem, places: dict[int, tuple[Matrix, NDArray[np.intp]]]) -> Mask:

@@ -13,13 +13,15 @@ MAX_ROWS = 5_000
 COLUMNS_AT_ONCE = 1024
 # A ridge that is weaker than this share of the columns' curvature would be lost in rounding.
 WEAKEST = 1e-12
+# A column whose square, beside its ridge, is this many times the usual would swamp the others.
+SWAMPING = 1e6
 
 
 class FewRows:
     """A `Factor` whose time does not depend on how the columns are correlated.
 
-    With S the roots of the weights, X the penalised columns, D their ridge and F the other columns,
-    it factorises M = I + SXD⁻¹XᵀS, and then FᵀSM⁻¹SF.
+    With S the roots of the weights, X the columns that their ridge D holds, and F the free ones,
+    it factorises M = I + SXD⁻¹XᵀS, and then FᵀSM⁻¹SF plus any ridge of F.
     """
 
     def __init__(self, problem: Problem, weigh: RowWeight, ridge: Array) -> None:
@@ -30,17 +32,19 @@ class FewRows:
         root /= np.sqrt(rows.total_weight)
         self.weight, self.price = float(root @ root), rows.count**2 // (70.0 * rows.width)
         # Ridges of the same shape share one square, whatever their strength.
+        self._free = free = np.flatnonzero(_free_columns(problem, ridge))
         strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)
+        shape[free] = 0.0
         square = problem.memo(_square, shape[self._intercept :].tobytes()) * root * root[:, None]
         strength = max(strength, WEAKEST * square.trace())
         square.flat[:: len(square) + 1] += strength
         self._basis = invert_triangle(np.linalg.cholesky(square / strength).T)
         self._inverse = np.where(shape > 0, 1 / (strength * shape.astype(np.float64)), 0.0)
-        self._free = free = np.flatnonzero(unpenalised(problem, ridge))
         columns = block.matrix.columns(free[self._intercept :] - self._intercept)
         self._columns = self._basis.T @ (affine(columns, np.eye(len(free))) * root[:, None])
-        size = np.hypot.reduce(self._columns, axis=0, initial=1e-300)
-        _, values, vectors = np.linalg.svd(self._columns / size, full_matrices=False)
+        stacked = np.vstack([self._columns, np.diag(np.sqrt(ridge[free]))])
+        size = np.hypot.reduce(stacked, axis=0, initial=1e-300)
+        _, values, vectors = np.linalg.svd(stacked / size, full_matrices=False)
         real = values > 1e-7
         self._free_basis = vectors[real].T / values[real] / size[:, None]
         self.kept, self.tied = shape > 0, np.zeros(len(ridge), bool)
@@ -59,13 +63,16 @@ class FewRows:
 def has_few_rows(problem: Problem, ridge: Array, dense: int) -> bool:
     """Whether `FewRows` suits a problem with this many dense columns."""
     count = problem.rows.count
-    return count <= min(dense, MAX_ROWS) and 2 * unpenalised(problem, ridge).sum() <= count
+    return count <= min(dense, MAX_ROWS) and _free_columns(problem, ridge).sum() <= count
 
 
-def unpenalised(problem: Problem, ridge: Array) -> Array:
-    """Which columns have no ridge, and are not all 0."""
+def _free_columns(problem: Problem, ridge: Array) -> Array:
+    """Which columns have no ridge, or next to none for their size, and are not all 0."""
     size = np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
-    return np.asarray((ridge <= 1e-37 * ridge.max()) & (size > 0))
+    held = (ridge > 1e-37 * ridge.max()) & (size > 0)
+    load = size**2 / ridge
+    usual = np.median(load[held][:: len(load) // 1000 + 1]) if held.any() else 0.0
+    return np.asarray((size > 0) & ~(held & (load <= SWAMPING * usual)))
 
 
 def _all_rows(problem: Problem) -> Block:

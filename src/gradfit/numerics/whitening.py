@@ -92,13 +92,13 @@ def sample_basis(
     block = block._replace(matrix=block.matrix.columns(columns[first:] - first), weight=None)
     if not len(columns):
         return np.empty((0, 0))
-    triangle = _triangle(_block_rows(own_weight, bool(first), block)) / np.sqrt(len(block.y))
+    rows = _block_rows(own_weight, bool(first), block) / np.sqrt(len(block.y))
     size = np.ones(len(kept))
-    size[columns] = _column_sizes(triangle)
+    size[columns] = _column_sizes(rows)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
     if mixes:
         noise = _noise(size, problem.design)[columns]
-        found = _by_triangle(triangle, noise, np.flatnonzero(kept[columns]))
+        found = _by_triangle(_triangle(rows), noise, np.flatnonzero(kept[columns]))
         basis[:, found.kept] = found.basis
     return basis
 

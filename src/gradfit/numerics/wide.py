@@ -94,7 +94,8 @@ def factorise(
     (dense, levels), width = storage(problem), problem.layout.width
     # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
     others = problem.rows.width - dense
-    direct = 10 * levels >= others or (ridge is None and width <= MAX_DENSE)
+    direct = 10 * levels >= others > 0 or (ridge is None and width <= MAX_DENSE)
+    direct |= not others and dense <= 100 * problem.layout.classes  # one factor serves every class
     with np.errstate(all="ignore"):
         if ridge is not None and has_few_rows(problem, ridge, dense):
             return FewRows(problem, row_weight or own_weight, ridge)

@@ -136,7 +136,9 @@ def _examine(learner: InputLearner, wanted: TargetKind | None) -> tuple[Counts, 
     assert reader is not None
     labelled = reader.levelled or (reader.name in roles.categorical and wanted != "number")
     tallied = [*counter.tallied, *[reader] * (labelled or wanted in ("classes", "ordered"))]
-    checked = [own for own in tallied if not own.levelled]
+    # A watched column's gaps are no fault: they will be filled once its levels are known.
+    filled: dict[Any, Any] = {own: attrs.evolve(own, fill=0.0) for own in counter.watched}
+    checked = [filled.get(own, own) for own in tallied if not own.levelled]
     # The rest are checked on the first pass, which could not say what a formula made of them.
     checked += [reader] * (not roles.target.is_column)
     if encoder.shift and roles.shift and (encoder.exposure or not roles.shift.is_column):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import sparse
 from scipy.linalg import orth
 from scipy.optimize import linprog
 from scipy.special import expit, softmax
@@ -307,3 +308,15 @@ def test_a_quantile_converges_though_no_sample_holds_a_row_at_a_kink():
     best = pd.Series(y).groupby(codes).transform(np.quantile, 0.9, method="inverted_cdf")
     assert result.status == "converged"
     assert result.cost == pytest.approx(np.mean((best - y) * ((best > y) - 0.9)), rel=1e-10)
+
+
+def test_a_lasso_on_many_classes_converges_beside_empty_sparse_columns():
+    rng = np.random.default_rng(0)
+    words = np.repeat(np.arange(2000), 30), (6000 * rng.random(60_000) ** 8).astype(int)
+    x, y = sparse.csr_array((np.ones(60_000), words), (2000, 6000)), rng.integers(3, size=2000)
+    result = gradfit.fit(x, y, plugins=[gp.Multinomial(), gp.Lasso(0.004)])
+    slope = softmax(result.theta[0] + x @ result.theta[1:], axis=1) - np.eye(3)[y]
+    spread = np.sqrt((x * x).mean(axis=0) - x.mean(axis=0) ** 2)
+    assert result.status == "converged"
+    assert (spread == 0).any()
+    assert (np.abs(x.T @ slope / 2000) <= 0.004 * spread[:, None] + 1e-11).all()

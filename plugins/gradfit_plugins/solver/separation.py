@@ -15,6 +15,7 @@ from gradfit import Array, Block, Cost, Problem, Stop, linear
 from gradfit.numerics import (
     affine,
     centre,
+    column_sizes,
     escape_directions,
     factorise,
     gram_product,
@@ -124,13 +125,16 @@ def _is_held(problem: Problem) -> bool:
         return False
     if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
         return False
-    return bool(held_rows(problem)[1:].all()) and problem.memo(_pulled_both_ways, problem.cost)
+    if not problem.design.intercept:
+        return bool(held_rows(problem).all())
+    # A standardised penalty leaves a constant column free, but that only repeats the intercept.
+    if not (held := held_rows(problem)[1:]).all():
+        held |= problem.spread.ravel() == 0
+    return bool(held.all()) and problem.memo(_pulled_both_ways, problem.cost)
 
 
 def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:
     rows = problem.inputs.sample(255)
-    if not problem.design.intercept:
-        return False
     if problem.layout.classes:
         return len(np.unique(rows.y)) == problem.layout.classes
     return bool(abs(escape_directions(cost, rows).sum()) < len(rows.y))
@@ -145,7 +149,7 @@ def _can_escape(problem: Problem, cost: Cost) -> bool:
 def _typical_sizes(problem: Problem) -> Array:
     """The median size of each column's values that are not 0, which no outlier can set."""
     first = int(problem.design.intercept)
-    sizes = np.append([1.0] * first, np.hypot(*problem.rows.moments))
+    sizes = column_sizes(problem)
     sizes[sizes == 0] = 1.0
     if not is_wide(problem):
         for j, column in enumerate(np.abs(problem.rows.sample(1000).x).T, first):

@@ -13,6 +13,7 @@ from gradfit.numerics import (
     Factor,
     Iterative,
     Scales,
+    column_sizes,
     conjugate_gradients,
     factorise,
     loss_hessian_product,
@@ -37,7 +38,7 @@ class ScaledSpace(Space):
     def __init__(self, problem: Problem, size: Array | None = None) -> None:
         design = problem.design
         if size is None:
-            size = np.append([1.0] * design.intercept, _root_mean_squares(problem))
+            size = _root_mean_squares(problem)
         self.problem, self.size = problem, size
         plain = design.centre is None or design.centre_inputs
         self.kept = size > 1e-14 * np.abs(0 if plain else np.append(0.0, design.centre))  # type: ignore[arg-type]
@@ -151,8 +152,8 @@ def _root_mean_squares(problem: Problem) -> Array:
     if not problem.penalties:
         size = np.sqrt(problem.rows.sweep(_squares) / problem.rows.total_weight)
         if ((size > 1e-140) & (size < 1e140)).all():
-            return np.asarray(size)
-    return np.asarray(np.hypot(*problem.rows.moments))
+            return np.append([1.0] * problem.design.intercept, size)
+    return column_sizes(problem)
 
 
 def _squares(block: Block) -> Array:

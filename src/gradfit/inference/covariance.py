@@ -19,7 +19,7 @@ from gradfit.fitting.threads import threads_for
 from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
-from gradfit.numerics import EPSILON
+from gradfit.numerics import EPSILON, column_sizes
 
 HOOK = "gradient_variance"
 # Their covariance takes about 15 MB of JSON.
@@ -198,7 +198,7 @@ def _null_space(fitted: Fitted, information: Information) -> Array:
     problem, redundant = fitted.problem, ~information.kept[: len(fitted.coefficients)]
     if not redundant.any():
         return np.empty((len(redundant), 0))
-    size = np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
+    size = column_sizes(problem)
     mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
     return information.unseen(mixtures * (redundant / size.clip(1e-100))[:, None])
 

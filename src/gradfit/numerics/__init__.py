@@ -24,7 +24,14 @@ from gradfit.numerics.matrices import (
     to_sparse,
 )
 from gradfit.numerics.quantiles import weighted_quantile
-from gradfit.numerics.scales import EPSILON, Scales, escape_directions, norm, scales_at
+from gradfit.numerics.scales import (
+    EPSILON,
+    Scales,
+    column_sizes,
+    escape_directions,
+    norm,
+    scales_at,
+)
 from gradfit.numerics.whitening import Whitening, whiten
 from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide
 
@@ -43,6 +50,7 @@ __all__ = [
     "affine_transposed",
     "as_matrix",
     "centre",
+    "column_sizes",
     "conjugate_gradients",
     "curvatures",
     "escape_directions",

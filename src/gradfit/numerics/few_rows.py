@@ -7,6 +7,7 @@ from gradfit.core.matrix import affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.matrices import Dense
+from gradfit.numerics.scales import column_sizes
 from gradfit.numerics.whitening import RowWeight, invert_triangle
 
 MAX_ROWS = 5_000
@@ -68,7 +69,7 @@ def has_few_rows(problem: Problem, ridge: Array, dense: int) -> bool:
 
 def _free_columns(problem: Problem, ridge: Array) -> Array:
     """Which columns have no ridge, or next to none for their size, and are not all 0."""
-    size = np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
+    size = column_sizes(problem)
     held = (ridge > 1e-37 * ridge.max()) & (size > 0)
     load = size**2 / ridge
     usual = np.median(load[held][:: len(load) // 1000 + 1]) if held.any() else 0.0

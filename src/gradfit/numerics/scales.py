@@ -45,6 +45,11 @@ def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
     return Scales(max(spread, width / 100), size, slope, width)
 
 
+def column_sizes(problem: Problem) -> Array:
+    """Each column's root mean square, after a 1 for any intercept."""
+    return np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
+
+
 def norm(values: Array) -> float:
     """The Euclidean length, safe from overflow and underflow."""
     if 1e-280 < (square := float(np.vdot(values, values))) < 1e280:

@@ -76,15 +76,16 @@ def sparse_lasso(data: Data, family: str) -> np.ndarray:
     theta = SPARSE_LASSO[family]["skglm"].fit(by_sparse_columns(data), 1e-11)
     a = scipy.sparse.hstack([np.ones((len(y), 1)), x], format="csc")
     theta[np.abs(theta) < 1e-9] = 0  # the traces that are left on twin columns
-    used, pull = theta != 0, np.append(0, strength * np.sign(theta[1:]))
-    for _ in range(4):
+    for _ in range(8):
+        used, pull = theta != 0, np.append(0, strength * np.sign(theta[1:]))
         slope, curvature = reference._derivatives(family, a @ theta, y)
         gradient = slope @ a / len(y) + pull
         hessian = ((a[:, used].T * curvature) @ a[:, used]).toarray() / len(y)
         theta[used] -= np.linalg.pinv(hessian, 1e-12, hermitian=True) @ gradient[used]
+        theta[theta * pull < 0] = 0  # larger traces, which a step carries past 0
     assert np.abs(gradient[used]).max() < 1e-9 * strength, "the answer is not optimal"
     assert np.abs(gradient).max() < (1 + 1e-9) * strength, "a column that is left out should enter"
-    assert (theta * pull >= 0).all(), "a sign has changed"
+    assert theta[used].all(), "a sign has changed"
     return theta
 
 

@@ -320,3 +320,10 @@ def test_a_lasso_on_many_classes_converges_beside_empty_sparse_columns():
     assert result.status == "converged"
     assert (spread == 0).any()
     assert (np.abs(x.T @ slope / 2000) <= 0.004 * spread[:, None] + 1e-11).all()
+
+
+def test_a_note_on_many_empty_columns_does_not_name_them_all_first():
+    x = sparse.eye_array(50, 200_000, format="csr")
+    result = gradfit.fit(x, np.arange(50), plugins=[gp.Ridge(0.1)])
+    assert any("x100 and 199,900 more" in note for note in result.notes)
+    assert "_all" not in vars(result.problem.design.features)

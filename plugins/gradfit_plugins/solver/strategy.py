@@ -1,6 +1,5 @@
 """How the solver sets about each kind of problem. A search yields points and ends with a `Stop`."""
 
-import itertools
 import math
 from collections.abc import Generator
 
@@ -213,4 +212,8 @@ def note_redundant(problem: Problem, space: Space) -> None:
 
 
 def _listed(problem: Problem, chosen: NDArray[np.bool_]) -> str:
-    return first_few(itertools.compress(problem.design.names, chosen), 50)
+    """Only the names that are shown are made, since a million would take longer than the fit."""
+    features, first = problem.design.features, problem.design.intercept
+    positions = np.flatnonzero(chosen) - first
+    names = [features[at].name if at >= 0 else "intercept" for at in positions[:50]]
+    return first_few(names + [""] * (len(positions) - 50), 50)

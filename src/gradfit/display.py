@@ -127,10 +127,10 @@ def p_value(value: float | None) -> str:
     return "<1e-300" if value == 0 else number(value, 3)
 
 
-def first_few(words: Iterable[object], most: int = 12) -> str:
-    """Such as "a, b and 3 more"."""
+def first_few(words: Iterable[object], most: int = 12, total: int = 0) -> str:
+    """Such as "a, b and 3 more". With their `total`, only the first words need be given."""
     every = list(words)
-    more = len(every) - most
+    more = (total or len(every)) - most
     return ", ".join(map(str, every[:most])) + f" and {more:,} more" * (more > 0)
 
 

@@ -22,6 +22,7 @@ from gradfit_plugins.solver.space import (
     curvature_floor,
     free_entries,
     hessian_price,
+    is_credible,
     is_positive,
     submatrix,
     two_loops,
@@ -185,17 +186,15 @@ class DenseStep(Step):
                 step = vectors @ (along / (values + size / radius))
             length = norm(step)
         direction = self.space.direction(-step)
-        return direction, length if self.space is self._plain else norm(
-            self._plain.root @ direction
-        )
+        if self.space is not self._plain:
+            length = norm(self._plain.root @ direction)
+        return direction, length
 
     def update(self, move: Array, change: Array) -> None:
         move = self.space.coordinates(move)
         if size := norm(move):
             move, change = move / size, self.space.gradient(change) / size
-            # A curvature that is too far from the one assumed is more likely to be rounding.
-            assumed = move @ self.matrix @ move
-            if 1e6 * assumed > move @ change > 1e-6 * assumed > 0:
+            if is_credible(float(move @ change), float(move @ self.matrix @ move)):
                 self._pairs.append((move, change))
 
     @functools.cached_property

@@ -100,7 +100,10 @@ class NewtonSearch:
         if not self._fresh and (self._exact or not self.space.price):
             # A wide step is solved for only a few digits, which an old Hessian may still give.
             serves = isinstance(self.space, WideSpace) and self._since_hessian < 1e-4 * scales.width
-            (self._aim if serves and not self._exact else self.refresh)()
+            if serves and not self._exact:
+                self._aim()
+            else:
+                self.refresh()
         else:
             if single and (hessian := single.at(point)):
                 self.hessian, self._recent = hessian, []

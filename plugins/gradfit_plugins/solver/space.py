@@ -128,11 +128,16 @@ def submatrix(matrix: Array, axes: NDArray[np.intp]) -> Array:
     return matrix if len(axes) == len(matrix) else matrix.take(axes, 0).take(axes, 1)
 
 
+def is_credible(seen: float, assumed: float) -> bool:
+    """A curvature that is too far from the one assumed is more likely to be rounding."""
+    return 1e6 * assumed > seen > 1e-6 * assumed > 0
+
+
 def bfgs(hessian: Array, move: Array, change: Array) -> Array:
-    """The BFGS update, unless the curvature that was seen is too far from the one assumed."""
+    """The BFGS update, if the curvature that was seen is credible."""
     expected = hessian @ move
     seen, assumed = float(change @ move), float(expected @ move)
-    if not 1e6 * assumed > seen > 1e-6 * assumed > 0:
+    if not is_credible(seen, assumed):
         return hessian
     pair = np.array([change, expected])
     return np.asarray(hessian + (pair.T / [seen, -assumed]) @ pair)

@@ -216,4 +216,4 @@ def _listed(problem: Problem, chosen: NDArray[np.bool_]) -> str:
     features, first = problem.design.features, problem.design.intercept
     positions = np.flatnonzero(chosen) - first
     names = [features[at].name if at >= 0 else "intercept" for at in positions[:50]]
-    return first_few(names + [""] * (len(positions) - 50), 50)
+    return first_few(names, 50, len(positions))

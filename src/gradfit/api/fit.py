@@ -120,8 +120,6 @@ def conclude(
 def _finish(descent: Descent, result: Result) -> list[str]:
     """Call `on_finish`, and say what failed: a picture that fails must not cost the result."""
     failures = []
-    if not descent.composition.having("on_finish") and not descent.composition.wrapped:
-        return []
 
     def guarded(name: str, call: Any, *values: Any, **offered: Any) -> None:
         try:

@@ -36,7 +36,7 @@ class Composition:
         self.plugins: list[Plugin] = []
         self._by_hook: dict[str, list[Plugin]] = {}
         self.wrapped: set[str] = set()
-        if isinstance(instances, str) or not hasattr(instances, "__iter__"):
+        if isinstance(instances, str) or not isinstance(instances, Iterable):
             raise InputError(f"plugins must be a list of plugins, not {instances!r}.")
         for instance in instances:
             self.add(instance)
@@ -61,8 +61,6 @@ class Composition:
         """The plugins with this hook, as it is called; or, given several, all that touch any."""
         if len(hooks) == 1:
             return [*self._by_hook.get(hooks[0], ())]
-        if not self.wrapped and self._by_hook.keys().isdisjoint(hooks):
-            return []
         return [plugin for plugin in self.plugins if not plugin.hooks.isdisjoint(hooks)]
 
     def sole(self, hook: str) -> Plugin | None:

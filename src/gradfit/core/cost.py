@@ -13,6 +13,7 @@ from gradfit.core.values import Array, CostTraits
 
 Side = Mapping[str, Array]
 NO_SIDE: Side = {}
+_PLAIN = CostTraits()
 
 
 class Cost:
@@ -26,7 +27,7 @@ class Cost:
         options = {name: value for name, value in self.retuned.items() if name != "memo"}
         instance = attrs.evolve(instance, **options) if options else instance
         self.plugin = instance if isinstance(instance, Plugin) else Plugin(instance)
-        self.traits: CostTraits = self.plugin.call("cost_traits") or CostTraits()
+        self.traits: CostTraits = self.plugin.call("cost_traits", _PLAIN)
         self.parameters: Mapping[str, Any] = {}
 
     def at(self, parameters: Mapping[str, Any]) -> "Cost":

@@ -54,7 +54,7 @@ class Plugin:
         if arguments[:1] != (varying,) or len(arguments) > 3:
             return lambda value: self.invoke(self.methods[hook], {**fixed, varying: value})
         method: Callable[..., Any] = getattr(self.instance, attribute)
-        match [*map(fixed.get, arguments[1:])]:  # `*rest` would slow every step
+        match [fixed[name] for name in arguments[1:]]:  # `*rest` would slow every step
             case [second]:
                 return lambda value: method(value, second)
             case [second, third]:

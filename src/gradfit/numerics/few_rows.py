@@ -32,8 +32,8 @@ class FewRows:
         self._root = root = np.sqrt(np.ones(rows.count) if weight is None else weight)
         root /= np.sqrt(rows.total_weight)
         self.weight, self.price = float(root @ root), rows.count**2 // (70.0 * rows.width)
-        # Ridges of the same shape share one square, whatever their strength.
         self._free = free = np.flatnonzero(_free_columns(problem, ridge))
+        # Ridges of the same shape share one square, whatever their strength.
         strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)
         shape[free] = 0.0
         square = problem.memo(_square, shape[self._intercept :].tobytes()) * root * root[:, None]

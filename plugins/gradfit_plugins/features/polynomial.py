@@ -14,7 +14,7 @@ import gradfit
 from gradfit import Array, Feature, options
 from gradfit_plugins.features.columns import Names, as_names, chosen
 
-# Its columns are dense, so the solver needs their square.
+# Its columns may all be dense, and the solver then needs their square.
 MAX_COLUMNS = 5_000
 # Each term lists the inputs that it multiplies: [0, 0, 1] is a^2*b.
 Terms = list[list[int]]
@@ -85,6 +85,10 @@ class Polynomial:
         return mapped
 
     @gradfit.hookimpl
+    def multiply_features(self, learnt: Terms) -> Terms:
+        return learnt
+
+    @gradfit.hookimpl
     def name_features(self, features: Sequence[Feature], learnt: Terms) -> list[Feature]:
         def product(term: list[int]) -> Feature:
             powers = [(features[j], f"^{k}" * (k > 1)) for j, k in Counter(term).items()]
@@ -114,9 +118,7 @@ def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
     """Those of the columns that have only two values. A few rows rule most of them out."""
     if rows.count < 3:  # then any column has
         return []
-    steps = np.count_nonzero(
-        np.diff(np.sort(rows.sample(64).x[:, columns], axis=0), axis=0), axis=0
-    )
+    steps = np.count_nonzero(np.diff(np.sort(_values(columns, rows.sample(64)))), axis=1)
     if not (columns := [j for j, count in zip(columns, steps, strict=True) if count < 2]):
         return []
     found = rows.sweep(functools.partial(_few_values, columns), _merged)
@@ -124,7 +126,11 @@ def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
 
 
 def _few_values(columns: list[int], block: gradfit.Block) -> list[Array]:
-    return [np.unique(values)[:3] for values in block.x[:, columns].T]
+    return [np.unique(values)[:3] for values in _values(columns, block)]
+
+
+def _values(columns: list[int], block: gradfit.Block) -> Array:
+    return block.matrix.columns(np.array(columns, np.intp)).toarray().T
 
 
 def _merged(left: list[Array], right: list[Array]) -> list[Array]:

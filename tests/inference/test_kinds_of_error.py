@@ -111,6 +111,17 @@ def test_quantile_errors_are_near_the_asymptotic_ones_for_normal_noise(quantile)
     assert_allclose(found, expected, rtol=0.1)
 
 
+def test_quantile_intervals_are_not_narrowed_by_far_out_rows_on_the_fit():
+    """At the kernel's peak, those rows bring the coverage down to 82%."""
+    random, covered = np.random.default_rng(2), []
+    for _ in range(150):
+        x = random.lognormal(size=(500, 3))
+        result = gradfit.fit(x, x.sum(axis=1) + random.normal(size=500), plugins=[Quantile(0.9)])
+        low, high = result.summary().intervals[1:].T
+        covered += [*((low < 1) & (high > 1))]
+    assert np.mean(covered) > 0.87
+
+
 def test_a_kind_among_the_plugins_is_the_fits_default():
     assert gradfit.fit(X, Y, plugins=[HC3()]).summary().errors == "hc3"
 

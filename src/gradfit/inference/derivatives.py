@@ -4,6 +4,7 @@ from typing import Literal
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
@@ -25,6 +26,7 @@ class Derivatives:
 
     Attributes:
         width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
+        on_kink: The curvature given to a row that the fit passes through at a kink.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
         large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
@@ -37,6 +39,7 @@ class Derivatives:
     kind: Curvature
     smooth: bool
     width: float
+    on_kink: float
     unit: float
     counted: bool
     large_intercept: bool
@@ -44,9 +47,9 @@ class Derivatives:
 
     @classmethod
     def of(cls, fitted: Fitted, kind: Curvature) -> "Derivatives":
-        problem, cost, width = fitted.problem, fitted.cost, 1.0
+        problem, cost, width, on_kink = fitted.problem, fitted.cost, 1.0, 0.0
         if not problem.smooth and kind != "constant":
-            width = _bandwidth(fitted)
+            width, on_kink = _kernel(fitted)
         elif "pointwise_curvature" not in cost.plugin:
             width = scales_at(problem, fitted.theta).width
         own = problem.layout.split(fitted.theta)[1] if kind == "observed" else {}
@@ -58,7 +61,8 @@ class Derivatives:
         linear_slope = cost.traits.quadratic and "pointwise_curvature" in cost.plugin
         large = linear_slope and problem.design.intercept and theta.ndim == 1 and not jacobians
         large = large and not abs(theta[0]) < 4 * fitted.totals.scores.get("rmse", 0.0)
-        return cls(cost, theta, kind, problem.smooth, width, unit, counted, large, jacobians)
+        smooth = problem.smooth
+        return cls(cost, theta, kind, smooth, width, on_kink, unit, counted, large, jacobians)
 
     def weigh(self, block: Block, values: Array) -> Array:
         return block.weigh(values) if self.unit == 1 else block.weigh(values) / self.unit
@@ -76,12 +80,9 @@ class Derivatives:
             curvature = np.asarray(cost.call("pointwise_information", side=side, z=z))
         elif self.smooth:
             curvature = cost.curvature(z, y, self.width, side)
-        else:  # Powell's estimate: the slope's jump, spread out by a kernel
-            rises = [
-                (cost(z + width, y, side)[1] - cost(z - width, y, side)[1]) / (2 * width)
-                for width in self.width * KERNEL_WIDTHS
-            ]
-            curvature = np.mean(rises, axis=0)
+        else:
+            smoothed = _smoothed_jump(cost, block, z, self.width)
+            curvature = np.where(_on_the_fit(y, z, self.width), self.on_kink, smoothed)
         return curvature[:, 1:, 1:] if z.ndim == 2 else curvature
 
     def weighted_curvature(self, block: Block) -> Array:
@@ -116,15 +117,33 @@ class Derivatives:
         return np.asarray(slope * (slope / np.maximum(curvature, 1e-300)))
 
 
-def _bandwidth(fitted: Fitted) -> float:
-    """Hall and Sheather's bandwidth for a quantile, in the residuals' units."""
+def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Array:
+    """Powell's estimate of curvature: the slope's jump, spread out by a kernel."""
+    y, side = block.y, block.side
+    rises = [
+        (cost(z + width, y, side)[1] - cost(z - width, y, side)[1]) / (2 * width)
+        for width in bandwidth * KERNEL_WIDTHS
+    ]
+    return np.asarray(np.mean(rises, axis=0))
+
+
+def _on_the_fit(y: Array, z: Array, scale: float) -> NDArray[np.bool_]:
+    return np.abs(y - z) <= 1e-7 * scale + 1e-12 * np.abs(y)
+
+
+def _kernel(fitted: Fitted) -> tuple[float, float]:
+    """Hall and Sheather's bandwidth, in the residuals' units, and the mean curvature off the fit.
+
+    The fit passes through some rows, often far-out ones, whatever the noise. At the kernel's peak
+    they would make errors too small, so they get that mean.
+    """
     from scipy.special import ndtri
 
     cost = fitted.cost
     if not fitted.on_scale or cost.traits.target != "number" or "inverse_link" in cost.plugin:
         raise NoErrors(f"{cost.plugin.name} has a kink, and no residuals to smooth it over")
     block = fitted.problem.rows.sample(BANDWIDTH_ROWS)
-    residual = block.y - linear(block, fitted.coefficients)
+    residual = block.y - (z := linear(block, fitted.coefficients))
     # The slopes on the kink's two sides give the quantile.
     below, above = (cost(block.y + s * np.ptp(residual), block.y, block.side)[1] for s in (-1, 1))
     level = float(below.sum() / (below - above).sum()) if (below != above).any() else 0.5
@@ -134,8 +153,10 @@ def _bandwidth(fitted: Fitted) -> float:
     band = min(band, 0.9 * level, 0.9 * (1 - level))
     low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
     spread = min(float(residual.std()), (high - low) / 1.34)
-    on_the_fit = np.abs(residual) <= 1e-7 * spread + 1e-12 * np.abs(block.y)
+    on_the_fit = _on_the_fit(block.y, z, spread)
     # A fit passes through as many rows as it has coefficients. Many more must be ties.
     if on_the_fit.mean() > min(band + len(fitted.theta) / fitted.problem.rows.count, 0.5):
         raise NoErrors("many targets lie exactly on the fit, so they have no density there")
-    return float(spread * (ndtri(level + band) - ndtri(level - band)))
+    width = float(spread * (ndtri(level + band) - ndtri(level - band)))
+    off = np.where(on_the_fit, 0.0, 1.0)
+    return width, block.total(off * _smoothed_jump(cost, block, z, width)) / block.total(off)

@@ -251,3 +251,16 @@ def test_a_baseline_is_named_only_where_there_is_one(terms, has_baseline):
 def test_two_coefficients_cannot_share_a_name():
     with pytest.raises(InputError, match=r"would be named 'log\(x\)'"):
         gradfit.fit(SMALL, np.sin(SMALL["x"]), formula="~ log(x) + `log(x)`")
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("y ~ poly(x, 2)", "Write polynomial"),
+        ("y ~ bs(x, df=5)", "Write splines"),
+        ("cbind(y, x) ~ 1", "as trials"),
+    ],
+)
+def test_a_function_of_r_is_answered_with_ours(formula, advice):
+    with pytest.raises(gradfit.InputError, match=advice):
+        gradfit.fit({"x": [1, 2, 4], "y": [2, 1, 3]}, formula=formula)

@@ -49,6 +49,15 @@ DOT: /\.(?![0-9])/
 %ignore /\s+/
 """
 _CHAINS = ("test", "sum", "product", "power")
+# What to write in place of R's and statsmodels' functions.
+_INSTEAD = {
+    "poly": "polynomial(x, degree=2)",
+    "bs": "splines(x, knots=4)",
+    "ns": "splines(x, knots=4)",
+    "scale": "standardize(x)",
+    "as.factor": "C(x)",
+    "relevel": "the column alone, and give its baseline first in the option levels",
+}
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
 Node = Any
@@ -219,6 +228,7 @@ class FormulaReader:
         # Nothing but a feature map is ever constructed from a formula's options.
         if name not in offered or not hasattr(registry.find(str(name)), "map_features"):
             hint = did_you_mean(name, [*FUNCTIONS, "factor", "offset", *set(offered) - {name}])
+            hint = f" Write {_INSTEAD[name]}." if name in _INSTEAD else hint
             self._fail(node, f"{name} is no function, and no installed feature map.{hint}")
         options = [part.children for part in given if part.data == "option"]
         settings = tuple((str(key), self._constant(value)) for key, value in options)
@@ -274,6 +284,8 @@ class FormulaReader:
             for operator, part in zip(parts[1::2], parts[2::2], strict=True):
                 result = str(operator).replace("**", "^"), result, self._expression(part)
             return result
+        if kind == "call" and parts[0] == "cbind":
+            self._fail(node, "Make the successes the target, and give their total as trials.")
         if kind != "call" or parts[0] not in (*FUNCTIONS, "I"):
             self._fail(
                 node, f"Only columns, numbers, arithmetic and {', '.join(FUNCTIONS)} can come here."

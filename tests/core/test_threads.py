@@ -11,6 +11,7 @@ import threadpoolctl
 
 import gradfit
 from gradfit.core import threads
+from gradfit.tables.threads import map_ahead
 from oracles import own_cost, sample
 
 X, Y = sample("binary", rows=150_000, columns=20)
@@ -101,3 +102,15 @@ def test_a_process_forked_during_another_threads_fit_can_fit():
         process.kill()
         fitting.submit(hold.__exit__, None, None, None).result()
     assert process.exitcode == 0
+
+
+@pytest.mark.parametrize(("asked", "most"), [("1", 1), ("2", 2), ("", 3)])
+def test_files_are_read_on_no_more_threads_than_were_asked_for(monkeypatch, asked, most):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    together = threading.Barrier(most, timeout=30)
+
+    def work(_):
+        together.wait()
+        return threading.get_ident()
+
+    assert len(set(map_ahead(work, range(60)))) == most

@@ -11,6 +11,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import gradfit
 from gradfit_plugins import NegativeBinomial, Poisson, Polynomial, Quantile, Ridge, Splines
+from gradfit_plugins.solver.newton import NewtonSearch
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame({"a": RANDOM.normal(size=300), "g": RANDOM.choice(list("pqr"), 300)})
@@ -297,3 +298,14 @@ def test_a_robust_test_of_many_restrictions_carries_a_caution():
     assert "too small" in result.anova(errors="sandwich").notes[-1]
     assert not result.anova().notes
     assert not result.test("intercept = 0", errors="sandwich").notes
+
+
+def test_ctrl_c_in_a_refit_is_not_taken_for_a_term_without_a_test(monkeypatch):
+    result = fit("n", plugins=[Poisson()])
+
+    def interrupted(self):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(NewtonSearch, "advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        result.anova()

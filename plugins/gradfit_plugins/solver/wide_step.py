@@ -3,13 +3,11 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gradfit import Array, Block, Cost, Point, Problem, linear
 from gradfit.numerics import (
-    Dense,
     Factor,
     Iterative,
     Scales,
@@ -19,7 +17,6 @@ from gradfit.numerics import (
     loss_hessian_product,
     norm,
     parameter_hessian,
-    parts_of,
     penalty_diagonal,
 )
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor, two_loops
@@ -38,7 +35,7 @@ class ScaledSpace(Space):
     def __init__(self, problem: Problem, size: Array | None = None) -> None:
         design = problem.design
         if size is None:
-            size = _root_mean_squares(problem)
+            size = column_sizes(problem)
         self.problem, self.size = problem, size
         plain = design.centre is None or design.centre_inputs
         self.kept = size > 1e-14 * np.abs(0 if plain else np.append(0.0, design.centre))  # type: ignore[arg-type]
@@ -145,26 +142,6 @@ class WideStep(Step):
     def update(self, move: Array, change: Array) -> None:
         if np.vdot(move, change) > 0:
             self._pairs = [*self._pairs, (move, change)][-MEMORY:]
-
-
-def _root_mean_squares(problem: Problem) -> Array:
-    """Penalties need the moments anyway. Without them, plain squares are quicker."""
-    if not problem.penalties:
-        size = np.sqrt(problem.rows.sweep(_squares) / problem.rows.total_weight)
-        if ((size > 1e-140) & (size < 1e140)).all():
-            return np.append([1.0] * problem.design.intercept, size)
-    return column_sizes(problem)
-
-
-def _squares(block: Block) -> Array:
-    sums, weight = np.empty(block.matrix.shape[1]), block.weigh(np.ones(len(block.y)))
-    part: Any
-    for part, at in parts_of(block.matrix):
-        if isinstance(part, Dense):
-            sums[at] = np.einsum("ij,ij->j", block.weigh(part.x), part.x)
-        else:
-            sums[at] = part.squared().rmatvec(weight)
-    return sums
 
 
 def _curvature(cost: Cost, theta: Array, width: float, block: Block, damping: float = 0.0) -> Array:

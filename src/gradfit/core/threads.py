@@ -26,13 +26,11 @@ def _blas() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
-def _allowed_threads() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
-    limits += [library["num_threads"] for library in _blas().info()]
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        limits.append(int(asked))
-    return max(1, min(limits))
+def allowed_threads() -> int:
+    """One for each core that this process may use, unless `OMP_NUM_THREADS` asks for fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(asked))) if asked.isdecimal() else cores or 1
 
 
 def _release_blas() -> None:
@@ -62,7 +60,7 @@ def own_threads() -> Iterator["ThreadPoolExecutor | None"]:
     with contextlib.ExitStack() as stack:
         with _lock:
             if not _held:
-                threads = _allowed_threads()
+                threads = min([allowed_threads(), *(own["num_threads"] for own in _blas().info())])
                 _held.append((_blas().limit(limits=1).__enter__(), threads))
                 stack.callback(_release_blas)
             threads = _held[0][1]

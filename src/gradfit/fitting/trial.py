@@ -18,7 +18,10 @@ def run_trial(problem: Problem, plugins: Iterable[object], start: Array | None =
 
     The result has the `history`, and the `state` and `stop` at which it ended.
     """
-    composition = Composition(plugins)
+    return run_composition(problem, Composition(plugins), start)
+
+
+def run_composition(problem: Problem, composition: Composition, start: Array | None) -> Descent:
     rule, traits = composition.rule, composition.rule_traits
     problem = attrs.evolve(problem, notes=[], held_out=None, rule=rule, rule_traits=traits)
     check_pairing(composition, problem)

@@ -1,6 +1,5 @@
 """A fit's own rows and θ in centred columns, checked to be what the fit saw."""
 
-import collections
 import functools
 import operator
 
@@ -13,12 +12,12 @@ from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, Positions
-from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
+from gradfit.fitting.trial import run_composition
 from gradfit.inference.scores import ScoreSums, predicts_target, target_sums, term_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
 from gradfit.terms import Dataset
@@ -107,12 +106,9 @@ def refit(problem: Problem, dataset: Dataset, columns: Positions, intercept: boo
         classes=problem.classes,
         parameters=problem.parameters,
         smooth=problem.smooth,
-        rule=composition.rule,
-        rule_traits=composition.rule_traits,
     )
-    with Descent(composition, smaller, Output()) as descent, np.errstate(all="ignore"):
-        collections.deque(descent.states(None), maxlen=0)
-    return descent
+    with np.errstate(all="ignore"):
+        return run_composition(smaller, composition, None)
 
 
 def no_columns(matrix: Matrix) -> Matrix:

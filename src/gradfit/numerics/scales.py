@@ -1,7 +1,7 @@
 """The natural scales of a problem, from a few rows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gradfit.core.cost import NO_SIDE, Cost, Side
 from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
+from gradfit.numerics.matrices import Dense, parts_of
 
 EPSILON = float(np.finfo(np.float64).eps)
 SCALE_ROWS = 255
@@ -47,7 +48,25 @@ def scales_at(problem: Problem, theta: Array, guess: float = 1.0) -> Scales:
 
 def column_sizes(problem: Problem) -> Array:
     """Each column's root mean square, after a 1 for any intercept."""
-    return np.append([1.0] * problem.design.intercept, np.hypot(*problem.rows.moments))
+    # Penalties need the moments anyway. Without them, plain squares are quicker.
+    size = None if problem.penalties else problem.memo(_root_mean_squares)
+    if size is None or not ((size > 1e-140) & (size < 1e140)).all():
+        size = np.hypot(*problem.rows.moments)
+    return np.append([1.0] * problem.design.intercept, size)
+
+
+def _root_mean_squares(problem: Problem) -> Array:
+    def squares(block: Block) -> Array:
+        sums, weight = np.empty(block.matrix.shape[1]), block.weigh(np.ones(len(block.y)))
+        part: Any
+        for part, at in parts_of(block.matrix):
+            if isinstance(part, Dense):
+                sums[at] = np.einsum("ij,ij->j", block.weigh(part.x), part.x)
+            else:
+                sums[at] = part.squared().rmatvec(weight)
+        return sums
+
+    return np.sqrt(problem.rows.sweep(squares) / problem.rows.total_weight)
 
 
 def norm(values: Array) -> float:

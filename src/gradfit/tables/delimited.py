@@ -23,7 +23,7 @@ from gradfit.tables.regular import Splitter
 from gradfit.tables.separator import COMMENT, Row, find_separator, records, split_rows, usual_width
 from gradfit.tables.source import Batch, Source, check_width
 from gradfit.tables.spellings import read_cell
-from gradfit.tables.threads import THREADS, map_ahead
+from gradfit.tables.threads import MOST_AHEAD, map_ahead
 
 BLOCK_BYTES = 2_000_000
 HEAD_ROWS = 200
@@ -178,7 +178,7 @@ class _Text:
 
     def _blocks(self, data: bytes, width: int, footer: list[str]) -> Iterator[bytes]:
         """`data` and the rest of the file, in whole lines. Those below the table go in `footer`."""
-        size = min(BLOCK_BYTES, max(self.lines.size // (2 * THREADS), _HEAD_BYTES))
+        size = min(BLOCK_BYTES, max(self.lines.size // MOST_AHEAD, _HEAD_BYTES))
         size *= max(width // _COLUMNS_IN_A_BLOCK, 1)
         while following := self.lines.read(size):
             # Keep lines back, so that the whole footer is at hand when the file ends.

@@ -17,7 +17,6 @@ from gradfit.numerics.pairs import Pairs
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.model_matrix import codes_of, spans_of
 from gradfit.terms.options import spelt
-from gradfit.terms.readers import distinct
 
 # With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
 MIN_ROWS_A_LEVEL = 12
@@ -39,20 +38,12 @@ def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[n
 
 
 def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
-    values = np.ones(len(block.y)), _directions(cost, block)
+    values = np.ones(len(block.y)), escape_directions(cost, block)
     return tuple(np.array([p.totals(own) for own in values]) for p in _categories(block, spans))
 
 
 def _categories(block: Block, spans: Sequence[Positions]) -> list[Coded]:
     return [Coded(codes_of(block.matrix, span), len(span)) for span in spans]
-
-
-def _directions(cost: Cost, block: Block) -> Array:
-    """`escape_directions`, by a look-up where only the target matters."""
-    if cost.traits.side_columns:
-        return escape_directions(cost, block)
-    found, places = distinct(block.y)
-    return escape_directions(cost, block._replace(y=found)).take(places)
 
 
 def separated_groups(dataset: Dataset, rows: Rows, cost: Cost) -> Iterator[dict[int, Positions]]:
@@ -87,7 +78,7 @@ def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
 
 
 def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
-    directions, (left, right) = _directions(cost, block), _categories(block, spans)
+    directions, (left, right) = escape_directions(cost, block), _categories(block, spans)
     held = (np.flatnonzero(directions != way) for way in (1, -1))
     return tuple(Pairs.of(left.take(at), right.take(at), np.ones(len(at))) for at in held)
 

@@ -1,17 +1,14 @@
 """A table's rows as numeric blocks. They are encoded a chunk at a time, so memory stays flat."""
 
 import functools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
 
 from gradfit.core.blocks import ArraySource, Block, Source
 from gradfit.core.threads import own_threads
 from gradfit.tables.table import Chunk, MemoryTable, T, Table
+from gradfit.tables.threads import map_ahead
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.row_errors import located
-
-_MOST_CHUNKS_AT_ONCE = 4
 
 
 def source_of(table: Table, encoder: Encoder) -> Source:
@@ -48,22 +45,10 @@ class TableSource(Source):
         with located(self._table.locate):
             if self._table.runs_in_parallel:
                 yield from self._table.map_chunks(self._encoder.names, on_chunk)
-            else:
-                yield from _on_threads(self._table, self._encoder.names, on_chunk)
-
-
-def _on_threads(table: Table, names: list[str], work: Callable[[Chunk], T]) -> Iterator[T]:
-    """`map_chunks`, reading the next chunk while threads work on the last few."""
-    with own_threads() as pool:
-        if pool is None:
-            yield from table.map_chunks(names, work)
-            return
-        pending: deque[Future[T]] = deque()
-        for future in table.map_chunks(names, lambda chunk: pool.submit(work, chunk)):
-            pending.append(future)
-            if len(pending) > _MOST_CHUNKS_AT_ONCE:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+                return
+            chunks = self._table.map_chunks(self._encoder.names, lambda chunk: chunk)
+            with own_threads() as pool:
+                yield from map_ahead(on_chunk, chunks, pool) if pool else map(on_chunk, chunks)
 
 
 def _on_block(encoder: Encoder, work: Callable[[Block], T], chunk: Chunk) -> T:

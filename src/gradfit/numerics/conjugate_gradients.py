@@ -44,7 +44,10 @@ def conjugate_gradients(
         slow = per_digit and (going & (size > 100 ** (1 - done / per_digit) * first)).any()
         if slow or not going.any():
             break
-        heading = guess + going * size / np.where(going, before, 1.0) * heading
+        heading = guess + going * (rate := size / np.where(going, before, 1.0)) * heading
+        # Where a step gains digits, all have nearly one length, so the last needs no product.
+        if (~going | ((rate < 1e-3) & (4 * rate * size <= tolerance**2 * first))).all():
+            return x + going * length * heading, True
     return x, not going.any()
 
 

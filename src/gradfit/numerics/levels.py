@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.matrix import Array
+from gradfit.core.threads import map_in_order
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.pairs import Pairs
 from gradfit.numerics.scales import norm
@@ -74,24 +75,25 @@ class LevelSolver:
         # Sizes as the preconditioner has them: the first part leaves little of an intercept.
         inverse = self._inverse[self._size :] + (self._baselines**2).sum(axis=0)
         size = np.where(inverse > 0, inverse**-0.5, 0.0)
-        known, left = probe(size), self._reduced(right)
+        known = probe(size)
         for tried in dict.fromkeys([tolerance, EXACT] if self.quick else []):
-            product = self._times(known)  # it takes little time beside the other columns
-            if (found := self._quickly(np.column_stack([left, product]), tried)) is None:
+            product = self._times(known)
+            found = self._quickly([*right.T, np.append(np.zeros(self._size), product)], tried)
+            if found is None:
                 break
-            if not unrecovered(found[:, -1], known, size).any():
+            if not unrecovered(found[-1, self._size :], known, size).any():
                 guess = self._precondition(product)
                 self._stretch = float(known @ product) / float(guess @ product)
                 miss = self._stretch * guess - known
                 self._guess_error = norm(miss * size) / norm(known * size)
-                return self._expanded(right, found[:, :-1])
+                return found[:-1].T
         if repeated and len(size) > MAX_DENSE:
             self.kept &= ~repeated()
         self.form(search=True)
         if self._cholesky or not repeated:
             return self.solve(right, EXACT)
         known *= self.kept[self._size :]
-        both = np.column_stack([left, self._times(known)])
+        both = np.column_stack([self._reduced(right), self._times(known)])
         found = conjugate_gradients(self._times, both, self._precondition, EXACT)[0]
         self.tied[self._size :] = unrecovered(found[:, -1], known, size)
         return self._expanded(right, found[:, :-1])
@@ -99,12 +101,13 @@ class LevelSolver:
     def solve(self, right: Array, tolerance: float) -> Array:
         if not right.any():
             return np.zeros(right.shape)
+        if (found := self._quickly(right.reshape(len(right), -1).T, tolerance)) is not None:
+            return found.T.reshape(right.shape)
+        if not self._formed:
+            self.form(search=False)
         left = self._reduced(right)
-        if (rest := self._quickly(left, tolerance)) is None:
-            if not self._formed:
-                self.form(search=False)
-            system = self._times, left, self._precondition, tolerance
-            rest = self._cholesky.solve(left) if self._cholesky else conjugate_gradients(*system)[0]
+        system = self._times, left, self._precondition, tolerance
+        rest = self._cholesky.solve(left) if self._cholesky else conjugate_gradients(*system)[0]
         return self._expanded(right, rest)
 
     def form(self, search: bool) -> None:
@@ -135,15 +138,25 @@ class LevelSolver:
         self._baselines *= kept
         self._inverse[size:] = np.where(kept, 1 / np.maximum(left, 1e-14 * squares), 0.0)
 
-    def _quickly(self, left: Array, tolerance: float) -> Array | None:
-        if not self.quick or left.size > QUICK_COLUMNS * len(left):
+    def _quickly(self, columns: Any, tolerance: float) -> Array | None:
+        """A row with the solution for each column, unless conjugate gradients are slow on any."""
+        if not self.quick or len(columns) > QUICK_COLUMNS:
             return None
-        if tolerance > self._guess_error:
-            return self._stretch * self._precondition(left)
-        system = self._times, left, self._precondition
-        patience = ITERATIONS_A_DIGIT * (2 if SLOW_TO_FACTORISE < len(left) <= MAX_DENSE else 1)
-        found, solved = conjugate_gradients(*system, tolerance, patience)
-        return found if solved else None
+        slow_to_form = SLOW_TO_FACTORISE < len(self._squares) <= MAX_DENSE
+        patience = ITERATIONS_A_DIGIT * (2 if slow_to_form else 1)
+
+        @np.errstate(all="ignore")
+        def solve(right: Array) -> Array | None:
+            left = self._reduced(right)
+            if tolerance > self._guess_error:
+                return self._expanded(right, self._stretch * self._precondition(left))
+            system = self._times, left, self._precondition
+            rest, solved = conjugate_gradients(*system, tolerance, patience)
+            return self._expanded(right, rest) if solved else None
+
+        # A thread takes a whole column, since sharing out each product would keep it waiting.
+        found = list(map_in_order(solve, columns, brief=True))
+        return None if any(solution is None for solution in found) else np.array(found)
 
     def _sum(self, blocks: Sequence[Any], rest: Array) -> Any:
         products = [block @ rest[span] for block, span in zip(blocks, self._spans, strict=True)]

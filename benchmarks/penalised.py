@@ -219,6 +219,9 @@ RACES = {
     "spectra": _ridge(
         "ridge, 300 × 15,000, correlated", None, SQUARES, (workloads.spectra, 300, 15_000), RIDGE
     ),
+    "square-ridge": _ridge(
+        "ridge, 3,000 × 2,500", None, SQUARES, (workloads.wide, 3000, 2500, "ridge"), RIDGE
+    ),
     "tf-idf": _ridge(
         "ridge logistic, TF-IDF of 5,574 messages",
         1,

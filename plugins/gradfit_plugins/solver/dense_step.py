@@ -2,12 +2,14 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gradfit import Array, Block, Cost, Point, Problem, linear
 from gradfit.numerics import (
+    InverseRoot,
     Scales,
     Whitening,
     loss_hessian,
@@ -31,6 +33,8 @@ from gradfit_plugins.solver.space import (
 
 # Past this condition number, rows are whitened before they are summed into a Hessian.
 SUM_THEN_WHITEN_UP_TO = 1e5
+# Up to this many coefficients, one call to a general solver is quicker than keeping a factor.
+SOLVED_AFRESH_UP_TO = 150
 
 
 class WhitenedSpace(Space):
@@ -135,6 +139,13 @@ class WhitenedSpace(Space):
             matrix = np.kron(np.eye(len(self.root)), others * self._classes / (self._classes - 1))
         return DenseStep(self, curvature * matrix, self)
 
+    def quadratic_hessian(self, gram: Array, curvature: float, theta: Array) -> "DenseStep":
+        """For a space made `of` this Gram matrix and curvature, which whitens a ridge as well."""
+        diagonal, whole = penalty_diagonal(self.problem, theta)
+        if whole and np.array_equal(diagonal, _ridge(self.problem)):
+            return self.first_estimate(curvature)
+        return DenseStep(self, self.penalised(curvature * gram, theta), self)
+
     def reweighted(self, theta: Array, width: float) -> "DenseStep | None":
         """The Hessian in columns whitened by each row's curvature at θ, unless that loses one.
 
@@ -172,12 +183,10 @@ class DenseStep(Step):
         floor = curvature_floor(self.largest, scales)
         step: Any = None
         if self.definite or is_positive(matrix, -100 * floor):
-            pairs = self._pairs
-            step = (
-                two_loops(gradient, pairs, self._inverse.dot)
-                if pairs
-                else np.linalg.solve(matrix, gradient)
-            )
+            if self._pairs or len(matrix) > SOLVED_AFRESH_UP_TO:
+                step = two_loops(gradient, self._pairs, self._inverse)
+            else:
+                step = np.linalg.solve(matrix, gradient)
         if step is None or not (length := norm(step)) <= radius:
             values, vectors = np.linalg.eigh(matrix)
             along, values = vectors.T @ gradient, np.abs(values) + floor
@@ -198,8 +207,10 @@ class DenseStep(Step):
                 self._pairs.append((move, change))
 
     @functools.cached_property
-    def _inverse(self) -> Array:
-        return np.asarray(np.linalg.inv(self.matrix))
+    def _inverse(self) -> Callable[[Array], Array]:
+        if np.count_nonzero(self.matrix) == len(diagonal := self.matrix.diagonal()):
+            return lambda right: right / diagonal  # as a first estimate is
+        return InverseRoot(self.matrix).solve
 
 
 def _bordered(matrix: Array, diagonal: Array) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from gradfit import Array, Block, Point, Problem
 from gradfit.numerics import EPSILON, Scales, affine, is_wide, norm, scales_at, search_line
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
+from gradfit_plugins.solver.many_columns import iterates_quickly
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step
@@ -28,7 +29,11 @@ def space_for(problem: Problem) -> Space:
     """The way to solve for steps that suits a problem in centred columns."""
     if problem.penalties and not problem.penalty.smooth_only:
         return ProximalSpace(problem)
-    return WideSpace(problem) if is_wide(problem) else WhitenedSpace.of(problem)
+    if not ((iterates := iterates_quickly(problem)) or is_wide(problem)):
+        return WhitenedSpace.of(problem)
+    space = WideSpace(problem)
+    space.iterates = iterates
+    return space
 
 
 class NewtonSearch:

@@ -59,7 +59,12 @@ def _newton_leap(
     """Solve advance(x) = x, with the proximal step made linear about `at`."""
     here, identity = proximal(at, rate), np.eye(len(at))
     steps = np.exp2(np.floor(np.log2(1e-7 * np.abs(at) + 1e-9 * np.abs(at).max() + 1e-300)))
-    jacobian = np.array([proximal(at + nudge, rate) - here for nudge in identity * steps]).T / steps
+    # If each entry moves alone, as under bounds, one nudge to them all gives the Jacobian.
+    changes, some = proximal(at + steps, rate) - here, np.sin(np.arange(1.0, len(at) + 1) ** 2) > 0
+    if np.array_equal(proximal(at + steps * some, rate) - here, changes * some):
+        jacobian = np.diag(changes / steps)
+    else:
+        jacobian = np.array([proximal(at + own, rate) - here for own in identity * steps]).T / steps
     whole = np.abs(jacobian - np.rint(jacobian)) < 1e-6  # most entries are exactly 0 or 1
     jacobian = np.where(whole, np.rint(jacobian), jacobian)
     system = identity - jacobian + jacobian @ (rate[:, None] * matrix)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from gradfit import Array, Centred, Point, Problem, Stop
 from gradfit.display import first_few
 from gradfit.numerics import Centring, centre, is_wide, norm, uncentred, whiten
-from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
+from gradfit_plugins.solver.dense_step import WhitenedSpace
+from gradfit_plugins.solver.many_columns import needs_no_gram
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
 from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
@@ -38,7 +39,7 @@ SMALL_CELLS, MILD_CONDITION = 100_000, 1e4
 
 def search_for_optimum(problem: Problem, start: Start) -> Search:
     """The best search for this problem."""
-    if quadratic := quadratic_loss(problem):
+    if not needs_no_gram(problem, start[0] is None) and (quadratic := quadratic_loss(problem)):
         search = _penalised_least_squares if problem.penalties else _least_squares
         return search(problem, *quadratic, start)
     if start[0] is not None and start[1] is None:
@@ -188,7 +189,7 @@ def _penalised_least_squares(
 
     hessian = None
     if isinstance(space, WhitenedSpace):
-        hessian = DenseStep(space, space.penalised(loss.curvature * loss.gram, theta), space)
+        hessian = space.quadratic_hessian(loss.gram, loss.curvature, theta)
     return _follow(problem, centring, NewtonSearch(space, evaluate(theta), hessian, evaluate), True)
 
 

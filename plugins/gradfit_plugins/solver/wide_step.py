@@ -63,9 +63,10 @@ class ScaledSpace(Space):
 
 
 class WideSpace(ScaledSpace):
-    """Its first Hessian also finds the redundant columns."""
+    """Its first Hessian also finds the redundant columns. If it `iterates`, it never factorises."""
 
     _first: Factor | None = None
+    iterates = False
     distance_per_gradient = math.inf
 
     def tolerance(self, gradient: Array) -> float:
@@ -95,6 +96,9 @@ class WideSpace(ScaledSpace):
         unpenalised = quadratic and ridge is None and not problem.parameters
         if constant := unpenalised and not np.ptp(each := weigh(sample._replace(weight=None))):
             factor, curvature = problem.memo(factorise), float(each[0])
+        elif self.iterates:
+            factor = Iterative(problem, weigh, ridge, self.kept)
+            curvature = factor.weight
         else:
             unchanged = self._first if problem.layout.classes else None
             factor = unchanged or factorise(problem, weigh, ridge, self._first, rough=not quadratic)

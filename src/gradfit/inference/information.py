@@ -31,7 +31,7 @@ from gradfit.numerics import (
     whiten,
 )
 from gradfit.numerics.curvature import bordered
-from gradfit.numerics.whitening import invert_triangle
+from gradfit.numerics.triangles import invert_triangle
 from gradfit.numerics.wide import NEVER_SQUARE
 
 # The most coefficients that get errors, and the most numbers in the factor of their covariance.

@@ -32,6 +32,7 @@ from gradfit.numerics.scales import (
     norm,
     scales_at,
 )
+from gradfit.numerics.triangles import InverseRoot
 from gradfit.numerics.whitening import Whitening, whiten
 from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide
 
@@ -41,6 +42,7 @@ __all__ = [
     "Coded",
     "Dense",
     "Factor",
+    "InverseRoot",
     "Iterative",
     "Scales",
     "Sparse",

@@ -8,7 +8,8 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.matrices import Dense
 from gradfit.numerics.scales import column_sizes
-from gradfit.numerics.whitening import RowWeight, invert_triangle
+from gradfit.numerics.triangles import InverseRoot
+from gradfit.numerics.whitening import RowWeight
 
 MAX_ROWS = 5_000
 COLUMNS_AT_ONCE = 1024
@@ -36,13 +37,15 @@ class FewRows:
         # Ridges of the same shape share one square, whatever their strength.
         strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)
         shape[free] = 0.0
-        square = problem.memo(_square, shape[self._intercept :].tobytes()) * root * root[:, None]
-        strength = max(strength, WEAKEST * square.trace())
-        square.flat[:: len(square) + 1] += strength
-        self._basis = invert_triangle(np.linalg.cholesky(square / strength).T)
+        square = problem.memo(_square, shape[self._intercept :].tobytes())
+        strength = max(strength, WEAKEST * (square.diagonal() @ root**2))
+        square = square * (root / strength)
+        square *= root[:, None]
+        square.flat[:: len(square) + 1] += 1
+        self._basis = basis = InverseRoot(square)
         self._inverse = np.where(shape > 0, 1 / (strength * shape.astype(np.float64)), 0.0)
         columns = block.matrix.columns(free[self._intercept :] - self._intercept)
-        self._columns = self._basis.T @ (affine(columns, np.eye(len(free))) * root[:, None])
+        self._columns = basis.transposed_times(affine(columns, np.eye(len(free))) * root[:, None])
         stacked = np.vstack([self._columns, np.diag(np.sqrt(ridge[free]))])
         size = np.hypot.reduce(stacked, axis=0, initial=1e-300)
         _, values, vectors = np.linalg.svd(stacked / size, full_matrices=False)
@@ -53,9 +56,10 @@ class FewRows:
 
     def solve(self, right: Array, tolerance: float = 0.0) -> Array:
         matrix, root, columns = self._block.matrix, self._root, self._columns
-        fitted = self._basis.T @ (affine(matrix, (right.T * self._inverse).T).T * root).T
+        fitted = (affine(matrix, (right.T * self._inverse).T).T * root).T
+        fitted = self._basis.transposed_times(fitted)
         free = self._free_basis @ (self._free_basis.T @ (right[self._free] - columns.T @ fitted))
-        fitted = ((self._basis @ (fitted + columns @ free)).T * root).T
+        fitted = (self._basis.times(fitted + columns @ free).T * root).T
         solved = ((right - affine_transposed(matrix, fitted, self._intercept)).T * self._inverse).T
         solved[self._free] = free
         return solved

@@ -14,7 +14,7 @@ from gradfit.core.threads import map_in_order
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.pairs import Pairs
 from gradfit.numerics.scales import norm
-from gradfit.numerics.whitening import invert_triangle
+from gradfit.numerics.triangles import invert_triangle
 
 Mask = NDArray[np.bool_]
 

@@ -16,6 +16,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.curvature import gram
 from gradfit.numerics.scales import norm
+from gradfit.numerics.triangles import invert_triangle
 
 RowWeight = Callable[[Block], Array | None]
 
@@ -215,17 +216,6 @@ def _by_triangle(triangle: Array, noise: Array, order: Iterable[int]) -> Whiteni
     basis[chosen] = np.linalg.solve(np.triu(root[:, chosen]), np.eye(rank))
     whitening = _scaled_back(root, basis, kept, scale)
     return attrs.evolve(whitening, size=size)
-
-
-def invert_triangle(upper: Array) -> Array:
-    """By halves, which is several times quicker than a general inverse."""
-    if (half := len(upper) // 2) < 24:
-        return np.asarray(np.linalg.inv(upper))
-    inverse = np.zeros(upper.shape)
-    top = inverse[:half, :half] = invert_triangle(upper[:half, :half])
-    bottom = inverse[half:, half:] = invert_triangle(upper[half:, half:])
-    inverse[:half, half:] = -top @ upper[:half, half:] @ bottom
-    return inverse
 
 
 def _scaled_back(root: Array, basis: Array, kept: NDArray[np.bool_], size: Array) -> Whitening:

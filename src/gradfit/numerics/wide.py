@@ -20,6 +20,7 @@ from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.few_rows import FewRows, has_few_rows
 from gradfit.numerics.levels import MAX_DENSE
 from gradfit.numerics.matrices import Coded, Dense, parts_of
+from gradfit.numerics.scales import norm
 from gradfit.numerics.whitening import RowWeight, own_weight
 
 Mask = NDArray[np.bool_]
@@ -117,7 +118,12 @@ class Iterative:
         self._rows, self._weigh, self._first, self._ridge = rows, weigh, first, ridge
         # Rows in memory are weighed once, and not on each of the many passes.
         self._blocks = rows.source.whole and rows.sweep(lambda b: [(b.matrix, _weights(weigh, b))])
-        total, mean, square = (part / rows.total_weight for part in self._sum(_moment_sums))
+        if ridge is not None and isinstance(rows.sample(3).matrix, Dense):
+            # Curvature hardly changes a dense column's moments, which the penalty has found.
+            total = self._sum(lambda _, weight: float(weight.sum())) / rows.total_weight
+            mean, square = total * rows.moments.mean, total * np.hypot(*rows.moments) ** 2
+        else:
+            total, mean, square = (part / rows.total_weight for part in self._sum(_moment_sums))
         self.weight, self._mean = total, mean / total * first
         variance = np.maximum(square - self._mean * mean, 1e-13 * square)
         self.kept = np.append([True] * first, square > 0).astype(bool) if kept is None else kept
@@ -152,6 +158,16 @@ class Iterative:
         np.multiply(slopes.T, self._inverse, out=slopes.T)
         solved[0] = right[0] / self.weight - self._mean @ slopes
         return solved
+
+    def is_quick(self, per_digit: float) -> bool:
+        """Whether it finds a known answer's first digits, in at most this many iterations each."""
+        size = np.append([self.weight] * self._first, 1 / self._inverse) ** 0.5
+        known = probe(size)
+        found = conjugate_gradients(
+            self._times, self._times(known), self.precondition, 1e-3, per_digit
+        )[0]
+        # A small residual alone could mean that one direction dwarfs the others.
+        return norm((found - known) * size) < 1e-2 * norm(known * size)
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         return conjugate_gradients(self._times, right, self.precondition, tolerance)[0]

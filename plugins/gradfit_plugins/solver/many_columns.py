@@ -1,0 +1,63 @@
+"""When a penalised fit of many dense columns is quicker without their Gram matrix."""
+
+import functools
+
+import numpy as np
+
+from gradfit import Array, Block, Problem
+from gradfit.numerics import Dense, Iterative, centre, is_wide, penalty_diagonal
+from gradfit_plugins.solver.space import typical_curvature
+
+# With fewer rows or columns than this, a square of them is quick in any case. With more rows a
+# column than the second number, a fit to a sample saves more.
+FEWEST, MOST_ROWS_A_COLUMN = 600, 40
+# Factorising takes about as long as a digit at one iteration for each so many rows or columns.
+SIDE_AN_ITERATION = 250
+MOST_IN_USE = 0.4
+
+
+class _Trials(dict[bytes, bool]):
+    """For each ridge that was tried on some rows, whether iterating was quick."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__()
+
+
+def iterates_quickly(problem: Problem) -> bool:
+    """It tries a few iterations, since that depends on how the centred columns are correlated."""
+    rows, first = problem.rows, int(problem.design.intercept)
+    if not problem.penalties or (side := min(rows.width, rows.count)) < FEWEST:
+        return False
+    simple = (
+        problem.smooth and problem.penalty.smooth_only and problem.shape == (rows.width + first,)
+    )
+    if not (simple and rows.source.whole and rows.count <= MOST_ROWS_A_COLUMN * rows.width):
+        return False
+    ridge, whole = penalty_diagonal(problem, np.zeros(problem.shape))
+    if not (whole and (ridge[first:] > 0).all() and isinstance(rows.sample(3).matrix, Dense)):
+        return False
+    trials = problem.memo(_Trials, problem.cost)
+    # Once one strength of a path has needed the square, the others share it.
+    if (key := ridge.tobytes()) not in trials and all(trials.values()):
+        weigh = functools.partial(_scaled_weight, typical_curvature(problem))
+        with np.errstate(all="ignore"):
+            trials[key] = Iterative(problem, weigh, ridge, None).is_quick(side / SIDE_AN_ITERATION)
+    return trials.get(key, False)
+
+
+def needs_no_gram(problem: Problem, alone: bool) -> bool:
+    """Whether least squares is quicker without it. Fits that are not `alone` would share it."""
+    many = problem.penalties and problem.rows.width >= FEWEST and len(problem.shape) == 1
+    if not (many and problem.cost.traits.quadratic) or problem.parameters or is_wide(problem):
+        return False
+    working, first = centre(problem).problem, int(problem.design.intercept)
+    if problem.penalty.smooth_only or problem.penalty.general or not alone:
+        return iterates_quickly(working)
+    # If few columns pull harder than their lasso at the start, few will be used.
+    pull = working.evaluate(np.zeros(problem.shape)).smooth_gradient
+    pull[first:] -= first * pull[0] * working.rows.moments.mean  # the intercept's share
+    return bool(np.mean(np.abs(pull) > problem.penalty.absolute) < MOST_IN_USE)
+
+
+def _scaled_weight(curvature: float, block: Block) -> Array:
+    return block.weigh(np.full(len(block.y), curvature))

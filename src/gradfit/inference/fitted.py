@@ -18,7 +18,7 @@ from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.trial import run_composition
-from gradfit.inference.scores import ScoreSums, predicts_target, target_sums, term_sums
+from gradfit.inference.scores import ScoreSums, predicts_target, row_terms, target_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
 from gradfit.terms import Dataset
 
@@ -140,8 +140,9 @@ def _survey(
     loss, counts = cost(z, y, block.side)[0], row_counts(block, counted)
     plain = counted or block.weight is None or (block.weight == block.side.get("trials", 1)).all()
     between = cost.traits.target == "binary" and trials is None and ((y > 0) & (y < 1)).any()
+    terms = row_terms(cost, z, loss, on_scale, block)
     return (
-        ScoreSums(*target_sums(block), term_sums(cost, z, loss, on_scale, block)),
+        ScoreSums(*target_sums(block), {key: float(block.total(v)) for key, v in terms.items()}),
         block.total(np.abs(loss)),
         float(len(y) if counts is None else counts.sum()),
         int(not plain),

@@ -21,6 +21,9 @@ from gradfit.terms.validation import guarded_rows
 
 Scores = dict[str, float]
 
+# This many predictions stay in cache, and outweigh the time that a call to a cost takes.
+SCORED_AT_ONCE = 1 << 14
+
 
 @attrs.frozen
 class ScoreSums:
@@ -112,15 +115,19 @@ def predicts_target(rows: Rows, cost: Cost) -> bool:
 def _block_sums(
     costs: Sequence[Cost], thetas: Sequence[Array], on_scale: bool, block: Block
 ) -> tuple[ScoreSums, ...]:
-    if thetas[0].ndim == 1:  # one product serves them all
-        every_z = iter(np.ascontiguousarray(linear(block, np.transpose(thetas)).T))
-    else:
-        every_z = (linear(block, theta) for theta in thetas)
-    target = target_sums(block)
-    return tuple(
-        ScoreSums(*target, term_sums(cost, z, cost(z, block.y, block.side)[0], on_scale, block))
-        for cost, z in zip(costs, every_z, strict=True)
-    )
+    target, count, found = target_sums(block), len(block.y), list[Scores]()
+    # The θs that one cost judges are scored several at a time, as if the rows were repeated.
+    alike = thetas[0].ndim == 1 and all(cost is costs[0] for cost in costs)
+    step = max(SCORED_AT_ONCE // count, 1) if alike else 1
+    for at in range(0, len(thetas), step):
+        cost, some = costs[at], thetas[at : at + step]
+        z = linear(block, np.transpose(some)).T.ravel() if alike else linear(block, some[0])
+        side = {name: np.tile(values, len(some)) for name, values in block.side.items()}
+        rows = block._replace(y=np.tile(block.y, len(some)), side=side)
+        terms = row_terms(cost, z, cost(z, rows.y, side)[0], on_scale, rows)
+        sums = [block.total(values.reshape(-1, count).T).tolist() for values in terms.values()]
+        found += [dict(zip(terms, own, strict=True)) for own in zip(*sums, strict=True)]
+    return tuple(ScoreSums(*target, sums) for sums in found)
 
 
 def target_sums(block: Block) -> tuple[float, float, float]:
@@ -132,8 +139,8 @@ def target_sums(block: Block) -> tuple[float, float, float]:
     return weight, float(block.y[0]) + shift, float(block.weigh(centred) @ centred)
 
 
-def term_sums(cost: Cost, z: Array, loss: Array, on_scale: bool, block: Block) -> dict[str, float]:
-    """The sums of one block's predictions z, whose `loss` is known."""
+def row_terms(cost: Cost, z: Array, loss: Array, on_scale: bool, block: Block) -> dict[str, Array]:
+    """What each row adds to the sums, for predictions z whose `loss` is known."""
     each = {"loss": loss}
     if "pointwise_deviance" in cost.plugin:
         each["deviance"] = cost.call("pointwise_deviance", side=block.side, z=z, y=block.y)
@@ -142,7 +149,7 @@ def term_sums(cost: Cost, z: Array, loss: Array, on_scale: bool, block: Block) -
     elif on_scale:
         miss = cost.mean(z) - block.y
         each |= {"squared": miss * miss, "mae": np.abs(miss, out=miss)}
-    return {key: float(block.total(values)) for key, values in each.items()}
+    return each
 
 
 def _class_terms(cost: Cost, z: Array, block: Block, probabilities: bool) -> dict[str, Array]:

@@ -162,7 +162,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(RACES))
-    parser.add_argument("--quick", action="store_true", help="fewer turns, and the likely winners")
+    parser.add_argument("--quick", action="store_true", help="floors only, with fewer turns")
     parser.add_argument("--smoke", action="store_true", help="tiny data, to test the harness")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="changes the data")
     options = parser.parse_args()
@@ -170,7 +170,8 @@ def main() -> None:
         parser.error(f"No race {', '.join(unknown)}. There are: {', '.join(RACES)}.")
     pace = QUICK if options.quick else SMOKE if options.smoke else FULL
     rows, start = [], time.perf_counter()
-    for name in options.names or RACES:
+    chosen = [name for name, race in RACES.items() if race.floor or pace is not QUICK]
+    for name in options.names or chosen:
         log(f"{name}, at {time.perf_counter() - start:.0f} s")
         try:
             with contextlib.ExitStack() as workers:

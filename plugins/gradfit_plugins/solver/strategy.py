@@ -174,7 +174,8 @@ def _penalised_least_squares(
 ) -> Search:
     working = centring.problem
     if problem.known_spread is None:  # saves the penalties a pass of their own
-        problem.known_spread = working.known_spread = loss.spread
+        problem.use_spread(loss.spread)
+        working.use_spread(loss.spread)
     space: Space
     if working.penalty.smooth_only:
         space = WhitenedSpace.of(working, loss.gram, loss.curvature)

@@ -86,8 +86,10 @@ class Problem:
     def penalty(self) -> Penalty:
         return Penalty(self.penalties, self.layout, self._spread)
 
-    def _spread(self) -> Array:
-        return self.rows.moments.spread if self.known_spread is None else self.known_spread
+    @property
+    def _spread(self) -> Callable[[], Array]:
+        """A method would make a cycle with `penalty`, and keep the rows from being freed."""
+        return functools.partial(_spread, self.rows, self.known_spread)
 
     @property
     def spread(self) -> Array:
@@ -163,6 +165,10 @@ class Problem:
             self.use_cost(Cost(self.cost.plugin.instance, options))
         return bool(options)
 
+    def use_spread(self, spread: Array | None) -> None:
+        self.known_spread = spread
+        vars(self).pop("penalty", None)
+
     def use_cost(self, cost: Cost) -> None:
         self.cost = cost = cost.at(self.cost.parameters)
         if self.held_out:
@@ -171,6 +177,10 @@ class Problem:
 
 def _mapped_rows(problem: Problem) -> Rows:
     return problem.inputs.mapped(problem.design, len(problem.design.features), problem.design.cells)
+
+
+def _spread(rows: Rows, known: Array | None) -> Array:
+    return rows.moments.spread if known is None else known
 
 
 def _sample(problem: Problem, size: int) -> Rows:

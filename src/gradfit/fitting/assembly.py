@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from typing import Any
 
 import attrs
@@ -95,6 +96,7 @@ def build_problem(
         raise InputError(
             f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
         )
+    weakref.finalize(dataset, _forget, weakref.ref(rows))
     notes = list(dataset.notes)
     problem = Problem(
         rows,
@@ -118,6 +120,12 @@ def build_problem(
         problem.held_out = attrs.evolve(problem, inputs=held_out, penalties=())
     check_pairing(composition, problem)
     return problem
+
+
+def _forget(reference: weakref.ref[Rows]) -> None:
+    """A memo may refer to its own rows, and so keep a user's arrays from being freed."""
+    if rows := reference():
+        rows.memo.clear()
 
 
 def _learn_design(

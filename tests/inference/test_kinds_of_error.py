@@ -10,7 +10,7 @@ from scipy import signal, stats
 import gradfit
 from gradfit import testing
 from gradfit.core import rows
-from gradfit_plugins import HC3, NeweyWest, Poisson, Quantile
+from gradfit_plugins import HC3, Firth, NeweyWest, Poisson, Quantile
 
 ROWS = 1500
 RANDOM = np.random.default_rng(0)
@@ -120,6 +120,38 @@ def test_quantile_intervals_are_not_narrowed_by_far_out_rows_on_the_fit():
         low, high = result.summary().intervals[1:].T
         covered += [*((low < 1) & (high > 1))]
     assert np.mean(covered) > 0.87
+
+
+def thin(summary):
+    return [note for note in summary.notes if note.startswith("These rest on fewer")]
+
+
+@pytest.mark.parametrize("count", [400, 60_000])
+def test_coefficients_that_rest_on_few_rows_or_clusters_are_named(count):
+    random = np.random.default_rng(3)
+    data = pd.DataFrame({"x": random.normal(size=count), "y": random.normal(size=count)})
+    data["state"] = np.arange(count) % 40
+    data["one"], data["many"] = (data.state == 7) * 1.0, (data.state > 25) * 1.0
+    data["g"] = ["rare"] * 3 + ["some"] * 60 + ["most"] * (count - 63)
+    clustered = gradfit.fit(data, formula="y ~ x + one + many", cluster="state").summary()
+    assert [note.split(": ")[1] for note in thin(clustered)] == ["one."]
+    result = gradfit.fit(data, formula="y ~ x + one + g")
+    [note] = thin(result.summary(errors="sandwich"))
+    assert note.endswith(": g=rare. errors='hc3' is safer.")
+    assert not thin(result.summary())
+    assert not thin(
+        gradfit.fit(data, formula="y ~ x + g", counts=np.full(count, 9)).summary(errors="sandwich")
+    )
+
+
+@pytest.mark.parametrize("how", ["cluster", "sample_weight"])
+def test_firth_under_a_sandwich_finds_nothing_in_a_small_level_without_events(how):
+    """Fisher's exact test of 25 in 275 against 0 in 25 gives 0.25."""
+    random = np.random.default_rng(1)
+    data = {"g": ["a"] * 275 + ["b"] * 25, "y": [1] * 25 + [0] * 275}
+    given = random.integers(0, 50, 300) if how == "cluster" else random.uniform(0.99, 1.01, 300)
+    summary = gradfit.fit(data, "y", plugins=[Firth()], **{how: given}).summary()
+    assert 0.15 < summary.p_values[1] < 0.4
 
 
 def test_a_kind_among_the_plugins_is_the_fits_default():

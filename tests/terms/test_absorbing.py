@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gradfit
 from gradfit import InputError
 from gradfit_plugins import Gamma, Poisson, Polynomial, Standardize
+from oracles import own_cost
 
 
 def panel(firms=12, years=15):
@@ -95,6 +96,19 @@ def test_few_rows_a_level_are_refused_unless_allowed():
     allowed = gradfit.fit(data, formula="won ~ x | firm", few_rows="allow")
     assert_allclose(allowed.theta, 2 * conditional, rtol=1e-6)
     assert gradfit.fit(data.assign(m=20), formula="n ~ x | firm", trials="m").names == ["x"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cost_that_is_least_squares_in_only_some_rows_is_refused_in_any_order(seed):
+    def censored(z, y):
+        miss = np.where(y > -1, z - y, np.logaddexp(0, z - y))
+        return miss**2 / 2, miss * np.where(y > -1, 1, 1 / (1 + np.exp(y - z)))
+
+    data = panel(200, 2).sample(frac=1, random_state=seed)
+    with pytest.raises(InputError, match="2 rows each"):
+        gradfit.fit(
+            data.assign(y=data.y.clip(-1)), formula="y ~ x | firm", plugins=[own_cost(censored)]
+        )
 
 
 def test_classes_cannot_absorb():

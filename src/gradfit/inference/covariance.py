@@ -19,6 +19,7 @@ from gradfit.fitting.threads import threads_for
 from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
+from gradfit.inference.support import notes_on_support
 from gradfit.numerics import EPSILON, column_sizes
 
 HOOK = "gradient_variance"
@@ -121,6 +122,8 @@ def covariance_of(
             )
     if fixed and fitted.weighted and trusted:
         notes.append("These standard errors take the weights at face value.")
+    if fitted.weighted and problem.penalties:
+        notes.append("The penalty counts a weight of 2 as two rows, so θ depends on their scale.")
     if not exact and problem.smooth and not problem.penalties:
         _require_optimum(information, size)
 
@@ -140,6 +143,8 @@ def covariance_of(
     )
     predicting = everything or extra is not None
     factor = _factor(fitted, information, kind, gradients, predicting)
+    if not (trusted or exact or problem.penalties or registry.name_of(kind.instance) == "hc3"):
+        notes += notes_on_support(fitted, information, registry.name_of(kind.instance) == "cluster")
     if exact and not (fixed and trusted):
         factor = 0 * factor
         notes.append("The fit is exact to rounding, so standard errors are 0, with no p-values.")
@@ -288,6 +293,10 @@ def _factor(
     if np.ndim(variance) == 0:
         return shaped(root * math.sqrt(variance))
     variance = root.T @ variance @ root if information.sum_first else variance
+    if fitted.problem.penalties:  # in a level that only Firth's holds, residuals are all near 0
+        values, vectors = np.linalg.eigh(variance)
+        pooled = information.sums.slope_variance / information.sums.curvature
+        return shaped(root @ (vectors * np.sqrt(values.clip(pooled))))
     try:
         return shaped(root @ np.linalg.cholesky(variance))
     except np.linalg.LinAlgError:

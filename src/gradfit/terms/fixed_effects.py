@@ -85,7 +85,7 @@ def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs,
 
 def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: bool) -> None:
     """The noise in effects that rest on few rows biases the slopes of most costs."""
-    if cost.traits.quadratic or _is_unbiased(cost, rows.sample(8)):
+    if cost.traits.quadratic or _is_unbiased(cost, rows.sample(255)):
         return
     absorbed = dataset.encoding.absorbed
     count = rows.sweep(functools.partial(_repeats, dataset.counted))
@@ -108,9 +108,15 @@ def _repeats(counted: bool, block: Block) -> float:
 
 def _is_unbiased(cost: Cost, block: Block) -> bool:
     """Whether its slope is a multiple of z − y or of exp(z) − y, whatever it is called."""
-    block = block.pick(np.zeros(4, np.intp))
+    if cost.parameters or "retune_cost" in cost.plugin:  # a scale or a shape would be biased
+        return False
     near, far = np.array([-3.0, -0.5, 2.5, 20.0]), np.array([-1e9, -0.5, 2.5, 1e9])
+
+    def is_multiple(places: Array, means: Array) -> bool:
+        slopes = [cost(np.full(len(block.y), z), block.y, block.side)[1] for z in places]
+        ratios = np.array(slopes) / (means[:, None] - block.y)
+        steady = np.ptp(ratios, axis=0) < 1e-9 * np.abs(ratios[0])
+        return bool((steady | np.isin(block.y, means)).all())
+
     with np.errstate(all="ignore"):
-        probes = (far, far), (near, np.exp(near))
-        ratios = [cost(z, block.y, block.side)[1] / (mean - block.y) for z, mean in probes]
-        return any(np.ptp(ratio) < 1e-9 * abs(ratio[0]) for ratio in ratios)
+        return is_multiple(far, far) or is_multiple(near, np.exp(near))

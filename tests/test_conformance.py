@@ -180,10 +180,6 @@ FAULTS = {
             plugin(Polynomial, shift_features=lambda self, learnt: [(0, 0, 1)]),
             "features of x - centre",
         ),
-        (
-            plugin(map_features=lambda self, x: x**2, multiply_features=lambda self: [[0], [1]]),
-            "each new column's factors",
-        ),
         (Logistic(), "none of that role's hooks"),
     ],
     testing.check_cost: [

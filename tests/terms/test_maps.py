@@ -106,35 +106,3 @@ def test_splines_keep_their_knots_when_most_values_tie():
     x = np.r_[np.zeros(900), np.linspace(0.1, 10, 100)]
     result = gradfit.fit(x, np.sin(x), plugins=[Splines()])
     assert_allclose(result.model.design.stages[0].learnt["knots"], [[0, 2, 4, 6, 8, 10]], atol=0.11)
-
-
-@pytest.mark.parametrize("formula", [None, "y ~ a + small + g + h", "y ~ 0 + g + a"])
-def test_products_of_large_categories_stay_coded(tmp_path, formula):
-    random, rows = np.random.default_rng(1), 12_000
-    data = pd.DataFrame({"a": random.normal(3, 1, rows), "y": random.normal(size=rows)})
-    for name, count in {"small": 3, "g": 33, "h": 34}.items():
-        data[name] = [f"level {code:02}" for code in random.integers(count, size=rows)]
-    data["y"] += data.a * (data.g > "level 20")
-    options = {"formula": formula} if formula else {"y": "y"}
-    result = gradfit.fit(data, plugins=[Polynomial(), Ridge(0.01, standardize=False)], **options)
-    assert result.problem.rows.sample(9).matrix.cells < 40
-
-    columns = pd.get_dummies(data, prefix_sep="=", dtype=float).assign(intercept=1.0)
-    columns["a^2"] = data.a**2
-    x = np.transpose([columns[name.split("*")].to_numpy().prod(axis=1) for name in result.names])
-    ridge = 0.01 * np.diag([name != "intercept" for name in result.names])
-    expected = np.linalg.solve(x.T @ x / rows + ridge, x.T @ data.y / rows)
-    assert_allclose(result.theta, expected, atol=1e-8)
-    result.save(tmp_path / "model.json")
-    assert_allclose(gradfit.load(tmp_path / "model.json").predict(data), x @ expected, atol=1e-7)
-
-
-def test_a_year_times_a_large_category_keeps_its_digits_and_errors():
-    random = np.random.default_rng(2)
-    data = pd.DataFrame({"a": random.uniform(2000, 2020, 3000), "y": random.normal(size=3000)})
-    data["g"] = [f"g{code:02}" for code in random.integers(70, size=3000)]
-    result = gradfit.fit(data, "y", plugins=[Polynomial()])
-    expected = smf.ols("y ~ I(a - 2010) * g + I((a - 2010)**2)", data).fit()
-    assert_allclose(result.predict(data), expected.fittedvalues, atol=1e-9)
-    at, name = result.names.index("a*g=g07"), "I(a - 2010):g[T.g07]"
-    assert_allclose(result.summary().standard_errors[at], expected.bse[name], rtol=1e-9)

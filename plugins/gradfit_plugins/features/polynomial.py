@@ -14,7 +14,7 @@ import gradfit
 from gradfit import Array, Feature, options
 from gradfit_plugins.features.columns import Names, as_names, chosen
 
-# Its columns may all be dense, and the solver then needs their square.
+# Its columns are dense, so the solver needs their square.
 MAX_COLUMNS = 5_000
 # Each term lists the inputs that it multiplies: [0, 0, 1] is a^2*b.
 Terms = list[list[int]]
@@ -83,10 +83,6 @@ class Polynomial:
                 columns[tuple(term[:-1])], x[:, term[-1]], out=column
             )
         return mapped
-
-    @gradfit.hookimpl
-    def multiply_features(self, learnt: Terms) -> Terms:
-        return learnt
 
     @gradfit.hookimpl
     def name_features(self, features: Sequence[Feature], learnt: Terms) -> list[Feature]:

@@ -16,7 +16,6 @@ from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack
-from gradfit.numerics.products import Products, large_categories
 
 # A map is given an array, so this many coded or sparse columns at most are filled in with zeros.
 MAX_FILLED_COLUMNS = 5_000
@@ -39,7 +38,6 @@ class MapStage:
     taken: Positions | None = None
     passed: Positions = attrs.Factory(lambda: np.zeros(0, np.intp))
     places: Sequence[Positions] = ()
-    _products: dict[Any, Products] = attrs.field(factory=dict, init=False, repr=False)
 
     @classmethod
     def placed(cls, plugin: Plugin, learnt: Any, width: int, taken: Any, made: Any) -> "MapStage":
@@ -53,12 +51,8 @@ class MapStage:
         if isinstance(x, np.ndarray):
             return self._map(x) if self.taken is None else self(Dense(x)).toarray()
         own = x if self.taken is None else x.columns(self.taken)
-        if "scale_features" in self.plugin and not isinstance(own, Dense):
-            mapped = self._scaled(own)
-        elif "multiply_features" in self.plugin and large_categories(own):
-            mapped = self._multiplied(own)
-        else:
-            mapped = Dense(self._map(own.toarray()))
+        scales = "scale_features" in self.plugin and not isinstance(own, Dense)
+        mapped = self._scaled(own) if scales else Dense(self._map(own.toarray()))
         return (
             mapped if self.taken is None else stack([mapped, x.columns(self.passed)], self.places)
         )
@@ -72,13 +66,6 @@ class MapStage:
             else:
                 parts.append(Dense((part.toarray() - centre[at]) / scale[at]))
         return stack(parts, [at for _, at in parts_of(x)])
-
-    def _multiplied(self, x: Matrix) -> Matrix:
-        storage = tuple(at.tobytes() for _, at in large_categories(x))
-        if storage not in self._products:
-            terms = self.plugin.call("multiply_features", learnt=self.learnt)
-            self._products[storage] = Products(terms, x)
-        return self._products[storage](x)
 
     def _map(self, x: Array) -> Array:
         mapped = np.asarray(self.plugin.call("map_features", x=x, learnt=self.learnt), np.float64)
@@ -156,8 +143,6 @@ def _dense_width(plugin: Plugin, sample: Matrix, taken: Positions, intercept: bo
     parts = [part for part, _ in parts_of(sample.columns(taken))]
     if intercept and "scale_features" in plugin:
         parts = [part for part in parts if not isinstance(part, Coded) or part.values is not None]
-    if "multiply_features" in plugin:
-        parts = [part for part in parts if not large_categories(part)]
     filled = sum(part.shape[1] for part in parts if not isinstance(part, Dense))
     if filled > MAX_FILLED_COLUMNS or (isinstance(sample, Sparse) and filled == sample.shape[1]):
         raise InputError(

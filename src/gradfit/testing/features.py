@@ -39,17 +39,8 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
             np.array_equal(again(x), mapped),
             "made again from its options and what it learnt, it must give the same columns",
         )
-        if "multiply_features" in hooks:
-            _check_products(stage, x if stage.taken is None else x[:, stage.taken])
         if "shift_features" in hooks:
             _check_shift(stage, x, mapped)
-
-
-def _check_products(stage: MapStage, x: Array) -> None:
-    terms = stage.plugin.call("multiply_features", learnt=stage.learnt)
-    products = np.transpose([x[:, list(term)].prod(axis=1) for term in terms])
-    mapped = MapStage(stage.plugin, stage.learnt)(x)
-    require(close(products, mapped), "multiply_features must list each new column's factors")
 
 
 def _check_shift(stage: Stage, x: Array, mapped: Array) -> None:

@@ -38,10 +38,6 @@ class FeatureMapHooks(Protocol):
         """`centre, scale`, if the map is `(x - centre) / scale`. Uncentred levels stay codes."""
 
     @hookspec
-    def multiply_features(self, learnt: Any) -> Sequence[Sequence[int]]:
-        """The inputs that each new column multiplies, if that is the map. Levels stay codes."""
-
-    @hookspec
     def shift_features(
         self, centre: Sequence[Fraction], learnt: Any
     ) -> Iterable[tuple[int, int | None, Fraction]]:

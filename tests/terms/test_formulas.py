@@ -264,3 +264,30 @@ def test_two_coefficients_cannot_share_a_name():
 def test_a_function_of_r_is_answered_with_ours(formula, advice):
     with pytest.raises(gradfit.InputError, match=advice):
         gradfit.fit({"x": [1, 2, 4], "y": [2, 1, 3]}, formula=formula)
+
+
+def devices(count, rows_each, apart=0.0):
+    """Each device has its own line in time, over one hour of epoch seconds."""
+    random = np.random.default_rng(0)
+    device, hours = np.arange(count).repeat(rows_each), random.random(count * rows_each)
+    y = random.normal(size=count)[device] * hours + random.normal(0, 0.1, len(hours))
+    return {"g": device, "t": 1.7e9 + 3600 * hours + apart * device, "y": y}
+
+
+@pytest.mark.parametrize("apart", [0.0, 3e5])
+@pytest.mark.parametrize("formula", ["y ~ C(g) + t:C(g)", "y ~ t:C(g) | g"])
+def test_each_of_many_levels_gets_its_slope_on_a_timestamp(formula, apart):
+    data = devices(100, 20, apart)
+    lines = zip(data["t"].reshape(100, 20), data["y"].reshape(100, 20), strict=True)
+    expected = [np.polyfit(t - t[0], y, 1)[0] for t, y in lines]
+    result = gradfit.fit(data, formula=formula)
+    np.testing.assert_allclose(result.theta[-100:], expected, rtol=1e-6)
+
+
+def test_too_many_such_slopes_are_refused_with_a_remedy_that_works():
+    data = devices(2600, 5)
+    with pytest.raises(gradfit.InputError, match="Subtract a typical value"):
+        gradfit.fit(data, formula="y ~ t:C(g) | g")
+    result = gradfit.fit(data, formula="y ~ I(t - 1.7e9):C(g) | g")
+    expected = np.polyfit(data["t"][:5] - 1.7e9, data["y"][:5], 1)[0]
+    assert result.theta[0] == pytest.approx(expected, rel=1e-8)

@@ -16,11 +16,9 @@ SIDE_AN_ITERATION = 250
 MOST_IN_USE = 0.4
 
 
-class _Trials(dict[bytes, bool]):
-    """For each ridge that was tried on some rows, whether iterating was quick."""
-
-    def __init__(self, *_: object) -> None:
-        super().__init__()
+def _trials(*_: object) -> dict[bytes, bool]:
+    """As a memo: for each ridge that was tried on some rows, whether iterating was quick."""
+    return {}
 
 
 def iterates_quickly(problem: Problem) -> bool:
@@ -36,7 +34,7 @@ def iterates_quickly(problem: Problem) -> bool:
     ridge, whole = penalty_diagonal(problem, np.zeros(problem.shape))
     if not (whole and (ridge[first:] > 0).all() and isinstance(rows.sample(3).matrix, Dense)):
         return False
-    trials = problem.memo(_Trials, problem.cost)
+    trials = problem.memo(_trials, problem.cost)
     # Once one strength of a path has needed the square, the others share it.
     if (key := ridge.tobytes()) not in trials and all(trials.values()):
         weigh = functools.partial(_scaled_weight, typical_curvature(problem))
@@ -50,12 +48,19 @@ def needs_no_gram(problem: Problem, alone: bool) -> bool:
     many = problem.penalties and problem.rows.width >= FEWEST and len(problem.shape) == 1
     if not (many and problem.cost.traits.quadratic) or problem.parameters or is_wide(problem):
         return False
-    working, first = centre(problem).problem, int(problem.design.intercept)
-    if problem.penalty.smooth_only or problem.penalty.general or not alone:
-        return iterates_quickly(working)
-    # If few columns pull harder than their lasso at the start, few will be used.
-    pull = working.evaluate(np.zeros(problem.shape)).smooth_gradient
-    pull[first:] -= first * pull[0] * working.rows.moments.mean  # the intercept's share
+    working = centre(problem).problem
+    return iterates_quickly(working) or (alone and _uses_few_columns(working))
+
+
+def _uses_few_columns(problem: Problem) -> bool:
+    """Whether there is a lasso, and few columns pull harder than it at the start."""
+    if problem.penalty.smooth_only or problem.penalty.general:
+        return False
+    pull, first = (
+        problem.evaluate(np.zeros(problem.shape)).smooth_gradient,
+        problem.design.intercept,
+    )
+    pull[first:] -= first * pull[0] * problem.rows.moments.mean  # the intercept's share
     return bool(np.mean(np.abs(pull) > problem.penalty.absolute) < MOST_IN_USE)
 
 

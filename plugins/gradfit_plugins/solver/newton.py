@@ -29,11 +29,9 @@ def space_for(problem: Problem) -> Space:
     """The way to solve for steps that suits a problem in centred columns."""
     if problem.penalties and not problem.penalty.smooth_only:
         return ProximalSpace(problem)
-    if not ((iterates := iterates_quickly(problem)) or is_wide(problem)):
-        return WhitenedSpace.of(problem)
-    space = WideSpace(problem)
-    space.iterates = iterates
-    return space
+    if (iterates := iterates_quickly(problem)) or is_wide(problem):
+        return WideSpace(problem, iterates)
+    return WhitenedSpace.of(problem)
 
 
 class NewtonSearch:

@@ -59,8 +59,8 @@ def _newton_leap(
     """Solve advance(x) = x, with the proximal step made linear about `at`."""
     here, identity = proximal(at, rate), np.eye(len(at))
     steps = np.exp2(np.floor(np.log2(1e-7 * np.abs(at) + 1e-9 * np.abs(at).max() + 1e-300)))
-    # If each entry moves alone, as under bounds, one nudge to them all gives the Jacobian.
-    changes, some = proximal(at + steps, rate) - here, np.sin(np.arange(1.0, len(at) + 1) ** 2) > 0
+    # If each entry moves alone, as under bounds, nudging every other one changes only those.
+    changes, some = proximal(at + steps, rate) - here, np.arange(len(at)) % 2 == 0
     if np.array_equal(proximal(at + steps * some, rate) - here, changes * some):
         jacobian = np.diag(changes / steps)
     else:

@@ -66,8 +66,11 @@ class WideSpace(ScaledSpace):
     """Its first Hessian also finds the redundant columns. If it `iterates`, it never factorises."""
 
     _first: Factor | None = None
-    iterates = False
     distance_per_gradient = math.inf
+
+    def __init__(self, problem: Problem, iterates: bool = False) -> None:
+        super().__init__(problem)
+        self._iterates = iterates
 
     def tolerance(self, gradient: Array) -> float:
         """How accurately a step is worth solving for, as far as its quadratic model holds."""
@@ -96,7 +99,7 @@ class WideSpace(ScaledSpace):
         unpenalised = quadratic and ridge is None and not problem.parameters
         if constant := unpenalised and not np.ptp(each := weigh(sample._replace(weight=None))):
             factor, curvature = problem.memo(factorise), float(each[0])
-        elif self.iterates:
+        elif self._iterates:
             factor = Iterative(problem, weigh, ridge, self.kept)
             curvature = factor.weight
         else:

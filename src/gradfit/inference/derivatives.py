@@ -26,7 +26,7 @@ class Derivatives:
 
     Attributes:
         width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
-        on_kink: The curvature given to a row that the fit passes through at a kink.
+        on_kink: The curvature of a row that the fit passes through, and a factor on every row's.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
         large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
@@ -39,7 +39,7 @@ class Derivatives:
     kind: Curvature
     smooth: bool
     width: float
-    on_kink: float
+    on_kink: tuple[float, float]
     unit: float
     counted: bool
     large_intercept: bool
@@ -47,7 +47,7 @@ class Derivatives:
 
     @classmethod
     def of(cls, fitted: Fitted, kind: Curvature) -> "Derivatives":
-        problem, cost, width, on_kink = fitted.problem, fitted.cost, 1.0, 0.0
+        problem, cost, width, on_kink = fitted.problem, fitted.cost, 1.0, (0.0, 1.0)
         if not problem.smooth and kind != "constant":
             width, on_kink = _kernel(fitted)
         elif "pointwise_curvature" not in cost.plugin:
@@ -82,7 +82,8 @@ class Derivatives:
             curvature = cost.curvature(z, y, self.width, side)
         else:
             smoothed = _smoothed_jump(cost, block, z, self.width)
-            curvature = np.where(_on_the_fit(y, z, self.width), self.on_kink, smoothed)
+            typical, factor = self.on_kink
+            curvature = factor * np.where(_on_the_fit(y, z, self.width), typical, smoothed)
         return curvature[:, 1:, 1:] if z.ndim == 2 else curvature
 
     def weighted_curvature(self, block: Block) -> Array:
@@ -131,11 +132,11 @@ def _on_the_fit(y: Array, z: Array, scale: float) -> NDArray[np.bool_]:
     return np.abs(y - z) <= 1e-7 * scale + 1e-12 * np.abs(y)
 
 
-def _kernel(fitted: Fitted) -> tuple[float, float]:
-    """Hall and Sheather's bandwidth, in the residuals' units, and the mean curvature off the fit.
+def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float]]:
+    """Hall and Sheather's bandwidth for a quantile, in the residuals' units, and `on_kink`.
 
     The fit passes through some rows, often far-out ones, whatever the noise. At the kernel's peak
-    they would make errors too small, so they get that mean.
+    they would make errors too small, so they get the others' mean, and all rows share the excess.
     """
     from scipy.special import ndtri
 
@@ -158,5 +159,7 @@ def _kernel(fitted: Fitted) -> tuple[float, float]:
     if on_the_fit.mean() > min(band + len(fitted.theta) / fitted.problem.rows.count, 0.5):
         raise NoErrors("many targets lie exactly on the fit, so they have no density there")
     width = float(spread * (ndtri(level + band) - ndtri(level - band)))
-    off = np.where(on_the_fit, 0.0, 1.0)
-    return width, block.total(off * _smoothed_jump(cost, block, z, width)) / block.total(off)
+    jumps = _smoothed_jump(cost, block, z, width)
+    off = block.pick(~on_the_fit)
+    typical = np.average(jumps[~on_the_fit], weights=off.weight)
+    return width, (typical, np.average(jumps, weights=block.weight) / typical if typical else 1.0)

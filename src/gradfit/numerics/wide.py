@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
+from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows, add
 from gradfit.core.threads import map_in_order
 from gradfit.core.values import Array
+from gradfit.numerics.centring import centre
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.elimination import Elimination
@@ -29,6 +31,8 @@ Mask = NDArray[np.bool_]
 ALWAYS_SQUARE, NEVER_SQUARE = 128, 5_000
 # A Hessian over classes takes a Gram matrix for each pair of them.
 MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
+# Eliminating works on squares, so it takes a column with much less than this left for redundant.
+LEAST_SHARE = 1e-9
 
 
 class Factor(Protocol):
@@ -73,8 +77,29 @@ def is_wide(problem: Problem) -> bool:
     if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
         return True
     if storage(problem).dense < problem.rows.width:
-        return True
+        return bool(problem.penalties) or problem.memo(_share_within_levels) > LEAST_SHARE
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
+
+
+def _share_within_levels(problem: Problem) -> float:
+    """About how much of their square the levels leave of the numbers that they multiply.
+
+    It is tiny for a slope on a timestamp in each level, and tinier for each further power.
+    """
+    if not any(map(_multiplies, parts_of(problem.rows.sample(3).matrix))):
+        return 1.0
+    working, share = centre(problem).problem if problem.design.centre is None else problem, 1.0
+    part: Any
+    for part, _ in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
+        order = np.argsort(part.codes)
+        values, same = part.values[order], np.diff(part.codes[order]) == 0
+        steps, size = norm(np.diff(values)[same]), norm(values[1:][same])
+        share *= (steps / size) ** 2 if 0 < steps < size / 10 else 1.0
+    return share
+
+
+def _multiplies(placed: tuple[Matrix, Any]) -> bool:
+    return isinstance(placed[0], Coded) and placed[0].values is not None
 
 
 def factorise(
@@ -101,7 +126,15 @@ def factorise(
         if ridge is not None and has_few_rows(problem, ridge, dense):
             return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
-            return Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
+            factor = Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
+            doubtful = ridge is None and earlier is None and not factor.kept.all()
+            if doubtful and problem.memo(_share_within_levels) <= LEAST_SHARE:
+                raise InputError(
+                    "A number that multiplies a category varies too little within its levels, "
+                    "beside its size, for a model this large. Subtract a typical value from it, "
+                    "as in I(time - 1.7e9):device, or each level's own."
+                )
+            return factor
         kept = earlier.kept if earlier else None
         return Iterative(problem, row_weight or own_weight, ridge, kept)
 

@@ -6,19 +6,21 @@ columns come next, and the dense ones last. A column is redundant if earlier one
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
-from gradfit.core.matrix import Matrix
+from gradfit.core.matrix import Matrix, affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
 from gradfit.numerics.matrices import Coded, Dense, cross_product, parts_of
 from gradfit.numerics.pairs import Pairs, last_of_each_group
-from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
+from gradfit.numerics.scales import column_sizes
+from gradfit.numerics.whitening import RowWeight, column_noise, precedence, sample_basis
 
 Mask = NDArray[np.bool_]
 
@@ -26,6 +28,8 @@ Mask = NDArray[np.bool_]
 MAX_TABLE = 300_000
 # The tolerance of a factor that only steers.
 ROUGH = 1e-6
+# Where the levels leave less than this share of a dense column's square, it is summed again.
+RESUM_BELOW = 1e-4
 
 
 class Elimination:
@@ -54,16 +58,20 @@ class Elimination:
         basis = sample_basis(problem, self._mixed, self.kept, mixes=ridge is None)[:, first:]
         as_they_are = self.kept[dense].all() and _is_tame(basis)
         self._basis = np.eye(len(basis))[:, first:] if as_they_are else basis
-        kernel = functools.partial(_block_sums, weigh, order, None if as_they_are else basis)
-        sums = problem.rows.sweep(kernel)
         # The sums are left as they are, and a solution is scaled instead.
         self._total = problem.rows.total_weight
-        self.weight = float(sums[-1][0, 0]) / self._total
         added = np.zeros(width) if ridge is None else ridge * self._total
-        square = sums[-1][1:, 1:] + (self._basis.T * added[self._mixed]) @ self._basis
         parts, quick = [places[n][0] for n in order], getattr(earlier, "quick", True)
         ridges, kept = added[self._levels], self.kept[self._levels]
-        levels, across = _level_solver(parts, first, sums, ridges, kept, quick)
+
+        def summed(numbers: Callable[[Matrix], Array]) -> tuple[LevelSolver, Array, Array]:
+            sums = problem.rows.sweep(functools.partial(_block_sums, weigh, order, numbers))
+            self.weight = float(sums[-1][0, 0]) / self._total
+            square = sums[-1][1:, 1:] + (self._basis.T * added[self._mixed]) @ self._basis
+            return *_level_solver(parts, first, sums, ridges, kept, quick), square
+
+        numbers = functools.partial(_dense_columns, None if as_they_are else basis)
+        levels, across, square = summed(numbers)
 
         def repeated() -> Mask:
             return _repeated_levels(problem, {n: places[n] for n in order}).take(self._levels)
@@ -75,6 +83,19 @@ class Elimination:
             self._explained = levels.solve(across, tolerance)
         left = square - across.T @ self._explained
         self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], search)
+        hidden = search and not self._of_dense.kept[self.kept[dense]].all()
+        if order and not rough and (hidden or self._of_dense.least_share < RESUM_BELOW):
+            # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
+            least = 1e-6 * square.diagonal() + self.weight * (1e6 * self._noise(problem)) ** 2
+            whole = np.zeros((width, len(dense)))
+            whole[self._mixed] = self._basis
+            whole[self._levels] -= self._explained
+            self._mixed, self._basis = np.arange(width), whole
+            _, across, square = summed(functools.partial(_combinations, whole))
+            across = across + ridges[:, None] * whole[self._levels]
+            self._explained = levels.solve(across, EXACT)
+            left = square - across.T @ self._explained
+            self._of_dense = Cholesky(left, square.diagonal() + least, self.kept[dense], search)
         self._of_levels, self.quick = levels, levels.quick
 
         self.kept[self._levels], self.kept[dense] = levels.kept, self._of_dense.kept
@@ -87,6 +108,12 @@ class Elimination:
             vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
         elif redundant:  # the basis must not lean on such a column
             vars(self).update(vars(Elimination(problem, weigh, ridge, self, rough)), tied=self.tied)
+
+    def _noise(self, problem: Problem) -> Array:
+        """The length that rounding in the data alone could give each whitened dense column."""
+        size = column_sizes(problem)
+        noise = (column_noise(size, problem.design) * size)[self._mixed] @ np.abs(self._basis)
+        return np.asarray(noise * np.sqrt(self._total))
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         on_levels = right[self._levels]
@@ -124,8 +151,22 @@ def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
     return Pairs.of(left, right, np.ones(len(block.y)))
 
 
+def _dense_columns(basis: Array | None, matrix: Matrix) -> Array:
+    """A row for each, which is how they are summed by level."""
+    found = (part.x.T for part, _ in parts_of(matrix) if isinstance(part, Dense))
+    dense = next(found, np.empty((0, matrix.shape[0])))
+    if basis is None:
+        return dense
+    first = len(basis) - len(dense)
+    return np.asarray(basis[first:].T @ dense + basis[:first].sum(axis=0)[:, None])
+
+
+def _combinations(basis: Array, matrix: Matrix) -> Array:
+    return np.ascontiguousarray(affine(matrix, basis).T)
+
+
 def _block_sums(
-    weigh: RowWeight, order: list[int], basis: Array | None, block: Block
+    weigh: RowWeight, order: list[int], numbers: Callable[[Matrix], Array], block: Block
 ) -> tuple[tuple[Any, ...], tuple[Array, ...], Array]:
     """The products of each pair of level parts, of those with the dense columns, and of these.
 
@@ -133,11 +174,7 @@ def _block_sums(
     """
     weight, count = weigh(block), len(block.y)
     parts = [part for part, _ in parts_of(block.matrix)]
-    numbers = next((part for part in parts if isinstance(part, Dense)), Dense(np.empty((count, 0))))
-    dense = numbers.x.T  # column by column, which is how they are summed by level
-    if basis is not None:
-        first = len(basis) - len(dense)
-        dense = basis[first:].T @ dense + basis[:first].sum(axis=0)[:, None]
+    dense = numbers(block.matrix)
     weighed, ones = (dense, _ones(count)) if weight is None else (dense * weight, weight)
     across = {n: np.column_stack([parts[n].rmatvec(v) for v in (ones, weighed.T)]) for n in order}
     sums = weighed.sum(axis=1, keepdims=True)

@@ -73,3 +73,24 @@ def test_names_are_made_only_when_they_are_asked_for(monkeypatch):
         result.predict(sp.csr_array(X))
         assert result.problem.design.features[-1].name == "x5"
     assert result.names == ["intercept", "x1", "x2", "x3", "x4", "x5"]
+
+
+@pytest.mark.parametrize(
+    "plugins", [[], [Ridge(0.1)], [Lasso(1e-3)]], ids=["plain", "ridge", "lasso"]
+)
+def test_a_date_beside_indicators_keeps_its_digits(plugins, tmp_path):
+    random = np.random.default_rng(0)
+    level, day = random.integers(200, size=3000), random.integers(1, 31, 3000)
+    y = random.normal(size=200)[level] + day / 20 + random.normal(size=3000)
+    indicators = np.eye(200)[level][:, 1:]
+    x = sp.csr_array(np.column_stack([indicators, 20240300 + day]))
+    result = gradfit.fit(x, y, plugins=plugins)
+    expected = gradfit.fit(np.column_stack([indicators, day]), y, plugins=plugins)
+    assert_allclose(result.theta[1:], expected.theta[1:], atol=1e-9)
+    result.save(tmp_path / "model.json")
+    predicted = gradfit.load(tmp_path / "model.json").predict(x)
+    assert_allclose(predicted, expected.predict(np.column_stack([indicators, day])), atol=1e-9)
+    if not plugins:
+        assert_allclose(result.theta[1:], np.linalg.lstsq(np.c_[y**0, indicators, day], y)[0][1:])
+        errors = result.summary().standard_errors[1:]
+        assert_allclose(errors, expected.summary().standard_errors[1:], rtol=1e-9)

@@ -122,8 +122,8 @@ class _MostlyZero(Matrix):
         return Moments(mean, np.sqrt(np.where(variance > 1e-13 * np.abs(square), variance, 0.0)))
 
     def shifted(self, centre: Array) -> Matrix:
-        # A model of format 1 may have centred an indicator.
-        return Dense(self.toarray() - centre) if centre.any() else self
+        # A model may have been fitted with some of these columns stored as dense ones.
+        return partly_dense(self, np.flatnonzero(centre)).shifted(centre) if centre.any() else self
 
 
 class Coded(_MostlyZero):
@@ -343,6 +343,15 @@ def stack(parts: Sequence[Matrix], positions: Sequence[Positions] = ()) -> Matri
         flat = [pair for pair in flat if not isinstance(pair[0], Dense)]
         flat.insert(0, (Dense(Stacked([part for part, _ in dense], places).toarray()), merged))
     return flat[0][0] if len(flat) == 1 else Stacked(*zip(*flat, strict=True))
+
+
+def partly_dense(matrix: Matrix, positions: Positions) -> Matrix:
+    """The same matrix, with the zeros of these columns filled in."""
+    if not len(positions):
+        return matrix
+    others = np.delete(np.arange(matrix.shape[1]), positions)
+    dense = Dense(matrix.columns(positions).toarray())
+    return stack([dense, matrix.columns(others)], [positions, others])
 
 
 def parts_of(matrix: Matrix) -> list[tuple[Matrix, Positions]]:

@@ -9,6 +9,7 @@ from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix
 from gradfit.core.rows import BLOCK_CELLS
 from gradfit.numerics import Dense, Sparse
+from gradfit.numerics.matrices import partly_dense
 from gradfit.terms.encoding import Encoding
 from gradfit.terms.row_errors import NOT_FINITE, BadRowError, first_not_finite, shown
 
@@ -39,6 +40,18 @@ def plain_matrix(x: Any) -> Matrix | None:
     if array is None or array.ndim not in (1, 2):
         return None
     return Dense(array[:, None] if array.ndim == 1 else array)
+
+
+def with_dense_part(matrix: Matrix) -> Matrix:
+    """A sparse matrix may hold a few full columns, such as a date beside indicators.
+
+    They are stored as dense ones, since only those can be centred, which saves their digits.
+    """
+    if not isinstance(matrix, Sparse) or not matrix.shape[0]:
+        return matrix
+    sample = matrix.x[np.linspace(0, matrix.shape[0] - 1, 100).astype(np.intp)]
+    columns, counts = np.unique(sample.indices[sample.data != 1], return_counts=True)
+    return partly_dense(matrix, columns[counts > 50].astype(np.intp))
 
 
 def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:

@@ -13,7 +13,14 @@ from gradfit.core.matrix import Matrix
 from gradfit.core.values import TargetKind
 from gradfit.naming import Numbered
 from gradfit.numerics import Dense
-from gradfit.terms.arrays import copies_in_array, copy_note, is_sparse, plain_matrix, plain_numbers
+from gradfit.terms.arrays import (
+    copies_in_array,
+    copy_note,
+    is_sparse,
+    plain_matrix,
+    plain_numbers,
+    with_dense_part,
+)
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoding import Encoding, Input, Shift
 from gradfit.terms.options import DataOptions
@@ -80,7 +87,7 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Ma
         raise InputError(
             f"x has {width:,} columns; the limit is {MAX_COEFFICIENTS:,} coefficients."
         )
-    return matrix
+    return matrix and with_dense_part(matrix)
 
 
 def _from_numbers(

@@ -144,7 +144,8 @@ def _dense_width(plugin: Plugin, sample: Matrix, taken: Positions, intercept: bo
     if intercept and "scale_features" in plugin:
         parts = [part for part in parts if not isinstance(part, Coded) or part.values is not None]
     filled = sum(part.shape[1] for part in parts if not isinstance(part, Dense))
-    if filled > MAX_FILLED_COLUMNS or (isinstance(sample, Sparse) and filled == sample.shape[1]):
+    sparse = any(isinstance(part, Sparse) for part in parts)
+    if filled > MAX_FILLED_COLUMNS or (sparse and len(taken) == sample.shape[1]):
         raise InputError(
             f"{plugin.name} would turn {filled:,} columns that are mostly zeros into a dense "
             "array. Name the few that it should take with columns=, or leave it out: the "

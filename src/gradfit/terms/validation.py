@@ -13,7 +13,7 @@ from gradfit.core.layout import Feature, Parameter
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Guard, Rows
 from gradfit.core.values import Array
-from gradfit.numerics import Sparse
+from gradfit.numerics import Sparse, parts_of
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.maps import Call
 from gradfit.terms.row_errors import (
@@ -68,7 +68,8 @@ class _RowCheck:
             return
         if bad := first_not_finite(block.matrix):
             row, column, value = bad
-            mendable = np.isnan(value) and not isinstance(block.matrix, Sparse)
+            sparse = any(isinstance(part, Sparse) for part, _ in parts_of(block.matrix))
+            mendable = np.isnan(value) and not sparse
             what = f"{self.features[column].name!r} is {shown(value)}"
             why = about_missing(from_file=False) if mendable else NOT_FINITE
             raise BadRowError(what, int(block.index[row]), why)

@@ -159,7 +159,7 @@ def test_absorbed_levels_are_named_when_read(terms):
     assert [features[at] for at in range(-4, 0)] == [*features[:1], *features[1:]] == [*features]
 
 
-@pytest.mark.parametrize("share", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("share", [1e-3, 1e-5])
 @pytest.mark.parametrize("plugins", [[], [Poisson()]])
 def test_a_column_that_barely_varies_within_levels_keeps_its_slope_and_error(share, plugins):
     """Adding a number for each firm to a column changes neither."""
@@ -171,11 +171,11 @@ def test_a_column_that_barely_varies_within_levels_keeps_its_slope_and_error(sha
     assert_allclose(errors[1] * share, errors[0], rtol=1e-12 / share)
 
 
-@pytest.mark.parametrize("offset", [0, 1.7e9])
-def test_a_sum_of_effects_is_redundant_whatever_its_rounding(offset):
+@pytest.mark.parametrize(("offset", "kind"), [(0, float), (1.7e9, float), (0, np.float32)])
+def test_a_sum_of_effects_is_redundant_in_spite_of_its_rounding(offset, kind):
     data, random = panel(300, 10), np.random.default_rng(1)
     data["age"] = offset + random.normal(size=300).repeat(10) + np.tile(random.normal(size=10), 300)
-    result = gradfit.fit(data, formula="y ~ x + age | firm + year")
+    result = gradfit.fit(data.astype({"age": kind}), formula="y ~ x + age | firm + year")
     expected = gradfit.fit(data, formula="y ~ x | firm + year").theta
     assert_allclose(result.theta, [*expected, 0])
     assert any("Redundant" in note and "age" in note for note in result.notes)

@@ -291,3 +291,12 @@ def test_too_many_such_slopes_are_refused_with_a_remedy_that_works():
     result = gradfit.fit(data, formula="y ~ I(t - 1.7e9):C(g) | g")
     expected = np.polyfit(data["t"][:5] - 1.7e9, data["y"][:5], 1)[0]
     assert result.theta[0] == pytest.approx(expected, rel=1e-8)
+
+
+def test_unrelated_columns_far_from_zero_are_not_taken_for_powers_of_a_timestamp():
+    random, data = np.random.default_rng(0), {"g": np.arange(1500).repeat(8)[7:]}
+    for name, mean in {"year": 2000, "heat": 100, "pressure": 1000, "y": 0}.items():
+        data[name] = random.normal(mean, 4, len(data["g"]))
+    result = gradfit.fit(data, formula="y ~ (year + heat + pressure):C(g) | g")
+    x = np.transpose([np.ones(8), *(data[name][-8:] for name in ("year", "heat", "pressure"))])
+    assert result.theta[-1] == pytest.approx(np.linalg.lstsq(x, data["y"][-8:])[0][-1], rel=1e-6)

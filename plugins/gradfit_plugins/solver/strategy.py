@@ -204,6 +204,8 @@ def note_redundant(problem: Problem, space: Space) -> None:
             cause += (
                 f" ({size:,} coefficients cannot be told apart by {count:,} rows; add a penalty)"
             )
+        elif isinstance(space, WideSpace):
+            cause += ", to about six digits"
         names = _listed(problem, ~space.kept[shown])
         problem.note(f"Redundant, and so given a coefficient of 0: {names}. Each is {cause}.")
     if space.tied[shown].any():

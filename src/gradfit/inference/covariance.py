@@ -143,8 +143,8 @@ def covariance_of(
     )
     predicting = everything or extra is not None
     factor = _factor(fitted, information, kind, gradients, predicting)
-    if not (trusted or exact or problem.penalties or registry.name_of(kind.instance) == "hc3"):
-        notes += notes_on_support(fitted, information, registry.name_of(kind.instance) == "cluster")
+    if not (trusted or exact or problem.penalties):
+        notes += notes_on_support(fitted, information, registry.name_of(kind.instance))
     if exact and not (fixed and trusted):
         factor = 0 * factor
         notes.append("The fit is exact to rounding, so standard errors are 0, with no p-values.")

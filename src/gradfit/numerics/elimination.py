@@ -19,8 +19,7 @@ from gradfit.core.values import Array
 from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
 from gradfit.numerics.matrices import Coded, Dense, cross_product, parts_of
 from gradfit.numerics.pairs import Pairs, last_of_each_group
-from gradfit.numerics.scales import column_sizes
-from gradfit.numerics.whitening import RowWeight, column_noise, precedence, sample_basis
+from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
 Mask = NDArray[np.bool_]
 
@@ -83,10 +82,8 @@ class Elimination:
             self._explained = levels.solve(across, tolerance)
         left = square - across.T @ self._explained
         self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], search)
-        hidden = search and not self._of_dense.kept[self.kept[dense]].all()
-        if order and not rough and (hidden or self._of_dense.least_share < RESUM_BELOW):
+        if order and not rough and self._of_dense.least_share < RESUM_BELOW:
             # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
-            least = 1e-6 * square.diagonal() + self.weight * (1e6 * self._noise(problem)) ** 2
             whole = np.zeros((width, len(dense)))
             whole[self._mixed] = self._basis
             whole[self._levels] -= self._explained
@@ -95,7 +92,7 @@ class Elimination:
             across = across + ridges[:, None] * whole[self._levels]
             self._explained = levels.solve(across, EXACT)
             left = square - across.T @ self._explained
-            self._of_dense = Cholesky(left, square.diagonal() + least, self.kept[dense], search)
+            self._of_dense = Cholesky(left, square.diagonal(), self._of_dense.kept, search=False)
         self._of_levels, self.quick = levels, levels.quick
 
         self.kept[self._levels], self.kept[dense] = levels.kept, self._of_dense.kept
@@ -108,12 +105,6 @@ class Elimination:
             vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
         elif redundant:  # the basis must not lean on such a column
             vars(self).update(vars(Elimination(problem, weigh, ridge, self, rough)), tied=self.tied)
-
-    def _noise(self, problem: Problem) -> Array:
-        """The length that rounding in the data alone could give each whitened dense column."""
-        size = column_sizes(problem)
-        noise = (column_noise(size, problem.design) * size)[self._mixed] @ np.abs(self._basis)
-        return np.asarray(noise * np.sqrt(self._total))
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         on_levels = right[self._levels]

@@ -78,7 +78,7 @@ def whiten(
         stacked if ridge is None else np.vstack([stacked, np.diag(np.sqrt(ridge))])
     )
     size = _column_sizes(triangle)
-    return _by_triangle(triangle, column_noise(size, problem.design), _order(problem.layout))
+    return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
 
 
 def sample_basis(
@@ -98,7 +98,7 @@ def sample_basis(
     size[columns] = _column_sizes(rows)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
     if mixes:
-        noise = column_noise(size, problem.design)[columns]
+        noise = _noise(size, problem.design)[columns]
         found = _by_triangle(_triangle(rows), noise, np.flatnonzero(kept[columns]))
         basis[:, found.kept] = found.basis
     return basis
@@ -162,7 +162,7 @@ def _triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def column_noise(size: Array, design: Design) -> Array:
+def _noise(size: Array, design: Design) -> Array:
     """How much of each scaled column may be rounding."""
     noise, size = np.full(len(size), FACTORING_NOISE), np.where(size > 0, size, 1.0)
     if design.centre is not None and not design.centre_inputs:
@@ -185,7 +185,7 @@ def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
     except np.linalg.LinAlgError:
         return None
     basis = invert_triangle(root)
-    if design.centre is not None and not (column_noise(size, design) @ np.abs(basis) < 1).all():
+    if design.centre is not None and not (_noise(size, design) @ np.abs(basis) < 1).all():
         return None
     return _scaled_back(root, basis, np.ones(len(size), dtype=bool), size)
 

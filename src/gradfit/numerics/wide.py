@@ -88,14 +88,17 @@ def _share_within_levels(problem: Problem) -> float:
     """
     if not any(map(_multiplies, parts_of(problem.rows.sample(3).matrix))):
         return 1.0
-    working, share = centre(problem).problem if problem.design.centre is None else problem, 1.0
+    working = centre(problem).problem if problem.design.centre is None else problem
+    shares: dict[frozenset[str], float] = {}
     part: Any
-    for part, _ in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
+    for part, at in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
         order = np.argsort(part.codes)
         values, same = part.values[order], np.diff(part.codes[order]) == 0
         steps, size = norm(np.diff(values)[same]), norm(values[1:][same])
-        share *= (steps / size) ** 2 if 0 < steps < size / 10 else 1.0
-    return share
+        if 0 < steps < size / 10:
+            columns = frozenset(problem.design.features[at[0]].columns)
+            shares[columns] = shares.get(columns, 1.0) * (steps / size) ** 2
+    return min(shares.values(), default=1.0)
 
 
 def _multiplies(placed: tuple[Matrix, Any]) -> bool:

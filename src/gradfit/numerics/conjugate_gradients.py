@@ -46,7 +46,10 @@ def conjugate_gradients(
             break
         heading = guess + going * (rate := size / np.where(going, before, 1.0)) * heading
         # Where a step gains digits, all have nearly one length, so the last needs no product.
-        if (~going | ((rate < 1e-3) & (4 * rate * size <= tolerance**2 * first))).all():
+        if (
+            per_digit
+            and (~going | ((rate < 1e-3) & (4 * rate * size <= tolerance**2 * first))).all()
+        ):
             return x + going * length * heading, True
     return x, not going.any()
 

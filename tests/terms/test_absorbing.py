@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gradfit
 from gradfit import InputError
-from gradfit_plugins import Gamma, Poisson, Polynomial, Standardize
+from gradfit_plugins import Gamma, Huber, Poisson, Polynomial, Standardize
 from oracles import own_cost
 
 
@@ -90,6 +90,8 @@ def test_few_rows_a_level_are_refused_unless_allowed():
         gradfit.fit(data, formula="won ~ x | firm")
     with pytest.raises(InputError, match="Under Gamma"):
         gradfit.fit(data, formula="exp(y) ~ x | firm", plugins=[Gamma()])
+    with pytest.raises(InputError, match="Under Huber"):
+        gradfit.fit(data, formula="y ~ x | firm", plugins=[Huber()])
     # With two rows a level, the slope is exactly twice that of the conditional likelihood.
     changes = data.groupby("firm")[["x", "won"]].diff().dropna().query("won != 0")
     conditional = smf.logit("I((won > 0) * 1) ~ 0 + x", changes).fit(disp=0).params.x

@@ -1,8 +1,7 @@
 """Smooth curves in each input."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import attrs
 import numpy as np
@@ -80,12 +79,15 @@ class Splines:
     @gradfit.hookimpl
     def map_features(self, x: Array, learnt: Learnt) -> Array:
         inputs = zip(x.T, learnt["knots"], learnt["first"], strict=True)
-        return np.vstack(
-            [self._basis(v, knots, first).T if knots else v for v, knots, first in inputs]
-        ).T
+        return np.column_stack(
+            [self._basis(v, knots, first) if knots else v for v, knots, first in inputs]
+        )
 
     def _basis(self, values: Array, knots: list[float], first: int) -> Array:
-        splines = _splines(tuple(knots), self.degree, first)
+        from scipy.interpolate import BSpline
+
+        padded = [knots[0]] * self.degree + knots + [knots[-1]] * self.degree
+        splines = BSpline(padded, np.eye(len(knots) + self.degree - 1)[:, first:], self.degree)
         inside = np.clip(values, knots[0], knots[-1])
         basis: Array = splines(inside)
         if (outside := values != inside).any():
@@ -101,11 +103,3 @@ class Splines:
             own = [shared._replace(name=f"{feature.name}:spline{k}") for k in pieces]
             names += own if knots else [feature]
         return names
-
-
-@functools.lru_cache(64)
-def _splines(knots: tuple[float, ...], degree: int, first: int) -> Any:
-    from scipy.interpolate import BSpline
-
-    padded = knots[:1] * degree + knots + knots[-1:] * degree
-    return BSpline(padded, np.eye(len(knots) + degree - 1)[:, first:], degree)

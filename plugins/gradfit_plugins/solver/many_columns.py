@@ -13,6 +13,7 @@ from gradfit_plugins.solver.space import typical_curvature
 FEWEST, MOST_ROWS_A_COLUMN = 600, 40
 # Factorising takes about as long as a digit at one iteration for each so many rows or columns.
 SIDE_AN_ITERATION = 250
+# A lasso that may use more than this share of the columns is quicker with their Gram matrix.
 MOST_IN_USE = 0.4
 
 
@@ -56,11 +57,9 @@ def _uses_few_columns(problem: Problem) -> bool:
     """Whether there is a lasso, and few columns pull harder than it at the start."""
     if problem.penalty.smooth_only or problem.penalty.general:
         return False
-    pull, first = (
-        problem.evaluate(np.zeros(problem.shape)).smooth_gradient,
-        problem.design.intercept,
-    )
-    pull[first:] -= first * pull[0] * problem.rows.moments.mean  # the intercept's share
+    pull = problem.evaluate(np.zeros(problem.shape)).smooth_gradient
+    if problem.design.intercept:
+        pull[1:] -= pull[0] * problem.rows.moments.mean  # the intercept's share
     return bool(np.mean(np.abs(pull) > problem.penalty.absolute) < MOST_IN_USE)
 
 

@@ -160,6 +160,5 @@ def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float]]:
         raise NoErrors("many targets lie exactly on the fit, so they have no density there")
     width = float(spread * (ndtri(level + band) - ndtri(level - band)))
     jumps = _smoothed_jump(cost, block, z, width)
-    off = block.pick(~on_the_fit)
-    typical = np.average(jumps[~on_the_fit], weights=off.weight)
+    typical = np.average(jumps, weights=block.weigh(np.where(on_the_fit, 0.0, 1.0)))
     return width, (typical, np.average(jumps, weights=block.weight) / typical if typical else 1.0)

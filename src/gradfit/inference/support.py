@@ -10,6 +10,7 @@ from gradfit.inference.derivatives import Derivatives
 from gradfit.inference.fitted import Fitted, row_counts
 from gradfit.inference.information import Information
 from gradfit.numerics import Coded
+from gradfit.terms.dataset import CLUSTER_SIDES
 
 # In simulations, the 95% interval of a level with 4 rows covers about 82% of the time.
 FEWEST_UNITS = 5
@@ -26,7 +27,7 @@ def notes_on_support(fitted: Fitted, information: Information, errors: str) -> l
     if errors == "hc3" or layout.classes or not problem.smooth or not len(tested):
         return []
     sizes = [size for _, size in fitted.fit.dataset.clusters if errors == "cluster"]
-    ways = dict(zip(("cluster", "cluster2"), sizes, strict=False))
+    ways = dict(zip(CLUSTER_SIDES, sizes, strict=False))
     columns = information.root[: layout.width] @ information.root[tested].T
     variance = columns[tested, np.arange(len(tested))]
     columns /= np.sqrt(variance)

@@ -21,7 +21,8 @@ def conjugate_gradients(
     """x with times(x) = right, and whether it reached the relative `tolerance`.
 
     Each column of a matrix is one system. With `per_digit`, it gives up once a digit has taken
-    more iterations than that, on average.
+    more iterations than that, on average, and may take its last step unchecked: that it reached
+    the tolerance is then predicted from the rate so far.
     """
 
     def dot(a: Array, b: Array) -> Array:

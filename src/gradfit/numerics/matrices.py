@@ -122,7 +122,7 @@ class _MostlyZero(Matrix):
         return Moments(mean, np.sqrt(np.where(variance > 1e-13 * np.abs(square), variance, 0.0)))
 
     def shifted(self, centre: Array) -> Matrix:
-        # A model may have been fitted with some of these columns stored as dense ones.
+        # A fit may have stored some of these as dense, and format 1 may have centred an indicator.
         return partly_dense(self, np.flatnonzero(centre)).shifted(centre) if centre.any() else self
 
 

@@ -10,6 +10,9 @@ from gradfit.core.rows import Keep
 from gradfit.core.values import TargetKind
 from gradfit.terms.encoding import Encoding
 
+# The side columns that hold the codes of `Dataset.clusters`, in order.
+CLUSTER_SIDES = ("cluster", "cluster2")
+
 
 @attrs.frozen(eq=False, kw_only=True)
 class Dataset:

@@ -10,7 +10,7 @@ from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.matrix import Positions
 from gradfit.core.rows import Keep
 from gradfit.tables.names import listed, quoted
-from gradfit.terms.dataset import Dataset
+from gradfit.terms.dataset import CLUSTER_SIDES, Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
 from gradfit.terms.fixed_effects import require_enough_rows, separated_groups, unbounded_levels
@@ -161,7 +161,7 @@ class InputLearner:
                 notes.append(baseline_note(name, levels))
 
         side, clusters = dict(self.encoder.side), list(start.clusters)
-        for key, reader in zip(("cluster", "cluster2"), self.clusters, strict=False):
+        for key, reader in zip(CLUSTER_SIDES, self.clusters, strict=False):
             found = counts.tallies[reader.name].values
             side[key] = reader.recoded(found, np.arange(len(found)), 0)
             clusters.append((reader.name, len(found)))

@@ -103,12 +103,17 @@ class GroupLasso(_Shrinking):
         self, theta: Array, spread: Array, features: Sequence[Feature]
     ) -> tuple[NDArray[np.intp], Array]:
         """For each entry of the flattened θ: the number of its term, and the factor on it."""
-        seen: dict[str, int] = {}
-        rows = [seen.setdefault(f.term or f.category or f.name, len(seen)) for f in features]
         classes = math.prod(theta.shape[1:])
-        term = np.repeat(np.array(rows, np.intp), classes)
+        term = np.repeat(_term_numbers(tuple(features)), classes)
         scale = np.repeat(spread, classes) if self.standardize else 1.0
         return term, self.strength * np.sqrt(np.bincount(term))[term] * scale
+
+
+@functools.lru_cache(2)  # a fit takes thousands of proximal steps
+def _term_numbers(features: tuple[Feature, ...]) -> NDArray[np.intp]:
+    seen: dict[str, int] = {}
+    terms = (feature.term or feature.category or feature.name for feature in features)
+    return np.array([seen.setdefault(term, len(seen)) for term in terms], np.intp)
 
 
 def _is_bound(bound: Any) -> bool:
@@ -161,12 +166,19 @@ def _floors(
     """Each feature's tightest bound, times the sign that makes it a lower one."""
     if not isinstance(bound, Mapping):
         return np.full(len(features), -np.inf if bound is None else sign * bound, np.float64)
+    return _named_floors(tuple(bound.items()), sign, tuple(features))
+
+
+@functools.lru_cache(4)
+def _named_floors(
+    bounds: tuple[tuple[str, float], ...], sign: int, features: tuple[Feature, ...]
+) -> Array:
     floors = np.full(len(features), -np.inf)
     named: dict[str | None, list[int]] = {}
     for at, feature in enumerate(features):
         for name in (feature.name, feature.category, feature.term, *feature.columns):
             named.setdefault(name, []).append(at)
-    for name, value in bound.items():
+    for name, value in bounds:
         if name not in named:
             listed = first_few((feature.name for feature in features), 8)
             raise InputError(f"Bounds: {name!r} is not among those that it can bound: {listed}.")

@@ -196,8 +196,7 @@ class NewtonSearch:
 
     def _aim(self) -> None:
         scales, point = self.scales, self.point
-        gradient = self._step_space.gradient(point.gradient)
-        self.gradient_size = size = float(np.abs(gradient).max(initial=0))
+        self.gradient_size = size = self._step_space.gradient_size(point)
         # Between collinear columns under a lasso, rounding alone would make long steps.
         if point.gradient is not point.smooth_gradient and self._fresh and self.at_rounding:
             self.direction, self.length, self.remaining = np.zeros(point.theta.shape), 0.0, 0.0

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,8 +60,21 @@ class ProximalSpace(ScaledSpace):
         inside = math.isfinite(penalty.nonsmooth(theta))
         return theta if inside else penalty.proximal_step(theta, 1e-12 / self.scale**2)
 
-    def hessian(self, point: Point, scales: Scales, radius: float) -> "ProximalStep":
+    def hessian(self, point: Point, scales: Scales, radius: float) -> Step:
         return ProximalStep(self, point, scales)
+
+    def proximal_step(
+        self, theta: Array, members: NDArray[np.bool_]
+    ) -> Callable[[Array, Array], Array]:
+        """The penalty's, for some scaled entries of θ while the others stay."""
+        scale = np.broadcast_to(self.scale, theta.shape)[members]
+
+        def proximal(point: Array, step: Array) -> Array:
+            whole, steps = theta.copy(), np.full(theta.shape, 1e-30)
+            whole[members], steps[members] = point / scale, step / scale**2
+            return np.asarray(self.problem.penalty.proximal_step(whole, steps)[members] * scale)
+
+        return proximal
 
     def working_set(self, point: Point) -> NDArray[np.bool_]:
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
@@ -225,18 +239,13 @@ class ProximalStep(Step):
         self, theta: Array, start: Array, gradient: Array, damping: float
     ) -> tuple[Array, float]:
         """Where the step ends, and the penalty's slope along it."""
-        penalty, scale = self.space.problem.penalty, self._scale
         matrix = None if self.matrix is None else with_diagonal(self.matrix, damping)
 
         def times(step: Array) -> Array:
             return self._product(step) + damping * step if matrix is None else matrix.dot(step)
 
-        def proximal(point: Array, step: Array) -> Array:
-            steps = np.full(theta.shape, 1e-30)
-            steps[self.members] = step / scale**2
-            return penalty.proximal_step(self._placed(point, theta), steps)[self.members] * scale
-
-        if penalty.general:
+        if self.space.problem.penalty.general:
+            proximal = self.space.proximal_step(theta, self.members)
             target = proximal_target(times, matrix, gradient, start, proximal)
             # At the target, the penalty's slope balances the quadratic's.
             return target, -float((gradient + times(target - start)) @ (target - start))

@@ -72,6 +72,9 @@ class Space:
         """A gradient in θ, as a vector in these coordinates."""
         raise NotImplementedError
 
+    def gradient_size(self, point: Point) -> float:
+        return float(np.abs(self.gradient(point.gradient)).max(initial=0))
+
     def coordinates(self, theta: Array) -> Array:
         """A move in θ, as a vector in these coordinates. `direction` undoes it."""
         raise NotImplementedError
@@ -110,7 +113,7 @@ def curvature_floor(largest: float, scales: Scales) -> float:
     return max(1e-14 * largest, 1e-14 * scales.slope / scales.width, 1e-300)
 
 
-def with_diagonal(matrix: Array, added: float) -> Array:
+def with_diagonal(matrix: Array, added: float | Array) -> Array:
     matrix = matrix.copy()
     matrix.flat[:: len(matrix) + 1] += added
     return matrix

@@ -87,7 +87,7 @@ class WideSpace(ScaledSpace):
         problem, theta, width = self.problem, point.theta, self.problem.layout.width
         self.set_parameter_unit(scales.width)
         # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
-        damping = float(np.abs(self.gradient(point.gradient)).max()) / radius
+        damping = self.gradient_size(point) / radius
         if problem.penalties:  # with few rows the penalty already keeps steps short
             damping *= min(1.0, problem.rows.count / width) ** 2
         damping += curvature_floor(0.0, scales)

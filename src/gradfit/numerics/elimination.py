@@ -54,7 +54,8 @@ class Elimination:
 
         # Dense columns are whitened first if they need it, as powers of a year do.
         self._mixed = np.append(np.arange(first), dense)
-        basis = sample_basis(problem, self._mixed, self.kept, mixes=ridge is None)[:, first:]
+        unpenalised = self.kept if ridge is None else self.kept & (ridge == 0)
+        basis = sample_basis(problem, self._mixed, unpenalised)[:, first:]
         as_they_are = self.kept[dense].all() and _is_tame(basis)
         self._basis = np.eye(len(basis))[:, first:] if as_they_are else basis
         # The sums are left as they are, and a solution is scaled instead.

@@ -81,10 +81,8 @@ def whiten(
     return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
 
 
-def sample_basis(
-    problem: Problem, columns: Positions, kept: NDArray[np.bool_], mixes: bool
-) -> Array:
-    """A triangular matrix that roughly whitens these dense columns, or without `mixes` scales them.
+def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_]) -> Array:
+    """A triangular matrix that scales these dense columns, and roughly whitens the `mixed` ones.
 
     It is found from a sample, and leaves a column that is redundant there as it is.
     """
@@ -94,12 +92,12 @@ def sample_basis(
     if not len(columns):
         return np.empty((0, 0))
     rows = _block_rows(own_weight, bool(first), block) / np.sqrt(len(block.y))
-    size = np.ones(len(kept))
+    size = np.ones(len(mixed))
     size[columns] = _column_sizes(rows)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
-    if mixes:
+    if mixed[columns].sum() > 1:
         noise = _noise(size, problem.design)[columns]
-        found = _by_triangle(_triangle(rows), noise, np.flatnonzero(kept[columns]))
+        found = _by_triangle(_triangle(rows), noise, np.flatnonzero(mixed[columns]))
         basis[:, found.kept] = found.basis
     return basis
 

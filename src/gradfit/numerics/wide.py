@@ -77,12 +77,16 @@ def is_wide(problem: Problem) -> bool:
     if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
         return True
     if storage(problem).dense < problem.rows.width:
-        return bool(problem.penalties) or problem.memo(_share_within_levels) > LEAST_SHARE
+        return not (problem.penalty.smooth_only and _loses_slopes(problem))
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
 
 
-def _share_within_levels(problem: Problem) -> float:
-    """About how much of their square the levels leave of the numbers that they multiply.
+def _loses_slopes(problem: Problem) -> bool:
+    return problem.memo(_share_within_levels, *problem.penalties) <= LEAST_SHARE
+
+
+def _share_within_levels(problem: Problem, *_: object) -> float:
+    """About how much of their square the levels and any ridge leave of the numbers they multiply.
 
     It is tiny for a slope on a timestamp in each level, and tinier for each further power.
     """
@@ -90,12 +94,14 @@ def _share_within_levels(problem: Problem) -> float:
         return 1.0
     working = centre(problem).problem if problem.design.centre is None else problem
     shares: dict[frozenset[str], float] = {}
+    ridge = penalty_diagonal(working, np.zeros(problem.shape))[0][problem.design.intercept :]
     part: Any
     for part, at in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
         order = np.argsort(part.codes)
         values, same = part.values[order], np.diff(part.codes[order]) == 0
         steps, size = norm(np.diff(values)[same]), norm(values[1:][same])
-        if 0 < steps < size / 10:
+        held = np.median(ridge[at]) * len(at) > 100 * LEAST_SHARE * np.mean(values**2)
+        if 0 < steps < size / 10 and not held:
             columns = frozenset(problem.design.features[at[0]].columns)
             shares[columns] = shares.get(columns, 1.0) * (steps / size) ** 2
     return min(shares.values(), default=1.0)
@@ -130,8 +136,7 @@ def factorise(
             return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
             factor = Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
-            doubtful = ridge is None and earlier is None and not factor.kept.all()
-            if doubtful and problem.memo(_share_within_levels) <= LEAST_SHARE:
+            if earlier is None and not factor.kept.all() and _loses_slopes(problem):
                 raise InputError(
                     "A number that multiplies a category varies too little within its levels, "
                     "beside its size, for a model this large. Subtract a typical value from it, "

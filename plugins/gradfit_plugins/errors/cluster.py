@@ -33,7 +33,7 @@ class Cluster:
     @gradfit.hookimpl
     def gradient_variance(self, gradients: "Gradients") -> Array | str:
         if not gradients.clusters:
-            raise gradfit.InputError("Clustered errors need a fit that was given cluster=.")
+            raise gradfit.InputError("Clustered errors need a fit given cluster= or --cluster.")
         names, sizes = zip(*gradients.clusters, strict=True)
         parts = gradients.sweep(functools.partial(_block_totals, sizes), _combine)
         totals = [_merged(part)[1] for part in parts]

@@ -171,6 +171,8 @@ def _open(
 def _check_percentages(model: Model, table: Table) -> None:
     """Where the fit read 5%, a spreadsheet stores 0.05, but a bare 5 would be 500%."""
     shares = [given.name for given in model.encoding.inputs if given.unit == "%"]
+    if (shift := model.encoding.shift) and shift.column and shift.unit == "%":
+        shares.append(shift.column)
     bare = [c.name for c in table.columns if c.kind == "number" and not c.unit]
     names = [name for share in shares for name in matching_columns(share, bare)]
     for chunk in table.map_chunks(names, lambda chunk: chunk):

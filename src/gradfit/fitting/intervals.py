@@ -220,7 +220,7 @@ def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Any, rows: int) -> 
     if "target_quantile" not in cost.plugin or cost.traits.dispersion is None:
         raise InputError(
             f"{cost.plugin.name} gives no distribution for a new target, so there is no prediction "
-            "interval. Use kind='confidence', or fit two Quantile costs."
+            "interval. Ask for a confidence interval, or fit two Quantile costs."
         )
     if cost.traits.dispersion == "fixed" and (uncertainty.weighted or given is not None):
         raise InputError(f"{cost.plugin.name} has no prediction interval for weighted rows.")

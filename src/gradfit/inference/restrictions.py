@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.values import Array
+from gradfit.tables.names import matching_columns
 
 MAX_CHARACTERS = 20_000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -29,13 +30,17 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
         if match["number"]:
             return f" {float(match['number'])!r} "
         name = match["quoted"] or match["known"] or match["unknown"]
+        if name not in positions and len(alike := matching_columns(name, names)) == 1:
+            positions[name := alike[0]] = names.index(alike[0])
         if name not in positions:
             hint = did_you_mean(name, names) or " Put backticks around a name with signs in it."
+            if any(other.startswith(f"{name}=") for other in names):
+                hint = " It is a category, and anova tests all its levels at once."
             raise InputError(f"The model has no coefficient {name!r}.{hint}")
         return f" c{used.setdefault(name, len(used))} "
 
     words = rf"`(?P<quoted>[^`]+)`|(?P<known>{known})(?![\w.])|(?P<number>{_NUMBER})(?![\w.])"
-    plain = re.sub(rf"{words}|(?P<unknown>[^\s=,+*/()-]+)", replace, text)
+    plain = re.sub(rf"{words}|(?P<unknown>[^\s=,+*/()<>!;-]+)", replace, text)
     rows = []
     try:
         for equation in filter(str.strip, plain.split(",")):

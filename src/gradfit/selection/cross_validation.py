@@ -21,6 +21,7 @@ from gradfit.selection.search import Search, simplest_best
 from gradfit.selection.splitting import Fold, cluster_folds, forward_folds, random_folds
 from gradfit.selection.validation import Validation
 from gradfit.terms import Dataset
+from gradfit.terms.model_matrix import spans_of
 from gradfit.terms.validation import guarded_rows
 
 MAX_FOLDS = 1_000
@@ -80,6 +81,7 @@ def cross_validate(
     with warnings.catch_warnings(), own_threads() if narrow else threads_for(dataset):
         warnings.simplefilter("ignore", ConvergenceWarning)
         if split == "forward":
+            _require_oldest_first(dataset, rows)
             parts = forward_folds(rows, folds=folds, holdout=holdout)
         elif split == "cluster":
             parts = cluster_folds(rows, folds=folds, holdout=holdout, seed=seed)
@@ -113,6 +115,22 @@ def cross_validate(
         seed=int(seed),
         notes=notes,
     )
+
+
+def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
+    """A date that is in no order, such as one of birth, says nothing of the rows' times."""
+    inputs, matrix = dataset.encoding.inputs, rows.sample(2000).matrix
+    steps = {
+        column.name: np.diff(matrix.columns(span).toarray()[:, 0])
+        for column, span in zip(inputs, spans_of(inputs), strict=True)
+        if column.kind == "date"
+    }
+    falling = [name for name, own in steps.items() if own.any() and (own <= 0).all()]
+    if falling and not any(own.any() and (own >= 0).all() for own in steps.values()):
+        raise InputError(
+            f"The rows run from the latest {falling[0]!r} to the earliest, so a forward split "
+            "would learn from the future. Put the oldest rows first."
+        )
 
 
 def _require_known_effects(dataset: Dataset, rows: Rows, fold: Fold) -> None:

@@ -14,8 +14,10 @@ from gradfit.specs import keys
 from gradfit.specs.generating import Generate
 from gradfit.specs.structure import Fault
 from gradfit.tables import Column, MemoryTable, ReadOptions, Table, read_strings, read_table
+from gradfit.tables.names import matching_columns
 from gradfit.tables.table import Places
 from gradfit.terms import DataOptions
+from gradfit.terms.formula import columns_in
 
 ORIGINS = ("file", "generate", "rows", "supply")
 STANDARD_INPUT = "-"
@@ -83,9 +85,25 @@ class Data(keys.DataKeys):  # type: ignore[misc]
         fit = DataOptions(**self.fit_options)
         return ReadOptions(
             **keys.options_in(self, keys.READ_KEYS),
-            text=(*fit.categorical, *fit.absorb, *fit.levels),
+            text=dict.fromkeys([*fit.categorical, *fit.absorb, *fit.levels, *self._labels(fit)]),
             kept_words=self.fit_options["levels"],
         )
+
+    def _labels(self, fit: DataOptions) -> list[str]:
+        """The clusters and the formula's categories, less any that also serve as numbers."""
+        labels = list(fit.cluster)
+        amounts = [*(fit.features or ()), self.target, fit.weight[1], fit.shift[1], fit.trials]
+        if fit.formula is not None:
+            from gradfit.terms.parsing import FormulaReader
+
+            reader = FormulaReader(fit.formula, str)
+            formula = reader.formula(())
+            labels += [*reader.absorbed, *(name for name, as_levels in formula.inputs if as_levels)]
+            amounts += [name for name, as_levels in formula.inputs if not as_levels]
+            for named in filter(None, [formula.target, formula.offset]):
+                amounts += columns_in(named.expression)
+        names = [name for name in amounts if isinstance(name, str)]
+        return [name for name in labels if not matching_columns(str(name), names)]
 
 
 class Tables(contextlib.ExitStack):

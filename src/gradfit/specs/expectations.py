@@ -15,6 +15,7 @@ from gradfit.report.coefficients import coefficient_names
 from gradfit.specs.optimum import distance_from_optimum
 from gradfit.specs.outcome import Check, Run
 from gradfit.specs.structure import Fault, Place, describe, structure, suggest
+from gradfit.tables.names import matching_columns
 
 FINISHED = ("converged", "stopped")
 
@@ -162,10 +163,11 @@ def _measure(run: Run, place: Place) -> float:
         flat = [] if array is None else array.ravel().tolist()
         names = coefficient_names(run.result) if isinstance(place[1], str) else range(len(flat))
         values = dict(zip(names, flat, strict=False))
-    if place[1] not in values:
+    alike = matching_columns(place[1], list(map(str, values))) if isinstance(place[1], str) else []
+    if (name := alike[0] if len(alike) == 1 else place[1]) not in values:
         hint = suggest(place[1], values) if values and isinstance(place[1], str) else ""
         raise InputError(f"The fit has none.{hint}")
-    return float(values[place[1]])
+    return float(values[name])
 
 
 def _check_range(run: Run, place: Place, wanted: Range, others: Mapping[str, Run]) -> list[Check]:

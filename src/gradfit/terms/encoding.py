@@ -95,10 +95,11 @@ def _of_levels(shared: Feature, levels: Sequence[str]) -> Iterator[Feature]:
 
 
 class Shift(NamedTuple):
-    """That a model was fitted with an offset or an exposure, and from which column, if any."""
+    """That a model was fitted with an offset or an exposure, and any column and its unit."""
 
     kind: Literal["offset", "exposure"]
     column: str | None = None
+    unit: str = ""
 
 
 @attrs.frozen

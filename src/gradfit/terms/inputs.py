@@ -162,9 +162,12 @@ class InputLearner:
 
         side, clusters = dict(self.encoder.side), list(start.clusters)
         for key, reader in zip(CLUSTER_SIDES, self.clusters, strict=False):
-            found = counts.tallies[reader.name].values
-            side[key] = reader.recoded(found, np.arange(len(found)), 0)
-            clusters.append((reader.name, len(found)))
+            tally = counts.tallies[reader.name]
+            codes = np.arange(len(tally.values))
+            if reader.column.kind == "text":  # a cluster may be spelt in several ways
+                codes = self.levels(reader, tally, notes, strict=False, pools=False)[1]
+            side[key] = reader.recoded(tally.values, codes, 0)
+            clusters.append((reader.name, int(codes.max()) + 1))
         others = attrs.evolve(self.encoder, side=side)
         encoder = attrs.evolve(others, inputs=tuple(inputs), readers=tuple(readers))
         if encoder.computed and not self.keep:

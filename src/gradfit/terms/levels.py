@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gradfit.core.errors import InputError
 from gradfit.tables.names import listed, quoted
-from gradfit.tables.spellings import are_flags, flag_value
+from gradfit.tables.spellings import are_flags, flag_value, read_cell
 from gradfit.terms.options import spelt
 
 # East Asian keyboards type a full-width twin of each ASCII character.
@@ -61,6 +61,10 @@ def match_levels(
 ) -> list[int | None]:
     """The position of the level that each word means, if any."""
     found = list(map(dict(zip(levels, range(len(levels)), strict=True)).get, words))
+    # Dates are matched by value, since 01/02/2024 need not be the same day in two files.
+    if (known := level_days(levels)) and (days := level_days(words)):
+        by_word = {at: known.get(day) for day, at in days.items()}
+        found = [by_word.get(at, own) for at, own in enumerate(found)]
     if None not in found:
         return found
     same, numbers = _sameness(levels, merges_case), level_numbers(levels)
@@ -83,6 +87,19 @@ def level_numbers(levels: Sequence[str]) -> dict[float, int]:
     numbers = list(map(flag_value if _are_flags(levels) else numeral, levels))
     uses = Counter(numbers)
     return {n: at for at, n in enumerate(numbers) if n is not None and uses[n] == 1}
+
+
+def level_days(levels: Collection[str]) -> dict[float, int]:
+    """The position of the level for each day, if all are dates that can be read in only one way."""
+    readings = []
+    for at, level in enumerate(levels):
+        if (reading := read_cell(level))[0] == "date":
+            readings.append((at, reading[2:]))
+        elif reading[0] != "missing":
+            return {}
+    ways = ({days[way]: at for at, days in readings} for way in (0, 1))
+    valid = [own for own in ways if not any(map(math.isnan, own))]
+    return valid[0] if valid and valid[0] == valid[-1] else {}
 
 
 def _are_flags(words: Collection[str]) -> bool:

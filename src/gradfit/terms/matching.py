@@ -20,7 +20,7 @@ from gradfit.terms.readers import columns_of, input_reader, number_reader
 
 
 class Match:
-    """New data beside a encoding.
+    """New data beside an encoding.
 
     Attributes:
         columns: The data's column for each input.
@@ -61,7 +61,15 @@ class Match:
         if given is not None:
             if fitted is None and kind == "exposure":
                 raise InputError("The model was fitted without an exposure, so it cannot take one.")
-            return kind, Named.column(self.frame.attach(given, kind))
+            if kind == "exposure" and isinstance(given, int | float) and not given > 0:
+                raise InputError(f"An exposure must be above 0, not {given:g}.")
+            name = self.frame.attach(given, kind)
+            if fitted and fitted.kind != kind and name == self.find(fitted.column):
+                raise InputError(
+                    f"{name!r} was the fit's {fitted.kind}, so it cannot be an {kind}, which is on "
+                    f"another scale. Give it with {spelt(self.frame.from_file, fitted.kind)}."
+                )
+            return kind, Named.column(name)
         if fitted is None:
             return kind, None
         if self.encoding.formula and self.encoding.formula.offset:
@@ -109,6 +117,7 @@ class Match:
         }
         table = self.frame.table([*numbers, *levels, *others], levels, codes, kept)
         columns, readers = columns_of(table), []
+        unit = encoding.shift.unit if encoding.shift and encoding.shift.kind == kind else ""
         for name, wanted in pairs:
             column = columns[name]
             if column.kind == "number" and column.missing == table.count and wanted.kind == "date":
@@ -119,7 +128,7 @@ class Match:
             readers=tuple(readers),
             given=self.matrix,
             formula=encoding.formula,
-            shift=shift and number_reader(columns, shift, codes),
+            shift=shift and number_reader(columns, shift, codes, unit),
             exposure=kind == "exposure",
         )
 

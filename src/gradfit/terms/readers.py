@@ -16,7 +16,7 @@ from gradfit.tables.names import listed
 from gradfit.tables.spellings import read_cell
 from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Expression, Named, columns_in, evaluate
-from gradfit.terms.levels import level_numbers, match_levels, numeral
+from gradfit.terms.levels import level_days, level_numbers, match_levels, numeral
 
 Values = Mapping[str, NDArray[Any]]
 
@@ -211,7 +211,7 @@ def input_reader(
     missing_values = [code for code in missing_values if code not in wanted.levels]
     read = functools.partial(_positions, wanted.levels, missing_values, merges_case, unseen)
     if column.kind in ("number", "date"):
-        positions = level_numbers(wanted.levels) if column.kind == "number" else _days(wanted)
+        positions = (level_numbers if column.kind == "number" else level_days)(wanted.levels)
         keys = sorted(positions)
         raw = raw_reader(column, missing_values)
         reader = raw.recoded(np.array(keys, np.float64), [*map(positions.get, keys)], unseen)
@@ -224,12 +224,15 @@ def input_reader(
 
 
 def number_reader(
-    columns: Mapping[str, Column], named: Named | str, missing_values: Collection[str]
+    columns: Mapping[str, Column],
+    named: Named | str,
+    missing_values: Collection[str],
+    unit: str = "",
 ) -> AnyReader:
     """The reader of a weight, an offset, or any other number that is no input."""
     named = Named.column(named) if isinstance(named, str) else named
     readers = {
-        name: input_reader(columns[name], Input(name), missing_values)
+        name: input_reader(columns[name], Input(name, unit=unit), missing_values)
         for name in columns_in(named.expression)
     }
     return readers[named.expression[1]] if named.is_column else Computed(*named, readers)
@@ -293,11 +296,6 @@ def _require_same_scale(column: Column, wanted: Input) -> None:
             f"Column {column.name!r} has times {given} a time zone, but the model was fitted on "
             f"times {fitted} one. {'Remove' if column.zoned else 'Add'} the zone."
         )
-
-
-def _days(wanted: Input) -> dict[float, int]:
-    readings = enumerate(map(read_cell, wanted.levels))
-    return {day: at for at, (look, _, day, other) in readings if look == "date" and day == other}
 
 
 def _coded(words: Sequence[str], codes: Collection[str]) -> list[int]:

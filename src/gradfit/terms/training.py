@@ -61,12 +61,14 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     learner = attrs.evolve(learner, encoder=encoder, cost=cost)
 
     kind, given = options.shift
+    units = {own.column.unit for own in column_readers(encoder.shift)}
+    unit = units.pop() if len(units) == 1 else ""
     encoding = Encoding(
         (),
         frame.names,
         roles.target.name if roles.target.name in frame.names else None,
         frame.named,
-        roles.shift and Shift(kind, roles.shift.name if isinstance(given, str) else None),
+        roles.shift and Shift(kind, roles.shift.name if isinstance(given, str) else None, unit),
         options.missing_values,
         options.level_case == "merge",
         roles.formula,

@@ -1,0 +1,109 @@
+"""Groups, dates and units mean the same however a file or a command spells them."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+DAYS = pd.date_range("2024-01-10", periods=6)
+
+
+def write(name="d.csv", **columns):
+    """48 rows, in which each given column repeats its values."""
+    rng = np.random.default_rng(1)
+    price = rng.normal(size=48)
+    sales = price + np.arange(48) % 6 + rng.normal(size=48)
+    more = {key: np.resize(values, 48) for key, values in columns.items()}
+    counts = rng.poisson(3, 48)
+    pd.DataFrame({"price": price, "sales": sales, "n": counts} | more).to_csv(name, index=False)
+
+
+def predictions(done):
+    return [row[0] for row in csv.reader(io.StringIO(done.out))][1:]
+
+
+@pytest.mark.parametrize(
+    "firms",
+    [["1.1", "1.10", "1.2", "1.20", "2.1", "3.1"], [f"90000000000000000{k}" for k in range(6)]],
+)
+def test_groups_that_are_equal_only_as_numbers_stay_apart(gradfit, firms):
+    write(firm=firms)
+    assert "6 levels" in gradfit("fit d.csv --formula sales~price|firm").out
+    assert gradfit("fit d.csv --formula sales~C(firm)").out.count("firm=") == 5
+    assert "firm (6)" in gradfit("fit d.csv --formula sales~price --cluster firm").out
+
+
+def test_a_cluster_that_is_also_a_number_stays_one(gradfit):
+    write(year=range(2001, 2007))
+    for options in ("--formula sales~price+year", "--target sales --features price,YEAR"):
+        out = gradfit(f"fit d.csv {options} --cluster year").out
+        assert "year (6)" in out
+        assert "year=" not in out
+
+
+def test_clusters_that_differ_in_case(gradfit):
+    write(firm=[*"abcdef", *"ABCDEF"])
+    command = "fit d.csv --formula sales~price --cluster firm"
+    assert "differ only in letter case" in gradfit(command).err
+    assert "firm (6)" in gradfit(f"{command} --level-case merge").out
+    assert "firm (12)" in gradfit(f"{command} --level-case keep").out
+
+
+@pytest.mark.parametrize("terms", ["price|day", "price+C(day)"])
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%Y-%m-%d", "%m/%d/%Y"])
+def test_dates_as_levels_match_by_value(gradfit, terms, spelling):
+    write(day=DAYS.strftime("%d/%m/%Y"))
+    write("new.csv", day=DAYS.strftime(spelling))
+    gradfit(f"fit d.csv --formula sales~{terms} --save m.json")
+    own = predictions(gradfit("predict m.json d.csv"))
+    assert len(set(own)) == 48
+    assert predictions(gradfit("predict m.json new.csv")) == own
+
+
+def test_the_same_text_can_be_another_day(gradfit):
+    write(day=["01/02/2024", "02/01/2024", "13/01/2024"])
+    write("new.csv", day=["02/01/2024", "01/02/2024", "01/13/2024"])
+    gradfit("fit d.csv --formula sales~price|day --save m.json")
+    assert gradfit("predict m.json new.csv").out == gradfit("predict m.json d.csv").out
+
+
+def test_an_exposure_keeps_its_unit_and_its_kind(gradfit):
+    write(time=["1.5 years", "2 years"])
+    write("new.csv", time=["18 months", "24 months"])
+    gradfit("fit d.csv --formula n~price --exposure time --cost poisson --save m.json")
+    assert gradfit("predict m.json d.csv").status == 0
+    assert "is in 'months', but the model was fitted on" in gradfit("predict m.json new.csv").err
+    assert "Give it with --exposure" in gradfit("predict m.json d.csv --offset time").err
+    Path("o.csv").write_text("kept")
+    assert "above 0" in gradfit("predict m.json d.csv --exposure 0 --output o.csv").err
+    assert Path("o.csv").read_text() == "kept"
+
+
+def test_a_forward_split_refuses_the_newest_rows_first(gradfit):
+    command = "fit d.csv --formula sales~price+day --split forward --cv 3"
+    days = pd.date_range("2024-01-01", periods=48).strftime("%Y-%m-%d")
+    write(day=days[::-1])
+    assert "Put the oldest rows first" in gradfit(command).err
+    write(day=days)
+    assert gradfit(command).status == 0
+
+
+def test_a_spec_finds_its_coefficients_under_a_header_in_capitals(gradfit):
+    Path("d.csv").write_text("X,Y\n0,1\n1,3.5\n2,4.5\n3,7\n")
+    spec = "version: 2\ndata: {file: d.csv, formula: y ~ x}\nquestions: {test: [x = 2]}\n"
+    Path("s.yaml").write_text(spec + "expect: {theta: {x: [1.899, 1.901]}}\n")
+    done = gradfit("run s.yaml")
+    assert done.status == 0, done.err
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "advice"),
+    [("size>0", "must be equations"), ("size=0;size=1", "with commas"), ("town=0", "anova tests")],
+)
+def test_a_mistaken_hypothesis_gets_advice(gradfit, hypothesis, advice):
+    write(size=range(5), town=[*"abc"])
+    done = gradfit(f"fit d.csv --formula sales~size+town --test {hypothesis}")
+    assert advice in done.out + done.err

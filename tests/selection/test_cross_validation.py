@@ -251,3 +251,26 @@ def test_held_out_rows_have_no_say_in_strengths_solved_together(first, others, o
     descended = gradfit.cross_validate(x, Y, plugins=[IterationCap(500)], **options)
     together = gradfit.cross_validate(x, Y, **options)
     pd.testing.assert_frame_equal(together.to_frame(), descended.to_frame(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("columns", [12, 700])
+def test_ridges_on_wide_or_collinear_columns_match_the_closed_form(columns, intercept, monkeypatch):
+    rng = np.random.default_rng(2)
+    x = (rng.normal(size=(60, 1)) + rng.normal(size=(60, columns)) / 500 ** (columns == 12) + 3) * 7
+    y, weight, offset = x[:, 0] + rng.normal(size=60), rng.uniform(1, 3, 60), rng.normal(size=60)
+    fitted, held, strengths = slice(45), slice(45, None), [3.0, 0.01]
+    monkeypatch.setattr(search, "descend_each", None)
+    options = {"sample_weight": weight, "offset": offset, "fit_intercept": intercept}
+    found = gradfit.cross_validate(x, y, ridge=strengths, split="forward", holdout=0.25, **options)
+
+    share, columns = (
+        weight[fitted] / weight[fitted].sum(),
+        np.c_[np.ones(60), x][:, 1 - intercept :],
+    )
+    spread = np.sqrt(share @ (columns[fitted] - share @ columns[fitted]) ** 2)
+    for candidate, strength in zip(found.candidates, strengths, strict=True):
+        rows = np.vstack([columns[fitted] * share[:, None] ** 0.5, np.diag(strength**0.5 * spread)])
+        right = np.append((y - offset)[fitted] * share**0.5, 0 * spread)
+        miss = (y - offset - columns @ np.linalg.lstsq(rows, right)[0])[held]
+        assert candidate.loss == pytest.approx(np.average(miss**2, weights=weight[held]) / 2, 1e-8)

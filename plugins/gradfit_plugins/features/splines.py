@@ -1,7 +1,7 @@
 """Smooth curves in each input."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import attrs
 import numpy as np
@@ -78,21 +78,21 @@ class Splines:
 
     @gradfit.hookimpl
     def map_features(self, x: Array, learnt: Learnt) -> Array:
-        inputs = zip(x.T, learnt["knots"], learnt["first"], strict=True)
-        return np.column_stack(
-            [self._basis(v, knots, first) if knots else v for v, knots, first in inputs]
-        )
-
-    def _basis(self, values: Array, knots: list[float], first: int) -> Array:
-        from scipy.interpolate import BSpline
-
-        padded = [knots[0]] * self.degree + knots + [knots[-1]] * self.degree
-        splines = BSpline(padded, np.eye(len(knots) + self.degree - 1)[:, first:], self.degree)
-        inside = np.clip(values, knots[0], knots[-1])
-        basis: Array = splines(inside)
-        if (outside := values != inside).any():
-            basis[outside] += splines(inside[outside], 1) * (values - inside)[outside, None]
-        return basis
+        inputs = list(zip(x.T, learnt["knots"], learnt["first"], strict=True))
+        widths = [
+            len(knots) + self.degree - 1 - first if knots else 1 for _, knots, first in inputs
+        ]
+        columns, end = np.zeros((1 + sum(widths), len(x))), 1 + sum(widths)
+        # A function that is left out lands in the column before, so that one is filled later.
+        for (values, knots, first), width in zip(inputs[::-1], widths[::-1], strict=True):
+            columns[end - 1] = 0.0 if knots else values
+            end -= width
+            if knots:
+                piece, heights = _nonzero_splines(values, knots, self.degree)
+                places = (piece + (end - first)) * len(x) + np.arange(len(x))
+                for k, own in enumerate(heights):
+                    columns.ravel()[k * len(x) :][places] = own
+        return columns[1:].T
 
     @gradfit.hookimpl
     def name_features(self, features: Sequence[Feature], learnt: Learnt) -> list[Feature]:
@@ -103,3 +103,34 @@ class Splines:
             own = [shared._replace(name=f"{feature.name}:spline{k}") for k in pieces]
             names += own if knots else [feature]
         return names
+
+
+def _nonzero_splines(values: Array, knots: list[float], degree: int) -> tuple[Any, Array]:
+    """Each value's piece, and the heights there of the degree + 1 B-splines that cover it.
+
+    It is de Boor's recursion, which scipy takes twice as long over, and is slow to import for.
+    """
+    inside, inner = values.clip(knots[0], knots[-1]), np.array(knots[1:-1])
+    if len(inner) < 64:  # counting is then quicker than searching
+        piece = (inside >= inner[:, None]).sum(axis=0, dtype=np.int8).astype(np.intp)
+    else:
+        piece = np.searchsorted(inner, inside, "right")
+    padded = np.array(knots[:1] * (degree - 1) + knots + knots[-1:] * (degree - 1))
+    gaps = np.array([padded[k:].take(piece) for k in range(2 * degree)])
+    gaps -= inside
+    heights = np.ones((degree + 1, len(values)))
+    for k in range(1, degree + 1):
+        behind, ahead = gaps[degree - k : degree], gaps[degree : degree + k]
+        shares = heights[:k] / (ahead - behind)
+        heights[k] = 0.0
+        np.multiply(ahead, shares, out=heights[:k])
+        heights[1 : k + 1] -= behind * shares
+    for beyond, width, k in (
+        (values < inside, knots[1] - knots[0], 0),
+        (values > inside, knots[-1] - knots[-2], degree - 1),
+    ):
+        if beyond.any():  # only the two outermost have a slope at an end
+            heights[k : k + 2, beyond] += np.outer(
+                [-1, 1], (values - inside)[beyond] * degree / width
+            )
+    return piece, heights

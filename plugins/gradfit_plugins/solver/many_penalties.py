@@ -1,13 +1,15 @@
 """The optima of one quadratic loss under many ridges and lassos, as cross-validation needs them."""
 
+import functools
 import math
 
 import attrs
 import numpy as np
 
-from gradfit import Array, Centred, Problem, Rows
-from gradfit.numerics import loss_hessian
+from gradfit import Array, Block, Centred, Problem, Rows
+from gradfit.numerics import gram
 from gradfit_plugins.solver.active_set import lasso_target
+from gradfit_plugins.solver.many_ridges import through_columns, through_rows
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, quadratic_loss
 from gradfit_plugins.solver.wide_step import ScaledSpace
 
@@ -19,15 +21,17 @@ def quadratic_optima(
     problem: Problem, strengths: Array, left_out: Rows | None
 ) -> list[Centred] | None:
     """See the hook `find_optima`. None if the Gram matrix alone would not be accurate."""
+    only_ridge = not strengths[:, 1].any()
     if not (found := quadratic_loss(problem)):
-        return None
+        return through_rows(problem, strengths[:, 0]) if only_ridge and not left_out else None
     centring, loss = found
     hessian, ones = loss.curvature * loss.gram, np.ones(problem.shape)
     at_zero, whole = loss.gradient - hessian @ loss.origin, hessian.diagonal()
     if left_out:  # the sums over all the rows are made once, and serve every fold
         part = attrs.evolve(centring.problem, inputs=left_out, penalties=())
+        own = part.rows.sweep(functools.partial(_block_gram, problem.design.intercept))
         share = left_out.total_weight / problem.inputs.total_weight
-        hessian = (hessian - share * loss_hessian(part, 0 * ones, 1.0)) / (1 - share)
+        hessian = (hessian - loss.curvature * own / problem.inputs.total_weight) / (1 - share)
         at_zero = (at_zero - share * part.evaluate(0 * ones).gradient) / (1 - share)
         loss = attrs.evolve(loss, gram=hessian / loss.curvature)
         # Where the left-out rows hold nearly all of a column, subtracting them cancels its digits.
@@ -37,21 +41,26 @@ def quadratic_optima(
     if not (math.isfinite(hessian.sum()) and ScaledSpace(centring.problem, size).kept.all()):
         return None
     hessian = hessian / size / size[:, None]
+    penalty = attrs.evolve(problem, known_spread=loss.spread).penalty
+    ridge, lasso = penalty.smooth(ones)[1] / size**2, penalty.absolute
+    thetas = None
+    if only_ridge and (ridge[problem.design.intercept :] > 0).all():
+        thetas = through_columns(hessian, at_zero / size, ridge, strengths[:, 0])
+    if thetas is None:
+        lassos = strengths[:, 1:] * (0 if lasso is None else lasso) / size
+        thetas = _optima(hessian, at_zero / size, strengths[:, :1] * ridge, lassos)
+    return None if thetas is None else [Centred(centring.problem.design, t) for t in thetas / size]
+
+
+def _block_gram(intercept: bool, block: Block) -> Array:
+    return gram(block.matrix, block.weight, intercept)
+
+
+def _optima(hessian: Array, at_zero: Array, ridges: Array, lassos: Array) -> Array | None:
+    """A θ for each row of penalty factors, if the Hessian is well conditioned."""
     least, most = np.linalg.eigvalsh(hessian)[[0, -1]]
     if not least * WELL_CONDITIONED**2 > 1:
         return None
-    penalty = attrs.evolve(problem, known_spread=loss.spread).penalty
-    ridge, lasso = penalty.smooth(ones)[1], penalty.absolute
-    ridges = strengths[:, :1] * ridge / size**2
-    lassos = strengths[:, 1:] * (0 if lasso is None else lasso) / size
-    thetas = _optima(hessian, least, most, at_zero / size, ridges, lassos)
-    return [Centred(centring.problem.design, theta) for theta in thetas / size]
-
-
-def _optima(
-    hessian: Array, least: float, most: float, at_zero: Array, ridges: Array, lassos: Array
-) -> Array:
-    """A θ for each row of penalty factors, given the Hessian's extreme eigenvalues."""
     thetas = np.zeros(ridges.shape)
     if (rate := max((most - least) / (most + least), 1e-3)) <= SLOWEST_RATE:
         # One product takes a step for every penalty, and the rate says how many are needed.

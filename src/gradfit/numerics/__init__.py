@@ -12,6 +12,7 @@ from gradfit.numerics.curvature import (
     penalty_hessian,
 )
 from gradfit.numerics.eigenvalues import curvatures, largest_eigenvalue, stable_limit
+from gradfit.numerics.few_rows import row_products
 from gradfit.numerics.line_search import search_line
 from gradfit.numerics.matrices import (
     Coded,
@@ -34,7 +35,7 @@ from gradfit.numerics.scales import (
 )
 from gradfit.numerics.triangles import InverseRoot
 from gradfit.numerics.whitening import Whitening, whiten
-from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide
+from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide, storage
 
 __all__ = [
     "EPSILON",
@@ -68,10 +69,12 @@ __all__ = [
     "parts_of",
     "penalty_diagonal",
     "penalty_hessian",
+    "row_products",
     "scales_at",
     "search_line",
     "stable_limit",
     "stack",
+    "storage",
     "to_sparse",
     "uncentred",
     "weighted_quantile",

@@ -170,7 +170,9 @@ def _block_sums(
     weighed, ones = (dense, _ones(count)) if weight is None else (dense * weight, weight)
     across = {n: np.column_stack([parts[n].rmatvec(v) for v in (ones, weighed.T)]) for n in order}
     sums = weighed.sum(axis=1, keepdims=True)
-    square = np.block([[ones.sum(), sums.T], [sums, weighed @ dense.T]])
+    # BLAS is several times quicker on a few long rows if it takes them one at a time.
+    inner = np.array([weighed @ row for row in dense]) if 0 < len(dense) < 6 else weighed @ dense.T
+    square = np.block([[ones.sum(), sums.T], [sums, inner]])
 
     def product(left: int, right: int) -> Any:
         part = parts[left]

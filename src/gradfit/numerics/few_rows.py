@@ -1,9 +1,12 @@
 """A ridge on more columns than rows, solved through a square of the rows (Woodbury's identity)."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
-from gradfit.core.matrix import affine, affine_transposed
+from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.matrices import Dense
@@ -85,11 +88,14 @@ def _all_rows(problem: Problem) -> Block:
 
 
 def _square(problem: Problem, ridge: bytes) -> Array:
-    """XD⁻¹Xᵀ, from a few columns at a time, so that no scaled copy of X is made."""
-    matrix, shape = problem.memo(_all_rows).matrix, np.frombuffer(ridge, np.float32)
-    if isinstance(matrix, Dense) and (shape == 1).all():
+    return row_products(problem.memo(_all_rows).matrix, np.frombuffer(ridge, np.float32))
+
+
+def row_products(matrix: Matrix, ridge: NDArray[Any]) -> Array:
+    """XD⁻¹Xᵀ for the columns that have a ridge D. It makes no scaled copy of the whole of X."""
+    if isinstance(matrix, Dense) and (ridge == 1).all():
         return np.asarray(matrix.x @ matrix.x.T)
-    scale = np.where(shape > 0, shape.astype(np.float64) ** -0.5, 0.0)
+    scale = np.where(ridge > 0, ridge.astype(np.float64) ** -0.5, 0.0)
     square = np.zeros((matrix.shape[0], matrix.shape[0]))
     for start in range(0, len(scale), COLUMNS_AT_ONCE):
         at = np.arange(start, min(start + COLUMNS_AT_ONCE, len(scale)))

@@ -43,7 +43,8 @@ class Dense(Matrix):
     def gram(self, weights: Array | None) -> Array:
         x = self.x
         if weights is None:
-            return np.asarray(np.dot(x.T, x))
+            # `dot` lets other threads run, but would copy a slice of a frame's columns.
+            return np.asarray(np.dot(x.T, x) if x.flags.forc else x.T @ x)
         if x.size < 1 << 15:
             return np.asarray((x.T * weights).dot(x))
         least = weights.min(initial=1.0)
@@ -140,10 +141,12 @@ class Coded(_MostlyZero):
         self.shape, self.cells = (len(codes), width), 1 if values is None else 2
 
     def matvec(self, theta: Array) -> Array:
-        table = np.zeros((len(theta) + 1, *theta.shape[1:]))
-        table[1:] = theta
-        z = table.take(self.codes, axis=0)
-        return z if self.values is None else (z.T * self.values).T
+        if len(self.codes) < len(theta) // 8:  # a few rows, for which θ is not worth copying
+            z = theta[self.codes - 1]
+            z[self.codes == 0] = 0.0
+        else:
+            z = np.concatenate([np.zeros((1, *theta.shape[1:])), theta]).take(self.codes, axis=0)
+        return np.asarray(z if self.values is None else (z.T * self.values).T)
 
     def rmatvec(self, values: Array) -> Array:
         return self.totals(values)[1:]
@@ -276,13 +279,15 @@ class Stacked(Matrix):
     def _placed(self, pieces: Sequence[Array]) -> Array:
         whole = np.empty((self.shape[1], *pieces[0].shape[1:]))
         for at, piece in zip(self.positions, pieces, strict=True):
-            whole[at] = piece
+            whole[_span(at)] = piece
         return whole
 
     def matvec(self, theta: Array) -> Array:
-        z, *others = (part.matvec(theta.take(at, axis=0)) for part, at in parts_of(self))
-        for other in others:
-            z += other
+        (part, own), *others = ((part, theta[_span(at)]) for part, at in parts_of(self))
+        z = part.matvec(own)
+        for part, own in others:
+            if own.any():
+                z += part.matvec(own)
         return z
 
     def rmatvec(self, values: Array) -> Array:
@@ -326,6 +331,12 @@ class Stacked(Matrix):
 
     def toarray(self) -> Array:
         return self._placed([part.toarray().T for part in self.parts]).T
+
+
+def _span(positions: Positions) -> slice | Positions:
+    """Rising positions as a slice if they can be, which is quicker to index by."""
+    solid = len(positions) > 256 and positions[-1] - positions[0] == len(positions) - 1
+    return slice(positions[0], positions[-1] + 1) if solid else positions
 
 
 def stack(parts: Sequence[Matrix], positions: Sequence[Positions] = ()) -> Matrix:

@@ -119,9 +119,10 @@ class Encoder:
         assert self.target is not None
         values, rows = chunk.values, range(chunk.start, chunk.stop)
         y, side = self.target(values), {key: reader(values) for key, reader in self.side.items()}
+        known = dict(zip(self.side.values(), side.values(), strict=True))
         if self.successes:
             y = y / np.maximum(side["trials"], 1.0, dtype=np.float64)
-        matrix = self.matrix((reader(values) for reader in self.readers), rows)
+        matrix = self.matrix((known[r] if r in known else r(values) for r in self.readers), rows)
         return Block(matrix, y, self.weight(values), self.offset(values), rows, side)
 
     def matrix(self, read: Iterable[NDArray[Any]], rows: range) -> Matrix:

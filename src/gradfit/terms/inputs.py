@@ -161,8 +161,14 @@ class InputLearner:
                 notes.append(baseline_note(name, levels))
 
         side, clusters = dict(self.encoder.side), list(start.clusters)
+        whole = {(c.name, len(c.levels)): own for c, own in zip(inputs, readers, strict=True)}
         for key, reader in zip(CLUSTER_SIDES, self.clusters, strict=False):
             tally = counts.tallies[reader.name]
+            # An input with a level for each value has numbered them already.
+            if numbered := whole.get((reader.name, len(tally.values))):
+                side[key] = numbered
+                clusters.append((reader.name, len(tally.values)))
+                continue
             codes = np.arange(len(tally.values))
             if reader.column.kind == "text":  # a cluster may be spelt in several ways
                 codes = self.levels(reader, tally, notes, strict=False, pools=False)[1]

@@ -115,7 +115,7 @@ class Reader:
             values = np.rint(values * 86400).astype(np.int64).astype("datetime64[s]")
         elif values.dtype.kind == "f" and np.array_equal(values, np.rint(values.clip(-1e15, 1e15))):
             values = values.astype(np.int64)
-        return list(map(str if values.dtype.kind in "iu" else word_for, values.tolist()))
+        return list(map(repr if values.dtype.kind in "iu" else word_for, values.tolist()))
 
 
 def distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:

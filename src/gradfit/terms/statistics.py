@@ -13,7 +13,6 @@ from gradfit.core.design import MAX_COEFFICIENTS
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Keep
 from gradfit.core.values import Array
-from gradfit.numerics import Coded
 from gradfit.tables import Chunk, Table
 from gradfit.terms.encoder import Encoder, pieces
 from gradfit.terms.readers import AnyReader, Reader, column_readers, distinct
@@ -51,11 +50,10 @@ class Tally(NamedTuple):
     def of(cls, values: NDArray[Any], weights: Array | None, rows: Array | None) -> "Tally":
         """None stands for 1 each."""
         found, positions = distinct(values)
-        total, ones = Coded(positions, len(found) - 1).totals, np.ones(len(values))
-        counted = total(ones if rows is None else rows)
-        weighed = counted if weights is rows else total(ones if weights is None else weights)
+        counted = np.bincount(positions, rows, len(found))
+        weighed = counted if weights is rows else np.bincount(positions, weights, len(found))
         seen = counted > 0
-        return cls(found[seen], weighed[seen], counted[seen])
+        return cls(found[seen], weighed[seen].astype(float), counted[seen].astype(float))
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally.of(*map(np.concatenate, zip(self, other, strict=True)))
@@ -146,7 +144,7 @@ class RowCounter:
         weight = self._weigh(counts, chunk)
         if self.keep:
             weight = weight * self.keep(np.arange(chunk.start, chunk.stop))
-        live = weight > 0
+        live = weight > 0 if weight.strides[0] else np.ones(len(weight), bool)
         counts.live = int(np.count_nonzero(live))
         read = {reader: reader(values) for reader in self.checked}
         if faults := self.encoder.faults(read, chunk, live.copy()):
@@ -167,7 +165,7 @@ class RowCounter:
             counts.tallies[tallied.name] = Tally.of(found, weights, repeats)
         for reader in self.averaged:
             found, rows = present(reader)
-            counts.averages[reader.name] = Average.of(found.astype(np.float64), weight[rows])
+            counts.averages[reader.name] = Average.of(found.astype(np.float64), weight[rows].copy())
         if self.target:
             found = present(self.target)[0]
             counts.few, counts.fractions = few_values(found), bool((np.rint(found) != found).any())
@@ -176,12 +174,12 @@ class RowCounter:
     def _weigh(self, counts: Counts, chunk: Chunk) -> Array:
         """Each row's weight. A row of zero weight is no row, so nothing in it is at fault."""
         rows = range(chunk.start, chunk.stop)
-        weight = np.ones(len(rows))
+        weight = np.broadcast_to(1.0, len(rows))
         for reader in self.encoder.weights:
             own = reader(chunk.values)
             refuse(reader.name, own, own < 0, rows, NEGATIVE)
             refuse(reader.name, own, np.isinf(own), rows, NOT_FINITE)
-            weight *= own
+            weight = weight * own
         gaps: dict[str, Any] = {}
         for needed in self.encoder.required:
             if (gap := np.isnan(needed(chunk.values)) & (weight != 0)).any():
@@ -193,5 +191,5 @@ class RowCounter:
             incomplete = functools.reduce(np.logical_or, gaps.values())
             counts.dropped = int(incomplete.sum())
             counts.lacking.update({name: int(gap.sum()) for name, gap in gaps.items()})
-            weight[incomplete] = 0
+            weight = np.where(incomplete, 0.0, weight)
         return weight

@@ -8,11 +8,9 @@ from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
-from gradfit.core.history import History
 from gradfit.core.layout import Feature, Layout, Parameter, select_features
 from gradfit.core.markers import hookimpl
 from gradfit.core.matrix import Matrix
-from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.rows import Rows
@@ -35,7 +33,9 @@ if TYPE_CHECKING:
     from gradfit.api.result import Result
     from gradfit.api.steps import steps
     from gradfit.files import atomic_write
+    from gradfit.fitting.history import History
     from gradfit.fitting.model import Model, load
+    from gradfit.fitting.output import Output
     from gradfit.fitting.trial import run_trial
     from gradfit.selection import cross_validate
     from gradfit.teaching import check_cost, check_descent, check_gradient
@@ -48,7 +48,9 @@ _HOMES = {
     "fit": "api.fit",
     "steps": "api.steps",
     "DataOptions": "terms",
+    "History": "fitting.history",
     "Model": "fitting.model",
+    "Output": "fitting.output",
     "load": "fitting.model",
     "run_trial": "fitting.trial",
     "fit_path": "api.path",

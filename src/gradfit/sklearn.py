@@ -15,6 +15,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import default_plugin
+from gradfit.fitting.composing import compose
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -41,7 +42,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.fit_intercept = fit_intercept
 
     def _composition(self) -> Composition:
-        return Composition(() if self.plugins is None else self.plugins)
+        return compose(() if self.plugins is None else self.plugins)
 
     def _named_cost(self) -> Cost | None:
         plugin = self.plugins is not None and self._composition().sole("pointwise_cost")

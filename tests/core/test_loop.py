@@ -5,7 +5,7 @@ import pytest
 import gradfit
 import gradfit_plugins as gp
 from gradfit import State, Stop, hookimpl
-from gradfit.core.history import MAX_POINTS, History
+from gradfit.fitting.history import MAX_POINTS, History
 from oracles import run, sample, with_ones
 
 X, Y = sample()

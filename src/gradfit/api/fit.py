@@ -13,11 +13,12 @@ from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, FitError
-from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import build_problem, starting_theta, with_defaults
+from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
+from gradfit.fitting.output import Output
 from gradfit.fitting.threads import threads_for
 from gradfit.terms import DataOptions, Dataset, prepare
 
@@ -67,7 +68,7 @@ def set_up(
     data_options: dict[str, Any],
 ) -> tuple[Composition, tuple[object, ...], Dataset, Problem, Array | None, Output]:
     """The arguments of `descend`, from those of `fit`. `threads` gets the hold on the threads."""
-    composition = Composition(plugins)
+    composition = compose(plugins)
     named = tuple(plugin.instance for plugin in composition.plugins)
     dataset = dataset_for(composition, x, y, data_options, fit_intercept)
     composition = with_defaults(composition, dataset)

@@ -10,10 +10,11 @@ from gradfit.api.fit import dataset_for, descend
 from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
-from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.fitting.assembly import PENALTY_HOOKS, build_problem, check_pairing, with_defaults
 from gradfit.fitting.checks import check_penalties
+from gradfit.fitting.composing import compose
+from gradfit.fitting.output import Output
 from gradfit.fitting.threads import threads_for
 from gradfit.terms import Dataset
 
@@ -36,7 +37,7 @@ def fit_path(
         penalties: Each is a penalty, or a list of penalties to apply together. Strongest first is
             quickest, since the automatic solver starts each fit from the one before.
     """
-    shared = Composition(plugins)
+    shared = compose(plugins)
     dataset = dataset_for(shared, x, y, data_options, fit_intercept)
     named = [plugin.instance for plugin in shared.plugins]
     shared = with_defaults(shared, dataset)
@@ -53,11 +54,11 @@ def descend_each(
     penalties: Iterable[object],
 ) -> list[Result]:
     """Descend one problem under each penalty. `shared` has the `named` plugins and the defaults."""
-    given, results = Composition(named), list[Result]()
+    given, results = compose(named), list[Result]()
     warm = given.sole("take_step") is None and given.sole("hold_out") is None
     for penalty in penalties:
         instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
-        composition = Composition(instances)
+        composition = compose(instances)
         if composition.having(*PENALTY_HOOKS) != composition.plugins:
             raise InputError(f"penalties must hold only penalties, not {penalty!r}.")
         for plugin in shared.plugins:

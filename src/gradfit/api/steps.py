@@ -9,9 +9,9 @@ import numpy as np
 
 from gradfit.api.fit import conclude, set_up
 from gradfit.api.result import Result
-from gradfit.core.output import Output
 from gradfit.core.values import State
 from gradfit.fitting.descent import Descent
+from gradfit.fitting.output import Output
 from gradfit.fitting.threads import threads_for
 
 

@@ -26,8 +26,8 @@ from gradfit.cli.arguments import (
 from gradfit.cli.model_options import model_plugins
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.markers import hookimpl
-from gradfit.core.output import Output
 from gradfit.files import write_whole
+from gradfit.fitting.output import Output
 from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import STANDARD_INPUT, Data, Tables

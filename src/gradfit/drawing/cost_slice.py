@@ -8,7 +8,6 @@ import numpy as np
 
 from gradfit.core.blocks import linear
 from gradfit.core.errors import InputError
-from gradfit.core.history import History
 from gradfit.core.layout import Feature
 from gradfit.core.problem import Problem, loss_and_gradient
 from gradfit.core.values import Array
@@ -16,6 +15,7 @@ from gradfit.display import first_few
 from gradfit.drawing.labels import as_label, coefficient_scale
 from gradfit.drawing.style import drawable, padded
 from gradfit.fitting.fit import Fit
+from gradfit.fitting.history import History
 
 SAMPLE_ROWS = 3_000
 CELLS_AT_ONCE = 1 << 17

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from gradfit.core.history import History
 from gradfit.drawing.style import COLORS, Axes, drawable, use_log_scale
+from gradfit.fitting.history import History
 
 Scale = Literal["auto", "linear", "log"]
 DASHES = ("-", "--", "-.", ":")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.core.history import History
 from gradfit.core.values import Array
 from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.style import COLORS, Axes
+from gradfit.fitting.history import History
 
 
 def draw_curve(

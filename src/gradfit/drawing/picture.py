@@ -10,13 +10,13 @@ import attrs
 from gradfit import options, registry
 from gradfit.core.errors import InputError
 from gradfit.core.markers import hookimpl
-from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.drawing.labels import ending, settings
 from gradfit.drawing.style import SIZE, Axes, Figure, head, styled
 from gradfit.drawing.windows import NO_WINDOW, open_window, show_in_notebook
 from gradfit.files import check_writable, write_whole
 from gradfit.fitting.fit import Fit
+from gradfit.fitting.output import Output
 
 OVERVIEW_PANELS = 4
 

@@ -15,6 +15,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, State, Stop
 from gradfit.fitting.assembly import with_defaults
+from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.trial import run_trial
@@ -73,7 +74,7 @@ def at_each_rate(rule: object, best: Fit, start: Array) -> Rule:
     if not hasattr(rule, "learning_rate"):
         return Rule(name, [None], [rule], None, None)
     problem, options = best.problem, registry.options_of(rule)
-    paired = attrs.evolve(problem, rule_traits=Composition([*_companions(best), rule]).rule_traits)
+    paired = attrs.evolve(problem, rule_traits=compose([*_companions(best), rule]).rule_traits)
     if limit := stable_limit(paired, lambda: best.theta if best.status == "converged" else None):
         spread = limit * np.array(SHARES_OF_LIMIT)
         digits = [1 if share < 0.6 else 2 for share in SHARES_OF_LIMIT]

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from gradfit import registry
-from gradfit.core.composition import Composition, checked
+from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, Stage
 from gradfit.core.errors import InputError
@@ -19,6 +19,7 @@ from gradfit.core.rows import Rows
 from gradfit.core.values import Array, TargetKind
 from gradfit.display import first_few
 from gradfit.fitting.checks import check_maps, check_penalties
+from gradfit.fitting.composing import checked, compose
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
 from gradfit.terms.maps import learn_map, unit_notes
@@ -48,7 +49,7 @@ def _has_no_options(kind: type) -> bool:
 
 @functools.lru_cache
 def _shared(kinds: tuple[type, ...], target: TargetKind) -> Composition:
-    return _completed(Composition([kind() for kind in kinds]), target)
+    return _completed(compose([kind() for kind in kinds]), target)
 
 
 def _completed(composition: Composition, target: TargetKind) -> Composition:
@@ -68,7 +69,7 @@ def _completed(composition: Composition, target: TargetKind) -> Composition:
     if not any(traits.caps_iterations for traits in named):
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
     if not is_trusted(Cost(composition.having("pointwise_cost")[0])):
-        composition.add(FinalCostCheck())
+        composition.add(checked(FinalCostCheck()))
     for check in map(default_plugin, ("quadratic_shortcut", "divergence_check", "optimum_check")):
         if not any(isinstance(plugin.instance, type(check.instance)) for plugin in given):
             composition.add(check)

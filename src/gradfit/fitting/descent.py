@@ -10,12 +10,12 @@ import numpy as np
 from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
-from gradfit.core.history import History
 from gradfit.core.loop import iterate
-from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point, Snapshot, State, Stop, StopTraits
+from gradfit.fitting.history import History
+from gradfit.fitting.output import Output
 
 
 class Descent:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import attrs
 
 from gradfit import registry
-from gradfit.core.history import History
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
+from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
 from gradfit.terms import Dataset
 

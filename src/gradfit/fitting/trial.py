@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import attrs
 
 from gradfit.core.composition import Composition
-from gradfit.core.output import Output
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import check_pairing
+from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
+from gradfit.fitting.output import Output
 
 
 def run_trial(problem: Problem, plugins: Iterable[object], start: Array | None = None) -> Descent:
@@ -18,7 +19,7 @@ def run_trial(problem: Problem, plugins: Iterable[object], start: Array | None =
 
     The result has the `history`, and the `state` and `stop` at which it ended.
     """
-    return run_composition(problem, Composition(plugins), start)
+    return run_composition(problem, compose(plugins), start)
 
 
 def run_composition(problem: Problem, composition: Composition, start: Array | None) -> Descent:

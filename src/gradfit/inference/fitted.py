@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 from gradfit.core.blocks import Block, linear
-from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError
@@ -15,6 +14,7 @@ from gradfit.core.matrix import Matrix, Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import with_defaults
+from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.trial import run_composition
@@ -98,7 +98,7 @@ def refit(problem: Problem, dataset: Dataset, columns: Positions, intercept: boo
     features = tuple(problem.design.features[at] for at in columns)
     rows = problem.rows if features else problem.inputs
     pick = operator.methodcaller("columns", columns) if features else no_columns
-    composition = with_defaults(Composition([problem.cost.plugin.instance]), dataset)
+    composition = with_defaults(compose([problem.cost.plugin.instance]), dataset)
     smaller = Problem(
         rows.mapped(pick, len(features)),
         Design(features, (), features, intercept),

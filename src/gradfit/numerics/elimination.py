@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
-from gradfit.core.matrix import Matrix, affine
+from gradfit.core.matrix import Matrix, Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
@@ -22,6 +22,8 @@ from gradfit.numerics.pairs import Pairs, last_of_each_group
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
 
 Mask = NDArray[np.bool_]
+# Some of a matrix's parts by their number, each with its rows of θ.
+Places = dict[int, tuple[Matrix, Positions]]
 
 # Up to this many pairs of levels are counted in a table. More are listed.
 MAX_TABLE = 300_000
@@ -40,16 +42,9 @@ class Elimination:
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any, rough: bool
     ) -> None:
         first, width = int(problem.design.intercept), problem.layout.width
-        features, absorbed = problem.layout.features, np.arange(width) >= problem.layout.slopes.stop
-        places = [(part, at + first) for part, at in parts_of(problem.rows.sample(3).matrix)]
-        order = [n for n, (part, _) in enumerate(places) if not isinstance(part, Dense)]
-        groups = [(features[places[n][1][0] - first], len(places[n][1])) for n in order]
-        keys = dict(zip(order, precedence(groups), strict=True))
-        order.sort(key=lambda n: (not isinstance(places[n][0], Coded), keys[n]))
-        leading = [places[n][1] for n in order[:1] if isinstance(places[n][0], Coded)]
-        others = [np.arange(first), *(places[n][1] for n in order[len(leading) :])]
-        self._levels = np.concatenate([*leading, *others])
-        self._dense = dense = np.delete(np.arange(width), self._levels)
+        places, self._levels = _level_parts(problem)
+        order, parts = list(places), [part for part, _ in places.values()]
+        dense = np.delete(np.arange(width), self._levels)
         self.kept = np.ones(width, bool) if earlier is None else earlier.kept.copy()
 
         # Dense columns are whitened first if they need it, as powers of a year do.
@@ -61,7 +56,7 @@ class Elimination:
         # The sums are left as they are, and a solution is scaled instead.
         self._total = problem.rows.total_weight
         added = np.zeros(width) if ridge is None else ridge * self._total
-        parts, quick = [places[n][0] for n in order], getattr(earlier, "quick", True)
+        quick = getattr(earlier, "quick", True)
         ridges, kept = added[self._levels], self.kept[self._levels]
 
         def summed(numbers: Callable[[Matrix], Array]) -> tuple[LevelSolver, Array, Array]:
@@ -74,7 +69,7 @@ class Elimination:
         levels, across, square = summed(numbers)
 
         def repeated() -> Mask:
-            return _repeated_levels(problem, {n: places[n] for n in order}).take(self._levels)
+            return _repeated_levels(problem, places).take(self._levels)
 
         tolerance, search = ROUGH if rough else EXACT, earlier is None
         if search:
@@ -98,7 +93,7 @@ class Elimination:
 
         self.kept[self._levels], self.kept[dense] = levels.kept, self._of_dense.kept
         self.tied = np.zeros(width, bool)
-        self.tied[self._levels] = levels.tied & ~absorbed[self._levels]
+        self.tied[self._levels] = levels.tied & (self._levels < problem.layout.slopes.stop)
         self.tied[:first] &= self.tied[first:].any()
         redundant = search and not self.kept[dense].all()
         if rough and (redundant or self._of_dense.least_share < 1000 * ROUGH):
@@ -116,6 +111,22 @@ class Elimination:
         return solved * self._total
 
 
+def _level_parts(problem: Problem) -> tuple[Places, Positions]:
+    """The coded and sparse parts in the order of elimination, and their rows of θ in that order.
+
+    Any intercept is among those rows, after a leading category.
+    """
+    first, features = int(problem.design.intercept), problem.layout.features
+    every = enumerate(parts_of(problem.rows.sample(3).matrix))
+    places = {n: (part, at + first) for n, (part, at) in every if not isinstance(part, Dense)}
+    groups = [(features[at[0] - first], len(at)) for _, at in places.values()]
+    keys = dict(zip(places, precedence(groups), strict=True))
+    order = sorted(places, key=lambda n: (not isinstance(places[n][0], Coded), keys[n]))
+    rows = [places[n][1] for n in order]
+    rows.insert(any(isinstance(part, Coded) for part, _ in places.values()), np.arange(first))
+    return {n: places[n] for n in order}, np.concatenate(rows)
+
+
 def _is_tame(basis: Array) -> bool:
     """Whether the columns that this whitens can be summed as they are, and lose no digit."""
     size = np.abs(basis[len(basis) - basis.shape[1] :]).max(axis=1, initial=0)
@@ -126,7 +137,7 @@ def _is_tame(basis: Array) -> bool:
     return bool(unmixed and np.abs(offsets).sum() < 3)
 
 
-def _repeated_levels(problem: Problem, places: dict[int, tuple[Matrix, NDArray[np.intp]]]) -> Mask:
+def _repeated_levels(problem: Problem, places: Places) -> Mask:
     """Which columns of a category are explained by its other levels and one earlier category."""
     plain = [
         n for n, (part, _) in places.items() if isinstance(part, Coded) and part.values is None

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from gradfit.api.fit import dataset_for
-from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.rows import Rows
 from gradfit.core.threads import own_threads
 from gradfit.fitting.assembly import with_defaults
+from gradfit.fitting.composing import compose
 from gradfit.fitting.threads import threads_for
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
@@ -65,7 +65,7 @@ def cross_validate(
         FitError: If no candidate can be fitted.
     """
     _check_split(folds, holdout, split, rule, seed)
-    composition = Composition(plugins)
+    composition = compose(plugins)
     given = [plugin.instance for plugin in composition.plugins]
     shared = [plugin.instance for plugin in composition.having(*FITTING_HOOKS)]
     grid = checked_grid({"degree": degree, "ridge": ridge, "lasso": lasso}, given)

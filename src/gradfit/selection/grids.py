@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gradfit import registry
-from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
 from gradfit.fitting.assembly import build_problem, with_defaults
+from gradfit.fitting.composing import compose
 from gradfit.inference.fitted import refit
 from gradfit.numerics import scales_at
 from gradfit.terms import Dataset
@@ -81,7 +81,7 @@ def _natural_scales(
     dataset: Dataset, rows: Rows, plugins: Sequence[object], intercept: bool
 ) -> tuple[float, float]:
     """With the intercept alone: the loss's curvature, and the strongest pull of any column."""
-    composition = with_defaults(Composition(plugins), dataset)
+    composition = with_defaults(compose(plugins), dataset)
     problem = build_problem(composition, dataset, intercept, rows)
     theta = np.zeros(problem.shape)
     if intercept:

@@ -17,6 +17,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Centred
 from gradfit.fitting.assembly import PENALTY_HOOKS, build_problem, with_defaults
+from gradfit.fitting.composing import compose
 from gradfit.inference.scores import ScoreSums, score_optima
 from gradfit.selection.grids import Options, plugins_for, strengths
 from gradfit.selection.splitting import Fold, rows_of
@@ -133,7 +134,7 @@ class Search:
     ) -> dict[_Record, tuple[Centred, Cost]]:
         """Every record's optimum if the update rule can find them without descending, or none."""
         # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
-        own = Composition(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
+        own = compose(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
         if own or not records[0].penalty:
             return {}
         units = map(Plugin, plugins_for(dict.fromkeys(records[0].penalty, 1.0)))
@@ -148,12 +149,12 @@ class Search:
     @functools.cached_property
     def _whole(self) -> tuple[Composition, Problem] | None:
         """The problem of all the rows, if a fold's is just that less its held-out rows."""
-        maps = self.dataset.encoding.makes_terms or Composition(self.shared).having("map_features")
+        maps = self.dataset.encoding.makes_terms or compose(self.shared).having("map_features")
         shared = self.complementary and not maps
         return self._problem(self.dataset, self.rows, {}) if shared else None
 
     def _problem(self, dataset: Dataset, rows: Rows, shape: Options) -> tuple[Composition, Problem]:
-        shared = with_defaults(Composition([*plugins_for(shape), *self.shared]), dataset)
+        shared = with_defaults(compose([*plugins_for(shape), *self.shared]), dataset)
         return shared, build_problem(shared, dataset, self.intercept, rows)
 
     def _fit(self, dataset: Dataset, rows: Rows, record: _Record, *added: object) -> Result:

@@ -11,7 +11,7 @@ import attrs
 from gradfit.api.fit import fit
 from gradfit.api.result import Result
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
-from gradfit.core.output import Output
+from gradfit.fitting.output import Output
 from gradfit.inference import score_model
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run

@@ -8,6 +8,7 @@ import attrs
 
 from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
+from gradfit.fitting.composing import checked
 from gradfit.inference.covariance import kind_of
 from gradfit.specs.data import ORIGINS, Data
 from gradfit.specs.expectations import Expect
@@ -109,7 +110,7 @@ class Spec:
         composition = Composition()
         for at, entry in enumerate(self.plugins):
             try:
-                composition.add(entry.create())
+                composition.add(checked(entry.create()))
             except InputError as error:
                 raise Fault(("plugins", at), str(error)) from None
         try:

@@ -5,9 +5,9 @@ They run on small seeded data, write only to temporary folders, and need no test
 
 from collections.abc import Callable
 
-from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
+from gradfit.fitting.composing import compose
 from gradfit.testing.costs import check_cost
 from gradfit.testing.errors import check_errors
 from gradfit.testing.features import check_feature_map
@@ -48,7 +48,7 @@ def check_plugin(plugin: object) -> list[str]:
     One with no other role is checked as an observer.
     """
     try:
-        hooks = Composition([plugin]).plugins[0].hooks
+        hooks = compose([plugin]).plugins[0].hooks
     except InputError as error:
         raise ConformanceError(str(error)) from error
     roles = [role for role in _CHECKS if any(h in hooks for h in hook_names(HOOK_GROUPS[role]))]

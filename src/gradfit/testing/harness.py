@@ -14,12 +14,12 @@ import numpy as np
 from gradfit import registry
 from gradfit.api.fit import fit
 from gradfit.api.result import Result
-from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.markers import hookimpl
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, Snapshot, State, Stop
+from gradfit.fitting.composing import compose
 
 ROWS = 120
 
@@ -72,7 +72,7 @@ def checking(instance: object, role: str) -> Iterator[Plugin]:
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            plugin = Composition([instance]).plugins[0]
+            plugin = compose([instance]).plugins[0]
             hooks = hook_names(HOOK_GROUPS[role])
             require(any(hook in plugin.hooks for hook in hooks), "it has none of that role's hooks")
             yield plugin

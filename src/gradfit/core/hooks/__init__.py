@@ -30,3 +30,6 @@ HOOK_GROUPS: dict[str, type] = {
 
 def hook_names(group: type) -> list[str]:
     return [name for name in vars(group) if not name.startswith("_")]
+
+
+KINDS = {hook: kind for kind, group in HOOK_GROUPS.items() for hook in hook_names(group)}

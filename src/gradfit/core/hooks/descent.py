@@ -6,9 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.history import History
 from gradfit.core.markers import hookspec
-from gradfit.core.output import Output
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point, RuleTraits, Snapshot, State, Stop, StopTraits
@@ -74,19 +72,19 @@ class StopHooks(Protocol):
 
     @hookspec
     def review_stop(
-        self, stop: Stop, state: State, history: History, problem: Problem, run: Any, runs: Runs
+        self, stop: Stop, state: State, history: Any, problem: Problem, run: Any, runs: Runs
     ) -> Stop | None:
-        """A truer account of how the fit ended, or None to let this one stand."""
+        """A truer account of how the fit ended, given its `gradfit.History`, or None."""
 
 
 class ObserverHooks(Protocol):
-    """Any plugin may have these."""
+    """Any plugin may have these. `output` is the fit's `gradfit.Output`."""
 
     @hookspec
     def on_start(
         self,
         problem: Problem,
-        output: Output,
+        output: Any,
         saved: dict[str, Any] | None,
         snapshot: Callable[[State], Snapshot],
         runs: Runs,
@@ -102,7 +100,7 @@ class ObserverHooks(Protocol):
         """See the start (iteration 0) and the state after each step."""
 
     @hookspec
-    def on_finish(self, result: Any, output: Output, run: Any) -> None:
+    def on_finish(self, result: Any, output: Any, run: Any) -> None:
         """See the `Result`, whatever its status. A failure here never loses the result."""
 
     @hookspec
@@ -114,5 +112,5 @@ class ObserverHooks(Protocol):
         """Numbers and arrays, never changed afterwards, from which `on_start` rebuilds `run`."""
 
     @hookspec
-    def resume_from(self, problem: Problem, output: Output, runs: Runs) -> Snapshot | None:
+    def resume_from(self, problem: Problem, output: Any, runs: Runs) -> Snapshot | None:
         """A snapshot to go on from, or None to start afresh."""

@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
 )
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import gradfit
 from gradfit.sklearn import GradfitClassifier, GradfitRegressor
@@ -23,6 +24,7 @@ from gradfit_plugins import (
     Lasso,
     Logistic,
     Multinomial,
+    Ordinal,
     Poisson,
     Polynomial,
     Ridge,
@@ -138,3 +140,19 @@ def test_a_pickle_holds_no_training_rows():
 )
 def test_the_guides_conversions_of_penalties(theirs, ours, y):
     np.testing.assert_allclose(ours.fit(X, y).coef_, theirs.fit(X, y).coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("labels", [["low", "mid", "high"], ["1", "2", "10"]])
+def test_ordered_classes_keep_their_order(labels):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 1))
+    ranks = np.digitize(2 * x[:, 0] + rng.logistic(size=200), [-1, 1])
+    y = pd.Series(pd.Categorical.from_codes(ranks, labels, ordered=True))
+    right = OrderedModel(ranks, x, distr="logit").fit(method="newton", disp=0)
+    estimator = GradfitClassifier(plugins=[Ordinal()])
+    estimator.fit(x, y.astype(str) if "1" in labels else y)
+    chances = pd.DataFrame(estimator.predict_proba(x), columns=estimator.classes_)
+    np.testing.assert_allclose(chances[labels], right.predict(), atol=1e-5)
+    assert list(estimator.predict(x)) == list(chances.idxmax(axis=1))
+    with pytest.raises(gradfit.InputError, match="order of the classes"):
+        estimator.fit(x, np.array(["low", "mid", "high"])[ranks])

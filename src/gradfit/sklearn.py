@@ -16,6 +16,7 @@ from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import default_plugin
 from gradfit.fitting.composing import compose
+from gradfit.terms.levels import numeral
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -155,14 +156,18 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = self._validated(X, y)
+        given, (x, y) = y, self._validated(X, y)
         if y.dtype.kind not in "biu" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
             check_classification_targets(y)
         weight, classes = _weights(sample_weight, y), np.unique(y)
         numbers = classes.searchsorted(y)
-        seen = np.bincount(numbers, weight) > 0
-        added = self._cost_for(len(classes), int(seen.sum()))
-        numbers = np.maximum(np.cumsum(seen) - 1, 0)[numbers]
+        seen = np.flatnonzero(np.bincount(numbers, weight))
+        added = self._cost_for(len(classes), len(seen))
+        if not added and (cost := self._named_cost()) and cost.traits.target == "ordered":
+            seen = seen[np.argsort(_ranks(given, classes[seen]))]
+        places = np.zeros(len(classes), np.intp)
+        places[seen] = np.arange(len(seen))
+        numbers = places[numbers]
         try:
             result = self._fit(x, numbers, weight, *added)
         except FitError as error:
@@ -201,9 +206,8 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         """From a column for each fitted class to scikit-learn's layout."""
         if values.ndim == 1:
             return values
-        if len(self.classes_) == 2:
-            return values[:, 1] - values[:, 0]
-        return self._with_unseen(values, unseen)
+        values = self._with_unseen(values, unseen)
+        return values[:, 1] - values[:, 0] if len(self.classes_) == 2 else values
 
     def _with_unseen(self, values: Array, unseen: float) -> Array:
         whole = np.full((len(values), len(self.classes_)), unseen)
@@ -246,3 +250,16 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             cost = None
         tags.classifier_tags.multi_class = cost is None or cost.traits.target in _MANY_CLASSES
         return tags
+
+
+def _ranks(y: Any, classes: NDArray[Any]) -> list[Any]:
+    """Numbers that rise with ordered classes. scikit-learn itself would sort words by spelling."""
+    if getattr(dtype := getattr(y, "dtype", None), "ordered", False):
+        return list(dtype.categories.get_indexer(classes))  # type: ignore[union-attr]
+    ranks = [numeral(own) if isinstance(own, str) else own for own in classes.tolist()]
+    if None in ranks:
+        raise InputError(
+            "The cost needs the order of the classes. Give y as numbers, or as an ordered pandas "
+            "Categorical."
+        )
+    return ranks

@@ -8,7 +8,8 @@ import numpy as np
 from gradfit import registry
 from gradfit.core.blocks import Block, linear
 from gradfit.core.errors import InputError
-from gradfit.core.matrix import affine
+from gradfit.core.matrix import Array, affine
+from gradfit.core.problem import Problem
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
 from gradfit.inference import hypotheses
@@ -16,6 +17,7 @@ from gradfit.inference.covariance import Covariance, covariance_of, kind_of
 from gradfit.inference.fitted import Fitted
 from gradfit.inference.goodness import log_likelihood, parameter_count
 from gradfit.inference.information import MAX_REPORTED
+from gradfit.numerics import column_sizes
 
 # Whether one fit lies within another is checked on about this many rows, and ten a coefficient.
 CHECKED_ROWS = 5_000
@@ -72,6 +74,18 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
     )
     if not same:
         raise InputError(f"The two fits must have the same cost, not {costs[0]} and {costs[1]}.")
+    penalties = [[plugin.name for plugin in fitted.problem.penalties] for fitted in (small, large)]
+    if penalties[0] != penalties[1]:
+        raise InputError(
+            f"The two fits must have the same penalties, not {penalties[0]} and {penalties[1]}."
+        )
+    if (
+        small.observations != large.observations
+        and small.fit.dataset.counted != large.fit.dataset.counted
+    ):
+        raise InputError(
+            "The two fits must have the same weights, but only one has them as counts."
+        )
     counts = [fitted.problem.rows.count for fitted in (small, large)]
     if counts[0] != counts[1]:
         raise InputError(
@@ -103,9 +117,15 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
     inner = affine(small.problem.rows.sample(size).matrix, np.eye(len(own)))
     outer = affine(large.problem.rows.sample(size).matrix, np.eye(len(names))[:, kept])
     scale = np.linalg.norm(outer, axis=0).clip(1e-300)
-    inner /= np.linalg.norm(inner, axis=0).clip(1e-300)
+    lengths = np.linalg.norm(inner, axis=0).clip(1e-300)
+    inner /= lengths
     recipes, _, rank, _ = np.linalg.lstsq(outer / scale, inner, rcond=None)
     if np.linalg.norm(outer / scale @ recipes - inner, axis=0).max(initial=0) > 1e-6:
+        raise InputError(NOT_NESTED)
+    # A column that the sample missed still shows in its mean over all the rows.
+    (means, sizes), (outer_means, _) = map(_means_and_sizes, (small.problem, large.problem))
+    miss = outer_means[kept] / scale @ recipes * lengths - means
+    if rank == len(scale) and (np.abs(miss) > 1e-6 * sizes).any():
         raise InputError(NOT_NESTED)
     vectors, values, _ = np.linalg.svd(recipes)
     added = vectors[:, (values > 1e-9 * values[0]).sum() :].T
@@ -116,3 +136,9 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
     theta, factor = hypotheses.beside_baseline(large.coefficients[kept], covariance.factor[kept])
     gap, factor = (np.tensordot(added * scale, own, 1) for own in (theta, factor))
     return hypotheses.wald(gap, factor), gap.size
+
+
+def _means_and_sizes(problem: Problem) -> tuple[Array, Array]:
+    return np.append([1.0] * problem.design.intercept, problem.rows.moments.mean), column_sizes(
+        problem
+    )

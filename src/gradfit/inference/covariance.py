@@ -307,8 +307,9 @@ def _factor(
         shown[layout.slopes.stop : layout.width] &= everything
         shown[: layout.reported.start] &= everything or bool(layout.parameters)
         user = fitted.centring.to_user(shaped(root))[shown].reshape(-1, root.shape[1])
+        user = user[user.any(axis=1)]  # the baseline class has no coefficients to vary
         values, vectors = np.linalg.eigh(user @ variance @ user.T)
-        lengths = np.linalg.norm(user, axis=1, keepdims=True).clip(1e-300)
+        lengths = np.hypot.reduce(user, axis=1, keepdims=True, initial=0.0)
         vectors = np.linalg.pinv(user / lengths) @ (vectors / lengths)
         if values[0] < 0:
             gradients.notes.append("The covariance had negative eigenvalues, which were set to 0.")

@@ -135,7 +135,7 @@ def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
 def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
     """See `Result.anova`."""
     covariance, layout = covariance_for(fit, errors, lags), fit.problem.layout
-    terms = {name: rows for name, rows in layout.terms.items() if rows[0] < layout.slopes.stop}
+    terms, parts = _terms(fit)
     likelihood, information = by_likelihood(covariance), covariance.information
     # For least squares the two tests are the same, and Wald's needs no more fits.
     known = (information.covered == information.kept)[layout.slopes].all()
@@ -153,7 +153,7 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
             worse = _lowest_loss(fit, columns)
         return np.array([worse, count])
 
-    parts, lines = {name: _parts(name) for name in terms}, []
+    lines = []
     for name in terms:
         above = [term for term in terms if parts[name] < parts[term]]
         change, count = without(name, *above) - without(*above)
@@ -176,8 +176,25 @@ def _lowest_loss(fit: Fit, columns: Positions) -> float:
     return smaller.state.cost if smaller.stop.status == "converged" else math.nan
 
 
-def _parts(term: str) -> frozenset[str]:
-    """What an interaction multiplies. A sign inside a function's brackets joins nothing."""
-    signs = [sign.start() for sign in re.finditer(r"\*", term)]
-    cuts = [at for at in signs if term.count("(", 0, at) == term.count(")", 0, at)]
-    return frozenset(term[a + 1 : b] for a, b in itertools.pairwise([-1, *cuts, len(term)]))
+def _terms(fit: Fit) -> tuple[dict[str, list[int]], dict[str, frozenset[str]]]:
+    """Each reported term's rows of θ, and what it multiplies."""
+    layout, inputs = fit.problem.layout, fit.problem.design.inputs
+    # A column's own name may hold any sign, and a map's term may be named after a level.
+    shown = itertools.takewhile(lambda feature: not feature.absorbed, inputs)
+    owners = {f.name: f.category or f.name for f in shown}
+    owners |= {name: name for name in owners.values()}
+    odd = sorted(filter(re.compile(r"[()*=]").search, owners), key=len, reverse=True)
+    words = re.compile("|".join(map(re.escape, odd)) or "(?!)")
+    terms: dict[str, list[int]] = {}
+    parts = {}
+    for term, rows in layout.terms.items():
+        if rows[0] < layout.slopes.stop:
+            name = words.sub(lambda word: owners[word[0]], term)
+            masked = words.sub(lambda word: "_" * len(word[0]), name)
+            # A sign inside a function's brackets joins nothing.
+            signs = [sign.start() for sign in re.finditer(r"\*", masked)]
+            cuts = [at for at in signs if masked.count("(", 0, at) == masked.count(")", 0, at)]
+            ends = itertools.pairwise([-1, *cuts, len(name)])
+            parts[name] = frozenset(name[a + 1 : b] for a, b in ends)
+            terms.setdefault(name, []).extend(rows)
+    return terms, parts

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,13 @@ from gradfit.fitting.intervals import Interval, check_level, intervals, sensitiv
 from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
-from gradfit.numerics import Coded, Dense, stack, weighted_quantile
+from gradfit.numerics import Coded, Dense, column_sizes, stack, weighted_quantile
+from gradfit.terms.formula import compared_in
 
 # Unless they are named, categories with more levels are left out: each level takes a pass's work.
 MAX_LEVELS = 50
 MIXED = "since the model takes it both as a number and as a category"
+JUMPS = "since a term jumps as it changes, which effect_curves can show"
 CURVE_POINTS, CURVE_ROWS = 60, 2_000
 
 # The same rows with one column changed.
@@ -38,7 +40,9 @@ def margins(
     """See `Result.margins`."""
     check_level(level)
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
-    chosen, notes = _chosen(fit, columns)
+    formula = fit.model.encoding.formula
+    jumping = compared_in(*(named.expression for named in (formula.computed if formula else ())))
+    chosen, notes = _chosen(fit, columns, set(jumping))
     inputs, design = fit.problem.inputs, fitted.problem.design
     contrasts: dict[str, Contrast] = {}
     for name, at in chosen.items():
@@ -66,7 +70,8 @@ def margins(
     error = lengths(slopes @ factor + own @ covariance.parameter_factor)
     # A change is identified if it moves no differently in the null space, relative to its size.
     by_feature = slopes.reshape(len(slopes), len(covariance.factor), -1).transpose(0, 2, 1)
-    sizes = np.abs(by_feature) @ np.abs(covariance.null_space) + np.abs(estimate)[:, None, None]
+    whole = np.abs(by_feature) @ (1 / np.where(size := column_sizes(fitted.problem), size, np.inf))
+    sizes = np.abs(by_feature) @ np.abs(covariance.null_space) + whole[..., None]
     unknown = ~finite | unidentified(by_feature @ covariance.null_space / sizes.clip(1e-300)).any(1)
     if unknown.any():
         notes.append(
@@ -128,7 +133,9 @@ def effect_curves(
     return curves
 
 
-def _chosen(fit: Fit, columns: Iterable[str] | None) -> tuple[dict[str, Positions], list[str]]:
+def _chosen(
+    fit: Fit, columns: Iterable[str] | None, jumping: Collection[str] = ()
+) -> tuple[dict[str, Positions], list[str]]:
     """The positions among the inputs of each column, and notes on any that are left out."""
     design, found = fit.problem.design, dict[str, list[int]]()
     absorbed = {feature.category for feature in design.features if feature.absorbed}
@@ -137,15 +144,20 @@ def _chosen(fit: Fit, columns: Iterable[str] | None) -> tuple[dict[str, Position
             found.setdefault(feature.category or feature.name, []).append(at)
     # Such a column would have to change in both forms at once, as in C(year) + x:year.
     mixed = [k for k, at in found.items() if len({design.inputs[j].category for j in at}) > 1]
+    refused = {
+        MIXED: [k for k in found if k in mixed or k in absorbed],
+        JUMPS: [k for k in found if k in jumping],
+    }
     if columns is None:
         large = [name for name, at in found.items() if len(at) > MAX_LEVELS]
-        left_out = {"for their many levels, unless named in columns": large, MIXED: mixed}
+        left_out = {"for their many levels, unless named in columns": large, **refused}
         notes = [f"Left out {why}: {', '.join(own)}." for why, own in left_out.items() if own]
-        return {k: np.array(at) for k, at in found.items() if k not in large + mixed}, notes
+        skipped = set().union(*left_out.values())
+        return {k: np.array(at) for k, at in found.items() if k not in skipped}, notes
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names:
-        if name in mixed:
-            raise InputError(f"{name!r} has no effect of its own, {MIXED}.")
+        for why in (why for why, own in refused.items() if name in own):
+            raise InputError(f"{name!r} has no effect of its own, {why}.")
         if name not in found:
             raise InputError(f"The model has no column {name!r}.{did_you_mean(str(name), found)}")
     return {name: np.array(found[name]) for name in names}, []

@@ -1,7 +1,7 @@
 """Numerical tools shared by solvers, stops and standard errors. Any plugin may use them."""
 
 from gradfit.core.matrix import affine, affine_transposed
-from gradfit.numerics.centring import Centring, centre, uncentred
+from gradfit.numerics.centring import Centring, uncentred
 from gradfit.numerics.conjugate_gradients import conjugate_gradients
 from gradfit.numerics.curvature import (
     gram,
@@ -25,6 +25,7 @@ from gradfit.numerics.matrices import (
     to_sparse,
 )
 from gradfit.numerics.quantiles import weighted_quantile
+from gradfit.numerics.redundancy import centre
 from gradfit.numerics.scales import (
     EPSILON,
     Scales,

@@ -97,12 +97,8 @@ def uncentred(problem: Problem) -> Centring:
     return Centring(problem, _Shift(), _Shift())
 
 
-def centre(problem: Problem, beyond: float = 0.0) -> Centring:
-    """Centre the problem's dense columns, if it has an intercept to make up for it.
-
-    Subtracting takes time on every pass, so it is skipped if no column's centre is more than
-    half its typical deviation from 0, or `beyond` times that deviation. Powers are always centred.
-    """
+def centre_columns(problem: Problem, beyond: float = 0.0, fixed: tuple[int, ...] = ()) -> Centring:
+    """As `centre`, given which of the last map's inputs are to stay `fixed`."""
     design, penalties = problem.design, problem.penalties
     # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
     inputs = bool(design.stages) and not penalties and design.stages[-1].movable is not None
@@ -110,12 +106,18 @@ def centre(problem: Problem, beyond: float = 0.0) -> Centring:
     by_weight = (
         bool(penalties) and problem.inputs.source.weighted and not problem.penalty.smooth_only
     )
-    centred, *shifts = problem.memo(_centred_design, inputs, by_weight, beyond, problem.shape[0])
+    options = inputs, by_weight, beyond, problem.shape[0], fixed
+    centred, *shifts = problem.memo(_centred_design, *options)
     return Centring(problem if centred is design else problem.with_design(centred), *shifts)
 
 
 def _centred_design(
-    problem: Problem, inputs: bool, by_weight: bool, beyond: float, size: int
+    problem: Problem,
+    inputs: bool,
+    by_weight: bool,
+    beyond: float,
+    size: int,
+    fixed: tuple[int, ...],
 ) -> tuple[Design, _Shift, _Shift]:
     design = problem.design
     unchanged = design, _Shift(), _Shift()
@@ -145,15 +147,17 @@ def _centred_design(
     if inputs:
         movable, everywhere, middle = design.stages[-1].movable, middle, np.zeros(len(middle))
         middle[movable] = everywhere[movable]
+        middle[list(fixed)] = 0.0
     centred = attrs.evolve(design, centre=middle, centre_inputs=inputs)
     if inputs:
-        return centred, _expansion(design, middle), _expansion(design, -middle)
+        return centred, expansion(design, middle), expansion(design, -middle)
     row = np.zeros(size)
     row[1 : len(middle) + 1] = middle
     return centred, _Shift(-row), _Shift(row)
 
 
-def _expansion(design: Design, middle: Array) -> _Shift:
+def expansion(design: Design, middle: Array) -> _Shift:
+    """From θ for the last map of inputs less `middle`, to θ for that of the inputs."""
     exact = tuple(
         (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))
         for shifted, raw, factor in design.stages[-1].shift(middle)

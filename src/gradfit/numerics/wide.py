@@ -15,7 +15,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows, add
 from gradfit.core.threads import map_in_order
 from gradfit.core.values import Array
-from gradfit.numerics.centring import centre
+from gradfit.numerics.centring import centre_columns
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.elimination import Elimination
@@ -92,7 +92,7 @@ def _share_within_levels(problem: Problem, *_: object) -> float:
     """
     if not any(map(_multiplies, parts_of(problem.rows.sample(3).matrix))):
         return 1.0
-    working = centre(problem).problem if problem.design.centre is None else problem
+    working = centre_columns(problem).problem if problem.design.centre is None else problem
     shares: dict[frozenset[str], float] = {}
     ridge = penalty_diagonal(working, np.zeros(problem.shape))[0][problem.design.intercept :]
     part: Any

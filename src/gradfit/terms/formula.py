@@ -40,6 +40,13 @@ def evaluate(expression: Expression, column: Callable[[str], NDArray[Any]]) -> A
     return result
 
 
+def compared_in(*expressions: Expression) -> Iterator[str]:
+    """The columns in which these can jump."""
+    for kind, *operands in expressions:
+        if kind not in ("column", "number"):
+            yield from (columns_in if kind in COMPARISONS else compared_in)(*operands)
+
+
 def columns_in(*expressions: Expression) -> Iterator[str]:
     for kind, *operands in expressions:
         if kind == "column":

@@ -1,9 +1,11 @@
 """Learning a model's inputs from the training rows, or from a fold of them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError, did_you_mean
@@ -123,6 +125,8 @@ class InputLearner:
 
     def _encode(self, start: Dataset, counts: Counts, strict: bool) -> tuple[Dataset, Encoder]:
         notes, inputs, readers = list(start.notes), [], []
+        for reader in self.counter().tallied if self.roles.from_file else ():
+            notes += _notes_on_numbered_groups(reader, counts.tallies[reader.name].values)
         for at, (name, is_category) in enumerate(self.roles.inputs):
             if is_category and len(counts.tallies[name].values):
                 column, reader = self._category(at, counts, notes, strict and not self.keep)
@@ -257,3 +261,17 @@ class InputLearner:
             zoned=raw.zoned if is_date else None,
         )
         return column, reader if fill is None else attrs.evolve(reader, fill=fill)
+
+
+def _notes_on_numbered_groups(reader: Any, values: NDArray[Any]) -> list[str]:
+    """A table that was read before its roles were known may have lost its groups' spellings."""
+    name = reader.name
+    if reader.column.kind != "number" or not len(values):
+        return []
+    remedy = f"Read it as text, with read_table(file, ReadOptions(text=[{name!r}]))."
+    if values.dtype.kind == "f" and np.abs(values).max() >= 2**53:
+        raise InputError(
+            f"{name!r} was read as numbers, which cannot tell ids this long apart. {remedy}"
+        )
+    merged = f"{name!r} was read as numbers, so 1.1 and 1.10 would be one group. {remedy}"
+    return [merged] * bool((values % 1).any())

@@ -1,0 +1,125 @@
+"""Redundant main effects, jumps, odd names and unlike fits, against statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import gradfit
+from gradfit.tables import ReadOptions, read_table
+from gradfit_plugins import Firth, Poisson, Polynomial, Splines
+
+
+def panel(units=20, years=8):
+    rng = np.random.default_rng(4)
+    d = pd.DataFrame([(i, 2000 + t) for i in range(units) for t in range(years)])
+    d.columns = ["unit", "year"]
+    d["treated"], d["post"] = (d.unit % 3 > 0) * 1, (d.year > 2001) * 1
+    d["age"], d["g"] = d.year - 1940 - d.unit * 7 % 40, rng.choice(list("pqr"), len(d))
+    d["x"], d["z"] = rng.normal(5, 1, (2, len(d)))
+    d["y"] = d.treated * d.post + d.x / 2 + (d.g == "q") + rng.normal(size=len(d))
+    return d.assign(n=rng.poisson(np.exp(d.y / 3)), sold=(d.y + d.z > 8.5) * 1)
+
+
+D = panel()
+
+
+def fit(formula, *plugins, data=D, **options):
+    return gradfit.fit(data, formula=formula, plugins=plugins, **options)
+
+
+@pytest.mark.parametrize("target", ["y", "n"])
+@pytest.mark.parametrize(("units", "years"), [(20, 8), (150, 4), (6, 800)])
+@pytest.mark.parametrize(
+    ("terms", "identified"),
+    [("treated*post", "treated:post"), ("treated*x", "x+treated:x"), ("age+age^2", "I(age**2)")],
+)
+def test_a_redundant_main_effect_is_0_and_its_product_has_errors(
+    terms, identified, units, years, target
+):
+    data = panel(units, years)
+    if years > 100:  # many rows, in few levels
+        data = pd.concat([panel(units, 8)] * 100, ignore_index=True)
+    result = fit(f"{target}~{terms}|unit+year", *[Poisson()] * (target == "n"), data=data)
+    model = smf.poisson if target == "n" else smf.ols
+    right = model(f"{target}~C(unit)+C(year)+{identified}", data).fit(
+        **({"disp": 0} if target == "n" else {})
+    )
+    assert result.theta[0] == 0
+    errors = result.summary(errors="model").standard_errors
+    assert_allclose(
+        [result.theta[-1], errors[-1]], [right.params.iloc[-1], right.bse.iloc[-1]], 1e-6
+    )
+
+
+def test_a_polynomial_leaves_a_redundant_column_at_0():
+    result = gradfit.fit(D, "y", features=["treated", "x"], absorb="unit", plugins=[Polynomial()])
+    assert result.theta[0] == 0
+    right = smf.ols("y~C(unit)+x+treated:x+I(x**2)", D).fit().bse["x"]
+    assert result.summary().standard_errors[1] == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    ("formula", "column"), [("y~x+age+I(age>30)", "age"), ("y~x+x:year|year", "year")]
+)
+def test_margins_leave_out_a_column_that_has_no_slope(formula, column):
+    result = fit(formula)
+    assert list(result.margins().to_frame().index) == ["x"]
+    with pytest.raises(gradfit.InputError, match="no effect of its own"):
+        result.margins(column)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_unidentified_margins_are_blank_in_any_unit(unit):
+    data = D.assign(both=D.x + D.z, y=D.y * unit)
+    estimates = fit("y~x+z+both+age", data=data).margins().to_frame()["estimate"]
+    assert list(estimates.isna()) == [True, True, True, False]
+
+
+def test_anova_does_not_depend_on_a_columns_name():
+    odd = fit("y~`a) size*2`*g", data=D.rename(columns={"x": "a) size*2"}))
+    assert_allclose(odd.anova().to_frame(), fit("y~x*g").anova().to_frame())
+
+
+def test_anova_keeps_an_interaction_whole_through_a_map():
+    assert list(fit("y~x*g", Splines(knots=0)).anova().to_frame().index) == ["x", "g", "x*g"]
+
+
+def test_compare_refuses_unlike_fits():
+    with pytest.raises(gradfit.InputError, match="same penalties"):
+        gradfit.compare(fit("sold~x", Firth()), fit("sold~x+z"))
+    data = D.assign(w=D.unit % 3 + 1)
+    with pytest.raises(gradfit.InputError, match="as counts"):
+        gradfit.compare(
+            fit("y~x", data=data, sample_weight="w"), fit("y~x+z", data=data, counts="w")
+        )
+
+
+def test_compare_sees_a_column_that_its_sample_misses():
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(60_000, 4)), columns=list("xzuy"))
+    data["rare"] = data["same"] = data.index.isin([101, 20_007]) * 1.0
+    smaller = fit("y~x+rare", data=data)
+    with pytest.raises(gradfit.InputError, match="must lie within"):
+        gradfit.compare(smaller, fit("y~x+z+u", data=data))
+    assert gradfit.compare(smaller, fit("y~x+z+same", data=data)).df == 1
+
+
+def test_two_way_clusters_of_many_classes():
+    result = fit("g~x+z+age", cluster=["unit", "year"])
+    with pytest.warns(UserWarning, match="only 8 clusters"):
+        summary = result.summary()
+    assert "negative eigenvalues" in " ".join(summary.notes)
+    ratios = summary.standard_errors[:, 1:] / result.summary(errors="model").standard_errors[:, 1:]
+    assert ((ratios > 0.3) & (ratios < 3)).all()
+
+
+def test_a_table_does_not_merge_groups_unnoticed(tmp_path):
+    file = tmp_path / "d.csv"
+    D.assign(long=D.unit + 10**17, code=[f"1.{unit}" for unit in D.unit]).to_csv(file, index=False)
+    with read_table(file) as table:
+        with pytest.raises(gradfit.InputError, match="ids this long"):
+            fit("y~x", data=table, cluster="long")
+        assert "1.1 and 1.10" in " ".join(fit("y~x|code", data=table).notes)
+    with read_table(file, ReadOptions(text=["long"])) as table:
+        assert_allclose(fit("y~x|long", data=table).theta, fit("y~x|unit").theta)

@@ -107,3 +107,14 @@ def test_a_mistaken_hypothesis_gets_advice(gradfit, hypothesis, advice):
     write(size=range(5), town=[*"abc"])
     done = gradfit(f"fit d.csv --formula sales~size+town --test {hypothesis}")
     assert advice in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [["1", "2", "3", "1.0", "2.0", "3.00"], ["5/1/2024", "13/1/2024", "2024-01-05", "14/01/2024"]],
+)
+def test_two_spellings_of_one_value_are_one_group(gradfit, groups):
+    write(firm=groups)
+    out = gradfit("fit d.csv --formula sales~C(firm) --cluster firm --save m.json").out
+    assert (out.count("\nfirm="), "firm (3)" in out) == (2, True)
+    assert len(set(predictions(gradfit("predict m.json d.csv")))) == 3

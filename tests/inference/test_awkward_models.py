@@ -87,7 +87,7 @@ def test_anova_keeps_an_interaction_whole_through_a_map():
 
 
 def test_compare_refuses_unlike_fits():
-    with pytest.raises(gradfit.InputError, match="same penalties"):
+    with pytest.raises(gradfit.InputError, match="same penalty"):
         gradfit.compare(fit("sold~x", Firth()), fit("sold~x+z"))
     data = D.assign(w=D.unit % 3 + 1)
     with pytest.raises(gradfit.InputError, match="as counts"):

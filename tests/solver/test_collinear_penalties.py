@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import nnls
+from scipy.optimize import linprog, nnls
 
 import gradfit
 import gradfit_plugins as gp
@@ -92,8 +92,41 @@ def test_bounds_on_the_collinear_columns_themselves():
 
 
 def test_a_fit_that_cannot_be_whitened_does_not_claim_its_optimum():
-    wild, _, terms = frames("ends", 3)
+    wild, _, terms = frames("ends", 3, rows=300)
     wild["class"] = pd.qcut(wild["y"], 3, labels=list("pqr")).astype(str)
     with pytest.warns(gradfit.ConvergenceWarning, match="too nearly collinear"):
         result = gradfit.fit(wild, formula=f"`class`~{terms}", plugins=[PENALTIES["lasso"]])
     assert result.status == "stopped"
+
+
+@pytest.mark.parametrize("penalty", [gp.Lasso, gp.GroupLasso])
+def test_a_median_beside_a_redundant_column_matches_a_linear_programme(penalty):
+    rng, rows = np.random.default_rng(1), 40
+    start, (length, c, e) = np.round(rng.uniform(0, 3e7, rows)), rng.integers(0, 6, (3, rows))
+    y = length + c / 2 + rng.normal(size=rows)
+    x = pd.DataFrame({"a": 1.7e9 + start, "b": 1.7e9 + start + length, "c": c, "d": c + e, "e": e})
+    result = gradfit.fit(x, y, plugins=[gp.Quantile(0.5), penalty(0.02, columns=["c", "d"])])
+    tame = np.c_[np.ones(rows), start / 3e7, length, c, c + e, e]
+    factors, slack = 0.02 * tame.std(axis=0) * [0, 0, 0, 1, 1, 0], np.eye(rows)
+    costs = np.r_[factors, factors, np.full(2 * rows, 0.5 / rows)]
+    assert result.status == "converged"
+    right = linprog(costs, A_eq=np.c_[tame, -tame, slack, -slack], b_eq=y).fun
+    assert result.cost == pytest.approx(right, 1e-6)
+
+
+def test_correlated_columns_do_not_slow_a_likelihood_to_a_stop():
+    rng = np.random.default_rng(3)
+    x, base, gap = rng.normal(size=(3, 500))
+    y = np.digitize(x / 2 + gap + rng.logistic(size=500), [-1, 1])
+    plugins = [gp.Ordinal(), PENALTIES["lasso"]]
+    wild, tame = (
+        gradfit.fit({"x": x, "a": base, "b": b}, y, plugins=plugins)
+        for b in (base + gap / 1e3, gap)
+    )
+    assert (wild.status, wild.cost) == ("converged", pytest.approx(tame.cost, 1e-10))
+
+
+def test_terms_that_cancel_an_offset_are_not_taken_for_collinear():
+    x = np.random.default_rng(0).normal(size=(30, 60))
+    result = gradfit.fit(x, x[:, 1], offset=-1e5 * x[:, 0], plugins=[gp.Lasso(0.1)])
+    assert result.status == "converged"

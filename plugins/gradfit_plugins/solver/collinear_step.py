@@ -20,6 +20,16 @@ from gradfit_plugins.solver.space import Step, curvature_floor, typical_curvatur
 Mask = NDArray[np.bool_]
 
 
+def straight_entries(space: ProximalSpace, theta: Array, end: Array, pushed: Array) -> Mask:
+    """Which meet no lasso's zero on the way to `end`, and feel no other penalty when `pushed`."""
+    penalty, step = space.problem.penalty, np.broadcast_to(space.scale**-2.0, theta.shape)
+    straight = (theta * end > 0) | (True if penalty.absolute is None else penalty.absolute == 0)
+    for plugin in penalty.general:
+        rows, moved = penalty.call(plugin, "proximal_step", theta=pushed.copy(), step=step)
+        straight[rows] &= moved == pushed[rows]
+    return np.asarray(straight)
+
+
 class CollinearSpace(ProximalSpace):
     """For a θ that is a vector. Distances and gradients are measured in `whitened` columns."""
 
@@ -50,22 +60,13 @@ class CollinearSpace(ProximalSpace):
         if not math.isfinite(residual.sum()):
             return theta, 0.0
         factor = np.zeros(len(theta)) if absolute is None else absolute
-        straight = self._is_straight(theta, theta, theta, factor) & self._independent & self.free
+        straight = straight_entries(self, theta, theta, theta) & self._independent & self.free
         while True:
             end, slope = self._eliminated(theta, root / self.scale, residual, factor, straight)
             pushed = end - ~straight * (root.T @ (root @ (end - theta) + residual)) / self.scale**2
-            if (still := self._is_straight(theta, end, pushed, factor))[straight].all():
+            if (still := straight_entries(self, theta, end, pushed))[straight].all():
                 return end, slope
             straight &= still
-
-    def _is_straight(self, theta: Array, end: Array, pushed: Array, factor: Array) -> Mask:
-        """Which entries meet no lasso's zero, and feel no other penalty once they are `pushed`."""
-        penalty, straight = self.problem.penalty, (factor == 0) | (theta * end > 0)
-        for plugin in penalty.general:
-            step = self.scale**-2.0
-            rows, moved = penalty.call(plugin, "proximal_step", theta=pushed.copy(), step=step)
-            straight[rows] &= moved == pushed[rows]
-        return np.asarray(straight)
 
     def _eliminated(
         self, theta: Array, root: Array, residual: Array, factor: Array, straight: Mask
@@ -81,8 +82,8 @@ class CollinearSpace(ProximalSpace):
         matrix = with_diagonal(left.T @ left, 1e-12 * np.where(own > 1e-24 * whole, own, whole))
         start, gradient = (theta * scale)[held], left.T @ residual - across.T @ tilt
         if held.any() and self.problem.penalty.general:
-            proximal = self.proximal_step(theta, held)
-            target = proximal_target(matrix.dot, matrix, gradient, start, proximal)
+            penalty = self.restricted(theta, held)
+            target = proximal_target(matrix.dot, matrix, gradient, start, penalty)
             slope = -(gradient + matrix @ (target - start)) @ (target - start)
         else:
             target = lasso_target(matrix, gradient, start, factor[held])

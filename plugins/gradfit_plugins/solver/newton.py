@@ -191,8 +191,11 @@ class NewtonSearch:
     def _radius(self) -> float:
         """How far a step may move a typical fitted value."""
         spread, _, _, width = self.scales
-        quadratic = self.problem.cost.traits.quadratic
-        return math.inf if quadratic else 10 * width * (1 + math.log1p(spread / width))
+        if self.problem.cost.traits.quadratic:
+            return math.inf
+        # In columns that are only scaled, a long step can move the fitted values very little.
+        earned = 4 * self.moved if isinstance(self.space, ProximalSpace) else 0.0
+        return max(10 * width * (1 + math.log1p(spread / width)), earned)
 
     def _aim(self) -> None:
         scales, point = self.scales, self.point

@@ -1,6 +1,7 @@
 """The lowest point of a quadratic plus any penalty that has a proximal step."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,19 @@ ROUNDS, STEPS_A_ROUND = 60, 25
 MAX_JACOBIAN = 600
 
 
+class Nonsmooth(NamedTuple):
+    """A penalty's value at a point, and its proximal step for a point and a step in each entry."""
+
+    value: Callable[[Array], float]
+    proximal: Callable[[Array, Array], Array]
+
+
 def proximal_target(
     times: Callable[[Array], Array],
     matrix: Array | None,
     gradient: Array,
     start: Array,
-    proximal: Callable[[Array, Array], Array],
+    penalty: Nonsmooth,
 ) -> Array:
     """Minimise g·d + dᵀHd / 2 + penalty(start + d), and return start + d.
 
@@ -31,18 +39,24 @@ def proximal_target(
         return point - rate * (gradient + times(point - start))
 
     def advance(point: Array) -> Array:
-        return proximal(before_penalty(point), rate)
+        return penalty.proximal(before_penalty(point), rate)
 
     def error(point: Array) -> float:
         return norm((advance(point) - point) / np.sqrt(rate))
+
+    def rises(point: Array, leap: Array) -> bool:
+        """Far along a flat direction the error can be small, though the penalty is huge."""
+        move, before = leap - point, penalty.value(point)
+        smooth = move @ (gradient + times((leap + point) / 2 - start))
+        return bool(penalty.value(leap) - before + smooth > 1e-9 * (abs(before) + abs(smooth)))
 
     point = ahead = advance(start)
     goal = (1e-2 if matrix is None else 1e-7) * error(start)
     goal, speed = max(goal, 4 * EPSILON * norm(start / np.sqrt(rate))), 0
     for _ in range(ROUNDS):
         if matrix is not None and len(start) <= MAX_JACOBIAN:
-            leap = _newton_leap(matrix, rate, proximal, before_penalty(point), point)
-            if error(leap := advance(leap)) < error(point):
+            leap = _newton_leap(matrix, rate, penalty.proximal, before_penalty(point), point)
+            if error(leap := advance(leap)) < error(point) and not rises(point, leap):
                 point, ahead, speed = leap, leap, 0
         if error(point) <= goal:
             break

@@ -3,7 +3,6 @@
 import copy
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from gradfit import Array, Point, Problem
 from gradfit.numerics import Scales, norm, penalty_diagonal, penalty_hessian
 from gradfit_plugins.solver.active_set import approach_lasso_target, lasso_target
-from gradfit_plugins.solver.proximal_gradient import proximal_target
+from gradfit_plugins.solver.proximal_gradient import Nonsmooth, proximal_target
 from gradfit_plugins.solver.space import (
     TOLERANCE,
     Space,
@@ -63,18 +62,21 @@ class ProximalSpace(ScaledSpace):
     def hessian(self, point: Point, scales: Scales, radius: float) -> Step:
         return ProximalStep(self, point, scales)
 
-    def proximal_step(
-        self, theta: Array, members: NDArray[np.bool_]
-    ) -> Callable[[Array, Array], Array]:
-        """The penalty's, for some scaled entries of θ while the others stay."""
-        scale = np.broadcast_to(self.scale, theta.shape)[members]
+    def restricted(self, theta: Array, members: NDArray[np.bool_]) -> Nonsmooth:
+        """The penalty on some scaled entries of θ, while the others stay."""
+        penalty, scale = self.problem.penalty, np.broadcast_to(self.scale, theta.shape)[members]
+
+        def placed(point: Array) -> Array:
+            whole = theta.copy()
+            whole[members] = point / scale
+            return whole
 
         def proximal(point: Array, step: Array) -> Array:
-            whole, steps = theta.copy(), np.full(theta.shape, 1e-30)
-            whole[members], steps[members] = point / scale, step / scale**2
-            return np.asarray(self.problem.penalty.proximal_step(whole, steps)[members] * scale)
+            steps = np.full(theta.shape, 1e-30)
+            steps[members] = step / scale**2
+            return np.asarray(penalty.proximal_step(placed(point), steps)[members] * scale)
 
-        return proximal
+        return Nonsmooth(lambda point: penalty.nonsmooth(placed(point)), proximal)
 
     def working_set(self, point: Point) -> NDArray[np.bool_]:
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
@@ -245,8 +247,8 @@ class ProximalStep(Step):
             return self._product(step) + damping * step if matrix is None else matrix.dot(step)
 
         if self.space.problem.penalty.general:
-            proximal = self.space.proximal_step(theta, self.members)
-            target = proximal_target(times, matrix, gradient, start, proximal)
+            penalty = self.space.restricted(theta, self.members)
+            target = proximal_target(times, matrix, gradient, start, penalty)
             # At the target, the penalty's slope balances the quadratic's.
             return target, -float((gradient + times(target - start)) @ (target - start))
         factor, target, slope, reached = self._factor(), start, gradient, False

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from gradfit import Array, Centred, Point, Problem, Stop
 from gradfit.display import first_few
-from gradfit.numerics import Centring, Scales, centre, is_wide, norm, scales_at, uncentred, whiten
-from gradfit_plugins.solver.collinear_step import CollinearSpace
+from gradfit.numerics import Centring, centre, is_wide, norm, scales_at, uncentred, whiten
+from gradfit_plugins.solver.collinearity import SEVERE, TOO_COLLINEAR, CollinearityCheck
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.many_columns import needs_no_gram
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
-from gradfit_plugins.solver.proximal_step import MAX_SQUARE, ProximalSpace, ProximalStep
+from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
 from gradfit_plugins.solver.separation import SeparationCheck
 from gradfit_plugins.solver.smoothing import sharpen
@@ -30,14 +30,6 @@ STUCK = Stop(
     "the cost has a lowest point and stays finite.",
     warn=True,
 )
-TOO_COLLINEAR = Stop(
-    "Some columns are too nearly collinear to fit this model under a lasso or bounds. "
-    "Subtract a typical value from any year or time before it is multiplied, or use the difference "
-    "of two columns that are nearly alike.",
-    warn=True,
-)
-# Steps in scaled columns leave an error of about 1e-14 times the square of the cancellation.
-MILD_CANCELLATION, SEVERE_CANCELLATION = 300.0, 3e4
 SUSPECT_COLLINEAR_AT = 15
 # Newton's method needs more steps than this only on a cost with near kinks, or coming down a steep
 # exponential, where the cost keeps falling fast.
@@ -120,6 +112,7 @@ def _follow(
 ) -> Search:
     """Take Newton steps, making sure on the way that there is an optimum to reach."""
     space, costs, check = search.space, [], SeparationCheck(problem, search, bounded)
+    columns = CollinearityCheck(space)
     note_redundant(problem, space)
     if problem.penalties and space.kept.all():
         search.problem.memo(_Latest, problem.cost).search = search
@@ -128,27 +121,24 @@ def _follow(
         costs.append(search.point.cost)
         if steps >= SUSPECT_KINKS_AT + allowance and costs[-10] - costs[-1] < abs(costs[-1]) / 10:
             break
-        cancelled = _cancellation(space, search.point.theta, search.scales)
         crawls = steps == SUSPECT_COLLINEAR_AT and not search.hessian.definite
-        if (crawls or cancelled > MILD_CANCELLATION) and _can_whiten(space):
-            point = centring.problem.evaluate(search.point.theta)
-            search = NewtonSearch(CollinearSpace(centring.problem), point)
+        if better := columns.better_space(search.point, search.scales, crawls):
+            search = NewtonSearch(better, centring.problem.evaluate(search.point.theta))
             return (yield from _follow(problem, centring, search, check.bounded, may_blur))
-        if cancelled > SEVERE_CANCELLATION and (search.remaining <= PROVEN or search.at_rounding):
-            yield centring.user_point(centring.problem.evaluate(search.point.theta), np.inf)
-            break
         unbounded = None if check.bounded else check.after(steps)
-        remaining = search.remaining if check.bounded else max(search.remaining, 2 * PROVEN)
+        trusted = check.bounded and columns.cancellation <= SEVERE
+        remaining = search.remaining if trusted else max(search.remaining, 2 * PROVEN)
         yield centring.user_point(search.point, np.inf if unbounded else remaining)
         if unbounded:
             return unbounded
         if not search.advance():
             if not check.bounded and (unbounded := check.at_the_end()):
                 return unbounded
-            if check.bounded and search.is_settled:
+            if check.bounded and search.is_settled and columns.cancellation <= SEVERE:
                 return AT_THE_OPTIMUM
             break
-    if cancelled > MILD_CANCELLATION:
+    if columns.cancellation > SEVERE:  # the cost so far may have come from the Gram matrix
+        yield centring.user_point(centring.problem.evaluate(search.point.theta), np.inf)
         return TOO_COLLINEAR
     if problem.layout.classes or problem.parameters or not may_blur or not check.bounded:
         return STUCK
@@ -164,35 +154,24 @@ def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Ar
     working = centring.problem
     best = working.evaluate(start)
     yield centring.user_point(best, np.inf)
+    columns = CollinearityCheck(space)
+    # Steps through kinks can stall before any term has grown large, so both ends are suspect.
+    if better := columns.better_space(best, scales_at(working, start), True):
+        return (yield from _through_kinks(problem, centring, better, start))
     for theta, remaining in sharpen(space, start):
         note_redundant(problem, space)
-        best = min(working.evaluate(theta), best, key=lambda point: point.cost)
-        cancelled = _cancellation(space, theta, scales_at(working, theta))
-        if cancelled > MILD_CANCELLATION and _can_whiten(space):
-            return (yield from _through_kinks(problem, centring, CollinearSpace(working), theta))
-        if cancelled > SEVERE_CANCELLATION:
+        point, scales = working.evaluate(theta), scales_at(working, theta)
+        slack = 1e-6 * scales.slope * (scales.size + scales.width)
+        if not (remaining or point.cost <= best.cost + slack):
+            return STUCK  # the search has gone astray, so its verdict means nothing
+        best = min(point, best, key=lambda found: found.cost)
+        if better := columns.better_space(best, scales, not remaining):
+            return (yield from _through_kinks(problem, centring, better, theta))
+        if columns.cancellation > SEVERE and not remaining:
             yield centring.user_point(best, np.inf)
             return TOO_COLLINEAR
         yield centring.user_point(best, remaining)
     return STUCK if remaining else AT_THE_OPTIMUM
-
-
-def _cancellation(space: Space, theta: Array, scales: Scales) -> float:
-    """How many times the largest term exceeds the fitted values, if the columns are only scaled.
-
-    It is large where θ leans on nearly collinear columns, and rounding then hides the gradient.
-    """
-    if type(space) is not ProximalSpace:
-        return 0.0
-    first = int(space.problem.design.intercept)
-    terms = np.abs(theta[first : len(space.size)].T * space.size[first:])
-    return float(terms.max(initial=0)) / max(scales.spread, 0.0 if first else scales.size)
-
-
-def _can_whiten(space: Space) -> bool:
-    problem = space.problem
-    small = problem.shape[0] <= min(MAX_SQUARE, problem.rows.count)
-    return type(space) is ProximalSpace and small and not problem.layout.classes
 
 
 def _least_squares(

@@ -77,7 +77,7 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
     penalties = [[plugin.name for plugin in fitted.problem.penalties] for fitted in (small, large)]
     if penalties[0] != penalties[1]:
         raise InputError(
-            f"The two fits must have the same penalties, not {penalties[0]} and {penalties[1]}."
+            f"The two fits must have the same penalty, not {penalties[0]} and {penalties[1]}."
         )
     if (
         small.observations != large.observations

@@ -12,7 +12,8 @@ from gradfit.terms.options import spelt
 
 # East Asian keyboards type a full-width twin of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]")
+_RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]|\.0+(\||$)")
+_POINT_ZERO = re.compile(r"(?<=\d)\.0+$")
 
 
 def numeral(word: str) -> float | None:
@@ -28,12 +29,13 @@ def merge_levels(
 ) -> Mapping[str, float]:
     """Each level's weight, in the order given. Merged levels take their commonest spelling."""
     distinct = len(set(map(str.casefold, weights))) == len(weights)
-    if distinct and not _are_flags(weights) and not _RESPELT.search("|".join(weights)):
+    days = level_days(weights)
+    if distinct and not (days or _are_flags(weights) or _RESPELT.search("|".join(weights))):
         return weights
     same = _sameness(weights, level_case == "merge")
     spellings = defaultdict(list)
     for word in weights:
-        spellings[same(word)].append(word)
+        spellings[(days[word],) if word in days else same(word)].append(word)
     merged = {
         max(sorted(words), key=weights.__getitem__): sum(weights[word] for word in words)
         for words in spellings.values()
@@ -63,8 +65,11 @@ def match_levels(
     found = list(map(dict(zip(levels, range(len(levels)), strict=True)).get, words))
     # Dates are matched by value, since 01/02/2024 need not be the same day in two files.
     if (known := level_days(levels)) and (days := level_days(words)):
-        by_word = {at: known.get(day) for day, at in days.items()}
-        found = [by_word.get(at, own) for at, own in enumerate(found)]
+        by_day = day_positions(levels)
+        return [
+            at if days.get(word) == known.get(word) else by_day.get(days.get(word, math.nan))
+            for word, at in zip(words, found, strict=True)
+        ]
     if None not in found:
         return found
     same, numbers = _sameness(levels, merges_case), level_numbers(levels)
@@ -89,17 +94,22 @@ def level_numbers(levels: Sequence[str]) -> dict[float, int]:
     return {n: at for at, n in enumerate(numbers) if n is not None and uses[n] == 1}
 
 
-def level_days(levels: Collection[str]) -> dict[float, int]:
-    """The position of the level for each day, if all are dates that can be read in only one way."""
-    readings = []
-    for at, level in enumerate(levels):
+def level_days(levels: Collection[str]) -> dict[str, float]:
+    """Each level's day, if all are dates that can be read in only one way."""
+    readings = {}
+    for level in levels:
         if (reading := read_cell(level))[0] == "date":
-            readings.append((at, reading[2:]))
+            readings[level] = reading[2:]
         elif reading[0] != "missing":
             return {}
-    ways = ({days[way]: at for at, days in readings} for way in (0, 1))
-    valid = [own for own in ways if not any(map(math.isnan, own))]
+    ways = ({level: days[way] for level, days in readings.items()} for way in (0, 1))
+    valid = [own for own in ways if not any(map(math.isnan, own.values()))]
     return valid[0] if valid and valid[0] == valid[-1] else {}
+
+
+def day_positions(levels: Sequence[str]) -> dict[float, int]:
+    days = level_days(levels)
+    return {days[level]: at for at, level in enumerate(levels) if level in days}
 
 
 def _are_flags(words: Collection[str]) -> bool:
@@ -114,6 +124,7 @@ def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], obje
         if answer is not None and only_flags:
             return answer
         word = " ".join(word.translate(_HALF_WIDTH).split())
+        word = word if numeral(word) is None else _POINT_ZERO.sub("", word)
         return word.casefold() if merges_case or (answer is not None and len(word) > 1) else word
 
     return key

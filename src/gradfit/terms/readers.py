@@ -16,7 +16,7 @@ from gradfit.tables.names import listed
 from gradfit.tables.spellings import read_cell
 from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Expression, Named, columns_in, evaluate
-from gradfit.terms.levels import level_days, level_numbers, match_levels, numeral
+from gradfit.terms.levels import day_positions, level_numbers, match_levels, numeral
 
 Values = Mapping[str, NDArray[Any]]
 
@@ -211,7 +211,7 @@ def input_reader(
     missing_values = [code for code in missing_values if code not in wanted.levels]
     read = functools.partial(_positions, wanted.levels, missing_values, merges_case, unseen)
     if column.kind in ("number", "date"):
-        positions = (level_numbers if column.kind == "number" else level_days)(wanted.levels)
+        positions = (level_numbers if column.kind == "number" else day_positions)(wanted.levels)
         keys = sorted(positions)
         raw = raw_reader(column, missing_values)
         reader = raw.recoded(np.array(keys, np.float64), [*map(positions.get, keys)], unseen)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Point, Stop
-from gradfit.numerics import Scales, gram
+from gradfit import Point, Problem, Stop
+from gradfit.numerics import Scales, gram, whiten
 from gradfit_plugins.solver.collinear_step import CollinearSpace, straight_entries
 from gradfit_plugins.solver.proximal_step import MAX_SQUARE, ProximalSpace
 from gradfit_plugins.solver.space import Space, is_positive
@@ -57,7 +57,7 @@ class CollinearityCheck:
         pushed = point.theta - point.smooth_gradient / space.scale**2
         each = straight_entries(space, point.theta, point.theta, pushed), point.theta != 0
         straight, used = np.reshape(each, (2, len(pushed), -1))[:, :width].max(axis=2)
-        if not self._are_collinear(straight | used):
+        if not self._are_collinear(straight | used) or _only_repeat(problem):
             self._incurable[:] = False
             return None
         held = bool(problem.penalty.general) and self._are_collinear(used & ~straight)
@@ -75,3 +75,9 @@ class CollinearityCheck:
         square = rows.sweep(lambda block: gram(block.matrix.columns(at), block.weight, first))
         size = np.sqrt(square.diagonal())
         return not is_positive(square / size / size[:, None], -1e-8)
+
+
+def _only_repeat(problem: Problem) -> bool:
+    """Whether the columns are well conditioned but for redundant ones, which do no harm."""
+    width = problem.layout.width
+    return width <= MAX_SQUARE and whiten(problem.on_sample(2000 + 4 * width)).condition < 3e3

@@ -161,7 +161,7 @@ def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Ar
     for theta, remaining in sharpen(space, start):
         note_redundant(problem, space)
         point, scales = working.evaluate(theta), scales_at(working, theta)
-        slack = 1e-6 * scales.slope * (scales.size + scales.width)
+        slack = 1e-6 * (abs(best.cost) + scales.slope * (scales.size + scales.width))
         if not (remaining or point.cost <= best.cost + slack):
             return STUCK  # the search has gone astray, so its verdict means nothing
         best = min(point, best, key=lambda found: found.cost)
@@ -228,8 +228,6 @@ def note_redundant(problem: Problem, space: Space) -> None:
             cause += (
                 f" ({size:,} coefficients cannot be told apart by {count:,} rows; add a penalty)"
             )
-        elif isinstance(space, WideSpace):
-            cause += ", to about six digits"
         names = _listed(problem, ~space.kept[shown])
         problem.note(f"Redundant, and so given a coefficient of 0: {names}. Each is {cause}.")
     if space.tied[shown].any():

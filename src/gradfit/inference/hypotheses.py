@@ -6,6 +6,7 @@ import math
 import re
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
@@ -121,7 +122,9 @@ def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
         rows = rows[size[rows] > 0]
         probed = np.flatnonzero((redundant & (size > 0))[: problem.layout.slopes.stop])
         changes = (np.arange(len(size))[:, None] == probed) / size[probed]
-        changes = fitted.to_user(covariance.information.unseen(changes))
+        # These move no fitted value, so the usual conversion would take them away.
+        plain = attrs.evolve(fitted, centring=attrs.evolve(fitted.centring, redundant=None))
+        changes = plain.to_user(covariance.information.unseen(changes))
         vectors, values, _ = np.linalg.svd(changes[rows] * size[rows, None], full_matrices=False)
         taken_over = vectors[:, values > 1e-6]
     count = (len(rows) - taken_over.shape[1]) * theta.shape[1]

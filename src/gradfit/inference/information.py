@@ -31,6 +31,7 @@ from gradfit.numerics import (
     whiten,
 )
 from gradfit.numerics.curvature import bordered
+from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.triangles import invert_triangle
 from gradfit.numerics.wide import NEVER_SQUARE
 
@@ -225,7 +226,7 @@ def _partial_basis(
 
     After it come the kept and the covered rows, and a function that divides by the Hessian.
     """
-    covered = _reportable(problem.layout, everything)
+    covered = _reportable(problem.layout, everything, np.ones(problem.layout.width, bool))
     if not (covered.any() or extra.size or problem.layout.slopes.stop > problem.layout.intercept):
         raise NoErrors("every coefficient is absorbed")
     if problem.layout.classes or not (covered.any() or extra.size):
@@ -234,23 +235,26 @@ def _partial_basis(
         factor, total = problem.memo(factorise), constant / derivatives.unit
     else:
         factor, total = factorise(problem, derivatives.weighted_curvature), 1.0
-    if factor.tied.any():
+    if factor.tied.any() and (extra.size or everything or not isinstance(factor, Elimination)):
         raise NoErrors(NOT_UNIQUE)
 
-    def solve(right: Array) -> Array:
-        return factor.solve(right) / (total * problem.rows.total_weight)
-
-    covered &= factor.kept
-    wanted = np.zeros((len(covered), covered.sum()))
-    wanted[covered, np.arange(wanted.shape[1])] = 1.0
+    total *= problem.rows.total_weight
+    covered = _reportable(problem.layout, everything, factor.kept) & ~factor.tied
+    # Dense columns come whitened already. Their inverse would square a large condition number.
+    dense, rest, solve = np.empty((len(covered), 0)), covered, factor.solve
+    if isinstance(factor, Elimination):
+        dense, rest, solve = factor.root, covered & ~factor.dense, factor.solve_levels
+    wanted = np.zeros((len(rest), rest.sum()))
+    wanted[rest, np.arange(wanted.shape[1])] = 1.0
     solved = solve(wanted)
-    basis = solved @ _inverse_root((solved[covered] + solved[covered].T) / 2)[0]
+    basis = solved @ _inverse_root((solved[rest] + solved[rest].T) / 2)[0]
     for column in (extra * factor.kept[:, None]).T:
         solved = solve(column)
         new = solved - basis @ (basis.T @ column)
         if (length := new @ column) > 1e-8 * (solved @ column):
             basis = np.column_stack([basis, new / np.sqrt(length)])
-    return basis, factor.kept, covered, solve
+    basis = np.hstack([dense, basis]) / np.sqrt(total)
+    return basis, factor.kept, covered, lambda right: factor.solve(right) / total
 
 
 def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | None:
@@ -262,14 +266,15 @@ def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | N
     return None if varies else found
 
 
-def _reportable(layout: Layout, everything: bool) -> NDArray[np.bool_]:
-    """The reported rows of θ, less the levels of the largest categories if there are too many."""
+def _reportable(layout: Layout, everything: bool, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The reported rows of θ, less the largest terms if there are too many."""
     chosen = np.full(layout.width, everything and layout.width <= MAX_REPORTED)
     chosen[layout.reported] = True
     chosen[0] |= layout.intercept and bool(layout.parameters)  # cuts are measured from it
+    chosen &= kept
     most = min(MAX_REPORTED, MAX_FACTOR_CELLS // layout.width)
     if chosen.sum() > most:
         for rows in sorted(layout.terms.values(), key=len, reverse=True):
-            if chosen.sum() > most and layout.features[rows[0] - layout.intercept].category:
+            if chosen.sum() > most and len(rows) > 1:
                 chosen[rows] = False
     return chosen if chosen.sum() <= most else np.zeros(layout.width, bool)

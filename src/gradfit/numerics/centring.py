@@ -48,14 +48,32 @@ class Centring:
     """A problem in centred columns, with the way between its θ and the user's.
 
     The conversions are linear and act on the first axis, so they also take matrices.
+
+    Attributes:
+        redundant: Rows of the user's θ that are to be 0, and for each a change of θ that adds 1 to
+            it and moves no fitted value.
     """
 
     problem: Problem
     _to_user: _Shift
     _from_user: _Shift
+    redundant: tuple[Positions, Array] | None = None
+
+    @property
+    def lower_terms(self) -> Positions:
+        """The rows of θ to which converting adds a share of some power or product."""
+        rows, _, values = self._to_user.others or np.zeros((3, 0), np.intp)
+        return np.unique(rows[values != 0])
 
     def to_user(self, theta: Array) -> Array:
-        return self._to_user.times(theta)
+        return self._zeroed(self._to_user.times(theta))
+
+    def _zeroed(self, theta: Array) -> Array:
+        if self.redundant:
+            rows, changes = self.redundant
+            theta -= np.tensordot(changes, theta[rows], 1)
+            theta[rows] = 0.0
+        return theta
 
     def from_user(self, theta: Array | None, centred: Centred | None = None) -> Array:
         """None means 0. `centred`, the same θ in its centred form, has more digits if it fits."""
@@ -82,7 +100,7 @@ class Centring:
         for row, column, value in entries:
             sums[row] += value * theta[column]
         result[list(sums)] = list(map(float, sums.values()))
-        return result
+        return self._zeroed(result)
 
     def user_point(self, point: Point, remaining: float | None = None) -> Point:
         gradient = smooth = self.gradient_to_user(point.smooth_gradient)
@@ -97,8 +115,8 @@ def uncentred(problem: Problem) -> Centring:
     return Centring(problem, _Shift(), _Shift())
 
 
-def centre_columns(problem: Problem, beyond: float = 0.0, fixed: tuple[int, ...] = ()) -> Centring:
-    """As `centre`, given which of the last map's inputs are to stay `fixed`."""
+def centre_columns(problem: Problem, beyond: float = 0.0) -> Centring:
+    """As `centre`, but with no regard for redundant columns."""
     design, penalties = problem.design, problem.penalties
     # A penalty acts on the reported coefficients, which centring a map's inputs would mix.
     inputs = bool(design.stages) and not penalties and design.stages[-1].movable is not None
@@ -106,18 +124,13 @@ def centre_columns(problem: Problem, beyond: float = 0.0, fixed: tuple[int, ...]
     by_weight = (
         bool(penalties) and problem.inputs.source.weighted and not problem.penalty.smooth_only
     )
-    options = inputs, by_weight, beyond, problem.shape[0], fixed
-    centred, *shifts = problem.memo(_centred_design, *options)
-    return Centring(problem if centred is design else problem.with_design(centred), *shifts)
+    options = inputs, by_weight, beyond, problem.shape[0]
+    centred, there, back = problem.memo(_centred_design, *options)
+    return Centring(problem if centred is design else problem.with_design(centred), there, back)
 
 
 def _centred_design(
-    problem: Problem,
-    inputs: bool,
-    by_weight: bool,
-    beyond: float,
-    size: int,
-    fixed: tuple[int, ...],
+    problem: Problem, inputs: bool, by_weight: bool, beyond: float, size: int
 ) -> tuple[Design, _Shift, _Shift]:
     design = problem.design
     unchanged = design, _Shift(), _Shift()
@@ -147,17 +160,15 @@ def _centred_design(
     if inputs:
         movable, everywhere, middle = design.stages[-1].movable, middle, np.zeros(len(middle))
         middle[movable] = everywhere[movable]
-        middle[list(fixed)] = 0.0
     centred = attrs.evolve(design, centre=middle, centre_inputs=inputs)
     if inputs:
-        return centred, expansion(design, middle), expansion(design, -middle)
+        return centred, _expansion(design, middle), _expansion(design, -middle)
     row = np.zeros(size)
     row[1 : len(middle) + 1] = middle
     return centred, _Shift(-row), _Shift(row)
 
 
-def expansion(design: Design, middle: Array) -> _Shift:
-    """From θ for the last map of inputs less `middle`, to θ for that of the inputs."""
+def _expansion(design: Design, middle: Array) -> _Shift:
     exact = tuple(
         (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))
         for shifted, raw, factor in design.stages[-1].shift(middle)

@@ -19,7 +19,7 @@ from gradfit.core.values import Array
 from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
 from gradfit.numerics.matrices import Coded, Dense, cross_product, parts_of
 from gradfit.numerics.pairs import Pairs, last_of_each_group
-from gradfit.numerics.whitening import RowWeight, precedence, sample_basis
+from gradfit.numerics.whitening import RowWeight, precedence, sample_basis, whiten_combinations
 
 Mask = NDArray[np.bool_]
 # Some of a matrix's parts by their number, each with its rows of θ.
@@ -31,10 +31,17 @@ MAX_TABLE = 300_000
 ROUGH = 1e-6
 # Where the levels leave less than this share of a dense column's square, it is summed again.
 RESUM_BELOW = 1e-4
+# Below this share, squares cannot tell a column from a redundant one, so the rows go through a QR.
+QR_BELOW = 1e-6
 
 
 class Elimination:
-    """See `Factor`, and `factorise` for the arguments."""
+    """See `Factor`, and `factorise` for the arguments.
+
+    Attributes:
+        dense: Which rows of θ belong to dense columns.
+        root: Whitened combinations of the dense columns, each less all that the levels explain.
+    """
 
     price = 5.0
 
@@ -44,71 +51,84 @@ class Elimination:
         first, width = int(problem.design.intercept), problem.layout.width
         places, self._levels = _level_parts(problem)
         order, parts = list(places), [part for part, _ in places.values()]
-        dense = np.delete(np.arange(width), self._levels)
+        self.dense = np.ones(width, bool)
+        self.dense[self._levels] = False
+        dense = np.flatnonzero(self.dense)
         self.kept = np.ones(width, bool) if earlier is None else earlier.kept.copy()
 
         # Dense columns are whitened first if they need it, as powers of a year do.
-        self._mixed = np.append(np.arange(first), dense)
+        mixed = np.append(np.arange(first), dense)
         unpenalised = self.kept if ridge is None else self.kept & (ridge == 0)
-        basis = sample_basis(problem, self._mixed, unpenalised)[:, first:]
+        basis = sample_basis(problem, mixed, unpenalised)[:, first:]
         as_they_are = self.kept[dense].all() and _is_tame(basis)
-        self._basis = np.eye(len(basis))[:, first:] if as_they_are else basis
+        basis = np.eye(len(basis))[:, first:] if as_they_are else basis
         # The sums are left as they are, and a solution is scaled instead.
         self._total = problem.rows.total_weight
         added = np.zeros(width) if ridge is None else ridge * self._total
         quick = getattr(earlier, "quick", True)
-        ridges, kept = added[self._levels], self.kept[self._levels]
+        ridges, whole = added[self._levels], np.zeros((width, len(dense)))
+        whole[mixed] = basis
 
-        def summed(numbers: Callable[[Matrix], Array]) -> tuple[LevelSolver, Array, Array]:
+        def summed(numbers: Callable[[Matrix], Array]) -> tuple[Any, Array, Array]:
             sums = problem.rows.sweep(functools.partial(_block_sums, weigh, order, numbers))
             self.weight = float(sums[-1][0, 0]) / self._total
-            square = sums[-1][1:, 1:] + (self._basis.T * added[self._mixed]) @ self._basis
-            return *_level_solver(parts, first, sums, ridges, kept, quick), square
+            across = _across(sums, bool(first), bool(parts) and isinstance(parts[0], Coded))
+            held = added > 0
+            square = sums[-1][1:, 1:] + (whole[held].T * added[held]) @ whole[held]
+            return sums, across + ridges[:, None] * whole[self._levels], square
 
         numbers = functools.partial(_dense_columns, None if as_they_are else basis)
-        levels, across, square = summed(numbers)
+        sums, across, square = summed(numbers)
+        levels = _level_solver(parts, first, sums, ridges, self.kept[self._levels], quick)
 
         def repeated() -> Mask:
             return _repeated_levels(problem, places).take(self._levels)
 
         tolerance, search = ROUGH if rough else EXACT, earlier is None
         if search:
-            self._explained = levels.search(across, tolerance, None if ridges.any() else repeated)
+            explained = levels.search(across, tolerance, None if ridges.any() else repeated)
         else:
-            self._explained = levels.solve(across, tolerance)
-        left = square - across.T @ self._explained
-        self._of_dense = Cholesky(left, square.diagonal(), self.kept[dense], search)
-        if order and not rough and self._of_dense.least_share < RESUM_BELOW:
+            explained = levels.solve(across, tolerance)
+        factor = Cholesky(square - across.T @ explained, square.diagonal(), self.kept[dense])
+        if rough and factor.least_share < 1000 * ROUGH:
+            # The levels leave too little of some dense column for a rough answer to show.
+            vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
+            return
+        root, self.kept[dense], doubtful = factor.root, factor.kept, factor.least_share < QR_BELOW
+        whole[self._levels] -= explained
+        if doubtful or (order and factor.least_share < RESUM_BELOW):
             # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
-            whole = np.zeros((width, len(dense)))
-            whole[self._mixed] = self._basis
-            whole[self._levels] -= self._explained
-            self._mixed, self._basis = np.arange(width), whole
+            if doubtful:  # no column may lean on one that turns out to be redundant
+                own = basis[first:]
+                whole = np.linalg.solve(own.T, whole.T).T * own.diagonal()
+                whole[dense] = np.diag(own.diagonal())
             _, across, square = summed(functools.partial(_combinations, whole))
-            across = across + ridges[:, None] * whole[self._levels]
-            self._explained = levels.solve(across, EXACT)
-            left = square - across.T @ self._explained
-            self._of_dense = Cholesky(left, square.diagonal(), self._of_dense.kept, search=False)
-        self._of_levels, self.quick = levels, levels.quick
-
-        self.kept[self._levels], self.kept[dense] = levels.kept, self._of_dense.kept
+            whole[self._levels] -= (explained := levels.solve(across, EXACT))
+            root = Cholesky(square - across.T @ explained, square.diagonal(), factor.kept).root
+        if doubtful:
+            found = whiten_combinations(
+                problem, whole, weigh, added / self._total, np.flatnonzero(factor.kept)
+            )
+            root, self.kept[dense] = (
+                found.basis / np.sqrt(self._total),
+                found.kept if search else factor.kept,
+            )
+        self.root = whole @ (root * np.sqrt(self._total))
+        self._of_levels, self.quick, self.kept[self._levels] = levels, levels.quick, levels.kept
         self.tied = np.zeros(width, bool)
         self.tied[self._levels] = levels.tied & (self._levels < problem.layout.slopes.stop)
         self.tied[:first] &= self.tied[first:].any()
-        redundant = search and not self.kept[dense].all()
-        if rough and (redundant or self._of_dense.least_share < 1000 * ROUGH):
-            # The levels leave too little of some dense column for a rough answer to show.
-            vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
-        elif redundant:  # the basis must not lean on such a column
-            vars(self).update(vars(Elimination(problem, weigh, ridge, self, rough)), tied=self.tied)
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
-        on_levels = right[self._levels]
-        left = self._basis.T @ right[self._mixed] - self._explained.T @ on_levels
-        dense, solved = self._of_dense.solve(left), np.zeros(right.shape)
-        solved[self._levels] = self._of_levels.solve(on_levels, tolerance) - self._explained @ dense
-        solved[self._mixed] += self._basis @ dense
-        return solved * self._total
+        solved = self.solve_levels(right, tolerance)
+        solved += self.root @ (self.root.T @ right)
+        return solved
+
+    def solve_levels(self, right: Array, tolerance: float = 1e-10) -> Array:
+        """The solution if there were no dense columns."""
+        solved = np.zeros(right.shape)
+        solved[self._levels] = self._of_levels.solve(right[self._levels], tolerance) * self._total
+        return solved
 
 
 def _level_parts(problem: Problem) -> tuple[Places, Positions]:
@@ -205,8 +225,8 @@ def _ones(count: int) -> Array:
 
 def _level_solver(
     parts: list[Matrix], first: int, sums: Any, ridge: Array, kept: Mask, quick: bool
-) -> tuple[LevelSolver, Array]:
-    """The solver for the level parts and any intercept, and their products with the dense columns.
+) -> LevelSolver:
+    """The solver for the level parts and any intercept.
 
     The intercept comes after a leading category, and before all else.
     """
@@ -238,7 +258,7 @@ def _level_solver(
             combination[spans[n]], combination[size : size + first] = -1.0, 1.0
             if weight > 1e-9 * square[0, 0]:
                 baselines.append(combination[size:] / np.sqrt(weight))
-    solver = LevelSolver(
+    return LevelSolver(
         blocks[0, 0] + ridge[:size] if leading else np.zeros(0),
         [block(0, j) if leading else np.zeros((0, len(across[j]))) for j in rest],
         [[block(i, j) for j in rest] for i in rest],
@@ -246,4 +266,9 @@ def _level_solver(
         kept,
         quick,
     )
-    return solver, np.vstack([square[:0], *(across[n] for n in order)])[:, 1:]
+
+
+def _across(sums: Any, intercept: bool, leading: bool) -> Array:
+    """The products of the level parts and any intercept with the dense columns."""
+    _, across, square = sums
+    return np.vstack([*across[:leading], square[:intercept], *across[leading:]])[:, 1:]

@@ -189,7 +189,7 @@ class LevelSolver:
 class Cholesky:
     """The inverse of what is left of some columns whose squares were `squares` to begin with."""
 
-    def __init__(self, matrix: Array, squares: Array, kept: Mask, search: bool) -> None:
+    def __init__(self, matrix: Array, squares: Array, kept: Mask, search: bool = False) -> None:
         self.kept = kept & (squares > 0)
         self._scale = np.sqrt(np.where(self.kept, squares, 1.0))
         scaled = matrix / self._scale / self._scale[:, None]
@@ -205,6 +205,13 @@ class Cholesky:
     def least_share(self) -> float:
         """About the least share of its square that is left of any combination of the columns."""
         return 1 / max(float(np.vdot(self._inverse, self._inverse)), 1.0)
+
+    @property
+    def root(self) -> Array:
+        """W, with WWᵀ the inverse, and zero rows for the columns that are not kept."""
+        root = np.zeros((len(self.kept), len(self._inverse)))
+        root[self.kept] = self._inverse
+        return root / self._scale[:, None]
 
     def _root(self, matrix: Array, shift: float) -> tuple[Array, float]:
         """The Cholesky factor after adding at least `shift` to the diagonal, and what was added."""

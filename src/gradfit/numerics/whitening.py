@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from gradfit.core.blocks import Block
 from gradfit.core.design import Design
 from gradfit.core.layout import Feature, Layout
-from gradfit.core.matrix import Positions
+from gradfit.core.matrix import Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.curvature import gram
-from gradfit.numerics.scales import norm
+from gradfit.numerics.matrices import Dense, parts_of
+from gradfit.numerics.scales import column_sizes, norm
 from gradfit.numerics.triangles import invert_triangle
 
 RowWeight = Callable[[Block], Array | None]
@@ -100,6 +101,41 @@ def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_])
         found = _by_triangle(_triangle(rows), noise, np.flatnonzero(mixed[columns]))
         basis[:, found.kept] = found.basis
     return basis
+
+
+def whiten_combinations(
+    problem: Problem, combinations: Array, weigh: RowWeight, ridge: Array, order: Iterable[int]
+) -> Whitening:
+    """By QR, for combinations of the columns. One is redundant if it could be their rounding."""
+    rows = problem.rows
+
+    def kernel(block: Block) -> Array:
+        own = block._replace(matrix=Dense(affine(block.matrix, combinations)), weight=weigh(block))
+        return _block_rows(own_weight, False, own)
+
+    stacked = rows.sweep(kernel, _stacked) / np.sqrt(rows.total_weight)
+    triangle = _triangle(np.vstack([stacked, (combinations.T * np.sqrt(ridge)).T[ridge > 0]]))
+    sample, size = rows.sample(255), column_sizes(problem)
+    rounding = _noise(size, problem.design) * size + _single_precision_rounding(problem, sample)
+    noise = _column_sizes((combinations.T * rounding).T)
+    if (weight := weigh(sample)) is not None:
+        noise *= np.sqrt(weight.sum() / sample.total(np.ones(len(weight))))
+    return _by_triangle(triangle, noise / _column_sizes(triangle).clip(1e-300), order)
+
+
+def _single_precision_rounding(problem: Problem, sample: Block) -> Array:
+    """About the last digit of each column that was stored as float32, as Stata's are."""
+    design, rounding = problem.design, np.zeros(problem.layout.width)
+    for part, at in parts_of(sample.matrix):
+        if isinstance(part, Dense):
+            x = (
+                part.x
+                if design.centre is None or design.centre_inputs
+                else part.x + design.centre[at]
+            )
+            single = (x.astype(np.float32) == x).all(axis=0) & (x * 256 % 1).any(axis=0)
+            rounding[at + design.intercept] = single * 1e-7 * np.abs(x).mean(axis=0)
+    return rounding
 
 
 def own_weight(block: Block) -> Array | None:

@@ -146,6 +146,14 @@ class Bounds(_OnColumns):
             raise InputError("Bounds needs lower, upper or both.")
 
     @gradfit.hookimpl
+    def on_start(self, problem: Problem) -> None:
+        if problem.layout.classes and len(problem.penalties) == 1:
+            raise InputError(
+                "Bounds alone mean little with many classes, whose coefficients can all move "
+                "together without changing a prediction. Add a Ridge or a Lasso."
+            )
+
+    @gradfit.hookimpl
     def penalty_value(self, theta: Array, features: Sequence[Feature]) -> float:
         return 0.0 if (self.proximal_step(theta, features) == theta).all() else math.inf
 

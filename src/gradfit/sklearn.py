@@ -257,6 +257,8 @@ def _ranks(y: Any, classes: NDArray[Any]) -> list[Any]:
     if getattr(dtype := getattr(y, "dtype", None), "ordered", False):
         return list(dtype.categories.get_indexer(classes))  # type: ignore[union-attr]
     ranks = [numeral(own) if isinstance(own, str) else own for own in classes.tolist()]
+    if None in ranks and len(classes) == 2:  # either order gives the same probabilities
+        return [0, 1]
     if None in ranks:
         raise InputError(
             "The cost needs the order of the classes. Give y as numbers, or as an ordered pandas "

@@ -113,8 +113,9 @@ def test_a_mistaken_hypothesis_gets_advice(gradfit, hypothesis, advice):
     "groups",
     [["1", "2", "3", "1.0", "2.0", "3.00"], ["5/1/2024", "13/1/2024", "2024-01-05", "14/01/2024"]],
 )
-def test_two_spellings_of_one_value_are_one_group(gradfit, groups):
+def test_two_spellings_of_one_value_are_noted(gradfit, groups):
     write(firm=groups)
     out = gradfit("fit d.csv --formula sales~C(firm) --cluster firm --save m.json").out
-    assert (out.count("\nfirm="), "firm (3)" in out) == (2, True)
-    assert len(set(predictions(gradfit("predict m.json d.csv")))) == 3
+    assert "are kept apart" in out
+    assert "Redundant" not in out
+    assert len(set(predictions(gradfit("predict m.json d.csv")))) == len(groups)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import gradfit
 from gradfit.tables import ReadOptions, read_table
-from gradfit_plugins import Firth, Poisson, Polynomial, Splines
+from gradfit_plugins import Bounds, Firth, Multinomial, Ordinal, Poisson, Polynomial, Splines
 
 
 def panel(units=20, years=8):
@@ -123,3 +123,77 @@ def test_a_table_does_not_merge_groups_unnoticed(tmp_path):
         assert "1.1 and 1.10" in " ".join(fit("y~x|code", data=table).notes)
     with read_table(file, ReadOptions(text=["long"])) as table:
         assert_allclose(fit("y~x|long", data=table).theta, fit("y~x|unit").theta)
+
+
+@pytest.mark.parametrize("units", [20, 200])
+@pytest.mark.parametrize(
+    ("terms", "tame"),
+    [
+        ("treated:(year+year^2)|unit+year", "C(year)+treated:(t+I(t**2))"),
+        ("treated*(year+year^2+year^3)|unit", "t+I(t**2)+I(t**3)+treated:(t+I(t**2)+I(t**3))"),
+        ("treated*time+time^2+time^3|unit", "t+I(t**2)+I(t**3)+treated:t"),
+    ],
+)
+def test_trends_in_calendar_time_beside_absorbed_effects(terms, tame, units):
+    data = panel(units, 5).assign(t=lambda d: d.year - 2002, time=lambda d: 1.7e9 + 3600 * d.t)
+    data["y"] += data.treated * data.t**2 / 5 + data.t**3 / 9
+    result = fit(f"y~x+{terms}", data=data)
+    right = smf.ols(f"y~x+C(unit)+{tame}", data).fit()
+    found = result.theta[0], result.summary().standard_errors[0]
+    assert_allclose(found, [right.params["x"], right.bse["x"]], 1e-6)
+    assert_allclose(result.predict(data), right.fittedvalues, atol=1e-6)
+
+
+def test_effects_take_up_what_a_redundant_column_gives_up():
+    result = fit("y~treated*x|unit")
+    effects = D.unit.astype(str).map(result.effects["unit"])
+    by_hand = np.c_[D.treated, D.x, D.treated * D.x] @ result.theta + effects
+    assert_allclose(by_hand, result.predict(D))
+
+
+def test_a_year_that_an_empty_cell_makes_redundant():
+    data = panel(160).assign(h=lambda d: np.where(d.z > 5, "u", "v"))
+    data = data[(data.g != "p") | (data.h != "u")].assign(t=lambda d: d.year - 2003)
+    right = smf.ols("y~x+C(unit)+C(cell)*t", data.assign(cell=data.g + data.h)).fit()
+    errors = fit("y~x+g*h*year|unit", data=data).summary().standard_errors
+    assert errors[0] == pytest.approx(right.bse["x"])
+
+
+def test_thousands_of_unit_trends_leave_the_other_errors():
+    data = panel(3100, 5)
+    trend = np.c_[np.ones(5), np.arange(5)]
+    both = data[["x", "y"]].to_numpy().reshape(-1, 5, 2)
+    both = both - trend @ np.linalg.pinv(trend) @ both
+    x, y = (both - both.mean(axis=0)).reshape(-1, 2).T
+    slope = x @ y / (x @ x)
+    error = np.sqrt(((y - slope * x) ** 2).sum() / (3 * 3099 - 1) / (x @ x))
+    result = fit("y~x+C(unit):year|unit+year", data=data)
+    assert_allclose([result.theta[0], result.summary().standard_errors[0]], [slope, error], 1e-4)
+
+
+@pytest.mark.parametrize("hinge", ["I((age>30)*(age-30))", "I(age>30):I(age-30)"])
+def test_a_hinge_has_a_slope(hinge):
+    result = fit(f"y~age+{hinge}")
+    above = (D.age > 30).mean() + (D.age == 30).mean() / 2
+    assert result.margins()["age"].estimate == pytest.approx(result.theta[1:] @ [1, above])
+
+
+def test_hc3_errors_do_not_depend_on_which_end_the_rare_class_is_at():
+    data = D.assign(k=np.digitize(D.y, np.quantile(D.y, [0.005, 0.4, 0.7])))
+    up, down = (
+        fit("k~x+z", Ordinal(), data=data.assign(k=way * data.k)).summary(errors="hc3")
+        for way in (1, -1)
+    )
+    assert_allclose(up.standard_errors, down.standard_errors, 1e-6)
+
+
+def test_what_cannot_act_on_many_classes_is_refused():
+    with pytest.raises(gradfit.InputError, match="every class"):
+        fit("g~x", Multinomial(), offset="z")
+    with pytest.raises(gradfit.InputError, match="Add a Ridge"):
+        fit("g~x", Bounds(lower=0))
+
+
+def test_a_path_may_tighten_its_bounds():
+    path = gradfit.fit_path(D, formula="y~x", penalties=[Bounds(upper=0.3), Bounds(upper=0.1)])
+    assert [result.theta[1] for result in path] == [0.3, 0.1]

@@ -15,6 +15,7 @@ from gradfit_plugins import (
     IterationCap,
     Lasso,
     Logistic,
+    NegativeBinomial,
     Poisson,
     Polynomial,
     Quantile,
@@ -274,3 +275,22 @@ def test_ridges_on_wide_or_collinear_columns_match_the_closed_form(columns, inte
         right = np.append((y - offset)[fitted] * share**0.5, 0 * spread)
         miss = (y - offset - columns @ np.linalg.lstsq(rows, right)[0])[held]
         assert candidate.loss == pytest.approx(np.average(miss**2, weights=weight[held]) / 2, 1e-8)
+
+
+def test_a_poisson_candidates_error_is_that_of_its_deviance():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(240, 1))
+    y = rng.poisson(np.exp(4 + x[:, 0] / 2))
+    family, halves = sm.families.Poisson(), []
+    for fitted, held in TimeSeriesSplit(5).split(x):
+        model = sm.GLM(y[fitted], sm.add_constant(x[fitted]), family).fit()
+        halves.append(family.deviance(y[held], model.predict(sm.add_constant(x[held]))) / 80)
+    found = gradfit.cross_validate(x, y, plugins=[Poisson()], split="forward").best
+    assert found.loss_error == pytest.approx(np.std(halves, ddof=1) / 5**0.5)
+
+
+def test_a_deviance_at_each_candidates_own_shape_is_not_shown():
+    y = np.random.default_rng(0).negative_binomial(2, 2 / (2 + np.exp(1 + X[:, 0] / 2)))
+    plugins = [NegativeBinomial()]
+    assert "deviance" in gradfit.cross_validate(X, y, plugins=plugins).scores
+    assert "deviance" not in gradfit.cross_validate(X, y, plugins=plugins, lasso=[9, 0.01]).scores

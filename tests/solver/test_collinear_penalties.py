@@ -130,3 +130,10 @@ def test_terms_that_cancel_an_offset_are_not_taken_for_collinear():
     x = np.random.default_rng(0).normal(size=(30, 60))
     result = gradfit.fit(x, x[:, 1], offset=-1e5 * x[:, 0], plugins=[gp.Lasso(0.1)])
     assert result.status == "converged"
+
+
+def test_a_median_of_mostly_zeros_is_not_taken_to_have_gone_astray():
+    for seed in range(10, 30):
+        rng = np.random.default_rng(seed)
+        x, y = rng.normal(size=(300, 4)), rng.exponential(100, 300) * (rng.random(300) < 0.3)
+        assert gradfit.fit(x, y, plugins=[gp.Quantile(0.5), gp.Lasso(0.01)]).status == "converged"

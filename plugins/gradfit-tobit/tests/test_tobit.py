@@ -85,3 +85,8 @@ def test_intervals_cover_the_true_slopes():
         errors = np.array(result.summary().standard_errors[1:])
         covered += list(np.abs(result.theta[1:] - [1.0, -0.5]) < 1.96 * errors)
     assert 0.91 < np.mean(covered) < 0.985  # three standard errors about 0.95
+
+
+def test_an_exposure_is_refused_for_want_of_a_log_link():
+    with pytest.raises(gradfit.InputError, match="log link"):
+        gradfit.fit(X, LATENT.clip(0), plugins=[Tobit(lower=0)], exposure=np.ones(len(X)))

@@ -11,7 +11,13 @@ from gradfit.api.result import Result
 from gradfit.core.composition import Composition
 from gradfit.core.errors import ConvergenceWarning, FitError, InputError
 from gradfit.core.problem import Problem
-from gradfit.fitting.assembly import PENALTY_HOOKS, build_problem, check_pairing, with_defaults
+from gradfit.fitting.assembly import (
+    PENALTY_HOOKS,
+    build_problem,
+    check_pairing,
+    starting_theta,
+    with_defaults,
+)
 from gradfit.fitting.checks import check_penalties
 from gradfit.fitting.composing import compose
 from gradfit.fitting.output import Output
@@ -69,7 +75,7 @@ def descend_each(
         check_penalties(problem)
         check_pairing(composition, problem)
         resumes = warm and results and results[-1].status == "converged"
-        theta = results[-1].state.theta if resumes else None
+        theta = starting_theta(results[-1].state.theta if resumes else None, problem)
         try:
             used = (*named, *instances)
             results.append(descend(composition, used, dataset, problem, theta, Output()))

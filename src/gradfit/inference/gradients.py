@@ -78,8 +78,11 @@ class Gradients:
     ) -> T:
         """Combine `kernel(block)` over all blocks, in the rows' order, wherever they are stored."""
         information = whole = self._information
-        if leverage and not information.complete:
-            whole = information_of(self._fitted, information.derivatives.kind, everything=True)
+        # z moves against all the cuts at once, so its leverage is found with their gaps held.
+        cuts = any(own.kind == "cuts" for own in self.problem.parameters.values())
+        if leverage and (cuts or not information.complete):
+            kind = "expected" if cuts else information.derivatives.kind
+            whole = information_of(self._fitted, kind, everything=True)
         if leverage and (self.problem.layout.classes or not whole.complete):
             raise NoErrors(
                 "they need each row's leverage, which many classes or levels do not give"

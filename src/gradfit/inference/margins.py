@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError, did_you_mean
+from gradfit.core.layout import Feature
 from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
 from gradfit.core.values import Array
 from gradfit.display import ResultTable
@@ -20,7 +21,7 @@ from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
 from gradfit.numerics import Coded, Dense, column_sizes, stack, weighted_quantile
-from gradfit.terms.formula import compared_in
+from gradfit.terms.formula import columns_in, comparisons_in, evaluate
 
 # Unless they are named, categories with more levels are left out: each level takes a pass's work.
 MAX_LEVELS = 50
@@ -40,9 +41,7 @@ def margins(
     """See `Result.margins`."""
     check_level(level)
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
-    formula = fit.model.encoding.formula
-    jumping = compared_in(*(named.expression for named in (formula.computed if formula else ())))
-    chosen, notes = _chosen(fit, columns, set(jumping))
+    chosen, notes = _chosen(fit, columns, set(_jumping(fit)))
     inputs, design = fit.problem.inputs, fitted.problem.design
     contrasts: dict[str, Contrast] = {}
     for name, at in chosen.items():
@@ -161,6 +160,27 @@ def _chosen(
         if name not in found:
             raise InputError(f"The model has no column {name!r}.{did_you_mean(str(name), found)}")
     return {name: np.array(found[name]) for name in names}, []
+
+
+def _jumping(fit: Fit) -> Iterator[str]:
+    """The columns that a formula compares, unless its terms only bend there, as a hinge does."""
+    formula, design = fit.model.encoding.formula, fit.problem.design
+    rows = fit.problem.inputs.sample(64).matrix
+    computed = formula.computed if formula else ()
+    for _, *sides in comparisons_in(*(named.expression for named in computed)):
+        column, other = sorted(sides, key=lambda side: side[0] != "column")
+        if column[0] == "column" and not any(columns_in(other)):
+            at = np.array([design.inputs.index(Feature(column[1]))])
+            edge, unit = float(evaluate(other, np.array)), fit.problem.inputs.moments.spread[at[0]]
+            with np.errstate(all="ignore"):
+                z = [
+                    fit.model.linear(_at_value(at, edge + step * unit)(rows))
+                    for step in (0, -1e-7, 1e-7, -1e-3, 1e-3)
+                ]
+            # Across a bend the change shrinks with the step. Across a jump it does not.
+            if np.ptp(z[:3], axis=0).max() <= np.ptp(z, axis=0).max() / 10:
+                continue
+        yield from columns_in(*sides)
 
 
 def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:

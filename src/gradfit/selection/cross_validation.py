@@ -94,7 +94,7 @@ def cross_validate(
             search.add_candidates(shape, grid)
         for fold in parts:
             search.score_fold(fold)
-    candidates = [record.candidate() for record in search.records]
+    candidates = [record.candidate(len(search.records) > 1) for record in search.records]
     best = simplest_best(candidates, search.records, rule)
     notes = search.notes(best, grid)
     if dataset.clusters and split == "forward":

@@ -31,7 +31,11 @@ FAINT_ROWS = 0.01
 
 @attrs.define(eq=False, slots=False)
 class _Record:
-    """One candidate's held-out sums so far, one for each fold."""
+    """One candidate's held-out sums so far, one for each fold.
+
+    Attributes:
+        own_scale: Whether its deviance is measured by its own shape, and so cannot rank it.
+    """
 
     shape: Options
     penalty: Options
@@ -39,22 +43,26 @@ class _Record:
     failure: FitError | None = None
     separated: int = 0
     unfinished: int = 0
+    own_scale: bool = False
 
     @functools.cached_property
     def pooled(self) -> ScoreSums:
         return functools.reduce(operator.add, self.sums)
 
-    def candidate(self) -> Candidate:
+    def candidate(self, rivals: bool) -> Candidate:
         options = self.shape | self.penalty
         if self.failure:
             return Candidate(options, failure=str(self.failure))
-        losses = [own.mean_loss for own in self.sums]
+        scores, losses = self.pooled.scores, [own.mean_loss for own in self.sums]
+        if "deviance" in scores and not self.own_scale:
+            # A loss may hold a term in the target alone, which varies widely between folds.
+            losses = [own.sums["deviance"] / own.weight / 2 for own in self.sums]
+        elif self.own_scale and rivals:
+            scores = {key: value for key, value in scores.items() if "deviance" not in key}
         count, mean = len(losses), sum(losses) / len(losses)
         error = math.hypot(*[loss - mean for loss in losses]) / math.sqrt(count * (count - 1) or 1)
         known = count > 1 and math.isfinite(error)
-        return Candidate(
-            options, self.pooled.scores, self.pooled.mean_loss, error if known else None
-        )
+        return Candidate(options, scores, self.pooled.mean_loss, error if known else None)
 
 
 @attrs.define(eq=False, slots=False)
@@ -105,6 +113,8 @@ class Search:
             ]
             for record, sums in zip(optima, score_optima(judged, held_out), strict=True):
                 record.sums.append(sums)
+                cost = optima[record][1]
+                record.own_scale = bool(cost.parameters) and cost.traits.target == "number"
                 if not math.isfinite(sums.mean_loss):
                     record.failure = FitError("Its held-out loss is not finite.")
 

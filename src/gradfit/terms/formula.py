@@ -40,11 +40,12 @@ def evaluate(expression: Expression, column: Callable[[str], NDArray[Any]]) -> A
     return result
 
 
-def compared_in(*expressions: Expression) -> Iterator[str]:
-    """The columns in which these can jump."""
+def comparisons_in(*expressions: Expression) -> Iterator[Expression]:
     for kind, *operands in expressions:
-        if kind not in ("column", "number"):
-            yield from (columns_in if kind in COMPARISONS else compared_in)(*operands)
+        if kind in COMPARISONS:
+            yield kind, *operands
+        elif kind not in ("column", "number"):
+            yield from comparisons_in(*operands)
 
 
 def columns_in(*expressions: Expression) -> Iterator[str]:

@@ -16,7 +16,13 @@ from gradfit.terms.dataset import CLUSTER_SIDES, Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
 from gradfit.terms.fixed_effects import require_enough_rows, separated_groups, unbounded_levels
-from gradfit.terms.levels import baseline_note, match_levels, merge_levels, sort_levels
+from gradfit.terms.levels import (
+    baseline_note,
+    equal_values_note,
+    match_levels,
+    merge_levels,
+    sort_levels,
+)
 from gradfit.terms.readers import Reader, SameGroup, input_reader
 from gradfit.terms.roles import Roles
 from gradfit.terms.sources import source_of
@@ -220,6 +226,7 @@ class InputLearner:
             merged = merge_levels(name, weights, options.level_case, self.roles.from_file)
             in_order = reader.column.ordered or not reader.levelled
             names = list(merged) if in_order else sort_levels(merged)
+            notes += equal_values_note(name, names)
             if merges and (twins := sorted(weights.keys() - merged.keys())):
                 notes.append(
                     f"In {name!r}, {listed(twins)} joined levels that differ only in case."

@@ -12,8 +12,7 @@ from gradfit.terms.options import spelt
 
 # East Asian keyboards type a full-width twin of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]|\.0+(\||$)")
-_POINT_ZERO = re.compile(r"(?<=\d)\.0+$")
+_RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]")
 
 
 def numeral(word: str) -> float | None:
@@ -29,13 +28,12 @@ def merge_levels(
 ) -> Mapping[str, float]:
     """Each level's weight, in the order given. Merged levels take their commonest spelling."""
     distinct = len(set(map(str.casefold, weights))) == len(weights)
-    days = level_days(weights)
-    if distinct and not (days or _are_flags(weights) or _RESPELT.search("|".join(weights))):
+    if distinct and not _are_flags(weights) and not _RESPELT.search("|".join(weights)):
         return weights
     same = _sameness(weights, level_case == "merge")
     spellings = defaultdict(list)
     for word in weights:
-        spellings[(days[word],) if word in days else same(word)].append(word)
+        spellings[same(word)].append(word)
     merged = {
         max(sorted(words), key=weights.__getitem__): sum(weights[word] for word in words)
         for words in spellings.values()
@@ -56,6 +54,21 @@ def sort_levels(levels: Collection[str]) -> list[str]:
 
 def baseline_note(name: str, levels: Sequence[str]) -> str:
     return f"{name!r} is a category, and its baseline is {quoted(levels[0])}."
+
+
+def equal_values_note(name: str, levels: Sequence[str]) -> list[str]:
+    """Two such levels may be one value, as 1 and 1.0 often are, or two codes, as 1.1 and 1.10."""
+    values: Mapping[str, float | None] = level_days(levels)
+    if not values and "." in "".join(levels):
+        values = {level: numeral(level) for level in levels}
+    seen: dict[float, str] = {}
+    for level, value in values.items():
+        if value is not None and (twin := seen.setdefault(value, level)) != level:
+            return [
+                f"In {name!r}, {quoted(twin)} and {quoted(level)} are kept apart, though they are "
+                "equal in value. If they are one group, write them one way."
+            ]
+    return []
 
 
 def match_levels(
@@ -124,7 +137,6 @@ def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], obje
         if answer is not None and only_flags:
             return answer
         word = " ".join(word.translate(_HALF_WIDTH).split())
-        word = word if numeral(word) is None else _POINT_ZERO.sub("", word)
         return word.casefold() if merges_case or (answer is not None and len(word) > 1) else word
 
     return key

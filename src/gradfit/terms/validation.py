@@ -103,12 +103,7 @@ def _require_finite(block: Block, name: str, values: Array) -> None:
 
 def guarded_rows(dataset: Dataset, cost: Cost) -> Rows:
     """The data set's rows, refusing the first that has a value which the fit cannot use."""
-    shift, source = dataset.encoding.shift, dataset.source
-    if shift and shift.kind == "exposure" and _has_identity_link(cost):
-        raise InputError(
-            f"An exposure needs a cost with a log link, such as poisson, not {cost.plugin.name}. "
-            "An offset is added as it is."
-        )
+    source = dataset.source
     check = _RowCheck(
         dataset.encoding.features,
         dataset.target_name,
@@ -126,27 +121,35 @@ def start_cost(
     cost: Cost, rows: Rows, dataset: Dataset, call: Call = Plugin.call
 ) -> tuple[Cost, dict[str, Parameter]]:
     """The cost with any parameters of its own at their starting values, and those parameters."""
-    if "cost_parameters" not in cost.plugin:
-        return cost, {}
-    if cost.traits.target == "classes":
-        raise InputError(f"{cost.plugin.name}: a cost with a z for each class takes no parameters.")
-    block, classes = rows.sample(_PARAMETER_SAMPLE_ROWS), len(dataset.classes or ())
-    own = dict(
-        call(cost.plugin, "cost_parameters", y=block.y, weight=block.weight, classes=classes)
-    )
-    return cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()}), own
+    own: dict[str, Parameter] = {}
+    if "cost_parameters" in cost.plugin:
+        if cost.traits.target == "classes":
+            raise InputError(
+                f"{cost.plugin.name}: a cost with a z for each class takes no parameters."
+            )
+        block, classes = rows.sample(_PARAMETER_SAMPLE_ROWS), len(dataset.classes or ())
+        offered = {"y": block.y, "weight": block.weight, "classes": classes}
+        own = dict(call(cost.plugin, "cost_parameters", **offered))
+        cost = cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()})
+    shift, name = dataset.encoding.shift, cost.plugin.name
+    if shift and cost.traits.target == "classes":
+        raise InputError(
+            f"An {shift.kind} would be added to every class of {name}, and so change nothing."
+        )
+    if shift and shift.kind == "exposure" and _has_identity_link(cost, rows):
+        raise InputError(
+            f"An exposure needs a cost with a log link, such as poisson, not {name}. "
+            "An offset is added as it is."
+        )
+    return cost, own
 
 
-def _has_identity_link(cost: Cost) -> bool:
+def _has_identity_link(cost: Cost, rows: Rows) -> bool:
     """Whether the loss is least where z equals the target. A user's cost may not declare a link."""
-    if (
-        cost.traits.target != "number"
-        or "inverse_link" in cost.plugin
-        or "cost_parameters" in cost.plugin
-        or cost.traits.side_columns
-    ):
+    if cost.traits.target != "number" or "inverse_link" in cost.plugin:
         return False
-    y = np.full(2, 5.0)
+    block = rows.sample(64)
+    y = np.full(len(block.y), 5.0)
     with np.errstate(all="ignore"):
-        below, above = cost(y + np.array([-1.0, 1.0]), y)[1]
-    return bool(below < 0 < above)
+        below, above = (cost(y + way, y, block.side)[1] for way in (-1, 1))
+    return bool(((below < 0) & (above > 0)).any())

@@ -169,6 +169,8 @@ def test_thousands_of_unit_trends_leave_the_other_errors():
     error = np.sqrt(((y - slope * x) ** 2).sum() / (3 * 3099 - 1) / (x @ x))
     result = fit("y~x+C(unit):year|unit+year", data=data)
     assert_allclose([result.theta[0], result.summary().standard_errors[0]], [slope, error], 1e-4)
+    with pytest.raises(gradfit.InputError, match="not unique"):
+        result.anova()
 
 
 @pytest.mark.parametrize("hinge", ["I((age>30)*(age-30))", "I(age>30):I(age-30)"])

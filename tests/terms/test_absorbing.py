@@ -181,3 +181,17 @@ def test_a_sum_of_effects_is_redundant_in_spite_of_its_rounding(offset, kind):
     expected = gradfit.fit(data, formula="y ~ x | firm + year").theta
     assert_allclose(result.theta, [*expected, 0])
     assert any("Redundant" in note and "age" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    "stored", [lambda age: age.round(6), lambda age: age.astype(np.float32).astype(float) / 10]
+)
+@pytest.mark.parametrize("heavy", [1, 1e10])
+def test_an_age_is_redundant_however_it_was_rounded_or_weighted(stored, heavy):
+    data, random = panel(300, 10), np.random.default_rng(1)
+    data["age"] = stored(
+        random.uniform(20, 60, 300).repeat(10) + np.tile(np.arange(10), 300) / 1.001
+    )
+    weight = np.where(np.arange(3000) // 10 == 101, heavy, 1)
+    result = gradfit.fit(data, formula="y ~ x + age | firm + year", sample_weight=weight)
+    assert result.theta[1] == 0

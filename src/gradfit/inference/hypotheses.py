@@ -15,7 +15,8 @@ from gradfit.core.values import Array
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
 from gradfit.inference.covariance import Covariance, covariance_for
-from gradfit.inference.fitted import refit
+from gradfit.inference.fitted import NoErrors, refit
+from gradfit.inference.information import NOT_UNIQUE
 from gradfit.inference.restrictions import read_restrictions
 from gradfit.inference.summary import Coefficient, lengths
 
@@ -112,6 +113,8 @@ def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
 
     Where columns are redundant, those that stay can take over some mixtures of those that go.
     """
+    if covariance.information.tied:  # the restrictions cannot be counted
+        raise NoErrors(NOT_UNIQUE)
     fitted, problem = covariance.fitted, covariance.fitted.fit.problem
     theta, factor = beside_baseline(fitted.fit.model.coefficients, covariance.user_factor)
     redundant, size = ~covariance.information.kept[: len(theta)], np.ones(len(theta))

@@ -71,6 +71,7 @@ class Information:
         root: S, with SᵀHS = I. SSᵀ is the inverse of H, at least for the `covered` rows of θ.
         kept: Which rows of θ are not fixed at 0 as redundant.
         covered: Which rows of θ get standard errors: all that are kept, unless there are too many.
+        tied: Whether some kept levels are collinear with each other, so that `rank` is too high.
         unseen: Adds kept columns to changes of redundant ones, so that they move no row's z.
         sum_first: Whether rows are to be summed before `root` is applied.
     """
@@ -81,6 +82,7 @@ class Information:
     root: Array
     kept: NDArray[np.bool_]
     covered: NDArray[np.bool_]
+    tied: bool
     unseen: Callable[[Array], Array]
     sum_first: bool
 
@@ -115,11 +117,11 @@ def information_of(
         cross, corner = (scale * part for part in parameter_hessian(problem, fitted.theta))
     if wide := fitted.theta.size > NEVER_SQUARE if problem.layout.classes else is_wide(problem):
         extra = cross if extra is None else np.hstack([cross, extra])
-        basis, kept, covered, solve = _partial_basis(problem, derivatives, extra, everything)
+        basis, kept, covered, tied, solve = _partial_basis(problem, derivatives, extra, everything)
         sum_first = width <= MAX_REPORTED and basis.shape[1] > 16 + 2 * cells
     else:
         whitening = whiten(problem, cholesky_up_to=RESUM_BEYOND)
-        basis, kept, covered = whitening.basis, whitening.kept, whitening.kept
+        basis, kept, covered, tied = whitening.basis, whitening.kept, whitening.kept, False
         mostly_zero = width > 16 + 2 * problem.rows.source.cells and cells < width
         sum_first = whitening.condition <= (SUM_FIRST_SPARSE if mostly_zero else SUM_FIRST_DENSE)
     if fitted.fit.state.theta[:width][~kept].any():
@@ -167,6 +169,7 @@ def information_of(
         root=root,
         kept=kept,
         covered=covered,
+        tied=tied,
         unseen=unseen,
         sum_first=sum_first,
     )
@@ -221,10 +224,10 @@ def _row_sums(
 
 def _partial_basis(
     problem: Problem, derivatives: Derivatives, extra: Array, everything: bool
-) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], Callable[[Array], Array]]:
+) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], bool, Callable[[Array], Array]]:
     """For a wide model: a whitening of the reported columns, with the others partialled out.
 
-    After it come the kept and the covered rows, and a function that divides by the Hessian.
+    After it come `kept`, `covered` and `tied`, and a function that divides by the Hessian.
     """
     covered = _reportable(problem.layout, everything, np.ones(problem.layout.width, bool))
     if not (covered.any() or extra.size or problem.layout.slopes.stop > problem.layout.intercept):
@@ -235,7 +238,9 @@ def _partial_basis(
         factor, total = problem.memo(factorise), constant / derivatives.unit
     else:
         factor, total = factorise(problem, derivatives.weighted_curvature), 1.0
-    if factor.tied.any() and (extra.size or everything or not isinstance(factor, Elimination)):
+    if (tied := bool(factor.tied.any())) and (
+        extra.size or everything or not isinstance(factor, Elimination)
+    ):
         raise NoErrors(NOT_UNIQUE)
 
     total *= problem.rows.total_weight
@@ -254,7 +259,7 @@ def _partial_basis(
         if (length := new @ column) > 1e-8 * (solved @ column):
             basis = np.column_stack([basis, new / np.sqrt(length)])
     basis = np.hstack([dense, basis]) / np.sqrt(total)
-    return basis, factor.kept, covered, lambda right: factor.solve(right) / total
+    return basis, factor.kept, covered, tied, lambda right: factor.solve(right) / total
 
 
 def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | None:

@@ -265,10 +265,11 @@ def _notes_on_absent_errors(fitted: Fitted, covariance: Covariance) -> list[str]
             "model without them."
         )
     if len(omitted := np.flatnonzero(kept & ~covered) + layout.reported.start - layout.intercept):
+        why = "too many, or too collinear," if information.tied else "too many"
         features = (layout.features[at] for at in omitted if at >= 0)
         categories = dict.fromkeys(own.category or own.term or own.name for own in features)
         notes.append(
-            f"The {len(omitted):,} levels of {first_few(categories, MAX_LISTED)} are too many to "
+            f"The {len(omitted):,} levels of {first_few(categories, MAX_LISTED)} are {why} to "
             "get standard errors. The other coefficients' errors allow for them."
         )
     return notes

@@ -7,7 +7,7 @@ columns come next, and the dense ones last. A column is redundant if earlier one
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,44 +49,31 @@ class Elimination:
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any, rough: bool
     ) -> None:
         first, width = int(problem.design.intercept), problem.layout.width
-        places, self._levels = _level_parts(problem)
-        order, parts = list(places), [part for part, _ in places.values()]
-        self.dense = np.ones(width, bool)
-        self.dense[self._levels] = False
-        dense = np.flatnonzero(self.dense)
+        # The sums are left as they are, and a solution is scaled instead.
+        self._total = total = problem.rows.total_weight
+        added = np.zeros(width) if ridge is None else ridge * total
+        columns = _Columns(problem, weigh, added, *_level_parts(problem))
+        self._levels, dense = columns.levels, columns.dense
+        self.dense = np.bincount(dense, minlength=width) > 0
         self.kept = np.ones(width, bool) if earlier is None else earlier.kept.copy()
 
         # Dense columns are whitened first if they need it, as powers of a year do.
-        mixed = np.append(np.arange(first), dense)
-        unpenalised = self.kept if ridge is None else self.kept & (ridge == 0)
-        basis = sample_basis(problem, mixed, unpenalised)[:, first:]
+        mixed, whole = np.append(np.arange(first), dense), np.zeros((width, len(dense)))
+        basis = sample_basis(problem, mixed, self.kept & (added == 0))[:, first:]
         as_they_are = self.kept[dense].all() and _is_tame(basis)
-        basis = np.eye(len(basis))[:, first:] if as_they_are else basis
-        # The sums are left as they are, and a solution is scaled instead.
-        self._total = problem.rows.total_weight
-        added = np.zeros(width) if ridge is None else ridge * self._total
-        quick = getattr(earlier, "quick", True)
-        ridges, whole = added[self._levels], np.zeros((width, len(dense)))
-        whole[mixed] = basis
-
-        def summed(numbers: Callable[[Matrix], Array]) -> tuple[Any, Array, Array]:
-            sums = problem.rows.sweep(functools.partial(_block_sums, weigh, order, numbers))
-            self.weight = float(sums[-1][0, 0]) / self._total
-            across = _across(sums, bool(first), bool(parts) and isinstance(parts[0], Coded))
-            held = added > 0
-            square = sums[-1][1:, 1:] + (whole[held].T * added[held]) @ whole[held]
-            return sums, across + ridges[:, None] * whole[self._levels], square
-
+        whole[mixed] = np.eye(len(basis))[:, first:] if as_they_are else basis
         numbers = functools.partial(_dense_columns, None if as_they_are else basis)
-        sums, across, square = summed(numbers)
+        sums, across, square = columns.summed(whole, numbers)
+        self.weight, ridges = float(sums[-1][0, 0]) / total, added[self._levels]
+
+        parts, quick = (
+            [part for part, _ in columns.places.values()],
+            getattr(earlier, "quick", True),
+        )
         levels = _level_solver(parts, first, sums, ridges, self.kept[self._levels], quick)
-
-        def repeated() -> Mask:
-            return _repeated_levels(problem, places).take(self._levels)
-
-        tolerance, search = ROUGH if rough else EXACT, earlier is None
-        if search:
-            explained = levels.search(across, tolerance, None if ridges.any() else repeated)
+        tolerance = ROUGH if rough else EXACT
+        if earlier is None:
+            explained = levels.search(across, tolerance, None if ridges.any() else columns.repeated)
         else:
             explained = levels.solve(across, tolerance)
         factor = Cholesky(square - across.T @ explained, square.diagonal(), self.kept[dense])
@@ -94,26 +81,9 @@ class Elimination:
             # The levels leave too little of some dense column for a rough answer to show.
             vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
             return
-        root, self.kept[dense], doubtful = factor.root, factor.kept, factor.least_share < QR_BELOW
         whole[self._levels] -= explained
-        if doubtful or (order and factor.least_share < RESUM_BELOW):
-            # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
-            if doubtful:  # no column may lean on one that turns out to be redundant
-                own = basis[first:]
-                whole = np.linalg.solve(own.T, whole.T).T * own.diagonal()
-                whole[dense] = np.diag(own.diagonal())
-            _, across, square = summed(functools.partial(_combinations, whole))
-            whole[self._levels] -= (explained := levels.solve(across, EXACT))
-            root = Cholesky(square - across.T @ explained, square.diagonal(), factor.kept).root
-        if doubtful:
-            found = whiten_combinations(
-                problem, whole, weigh, added / self._total, np.flatnonzero(factor.kept)
-            )
-            root, self.kept[dense] = (
-                found.basis / np.sqrt(self._total),
-                found.kept if search else factor.kept,
-            )
-        self.root = whole @ (root * np.sqrt(self._total))
+        root, kept = columns.whitened(whole, factor, levels)
+        self.root, self.kept[dense] = root, kept if earlier is None else factor.kept
         self._of_levels, self.quick, self.kept[self._levels] = levels, levels.quick, levels.kept
         self.tied = np.zeros(width, bool)
         self.tied[self._levels] = levels.tied & (self._levels < problem.layout.slopes.stop)
@@ -129,6 +99,67 @@ class Elimination:
         solved = np.zeros(right.shape)
         solved[self._levels] = self._of_levels.solve(right[self._levels], tolerance) * self._total
         return solved
+
+
+class _Columns(NamedTuple):
+    """A problem's weighted columns, with `added` on the diagonal, and which of them are `levels`.
+
+    Combinations of the dense ones come `whole`, with an entry for every row of θ.
+    """
+
+    problem: Problem
+    weigh: RowWeight
+    added: Array
+    places: Places
+    levels: Positions
+
+    @property
+    def dense(self) -> Positions:
+        return np.delete(np.arange(len(self.added)), self.levels)
+
+    def summed(self, whole: Array, numbers: Callable[[Matrix], Array]) -> tuple[Any, Array, Array]:
+        """All the sums, and the combinations' products with the levels and with each other."""
+        kernel = functools.partial(_block_sums, self.weigh, list(self.places), numbers)
+        _, across, square = sums = self.problem.rows.sweep(kernel)
+        leading = any(isinstance(part, Coded) for part, _ in self.places.values())
+        first, held = self.problem.design.intercept, np.flatnonzero(self.added)
+        with_levels = np.vstack([*across[:leading], square[:first], *across[leading:]])[:, 1:]
+        if len(held):
+            with_levels += self.added[self.levels, None] * whole[self.levels]
+        return sums, with_levels, square[1:, 1:] + (whole[held].T * self.added[held]) @ whole[held]
+
+    def whitened(self, whole: Array, factor: Cholesky, levels: LevelSolver) -> tuple[Array, Mask]:
+        """Given what the levels leave and its first `factor`: `root`, and which columns to keep."""
+        total, root = self.problem.rows.total_weight, factor.root
+        if doubtful := factor.least_share < QR_BELOW:
+            # No column may lean on one that turns out to be redundant.
+            own = whole[self.dense]
+            whole = np.linalg.solve(own.T, whole.T).T * own.diagonal()
+            whole[self.dense] = np.diag(own.diagonal())
+        if doubtful or (self.places and factor.least_share < RESUM_BELOW):
+            # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
+            sums, across, square = self.summed(whole, functools.partial(_combinations, whole))
+            whole[self.levels] -= (explained := levels.solve(across, EXACT))
+            root = Cholesky(square - across.T @ explained, square.diagonal(), factor.kept).root
+        if not doubtful:
+            return whole @ (root * np.sqrt(total)), factor.kept
+        weight, order = sums[-1][0, 0] / total, np.flatnonzero(factor.kept)
+        found = whiten_combinations(
+            self.problem, whole, self.weigh, weight, self.added / total, order
+        )
+        return whole @ found.basis, found.kept
+
+    def repeated(self) -> Mask:
+        """Which levels are explained by their category's others and one earlier category."""
+        problem, places = self.problem, self.places
+        plain = [n for n, (p, _) in places.items() if isinstance(p, Coded) and p.values is None]
+        repeated = np.zeros(problem.layout.width, bool)
+        for pair in itertools.combinations(plain, 2):
+            shared = problem.rows.sweep(functools.partial(_shared_rows, pair))
+            repeated[places[pair[1]][1][last_of_each_group(shared, problem.design.intercept)]] = (
+                True
+            )
+        return repeated[self.levels]
 
 
 def _level_parts(problem: Problem) -> tuple[Places, Positions]:
@@ -155,18 +186,6 @@ def _is_tame(basis: Array) -> bool:
     own, offsets = basis[-len(size) :], basis[: -len(size)]
     unmixed = np.count_nonzero(own) == len(own) or np.linalg.cond(own / size[:, None]) < 5
     return bool(unmixed and np.abs(offsets).sum() < 3)
-
-
-def _repeated_levels(problem: Problem, places: Places) -> Mask:
-    """Which columns of a category are explained by its other levels and one earlier category."""
-    plain = [
-        n for n, (part, _) in places.items() if isinstance(part, Coded) and part.values is None
-    ]
-    repeated = np.zeros(problem.layout.width, bool)
-    for pair in itertools.combinations(plain, 2):
-        shared = problem.rows.sweep(functools.partial(_shared_rows, pair))
-        repeated[places[pair[1]][1][last_of_each_group(shared, problem.design.intercept)]] = True
-    return repeated
 
 
 def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
@@ -266,9 +285,3 @@ def _level_solver(
         kept,
         quick,
     )
-
-
-def _across(sums: Any, intercept: bool, leading: bool) -> Array:
-    """The products of the level parts and any intercept with the dense columns."""
-    _, across, square = sums
-    return np.vstack([*across[:leading], square[:intercept], *across[leading:]])[:, 1:]

@@ -24,6 +24,8 @@ RowWeight = Callable[[Block], Array | None]
 # A column is redundant if what is new in it could be rounding: from the factorisation, relative to
 # the centred values, or from writing the data down, relative to the values as given.
 FACTORING_NOISE, DATA_NOISE = 2e-13, 4e-15
+# The rounding of float32, and the most of a centred column that is ever put down to rounding.
+SINGLE_NOISE, MOST_NOISE = 6e-8, 1e-6
 SMALL_INTERACTION = 1_000
 
 
@@ -104,9 +106,17 @@ def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_])
 
 
 def whiten_combinations(
-    problem: Problem, combinations: Array, weigh: RowWeight, ridge: Array, order: Iterable[int]
+    problem: Problem,
+    combinations: Array,
+    weigh: RowWeight,
+    weight: float,
+    ridge: Array,
+    order: Iterable[int],
 ) -> Whitening:
-    """By QR, for combinations of the columns. One is redundant if it could be their rounding."""
+    """By QR, for combinations of the columns. One is redundant if it could be their rounding.
+
+    `weight` is the mean of what `weigh` gives.
+    """
     rows = problem.rows
 
     def kernel(block: Block) -> Array:
@@ -115,26 +125,24 @@ def whiten_combinations(
 
     stacked = rows.sweep(kernel, _stacked) / np.sqrt(rows.total_weight)
     triangle = _triangle(np.vstack([stacked, (combinations.T * np.sqrt(ridge)).T[ridge > 0]]))
-    sample, size = rows.sample(255), column_sizes(problem)
-    rounding = _noise(size, problem.design) * size + _single_precision_rounding(problem, sample)
-    noise = _column_sizes((combinations.T * rounding).T)
-    if (weight := weigh(sample)) is not None:
-        noise *= np.sqrt(weight.sum() / sample.total(np.ones(len(weight))))
+    noise = np.sqrt(weight) * _column_sizes((combinations.T * _rounding(problem)).T)
     return _by_triangle(triangle, noise / _column_sizes(triangle).clip(1e-300), order)
 
 
-def _single_precision_rounding(problem: Problem, sample: Block) -> Array:
-    """About the last digit of each column that was stored as float32, as Stata's are."""
-    design, rounding = problem.design, np.zeros(problem.layout.width)
-    for part, at in parts_of(sample.matrix):
+def _rounding(problem: Problem) -> Array:
+    """How much of each column may be rounding, in its own units.
+
+    Whole numbers, such as years and their powers, are exact. Others may have been stored as
+    float32, or written with as few digits.
+    """
+    design, size = problem.design, column_sizes(problem)
+    rounding, stored = _noise(size, design) * size, np.full(len(size), np.inf)
+    if not design.centre_inputs:
+        stored = size if design.centre is None else np.hypot(size, np.append(0.0, design.centre))
+    for part, at in parts_of(problem.rows.sample(255).matrix):
         if isinstance(part, Dense):
-            x = (
-                part.x
-                if design.centre is None or design.centre_inputs
-                else part.x + design.centre[at]
-            )
-            single = (x.astype(np.float32) == x).all(axis=0) & (x * 256 % 1).any(axis=0)
-            rounding[at + design.intercept] = single * 1e-7 * np.abs(x).mean(axis=0)
+            inexact = at[(part.x * 256 % 1).any(axis=0)] + design.intercept
+            rounding[inexact] += np.minimum(SINGLE_NOISE * stored, MOST_NOISE * size)[inexact]
     return rounding
 
 

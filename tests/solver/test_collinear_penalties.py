@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import linprog, nnls
+from scipy.optimize import linprog
 
 import gradfit
 import gradfit_plugins as gp
@@ -83,12 +83,13 @@ def test_bounds_on_the_collinear_columns_themselves():
     _, tame, _ = frames("ends", 3)
     x = np.c_[-tame["a"], tame["a"] + tame["b"], -tame["x"]]
     result = gradfit.fit(x, tame["y"], plugins=[gp.Bounds(lower=0)])
-    centred = x - x.mean(axis=0)
-    size = np.linalg.norm(centred, axis=0)
-    theta, miss = nnls(centred / size, tame["y"] - tame["y"].mean())
-    assert theta[0] > 0 == theta[2]
-    assert result.theta[1:] == pytest.approx(theta / size, 1e-6)
-    assert result.cost == pytest.approx(miss**2 / 2 / len(x), 1e-7)
+    # Least squares without the last column is the optimum if it meets these conditions.
+    free = np.c_[np.ones(len(x)), tame["a"] / 1e7, tame["b"]]
+    _, start, length = coefficients = np.linalg.lstsq(free, tame["y"])[0]
+    miss, theta = free @ coefficients - tame["y"], [length - start / 1e7, length, 0]
+    assert min(*theta[:2], miss @ x[:, 2]) > 0
+    assert result.theta[1:] == pytest.approx(theta, 1e-6)
+    assert result.cost == pytest.approx(np.mean(miss**2) / 2, 1e-7)
 
 
 def test_a_fit_that_cannot_be_whitened_does_not_claim_its_optimum():

@@ -30,6 +30,7 @@ STUCK = Stop(
     "the cost has a lowest point and stays finite.",
     warn=True,
 )
+# A search that takes this many steps with a nearly singular Hessian has its columns looked at.
 SUSPECT_COLLINEAR_AT = 15
 # Newton's method needs more steps than this only on a cost with near kinks, or coming down a steep
 # exponential, where the cost keeps falling fast.

@@ -123,9 +123,8 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
     if np.linalg.norm(outer / scale @ recipes - inner, axis=0).max(initial=0) > 1e-6:
         raise InputError(NOT_NESTED)
     # A column that the sample missed still shows in its mean over all the rows.
-    (means, sizes), (outer_means, _) = map(_means_and_sizes, (small.problem, large.problem))
-    miss = outer_means[kept] / scale @ recipes * lengths - means
-    if rank == len(scale) and (np.abs(miss) > 1e-6 * sizes).any():
+    miss = _means(large.problem)[kept] / scale @ recipes * lengths - _means(small.problem)
+    if rank == len(scale) and (np.abs(miss) > 1e-6 * column_sizes(small.problem)).any():
         raise InputError(NOT_NESTED)
     vectors, values, _ = np.linalg.svd(recipes)
     added = vectors[:, (values > 1e-9 * values[0]).sum() :].T
@@ -138,7 +137,5 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
     return hypotheses.wald(gap, factor), gap.size
 
 
-def _means_and_sizes(problem: Problem) -> tuple[Array, Array]:
-    return np.append([1.0] * problem.design.intercept, problem.rows.moments.mean), column_sizes(
-        problem
-    )
+def _means(problem: Problem) -> Array:
+    return np.append([1.0] * problem.design.intercept, problem.rows.moments.mean)

@@ -165,12 +165,12 @@ def _chosen(
 def _jumping(fit: Fit) -> Iterator[str]:
     """The columns that a formula compares, unless its terms only bend there, as a hinge does."""
     formula, design = fit.model.encoding.formula, fit.problem.design
-    rows = fit.problem.inputs.sample(64).matrix
     computed = formula.computed if formula else ()
     for _, *sides in comparisons_in(*(named.expression for named in computed)):
         column, other = sorted(sides, key=lambda side: side[0] != "column")
         if column[0] == "column" and not any(columns_in(other)):
             at = np.array([design.inputs.index(Feature(column[1]))])
+            rows = fit.problem.inputs.sample(64).matrix
             edge, unit = float(evaluate(other, np.array)), fit.problem.inputs.moments.spread[at[0]]
             with np.errstate(all="ignore"):
                 z = [

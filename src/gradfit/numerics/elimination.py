@@ -130,18 +130,18 @@ class _Columns(NamedTuple):
 
     def whitened(self, whole: Array, factor: Cholesky, levels: LevelSolver) -> tuple[Array, Mask]:
         """Given what the levels leave and its first `factor`: `root`, and which columns to keep."""
-        total, root = self.problem.rows.total_weight, factor.root
-        if doubtful := factor.least_share < QR_BELOW:
-            # No column may lean on one that turns out to be redundant.
+        total, doubtful = self.problem.rows.total_weight, factor.least_share < QR_BELOW
+        if not (doubtful or (self.places and factor.least_share < RESUM_BELOW)):
+            return whole @ (factor.root * np.sqrt(total)), factor.kept
+        if doubtful:  # no column may lean on one that turns out to be redundant
             own = whole[self.dense]
             whole = np.linalg.solve(own.T, whole.T).T * own.diagonal()
             whole[self.dense] = np.diag(own.diagonal())
-        if doubtful or (self.places and factor.least_share < RESUM_BELOW):
-            # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
-            sums, across, square = self.summed(whole, functools.partial(_combinations, whole))
-            whole[self.levels] -= (explained := levels.solve(across, EXACT))
-            root = Cholesky(square - across.T @ explained, square.diagonal(), factor.kept).root
+        # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
+        sums, across, square = self.summed(whole, functools.partial(_combinations, whole))
+        whole[self.levels] -= (explained := levels.solve(across, EXACT))
         if not doubtful:
+            root = Cholesky(square - across.T @ explained, square.diagonal(), factor.kept).root
             return whole @ (root * np.sqrt(total)), factor.kept
         weight, order = sums[-1][0, 0] / total, np.flatnonzero(factor.kept)
         found = whiten_combinations(

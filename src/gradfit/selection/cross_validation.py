@@ -119,9 +119,9 @@ def cross_validate(
 
 def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
     """A date that is in no order, such as one of birth, says nothing of the rows' times."""
-    inputs, matrix = dataset.encoding.inputs, rows.sample(2000).matrix
+    inputs = dataset.encoding.inputs
     steps = {
-        column.name: np.diff(matrix.columns(span).toarray()[:, 0])
+        column.name: np.diff(rows.sample(2000).matrix.columns(span).toarray()[:, 0])
         for column, span in zip(inputs, spans_of(inputs), strict=True)
         if column.kind == "date"
     }

@@ -156,3 +156,20 @@ def test_ordered_classes_keep_their_order(labels):
     assert list(estimator.predict(x)) == list(chances.idxmax(axis=1))
     with pytest.raises(gradfit.InputError, match="order of the classes"):
         estimator.fit(x, np.array(["low", "mid", "high"])[ranks])
+
+
+def test_a_plugin_names_the_frames_own_columns():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["x0", "x1", "y"])
+    target = x @ [1, -1, 2]
+    fitted = GradfitRegressor([Lasso(50, columns=["x1"])]).fit(x, target)
+    without = linear_model.LinearRegression().fit(x[["x0", "y"]], target).coef_
+    np.testing.assert_allclose(fitted.coef_, np.insert(without, 1, 0))
+
+
+@pytest.mark.parametrize("order", [["a", "b"], ["b", "a"]])
+def test_two_ordered_classes_have_the_coefficients_of_a_logistic_fit(order):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200, 1))
+    y = pd.Series(pd.Categorical.from_codes((x + noise > 1).ravel() * 1, order, ordered=True))
+    fitted = GradfitClassifier([Ordinal()]).fit(x, y)
+    expected = sm.Logit((y == "b") * 1, sm.add_constant(x)).fit(disp=0).params
+    np.testing.assert_allclose([*fitted.intercept_, *fitted.coef_[0]], expected, 1e-7)

@@ -85,7 +85,9 @@ class GroupLasso(_Shrinking):
         # ends with. That solves Σ (scaled / (length + drag))² = 1, or else is 0.
         term, factor = self._terms(theta, spread, features)
         scaled = factor * theta.ravel()
-        drag = np.where(factor > 0, step.ravel() * factor**2, 1.0)
+        # A schedule may take the step to 0. This floor is far below rounding, and avoids overflow.
+        drag = np.maximum(step.ravel() * factor**2, 1e-60 * np.abs(scaled))
+        drag[drag == 0] = 1.0
         length = np.zeros(term.max(initial=0) + 1)
         for _ in range(50):  # Newton's method on 1 / √Σ, which rises to the root from below
             divisor = length[term] + drag

@@ -52,7 +52,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, x: Array, y: Array, weight: Array | None, *added: object) -> Result:
         plugins = [*(() if self.plugins is None else self.plugins), *added]
         weights: Any = {} if weight is None else {"sample_weight": weight}
-        return fit(x, y, plugins=plugins, fit_intercept=self.fit_intercept, **weights)
+        # Plugins and notes name columns, and must mean the frame's own.
+        named = hasattr(self, "feature_names_in_") and isinstance(x, np.ndarray)
+        rows = dict(zip(self.feature_names_in_, x.T * 1.0, strict=True)) if named else x
+        return fit(rows, y, plugins=plugins, fit_intercept=self.fit_intercept, **weights)
 
     def _keep(self, result: Result) -> Self:
         """Not the result itself, which would carry the training rows into every pickle."""
@@ -184,6 +187,9 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self._keep(result)
         self.coef_ = self._by_class(self.coef_.T, 0.0).T.reshape(-1, self.coef_.shape[-1])
         self.intercept_ = self._by_class(np.array([self.intercept_]), -np.inf).ravel()
+        if len(seen) == 2 and result.model.cost.traits.target == "ordered":
+            way = 1 if seen[0] < seen[1] else -1  # the one cut is an intercept, towards classes_[1]
+            self.coef_, self.intercept_ = way * self.coef_, way * result.model.coefficients[:1]
         return self
 
     def _cost_for(self, classes: int, seen: int) -> list[object]:

@@ -62,7 +62,7 @@ def test_published_case(name, gradfit, reference_data):
 
     predicted = gradfit("predict m.json --interval confidence", file)
     if name == "absorbed and clustered":
-        assert "lies within one cluster" in predicted.err
+        assert "lie within one cluster" in predicted.err
         return
     rows = pd.read_csv(io.StringIO(predicted.out))
     middle = rows.filter(like="probability" if found["classes"] else "prediction").to_numpy()

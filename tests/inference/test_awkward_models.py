@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import gradfit
 from gradfit.tables import ReadOptions, read_table
@@ -189,9 +190,13 @@ def test_hc3_errors_do_not_depend_on_which_end_the_rare_class_is_at():
     assert_allclose(up.standard_errors, down.standard_errors, 1e-6)
 
 
-def test_what_cannot_act_on_many_classes_is_refused():
-    with pytest.raises(gradfit.InputError, match="every class"):
-        fit("g~x", Multinomial(), offset="z")
+def test_an_offset_on_many_classes_is_noted_to_change_nothing():
+    shifted = fit("g~x", Multinomial(), offset="z")
+    assert_allclose(shifted.theta, fit("g~x", Multinomial()).theta, atol=1e-9)
+    assert any("changes nothing" in note for note in shifted.notes)
+
+
+def test_bounds_alone_on_many_classes_are_refused():
     with pytest.raises(gradfit.InputError, match="Add a Ridge"):
         fit("g~x", Bounds(lower=0))
 
@@ -199,3 +204,57 @@ def test_what_cannot_act_on_many_classes_is_refused():
 def test_a_path_may_tighten_its_bounds():
     path = gradfit.fit_path(D, formula="y~x", penalties=[Bounds(upper=0.3), Bounds(upper=0.1)])
     assert [result.theta[1] for result in path] == [0.3, 0.1]
+
+
+def test_one_row_in_another_cluster_does_not_unlock_intervals_that_are_too_tight():
+    data = panel(80).assign(state=lambda d: np.where(d.index == 0, 1, d.unit // 2))
+    with pytest.raises(gradfit.InputError, match="most levels of unit"):
+        fit("y~x|unit", data=data, cluster="state").interval(data)
+
+
+def test_intervals_name_what_rests_on_one_cluster_also_from_a_saved_model(tmp_path):
+    data = panel(40).assign(pilot=lambda d: (d.unit == 0) * 1)
+    result = fit("y~x+pilot", data=data, cluster="unit")
+    result.save(tmp_path / "model.json")
+    for model in (result, gradfit.load(tmp_path / "model.json")):
+        with pytest.warns(UserWarning, match="too tight.*fewer than 5 clusters.*: pilot"):
+            model.interval(data)
+
+
+def test_an_exposure_does_not_replace_more_than_itself():
+    new = D[:3].assign(z=1.0)
+    single = fit("n~x+offset(log(z))", Poisson())
+    assert_allclose(single.predict(D[:3], exposure=1), single.predict(new))
+    for offset in ["offset(log(z))+offset(post)", "offset(log(z/1000))"]:
+        with pytest.raises(gradfit.InputError, match="whole of the formula's offset"):
+            fit(f"n~x+{offset}", Poisson()).predict(new, exposure=1)
+
+
+def test_overdispersed_counts_get_the_long_upper_tail_that_they_have():
+    counts = np.random.default_rng(0).negative_binomial(0.5, 0.2, 20_000)
+    data = pd.DataFrame({"n": counts, "x": np.arange(20_000) % 2})
+    _, low, high = fit("n~x", Poisson(), data=data).interval(data[:1], "prediction", level=0.99)
+    assert low == 0
+    assert abs(high - stats.nbinom.ppf(0.995, 0.5, 0.2)) <= 1
+
+
+def test_huge_counts_get_a_prediction_interval():
+    data = pd.DataFrame(
+        {"n": np.random.default_rng(0).poisson(1e12, 4000), "x": np.arange(4000) % 2}
+    )
+    mean, low, high = fit("n~x", Poisson(), data=data).interval(data[:1], "prediction")
+    assert_allclose([mean - low, high - mean], 1.96e6, 1e-3)
+
+
+def test_a_new_rows_missing_weight_is_named():
+    with pytest.raises(gradfit.InputError, match="'z' is missing in row 1"):
+        fit("y~x", sample_weight="z").interval(
+            D[:3].assign(z=[1, np.nan, 2]), "prediction", sample_weight="z"
+        )
+
+
+@pytest.mark.parametrize("cost", [Ordinal(), Multinomial()])
+def test_a_fold_that_lacks_a_class_is_blamed_and_not_the_data(cost):
+    data = D.assign(k=np.where(D.index > 156, 3, D.index % 3))
+    with pytest.raises(gradfit.FitError, match="one fold have none"):
+        gradfit.cross_validate(data, formula="k~x", plugins=[cost], split="forward")

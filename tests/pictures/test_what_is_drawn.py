@@ -10,6 +10,7 @@ from gradfit import InputError, fit
 from gradfit.drawing import CostSlice, SweepPicture, SweepRun
 from gradfit_plugins import (
     AutomaticSolver,
+    Bounds,
     GradientDescent,
     IterationCap,
     Lasso,
@@ -277,3 +278,23 @@ def test_a_coefficient_plot_is_only_as_tall_as_its_rows_need():
     x = np.random.default_rng(0).normal(size=(60, 20))
     few, many = (fit(x[:, :n], x.sum(axis=1)).plot("coefficient_plot") for n in (2, 20))
     assert few.get_figheight() < many.get_figheight() / 2
+
+
+def test_effects_of_many_classes_are_drawn_for_any_number_of_columns():
+    x = np.random.default_rng(0).normal(size=(90, 4))
+    figure = fit(x, np.arange(90) % 3, plugins=[Multinomial()]).plot("effect_plot")
+    assert [axes.get_xlabel() for axes in figure.axes] == ["x1", "x2", "x3", "x4"]
+
+
+def test_contours_are_drawn_within_the_bounds():
+    x = np.random.default_rng(0).normal(size=(90, 2))
+    result = fit(x, x @ [1, 2], plugins=[Bounds(0, 0.3), GradientDescent(0.1)])
+    axes = result.plot("cost_contour_plot", coefficients=["x1", "x2"]).axes[0]
+    (allowed,) = axes.patches
+    np.testing.assert_allclose(allowed.get_path().get_extents().extents, [0, 0, 0.3, 0.3])
+    assert len(axes.collections[0].levels) == 13
+
+
+def test_successes_are_labelled_per_trial():
+    data = {"dose": [1, 2, 3, 4], "dead": [1, 3, 6, 8], "of": [10, 10, 9, 9]}
+    assert fit(data, "dead", trials="of").plot("fit_plot").axes[0].get_ylabel() == "dead per trial"

@@ -118,6 +118,25 @@ def test_format_1_resumes_with_categories_and_is_saved_as_format_2(tmp_path, nam
     np.testing.assert_allclose(resumed.theta, RELEASED[name]["theta_at_12"], rtol=1e-11)
 
 
+def test_format_1_resumes_with_imputed_means(tmp_path):
+    saved = json.loads(Path(__file__).with_name("checkpoint-imputed-format-1.json").read_text())
+    (path := tmp_path / "run.json").write_text(json.dumps(saved["file"]))
+    row = np.arange(90)
+    data = {"a": np.sqrt(row), "b": row**2 % 11 / 7, "y": row % 4}
+    data["a"][::7] = data["b"][::5] = np.nan
+    plugins = gp.Momentum(0.005), gp.IterationCap(12), gp.Checkpoint(path)
+    resumed = run(data, "y", *plugins, missing="impute", sample_weight=1 + row % 3 / 7)
+    assert resumed.history.iteration[0] == 4
+    np.testing.assert_allclose(resumed.theta, saved["theta_at_12"], rtol=1e-11)
+
+
+def test_a_checkpoint_is_refused_once_a_column_is_absorbed(tmp_path):
+    plugins = gp.GradientDescent(0.1), gp.IterationCap(3), gp.Checkpoint(tmp_path / "run.json")
+    run(TOWNS, "y", gp.Ridge(1), *plugins)
+    with pytest.raises(gradfit.InputError, match="other absorbed columns"):
+        run(TOWNS, "y", gp.Ridge(1), *plugins, absorb=["town"])
+
+
 def test_lbfgs_of_format_1_resumes_where_it_was_on_columns_far_from_zero(tmp_path):
     path = shutil.copy(Path(__file__).with_name("checkpoint-lbfgs-format-1.json"), tmp_path)
     plugins = gp.Poisson(), gp.LBFGS(), gp.IterationCap(4), gp.Checkpoint(path)

@@ -197,3 +197,10 @@ def test_firth_refuses_a_wide_model():
     frame = pd.DataFrame({"g": np.arange(6000) % 2000, "y": np.arange(6000) % 7 == 0})
     with pytest.raises(gradfit.InputError, match="2,000 coefficients"):
         gradfit.fit(frame, "y", categorical=["g"], plugins=[Firth()])
+
+
+@pytest.mark.parametrize("step", [0.0, 1e-310, 1e-200, 1e-120])
+def test_a_vanishing_step_leaves_a_group_where_it_is(step):
+    theta, features = np.array([0.4, -0.3, 0.0]), [gradfit.Feature(n, term="t") for n in "abc"]
+    moved = GroupLasso(0.1).proximal_step(theta, np.full(3, step), np.ones(3), features)
+    np.testing.assert_allclose(moved, theta, 1e-13)

@@ -48,3 +48,18 @@ def test_names_stay_text(capsys):
     shown = capsys.readouterr().out
     assert "[red]a" in shown
     assert "\x1b" not in shown
+
+
+def test_a_costs_own_parameters_are_labelled_as_they_enter_theta(capsys):
+    plugins = gp.GradientDescent(0.1), gp.Steps(1), gp.WorkedSteps(1)
+    run(np.arange(9.0), [0, 1, 0, 2, 1, 0, 2, 9, 2], gp.NegativeBinomial(), *plugins)
+    run(np.arange(9.0), [0, 1, 0, 2, 1, 0, 2, 1, 2], gp.Ordinal(), *plugins)
+    shown = capsys.readouterr().out
+    assert "log(shape / its start)" in shown
+    assert "log(gap in cuts / its start)" in shown
+
+
+def test_both_tables_have_one_gradient_under_bounds(capsys):
+    plugins = gp.Bounds(upper=2), gp.GradientDescent(0.1), gp.Steps(1), gp.WorkedSteps(1)
+    run({"hours": [1, 2, 3], "mark": [2, 3, 7]}, "mark", *plugins)
+    assert "hours 0 − 0.1 × -9.66667 = 0.966667" in lines(capsys)

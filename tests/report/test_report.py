@@ -208,3 +208,17 @@ def test_the_plugin_writes_the_page_with_pictures_listed_on_either_side(tmp_path
     assert tmp_path / "r.html" in result.files
     assert text.count("<img") == 2
     assert f"{result.summary(0.9, 'sandwich').intervals[1, 0]:.6g}" in text
+
+
+@pytest.mark.parametrize(
+    ("formula", "exposure"), [("n~t+x+offset(log(t))", None), ("n~log(t)+x", "t")]
+)
+def test_a_column_that_is_also_the_offset_is_not_put_into_one_number(tmp_path, formula, exposure):
+    rng = np.random.default_rng(0)
+    t, x = rng.uniform(5, 20, 300), rng.normal(size=300)
+    data = {"t": t, "x": x, "n": rng.poisson(t**1.5 * np.exp(x / 3))}
+    plugins = [Poisson(), HtmlReport("r.html")]
+    gradfit.fit(data, formula=formula, exposure=exposure, plugins=plugins, output=tmp_path)
+    page = re.sub("<[^>]*>", "", (tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert "Where x is" in page
+    assert "Where t is" not in page

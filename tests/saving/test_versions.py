@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -23,3 +25,14 @@ def test_a_version_1_model_predicts_the_same_numbers_also_after_saving_again(nam
     assert model.names == again.names == case["names"]
     assert_allclose(first, case["expected"], rtol=1e-12)
     assert_array_equal(first, second)
+
+
+def test_levels_that_were_widened_from_float32_are_still_found():
+    model = gradfit.load(FOLDER / "single_precision_levels.json")
+    doses = pd.DataFrame({"dose": pd.Categorical(np.float32([0.1, 0.2, 0.3]))})
+    assert_allclose(model.predict(doses), [0.5, 2.5, 4.5])
+
+
+def test_a_float16_level_keeps_its_short_spelling():
+    doses = {"dose": np.float16([0.1, 0.2, 0.1, 0.2])}
+    assert gradfit.fit(doses, [1, 2, 2, 4], categorical=["dose"]).names[1] == "dose=0.2"

@@ -70,10 +70,18 @@ class Poisson(LogLink):
         return np.asarray(-self.pointwise_cost(z, y)[0] - by_count(_log_factorial, y))
 
     @gradfit.hookimpl
-    def target_quantile(self, z: Array, probability: float) -> Array:
-        from scipy.stats import poisson
+    def target_quantile(self, z: Array, dispersion: float, probability: float) -> Array:
+        from scipy.stats import nbinom, norm, poisson
 
-        return np.asarray(poisson.ppf(probability, self.inverse_link(z)))
+        mean = self.inverse_link(z)
+        # Beyond 1e9 counts are as good as normal, and scipy's exact quantiles begin to fail.
+        normal = np.rint(mean + norm.ppf(probability) * np.sqrt(dispersion * mean))
+        large, mean = mean > 1e9 * dispersion, mean.clip(1e-300, 1e9 * dispersion)
+        if dispersion > 1:  # a negative binomial whose variance is that many times its mean
+            exact = nbinom.ppf(probability, mean / (dispersion - 1), 1 / dispersion)
+        else:
+            exact = poisson.ppf(probability, mean)
+        return np.asarray(np.where(large, normal, exact))
 
 
 @attrs.frozen

@@ -41,17 +41,21 @@ class Cluster:
         if (fewest := min(groups)) < 2:
             return "there is only one cluster"
         layout, rank = gradients.problem.layout, gradients.rank
-        for name, rows in _nested_categories(gradients, groups).items():
+        # Intervals need the levels' own errors, so a few that span clusters do not save them.
+        share = 0.5 if gradients.for_intervals else 1.0
+        for name, rows in _nested_categories(gradients, groups, share).items():
             # A level's residuals then add up to 0 in its cluster, which hides its own noise.
-            cause = f"each level of {name} lies within one cluster"
             if gradients.for_intervals:
-                return f"{cause}, so clustered intervals would be too tight; use errors='sandwich'"
+                return (
+                    f"all or most levels of {name} lie within one cluster each, so clustered "
+                    "intervals would be too tight; use errors='sandwich'"
+                )
             if rows.start >= layout.slopes.stop:  # absorbed, and by custom not counted
                 rank -= int(gradients.estimated[rows].sum())
             else:
                 gradients.notes.append(
-                    f"Since {cause}, the errors of its levels and of the intercept are too small. "
-                    "Absorb it."
+                    f"Since each level of {name} lies within one cluster, the errors of its levels "
+                    "and of the intercept are too small. Absorb it."
                 )
         listed = " and ".join(f"{name} ({g:,})" for name, g in zip(names, groups, strict=False))
         gradients.notes.append(f"Errors are clustered by {listed}.")
@@ -118,8 +122,8 @@ def _squared(totals: Any) -> Any:
     return product if isinstance(product, np.ndarray) else product.toarray()
 
 
-def _nested_categories(gradients: "Gradients", groups: list[int]) -> dict[str, slice]:
-    """The categories of which each level lies within one cluster, with their rows of θ."""
+def _nested_categories(gradients: "Gradients", groups: list[int], share: float) -> dict[str, slice]:
+    """The rows of θ of each category that has this share of its levels within one cluster."""
     problem, ways = gradients.problem, len(gradients.clusters)
     features, first = problem.layout.features, problem.layout.intercept
     columns, at = {}, 0
@@ -132,7 +136,9 @@ def _nested_categories(gradients: "Gradients", groups: list[int]) -> dict[str, s
     def nested(sweep: Callable[..., list[Array]], names: list[str]) -> list[str]:
         kernel = functools.partial(_cluster_ranges, [columns[name] for name in names], ways)
         ranges = sweep(kernel, lambda *both: list(map(np.maximum, *both))) if names else []
-        within = [(high <= -negated_low).all(axis=1).any() for high, negated_low in ranges]
+        within = [
+            (high <= -negated_low).mean(axis=1).max() >= share for high, negated_low in ranges
+        ]
         return list(itertools.compress(names, within))
 
     # A category may be the clusters' own column, and a sample rules out most others.

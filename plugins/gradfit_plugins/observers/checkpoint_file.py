@@ -16,6 +16,10 @@ from gradfit_plugins.observers.checkpoint_migration import migrate
 
 FORMAT, VERSION = "gradfit-checkpoint", 2
 PLUGINS = "plugins or options"
+_READ_OTHERWISE = (
+    "If the data is the same, the release that wrote it chose other columns or another order of "
+    "levels, which features= and levels= restore: see the changelog. "
+)
 
 
 def identify(problem: Problem, plugins: list[Plugin]) -> dict[str, Any]:
@@ -23,6 +27,7 @@ def identify(problem: Problem, plugins: list[Plugin]) -> dict[str, Any]:
     return {
         "data": problem.memo(_data_hash, VERSION),
         PLUGINS: [problem.design.intercept, described],
+        "reported": problem.layout.slopes.stop,
     }
 
 
@@ -57,12 +62,15 @@ def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
         ) from error
     if version > VERSION:
         raise InputError(f"{path} has checkpoint format {version}, which needs a newer gradfit.")
+    reported = problem.layout.slopes.stop
     for part, matches in [
         ("data", data == problem.memo(_data_hash, version)),
         (PLUGINS, same and intercept == problem.design.intercept),
+        ("absorbed columns", version == 1 or saved["identity"].get("reported") == reported),
     ]:
         if not matches:
-            raise InputError(f"The checkpoint {path} was made with other {part}. {afresh}")
+            hint = _READ_OTHERWISE * (version == 1 and part == "data")
+            raise InputError(f"The checkpoint {path} was made with other {part}. {hint}{afresh}")
     if version == 1:
         snapshot = migrate(snapshot, problem, [p for p in plugins if "map_features" in p])
     if snapshot.theta.shape != problem.shape:

@@ -12,6 +12,12 @@ from gradfit.display import aligned, first_few, number
 # What fits on a blackboard. The means always cover every row.
 MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
 WIDTH = 88
+# A cost's own parameter enters θ as a number that is unbounded, and 0 at the start.
+_COORDINATES = {
+    "positive": "log({} / its start)",
+    "real": "relative change in {}",
+    "cuts": "log(gap in {} / its start)",
+}
 # The problem, whether steps use batches, and the first states.
 _Run = tuple[Problem, bool, list[State]]
 
@@ -81,8 +87,9 @@ def _rows(problem: Problem, theta: Array, names: list[str], most: int) -> list[s
     shares, remark = [], "The mean loss is the cost"
     if z.ndim == 1:
         columns += [("z", z, None)] * (not np.array_equal(z, prediction))
-        columns.append(("prediction", prediction, None))
-        word = "error" if np.allclose(slope, prediction - block.y, 1e-9, 0) else "slope"
+        single = prediction.ndim == 1  # ordered classes have a probability each
+        columns += [("prediction", prediction, None)] * single
+        word = "error" if single and np.allclose(slope, prediction - block.y, 1e-9, 0) else "slope"
         shares.append((word, slope, gradient[0] if first else None))
         shares += [(f"{word} × {name}", slope * x, mean) for name, x, mean in inputs]
         meaning = "prediction − y" if word == "error" else "the loss's derivative"
@@ -104,8 +111,12 @@ def _rows(problem: Problem, theta: Array, names: list[str], most: int) -> list[s
 def _update(problem: Problem, before: State, after: State, names: list[str]) -> list[str]:
     if before.theta.ndim == 2:
         names = [f"{name} [{label!r}]" for name in names for label in problem.classes or ()]
-    names = names + [name for name, own in problem.parameters.items() for _ in range(own.size)]
-    old, gradient, new = before.theta.ravel(), before.gradient.ravel(), after.theta.ravel()
+    names = names + [
+        _COORDINATES[own.kind].format(name)
+        for name, own in problem.parameters.items()
+        for _ in range(own.size)
+    ]
+    old, gradient, new = before.theta.ravel(), before.smooth_gradient.ravel(), after.theta.ravel()
     # The rate is read from the step itself, so that it is right under any schedule.
     rate = (old - new) @ gradient / (gradient @ gradient)
     plain = rate > 0 and np.allclose(old - new, rate * gradient, 1e-6, 0)
@@ -122,6 +133,8 @@ def _update(problem: Problem, before: State, after: State, names: list[str]) -> 
     more = len(old) - len(table) + 1
     units = dict.fromkeys(feature.unit for feature in problem.design.features if feature.unit)
     remarks = [f"  θ is per {unit} of a rescaled column." for unit in units]
+    if problem.penalties and not problem.penalty.smooth_only:
+        remarks.append("  A nonsmooth penalty is not in the gradient. It acts on the step itself.")
     return _aligned(table) + [f"  and {more:,} more"] * (more > 0) + remarks
 
 

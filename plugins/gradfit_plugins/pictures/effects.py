@@ -92,7 +92,7 @@ def _most_influential(result: Result) -> list[str]:
     """In the fit's order. A column that is only in transformed terms is always preferred."""
     problem, sizes = result.problem, dict[str, float]()
     theta = result.model.coefficients[int(problem.design.intercept) :]
-    moves = np.abs(theta.T * problem.spread).reshape(-1, len(theta)).max(axis=0)
+    moves = np.abs(theta * problem.spread).reshape(len(theta), -1).max(axis=1)
     for feature, move in zip(problem.design.features, moves, strict=True):
         name = feature.category or feature.name
         sizes[name] = max(move, sizes.get(name, 0))

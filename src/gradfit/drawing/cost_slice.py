@@ -59,8 +59,11 @@ class CostSlice:
         self.lowest = None if result.status == "unbounded" else self._minimise(start, history)
         self.floor = float(self(start if self.lowest is None else self.lowest))
 
-    def __call__(self, points: Array) -> Array:
-        """J at each point. The last axis runs over the chosen coefficients."""
+    def __call__(self, points: Array, constrained: bool = True) -> Array:
+        """J at each point. The last axis runs over the chosen coefficients.
+
+        Unless it is `constrained`, a point that is not allowed is penalised as the nearest that is.
+        """
         flat = points.reshape(-1, len(self.chosen))
         moves = flat - self._anchor[self.chosen]
         batches = np.array_split(moves, 1 + len(moves) * len(self._z) // CELLS_AT_ONCE)
@@ -70,8 +73,25 @@ class CostSlice:
             theta, level = self._anchor.copy(), np.zeros(self._anchor.shape)
             for number, point in enumerate(flat):
                 theta[self.chosen] = point
-                cost[number] = self.problem.penalise(theta, cost[number], level).cost
+                priced = theta if constrained else self._allowed(theta)
+                cost[number] = self.problem.penalise(priced, cost[number], level).cost
         return drawable(cost).reshape(points.shape[:-1])
+
+    def outline(self, limits: Sequence[tuple[float, float]]) -> Array | None:
+        """The edge of what a constraint allows within these limits. None if it allows it all."""
+        (left, right), (low, high) = limits
+        corners = np.array([[left, low], [right, low], [right, high], [left, high]])
+        frame = np.linspace(corners, np.roll(corners, -1, 0), 200, axis=1).reshape(-1, 2)
+        theta, edge = self._anchor.copy(), frame.copy()
+        for point in edge if self.problem.penalties else ():
+            theta[self.chosen] = point
+            point[:] = self._allowed(theta)[self.chosen]
+        return None if (edge == frame).all() else edge
+
+    def _allowed(self, theta: Array) -> Array:
+        penalty = self.problem.penalty
+        outside = penalty.general and penalty.nonsmooth(theta) == np.inf
+        return penalty.proximal_step(theta, 1e-30) if outside else theta
 
     def path(self, history: History) -> Array:
         """The chosen coefficients at each kept step, up to where a diverging run blows up."""
@@ -111,9 +131,9 @@ class CostSlice:
         angle = np.linspace(0, 2 * np.pi, 97)
         ring = np.column_stack([np.cos(angle), np.sin(angle)]) @ self.whitening
         grid = centre + np.geomspace(2e-3, 1, 44)[:, None, None] * outermost * ring
-        cost = self(grid)
-        floor = min(self.floor, np.nanmin(cost))
-        top = np.nanmax(self(corners + centre), initial=floor) - floor
+        cost, outline = self(grid, constrained=False), self.outline(limits)
+        floor = min(self.floor, np.nanmin(cost)) if outline is None else self.floor
+        top = np.nanmax(self(corners + centre, constrained=False), initial=floor) - floor
         start = np.nanmax(self(np.array([path[0] for path in paths])), initial=floor) - floor
         top = min(top, 30 * start) or top
         # Each contour is twice as far above the lowest point as the one inside it.
@@ -126,7 +146,9 @@ class CostSlice:
         """An axis label for each chosen coefficient."""
         design = self.problem.design
         numbers = [str(j + (not design.intercept)).translate(_SUBSCRIPTS) for j in self.chosen]
-        features = [*[Feature("intercept")] * design.intercept, *design.features]
+        cuts = any(own.kind == "cuts" for own in self.problem.parameters.values())
+        first = Feature("minus the first cut" if cuts else "intercept")
+        features = [*[first] * design.intercept, *design.features]
         names = [
             as_label(feature.name, 30) + f", per {feature.unit}" * bool(feature.unit)
             for feature in (features[j] for j in self.chosen)

@@ -23,6 +23,8 @@ def target_label(problem: Problem) -> str:
     """What the fitted values are: the target, or the probability of its last class."""
     if problem.cost.traits.target == "number":
         return as_label(problem.target_name)
+    if "trials" in problem.inputs.sample(3).side:
+        return f"{as_label(problem.target_name, 24)} per trial"
     return f"P({as_label(problem.target_name, 24)} = {as_label((problem.classes or [1])[-1], 24)})"
 
 

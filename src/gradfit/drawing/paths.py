@@ -42,7 +42,7 @@ def draw_contours(
 
     Only with `equal_axes` does a step along the gradient look perpendicular to the contours.
     """
-    from matplotlib import colormaps, colors
+    from matplotlib import colormaps, colors, patches
 
     xlim, ylim = cost_slice.limits(paths)
     if equal_axes:
@@ -57,7 +57,16 @@ def draw_contours(
         shades = colors.ListedColormap(colormaps["Blues"](np.linspace(0.5, 0.02, 14)))
         axes.set_facecolor(shades(0))
         bands = axes.contourf(x, y, height, levels, cmap=shades, extend="both")
-        axes.contour(x, y, height, levels, colors="#4F7FA8", linewidths=0.6, linestyles="solid")
+        lines = axes.contour(
+            x, y, height, levels, colors="#4F7FA8", linewidths=0.6, linestyles="solid"
+        )
+        if (outline := cost_slice.outline([xlim, ylim])) is not None:
+            allowed = patches.Polygon(outline, facecolor=shades(0), edgecolor="black", zorder=0.5)
+            axes.add_patch(allowed)
+            bands.set_clip_path(allowed)
+            lines.set_clip_path(allowed)
+            axes.set_facecolor("0.85")
+            axes.plot([], [], "s", color="0.85", markersize=12, label="not allowed")
         bar = axes.figure.colorbar(bands, ax=axes, pad=0.01, aspect=28, ticks=levels[::-3])
         bar.set_ticklabels([f"{float(f'{value:.2g}'):g}" for value in np.exp(levels[::-3])])
         bar.set_label("cost above the lowest", fontsize=11)

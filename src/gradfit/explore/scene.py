@@ -64,4 +64,6 @@ def cost_panel(best: Fit, shown: Sequence[int], starts: Sequence[Array]) -> dict
         x, y, height, levels = cost_slice.contours(paths, limits)
         generator = contour_generator(x, y, height)
         lines = [line for level in levels for line in generator.lines(level)]
+        if (outline := cost_slice.outline(limits)) is not None:
+            lines.append(outline)
     return {"lines": lines, "limits": limits, "labels": labels, "shown": shown}

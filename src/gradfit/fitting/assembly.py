@@ -99,6 +99,8 @@ def build_problem(
         )
     weakref.finalize(dataset, _forget, weakref.ref(rows))
     notes = list(dataset.notes)
+    if (shift := dataset.encoding.shift) and cost.traits.target == "classes":
+        notes.append(f"The {shift.kind} is added to every class alike, so it changes nothing.")
     problem = Problem(
         rows,
         _learn_design(rows, dataset, composition, fit_intercept, notes),

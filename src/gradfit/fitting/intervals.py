@@ -17,6 +17,7 @@ from gradfit.display import ResultTable
 from gradfit.numerics import Dense
 from gradfit.numerics.student import critical_value, two_sided_tail
 
+HOOK = "target_quantile"
 SLICE_CELLS = 1 << 20
 ANGLES = np.linspace(0, np.pi / 2, 13)
 
@@ -64,6 +65,7 @@ class Uncertainty:
         residual_sd: The noise in a row of weight 1, if that is normal.
         overdispersed: Whether the target clearly varies more than a fixed dispersion allows.
         weighted: Whether rows had relative weights.
+        cautions: Reasons to think that some intervals are too tight.
     """
 
     errors: str
@@ -76,6 +78,7 @@ class Uncertainty:
     residual_sd: float | None
     overdispersed: bool
     weighted: bool
+    cautions: list[str]
 
     def multiplier(self, level: float) -> float:
         """How many standard errors an interval reaches to each side."""
@@ -128,6 +131,7 @@ class Uncertainty:
                 residual_sd=data["residual_sd"] and float(data["residual_sd"]),
                 overdispersed=bool(data["overdispersed"]),
                 weighted=bool(data["weighted"]),
+                cautions=list(map(str, data["cautions"])),
             )
         except (KeyError, IndexError, TypeError, ValueError):
             raise InputError("This model has no intervals: its uncertainty is damaged.") from None
@@ -145,7 +149,7 @@ def intervals(
     z: Array,
     kind: str = "confidence",
     level: float = 0.95,
-    sample_weight: Any = None,
+    sample_weight: Array | None = None,
 ) -> Interval:
     """The intervals of rows with these `features`, of the uncertainty's design, and this z."""
     check_level(level)
@@ -166,6 +170,8 @@ def intervals(
     else:
         ends = [cost.mean(z + side * multiplier * error) for side in (-1, 1)]
     low, high = np.minimum(*ends), np.maximum(*ends)
+    for caution in uncertainty.cautions:
+        warnings.warn(f"Some intervals may be too tight. {caution}", stacklevel=4)
     unknown = unidentified(affine(features, uncertainty.null_space))
     if unknown.any():
         low[unknown] = high[unknown] = np.nan
@@ -215,26 +221,25 @@ def _log_odds(cost: Cost, z: Array) -> Array:
     return np.asarray(np.log(chance) - np.log(chance @ (1 - np.eye(chance.shape[1]))))
 
 
-def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Any, rows: int) -> Array:
+def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Array | None, rows: int) -> Array:
     """The new rows' precisions, after refusing a fit that says nothing of their spread."""
-    if "target_quantile" not in cost.plugin or cost.traits.dispersion is None:
+    if HOOK not in cost.plugin or cost.traits.dispersion is None:
         raise InputError(
             f"{cost.plugin.name} gives no distribution for a new target, so there is no prediction "
             "interval. Ask for a confidence interval, or fit two Quantile costs."
         )
     if cost.traits.dispersion == "fixed" and (uncertainty.weighted or given is not None):
         raise InputError(f"{cost.plugin.name} has no prediction interval for weighted rows.")
+    if uncertainty.overdispersed and "dispersion" not in cost.plugin.methods[HOOK].arguments:
+        raise InputError(
+            f"The target varies more than {cost.plugin.name} allows, and its {HOOK} takes no "
+            "dispersion, so prediction intervals would be too tight."
+        )
     if given is None and uncertainty.weighted:
         raise InputError(
             "The fit was weighted, so a prediction interval needs the new rows' sample_weight."
         )
-    try:
-        weight = np.broadcast_to(np.asarray(1.0 if given is None else given, dtype=float), rows)
-    except (TypeError, ValueError):
-        weight = np.zeros(1)
-    if not ((weight > 0) & np.isfinite(weight)).all():
-        raise InputError(f"sample_weight must be a number above 0, or {rows:,} such numbers.")
-    return weight
+    return np.ones(rows) if given is None else given
 
 
 def _target_ends(
@@ -252,13 +257,12 @@ def _target_ends(
 
     def quantile(z: Array, dispersion: float, deviations: float) -> Array:
         chance = float(np.clip(ndtr(deviations), 1e-300, 1 - 1e-16))
-        hook = "target_quantile"
-        return np.asarray(cost.call(hook, z=z, dispersion=dispersion, probability=chance))
+        return np.asarray(cost.call(HOOK, z=z, dispersion=dispersion, probability=chance))
 
-    # Extra variance is applied last, to both parts, so a sandwich must not bring it in twice.
-    stretch = math.sqrt(uncertainty.pearson) if uncertainty.overdispersed else 1.0
-    error = error if uncertainty.errors == "model" else error / stretch
-    ends, fixed = np.empty((2, len(z))), cost.traits.dispersion == "fixed"
+    if uncertainty.overdispersed and uncertainty.errors == "model":
+        error = error * math.sqrt(uncertainty.pearson)
+    ends = np.empty((2, len(z)))
+    fixed = cost.traits.dispersion == "fixed" and not uncertainty.overdispersed
     for precision in np.unique(weight):
         rows, dispersion = weight == precision, 1.0 if fixed else uncertainty.pearson / precision
         tried = [
@@ -267,7 +271,4 @@ def _target_ends(
             for angle in ANGLES
         ]
         ends[:, rows] = np.min(tried, axis=0), np.max(tried, axis=0)
-    if stretch > 1:
-        mean = cost.mean(z)
-        ends = np.maximum(mean + stretch * (ends - mean), quantile(z, 1.0, -np.inf))
     return list(ends)

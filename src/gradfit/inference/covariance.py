@@ -143,8 +143,10 @@ def covariance_of(
     )
     predicting = everything or extra is not None
     factor = _factor(fitted, information, kind, gradients, predicting)
+    errors, cautions = registry.name_of(kind.instance), []
     if not (trusted or exact or problem.penalties):
-        notes += notes_on_support(fitted, information, registry.name_of(kind.instance))
+        cautions = notes_on_support(fitted, information, errors, everything)
+    notes += cautions
     if exact and not (fixed and trusted):
         factor = 0 * factor
         notes.append("The fit is exact to rounding, so standard errors are 0, with no p-values.")
@@ -154,7 +156,7 @@ def covariance_of(
     normal = fitted.least_squares or not (fixed or pearson)
     curvature = sums.curvature * unit / fitted.totals.weight
     return Covariance(
-        errors=registry.name_of(kind.instance),
+        errors=errors,
         design=problem.design,
         factor=factor[:width],
         parameter_factor=np.vstack([np.empty((0, factor.shape[-1])), *own]),
@@ -164,6 +166,7 @@ def covariance_of(
         residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
         overdispersed=overdispersed,
         weighted=fitted.weighted,
+        cautions=cautions,
         fitted=fitted,
         information=information,
         lags=getattr(kind.instance, "lags", None),

@@ -17,13 +17,16 @@ FEWEST_UNITS = 5
 SAMPLE_ROWS, MOST_NAMED = 2_000, 8
 
 
-def notes_on_support(fitted: Fitted, information: Information, errors: str) -> list[str]:
+def notes_on_support(
+    fitted: Fitted, information: Information, errors: str, absorbed_too: bool
+) -> list[str]:
     """Name the coefficients whose effective number of rows or clusters is too small.
 
     That is (Σs)² / Σs², for each one's share s of the coefficient's variance under the model.
     """
     problem, layout = fitted.problem, fitted.problem.layout
-    tested = np.arange(layout.width)[layout.slopes][information.covered[layout.slopes]]
+    tested = np.arange(layout.intercept, layout.width if absorbed_too else layout.slopes.stop)
+    tested = tested[information.covered[tested]]
     if errors == "hc3" or layout.classes or not problem.smooth or not len(tested):
         return []
     sizes = [size for _, size in fitted.fit.dataset.clusters if errors == "cluster"]

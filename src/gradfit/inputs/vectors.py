@@ -58,6 +58,8 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
         from gradfit.tables import arrow
 
         return arrow.read_array(arrow.from_numpy(vector), options, declared=True)
+    elif vector.dtype == np.float16:  # as a level, its 0.1 is 0.1
+        vector = vector.astype(str).astype(np.float64)
     return _from_objects(vector.astype(object, copy=False), options, categorical)
 
 

@@ -69,7 +69,10 @@ def _differences(result: Result) -> dict[str, tuple[str, float]]:
     given = {f.name: (mean, sd) for f, mean, sd in inputs if f.name in spreads and sd > 0}
     columns = [(c, [f"{c.name}={v}" for v in c.levels]) for c in result.model.encoding.inputs]
     plain = {name for column, levels in columns for name in [column.name, *levels]}
-    combined = "\n".join(spreads.keys() - plain - {"intercept"})
+    encoding = result.model.encoding
+    offset = encoding.formula and encoding.formula.offset
+    shift = offset.name if offset else (encoding.shift and encoding.shift.column) or ""
+    combined = "\n".join([shift, *(spreads.keys() - plain - {"intercept"})])
     found, logarithms = dict[str, tuple[str, float]](), dict[str, tuple[str, float]]()
     for column, levels in columns:
         name = column.name

@@ -110,7 +110,7 @@ class Report:
             title=title or f"A model of {target}",
             ending=ending,
             explanation=[
-                in_words(summary.scores, target),
+                in_words(summary.scores, target, result.dataset.trials),
                 dropped * bool(result.rows_dropped),
                 "" if fine else result.message,
             ],

@@ -52,10 +52,11 @@ def of_expectations(outcomes: list[bool]) -> Verdict | None:
     return Verdict("bad", "failed", sentence) if failed else Verdict("good", "passed", sentence)
 
 
-def in_words(scores: Mapping[str, float], target: str) -> str:
+def in_words(scores: Mapping[str, float], target: str, trials: bool) -> str:
     """The one score that a newcomer can read, as a sentence, or nothing."""
     if "accuracy" in scores:
-        claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of them"
+        claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of "
+        claim += "their trials" if trials else "them"
     elif (share := scores.get("r_squared", scores.get("deviance_explained", -1))) >= 0:
         claim = f"accounts for {_percent(share)} of the variation in {target}"
     else:

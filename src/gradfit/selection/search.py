@@ -180,6 +180,13 @@ class Search:
             record.separated += 1
             faint = plugins_for({"ridge": FAINT_ROWS / training.count})
             result = self._fit(result.dataset, training, record, *faint)
+            if result.status == "unbounded":  # a ridge does not reach an intercept or a cut
+                raise FitError(
+                    "All the rows have an optimum, but the training rows of one fold have none: "
+                    "they lack a class, or every count in them is 0. Merge rare classes, or split "
+                    "the rows another way.",
+                    result,
+                )
         _require_bounded(result)
         record.unfinished += result.status == "capped"
         return result

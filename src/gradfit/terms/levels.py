@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+import numpy as np
+
 from gradfit.core.errors import InputError
 from gradfit.tables.names import listed, quoted
 from gradfit.tables.spellings import are_flags, flag_value, read_cell
@@ -86,7 +88,9 @@ def match_levels(
     if None not in found:
         return found
     same, numbers = _sameness(levels, merges_case), level_numbers(levels)
-    positions = {same(level): at for at, level in enumerate(levels)}
+    positions = {
+        same(spell(own)): at for spell in (_as_single, str) for at, own in enumerate(levels)
+    }
     takes_flags = set(levels) <= {"0", "1"} and _are_flags(words)
 
     def match(word: str) -> int | None:
@@ -105,6 +109,14 @@ def level_numbers(levels: Sequence[str]) -> dict[float, int]:
     numbers = list(map(flag_value if _are_flags(levels) else numeral, levels))
     uses = Counter(numbers)
     return {n: at for at, n in enumerate(numbers) if n is not None and uses[n] == 1}
+
+
+def _as_single(level: str) -> str:
+    """The short spelling of a float32 that was widened: 0.1 for 0.10000000149011612."""
+    if len(level) < 12 or "." not in level or (number := numeral(level)) is None:
+        return level
+    with np.errstate(over="ignore"):
+        return repr(float(str(single))) if float(single := np.float32(number)) == number else level
 
 
 def level_days(levels: Collection[str]) -> dict[str, float]:

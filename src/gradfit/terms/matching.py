@@ -63,6 +63,12 @@ class Match:
                 raise InputError("The model was fitted without an exposure, so it cannot take one.")
             if kind == "exposure" and isinstance(given, int | float) and not given > 0:
                 raise InputError(f"An exposure must be above 0, not {given:g}.")
+            own = self.encoding.formula and self.encoding.formula.offset
+            if kind == "exposure" and own and not _is_one_exposure(own.expression):
+                raise InputError(
+                    f"An exposure would replace the whole of the formula's offset, {own.name}. "
+                    "Set its columns in the new rows instead."
+                )
             name = self.frame.attach(given, kind)
             if fitted and fitted.kind != kind and name == self.find(fitted.column):
                 raise InputError(
@@ -163,6 +169,11 @@ class Match:
 
     def _has(self, name: str) -> bool:
         return bool(matching_columns(name, self.frame.names))
+
+
+def _is_one_exposure(expression: Expression) -> bool:
+    """Whether an offset is a column, or the logarithm of one."""
+    return bool((expression[1] if expression[0] == "log" else expression)[0] == "column")
 
 
 def as_rows(encoding: Encoding, x: Any) -> Any:

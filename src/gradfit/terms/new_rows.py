@@ -17,7 +17,7 @@ from gradfit.terms.encoder import Encoder, Fault, pieces
 from gradfit.terms.encoding import Encoding
 from gradfit.terms.matching import Match, as_rows
 from gradfit.terms.readers import AnyReader, columns_of, number_reader
-from gradfit.terms.row_errors import located
+from gradfit.terms.row_errors import located, refuse
 
 
 @attrs.frozen(eq=False)
@@ -86,7 +86,11 @@ def read_weights(encoding: Encoding, x: Any, given: Any) -> Array:
     table = frame.table([name], (), encoding.missing_values)
     reader = number_reader(columns_of(table), name, encoding.missing_values)
     parts = table.map_chunks([name], lambda chunk: reader(chunk.values))
-    return np.concatenate(list(parts), dtype=np.float64)
+    weights = np.concatenate(list(parts), dtype=np.float64)
+    with located(table.locate):
+        bad = ~(np.isfinite(weights) & (weights > 0))
+        refuse(name, weights, bad, range(len(weights)), "a new row's weight must be above 0")
+    return weights
 
 
 def _blocks(encoder: Encoder, cells: int, chunk: Chunk) -> list[Chunk]:

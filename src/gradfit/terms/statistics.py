@@ -23,20 +23,26 @@ _PIECE_ROWS = 1 << 18
 
 
 class Average(NamedTuple):
-    """It is worked out from differences, or rounding would make a constant column vary."""
+    """A version 1 checkpoint hashes the imputed means, so even their last digit must not change."""
 
-    weight: float = 0.0
-    mean: float = 0.0
+    weight: float
+    total: float
+    low: float
+    high: float
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> "Average":
-        if not (total := float(weights.sum())):
-            return cls()
-        return cls(total, float(values[0] + weights @ (values - values[0]) / total))
+        ends = values.min(initial=np.inf), values.max(initial=-np.inf)
+        return cls(*map(float, (weights.sum(), weights @ values, *ends)))
 
     def plus(self, other: "Average") -> "Average":
-        weights, means = np.array([self, other]).T
-        return Average.of(means[weights > 0], weights[weights > 0])
+        sums = self.weight + other.weight, self.total + other.total
+        return Average(*sums, min(self.low, other.low), max(self.high, other.high))
+
+    @property
+    def mean(self) -> float:
+        """Clipped, or rounding would make a constant column vary."""
+        return min(max(self.total / self.weight, self.low), self.high)
 
 
 class Tally(NamedTuple):
@@ -136,8 +142,10 @@ class RowCounter:
             return functools.reduce(Counts.add, table.map_chunks(names, self))
 
     def __call__(self, chunk: Chunk) -> Counts:
+        # An average's last digit depends on where the rows are cut: see `Average`.
+        rows = max(2**19 // max(len(chunk.values), 8), 4096) if self.averaged else _PIECE_ROWS
         with np.errstate(all="ignore"):
-            return functools.reduce(Counts.add, map(self._count, pieces(chunk, _PIECE_ROWS)))
+            return functools.reduce(Counts.add, map(self._count, pieces(chunk, rows)))
 
     def _count(self, chunk: Chunk) -> Counts:
         counts, values = Counts(), chunk.values

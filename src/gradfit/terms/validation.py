@@ -132,10 +132,6 @@ def start_cost(
         own = dict(call(cost.plugin, "cost_parameters", **offered))
         cost = cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()})
     shift, name = dataset.encoding.shift, cost.plugin.name
-    if shift and cost.traits.target == "classes":
-        raise InputError(
-            f"An {shift.kind} would be added to every class of {name}, and so change nothing."
-        )
     if shift and shift.kind == "exposure" and _has_identity_link(cost, rows):
         raise InputError(
             f"An exposure needs a cost with a log link, such as poisson, not {name}. "

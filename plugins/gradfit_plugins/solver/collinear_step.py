@@ -13,7 +13,6 @@ from gradfit import Array, Point, Problem
 from gradfit.numerics import Scales, norm
 from gradfit_plugins.solver.active_set import lasso_target
 from gradfit_plugins.solver.dense_step import WhitenedSpace
-from gradfit_plugins.solver.proximal_gradient import proximal_target
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.space import Step, curvature_floor, typical_curvature, with_diagonal
 
@@ -82,9 +81,7 @@ class CollinearSpace(ProximalSpace):
         matrix = with_diagonal(left.T @ left, 1e-12 * np.where(own > 1e-24 * whole, own, whole))
         start, gradient = (theta * scale)[held], left.T @ residual - across.T @ tilt
         if held.any() and self.problem.penalty.general:
-            penalty = self.restricted(theta, held)
-            target = proximal_target(matrix.dot, matrix, gradient, start, penalty)
-            slope = -(gradient + matrix @ (target - start)) @ (target - start)
+            target, slope = self.general_target(theta, held, matrix.dot, matrix, gradient, start)
         else:
             target = lasso_target(matrix, gradient, start, factor[held])
             slope = factor[held] @ (np.abs(target) - np.abs(start))

@@ -1,12 +1,13 @@
 """Whether nearly collinear columns are hiding the optimum from steps in scaled columns."""
 
 import math
+import operator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Point, Problem, Stop
-from gradfit.numerics import Scales, gram, whiten
+from gradfit.numerics import Scales, gram_of, whiten
 from gradfit_plugins.solver.collinear_step import CollinearSpace, straight_entries
 from gradfit_plugins.solver.proximal_step import MAX_SQUARE, ProximalSpace
 from gradfit_plugins.solver.space import Space, is_positive
@@ -72,7 +73,7 @@ class CollinearityCheck:
         at = np.flatnonzero((chosen & self._space.kept)[first:])
         if not 0 < len(at) <= MAX_SQUARE:
             return bool(len(at))
-        square = rows.sweep(lambda block: gram(block.matrix.columns(at), block.weight, first))
+        square = gram_of(rows.mapped(operator.methodcaller("columns", at), len(at)), first)
         size = np.sqrt(square.diagonal())
         return not is_positive(square / size / size[:, None], -1e-8)
 

@@ -37,9 +37,13 @@ def add_pairs(left: Pair, right: Pair) -> Pair:
 def dot(matrix: Array, vector: Pair) -> Pair:
     """Σᵢ matrix[i] × vector[i]."""
     terms, errors = exact_product(matrix, vector[0][:, None])
-    low = errors.sum(axis=0) + vector[1] @ matrix
-    while len(terms) > 1:
-        half = len(terms) // 2
-        sums, errors = exact_sum(terms[:half], terms[half : 2 * half])
-        terms, low = np.concatenate([sums, terms[2 * half :]]), low + errors.sum(axis=0)
-    return exact_sum(terms[0], low)
+    # Adding and subtracting a large power of 2 rounds the terms so coarsely that their sum is
+    # exact (Rump, Ogita and Oishi). What that leaves is tiny, and is treated the same way.
+    room, sums = 2.0 ** (len(terms) + 2).bit_length(), []
+    large = np.ldexp(room, np.frexp(np.abs(terms).max(axis=0))[1])
+    for power in (large, large * room * 2.0**-53):
+        coarse = (terms + power) - power
+        sums.append(coarse.sum(axis=0))
+        terms = terms - coarse
+    high, low = exact_sum(*sums)
+    return exact_sum(high, low + (terms + errors).sum(axis=0) + vector[1] @ matrix)

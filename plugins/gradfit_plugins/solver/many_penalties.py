@@ -1,13 +1,12 @@
 """The optima of one quadratic loss under many ridges and lassos, as cross-validation needs them."""
 
-import functools
 import math
 
 import attrs
 import numpy as np
 
-from gradfit import Array, Block, Centred, Problem, Rows
-from gradfit.numerics import gram
+from gradfit import Array, Centred, Problem, Rows
+from gradfit.numerics import gram_of
 from gradfit_plugins.solver.active_set import lasso_target
 from gradfit_plugins.solver.many_ridges import through_columns, through_rows
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, quadratic_loss
@@ -29,7 +28,7 @@ def quadratic_optima(
     at_zero, whole = loss.gradient - hessian @ loss.origin, hessian.diagonal()
     if left_out:  # the sums over all the rows are made once, and serve every fold
         part = attrs.evolve(centring.problem, inputs=left_out, penalties=())
-        own = part.rows.sweep(functools.partial(_block_gram, problem.design.intercept))
+        own = gram_of(part.rows, problem.design.intercept)
         share = left_out.total_weight / problem.inputs.total_weight
         hessian = (hessian - loss.curvature * own / problem.inputs.total_weight) / (1 - share)
         at_zero = (at_zero - share * part.evaluate(0 * ones).gradient) / (1 - share)
@@ -50,10 +49,6 @@ def quadratic_optima(
         lassos = strengths[:, 1:] * (0 if lasso is None else lasso) / size
         thetas = _optima(hessian, at_zero / size, strengths[:, :1] * ridge, lassos)
     return None if thetas is None else [Centred(centring.problem.design, t) for t in thetas / size]
-
-
-def _block_gram(intercept: bool, block: Block) -> Array:
-    return gram(block.matrix, block.weight, intercept)
 
 
 def _optima(hessian: Array, at_zero: Array, ridges: Array, lassos: Array) -> Array | None:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,21 +63,28 @@ class ProximalSpace(ScaledSpace):
     def hessian(self, point: Point, scales: Scales, radius: float) -> Step:
         return ProximalStep(self, point, scales)
 
-    def restricted(self, theta: Array, members: NDArray[np.bool_]) -> Nonsmooth:
-        """The penalty on some scaled entries of θ, while the others stay."""
+    def general_target(
+        self,
+        theta: Array,
+        members: NDArray[np.bool_],
+        times: Callable[[Array], Array],
+        matrix: Array | None,
+        gradient: Array,
+        start: Array,
+    ) -> tuple[Array, float]:
+        """Where a step in some scaled entries of θ ends under any penalty, and its slope."""
         penalty, scale = self.problem.penalty, np.broadcast_to(self.scale, theta.shape)[members]
-
-        def placed(point: Array) -> Array:
-            whole = theta.copy()
-            whole[members] = point / scale
-            return whole
+        placed = functools.partial(_placed, theta, members, scale)
 
         def proximal(point: Array, step: Array) -> Array:
             steps = np.full(theta.shape, 1e-30)
             steps[members] = step / scale**2
             return np.asarray(penalty.proximal_step(placed(point), steps)[members] * scale)
 
-        return Nonsmooth(lambda point: penalty.nonsmooth(placed(point)), proximal)
+        restricted = Nonsmooth(lambda point: penalty.nonsmooth(placed(point)), proximal)
+        target = proximal_target(times, matrix, gradient, start, restricted)
+        # At the target, the penalty's slope balances the quadratic's.
+        return target, -float((gradient + times(target - start)) @ (target - start))
 
     def working_set(self, point: Point) -> NDArray[np.bool_]:
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
@@ -198,12 +206,6 @@ class ProximalStep(Step):
 
         self._product = times
 
-    def _placed(self, scaled: Array, theta: Array) -> Array:
-        """θ with new values for the members."""
-        whole = theta.copy()
-        whole[self.members] = scaled / self._scale
-        return whole
-
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
         pulls = np.abs(point.gradient / self.space.scale) * self.space.free
         if not 0 < (hardest := float(pulls.max())) < math.inf:
@@ -216,18 +218,18 @@ class ProximalStep(Step):
         # Levenberg's damping, which fades with the gradient.
         target, slope = self._target(theta, start, gradient, floor + hardest / radius)
         # On a copy of a few columns, further steps cost little beside a pass over them all.
-        last, pull = start, gradient
+        last, pull, placed = start, gradient, functools.partial(_placed, theta, self.members, scale)
         while self._set and self._set.copy and self.space.price and self.matrix is not None:
             if not (length := norm(target - last)) > TOLERANCE * scales.spread:
                 break
-            before, pull = pull, self._gradient(self._set, self._placed(target, theta))
+            before, pull = pull, self._gradient(self._set, placed(target))
             self.matrix = bfgs(self.matrix, (target - last) / length, (pull - before) / length)
             further, more = self._target(theta, target, pull, floor)
             downhill = gradient @ (further - start) + slope + more < 0
             if not (downhill and norm(further - target) < length / 4):
                 break
             last, target, slope = target, further, slope + more
-        end = self._placed(target, theta)
+        end = placed(target)
         self.proximal = end, slope
         return end - theta, norm(target - start)
 
@@ -247,10 +249,7 @@ class ProximalStep(Step):
             return self._product(step) + damping * step if matrix is None else matrix.dot(step)
 
         if self.space.problem.penalty.general:
-            penalty = self.space.restricted(theta, self.members)
-            target = proximal_target(times, matrix, gradient, start, penalty)
-            # At the target, the penalty's slope balances the quadratic's.
-            return target, -float((gradient + times(target - start)) @ (target - start))
+            return self.space.general_target(theta, self.members, times, matrix, gradient, start)
         factor, target, slope, reached = self._factor(), start, gradient, False
         diagonal = self._diagonal + damping if matrix is None else matrix.diagonal()
         approach = functools.partial(approach_lasso_target, times, diagonal, factor)
@@ -269,3 +268,10 @@ class ProximalStep(Step):
         move = move[self.members] * self._scale
         if self.matrix is not None and (size := norm(move)):
             self.matrix = bfgs(self.matrix, move / size, change[self.members] / self._scale / size)
+
+
+def _placed(theta: Array, members: NDArray[np.bool_], scale: Array, scaled: Array) -> Array:
+    """θ with new values for the members."""
+    whole = theta.copy()
+    whole[members] = scaled / scale
+    return whole

@@ -97,7 +97,10 @@ class QuadraticLoss:
                 theta = compensated.add_pairs(theta, (move, 0 * move))
             else:
                 theta = theta[0] + move, 0 * move
-            if (np.abs(move) <= (1e-19 if small and precise else 1e-12) * np.abs(theta[0])).all():
+            left = np.abs(move)
+            if precise and whitening.condition <= WELL_CONDITIONED:  # the move is right to 9 digits
+                left = 1e-9 * length * np.abs(basis).sum(axis=1)
+            if (left <= (1e-19 if small and precise else 1e-12) * np.abs(theta[0])).all():
                 break
         return point._replace(theta=theta[0]), theta[1]
 

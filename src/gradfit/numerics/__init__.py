@@ -35,7 +35,7 @@ from gradfit.numerics.scales import (
     scales_at,
 )
 from gradfit.numerics.triangles import InverseRoot
-from gradfit.numerics.whitening import Whitening, whiten
+from gradfit.numerics.whitening import Whitening, gram_of, whiten
 from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide, storage
 
 __all__ = [
@@ -60,6 +60,7 @@ __all__ = [
     "escape_directions",
     "factorise",
     "gram",
+    "gram_of",
     "gram_product",
     "is_wide",
     "largest_eigenvalue",

@@ -13,6 +13,7 @@ from gradfit.core.design import Design
 from gradfit.core.layout import Feature, Layout
 from gradfit.core.matrix import Positions, affine
 from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.numerics.curvature import gram
 from gradfit.numerics.matrices import Dense, parts_of
@@ -151,8 +152,12 @@ def own_weight(block: Block) -> Array | None:
 
 
 def _mean_gram(problem: Problem, weigh: RowWeight) -> Array:
-    kernel = functools.partial(_block_gram, weigh, problem.design.intercept)
-    return problem.rows.sweep(kernel) / problem.rows.total_weight
+    return gram_of(problem.rows, problem.design.intercept, weigh) / problem.rows.total_weight
+
+
+def gram_of(rows: Rows, intercept: bool, weigh: RowWeight = own_weight) -> Array:
+    """XᵀWX, summed over the rows in one pass."""
+    return rows.sweep(functools.partial(_block_gram, weigh, intercept))
 
 
 def precedence(groups: Sequence[tuple[Feature, int]]) -> list[tuple[bool, int, bool]]:

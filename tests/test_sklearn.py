@@ -173,3 +173,13 @@ def test_two_ordered_classes_have_the_coefficients_of_a_logistic_fit(order):
     fitted = GradfitClassifier([Ordinal()]).fit(x, y)
     expected = sm.Logit((y == "b") * 1, sm.add_constant(x)).fit(disp=0).params
     np.testing.assert_allclose([*fitted.intercept_, *fitted.coef_[0]], expected, 1e-7)
+
+
+@pytest.mark.parametrize("name", ["store_id", "index", "Unnamed: 0", "", "A", "a "])
+def test_a_frame_is_fitted_as_its_array_is(name):
+    x = np.column_stack([np.arange(50), np.random.default_rng(0).normal(size=(50, 2))])
+    y, frame = np.sin(x).sum(axis=1), pd.DataFrame(x, columns=[name, "a", "b"])
+    fitted = GradfitRegressor().fit(frame, y)
+    np.testing.assert_allclose(fitted.coef_, linear_model.LinearRegression().fit(x, y).coef_)
+    with pytest.raises(gradfit.InputError, match="takes 3 inputs, not 4"):
+        fitted.model_.linear(np.ones((2, 4)))

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gradfit.core.errors import InputError
@@ -20,6 +20,14 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             raise OSError(f"{folder} is not a folder")
         if not os.access(folder, os.W_OK | os.X_OK):
             raise OSError(f"{folder} is read-only")
+
+
+def refuse_overwrite(path: Path, inputs: Sequence[Path]) -> None:
+    """Refuse to replace an input, or a file in an input folder, by any path or link."""
+    real = Path(os.path.realpath(path))
+    for given in filter(os.path.exists, inputs):
+        if os.path.exists(real) and any(os.path.samefile(p, given) for p in [real, *real.parents]):
+            raise InputError(f"Writing {path} would overwrite the input {given}.")
 
 
 def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:

@@ -16,6 +16,7 @@ from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import default_plugin
 from gradfit.fitting.composing import compose
+from gradfit.inputs.frames import Frame
 from gradfit.terms.levels import numeral
 
 try:
@@ -51,11 +52,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, x: Array, y: Array, weight: Array | None, *added: object) -> Result:
         plugins = [*(() if self.plugins is None else self.plugins), *added]
-        weights: Any = {} if weight is None else {"sample_weight": weight}
-        # Plugins and notes name columns, and must mean the frame's own.
-        named = hasattr(self, "feature_names_in_") and isinstance(x, np.ndarray)
-        rows = dict(zip(self.feature_names_in_, x.T * 1.0, strict=True)) if named else x
-        return fit(rows, y, plugins=plugins, fit_intercept=self.fit_intercept, **weights)
+        options: Any = {} if weight is None else {"sample_weight": weight}
+        rows: Any = x
+        # Plugins and notes name columns, and must mean the frame's own. None may be left out.
+        if hasattr(self, "feature_names_in_") and isinstance(x, np.ndarray):
+            rows = dict(zip(self.feature_names_in_, x.T * 1.0, strict=True))
+            options["features"] = list(Frame(rows).names)
+        return fit(rows, y, plugins=plugins, fit_intercept=self.fit_intercept, **options)
 
     def _keep(self, result: Result) -> Self:
         """Not the result itself, which would carry the training rows into every pickle."""

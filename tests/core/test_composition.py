@@ -40,6 +40,12 @@ class WrapsTheCost:
         return (yield)
 
 
+class WrapsTheErrors:
+    @gradfit.hookimpl(wrapper=True)
+    def gradient_variance(self):
+        return 4 * (yield)
+
+
 class NoYield:
     @hookimpl(wrapper=True)
     def on_finish(self): ...
@@ -73,6 +79,7 @@ class Counter:
         ([Undecorated()], "pointwise_cost is named like a hook but lacks"),
         ([LinkOnly()], "also needs pointwise_cost"),
         ([WrapsTheCost()], "pointwise_cost cannot be a wrapper"),
+        ([WrapsTheErrors()], "gradient_variance cannot be a wrapper"),
         ([NoYield()], "not a generator"),
         ([gp.Batches(8)], "AutomaticSolver reads the rows itself"),
         ([gp.Batches(8), gp.Backtracking()], "Backtracking reads the rows itself"),

@@ -128,3 +128,16 @@ def test_data_that_the_user_supplies_is_skipped_not_passed():
     outcome = run_spec(load_spec("titanic-kaggle"))
     assert "--data FILE" in outcome.skipped
     assert not outcome.passed
+
+
+def test_showing_ratios_does_not_move_the_expected_errors(run):
+    assert run("exponentiate: true\nexpect: {standard_errors: {x: [0.212, 0.213]}}").passed
+
+
+def test_a_sweep_may_give_lags_before_their_kind_of_error(tmp_path):
+    rows = "data: {generate: {rows: 30, inputs: {x: [0, 1]}, coefficients: {x: 2}, noise: 1}}"
+    path = tmp_path / "lags.yaml"
+    path.write_text(
+        "version: 2\ndata: {file: rows.csv}\nsweep: {lags: [1, 2], errors: [newey_west]}"
+    )
+    assert len(run_spec(load_spec(path), output=tmp_path).runs) == 2

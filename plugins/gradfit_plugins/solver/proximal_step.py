@@ -122,7 +122,7 @@ class ProximalStep(Step):
         self._scale: Array = np.broadcast_to(space.scale, theta.shape)[self.members]
         scale, size = self._scale, len(self._scale)
         self.matrix: Array | None = None
-        self._bend, self._set = 0.0, None
+        self._set = None
         if space.constant is not None:
             matrix = submatrix(space.constant, np.flatnonzero(rows))
         else:
@@ -154,7 +154,9 @@ class ProximalStep(Step):
         convex = self.space.problem.cost.traits.quadratic or is_positive(
             matrix, 1e-12 * self.largest
         )
-        self._bend = 0.0 if convex else -2 * float(np.linalg.eigvalsh(matrix)[0])
+        if not convex:  # only the directions that bend down are changed, so the rest stay quick
+            values, vectors = np.linalg.eigh(matrix)
+            self.matrix = (vectors * np.abs(values)) @ vectors.T
         # It need be far from singular only in the directions that no lasso holds.
         unheld = np.flatnonzero(self._factor() == 0)
         self.definite = bool((diagonal > 1e-8 * self.largest).all()) and is_positive(
@@ -214,7 +216,7 @@ class ProximalStep(Step):
             self._form(point, scales)
         scale, theta = self._scale, point.theta
         start, gradient = theta[self.members] * scale, point.smooth_gradient[self.members] / scale
-        floor = 100 * curvature_floor(self.largest, scales) + self._bend
+        floor = 100 * curvature_floor(self.largest, scales)
         # Levenberg's damping, which fades with the gradient.
         target, slope = self._target(theta, start, gradient, floor + hardest / radius)
         # On a copy of a few columns, further steps cost little beside a pass over them all.

@@ -4,6 +4,8 @@ import numpy as np
 
 from gradfit import Array, Problem, Stop
 from gradfit.numerics import escape_directions, is_wide
+from gradfit_plugins.costs.classes import Logistic
+from gradfit_plugins.costs.log_link import Poisson
 
 EXAMPLES = 10
 # Rows that one or two absorbed categories separate are left out before the fit.
@@ -25,6 +27,8 @@ def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
     columns = _some([repr(names[j]) for j in blamed])
     if _counts(problem):
         cause = f"{target!r} is 0 in all {escaped:,} rows of a group picked out by {columns}"
+    elif not _has_classes(problem):
+        cause = f"{escaped:,} rows picked out by {columns} have no best prediction"
     elif escaped == count and not problem.layout.classes:
         cause = f"the classes of {target!r} are perfectly separated by {columns}"
     else:
@@ -46,6 +50,8 @@ def explain_levels(
     count += f" of {problem.rows.count:,} rows"
     if _counts(problem):
         cause = f"{target!r} is 0 in all rows of {which} ({count})"
+    elif not _has_classes(problem):
+        cause = f"no row has a best prediction in {which} ({count})"
     else:
         cause = f"the classes of {target!r} are separated in {count} by {which}"
     if not pooled or problem.inputs.source.weighted:
@@ -76,16 +82,21 @@ def _ending(cause: str, remedy: str) -> Stop:
 def _penalise(problem: Problem) -> str:
     if problem.penalties:
         return "The penalty does not reach them: add Ridge(0.01, standardize=False)"
-    likelihood = problem.cost.traits.dispersion == "fixed" and len(problem.shape) == 1
-    firth = likelihood and not problem.parameters and not is_wide(problem)
+    firth = isinstance(problem.cost.plugin.instance, Logistic | Poisson) and not is_wide(problem)
     return (
         "Add a penalty such as Ridge(0.01) (--ridge 0.01)" + " or Firth() (--plugin firth)" * firth
     )
 
 
+def _has_classes(problem: Problem) -> bool:
+    """A user's cost for 0 and 1 may not declare its kind of target."""
+    y = problem.inputs.sample(255).y
+    return problem.cost.traits.target != "number" or bool(np.isin(y, (-1, 0, 1)).all())
+
+
 def _counts(problem: Problem) -> bool:
     """Whether only a target of 0 can escape."""
-    if problem.cost.traits.target != "number":
+    if problem.cost.traits.target != "number" or problem.cost.traits.side_columns:
         return False
     row = problem.inputs.sample(3).pick(slice(1))
     return not escape_directions(problem.cost, row._replace(y=np.ones(1))).any()

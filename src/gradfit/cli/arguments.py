@@ -12,9 +12,8 @@ import click
 
 from gradfit.cli.terminal import INTERRUPTED
 from gradfit.core.errors import InputError
-from gradfit.files import check_writable
+from gradfit.files import check_writable, refuse_overwrite
 from gradfit.specs import keys
-from gradfit.specs.running import refuse_overwrite
 from gradfit.specs.structure import alternatives, structure
 
 

@@ -36,7 +36,7 @@ from gradfit.specs.keys import keys_for
 from gradfit.specs.pinning import MOST_PINNED, pinned
 from gradfit.specs.plugin_entry import PluginEntry
 from gradfit.specs.questions import Questions
-from gradfit.specs.running import DEFAULT_OUTPUT, GuardedOutput, fit_spec, validate
+from gradfit.specs.running import DEFAULT_OUTPUT, fit_spec, validate
 from gradfit.specs.spec import SUMMARY_KEYS, VERSION
 
 DEFAULT_FOLDS = 5
@@ -102,7 +102,7 @@ def fit(
             output = output or DEFAULT_OUTPUT / first.stem
             check_outputs([output / Picture.default_file], files)
             observers.append(UsualPictures(spec.summary_options))
-    written = GuardedOutput(output or Path(), show, inputs=files)
+    written = Output(output or Path(), show, inputs=files)
 
     with Tables(_reader(scheduler)) as tables:
         with terminal.stdout_kept_clean():

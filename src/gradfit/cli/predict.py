@@ -27,11 +27,11 @@ from gradfit.tables.names import matching_columns, quoted
 from gradfit.terms.new_rows import read_weights
 
 if TYPE_CHECKING:
-    from gradfit.terms.new_rows import PredictedRows
+    from gradfit.terms.new_rows import NewRows
 
 MOST_REASONS = 20
 
-Ends = Callable[["PredictedRows"], Interval]
+Ends = Callable[["NewRows"], Interval]
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".feather", ".dta", ".sav", ".gz", ".zip")
 _OVERFLOW = "the prediction is too large for a number"
@@ -96,7 +96,7 @@ def _column_or_number(table: Table, given: str | None) -> str | float | None:
 def _intervals(model: Model, kind: str, level: float, weights: Any) -> Ends:
     known = Uncertainty.from_data(model.uncertainty, model.design, model.coefficients.shape)
 
-    def ends(part: "PredictedRows") -> Interval:
+    def ends(part: "NewRows") -> Interval:
         own = None if weights is None else weights[part.start :][: len(part.ok)][part.ok]
         z = model.linear(part.inputs, part.offset)
         return intervals(known, model.cost, known.design(part.inputs), z, kind, level, own)
@@ -107,7 +107,7 @@ def _intervals(model: Model, kind: str, level: float, weights: Any) -> Ends:
 def _write(
     stream: TextIO,
     model: Model,
-    parts: Iterator["PredictedRows"],
+    parts: Iterator["NewRows"],
     ends: Ends | None,
     carried: dict[str, Iterator[str]],
     total: int,
@@ -211,7 +211,7 @@ def _prediction_columns(model: Model, with_ends: bool) -> list[str]:
     return ["prediction", *(kind + label for kind in kinds for label in labels)]
 
 
-def _answered(model: Model, part: "PredictedRows") -> NDArray[np.bool_]:
+def _answered(model: Model, part: "NewRows") -> NDArray[np.bool_]:
     """The rows that could be read, less any whose prediction overflowed."""
     answered = part.ok.copy()
     if part.probabilities is not None:
@@ -222,7 +222,7 @@ def _answered(model: Model, part: "PredictedRows") -> NDArray[np.bool_]:
 
 
 def _prediction_cells(
-    model: Model, part: "PredictedRows", ends: Ends | None, as_cell: Callable[[str], str]
+    model: Model, part: "NewRows", ends: Ends | None, as_cell: Callable[[str], str]
 ) -> NDArray[Any]:
     """Column by column, with each number to its last digit."""
     cells = np.full((len(_prediction_columns(model, bool(ends))), len(part.ok)), "", object)
@@ -265,7 +265,7 @@ class _Account:
     first: dict[str, tuple[int, str]] = attrs.Factory(dict)
     imputed: Counter[str] = attrs.Factory(Counter)
 
-    def add(self, part: "PredictedRows", answered: NDArray[np.bool_]) -> None:
+    def add(self, part: "NewRows", answered: NDArray[np.bool_]) -> None:
         self.empty += int((~answered).sum())
         self.imputed.update(part.imputed)
         for fault in part.faults:

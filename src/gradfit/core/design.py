@@ -22,9 +22,6 @@ class Stage(Protocol):
     def plugin(self) -> Any: ...
 
     @property
-    def learnt(self) -> Any: ...
-
-    @property
     def movable(self) -> Any:
         """An index of the inputs that may be centred before it, or None if it has no `shift`."""
 

@@ -59,10 +59,10 @@ def _check(plugin: Plugin) -> None:
             f"{instance!r} is not a plugin: none of its methods is marked @gradfit.hookimpl."
         )
     for hook in plugin.wrappers.keys() & KINDS.keys() - _SET_UP:
-        if KINDS[hook] in ("feature map", "cost", "penalty") or hook == "hold_out":
+        if KINDS[hook] not in ("update rule", "stop", "observer") or hook == "hold_out":
             raise InputError(
-                f"{name}.{hook} cannot be a wrapper: that hook defines the model, and is used "
-                "apart from the fit's other plugins. Subclass the plugin that you want to change."
+                f"{name}.{hook} cannot be a wrapper: that hook is used apart from the fit's other "
+                "plugins. Subclass the plugin that you want to change."
             )
     for required, group in ROLES.items():
         present = plugin.methods.keys() & set(hook_names(group)) - _FOR_ANY_PLUGIN

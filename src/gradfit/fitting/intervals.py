@@ -14,7 +14,6 @@ from gradfit.core.design import Design
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, Matrix, affine
 from gradfit.display import ResultTable
-from gradfit.numerics import Dense
 from gradfit.numerics.student import critical_value, two_sided_tail
 
 HOOK = "target_quantile"
@@ -106,35 +105,16 @@ class Uncertainty:
                 else "they come from a result, or from a file that result.save() wrote"
             )
             raise InputError(f"This model has no intervals: {why}.")
-        try:
-            factor, centre = np.array(data["factor"], float), data["centre"]
-            design = attrs.evolve(
-                design,
-                centre=None if centre is None else np.array(centre, float),
-                centre_inputs=bool(data["centre_inputs"]),
-            )
-            size = len(design.features)
-            if design.centre_inputs:  # of the last stage, so only it can say how many they are
-                with np.errstate(all="ignore"):
-                    design(Dense(np.ones((1, len(design.inputs)))))
-            elif design.centre is not None and design.centre.shape != (size,):
-                raise ValueError
-            factor = factor.reshape(*shape, factor.shape[-1])
-            return cls(
-                errors=str(data["errors"]),
-                design=design,
-                factor=factor,
-                parameter_factor=np.reshape(data["parameter_factor"], (-1, factor.shape[-1])) * 1.0,
-                null_space=np.array(data["null_space"], float).reshape(len(factor), -1),
-                freedom=data["freedom"] and float(data["freedom"]),
-                pearson=float(data["pearson"]),
-                residual_sd=data["residual_sd"] and float(data["residual_sd"]),
-                overdispersed=bool(data["overdispersed"]),
-                weighted=bool(data["weighted"]),
-                cautions=list(map(str, data["cautions"])),
-            )
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise InputError("This model has no intervals: its uncertainty is damaged.") from None
+        own, columns = dict(data), np.shape(data["factor"])[-1]  # the file's checksum covers it
+        centre, of_inputs = own.pop("centre"), own.pop("centre_inputs")
+        centre = None if centre is None else np.array(centre, float)
+        shapes = {
+            "factor": (*shape, columns),
+            "parameter_factor": (-1, columns),
+            "null_space": (shape[0], -1),
+        }
+        own |= {key: np.array(own[key], float).reshape(size) for key, size in shapes.items()}
+        return cls(**own, design=attrs.evolve(design, centre=centre, centre_inputs=of_inputs))
 
 
 def check_level(level: float) -> None:
@@ -158,7 +138,8 @@ def intervals(
     multiplier, mean = uncertainty.multiplier(level), cost.mean(z)
     step = max(1, SLICE_CELLS // (uncertainty.factor.shape[-1] * math.prod(mean.shape[1:]) or 1))
     slices = [slice(at, at + step) for at in range(0, len(z), step)]
-    errors = [_error(uncertainty, cost, features.take(rows), z[rows]) for rows in slices]
+    of_mean = kind == "confidence"
+    errors = [_error(uncertainty, cost, features.take(at), z[at], of_mean) for at in slices]
     error = np.concatenate(errors or [mean])
     if kind == "prediction":
         weight = _new_weight(uncertainty, cost, sample_weight, len(z))
@@ -204,8 +185,13 @@ def sensitivities(
     return in_z, in_parameters
 
 
-def _error(uncertainty: Uncertainty, cost: Cost, features: Matrix, z: Array) -> Array:
-    """The standard error of z or, with many classes, of each one's log odds against the rest."""
+def _error(
+    uncertainty: Uncertainty, cost: Cost, features: Matrix, z: Array, of_mean: bool
+) -> Array:
+    """The standard error of z or, with many classes, of each one's log odds against the rest.
+
+    `of_mean` adds the cost's parameters, as the change in z that would move the mean as they do.
+    """
     factor = uncertainty.factor
     moves = affine(features, factor.reshape(len(factor), -1))
     if cost.traits.target in ("classes", "ordered"):
@@ -213,6 +199,10 @@ def _error(uncertainty: Uncertainty, cost: Cost, features: Matrix, z: Array) -> 
         moves = np.stack(in_z, axis=2) @ moves.reshape(len(z), len(in_z), -1)
         if in_parameters:
             moves += np.stack(in_parameters, axis=2) @ uncertainty.parameter_factor
+    elif of_mean and cost.parameters:
+        (slope,), in_parameters = sensitivities(Cost.mean, cost, z)
+        as_z = np.stack(in_parameters, axis=1) / np.where(slope == 0, np.inf, slope)[:, None]
+        moves = moves + as_z @ uncertainty.parameter_factor
     return np.asarray(np.linalg.norm(moves, axis=-1))
 
 

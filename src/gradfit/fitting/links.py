@@ -8,6 +8,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.values import Array
 
 Link = Literal["identity", "log", "logit"]
+RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
 
 
 def link_of(cost: Cost) -> Link | None:

@@ -18,7 +18,7 @@ from gradfit.terms.arrays import block_rows, encoded_matrix
 
 if TYPE_CHECKING:
     from gradfit.fitting.intervals import Interval
-    from gradfit.terms.new_rows import PredictedRows
+    from gradfit.terms.new_rows import NewRows
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -72,6 +72,8 @@ class Model(ModelFields):
     def linear(self, inputs: Any, offset: Any = None) -> Array:
         """z for rows that are already encoded: a `Matrix`, an array or a sparse matrix."""
         matrix, (design, theta) = as_matrix(inputs), self.centred
+        if matrix.shape[1] != len(design.inputs):
+            raise InputError(f"The model takes {len(design.inputs)} inputs, not {matrix.shape[1]}.")
         if not matrix.shape[0]:
             return np.empty((0, *theta.shape[1:]))
         # BLAS rounds by layout, and a loaded model must predict the very same bits.
@@ -100,21 +102,16 @@ class Model(ModelFields):
             raise InputError(f"{self.cost.plugin.name} {why}, so it gives no probabilities.")
         return np.concatenate(self._map(self._probabilities, x, offset, exposure))
 
-    def predict_rows(
-        self, x: Any, offset: Any = None, exposure: Any = None
-    ) -> "Iterator[PredictedRows]":
+    def predict_rows(self, x: Any, offset: Any = None, exposure: Any = None) -> "Iterator[NewRows]":
         """Predict a block of rows at a time, passing over bad rows and saying why."""
-        from gradfit.terms.new_rows import NewRows, PredictedRows, read_new_rows
+        from gradfit.terms.new_rows import read_new_rows
 
         probable = self.classes is not None and self.gives_probabilities
 
-        def predicted(rows: NewRows) -> PredictedRows:
+        def predicted(rows: "NewRows") -> "NewRows":
             known = rows.inputs, rows.offset
-            return PredictedRows(
-                **attrs.asdict(rows, recurse=False),
-                predictions=self._predictions(*known),
-                probabilities=self._probabilities(*known) if probable else None,
-            )
+            chances = self._probabilities(*known) if probable else None
+            return attrs.evolve(rows, predictions=self._predictions(*known), probabilities=chances)
 
         return map(predicted, read_new_rows(self.encoding, x, offset, exposure, self._cells))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import attrs
 
 from gradfit.core.errors import InputError
+from gradfit.files import refuse_overwrite
 
 
 @attrs.define
@@ -23,6 +24,7 @@ class Output:
     confined: bool = False
     files: list[Path] = attrs.Factory(list)
     claimed: dict[tuple[object, Path], object] = attrs.Factory(dict)
+    inputs: list[Path] = attrs.Factory(list)  # files being read, whose paths no plugin is given
 
     def path(self, name: str | os.PathLike[str]) -> Path:
         """Where to write `name`. Its folder is made if it does not exist."""
@@ -35,4 +37,5 @@ class Output:
             raise InputError(f"Cannot write {path}: {path.parent} is not a folder.") from None
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        refuse_overwrite(path, self.inputs)
         return path

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import attrs
 
-from gradfit.core.composition import Composition
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import check_pairing
@@ -19,10 +18,7 @@ def run_trial(problem: Problem, plugins: Iterable[object], start: Array | None =
 
     The result has the `history`, and the `state` and `stop` at which it ended.
     """
-    return run_composition(problem, compose(plugins), start)
-
-
-def run_composition(problem: Problem, composition: Composition, start: Array | None) -> Descent:
+    composition = compose(plugins)
     rule, traits = composition.rule, composition.rule_traits
     problem = attrs.evolve(problem, notes=[], held_out=None, rule=rule, rule_traits=traits)
     check_pairing(composition, problem)

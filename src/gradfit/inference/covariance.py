@@ -12,7 +12,7 @@ from gradfit import registry
 from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
-from gradfit.fitting.assembly import PENALTY_HOOKS
+from gradfit.fitting.assembly import PENALTY_HOOKS, default_plugin
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Uncertainty
 from gradfit.fitting.threads import threads_for
@@ -111,7 +111,7 @@ def covariance_of(
     if overdispersed and trusted:
         excess = f"variance is {pearson:.3g} times what {fitted.fit.cost_name} assumes"
         if automatic:
-            kind, trusted = _named("sandwich"), False
+            kind, trusted = default_plugin("sandwich"), False
             notes.append(f"Standard errors are sandwich ones, because the target's {excess}.")
             if information.derivatives.kind == "expected":
                 information = inverted("observed")
@@ -197,10 +197,6 @@ def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]
         return {"absent": f"they could not be found when it was saved ({error})"}
 
 
-def _named(name: str) -> Plugin:
-    return Plugin(registry.find(name)())
-
-
 def _null_space(fitted: Fitted, information: Information) -> Array:
     """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
     problem, redundant = fitted.problem, ~information.kept[: len(fitted.coefficients)]
@@ -223,7 +219,7 @@ def _require_valid(fit: Fit) -> None:
 def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
     name, dispersion = fitted.cost.plugin.name, fitted.cost.traits.dispersion
     if fitted.fit.dataset.clusters:
-        return _named("cluster"), []
+        return default_plugin("cluster"), []
     if dispersion is None:
         why = f"{name} is not a likelihood"
     elif dispersion == "fixed" and fitted.weighted:
@@ -231,8 +227,8 @@ def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
     elif dispersion == "fixed" and fitted.proportions:
         why = "the target holds proportions, with no trials to say of how many"
     else:
-        return _named("model"), []
-    return _named("sandwich"), [f"Standard errors are sandwich ones, because {why}."]
+        return default_plugin("model"), []
+    return default_plugin("sandwich"), [f"Standard errors are sandwich ones, because {why}."]
 
 
 def _is_exact(fitted: Fitted, information: Information, size: float) -> bool:

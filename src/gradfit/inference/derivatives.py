@@ -30,6 +30,7 @@ class Derivatives:
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
         large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
+        pooled: The mean curvature, if it must stand in for an unknown expected one.
         jacobians: Of each of the cost's parameters, in its entries of θ. Only the observed
             curvature has them: for the other kinds, the parameters are held fixed.
     """
@@ -44,6 +45,7 @@ class Derivatives:
     counted: bool
     large_intercept: bool
     jacobians: dict[str, Array]
+    pooled: float | None = None
 
     @classmethod
     def of(cls, fitted: Fitted, kind: Curvature) -> "Derivatives":
@@ -62,7 +64,24 @@ class Derivatives:
         large = linear_slope and problem.design.intercept and theta.ndim == 1 and not jacobians
         large = large and not abs(theta[0]) < 4 * fitted.totals.scores.get("rmse", 0.0)
         smooth = problem.smooth
-        return cls(cost, theta, kind, smooth, width, on_kink, unit, counted, large, jacobians)
+        found = cls(cost, theta, kind, smooth, width, on_kink, unit, counted, large, jacobians)
+        needed = cost.traits.dispersion and cost.traits.target in ("number", "binary")
+        known = "pointwise_information" in cost.plugin or cost.traits.quadratic
+        if known or not needed or not found._depends_on_target(problem.rows.sample(64)):
+            return found
+        return attrs.evolve(found, pooled=problem.rows.sweep(found._sum) / fitted.observations)
+
+    def _depends_on_target(self, block: Block) -> bool:
+        """A curvature that does is no measure of one row's variance, and can even be negative."""
+        z = linear(block, self.theta)
+        ends = (block.pick(np.full(len(z), at)) for at in (block.y.argmin(), block.y.argmax()))
+        low, high = (self.curvature(rows, z) for rows in ends)
+        return not np.allclose(low, high, 1e-4, 0)
+
+    def _sum(self, block: Block) -> float:
+        counts = row_counts(block, self.counted)
+        curvature = self.curvature(block, linear(block, self.theta))
+        return float(curvature.sum() if counts is None else curvature @ counts)
 
     def weigh(self, block: Block, values: Array) -> Array:
         return block.weigh(values) if self.unit == 1 else block.weigh(values) / self.unit
@@ -115,7 +134,7 @@ class Derivatives:
         """Each row's squared Pearson residual, given its `slope` and `curvature`."""
         if self.kind != "expected" and "pointwise_information" in self.cost.plugin:
             curvature = self.cost.call("pointwise_information", side=block.side, z=z)
-        return np.asarray(slope * (slope / np.maximum(curvature, 1e-300)))
+        return np.asarray(slope * (slope / np.maximum(self.pooled or curvature, 1e-300)))
 
 
 def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Array:

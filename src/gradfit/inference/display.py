@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from gradfit.display import aligned, number, visible
-
-__all__ = ["SCORE_LABELS", "aligned", "number", "score_rows", "visible"]
+from gradfit.display import number
 
 SCORE_LABELS = {
     "r_squared": "R²",

@@ -17,10 +17,11 @@ from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
-from gradfit.fitting.trial import run_composition
-from gradfit.inference.scores import ScoreSums, predicts_target, row_terms, target_sums
+from gradfit.fitting.trial import run_trial
+from gradfit.inference.scores import ScoreSums, row_terms, target_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
 from gradfit.terms import Dataset
+from gradfit.terms.validation import predicts_target
 
 SAMPLE_ROWS = 256
 
@@ -108,7 +109,7 @@ def refit(problem: Problem, dataset: Dataset, columns: Positions, intercept: boo
         smooth=problem.smooth,
     )
     with np.errstate(all="ignore"):
-        return run_composition(smaller, composition, None)
+        return run_trial(smaller, composition.plugins)
 
 
 def no_columns(matrix: Matrix) -> Matrix:

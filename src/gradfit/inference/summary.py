@@ -1,6 +1,5 @@
 """`result.summary()`."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from gradfit.core.values import Array
 from gradfit.display import Cells, Printable, ResultTable, first_few, number, p_value
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import check_level
+from gradfit.fitting.links import RATIO_NAMES, link_of
 from gradfit.fitting.threads import threads_for
 from gradfit.inference.covariance import Covariance, covariance_of, kind_of
 from gradfit.inference.display import score_rows
@@ -220,13 +220,8 @@ def _parameters(fit: Fit) -> list[tuple[str, float]]:
 
 def _exponentiated(summary: Summary, fit: Fit) -> Summary:
     """Intervals pass through the exponential, and standard errors by the delta method."""
-    cost, ratio = fit.model.cost, "exp(coefficient)"
-    if cost.traits.target == "classes":
-        ratio = "odds ratio"
-    elif math.isclose(at_one := cost.mean(np.ones(1)).ravel()[0], math.e):
-        ratio = "rate ratio"
-    elif math.isclose(abs(at_one - 0.5), math.tanh(0.5) / 2):  # the logistic function of 1 or -1
-        ratio = "odds ratio"
+    link = "logit" if fit.theta.ndim == 2 else link_of(fit.model.cost)
+    ratio = RATIO_NAMES.get(link, "exp(coefficient)")
     with np.errstate(all="ignore"):
         theta = np.exp(summary.theta)
         summary = attrs.evolve(summary, theta=theta, ratio=ratio)

@@ -38,7 +38,7 @@ class PartitionedTable(Table):
 
 def delay(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
     """Like `map`, as tasks."""
-    task = dask.delayed(_Opaque(function), pure=False)
+    task = dask.delayed(function, pure=False, traverse=False)
     return [task(*each) for each in zip(*arguments, strict=True)]
 
 
@@ -49,18 +49,6 @@ def run_in_order(function: Callable[..., T], *arguments: Sequence[Any], **how: A
         if isinstance(result, InputError):
             raise result
     return list(results)
-
-
-class _Opaque:
-    """Keeps Dask from searching and hashing a function's contents."""
-
-    __name__ = "gradfit"
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._function(*arguments)
 
 
 def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:

@@ -1,5 +1,6 @@
 """The natural scales of a problem, from a few rows."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -98,11 +99,14 @@ def slope_and_width(
     if not 0 < slope < np.inf:
         return 0.0, max(least, 1e-300)
     if short_is_enough or not long_is_enough:  # gallop to a bracket of exponents, then halve it
-        upward = not long_is_enough
+        upward, size = not long_is_enough, math.frexp(max(np.abs(y).max(), np.abs(z).max()))[1]
         for leap in (1 << k for k in range(11)):
-            short, long = (
-                (long, min(long + leap, 1000)) if upward else (max(short - leap, -1000), short)
-            )
+            short, long = (long, long + leap) if upward else (max(short - leap, -1000), short)
+            if long > min(size + 64, 1000):
+                # A slope that fades far from the target changes only over a few of the exponents.
+                every = range(max(size - 64, -1000), min(size + 65, 1000))
+                found = next(itertools.compress(every, try_widths(*every)[1]), None)
+                return slope, guess if found is None else max(2.0**found, least)
             if try_widths(long if upward else short)[1] == [upward]:
                 break
         else:

@@ -15,7 +15,6 @@ from gradfit.inference import Summary
 from gradfit.report.coefficients import column_moments, influence
 
 MOST_FINDINGS = 6
-RATIO_NAMES: dict[Link | None, str] = {"log": "rate ratio", "logit": "odds ratio"}
 # A column that keeps its name through these has at most been rescaled. Another map might bend it.
 _KNOWN_MAPS = {"polynomial", "splines", "standardize"}
 # What each logarithm gains when its argument rises by 10%.

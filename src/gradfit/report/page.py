@@ -15,10 +15,10 @@ from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.display import Cells, ResultTable, number, render_page
 from gradfit.files import write_whole
-from gradfit.fitting.links import link_of
+from gradfit.fitting.links import RATIO_NAMES, link_of
 from gradfit.inference import Summary, score_rows
 from gradfit.report.coefficients import answer_in_brief, shortened
-from gradfit.report.findings import RATIO_NAMES, Findings, findings_of
+from gradfit.report.findings import Findings, findings_of
 from gradfit.report.verdict import Expectation, Verdict, in_words, of_expectations, of_fit
 
 if TYPE_CHECKING:

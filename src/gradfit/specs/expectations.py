@@ -160,6 +160,8 @@ def _measure(run: Run, place: Place) -> float:
         values = {line.name: line.estimate for line in run.summary.parameters}
     if key in ("theta", "standard_errors"):
         array: Array | None = run.result.theta if key == "theta" else run.summary.standard_errors
+        if key == "standard_errors" and array is not None and run.summary.ratio:
+            array = array / run.summary.theta
         flat = [] if array is None else array.ravel().tolist()
         names = coefficient_names(run.result) if isinstance(place[1], str) else range(len(flat))
         values = dict(zip(names, flat, strict=False))

@@ -18,7 +18,8 @@ def distance_from_optimum(result: Result) -> float:
     if gap.ndim == 2:
         free = slice(int(problem.design.intercept)) if problem.penalties else slice(None)
         gap[free] -= gap[free, :1].copy()
-    return float(np.abs(gap[problem.layout.reported]).max(initial=0))
+    shown = gap[problem.layout.reported]
+    return float(np.abs(shown if shown.size else gap).max())
 
 
 def independent_optimum(problem: Problem, cost_name: str) -> Array:

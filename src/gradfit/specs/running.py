@@ -72,26 +72,6 @@ class SpecRun:
         return any(run.interrupted for run in self.runs)
 
 
-@attrs.define
-class GuardedOutput(Output):
-    """An output folder in which no plugin is given the path of a file that is being read."""
-
-    inputs: Sequence[Path] = ()
-
-    def path(self, name: str | os.PathLike[str]) -> Path:
-        path = super().path(name)
-        refuse_overwrite(path, self.inputs)
-        return path
-
-
-def refuse_overwrite(path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse to replace an input, or a file in an input folder, by any path or link."""
-    real = Path(os.path.realpath(path))
-    for given in filter(os.path.exists, inputs):
-        if os.path.exists(real) and any(os.path.samefile(p, given) for p in [real, *real.parents]):
-            raise InputError(f"Writing {path} would overwrite the input {given}.")
-
-
 def run_spec(
     spec: Spec,
     output: str | os.PathLike[str] | None = None,
@@ -115,7 +95,7 @@ def run_spec(
     if spec.how_to_supply:
         return SpecRun(spec, skipped=spec.how_to_supply)
     folder = DEFAULT_OUTPUT / spec.name if output is None else Path(output)
-    whole = GuardedOutput(folder, show, confined=True, inputs=inputs_of(spec))
+    whole = Output(folder, show, confined=True, inputs=inputs_of(spec))
     variants, outcome = expand(spec), SpecRun(spec)
     for number, variant in enumerate(variants, 1):
         own = attrs.evolve(whole, files=[])

@@ -71,8 +71,8 @@ def short_names(settings: dict[str, Any]) -> dict[str, Any]:
 def _variant(spec: Spec, positions: dict[str, int]) -> Variant:
     settings = {setting: spec.sweep[setting][at] for setting, at in positions.items()}
     varied = spec
-    # The added plugin goes first, so that other settings can name its options.
-    for setting in sorted(settings, key=lambda setting: setting != ADDED_PLUGIN):
+    # An added plugin or kind of error goes first, so that other settings can name its options.
+    for setting in sorted(settings, key=lambda setting: setting not in (ADDED_PLUGIN, "errors")):
         try:
             varied = _vary(varied, setting, settings[setting])
         except InputError as error:

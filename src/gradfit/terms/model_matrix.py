@@ -16,7 +16,6 @@ from gradfit import registry
 from gradfit.core.design import Columns
 from gradfit.core.errors import InputError
 from gradfit.core.layout import Feature
-from gradfit.core.markers import hookimpl
 from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
@@ -83,10 +82,6 @@ class Formula:
     """Stands for a formula wherever a fit's feature maps are listed, as in a checkpoint."""
 
     text: str
-
-    @hookimpl
-    def map_features(self, x: Array, learnt: "TermsStage") -> Array:
-        return learnt(x)
 
 
 class TermsStage:
@@ -156,10 +151,6 @@ class TermsStage:
                     f"Two of the formula's coefficients would be named {name!r}. Rename a column."
                 )
         return terms
-
-    @property
-    def learnt(self) -> "TermsStage":
-        return self
 
     def _code(
         self, terms: Sequence[Term], absorbed: Sequence[Term], intercept: bool

@@ -27,6 +27,7 @@ class NewRows:
     Attributes:
         faults: Each row that is not ok is counted once, under its first reason.
         imputed: How many cells of each column were filled in.
+        predictions: For the `ok` rows, once a model has made them, like `probabilities`.
     """
 
     start: int
@@ -35,14 +36,8 @@ class NewRows:
     offset: Array | None
     faults: list[Fault]
     imputed: dict[str, int]
-
-
-@attrs.frozen(eq=False)
-class PredictedRows(NewRows):
-    """Like `inputs`, the predictions and the classes' probabilities are for the `ok` rows."""
-
-    predictions: NDArray[Any]
-    probabilities: Array | None
+    predictions: Any = None
+    probabilities: Array | None = None
 
 
 def map_new_rows(

@@ -42,6 +42,10 @@ class Average(NamedTuple):
     @property
     def mean(self) -> float:
         """Clipped, or rounding would make a constant column vary."""
+        if not np.isfinite(self.total):
+            raise InputError(
+                "A column's values are too large to add up for their mean. Rescale it."
+            )
         return min(max(self.total / self.weight, self.low), self.high)
 
 

@@ -51,6 +51,10 @@ def load(entry: "EntryPoint") -> type:
     return loaded
 
 
+# What other tools call some built-in plugins. The nearest spelling would be another model.
+_ELSEWHERE = {"binomial": "logistic", "gaussian": "squared_error", "hc1": "sandwich"}
+
+
 def find(name: str) -> type:
     """The class with this name. No other package can take over a built-in name."""
     if name in _built_in():
@@ -59,6 +63,8 @@ def find(name: str) -> type:
     offers = [entry for entry in entries if entry.name == name]
     if not offers:
         hint = did_you_mean(name, [entry.name for entry in entries])
+        if (ours := _ELSEWHERE.get(name.lower())) is not None:
+            hint = f" Here that is {ours!r}."
         raise InputError(f"No plugin named {name!r} is installed.{hint}")
     if len(offers) > 1:
         packages = " and ".join(map(package_of, offers))

@@ -119,3 +119,14 @@ def test_two_spellings_of_one_value_are_noted(gradfit, groups):
     assert "are kept apart" in out
     assert "Redundant" not in out
     assert len(set(predictions(gradfit("predict m.json d.csv")))) == len(groups)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["sales~price+firm", "sales~price+C(firm)", "sales~price|firm", "sales~price --cluster firm"],
+)
+def test_na_is_missing_whatever_role_a_column_of_words_has(gradfit, model):
+    write(firm=["acme", "bolt", "NA", "dyne", "echo", "flux"])
+    done = gradfit(f"fit d.csv --formula {model}")
+    assert "on 40 rows" in done.out
+    assert "'NA' is read as missing" in done.out

@@ -178,7 +178,8 @@ def test_thousands_of_unit_trends_leave_the_other_errors():
 def test_a_hinge_has_a_slope(hinge):
     result = fit(f"y~age+{hinge}")
     above = (D.age > 30).mean() + (D.age == 30).mean() / 2
-    assert result.margins()["age"].estimate == pytest.approx(result.theta[1:] @ [1, above])
+    slopes = smf.ols("y~age+np.maximum(age-30,0)", D).fit().params.to_numpy()[1:]
+    assert result.margins()["age"].estimate == pytest.approx(slopes @ [1, above])
 
 
 def test_hc3_errors_do_not_depend_on_which_end_the_rare_class_is_at():
@@ -258,3 +259,13 @@ def test_a_fold_that_lacks_a_class_is_blamed_and_not_the_data(cost):
     data = D.assign(k=np.where(D.index > 156, 3, D.index % 3))
     with pytest.raises(gradfit.FitError, match="one fold have none"):
         gradfit.cross_validate(data, formula="k~x", plugins=[cost], split="forward")
+
+
+@pytest.mark.parametrize(
+    "terms", ["I(z>5)/x", "x:I(z>5)", "0+I(z>5)+x+g", "g*I(z>5)-g", "I(z>5)*x", "I(z>5):I(x>5)"]
+)
+def test_a_comparison_is_coded_as_a_category_of_two_levels(terms, tmp_path):
+    result, expected = fit(f"y~{terms}"), smf.ols(f"y~{terms}", D).fit().fittedvalues
+    result.save(tmp_path / "model.json")
+    assert_allclose(gradfit.load(tmp_path / "model.json").predict(D), expected)
+    assert fit("y~I(z>5)*x").names == ["intercept", "I(z>5)", "x", "I(z>5)*x"]

@@ -135,7 +135,7 @@ def test_showing_ratios_does_not_move_the_expected_errors(run):
 
 
 def test_a_sweep_may_give_lags_before_their_kind_of_error(tmp_path):
-    rows = "data: {generate: {rows: 30, inputs: {x: [0, 1]}, coefficients: {x: 2}, noise: 1}}"
+    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{i},{i * i % 7}\n" for i in range(30)))
     path = tmp_path / "lags.yaml"
     path.write_text(
         "version: 2\ndata: {file: rows.csv}\nsweep: {lags: [1, 2], errors: [newey_west]}"

@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import gradfit
 from gradfit.testing import check_cost
+from gradfit_plugins import Lasso
 
 
 def latent(seed=0):
@@ -90,3 +91,11 @@ def test_intervals_cover_the_true_slopes():
 def test_an_exposure_is_refused_for_want_of_a_log_link():
     with pytest.raises(gradfit.InputError, match="log link"):
         gradfit.fit(X, LATENT.clip(0), plugins=[Tobit(lower=0)], exposure=np.ones(len(X)))
+
+
+def test_a_lasso_that_can_fit_every_row_has_no_optimum():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(40, 45))
+    y = (x[:, 0] + random.normal(size=40)).clip(0)
+    with pytest.raises(gradfit.FitError, match="scale shrinks to nothing"):
+        gradfit.fit(x, y, plugins=[Tobit(lower=0), Lasso(0.03)])

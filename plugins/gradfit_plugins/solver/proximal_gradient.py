@@ -22,7 +22,7 @@ class Nonsmooth(NamedTuple):
 
 def proximal_target(
     times: Callable[[Array], Array],
-    matrix: Array | None,
+    matrix: Array,
     gradient: Array,
     start: Array,
     penalty: Nonsmooth,
@@ -31,8 +31,10 @@ def proximal_target(
 
     Accelerated proximal gradient steps find which bounds or zeros hold. They are slow to finish
     if H is ill conditioned, so between rounds a Newton step is tried on their fixed point.
+    `matrix` is H or, if only products with it are taken, its diagonal.
     """
-    diagonal = np.ones(len(start)) if matrix is None else matrix.diagonal()
+    whole = matrix.ndim == 2
+    diagonal = matrix.diagonal() if whole else matrix
     rate = 1 / (1.1 * largest_eigenvalue(lambda v: times(v) / diagonal, len(start)) * diagonal)
 
     def before_penalty(point: Array) -> Array:
@@ -51,10 +53,10 @@ def proximal_target(
         return bool(penalty.value(leap) - before + smooth > 1e-9 * (abs(before) + abs(smooth)))
 
     point = ahead = advance(start)
-    goal = (1e-2 if matrix is None else 1e-7) * error(start)
+    goal = (1e-7 if whole else 1e-2) * error(start)
     goal, speed = max(goal, 4 * EPSILON * norm(start / np.sqrt(rate))), 0
     for _ in range(ROUNDS):
-        if matrix is not None and len(start) <= MAX_JACOBIAN:
+        if whole and len(start) <= MAX_JACOBIAN:
             leap = _newton_leap(matrix, rate, penalty.proximal, before_penalty(point), point)
             if error(leap := advance(leap)) < error(point) and not rises(point, leap):
                 point, ahead, speed = leap, leap, 0

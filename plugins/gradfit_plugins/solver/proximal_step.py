@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradfit import Array, Point, Problem
 from gradfit.numerics import Scales, norm, penalty_diagonal, penalty_hessian
 from gradfit_plugins.solver.active_set import approach_lasso_target, lasso_target
-from gradfit_plugins.solver.proximal_gradient import Nonsmooth, proximal_target
+from gradfit_plugins.solver.proximal_gradient import MAX_JACOBIAN, Nonsmooth, proximal_target
 from gradfit_plugins.solver.space import (
     TOLERANCE,
     Space,
@@ -46,7 +46,7 @@ class ProximalSpace(ScaledSpace):
         self, problem: Problem, size: Array | None = None, constant: Array | None = None
     ) -> None:
         super().__init__(problem, size)
-        self.constant, self.iterates = constant, problem.smooth and not problem.penalty.general
+        self.constant, self.iterates = constant, problem.smooth
         kept = np.append(self.kept, np.ones(problem.shape[0] - len(self.kept), bool))
         self.free = free_entries(problem, kept)
         self.price = hessian_price(problem, problem.shape[0])
@@ -68,7 +68,7 @@ class ProximalSpace(ScaledSpace):
         theta: Array,
         members: NDArray[np.bool_],
         times: Callable[[Array], Array],
-        matrix: Array | None,
+        matrix: Array,
         gradient: Array,
         start: Array,
     ) -> tuple[Array, float]:
@@ -96,7 +96,8 @@ class ProximalSpace(ScaledSpace):
         pull = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
         pull = np.where(free & ~used, pull.reshape(rows, -1).max(axis=1), -np.inf)
         count, wanting = int(used.sum()), int((pull > 0).sum())
-        room = min(max(count, 2 * SMALL_SQUARE), wanting + SMALL_SQUARE // 2, rows - 1)
+        spare = SMALL_SQUARE // 2 // (self.problem.layout.classes or 1)  # a row holds every class
+        room = min(max(count, 2 * SMALL_SQUARE), wanting + spare, rows - 1)
         if 3 * (count + room) > rows and self.problem.rows.count > 10 * rows:
             return np.asarray(free)  # one Hessian of them all is cheaper than many that grow
         used[np.argpartition(-pull, room)[:room]] = True
@@ -185,6 +186,10 @@ class ProximalStep(Step):
         cells = (
             problem.rows.count * min(size, stored_cells(problem)) * (problem.layout.classes or 1)
         )
+        if problem.penalty.general:  # a ridge makes iterating quick, and a large matrix is slow
+            return (
+                bool(problem.penalty.smooth_parts) and size > MAX_JACOBIAN and cells < size**2 / 2
+            )
         if np.count_nonzero(point.gradient[point.theta == 0]) > FEW_SIGNS:
             return cells < 2 * size**2
         # Only a matrix can show that several unpenalised columns are far from collinear.
@@ -250,10 +255,11 @@ class ProximalStep(Step):
         def times(step: Array) -> Array:
             return self._product(step) + damping * step if matrix is None else matrix.dot(step)
 
-        if self.space.problem.penalty.general:
-            return self.space.general_target(theta, self.members, times, matrix, gradient, start)
-        factor, target, slope, reached = self._factor(), start, gradient, False
         diagonal = self._diagonal + damping if matrix is None else matrix.diagonal()
+        if self.space.problem.penalty.general:
+            known = diagonal if matrix is None else matrix
+            return self.space.general_target(theta, self.members, times, known, gradient, start)
+        factor, target, slope, reached = self._factor(), start, gradient, False
         approach = functools.partial(approach_lasso_target, times, diagonal, factor)
         entering = len(start) > SMALL_SQUARE and (np.abs(gradient) > factor)[start == 0].any()
         if matrix is None or (entering and self.space.iterates):

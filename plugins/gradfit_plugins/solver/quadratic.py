@@ -98,8 +98,12 @@ class QuadraticLoss:
             else:
                 theta = theta[0] + move, 0 * move
             left = np.abs(move)
-            if precise and whitening.condition <= WELL_CONDITIONED:  # the move is right to 9 digits
-                left = 1e-9 * length * np.abs(basis).sum(axis=1)
+            if (
+                precise
+                and whitening.condition <= WELL_CONDITIONED
+                and point.cost > 1e-6 * self.loss
+            ):
+                left = 1e-9 * length * np.abs(basis).sum(axis=1)  # the move is right to 9 digits
             if (left <= (1e-19 if small and precise else 1e-12) * np.abs(theta[0])).all():
                 break
         return point._replace(theta=theta[0]), theta[1]

@@ -50,7 +50,10 @@ class SeparationCheck:
 
     def after(self, steps: int) -> Stop | None:
         search, close = self._search, self._search.remaining <= PROVEN
-        if (close or steps == LINEAR_PROGRAMME_AT) and search.proves_optimum():
+        # Once a parameter has run this far, a step can be short through rounding alone.
+        own = search.point.theta[self._problem.layout.width :]
+        far = own.size and np.abs(own).max() > 2 * RUNAWAY
+        if (close or steps == LINEAR_PROGRAMME_AT) and not far and search.proves_optimum():
             # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
             damped = steps >= SUSPECT_AT and is_wide(self._problem)
             self.bounded = not (unbounded := self._cheaply(refresh=False) if damped else None)
@@ -134,10 +137,15 @@ def _is_held(problem: Problem) -> bool:
 
 
 def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:
-    rows = problem.inputs.sample(255)
-    if problem.layout.classes:
-        return len(np.unique(rows.y)) == problem.layout.classes
-    return bool(abs(escape_directions(cost, rows).sum()) < len(rows.y))
+    def pulls(block: Block) -> Array:
+        """How many rows there are of each class, or else that resist each way of escape."""
+        if classes := problem.layout.classes:
+            return np.bincount(block.y.astype(np.intp), minlength=classes).astype(np.float64)
+        ways = escape_directions(cost, block)
+        return np.array([(ways < 1).sum(), (ways > -1).sum()], float)
+
+    # A sample can miss a rare class.
+    return bool(pulls(problem.inputs.sample(255)).all() or problem.inputs.sweep(pulls).all())
 
 
 def _can_escape(problem: Problem, cost: Cost) -> bool:

@@ -88,9 +88,11 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
         )
     counts = [fitted.problem.rows.count for fitted in (small, large)]
     if counts[0] != counts[1]:
+        why = "If missing values dropped some, give the smaller complete=[the larger's columns]."
+        if counts[0] < counts[1]:
+            why = "The smaller model must use no column that the larger lacks."
         raise InputError(
-            f"The two fits must use the same rows, but they have {counts[0]:,} and {counts[1]:,}. "
-            "If missing values dropped some, give the smaller fit complete=[the larger's columns]."
+            f"The two fits must use the same rows, not {counts[0]:,} and {counts[1]:,}. {why}"
         )
     for part, name in (("y", "target"), ("weight", "weights"), ("offset", "offset")):
         neutral = float(part == "weight")

@@ -18,10 +18,9 @@ from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.trial import run_trial
-from gradfit.inference.scores import ScoreSums, row_terms, target_sums
+from gradfit.inference.scores import ScoreSums, predicts_target, row_terms, target_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
 from gradfit.terms import Dataset
-from gradfit.terms.validation import predicts_target
 
 SAMPLE_ROWS = 256
 

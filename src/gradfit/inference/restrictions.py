@@ -34,7 +34,9 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
             positions[name := alike[0]] = names.index(alike[0])
         if name not in positions:
             hint = did_you_mean(name, names) or " Put backticks around a name with signs in it."
-            if any(other.startswith(f"{name}=") for other in names):
+            if ":" in name:
+                hint = " A product is named with *, as in a*b or a*group=x."
+            elif any(other.startswith(f"{name}=") for other in names):
                 hint = " It is a category, and anova tests all its levels at once."
             raise InputError(f"The model has no coefficient {name!r}.{hint}")
         return f" c{used.setdefault(name, len(used))} "

@@ -17,7 +17,7 @@ from gradfit.fitting.fit import Fit
 from gradfit.fitting.model import Model
 from gradfit.inference.ranking import areas_under_curve
 from gradfit.terms.scoring import prepare_like
-from gradfit.terms.validation import guarded_rows, predicts_target
+from gradfit.terms.validation import guarded_rows
 
 Scores = dict[str, float]
 
@@ -99,6 +99,17 @@ def with_areas(
             if area is not None:
                 total.sums.update(auc=area * total.weight, ranked=total.weight)
     return totals
+
+
+def predicts_target(rows: Rows, cost: Cost) -> bool:
+    """Whether predictions can be compared with the target: a bare cost's z may be a log, say."""
+    if "inverse_link" in cost.plugin or cost.traits.target != "number":
+        return "inverse_link" in cost.plugin
+    block = rows.sample(64)
+    y, width = block.y, float(np.abs(block.y).max()) / 8 or 1.0
+    with np.errstate(all="ignore"):
+        below, at, above = (cost(y + side * width, y, block.side)[0] for side in (-1, 0, 1))
+    return bool((at <= np.minimum(below, above)).all())
 
 
 def _block_sums(

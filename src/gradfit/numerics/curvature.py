@@ -73,6 +73,11 @@ def _block_hessian(
         return gram(matrix, curvature, intercept)
     size, classes = matrix.shape[1] + intercept, theta.shape[1]
     hessian = np.empty((size, classes, size, classes))
+    if size <= 2 * classes:  # one product beats a tiny Gram matrix for each pair of classes
+        x, (a, b) = affine(matrix, np.eye(size)), np.triu_indices(size)
+        sums = (x[:, a] * x[:, b]).T @ curvature.reshape(len(x), -1)
+        hessian[a, :, b] = hessian[b, :, a] = sums.reshape(-1, classes, classes)
+        return hessian.reshape(size * classes, -1)
     for j, k in zip(*np.triu_indices(classes), strict=True):
         sign = 1 if j == k else -1
         part = sign * gram(matrix, sign * curvature[:, j, k], intercept)

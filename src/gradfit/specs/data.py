@@ -83,9 +83,11 @@ class Data(keys.DataKeys):  # type: ignore[misc]
     def read_options(self) -> ReadOptions:
         """Categories are read as text, so that 01 and 1 stay apart and a listed NA is a level."""
         fit = DataOptions(**self.fit_options)
+        named, labels = [*fit.categorical, *fit.levels], [*fit.absorb, *self._labels(fit)]
         return ReadOptions(
             **keys.options_in(self, keys.READ_KEYS),
-            text=dict.fromkeys([*fit.categorical, *fit.absorb, *fit.levels, *self._labels(fit)]),
+            text=dict.fromkeys([*fit.categorical, *labels, *fit.levels]),
+            labels=[name for name in labels if name not in named],
             kept_words=self.fit_options["levels"],
         )
 

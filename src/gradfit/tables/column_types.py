@@ -312,6 +312,7 @@ class _Inference:
         words = profile.tallies.get("word", Tally()).spellings
         only_values = bool(profile.tallies) and len(words) <= FEW and are_flags(words)
         among_codes = bool(words) and not only_values and all(map(_CODE.fullmatch, words))
+        is_label = any(matching_columns(name, [self.name]) for name in table.options.labels)
 
         def is_missing(word: str) -> bool:
             if not self._is_customary(word):
@@ -319,7 +320,7 @@ class _Inference:
             if (word == "NA" and among_codes) or word in (profile.order or ()):
                 return False
             plain = spellings.is_plainly_missing(word)
-            likely = plain and (only_values or self.name not in table.declared)
+            likely = plain and (only_values or is_label or self.name not in table.declared)
             return likely or word in table.missing_words
 
         listed_levels = set(table.kept_words.get(self.name, ())) - {""}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix
 from gradfit.core.rows import BLOCK_CELLS
+from gradfit.core.values import Array
 from gradfit.numerics import Dense, Sparse
 from gradfit.numerics.matrices import partly_dense
 from gradfit.terms.encoding import Encoding
@@ -42,16 +43,20 @@ def plain_matrix(x: Any) -> Matrix | None:
     return Dense(array[:, None] if array.ndim == 1 else array)
 
 
-def with_dense_part(matrix: Matrix) -> Matrix:
-    """A sparse matrix may hold a few full columns, such as a date beside indicators.
+def with_dense_part(matrix: Matrix, weight: Array | None) -> Matrix:
+    """A sparse matrix may hold a few full columns, such as a date or a constant beside indicators.
 
     They are stored as dense ones, since only those can be centred, which saves their digits.
     """
-    if not isinstance(matrix, Sparse) or not matrix.shape[0]:
+    if not isinstance(matrix, Sparse):
         return matrix
-    sample = matrix.x[np.linspace(0, matrix.shape[0] - 1, 100).astype(np.intp)]
-    columns, counts = np.unique(sample.indices[sample.data != 1], return_counts=True)
-    return partly_dense(matrix, columns[counts > 50].astype(np.intp))
+    live = np.arange(matrix.shape[0]) if weight is None else np.flatnonzero(weight)
+    if not len(live):
+        return matrix
+    sample = matrix.x[live[np.linspace(0, len(live) - 1, 100).astype(np.intp)]]
+    columns, at, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
+    full = (counts == 100) | (np.bincount(at, sample.data != 1, len(columns)) > 50)
+    return partly_dense(matrix, columns[full].astype(np.intp))
 
 
 def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:

@@ -87,6 +87,11 @@ class Factor(NamedTuple):
     options: tuple[tuple[str, Any], ...] = ()
 
     @property
+    def is_comparison(self) -> bool:
+        """As in R, such a number is coded like a category of two levels."""
+        return self.kind == "number" and self.arguments[0].expression[0] in COMPARISONS
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(columns_in(*(named.expression for named in self.arguments))))
 

@@ -44,6 +44,9 @@ def prepare(
         source = ArraySource(dataset.source.whole._replace(matrix=matrix))
         encoding = _numbers_encoding(matrix.shape[1], dataset.encoding.shift)
         dataset = attrs.evolve(dataset, source=source, encoding=encoding, relearn=None)
+    if is_sparse(x) and (block := dataset.source.whole):
+        block = block._replace(matrix=with_dense_part(matrix, block.weight))
+        dataset = attrs.evolve(dataset, source=ArraySource(block))
     return _noting_copies(dataset, matrix, y)
 
 
@@ -87,7 +90,7 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Ma
         raise InputError(
             f"x has {width:,} columns; the limit is {MAX_COEFFICIENTS:,} coefficients."
         )
-    return matrix and with_dense_part(matrix)
+    return matrix
 
 
 def _from_numbers(

@@ -160,11 +160,12 @@ class TermsStage:
         for term in (*terms, *absorbed):
             parts = []
             for factor in term:
-                if factor.kind != "category":
+                if factor.kind != "category" and not factor.is_comparison:
                     width = len(self.maps[factor.name][1]) if factor.kind == "map" else 1
                     parts.append(Part(factor, width))
                     continue
-                rest, levels = frozenset(term) - {factor}, len(self._levels[factor.name])
+                rest = frozenset(term) - {factor}
+                levels = 2 if factor.is_comparison else len(self._levels[factor.name])
                 covered = not rest or any(rest <= other for other in earlier)
                 # Without an intercept, the first category's levels together take its place.
                 skipped = int(covered and (intercept or levels < 2))
@@ -193,6 +194,8 @@ class TermsStage:
             numbers, codes, size = None, None, 1
             for factor, width, skipped in term:
                 own = found[factor]
+                if factor.is_comparison and not skipped:
+                    own = np.vstack([1 - own, own])
                 if factor.kind == "category":
                     level = own if skipped else own + 1  # counted from 1, with 0 for the baseline
                     if codes is not None:
@@ -237,6 +240,8 @@ class TermsStage:
             name = part.factor.name
             if part.factor.kind == "category":
                 return [f"{name}={level}" for level in self._levels[name][part.skipped :]]
+            if part.factor.is_comparison and not part.skipped:
+                return [f"{name}=0", f"{name}=1"]
             own = [feature.name for feature in self.maps[name][1]] if part.factor.plugin else [name]
             if own in ([name], [part.factor.arguments[0].name]):
                 return [name]

@@ -51,12 +51,17 @@ DOT: /\.(?![0-9])/
 _CHAINS = ("test", "sum", "product", "power")
 # What to write in place of R's and statsmodels' functions.
 _INSTEAD = {
-    "poly": "polynomial(x, degree=2)",
-    "bs": "splines(x, knots=4)",
-    "ns": "splines(x, knots=4)",
+    "poly": "polynomial(x, degree=...), whose powers are raw and not orthogonal",
+    "bs": "splines(x, knots=...)",
+    "ns": "splines(x, knots=...), whose ends are not held straight",
     "scale": "standardize(x)",
     "as.factor": "C(x)",
     "relevel": "the column alone, and give its baseline first in the option levels",
+}
+_SIGNS = {
+    "%": " Write a:b in place of b %in% a.",
+    "&": " Multiply comparisons to require both, as in I((a > 1) * (b > 2)).",
+    "|": " There are no random effects. Absorb a category at the end, as in y ~ x | firm.",
 }
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -117,6 +122,7 @@ class FormulaReader:
             at = len(self._text.rstrip()) if ended else error.pos_in_stream or 0
             what = "It ends too soon." if ended else f"{self._text[at]!r} cannot come here."
             hint = " Put backticks around a name that has spaces or signs in it." * (not ended)
+            hint = _SIGNS.get(self._text[at : at + 1], hint)
             form = " A formula reads: target ~ terms."
             self._fail_at(at, at + 1, what + (hint if "~" in self._text else form))
         level = [tree]
@@ -285,7 +291,11 @@ class FormulaReader:
                 result = str(operator).replace("**", "^"), result, self._expression(part)
             return result
         if kind == "call" and parts[0] == "cbind":
-            self._fail(node, "Make the successes the target, and give their total as trials.")
+            self._fail(
+                node, "Make the successes the target, and give a column of totals as trials."
+            )
+        if kind == "text":
+            self._fail(node, "Text cannot be compared. Use the column as a category.")
         if kind != "call" or parts[0] not in (*FUNCTIONS, "I"):
             self._fail(
                 node, f"Only columns, numbers, arithmetic and {', '.join(FUNCTIONS)} can come here."

@@ -73,7 +73,7 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         options.level_case == "merge",
         roles.formula,
     )
-    readers = encoder.target, *learner.readers, *encoder.weights, encoder.shift
+    readers = encoder.target, *learner.readers, *learner.clusters, *encoder.weights, encoder.shift
     used = {own.name: own.column for own in column_readers(*readers, *encoder.side.values())}
     notes = [*table.notes, *roles.notes, *(note for c in used.values() for note in c.notes)]
     notes += [*target.notes, *encoding.notes]

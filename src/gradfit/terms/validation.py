@@ -132,8 +132,7 @@ def start_cost(
         own = dict(call(cost.plugin, "cost_parameters", **offered))
         cost = cost.at({name: each.at(np.zeros(each.size))[0][()] for name, each in own.items()})
     shift, name = dataset.encoding.shift, cost.plugin.name
-    exposed = shift and shift.kind == "exposure"
-    if exposed and "inverse_link" not in cost.plugin and predicts_target(rows, cost):
+    if shift and shift.kind == "exposure" and _has_identity_link(cost, rows):
         raise InputError(
             f"An exposure needs a cost with a log link, such as poisson, not {name}. "
             "An offset is added as it is."
@@ -141,12 +140,12 @@ def start_cost(
     return cost, own
 
 
-def predicts_target(rows: Rows, cost: Cost) -> bool:
-    """Whether predictions can be compared with the target: a bare cost's z may be a log, say."""
-    if "inverse_link" in cost.plugin or cost.traits.target != "number":
-        return "inverse_link" in cost.plugin
+def _has_identity_link(cost: Cost, rows: Rows) -> bool:
+    """Whether the loss is least where z equals the target. A user's cost may not declare a link."""
+    if cost.traits.target != "number" or "inverse_link" in cost.plugin:
+        return False
     block = rows.sample(64)
-    y, width = block.y, float(np.abs(block.y).max()) / 8 or 1.0
+    y = np.full(len(block.y), 5.0)
     with np.errstate(all="ignore"):
-        below, at, above = (cost(y + side * width, y, block.side)[0] for side in (-1, 0, 1))
-    return bool((at <= np.minimum(below, above)).all())
+        below, above = (cost(y + way, y, block.side)[1] for way in (-1, 1))
+    return bool(((below < 0) & (above > 0)).any())

@@ -7,7 +7,7 @@ from scipy import optimize, sparse, special
 
 import gradfit
 from gradfit.numerics import loss_hessian
-from gradfit_plugins import Bounds, Lasso, Multinomial, Ridge
+from gradfit_plugins import Bounds, GroupLasso, Lasso, Multinomial, Ridge
 
 
 def words(rows, columns, each=10):
@@ -68,3 +68,19 @@ def test_the_hessian_of_many_classes_is_the_textbooks(columns):
         for a, p in zip(x, chances, strict=True)
     )
     assert_allclose(loss_hessian(problem, theta, 1.0), sum(each) / 60, atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_group_lasso_on_more_columns_than_rows_meets_its_optimality_conditions(classes):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(80, 400))
+    y = (x[:, :classes] + random.gumbel(size=(80, classes))).argmax(axis=1)
+    result = gradfit.fit(x, y, plugins=[Multinomial(), GroupLasso(0.05, False)])
+    assert result.status == "converged"
+    slopes, limit = result.theta[1:], 0.05 * np.sqrt(classes)
+    gradient = x.T @ (special.softmax(x @ slopes + result.theta[0], 1) - np.eye(classes)[y]) / 80
+    used = slopes.any(axis=1)
+    assert 3 < used.sum() < 80
+    assert np.linalg.norm(gradient[~used], axis=1).max() <= limit
+    directions = slopes[used] / np.linalg.norm(slopes[used], axis=1, keepdims=True)
+    assert_allclose(gradient[used], -limit * directions, atol=1e-9)

@@ -84,4 +84,7 @@ def _newton_leap(
     whole = np.abs(jacobian - np.rint(jacobian)) < 1e-6  # most entries are exactly 0 or 1
     jacobian = np.where(whole, np.rint(jacobian), jacobian)
     system = identity - jacobian + jacobian @ (rate[:, None] * matrix)
-    return np.asarray(point + np.linalg.lstsq(system, here - point, rcond=1e-15)[0])
+    try:
+        return np.asarray(point + np.linalg.solve(system, here - point))
+    except np.linalg.LinAlgError:
+        return point

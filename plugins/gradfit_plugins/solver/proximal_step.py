@@ -90,8 +90,10 @@ class ProximalSpace(ScaledSpace):
         """The rows of θ that are in use or unpenalised, and those that most want to join them."""
         penalty, rows = self.problem.penalty, len(point.theta)
         free = self.free.reshape(rows, -1).any(axis=1)
-        if penalty.general or self.constant is not None or rows <= SMALL_SQUARE:
+        if self.constant is not None or rows <= SMALL_SQUARE:
             return np.asarray(free)
+        if penalty.general:
+            return self._moved_by_gradient(point, np.asarray(free))
         used = free & ((point.theta != 0) | (penalty.absolute == 0)).reshape(rows, -1).any(axis=1)
         pull = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
         pull = np.where(free & ~used, pull.reshape(rows, -1).max(axis=1), -np.inf)
@@ -102,6 +104,26 @@ class ProximalSpace(ScaledSpace):
             return np.asarray(free)  # one Hessian of them all is cheaper than many that grow
         used[np.argpartition(-pull, room)[:room]] = True
         return np.asarray(used & free)
+
+    def _moved_by_gradient(self, point: Point, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Under any penalty: the rows in use, and those that a stronger pull would bring in."""
+        penalty, theta, step = self.problem.penalty, point.theta, self.scale**-2.0
+
+        def entering(share: float) -> NDArray[np.bool_]:
+            pull = np.where(theta == 0, share, 1.0) * point.smooth_gradient
+            moved = penalty.proximal_step(theta - step * pull, step)
+            return np.asarray(free & ((moved != 0) | (theta != 0)).reshape(len(theta), -1).any(1))
+
+        # Weakening the pull leaves the keenest, and keeps any groups whole.
+        used, chosen = entering(0.0), entering(1.1)
+        room = max(2 * used.sum(), used.sum() + SMALL_SQUARE)
+        for share in 0.9 ** np.arange(40):
+            if chosen.sum() <= room or not ((fewer := entering(share)) & ~used).any():
+                break
+            chosen = fewer
+        slopes = self.problem.layout.slopes
+        chosen[: slopes.start], chosen[slopes.stop :] = free[: slopes.start], free[slopes.stop :]
+        return chosen
 
 
 class ProximalStep(Step):

@@ -7,9 +7,11 @@ step, and a linear programme.
 """
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Problem, Stop, linear
 from gradfit.numerics import (
@@ -128,12 +130,29 @@ def _is_held(problem: Problem) -> bool:
         return False
     if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
         return False
-    if not problem.design.intercept:
-        return bool(held_rows(problem).all())
+    held, first = held_rows(problem), problem.design.intercept
     # A standardised penalty leaves a constant column free, but that only repeats the intercept.
-    if not (held := held_rows(problem)[1:]).all():
-        held |= problem.spread.ravel() == 0
-    return bool(held.all()) and problem.memo(_pulled_both_ways, problem.cost)
+    if first and not held[1:].all():
+        held[1:] |= problem.spread.ravel() == 0
+    held[:first] = True
+    if not (held.all() or (problem.penalty.general and _pulls_back(problem, ~held))):
+        return False
+    return not first or problem.memo(_pulled_both_ways, problem.cost)
+
+
+def _pulls_back(problem: Problem, rows: NDArray[np.bool_]) -> bool:
+    """Whether a penalty grows without end in these rows, whichever way they go.
+
+    A huge proximal step ends where the penalty is least. If that region has no end, the step stays
+    far out from an arbitrary far point, or else from its opposite.
+    """
+    penalty, shape = problem.penalty, problem.shape
+    far = (1e30 * np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
+    return all(
+        np.abs(penalty.proximal_step(start, 1e90)).max() < 1e20
+        and penalty.nonsmooth(2 * start) >= 1.9 * penalty.nonsmooth(start)
+        for start in (far, -far)
+    )
 
 
 def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:

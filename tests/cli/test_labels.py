@@ -130,3 +130,8 @@ def test_na_is_missing_whatever_role_a_column_of_words_has(gradfit, model):
     done = gradfit(f"fit d.csv --formula {model}")
     assert "on 40 rows" in done.out
     assert "'NA' is read as missing" in done.out
+
+
+def test_explore_says_which_rows_it_dropped(gradfit):
+    Path("d.csv").write_text("x,y\n1,2\n2,NA\n3,5\n4,9\n")
+    assert "Dropped 1 of 4 rows" in gradfit("explore d.csv --steps 5").out

@@ -269,3 +269,18 @@ def test_a_comparison_is_coded_as_a_category_of_two_levels(terms, tmp_path):
     result.save(tmp_path / "model.json")
     assert_allclose(gradfit.load(tmp_path / "model.json").predict(D), expected)
     assert fit("y~I(z>5)*x").names == ["intercept", "I(z>5)", "x", "I(z>5)*x"]
+
+
+def test_the_effect_of_a_comparison_that_is_true_is_the_one_reported():
+    result = fit("y~treated:I(year>2001)|unit+year")
+    expected = smf.ols("y~treated:post+C(unit)+C(year)", D).fit().params["treated:post"]
+    assert result.names[0] == "treated*I(year>2001)=1"
+    assert_allclose(result.theta, [expected, 0])
+    with pytest.raises(gradfit.InputError, match=r"Did you mean 'I\(z>5\)=.\*x'"):
+        fit("y~I(z>5):x").test("I(z>5)*x = 0")
+
+
+@pytest.mark.parametrize("formula", ["y~x+g", "y~x+C(g)", "y~x|g"])
+def test_the_word_na_in_a_frame_is_missing_in_any_role(formula):
+    result = fit(formula, data=D.replace({"g": {"q": "NA"}}), missing="drop")
+    assert result.rows_used == (D.g != "q").sum()

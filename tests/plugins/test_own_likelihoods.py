@@ -142,3 +142,25 @@ def test_counts_that_escape_are_not_called_classes_nor_sent_to_firth():
     with pytest.raises(gradfit.FitError, match="best prediction") as caught:
         gradfit.fit(data, "y", plugins=[TruncatedPoisson()])
     assert "Firth" not in str(caught.value)
+
+
+class Simplex:
+    """The usual projection, which needs numbers small enough for 1 to be subtracted from them."""
+
+    @hookimpl
+    def penalty_value(self, theta):
+        return 0.0 if theta.min() >= 0 and abs(theta.sum() - 1) < 1e-9 else np.inf
+
+    @hookimpl
+    def proximal_step(self, theta, step):
+        order = np.argsort(-theta / step)
+        levels = (theta[order].cumsum() - 1) / step[order].cumsum()
+        level = levels[np.flatnonzero((theta / step)[order] > levels)[-1]]
+        return (theta - level * step).clip(0)
+
+
+def test_a_proximal_step_is_tried_only_on_numbers_that_it_can_take():
+    x = np.random.default_rng(3).normal(size=(400, 4))
+    result = gradfit.fit(x, (x[:, 0] + HEAVY > 0) * 1, plugins=[Simplex()])
+    assert result.status == "converged"
+    assert result.theta[1:].sum() == pytest.approx(1)

@@ -143,15 +143,15 @@ def _is_held(problem: Problem) -> bool:
 def _pulls_back(problem: Problem, rows: NDArray[np.bool_]) -> bool:
     """Whether a penalty grows without end in these rows, whichever way they go.
 
-    A huge proximal step ends where the penalty is least. If that region has no end, the step stays
-    far out from an arbitrary far point, or else from its opposite.
+    A long proximal step ends where the penalty is least. If it takes both an arbitrary point and
+    its opposite to 0, the penalty is least nowhere else.
     """
     penalty, shape = problem.penalty, problem.shape
-    far = (1e30 * np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
+    point = (np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
     return all(
-        np.abs(penalty.proximal_step(start, 1e90)).max() < 1e20
-        and penalty.nonsmooth(2 * start) >= 1.9 * penalty.nonsmooth(start)
-        for start in (far, -far)
+        np.abs(penalty.proximal_step(start, 1e7)).max() < 1e-9
+        and penalty.nonsmooth(2e6 * start) >= 1.9 * penalty.nonsmooth(1e6 * start)
+        for start in (point, -point)
     )
 
 

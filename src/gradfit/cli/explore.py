@@ -64,6 +64,8 @@ def explore(
         choices = _swept_choices(variants) | ({} if steps is None else {"steps": steps})
         page = result.explore(coefficients=listed(coefficients), title=spec.heading, **choices)
     page.save(output)
+    for note in result.dataset.notes:
+        terminal.say(f"Note: {note}")
     terminal.say(f"Wrote {output}")
 
 

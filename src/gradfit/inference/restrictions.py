@@ -34,7 +34,12 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
             positions[name := alike[0]] = names.index(alike[0])
         if name not in positions:
             hint = did_you_mean(name, names) or " Put backticks around a name with signs in it."
-            if ":" in name:
+            if (
+                text[match.end() : match.end() + 1] == "("
+            ):  # only the start of a name such as I(a>5)
+                name = text[match.start() :].rsplit("=", 1)[0].strip()
+                hint = did_you_mean(name, names)
+            elif ":" in name:
                 hint = " A product is named with *, as in a*b or a*group=x."
             elif any(other.startswith(f"{name}=") for other in names):
                 hint = " It is a category, and anova tests all its levels at once."

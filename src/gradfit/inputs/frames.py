@@ -71,12 +71,16 @@ class Frame:
         categorical: Collection[str],
         missing_values: tuple[str, ...],
         kept_words: Mapping[str, tuple[str, ...]] | None = None,
+        labels: Collection[str] = (),
     ) -> Table:
-        """A table with at least these columns, and the attached vectors."""
+        """A table with at least these columns, and the attached vectors. See `ReadOptions`."""
         wanted = set(names)
         positions = {name: at for at, name in enumerate(self.names) if name in wanted}
         options = ReadOptions(
-            text=categorical, missing_values=missing_values, kept_words=kept_words or {}
+            text=[*categorical, *labels],
+            labels=labels,
+            missing_values=missing_values,
+            kept_words=kept_words or {},
         )
         request = Request(positions, self.vectors, options)
         if is_dask(self.x):

@@ -195,7 +195,7 @@ class TermsStage:
             for factor, width, skipped in term:
                 own = found[factor]
                 if factor.is_comparison and not skipped:
-                    own = np.vstack([1 - own, own])
+                    own = np.vstack([own, 1 - own])  # if one is redundant, it is the second
                 if factor.kind == "category":
                     level = own if skipped else own + 1  # counted from 1, with 0 for the baseline
                     if codes is not None:
@@ -241,7 +241,7 @@ class TermsStage:
             if part.factor.kind == "category":
                 return [f"{name}={level}" for level in self._levels[name][part.skipped :]]
             if part.factor.is_comparison and not part.skipped:
-                return [f"{name}=0", f"{name}=1"]
+                return [f"{name}=1", f"{name}=0"]
             own = [feature.name for feature in self.maps[name][1]] if part.factor.plugin else [name]
             if own in ([name], [part.factor.arguments[0].name]):
                 return [name]

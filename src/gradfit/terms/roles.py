@@ -90,7 +90,8 @@ class Roles:
         used = {name for name, _ in uses}
         labels = {*self.clusters, *self.absorbed, *self.complete, *used} - set(amounts)
         codes = self.options.missing_values
-        self.table = frame.table([*amounts, *labels], self.categorical | labels, codes, self.levels)
+        names, labels = [*amounts, *labels], labels - self.categorical
+        self.table = frame.table(names, self.categorical, codes, self.levels, labels)
         if not self.table.count:
             raise InputError("There are no rows to fit: the data is empty.")
         return [name for name in features if not reader or (name in used and name not in shifts)]

@@ -2,11 +2,15 @@
 
 import csv
 import io
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from gradfit import InputError, fit
+from gradfit.tables import read_table
 
 DAYS = pd.date_range("2024-01-10", periods=6)
 
@@ -135,3 +139,36 @@ def test_na_is_missing_whatever_role_a_column_of_words_has(gradfit, model):
 def test_explore_says_which_rows_it_dropped(gradfit):
     Path("d.csv").write_text("x,y\n1,2\n2,NA\n3,5\n4,9\n")
     assert "Dropped 1 of 4 rows" in gradfit("explore d.csv --steps 5").out
+
+
+def test_a_duration_in_hours_is_refused_by_a_model_of_days(gradfit):
+    fit({"wait": pd.to_timedelta([1, 2, 4], unit="D"), "y": [1, 2, 3]}, "y").save("m.json")
+    Path("new.csv").write_text("wait,id\n24:00:00,a\n")
+    assert "fitted on 'days'" in gradfit("predict m.json new.csv").err
+
+
+def pooled_model(first, second, rare):
+    data = {"a": [first] * 5 + [second] * 5 + [rare], "y": [10] * 5 + [20] * 5 + [99]}
+    return fit(data, formula="y~C(a)", rare_levels=3)
+
+
+def test_rows_that_go_to_the_pool_are_counted(gradfit):
+    pooled_model("p", "q", "r").save("m.json")
+    Path("new.csv").write_text("a,id\np,1\nnew,2\nr,3\n")
+    assert "rare or new level in 2 rows" in gradfit("predict m.json new.csv").err
+
+
+def test_a_known_level_in_another_form_is_not_pooled():
+    pd.DataFrame({"a": np.float32([0.1, 0.2])}).to_parquet("new.parquet")
+    assert pooled_model(0.1, 0.2, 0.3).predict(read_table("new.parquet")) == pytest.approx([10, 20])
+    Path("new.csv").write_text("a,id\n1.10,p\n")
+    with pytest.raises(InputError, match="no such level"):
+        pooled_model("1.10", "1.1", "z").predict(read_table("new.csv"))
+    with pytest.raises(InputError, match="lists"):
+        pooled_model("p", "q", "r").predict(pd.DataFrame({"a": [["p"], ["q"]]}))
+
+
+def test_a_database_row_can_be_predicted():
+    result = fit({"a": [1, 2, 3, 6], "y": [2, 4, 6, 12]}, "y", missing="impute")
+    assert result.predict({"a": Decimal("2.5")}) == pytest.approx([5])
+    assert result.predict({"a": pd.NA}) == pytest.approx([6])

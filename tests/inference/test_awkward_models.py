@@ -9,7 +9,16 @@ from scipy import stats
 
 import gradfit
 from gradfit.tables import ReadOptions, read_table
-from gradfit_plugins import Bounds, Firth, Multinomial, Ordinal, Poisson, Polynomial, Splines
+from gradfit_plugins import (
+    Bounds,
+    Firth,
+    Multinomial,
+    Ordinal,
+    Poisson,
+    Polynomial,
+    Quantile,
+    Splines,
+)
 
 
 def panel(units=20, years=8):
@@ -284,3 +293,31 @@ def test_the_effect_of_a_comparison_that_is_true_is_the_one_reported():
 def test_the_word_na_in_a_frame_is_missing_in_any_role(formula):
     result = fit(formula, data=D.replace({"g": {"q": "NA"}}), missing="drop")
     assert result.rows_used == (D.g != "q").sum()
+
+
+def test_quantile_errors_are_the_same_for_counts_as_for_repeated_rows():
+    data = D.assign(times=np.where(abs(D.y - D.y.mean()) > 1, 9, 1))
+    counted = fit("y~x", Quantile(0.4), data=data, counts="times")
+    repeated = fit("y~x", Quantile(0.4), data=data.loc[data.index.repeat(data.times)])
+    assert_allclose(counted.summary().standard_errors, repeated.summary().standard_errors, 1e-6)
+
+
+def test_an_effect_curve_is_at_the_average_of_all_the_rows_and_has_rare_values():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.lognormal(0, 2, 20_000), "rare": (np.arange(20_000) == 7) * 1})
+    data["y"] = data.x + data.rare + rng.normal(size=20_000)
+    result = fit("y~x+rare", data=data)
+    expected = result.predict({"x": data.x.mean(), "rare": [0, 1]})
+    assert_allclose(result.effect_curves()["rare"].columns["prediction"], expected)
+
+
+def test_cooks_distance_does_not_depend_on_the_scale_of_the_weights():
+    small, large = (
+        fit("n~x", Poisson(), sample_weight=D.z * unit).diagnostics() for unit in (1e-3, 1e3)
+    )
+    assert_allclose(small.cooks_distance, large.cooks_distance, 1e-6)
+
+
+def test_a_margin_keeps_its_digits_beside_a_huge_intercept():
+    result = fit("y~x", data=D.assign(y=D.y + 1.7e9))
+    assert result.margins()["x"].estimate == pytest.approx(result.theta[1], 1e-9)

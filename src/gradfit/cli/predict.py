@@ -264,10 +264,12 @@ class _Account:
     counts: Counter[str] = attrs.Factory(Counter)
     first: dict[str, tuple[int, str]] = attrs.Factory(dict)
     imputed: Counter[str] = attrs.Factory(Counter)
+    pooled: Counter[str] = attrs.Factory(Counter)
 
     def add(self, part: "NewRows", answered: NDArray[np.bool_]) -> None:
         self.empty += int((~answered).sum())
         self.imputed.update(part.imputed)
+        self.pooled.update(part.pooled)
         for fault in part.faults:
             self.counts[fault.reason] += fault.count
             self.first.setdefault(fault.reason, (fault.row, fault.example))
@@ -280,6 +282,10 @@ class _Account:
             f"Note: {quoted(name)} is missing in {_rows(count)}, and was filled in as in the fit."
             for name, count in self.imputed.items()
             if count
+        ]
+        sentences += [
+            f"Note: {quoted(name)} has a rare or new level in {_rows(count)}, which was pooled."
+            for name, count in (+self.pooled).items()
         ]
         if self.empty:
             sentences.append(f"The prediction is empty in {self.empty:,} of {_rows(table.count)}:")

@@ -1,5 +1,7 @@
 """Each row's slope and curvature at the fitted θ."""
 
+import functools
+import math
 from typing import Literal
 
 import attrs
@@ -172,10 +174,12 @@ def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float]]:
     band = (ndtri(0.975) ** 2 * shape / fitted.observations) ** (1 / 3)
     band = min(band, 0.9 * level, 0.9 * (1 - level))
     low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
-    spread = min(float(residual.std()), (high - low) / 1.34)
+    mean = functools.partial(np.average, weights=block.weight)
+    spread = min(math.sqrt(mean((residual - mean(residual)) ** 2)), (high - low) / 1.34)
     on_the_fit = _on_the_fit(block.y, z, spread)
     # A fit passes through as many rows as it has coefficients. Many more must be ties.
-    if on_the_fit.mean() > min(band + len(fitted.theta) / fitted.problem.rows.count, 0.5):
+    ties = np.average(on_the_fit, weights=row_counts(block, fitted.fit.dataset.counted))
+    if ties > min(band + len(fitted.theta) / fitted.observations, 0.5):
         raise NoErrors("many targets lie exactly on the fit, so they have no density there")
     width = float(spread * (ndtri(level + band) - ndtri(level - band)))
     jumps = _smoothed_jump(cost, block, z, width)

@@ -30,7 +30,7 @@ def diagnostics(fit: Fit) -> ResultTable:
     parts = information.rows.sweep(functools.partial(_rows, information.derivatives, root))
     numbers, residuals, hat, pearson = map(np.concatenate, zip(*parts, strict=True))
     dispersion = 1 / information.derivatives.unit
-    if traits.dispersion != "fixed":
+    if traits.dispersion != "fixed" or fitted.weighted:  # weights are only relative
         dispersion = information.sums.pearson / max(fitted.observations - information.rank, 1)
     with np.errstate(all="ignore"):
         distance = pearson * hat / (dispersion * information.rank * (1 - hat) ** 2)

@@ -59,6 +59,8 @@ def margins(
     )
     rows = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells)
     estimate, slopes, own = (np.asarray(part) / inputs.total_weight for part in rows.sweep(kernel))
+    if "inverse_link" not in fitted.cost.plugin and fitted.theta.ndim == 1:
+        estimate = slopes @ fitted.coefficients  # a large intercept then cancels exactly
     names = list(contrasts)
     if len(estimate) > len(names):
         names = [f"{label}: {name}" for name in names for label in fit.classes or ()]
@@ -110,7 +112,13 @@ def effect_curves(
         means = Dense(
             np.array([design(change(block.matrix)).rmatvec(shares) for change in changes])
         )
-    z = affine(means, fitted.coefficients) + (0 if block.offset is None else shares @ block.offset)
+    rows, edges = fitted.problem.rows, np.cumsum([len(grid) for grid in grids.values()])
+    for part in np.split(means.x, edges[:-1]):  # what a column leaves alone is averaged exactly
+        alone = (part == part[0]).all(axis=0) & (len(part) > 1)
+        part[:, alone] = rows.moments.mean[alone]
+    z = affine(means, fitted.coefficients)
+    if block.offset is not None:
+        z += rows.sweep(lambda each: each.total(np.asarray(each.offset))) / rows.total_weight
     try:
         extra = np.vstack([np.ones((int(design.intercept), len(z))), means.x.T])
         covariance = covariance_of(fitted, kind, extra)
@@ -194,7 +202,11 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
     if fit.problem.design.inputs[at[0]].category:
         return _levels(fit, name, at)
     x = block.matrix.columns(at).toarray()[:, 0]
-    if len(values := np.unique(x)) > 10:
+    if len(values := np.unique(x)) <= 10:  # a sample can miss a rare one
+        values = fit.problem.inputs.sweep(
+            lambda b: np.unique(b.matrix.columns(at).toarray())[:11], np.union1d
+        )
+    if len(values) > 10:
         ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
         values = np.linspace(ends[0], ends[1], CURVE_POINTS)
     return {value: _at_value(at, value) for value in values.tolist()}

@@ -118,7 +118,9 @@ def as_array(given: Any, name: str) -> NDArray[Any]:
 def _lone(given: Any) -> bool:
     """Whether it is one value, which stands for every row's."""
     one_cell = isinstance(given, np.ndarray) and not given.ndim
-    return one_cell or given is None or isinstance(given, numbers.Real | str | datetime.date)
+    gap = given is None or given is getattr(sys.modules.get("pandas"), "NA", None)
+    times = datetime.date | datetime.time | datetime.timedelta
+    return one_cell or gap or isinstance(given, numbers.Number | str | times)
 
 
 def _loose_vector(given: Any, name: str, count: int) -> Any:

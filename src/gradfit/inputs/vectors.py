@@ -16,6 +16,7 @@ from gradfit.tables.cells import Part, Profile, typed_part, unusable_part
 from gradfit.tables.column_types import ColumnType, infer_types
 from gradfit.tables.labels_of_values import nearly_unique
 from gradfit.tables.options import ReadOptions
+from gradfit.tables.spellings import DAYS
 from gradfit.tables.table import Column
 
 _NUMBERS = (numbers.Real, decimal.Decimal)
@@ -46,12 +47,14 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
         return typed_part("flag", vector.view(np.uint8))
     if kind in "cV":
         return unusable_part(len(vector), "complex numbers" if kind == "c" else "records")
+    if kind == "m" and np.datetime_data(vector.dtype)[0] in ("M", "Y"):
+        return unusable_part(len(vector), "months or years, which have no fixed length")
     if kind == "M" and categorical:
         vector = vector.astype("datetime64[us]")
     elif kind in "Mm":
         since = vector.astype("datetime64[us]") - np.datetime64(0, "us") if kind == "M" else vector
         days = since / np.timedelta64(1, "s") / 86400
-        return typed_part("date" if kind == "M" else "number", days)
+        return typed_part("date", days) if kind == "M" else typed_part("number", days, DAYS)
     elif kind in "iuf" and not categorical:
         return typed_part("number", vector)
     elif kind in "iu" or vector.dtype in (np.float32, np.float64):
@@ -146,12 +149,15 @@ def _from_objects(vector: NDArray[Any], options: ReadOptions, categorical: bool)
     types = set(map(type, labels)) - {type(None)}
     if complex in types:
         return unusable_part(len(vector), "complex numbers")
-    if types and all(issubclass(found, datetime.timedelta) for found in types) and not categorical:
+    spans = bool(types) and all(issubclass(found, datetime.timedelta) for found in types)
+    if spans and not categorical:
         labels = [None if span is None else span.total_seconds() / 86400 for span in labels]
     elif types != {bool} and (categorical or not all(issubclass(t, _NUMBERS) for t in types)):
         return arrow.read_labels(codes, labels, options, categorical)
     try:
-        return typed_part("flag" if types == {bool} else "number", np.array(labels, float)[codes])
+        return typed_part(
+            "flag" if types == {bool} else "number", np.array(labels, float)[codes], DAYS * spans
+        )
     except OverflowError:
         return unusable_part(len(vector), "numbers past the range of a float")
 
@@ -168,7 +174,8 @@ def _plain(label: Any) -> Any:
 def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType:
     """A frame's columns come from anywhere, so one says nothing of how another is spelt."""
     if profile.parsed == {"number"} and len(profile.tallies) == 1 and not profile.levels:
-        return ColumnType(Column(name, "number", missing=profile.missing_words.total()))
+        unit = max(profile.tally("number").units, default="")
+        return ColumnType(Column(name, "number", missing=profile.missing_words.total(), unit=unit))
     words, notes = list(filter(None, profile.levels or ())), []
     kept = {name: options.kept_words[name]} if name in options.kept_words else {}
     declared = name in options.text or bool(kept) or profile.order is not None

@@ -18,7 +18,7 @@ from gradfit.tables import cells
 from gradfit.tables.cells import FEW, Cells, Example, Part, Profile, numeric_codes, typed_part
 from gradfit.tables.labels_of_values import word_for
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import MAYBE_A_VALUE, MAYBE_MISSING, clean, read_cell
+from gradfit.tables.spellings import DAYS, MAYBE_A_VALUE, MAYBE_MISSING, ZONED, clean, read_cell
 
 # Arrow's string functions take longer to set up than Python's take for this many words.
 _SHORT_LIST = 200
@@ -149,11 +149,11 @@ def _from_typed(array: Any) -> Part | None:
     if types.is_integer(kind) or types.is_floating(kind):
         return typed_part("number", _numbers(array))
     if types.is_duration(kind):
-        return typed_part("number", _days(array))
+        return typed_part("number", _days(array), DAYS)
     if types.is_date(kind):
         return typed_part("date", _days(array.cast(pa.timestamp("ms"))))
     if types.is_timestamp(kind):
-        return typed_part("date", _days(array), zoned=bool(kind.tz))
+        return typed_part("date", _days(array), ZONED * bool(kind.tz))
     return None
 
 

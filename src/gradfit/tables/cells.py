@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.tables.spellings import ZONED, Look, Reading, read_cell
+from gradfit.tables.spellings import Look, Reading, read_cell
 from gradfit.tables.table import Kind
 
 FEW = 24
@@ -149,7 +149,7 @@ class Profile:
 Part = tuple[Cells, Profile]
 
 
-def typed_part(kind: Kind, values: NDArray[Any], zoned: bool = False, gaps: bool = True) -> Part:
+def typed_part(kind: Kind, values: NDArray[Any], unit: str = "", gaps: bool = True) -> Part:
     """Numbers, days or flags that were stored as such. They are not copied.
 
     With `gaps=False`, no time is spent on looking for any.
@@ -162,7 +162,7 @@ def typed_part(kind: Kind, values: NDArray[Any], zoned: bool = False, gaps: bool
     if count := len(values) - missing:
         example = Example(first, str(values[first]))
         look: Look = "word" if kind == "flag" else "date" if kind == "date" else "number"
-        profile.tallies[look] = Tally(count, {"any": example}, {ZONED * zoned: example})
+        profile.tallies[look] = Tally(count, {"any": example}, {unit: example})
     # A part of any column may be stored as floats if it is all missing.
     if count or kind != "number":
         profile.parsed.add(kind)

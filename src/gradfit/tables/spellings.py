@@ -80,7 +80,9 @@ MAYBE_A_VALUE = re.compile(rf"(?i)^(?:[^a-z]|{_STARTS}|(?:{_WHOLE})$)")
 _LONGEST_VALUE = 64
 _EPOCH = date(1970, 1, 1).toordinal()
 
+DAYS = "days"
 UNIT_MEANINGS = {
+    DAYS: "durations are counted in days",
     "%": "percentages are read as fractions, so that 50% is 0.5",
     "h:mm": "times are read as hours, so that 18:30 is 18.5",
     "h:mm:ss": "times are read as hours, so that 18:30:00 is 18.5",

@@ -27,6 +27,7 @@ class NewRows:
     Attributes:
         faults: Each row that is not ok is counted once, under its first reason.
         imputed: How many cells of each column were filled in.
+        pooled: How many were taken for the pool of its rare and new levels.
         predictions: For the `ok` rows, once a model has made them, like `probabilities`.
     """
 
@@ -36,6 +37,7 @@ class NewRows:
     offset: Array | None
     faults: list[Fault]
     imputed: dict[str, int]
+    pooled: dict[str, int]
     predictions: Any = None
     probabilities: Array | None = None
 
@@ -107,4 +109,9 @@ def _read(encoder: Encoder, piece: Chunk) -> NewRows:
     filling = (reader for reader in encoder.readers if reader.fill is not None)
     gaps = {reader.name: int((np.isnan(read[reader]) & ok).sum()) for reader in filling}
     imputed = {name: count for name, count in gaps.items() if count}
-    return NewRows(rows.start, ok, inputs, offset, faults, imputed)
+    pooled = {
+        column.name: int(((read[reader] == column.levels.index(column.pool)) & ok).sum())
+        for column, reader in zip(encoder.inputs, encoder.readers, strict=True)
+        if column.pool
+    }
+    return NewRows(rows.start, ok, inputs, offset, faults, imputed, pooled)

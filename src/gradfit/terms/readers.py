@@ -202,7 +202,8 @@ def input_reader(
     column: Column, wanted: Input, missing_values: Collection[str], merges_case: bool = False
 ) -> Reader:
     """The column as the input `wanted`."""
-    if column.fault and (wanted.kind != "category" or column.kind != "text"):
+    has_words = column.kind == "text" and (column.levels or column.free_text)
+    if column.fault and not (wanted.kind == "category" and has_words):
         raise InputError(column.fault)
     if wanted.kind != "category":
         reader = _number_reader(raw_reader(column, missing_values), wanted)
@@ -211,7 +212,16 @@ def input_reader(
     missing_values = [code for code in missing_values if code not in wanted.levels]
     read = functools.partial(_positions, wanted.levels, missing_values, merges_case, unseen)
     if column.kind in ("number", "date"):
-        positions = (level_numbers if column.kind == "number" else day_positions)(wanted.levels)
+        positions: dict[float, Any] = day_positions(wanted.levels) if column.kind == "date" else {}
+        if column.kind == "number":
+            # A number that could be either of two levels, as 1.1 and 1.10, is not a new level.
+            known = level_numbers(wanted.levels)
+            doubtful = {n: UNSEEN for n in map(numeral, wanted.levels) if n is not None}
+            with np.errstate(over="ignore"):
+                singles = np.array(list(known), np.float32).tolist()
+            if len(set(singles)) == len(known):  # a float32 0.1 is the level 0.1
+                positions |= zip(singles, known.values(), strict=True)
+            positions |= doubtful | known
         keys = sorted(positions)
         raw = raw_reader(column, missing_values)
         reader = raw.recoded(np.array(keys, np.float64), [*map(positions.get, keys)], unseen)

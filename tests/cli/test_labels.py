@@ -161,6 +161,7 @@ def test_rows_that_go_to_the_pool_are_counted(gradfit):
 def test_a_known_level_in_another_form_is_not_pooled():
     pd.DataFrame({"a": np.float32([0.1, 0.2])}).to_parquet("new.parquet")
     assert pooled_model(0.1, 0.2, 0.3).predict(read_table("new.parquet")) == pytest.approx([10, 20])
+    assert pooled_model(20000001, 40000011, 5).predict({"a": [40000012]}) == pytest.approx([99])
     Path("new.csv").write_text("a,id\n1.10,p\n")
     with pytest.raises(InputError, match="no such level"):
         pooled_model("1.10", "1.1", "z").predict(read_table("new.csv"))

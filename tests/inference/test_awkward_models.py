@@ -311,6 +311,17 @@ def test_an_effect_curve_is_at_the_average_of_all_the_rows_and_has_rare_values()
     assert_allclose(result.effect_curves()["rare"].columns["prediction"], expected)
 
 
+def test_an_effect_curve_through_an_interaction_with_calendar_years():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"year": rng.integers(2000, 2021, 20_000), "g": rng.choice(list("abc"), 20_000)}
+    )
+    data["y"] = (data.year - 2010) * (data.g == "b") + rng.normal(size=20_000)
+    result = fit("y~year*g", data=data)
+    expected = result.predict(data.assign(year=2000)).mean()
+    assert result.effect_curves()["year"][2000.0].prediction == pytest.approx(expected, abs=0.4)
+
+
 def test_cooks_distance_does_not_depend_on_the_scale_of_the_weights():
     small, large = (
         fit("n~x", Poisson(), sample_weight=D.z * unit).diagnostics() for unit in (1e-3, 1e3)

@@ -112,10 +112,14 @@ def effect_curves(
         means = Dense(
             np.array([design(change(block.matrix)).rmatvec(shares) for change in changes])
         )
-    rows, edges = fitted.problem.rows, np.cumsum([len(grid) for grid in grids.values()])
-    for part in np.split(means.x, edges[:-1]):  # what a column leaves alone is averaged exactly
-        alone = (part == part[0]).all(axis=0) & (len(part) > 1)
-        part[:, alone] = rows.moments.mean[alone]
+        rows, edges = fitted.problem.rows, np.cumsum([len(grid) for grid in grids.values()])
+        for grid, part in zip(grids.values(), np.split(means.x, edges[:-1]), strict=True):
+            # The other terms get their exact means, unless the column multiplies some of them:
+            # large coefficients then cancel only if all are averaged over the same rows.
+            alone, steps = (part == part[0]).all(axis=0), list(grid.values())
+            ends_of_grid = (design(steps[at](block.matrix)).moments(shares) for at in (0, -1))
+            if steps[1:] and all((alone | (sd <= 1e-7 * abs(m))).all() for m, sd in ends_of_grid):
+                part[:, alone] = rows.moments.mean[alone]
     z = affine(means, fitted.coefficients)
     if block.offset is not None:
         z += rows.sweep(lambda each: each.total(np.asarray(each.offset))) / rows.total_weight
@@ -208,7 +212,8 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
         )
     if len(values) > 10:
         ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
-        values = np.linspace(ends[0], ends[1], CURVE_POINTS)
+        low, high = ends if ends[0] < ends[1] else values[[0, -1]]
+        values = np.linspace(low, high, CURVE_POINTS)
     return {value: _at_value(at, value) for value in values.tolist()}
 
 

@@ -37,7 +37,7 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
             if (
                 text[match.end() : match.end() + 1] == "("
             ):  # only the start of a name such as I(a>5)
-                name = text[match.start() :].rsplit("=", 1)[0].strip()
+                name += "".join(text[match.end() :].partition(")")[:2])
                 hint = did_you_mean(name, names)
             elif ":" in name:
                 hint = " A product is named with *, as in a*b or a*group=x."

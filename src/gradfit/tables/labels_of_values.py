@@ -25,4 +25,4 @@ def nearly_unique(levels: int, rows: int) -> bool:
 
 
 def distinct_units(units: Iterable[str]) -> set[str]:
-    return {unit.removesuffix("s") or unit for unit in units if unit}
+    return {"day" if unit == "d" else unit.removesuffix("s") or unit for unit in units if unit}

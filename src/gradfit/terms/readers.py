@@ -220,7 +220,9 @@ def input_reader(
             with np.errstate(over="ignore"):
                 singles = np.array(list(known), np.float32).tolist()
             if len(set(singles)) == len(known):  # a float32 0.1 is the level 0.1
-                positions |= zip(singles, known.values(), strict=True)
+                positions = {
+                    n: at for n, at in zip(singles, known.values(), strict=True) if n % 1 > 0
+                }
             positions |= doubtful | known
         keys = sorted(positions)
         raw = raw_reader(column, missing_values)

@@ -198,6 +198,9 @@ def _named_floors(
     return floors
 
 
+FIRTH_COSTS = Logistic, Poisson
+
+
 @attrs.frozen
 class Firth:
     """Jeffreys' prior, for logistic and Poisson fits. It has an optimum even on separated data."""
@@ -205,7 +208,7 @@ class Firth:
     @gradfit.hookimpl
     def row_penalty(self, theta: Array, problem: Problem) -> tuple[float, Array]:
         cost, total = problem.cost, problem.rows.total_weight
-        if not isinstance(cost.plugin.instance, Logistic | Poisson):
+        if not isinstance(cost.plugin.instance, FIRTH_COSTS):
             raise InputError(
                 f"Firth is for logistic and Poisson fits, not {cost.plugin.name}. Try Ridge."
             )

@@ -52,10 +52,11 @@ class SeparationCheck:
 
     def after(self, steps: int) -> Stop | None:
         search, close = self._search, self._search.remaining <= PROVEN
-        # Once a parameter has run this far, a step can be short through rounding alone.
-        own = search.point.theta[self._problem.layout.width :]
-        far = own.size and np.abs(own).max() > 2 * RUNAWAY
-        if (close or steps == LINEAR_PROGRAMME_AT) and not far and search.proves_optimum():
+        if (
+            (close or steps == LINEAR_PROGRAMME_AT)
+            and not self._ran_off
+            and search.proves_optimum()
+        ):
             # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
             damped = steps >= SUSPECT_AT and is_wide(self._problem)
             self.bounded = not (unbounded := self._cheaply(refresh=False) if damped else None)
@@ -80,11 +81,16 @@ class SeparationCheck:
         return None
 
     @property
+    def _ran_off(self) -> bool:
+        """Whether a parameter is so far out that a step can be short through rounding alone."""
+        own = self._search.point.theta[self._problem.layout.width :]
+        return bool(own.size and np.abs(own).max() > 2 * RUNAWAY)
+
+    @property
     def _parameters_may_run(self) -> bool:
         """A parameter has settled if its step is tiny, and not merely lost in rounding."""
-        search, width = self._search, self._problem.layout.width
-        far, moving = np.abs([search.point.theta[width:], search.direction[width:]])
-        return bool((far > 2 * RUNAWAY).any() or (moving > 1e-4).any())
+        moving = np.abs(self._search.direction[self._problem.layout.width :])
+        return self._ran_off or bool((moving > 1e-4).any())
 
     def _cheaply(self, refresh: bool) -> Stop | None:
         problem, search = self._problem, self._search

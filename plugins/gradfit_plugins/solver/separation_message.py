@@ -4,8 +4,6 @@ import numpy as np
 
 from gradfit import Array, Problem, Stop
 from gradfit.numerics import escape_directions, is_wide
-from gradfit_plugins.costs.classes import Logistic
-from gradfit_plugins.costs.log_link import Poisson
 
 EXAMPLES = 10
 # Rows that one or two absorbed categories separate are left out before the fit.
@@ -80,9 +78,11 @@ def _ending(cause: str, remedy: str) -> Stop:
 
 
 def _penalise(problem: Problem) -> str:
+    from gradfit_plugins.penalties import FIRTH_COSTS  # a fit that succeeds need not load it
+
     if problem.penalties:
         return "The penalty does not reach them: add Ridge(0.01, standardize=False)"
-    firth = isinstance(problem.cost.plugin.instance, Logistic | Poisson) and not is_wide(problem)
+    firth = isinstance(problem.cost.plugin.instance, FIRTH_COSTS) and not is_wide(problem)
     return (
         "Add a penalty such as Ridge(0.01) (--ridge 0.01)" + " or Firth() (--plugin firth)" * firth
     )

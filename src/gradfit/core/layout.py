@@ -108,10 +108,14 @@ class Layout:
         return slice(int(self.intercept), self.intercept + reported)
 
     @property
+    def has_cuts(self) -> bool:
+        return any(parameter.kind == "cuts" for parameter in self.parameters.values())
+
+    @property
     def reported(self) -> slice:
         """The rows that a result shows. Absorbed effects or cuts stand in for the intercept."""
-        cuts = any(parameter.kind == "cuts" for parameter in self.parameters.values())
-        return self.slopes if cuts or self.slopes.stop < self.width else slice(0, self.width)
+        hidden = self.has_cuts or self.slopes.stop < self.width
+        return self.slopes if hidden else slice(0, self.width)
 
     @functools.cached_property
     def terms(self) -> dict[str, list[int]]:

@@ -77,13 +77,15 @@ class CostSlice:
                 cost[number] = self.problem.penalise(priced, cost[number], level).cost
         return drawable(cost).reshape(points.shape[:-1])
 
-    def outline(self, limits: Sequence[tuple[float, float]]) -> Array | None:
+    def outline(self, limits: Sequence[tuple[float, float]], per_side: int = 200) -> Array | None:
         """The edge of what a constraint allows within these limits. None if it allows it all."""
+        if not (self.problem.penalties and self.problem.penalty.general):
+            return None
         (left, right), (low, high) = limits
         corners = np.array([[left, low], [right, low], [right, high], [left, high]])
-        frame = np.linspace(corners, np.roll(corners, -1, 0), 200, axis=1).reshape(-1, 2)
+        frame = np.linspace(corners, np.roll(corners, -1, 0), per_side, axis=1).reshape(-1, 2)
         theta, edge = self._anchor.copy(), frame.copy()
-        for point in edge if self.problem.penalties else ():
+        for point in edge:
             theta[self.chosen] = point
             point[:] = self._allowed(theta)[self.chosen]
         return None if (edge == frame).all() else edge
@@ -131,8 +133,8 @@ class CostSlice:
         angle = np.linspace(0, 2 * np.pi, 97)
         ring = np.column_stack([np.cos(angle), np.sin(angle)]) @ self.whitening
         grid = centre + np.geomspace(2e-3, 1, 44)[:, None, None] * outermost * ring
-        cost, outline = self(grid, constrained=False), self.outline(limits)
-        floor = min(self.floor, np.nanmin(cost)) if outline is None else self.floor
+        cost, all_allowed = self(grid, constrained=False), self.outline(limits, per_side=1) is None
+        floor = min(self.floor, np.nanmin(cost)) if all_allowed else self.floor
         top = np.nanmax(self(corners + centre, constrained=False), initial=floor) - floor
         start = np.nanmax(self(np.array([path[0] for path in paths])), initial=floor) - floor
         top = min(top, 30 * start) or top
@@ -146,8 +148,7 @@ class CostSlice:
         """An axis label for each chosen coefficient."""
         design = self.problem.design
         numbers = [str(j + (not design.intercept)).translate(_SUBSCRIPTS) for j in self.chosen]
-        cuts = any(own.kind == "cuts" for own in self.problem.parameters.values())
-        first = Feature("minus the first cut" if cuts else "intercept")
+        first = Feature("minus the first cut" if self.problem.layout.has_cuts else "intercept")
         features = [*[first] * design.intercept, *design.features]
         names = [
             as_label(feature.name, 30) + f", per {feature.unit}" * bool(feature.unit)

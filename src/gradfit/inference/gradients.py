@@ -79,7 +79,7 @@ class Gradients:
         """Combine `kernel(block)` over all blocks, in the rows' order, wherever they are stored."""
         information = whole = self._information
         # z moves against all the cuts at once, so its leverage is found with their gaps held.
-        cuts = any(own.kind == "cuts" for own in self.problem.parameters.values())
+        cuts = self.problem.layout.has_cuts
         if leverage and (cuts or not information.complete):
             kind = "expected" if cuts else information.derivatives.kind
             whole = information_of(self._fitted, kind, everything=True)

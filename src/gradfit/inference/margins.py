@@ -206,7 +206,8 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
     if fit.problem.design.inputs[at[0]].category:
         return _levels(fit, name, at)
     x = block.matrix.columns(at).toarray()[:, 0]
-    if len(values := np.unique(x)) <= 10:  # a sample can miss a rare one
+    values = np.unique(x)
+    if len(values) <= 10 and len(x) < fit.problem.inputs.count:  # a sample can miss a rare one
         values = fit.problem.inputs.sweep(
             lambda b: np.unique(b.matrix.columns(at).toarray())[:11], np.union1d
         )

@@ -34,9 +34,7 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
             positions[name := alike[0]] = names.index(alike[0])
         if name not in positions:
             hint = did_you_mean(name, names) or " Put backticks around a name with signs in it."
-            if (
-                text[match.end() : match.end() + 1] == "("
-            ):  # only the start of a name such as I(a>5)
+            if text.startswith("(", match.end()):  # only the start of a name such as I(a>5)
                 name += "".join(text[match.end() :].partition(")")[:2])
                 hint = did_you_mean(name, names)
             elif ":" in name:

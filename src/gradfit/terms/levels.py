@@ -88,9 +88,8 @@ def match_levels(
     if None not in found:
         return found
     same, numbers = _sameness(levels, merges_case), level_numbers(levels)
-    positions = {
-        same(spell(own)): at for spell in (_as_single, str) for at, own in enumerate(levels)
-    }
+    positions = {same(own): at for at, own in enumerate(map(_as_single, levels)) if own}
+    positions |= {same(level): at for at, level in enumerate(levels)}
     takes_flags = set(levels) <= {"0", "1"} and _are_flags(words)
 
     def match(word: str) -> int | None:
@@ -111,12 +110,12 @@ def level_numbers(levels: Sequence[str]) -> dict[float, int]:
     return {n: at for at, n in enumerate(numbers) if n is not None and uses[n] == 1}
 
 
-def _as_single(level: str) -> str:
+def _as_single(level: str) -> str | None:
     """The short spelling of a float32 that was widened: 0.1 for 0.10000000149011612."""
     if len(level) < 12 or "." not in level or (number := numeral(level)) is None:
-        return level
+        return None
     with np.errstate(over="ignore"):
-        return repr(float(str(single))) if float(single := np.float32(number)) == number else level
+        return repr(float(str(single))) if float(single := np.float32(number)) == number else None
 
 
 def level_days(levels: Collection[str]) -> dict[str, float]:

@@ -212,18 +212,7 @@ def input_reader(
     missing_values = [code for code in missing_values if code not in wanted.levels]
     read = functools.partial(_positions, wanted.levels, missing_values, merges_case, unseen)
     if column.kind in ("number", "date"):
-        positions: dict[float, Any] = day_positions(wanted.levels) if column.kind == "date" else {}
-        if column.kind == "number":
-            # A number that could be either of two levels, as 1.1 and 1.10, is not a new level.
-            known = level_numbers(wanted.levels)
-            doubtful = {n: UNSEEN for n in map(numeral, wanted.levels) if n is not None}
-            with np.errstate(over="ignore"):
-                singles = np.array(list(known), np.float32).tolist()
-            if len(set(singles)) == len(known):  # a float32 0.1 is the level 0.1
-                positions = {
-                    n: at for n, at in zip(singles, known.values(), strict=True) if n % 1 > 0
-                }
-            positions |= doubtful | known
+        positions = (_number_positions if column.kind == "number" else day_positions)(wanted.levels)
         keys = sorted(positions)
         raw = raw_reader(column, missing_values)
         reader = raw.recoded(np.array(keys, np.float64), [*map(positions.get, keys)], unseen)
@@ -233,6 +222,18 @@ def input_reader(
         reader = _level_reader(column, read(column.levels))
     fill = wanted.levels.index(wanted.fill) if isinstance(wanted.fill, str) else None
     return attrs.evolve(reader, fill=fill)
+
+
+def _number_positions(levels: Sequence[str]) -> Mapping[float, float]:
+    """The level that each number means. One that could be two, as 1.1 and 1.10, is no new level."""
+    known, positions = level_numbers(levels), dict[float, float]()
+    with np.errstate(over="ignore"):
+        singles = np.array(list(known), np.float32).tolist()
+    if len(set(singles)) == len(known):  # a float32 0.1 is the level 0.1
+        positions = {n: at for n, at in zip(singles, known.values(), strict=True) if n % 1 > 0}
+    if len(known) < len(levels):
+        positions |= {n: UNSEEN for n in map(numeral, levels) if n is not None}
+    return positions | known
 
 
 def number_reader(

@@ -13,6 +13,7 @@ PER_CLASS = ", with a last axis of `classes` for a cost over classes"
 # Annotations cannot hold shapes. An argument has the same one in every hook that takes it.
 SHAPES = {
     "x": "`(rows, columns)`",
+    "matrix": "a `gradfit.Matrix`, `(rows, columns)`",
     "y": "`(rows,)`",
     "z": "`(rows,)`" + PER_CLASS,
     "weight": "`(rows,)`",
@@ -28,7 +29,6 @@ SHAPES = {
 }
 RETURNED = {
     "map_features": "`(rows, new columns)`",
-    "scale_features": "two arrays, each `(columns,)`",
     "pointwise_cost": "the loss is `(rows,)`, and the slope has the shape of `z`. A parameter's "
     "slopes are `(rows,)`, or `(rows, entries)` for a vector",
     "pointwise_curvature": "`(rows,)`, or `(rows, classes, classes)`",

@@ -60,14 +60,35 @@ def test_a_map_of_some_columns_passes_the_conformance_check():
     check_feature_map(Polynomial(3, columns="x2"))
 
 
-def test_scale_features_must_agree_with_map_features():
-    class Halved(Standardize):
+def test_a_map_must_not_depend_on_how_its_columns_are_stored():
+    class Halved:
         @gradfit.hookimpl
-        def map_features(self, x):
-            return x / 2
+        def map_features(self, matrix):
+            return matrix.toarray() / len(parts_of(matrix))
 
-    with pytest.raises(InputError, match="agree with any scale_features"):
+    with pytest.raises(InputError, match="on how its columns are stored"):
         gradfit.fit(DATA, "y", plugins=[Halved()])
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ a*g + b + h"])
+@pytest.mark.parametrize("plugin", [Polynomial(2), Polynomial(3), Polynomial(3, False)])
+def test_polynomial_keeps_categories_as_codes(formula, plugin):
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=400) for name in "aby"}
+    data |= {"g": rng.choice(list("pqrs"), 400), "h": rng.choice(list("tuv"), 400)}
+    data = {name: data[name] for name in "agbhy"}
+    target = {"formula": formula} if formula else {"y": "y"}
+    result = gradfit.fit(data, plugins=[plugin, Ridge(0.1)], **target)
+    *earlier, stage = result.model.design.stages
+    given = result.problem.inputs.sample(400).matrix
+    given = earlier[0](given) if earlier else given
+    made, x = stage(given), given.toarray()
+    x = x if stage.taken is None else x[:, stage.taken]
+    expected = np.column_stack([x[:, term].prod(axis=1) for term in stage.learnt])
+    own = made.toarray() if stage.taken is None else made.toarray()[:, stage.places[0]]
+    np.testing.assert_allclose(own, expected, rtol=1e-14)
+    dense = [at for part, at in parts_of(made) if not isinstance(part, Coded)]
+    assert not any("=" in result.names[1 + j] for j in np.concatenate(dense))
 
 
 def test_mistakes():

@@ -11,10 +11,11 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Feature, options
+from gradfit import Array, Feature, Matrix, options
 from gradfit_plugins.features.columns import Names, as_names, chosen
+from gradfit_plugins.features.products import products
 
-# Its columns are dense, so the solver needs their square.
+# Most of its columns are dense, so the solver needs their square.
 MAX_COLUMNS = 5_000
 # Each term lists the inputs that it multiplies: [0, 0, 1] is a^2*b.
 Terms = list[list[int]]
@@ -48,7 +49,8 @@ class Polynomial:
     ) -> Terms:
         # A term has at most one input from each group.
         groups: list[object] = [feature.category for feature in features]
-        for j in two_valued(rows, [j for j, group in enumerate(groups) if not group]):
+        numbers = [j for j, group in enumerate(groups[:MAX_COLUMNS]) if not group]
+        for j in two_valued(rows, numbers):
             groups[j] = j
             if self.degree > 1:
                 notes.append(f"{features[j].name!r} has only two values, so it gets no powers.")
@@ -75,14 +77,8 @@ class Polynomial:
             previous = current
 
     @gradfit.hookimpl
-    def map_features(self, x: Array, learnt: Terms) -> Array:
-        mapped = np.empty((len(x), len(learnt)), order="F")
-        columns: dict[tuple[int, ...], Array | float] = {(): 1.0}
-        for column, term in zip(mapped.T, learnt, strict=True):
-            columns[tuple(term)] = np.multiply(
-                columns[tuple(term[:-1])], x[:, term[-1]], out=column
-            )
-        return mapped
+    def map_features(self, matrix: Matrix, learnt: Terms) -> Matrix:
+        return products(matrix, learnt)
 
     @gradfit.hookimpl
     def name_features(self, features: Sequence[Feature], learnt: Terms) -> list[Feature]:
@@ -117,6 +113,7 @@ def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
     steps = np.count_nonzero(np.diff(np.sort(_values(columns, rows.sample(64)))), axis=1)
     if not (columns := [j for j, count in zip(columns, steps, strict=True) if count < 2]):
         return []
+    rows = attrs.evolve(rows, cells=rows.cells + len(columns))  # they may be stored as codes
     found = rows.sweep(functools.partial(_few_values, columns), _merged)
     return [j for j, values in zip(columns, found, strict=True) if len(values) == 2]
 

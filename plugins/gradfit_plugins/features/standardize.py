@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, Feature
+from gradfit import Feature, Matrix
+from gradfit.numerics import Coded, Dense, parts_of, stack
 from gradfit_plugins.features.columns import Names, as_names, chosen
 
 # Centring an indicator fills in its zeros, so a category with more of them is only scaled.
@@ -52,11 +53,13 @@ class Standardize:
         return [feature._replace(unit="standard deviation") for feature in features]
 
     @gradfit.hookimpl
-    def scale_features(self, learnt: Learnt) -> tuple[Array, Array]:
-        spread = np.array(learnt["spread"])
-        return np.array(learnt["mean"]), np.where(spread > 0, spread, np.inf)
-
-    @gradfit.hookimpl
-    def map_features(self, x: Array, learnt: Learnt) -> Array:
-        mean, spread = self.scale_features(learnt)
-        return (x - mean) / spread
+    def map_features(self, matrix: Matrix, learnt: Learnt) -> Matrix:
+        mean, spread = np.array(learnt["mean"]), np.array(learnt["spread"])
+        spread[spread == 0] = np.inf
+        parts: list[Matrix] = []
+        for part, at in parts_of(matrix):
+            if isinstance(part, Coded) and part.values is None and not mean[at].any():
+                parts.append(Coded(part.codes, len(at), np.append(1, 1 / spread[at])[part.codes]))
+            else:
+                parts.append(Dense((part.toarray() - mean[at]) / spread[at]))
+        return stack(parts, [at for _, at in parts_of(matrix)])

@@ -72,5 +72,6 @@ def _learn_as_before(problem: Problem, maps: list[Plugin]) -> tuple[Chain, Rows]
 def _mapped(chain: Chain, matrix: Matrix) -> Dense:
     x = matrix.toarray()
     for plugin, learnt in chain:
-        x = np.asarray(plugin.call("map_features", x=x, learnt=learnt), np.float64)
+        made = plugin.call("map_features", x=x, matrix=Dense(x), learnt=learnt)
+        x = made.toarray() if hasattr(made, "toarray") else np.asarray(made, np.float64)
     return Dense(x)

@@ -33,8 +33,8 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
             if not np.isclose(together, alone, 1e-9, slack, equal_nan=True).all():
                 raise InputError(
                     f"{stage.plugin.name}.map_features must not let a row depend on the other "
-                    "rows of its block, and must agree with any scale_features. Take means and "
-                    "the like in learn_features."
+                    "rows of its block, or on how its columns are stored. Take means and the like "
+                    "in learn_features."
                 )
     for row, column in problem.rows.sweep(_first_not_finite)[:1]:
         raise InputError(

@@ -15,9 +15,9 @@ from gradfit.core.layout import Feature
 from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
-from gradfit.numerics import Coded, Dense, Sparse, parts_of, stack
+from gradfit.numerics import Dense, Sparse, as_matrix, parts_of, stack
 
-# A map is given an array, so this many coded or sparse columns at most are filled in with zeros.
+# A map may fill in the zeros of this many coded or sparse columns at most.
 MAX_FILLED_COLUMNS = 5_000
 # Like `Plugin.call`, but it may also run the wrappers of a fit's other plugins.
 Call = Callable[..., Any]
@@ -49,32 +49,25 @@ class MapStage:
 
     def __call__(self, x: Columns) -> Columns:
         if isinstance(x, np.ndarray):
-            return self._map(x) if self.taken is None else self(Dense(x)).toarray()
-        own = x if self.taken is None else x.columns(self.taken)
-        scales = "scale_features" in self.plugin and not isinstance(own, Dense)
-        mapped = self._scaled(own) if scales else Dense(self._map(own.toarray()))
-        return (
-            mapped if self.taken is None else stack([mapped, x.columns(self.passed)], self.places)
-        )
+            return self(Dense(x)).toarray()
+        if self.taken is None:
+            return self._map(x)
+        return stack([self._map(x.columns(self.taken)), x.columns(self.passed)], self.places)
 
-    def _scaled(self, x: Matrix) -> Matrix:
-        centre, scale = self.plugin.call("scale_features", learnt=self.learnt)
-        parts: list[Matrix] = []
-        for part, at in parts_of(x):
-            if isinstance(part, Coded) and part.values is None and not centre[at].any():
-                parts.append(Coded(part.codes, len(at), np.append(1, 1 / scale[at])[part.codes]))
-            else:
-                parts.append(Dense((part.toarray() - centre[at]) / scale[at]))
-        return stack(parts, [at for _, at in parts_of(x)])
+    def _map(self, matrix: Matrix) -> Matrix:
+        x = matrix.toarray() if _takes_array(self.plugin) else None
+        made = self.plugin.call("map_features", x=x, matrix=matrix, learnt=self.learnt)
+        if hasattr(made, "rmatvec") or hasattr(made, "tocsr"):
+            return self._checked(as_matrix(made), matrix)
+        return Dense(self._checked(np.asarray(made, np.float64), matrix))
 
-    def _map(self, x: Array) -> Array:
-        mapped = np.asarray(self.plugin.call("map_features", x=x, learnt=self.learnt), np.float64)
-        if mapped.ndim != 2 or len(mapped) != len(x):
+    def _checked(self, made: Columns, given: Matrix) -> Columns:
+        if len(made.shape) != 2 or made.shape[0] != given.shape[0]:
             raise InputError(
-                f"{self.plugin.name}.map_features returned shape {mapped.shape} for {len(x)} "
-                "rows; it must return a 2-D array with one row for each."
+                f"{self.plugin.name}.map_features returned shape {made.shape} for "
+                f"{given.shape[0]} rows; it must return a 2-D array with one row for each."
             )
-        return mapped
+        return made
 
     @property
     def movable(self) -> slice | Positions | None:
@@ -110,7 +103,10 @@ def learn_map(
         raise InputError(f"{plugin.name}.choose_features must give positions among its features.")
     if inputs and not len(taken):
         return None, inputs
-    cells = rows.source.cells + _dense_width(plugin, rows.sample(1).matrix, taken, intercept)
+    sample, whole = rows.sample(3).matrix.columns(taken), len(taken) == len(inputs)
+    given = Dense(sample.toarray()) if _takes_array(plugin) else sample
+    _check_filling(plugin, sample, given, whole)
+    cells = rows.source.cells + given.cells
     features = tuple(inputs[at] for at in taken)
     own = rows.mapped(operator.methodcaller("columns", taken), len(taken), cells)
     learnt = call(
@@ -118,8 +114,10 @@ def learn_map(
     )
     stage = MapStage(plugin, learnt)
     with np.errstate(all="ignore"):
-        made = _name_features(stage, features, stage(own.sample(3).matrix).shape[1], call)
-    if len(taken) == len(inputs):
+        mapped = stage(sample)
+    _check_filling(plugin, sample, mapped, whole)
+    made = _name_features(stage, features, mapped.shape[1], call)
+    if whole:
         return stage, made
     places = _places(inputs, taken, made)
     stage = MapStage.placed(plugin, learnt, len(inputs), taken, places)
@@ -138,20 +136,23 @@ def unit_notes(design: Design) -> list[str]:
     return notes
 
 
-def _dense_width(plugin: Plugin, sample: Matrix, taken: Positions, intercept: bool) -> int:
-    """How many columns the map needs as an array. Filling in too many zeros is refused."""
-    parts = [part for part, _ in parts_of(sample.columns(taken))]
-    if intercept and "scale_features" in plugin:
-        parts = [part for part in parts if not isinstance(part, Coded) or part.values is not None]
-    filled = sum(part.shape[1] for part in parts if not isinstance(part, Dense))
-    sparse = any(isinstance(part, Sparse) for part in parts)
-    if filled > MAX_FILLED_COLUMNS or (sparse and len(taken) == sample.shape[1]):
+def _takes_array(plugin: Plugin) -> bool:
+    return "x" in plugin.methods["map_features"].arguments
+
+
+def _check_filling(plugin: Plugin, given: Matrix, made: Matrix, whole: bool) -> None:
+    """Refuse to fill in the zeros of very many columns, or of the `whole` of a sparse matrix."""
+    before, after = (
+        sum(len(at) for part, at in parts_of(matrix) if not isinstance(part, Dense))
+        for matrix in (given, made)
+    )
+    sparse = whole and any(isinstance(part, Sparse) for part, _ in parts_of(given))
+    if before - after > (0 if sparse else MAX_FILLED_COLUMNS):
         raise InputError(
-            f"{plugin.name} would turn {filled:,} columns that are mostly zeros into a dense "
-            "array. Name the few that it should take with columns=, or leave it out: the "
+            f"{plugin.name} would turn {before - after:,} columns that are mostly zeros into a "
+            "dense array. Name the few that it should take with columns=, or leave it out: the "
             "automatic solver needs no scaling."
         )
-    return sum(part.shape[1] for part in parts)
 
 
 def _name_features(

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from gradfit.core.layout import Feature
 from gradfit.core.markers import hookspec
+from gradfit.core.matrix import Array, Matrix
 from gradfit.core.rows import Rows
-from gradfit.core.values import Array
 
 
 class FeatureMapHooks(Protocol):
@@ -24,18 +24,17 @@ class FeatureMapHooks(Protocol):
         """What the map needs from the training rows, as JSON data. It comes back as `learnt`."""
 
     @hookspec
-    def map_features(self, x: Array, learnt: Any) -> Array:
-        """The new columns for a block of rows. Each row's result depends on that row alone."""
+    def map_features(self, x: Array, matrix: Matrix, learnt: Any) -> Array | Matrix:
+        """The new columns for a block of rows. Each row's result depends on that row alone.
+
+        Ask for `x`, an array, or for `matrix`, the same columns with categories kept as codes.
+        """
 
     @hookspec
     def name_features(
         self, names: Sequence[str], features: Sequence[Feature], learnt: Any
     ) -> Sequence[str | Feature]:
         """The names of the new columns."""
-
-    @hookspec
-    def scale_features(self, learnt: Any) -> tuple[Array, Array]:
-        """`centre, scale`, if the map is `(x - centre) / scale`. Uncentred levels stay codes."""
 
     @hookspec
     def shift_features(

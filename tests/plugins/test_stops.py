@@ -150,7 +150,7 @@ def following(advice, rule, others, steps):
         others = [gp.ExponentialDecay(0.99)]
     others = others + [gp.Standardize()] * ("Standardize" in advice)
     if "iterations" in advice:
-        steps = int(advice.split()[-1].replace(",", "")) if "far more" in advice else 5 * steps
+        steps = int(advice.split()[6].replace(",", "")) if "far more" in advice else 5 * steps
     return [] if "automatic" in advice else [rule, *others, gp.IterationCap(steps)]
 
 
@@ -189,3 +189,21 @@ def test_a_rate_near_or_past_the_limit_is_told_to_fall(share):
     result = run(X, Y, rule, gp.Steps(20))
     advice = re.search("To get there, (lower the learning rate[^,]*)", result.message)[1]
     assert run(X, Y, *following(advice, rule, [], 20)).cost < result.cost
+
+
+def test_early_stopping_keeps_clusters_whole():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=200), "y": rng.normal(size=200), "c": rng.integers(0, 30, 200)}
+    plugins = [gp.GradientDescent(0.1), gp.EarlyStopping()]
+    problem = gradfit.fit(data, "y", cluster="c", plugins=plugins).problem
+    fitted, held = (set(data["c"][p.rows.sample(200).numbers]) for p in (problem, problem.held_out))
+    assert not fitted & held
+    assert 5 <= len(held) <= 7
+
+
+def test_a_rate_at_the_limit_is_not_told_to_go_on():
+    with pytest.warns(gradfit.ConvergenceWarning) as caught:
+        x, plugins = [0, 1, 1, 3, 3], [gp.GradientDescent(0.5), gp.IterationCap(50)]
+        gradfit.fit(x, x, plugins=plugins, fit_intercept=False)
+    assert "more iterations" not in str(caught[0].message)
+    assert "largest stable" in str(caught[0].message)

@@ -63,3 +63,12 @@ def test_both_tables_have_one_gradient_under_bounds(capsys):
     plugins = gp.Bounds(upper=2), gp.GradientDescent(0.1), gp.Steps(1), gp.WorkedSteps(1)
     run({"hours": [1, 2, 3], "mark": [2, 3, 7]}, "mark", *plugins)
     assert "hours 0 − 0.1 × -9.66667 = 0.966667" in lines(capsys)
+
+
+def test_the_table_and_the_step_share_hubers_threshold(capsys):
+    plugins = [gp.Huber(), gp.GradientDescent(0.1), gp.Steps(1), gp.WorkedSteps()]
+    gradfit.fit({"hours": [1, 2, 3], "mark": [2, 3, 7]}, "mark", plugins=plugins)
+    shown = lines(capsys)
+    _, cost, slope, _ = next(line for line in shown if line.startswith("mean")).split()
+    assert any(f"× {slope} =" in line for line in shown)
+    assert any(line.startswith(f"The cost goes from {cost} ") for line in shown)

@@ -70,7 +70,8 @@ def test_a_self_tuning_cost_judges_all_candidates_alike():
     together = gradfit.cross_validate(X, Y, degree=[1, 2], plugins=[Huber()])
     alone = gradfit.cross_validate(X, Y, degree=2, plugins=[Huber()])
     assert together.best.scores["mae"] == pytest.approx(alone.scores["mae"])
-    assert together.best.loss > alone.best.loss
+    line = gradfit.cross_validate(X, Y, degree=1, plugins=[Huber()])
+    assert together.candidates[0].loss < line.best.loss
 
 
 @pytest.mark.parametrize("penalty", ["ridge", "lasso"])
@@ -294,3 +295,51 @@ def test_a_deviance_at_each_candidates_own_shape_is_not_shown():
     plugins = [NegativeBinomial()]
     assert "deviance" in gradfit.cross_validate(X, y, plugins=plugins).scores
     assert "deviance" not in gradfit.cross_validate(X, y, plugins=plugins, lasso=[9, 0.01]).scores
+
+
+def test_a_fold_without_overdispersion_is_scored_as_poisson():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3))
+    y = rng.poisson(np.exp(x[:, 0] / 2) * rng.gamma(10, 0.1, 200))
+    found = gradfit.cross_validate(x, y, lasso=[0.3, 0.01], plugins=[NegativeBinomial()])
+    assert not any(candidate.failure for candidate in found.candidates)
+    assert found.best.options == {"lasso": 0.01}
+    assert "scored at its limit" in found.notes[0]
+
+
+def test_a_level_that_separates_in_one_fold_is_still_scored():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"f": np.arange(800) // 8, "x": rng.normal(size=800)})
+    data["y"] = rng.poisson(np.exp(data.x / 2 - 1.5))
+    scores = gradfit.cross_validate(data, formula="y ~ x | f", folds=2, plugins=[Poisson()]).scores
+    rows = (data.groupby("f").y.transform("sum") > 0).sum()
+    assert scores["deviance"] / scores["mean_deviance"] == pytest.approx(rows)
+
+
+def test_huber_is_not_judged_by_the_threshold_of_the_null_model():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(300, 2))
+    y = x @ [30, 1] + rng.normal(size=300) + (rng.random(300) < 0.1) * rng.normal(0, 30, 300)
+    alone = gradfit.cross_validate(x, y, lasso=[0.001], plugins=[Huber()])
+    beside = gradfit.cross_validate(x, y, lasso=[1000, 0.001], plugins=[Huber()])
+    assert beside.best.loss == pytest.approx(alone.best.loss, rel=1e-6)
+
+
+def test_the_automatic_lassos_allow_for_absorbed_effects():
+    rng = np.random.default_rng(0)
+    f, within = rng.integers(0, 20, 600), rng.normal(size=600)
+    between = rng.normal(size=20)[f]
+    data = {"f": f, "x": between + within, "y": within - between + rng.normal(0, 0.3, 600)}
+    found = gradfit.cross_validate(data, formula="y ~ x | f", lasso="auto")
+    first, second = (
+        gradfit.fit(data, formula="y ~ x | f", plugins=[Lasso(own.options["lasso"])]).theta[0]
+        for own in found.candidates[:2]
+    )
+    assert first == 0 < second
+
+
+def test_single_values_where_lists_belong():
+    x = np.arange(20.0)
+    assert gradfit.cross_validate(x, np.sin(x), lasso=np.array(0.1)).best.options == {"lasso": 0.1}
+    with pytest.raises(gradfit.InputError, match="must be a list"):
+        gradfit.fit_path(x, np.sin(x), penalties=Lasso(0.1))

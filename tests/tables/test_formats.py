@@ -347,3 +347,44 @@ def test_a_plain_csv_file_loads_no_plugin_and_no_frame_library(tmp_path):
     code = f"gradfit.tables.read_table('t.csv'); assert not {unwanted} & set(sys.modules)"
     command = [sys.executable, "-c", "import sys, gradfit.tables; " + code]
     subprocess.run(command, check=True, cwd=tmp_path)
+
+
+def test_what_only_pandas_metadata_holds_is_restored(contents, tmp_path):
+    frame = pd.DataFrame({"g": pd.Categorical([10, 2, 10, 3]), "y": [1.0, 2, 3, 4]})
+    frame.index = pd.RangeIndex(1990, 1998, 2, name="year")
+    frame.to_parquet(path := tmp_path / "a.parquet", row_group_size=3)
+    assert contents(path).values == {
+        "year": [1990, 1992, 1994, 1996],
+        "g": ["10", "2", "10", "3"],
+        "y": [1, 2, 3, 4],
+    }
+    pq.write_table(pq.read_table(path).slice(1), path)  # the index no longer fits
+    assert list(contents(path).values) == ["g", "y"]
+
+
+def test_text_with_a_point_among_whole_numbers_is_the_users_to_settle(contents, tmp_path):
+    path = save_workbook(tmp_path / "a.xlsx", one=[["x", "y"], [987, 0.5], ["1.038", 2], [12, 3]])
+    with pytest.raises(InputError, match=r"Row 3 has the text '1\.038'"):
+        contents(path)
+    assert contents(path, decimal=",").values == {"x": [987, 1038, 12], "y": [0.5, 2, 3]}
+    assert contents(path, decimal=".").values["x"] == [987, 1.038, 12]
+
+
+def test_display_formats_make_dates_and_hours(contents, tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    seconds = (date(1970, 3, 1) - date(1582, 10, 14)).total_seconds()
+    frame = pd.DataFrame({"t": [7200.0, 216000, None], "m": [seconds, None, seconds]})
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_format={"t": "TIME8", "m": "MOYR8"})
+    assert contents(tmp_path / "a.sav").values == {"t": [2, 60, None], "m": [59, None, 59]}
+    frame = pd.DataFrame({"d": [3653.0, 3654], "c": [3653 * 864e5, 3653.5 * 864e5]})
+    formats = {"d": "%tdDD/NN/CCYY", "c": "%tcDDmonCCYY_HH:MM"}
+    pyreadstat.write_dta(frame, tmp_path / "a.dta", variable_format=formats)
+    assert contents(tmp_path / "a.dta").values == {"d": [0, 1], "c": [0, 0.5]}
+
+
+def test_labels_in_one_file_and_codes_in_another_are_a_fault(contents, tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    paths, labels = [tmp_path / "a.sav", tmp_path / "b.sav"], {"a": {1: "low", 5: "high"}}
+    for path, values in zip(paths, ([1.0, 3, 5], [1.0, 5]), strict=True):
+        pyreadstat.write_sav(pd.DataFrame({"a": values}), path, variable_value_labels=labels)
+    assert "labels in one file" in contents(paths).columns["a"].fault

@@ -258,3 +258,32 @@ def test_a_few_words_among_many_numbers_show_the_encoding(read, encoding, words)
 def test_a_word_after_an_empty_row_starts_no_second_table(read):
     table = read("k,y\na,1\nd,4\ne,9\n\nb,unknown\nc,3\n", missing_values="unknown")
     assert table.values["y"] == [1, 4, 9, None, 3]
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("id,Score,\nid,2020,2021", ["id", "2020", "2021"]),
+        ("id,Score,Score\n,2020,2021", ["column 1", "2020", "2021"]),
+        ("id,Before,After\nid,2020,2021", ["id", "Before", "After"]),
+        ("id,How old?,How many?\n,Response,Open-Ended Response", ["id", "How old?", "How many?"]),
+    ],
+)
+def test_a_second_header_row_is_not_data(read, top, names):
+    table = read(top + "".join(f"\np{i},{i},{i * i % 7}" for i in range(12)))
+    assert list(table.values)[1:] == names[1:]
+    assert table.values[names[1]] == list(range(12))
+
+
+def test_names_may_repeat_under_groups(read):
+    table = read("Pre,,Post,\nx,y,x,y\n1,2,3,4\n5,6,7,9\n")
+    assert table.values == {"x": [1, 5], "y": [2, 6], "x (2)": [3, 7], "y (2)": [4, 9]}
+
+
+def test_a_first_row_that_looks_like_years_is_data(read):
+    assert read(",a,b\nflat,1999,2005\nhouse,5000,7000\nhut,30,40\n").values["a"][0] == 1999
+
+
+def test_commas_in_one_column_among_points_are_noted(read):
+    table = read('a,b\n1,0.5\n"1,2",1.5\n"2,3",2.25\n')
+    assert "though other columns have points" in table.columns["a"].notes[0]

@@ -273,3 +273,10 @@ def test_unlabelled_subtotals_are_found_though_some_groups_have_one_row(read, si
     with pytest.raises(InputError, match="There may be totals on lines 2, "):
         read("\n".join(lines))
     assert read("\n".join(lines), totals="skip").values["y"] == kept
+
+
+def test_closing_statistics_without_a_mean_are_refused(read):
+    text = "name,x\n" + "".join(f"p{i},{i * i}\n" for i in range(9)) + "Min,0\nMax,64\nCount,9\n"
+    with pytest.raises(InputError, match="lines 11, 12, 13"):
+        read(text)
+    assert len(read(text, totals="skip").values["x"]) == 9

@@ -235,3 +235,27 @@ def test_a_mistaken_call_is_refused():
         check_descent(np.zeros(2))
     with pytest.raises(gradfit.InputError, match="'linear' or 'logistic'"):
         check_descent(right, "poisson")
+
+
+@pytest.mark.parametrize(
+    "form", [np.array, lambda path: (path, [0.0] * len(path)), lambda p: (p[-1][0], p[-1][1:])]
+)
+def test_other_forms_of_a_right_answer_pass(form):
+    def descend(x, y, theta, rate, steps):
+        path = [theta]
+        for _ in range(steps):
+            path.append(path[-1] - rate * x.T @ (x @ path[-1] - y) / len(y))
+        return form(path)
+
+    assert check_descent(descend)
+
+
+def test_an_old_sum_that_is_divided_again_is_named():
+    def descend(x, y, theta, rate, steps):
+        total = 0
+        for _ in range(steps):
+            total = (total + x.T @ (x @ theta - y)) / len(y)
+            theta = theta - rate * total
+        return theta
+
+    assert check_descent(descend).mistake == "gradient not reset"

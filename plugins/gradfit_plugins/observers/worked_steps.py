@@ -18,8 +18,8 @@ _COORDINATES = {
     "real": "relative change in {}",
     "cuts": "log(gap in {} / its start)",
 }
-# The problem, whether steps use batches, and the first states.
-_Run = tuple[Problem, bool, list[State]]
+# The problem, whether steps use batches, and the first states with their tables.
+_Run = tuple[Problem, bool, list[tuple[State, list[str]]]]
 
 
 @attrs.frozen
@@ -41,37 +41,37 @@ class WorkedSteps:
         problem, batched, states = run
         if len(states) > self.steps:
             return
-        states.append(state)
+        # Made at once, since a cost such as Huber's may change before the next step.
+        rows = _rows(problem, state.theta, MOST_COLUMNS)
+        states.append((state, rows if len(rows[0]) <= WIDTH else _rows(problem, state.theta, 1)))
         if len(states) > 1:
             from rich.console import Console
 
-            text = "\n".join(_worked(problem, states[-2], state, batched))
+            text = "\n".join(_worked(problem, *states[-2], state, batched))
             # A stream that cannot take θ, such as a pipe on Windows, must not cost the fit.
             console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
             console.print(text.encode(console.encoding, "replace").decode(console.encoding) + "\n")
 
 
-def _worked(problem: Problem, before: State, after: State, batched: bool) -> list[str]:
-    names, start = (
-        problem.design.names,
-        first_few(map(number, before.theta.flat), MOST_COEFFICIENTS),
-    )
-    rows = _rows(problem, before.theta, names, MOST_COLUMNS)
+def _worked(
+    problem: Problem, before: State, rows: list[str], after: State, batched: bool
+) -> list[str]:
+    start = first_few(map(number, before.theta.flat), MOST_COEFFICIENTS)
     return [
         f"Step {after.iteration}, from θ = ({start})",
         "",
-        *(rows if len(rows[0]) <= WIDTH else _rows(problem, before.theta, names, 1)),
+        *rows,
         *["  The rule stepped by the gradient of one batch, and not by this one."] * batched,
         "",
-        *_update(problem, before, after, names),
+        *_update(problem, before, after, batched),
         "",
         f"  The cost goes from {number(before.cost)} to {number(after.cost)}.",
     ]
 
 
-def _rows(problem: Problem, theta: Array, names: list[str], most: int) -> list[str]:
+def _rows(problem: Problem, theta: Array, most: int) -> list[str]:
     """Each row's share of the cost and of the gradient, and their means."""
-    rows, first = problem.rows, int(problem.design.intercept)
+    rows, first, names = problem.rows, int(problem.design.intercept), problem.design.names
     block = rows.sample(MOST_ROWS)
     cost, coefficients = problem.split(theta)
     z = gradfit.linear(block, coefficients)
@@ -108,7 +108,8 @@ def _rows(problem: Problem, theta: Array, names: list[str], most: int) -> list[s
     return [head, rule, *body, rule, foot, "", f"  {remark}"]
 
 
-def _update(problem: Problem, before: State, after: State, names: list[str]) -> list[str]:
+def _update(problem: Problem, before: State, after: State, batched: bool) -> list[str]:
+    names = problem.design.names
     if before.theta.ndim == 2:
         names = [f"{name} [{label!r}]" for name in names for label in problem.classes or ()]
     names = names + [
@@ -121,8 +122,10 @@ def _update(problem: Problem, before: State, after: State, names: list[str]) -> 
     rate = (old - new) @ gradient / (gradient @ gradient)
     plain = rate > 0 and np.allclose(old - new, rate * gradient, 1e-6, 0)
     cells: list[tuple[Any, ...]]
-    # With one coefficient, any rule's step is some multiple of the gradient.
-    if plain and (len(old) > 1 or np.isclose(rate, problem.rule_traits.learning_rate or 0)):
+    # With one coefficient any step is a multiple of the gradient, and a batch's may be too.
+    if plain and (
+        (len(old) > 1 and not batched) or np.isclose(rate, problem.rule_traits.learning_rate or 0)
+    ):
         table = [["", "θ", "−", "rate", "×", "gradient", "=", "new θ"]]
         cells = [(o, "−", rate, "×", g, "=", n) for o, g, n in zip(old, gradient, new, strict=True)]
     else:

@@ -38,7 +38,8 @@ class ParquetReader:
             raise InputError(f"It cannot be read as Parquet: {error}") from None
         schema = parquet.schema_arrow
         names = [schema.names[at] for at in _data_columns(schema)]
-        return Source(names, _parquet_batches(parquet, names))
+        batches = _parquet_batches(parquet, names)
+        return _as_in_pandas(schema, names, batches, parquet.metadata.num_rows)
 
 
 @attrs.frozen
@@ -61,7 +62,7 @@ class FeatherReader:
             parts = map(reader.get_batch, range(reader.num_record_batches))
         order = _data_columns(reader.schema)
         batches = (Batch([p.column(at) for at in order], done=file.tell() / size) for p in parts)
-        return Source([reader.schema.names[at] for at in order], batches)
+        return _as_in_pandas(reader.schema, [reader.schema.names[at] for at in order], batches)
 
 
 def _data_columns(schema: Any) -> list[int]:
@@ -71,6 +72,35 @@ def _data_columns(schema: Any) -> list[int]:
     unnamed = ("__index_level_", "__null_dask_index__")
     order = [*index, *(at for at in range(len(schema)) if at not in index)]
     return [at for at in order if not schema.names[at].startswith(unnamed)]
+
+
+def _as_in_pandas(
+    schema: Any, names: list[str], batches: Iterator[Batch], count: int | None = None
+) -> Source:
+    """With what only pandas' metadata holds: an evenly spaced index, and categories of numbers."""
+    import pyarrow as pa
+
+    about = schema.pandas_metadata or {}
+    coded = {c["field_name"] for c in about.get("columns", ()) if c["pandas_type"] == "categorical"}
+    ranges = {
+        str(own["name"]): range(own["start"], own["stop"], own["step"])
+        for own in about.get("index_columns", ())
+        if isinstance(own, dict) and own["name"] is not None and str(own["name"]) not in names
+    }
+    # Other programs keep the metadata when they drop rows.
+    ranges = {name: span for name, span in ranges.items() if len(span) == count}
+
+    def restored() -> Iterator[Batch]:
+        done = 0
+        for batch in batches:
+            pairs = zip(names, batch.columns, strict=True)
+            own = [a.dictionary_encode() if n in coded and a is not None else a for n, a in pairs]
+            size = 0 if own[0] is None else len(own[0])  # the index goes with the first band
+            index = [pa.array(r[done : done + size]) if size else None for r in ranges.values()]
+            done += size
+            yield attrs.evolve(batch, columns=[*index, *own])
+
+    return Source([*ranges, *names], restored() if names and (coded or ranges) else batches)
 
 
 def _parquet_batches(parquet: Any, names: list[str]) -> Iterator[Batch]:

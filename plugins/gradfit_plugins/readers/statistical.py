@@ -5,11 +5,22 @@ from collections.abc import Mapping
 from typing import IO, Any
 
 import attrs
+import numpy as np
 
 from gradfit import InputError, hookimpl
 from gradfit.tables import Batch, Source, listed
+from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
+# By display format: the seconds in a stored unit, and from 1970 to its origin. A duration has none.
+_FROM_1960, _FROM_1582 = -315_619_200, -12_219_379_200
+_TIMES = {
+    r"%-?t?d": (86_400, _FROM_1960),
+    r"%-?t[cC][Hh][HhMSsam:._]*$": (1e-3, None),
+    r"%-?t[cC]": (1e-3, _FROM_1960),
+    r"[DM]?TIME": (1, None),
+    r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR": (1, _FROM_1582),
+}
 
 
 @attrs.frozen
@@ -26,19 +37,36 @@ class StatisticalReader:
         except ImportError:
             raise InputError("Stata and SPSS files need: pip install 'gradfit[stata]'.") from None
         try:
-            data, about = getattr(pyreadstat, f"read_{kind}")(file, output_format="dict")
+            # Its own conversion wraps a duration at 24 hours, and misses custom formats.
+            read = getattr(pyreadstat, f"read_{kind}")
+            data, about = read(file, output_format="dict", disable_datetime_conversion=True)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             raise InputError(f"It cannot be read as a Stata or SPSS file: {error}") from None
         labels, columns, notes = about.variable_value_labels, [], []
         for name, values in data.items():
             column, stray = _column(values, labels.get(name, {}))
-            columns.append(column)
+            columns.append(_timed(column, about.original_variable_types[name] or ""))
             if stray:
                 notes.append(
                     f"In {name!r}, only some values have labels, so all are read as they are "
                     f"stored: {listed(stray)}. --missing-values marks a code as missing."
                 )
         return Source(list(data), [Batch(columns)], notes)
+
+
+def _timed(array: Any, display: str) -> Any:
+    """Numbers as dates or durations, if their display format is one of those."""
+    import pyarrow as pa
+
+    for pattern, (seconds, origin) in _TIMES.items():
+        if re.match(pattern, display) and str(array.type).startswith(("int", "double")):
+            micro = np.rint((array.to_numpy(False) * float(seconds) + (origin or 0)) * 1e6)
+            whole = pa.array(np.nan_to_num(micro).astype(np.int64), mask=np.isnan(micro))
+            if origin is not None:
+                return whole.cast(pa.timestamp("us"))
+            spans = whole.cast(pa.duration("us")).to_pylist()
+            return pa.array([None if s is None else as_hours(s) for s in spans], pa.string())
+    return array
 
 
 def _column(values: Any, labels: Mapping[Any, str]) -> tuple[Any, list[str]]:

@@ -14,6 +14,7 @@ from gradfit.tables import ReadOptions, Source, listed, match_column, read_text
 
 MAX_WORKBOOK_BYTES = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _LAST_CELL = rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"'
 _FILLED_CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>/]*>\s*<[^/]'
 
@@ -38,6 +39,8 @@ class WorkbookReader:
             name, rows = _first_table(book, _sheet_names(book, options.sheet))
         except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InputError(f"It cannot be read as a workbook or an archive: {error}") from None
+        if options.decimal is None:
+            _check_thousands(rows)
         # People lay out a sheet as they do a CSV file, with titles, remarks and typed numbers.
         text = io.StringIO()
         csv.writer(text).writerows([_spelt(cell, options.decimal) for cell in row] for row in rows)
@@ -105,11 +108,23 @@ def _sheet_rows(book: Any, name: str) -> list[list[object]]:
     _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
     rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
     # A cell merged down a column belongs to each of its rows.
-    for (top, left), (bottom, right) in merged:
-        if left == right <= sheet.end[1]:
+    for (top, left), (bottom, _) in merged:
+        if left <= sheet.end[1]:
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
     return rows
+
+
+def _check_thousands(rows: list[list[object]]) -> None:
+    """A spreadsheet that expects decimal commas may keep 1.038 as text, beside a stored 987."""
+    for column in zip(*rows, strict=True):
+        typed = [cell for cell in column if type(cell) is str and _THOUSANDS.fullmatch(cell)]
+        stored = [cell for cell in column if isinstance(cell, int | float)] if typed else []
+        if stored and all(abs(value) < 1000 and value % 1 == 0 for value in stored):
+            raise InputError(
+                f"Row {column.index(typed[0]) + 1} has the text {typed[0]!r} among whole numbers, "
+                "so its point may mark thousands. Give --decimal ',' if so, or else --decimal '.'."
+            )
 
 
 def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:
@@ -123,10 +138,15 @@ def _sheet_names(book: Any, wanted: str | int | None) -> list[str]:
     return numbered if by_number else [match_column(str(wanted), names, "sheet")]
 
 
+def as_hours(duration: timedelta) -> str:
+    """As a spreadsheet shows it, such as 26:30:00."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    return f"{'-' * (duration.days < 0)}{hours}{str(rest).removeprefix('0')}"
+
+
 def _spelt(cell: object, decimal: str | None) -> str:
     if isinstance(cell, timedelta):
-        hours, rest = divmod(cell, timedelta(hours=1))
-        return f"{hours}{str(rest).removeprefix('0')}"
+        return as_hours(cell)
     if not isinstance(cell, float):
         return str(cell)
     text = repr(cell).removesuffix(".0")

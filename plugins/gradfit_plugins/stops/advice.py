@@ -50,7 +50,6 @@ def diagnose(
         values = values[min(len(optimum.theta), len(values) - 1) :]
     # A rate must also suit the start, where a cost such as the logistic is more curved.
     steepest = max(values[-1], curvatures(problem, history.theta[0])[-1])
-    cause, remedies = _conditioning(problem, values, steepest)
 
     assert problem.rule
     rule = problem.rule.instance
@@ -60,10 +59,16 @@ def diagnose(
         hops = np.abs(history.theta[-1] - optimum.theta).max() < rule.learning_rate
         course = "bouncing" if hops else course
     noisy = isinstance(rule, MiniBatch) or any("prepare_step" in plugin for plugin in runs)
+    if rate and stability and not noisy and rate * values[-1] > stability * (1 - 1e-9):
+        limit = f"The steps overshoot: the largest stable rate is {stability / values[-1]:.6g}."
+        if course != "falling" or halving > 1e9:
+            return [limit, f"To get there, lower the learning rate, or {AUTOMATIC}."]
+    cause, remedies = _conditioning(problem, values, steepest, noisy)
     # Below its stable limit, a rule without noise does settle in the end.
     settles = rate and stability and not noisy and rate * values[-1] < stability
     if stuck := course in ("rising", "bouncing") and not settles:
-        remedies.append("lower the learning rate or let it decay" if rate else "shorten the steps")
+        calm = "lower the learning rate or let it decay" if rate else "shorten the steps"
+        remedies = [calm] if noisy else [*remedies, calm]
     elif course != "falling" and getattr(rule, "momentum", False) and not noisy:
         remedies.append("lower the momentum")
     elif met_tolerance or not rate:
@@ -82,13 +87,17 @@ def diagnose(
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
     elif not stuck and (stop.status == "capped" or counts_steps(runs)):
         slow = course == "falling" and FAR_MORE * steps < halving < math.inf
-        many = f"allow far more iterations, at least {round_down(halving):,.0f}" if slow else ""
-        remedies.append(many or "allow more iterations")
+        many = f"allow far more iterations (at least {round_down(halving):,.0f}" if slow else ""
+        remedies.append(
+            f"{many} just to halve the excess cost)" if many else "allow more iterations"
+        )
     remedies.append(AUTOMATIC)
     return [cause, f"To get there, {', or '.join(remedies)}."]
 
 
-def _conditioning(problem: Problem, values: Array, steepest: float) -> tuple[str, list[str]]:
+def _conditioning(
+    problem: Problem, values: Array, steepest: float, noisy: bool
+) -> tuple[str, list[str]]:
     """The condition number with the columns to blame, and the remedy if there is one."""
     if is_wide(problem):  # only the largest eigenvalue is known
         return "", []
@@ -104,7 +113,8 @@ def _conditioning(problem: Problem, values: Array, steepest: float) -> tuple[str
         return cause, ["add Standardize()"] * bool(units)
     # The old rate would be far too small. This one is safe even if all columns are alike.
     per_column = steepest / np.linalg.norm(whitening.root, 2) ** 2
-    rate = round_down(1 / (per_column * len(problem.design.features)))
+    # A batch can be far more curved than all the rows are.
+    rate = round_down((0.1 if noisy else 1) / (per_column * len(problem.design.features)))
     return cause, [f"add Standardize() with a learning rate of {rate:g}"]
 
 

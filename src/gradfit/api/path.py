@@ -43,6 +43,8 @@ def fit_path(
         penalties: Each is a penalty, or a list of penalties to apply together. Strongest first is
             quickest, since the automatic solver starts each fit from the one before.
     """
+    if not isinstance(penalties, Iterable):
+        raise InputError(f"penalties must be a list, such as [{penalties!r}].")
     shared = compose(plugins)
     dataset = dataset_for(shared, x, y, data_options, fit_intercept)
     named = [plugin.instance for plugin in shared.plugins]

@@ -61,11 +61,14 @@ def explore(
     chosen = variants[(len(variants) - 1) // 2 if rates else 0]
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
         result = fit_alone(chosen, tables)
-        choices = _swept_choices(variants) | ({} if steps is None else {"steps": steps})
+        swept = _swept_choices(variants)
+        choices = swept | ({} if steps is None else {"steps": steps})
         page = result.explore(coefficients=listed(coefficients), title=spec.heading, **choices)
     page.save(output)
     for note in result.dataset.notes:
         terminal.say(f"Note: {note}")
+    if variants[1:] and not (rates or swept):
+        terminal.say("Note: The page shows the sweep's first run. `gradfit run` compares them all.")
     terminal.say(f"Wrote {output}")
 
 

@@ -24,6 +24,12 @@ RUNAWAY = 12.0
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
+def blew_up(result: Fit) -> bool:
+    """Whether it diverged, even if a count of steps ended it before any check did."""
+    first = result.history.cost[0]
+    return result.status == "diverged" or bool(result.cost - first > RUNAWAY * abs(first) > 0)
+
+
 class CostSlice:
     """J as a function of the chosen coefficients, with the others held at the fit's best θ.
 
@@ -38,7 +44,7 @@ class CostSlice:
     def __init__(self, result: Fit, chosen: Sequence[int]) -> None:
         problem, history = result.problem, result.history
         self.problem, self.chosen = problem, list(chosen)
-        failed = result.status == "diverged"
+        failed = blew_up(result)
         self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.state.theta
         self._cost, coefficients = problem.split(self._anchor)
         self._block = block = problem.rows.sample(SAMPLE_ROWS)

@@ -13,6 +13,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, Stage
 from gradfit.core.errors import InputError
+from gradfit.core.matrix import Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
@@ -22,6 +23,7 @@ from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.composing import checked, compose
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
 from gradfit.terms import Dataset
+from gradfit.terms.dataset import cluster_numbers
 from gradfit.terms.maps import learn_map, unit_notes
 from gradfit.terms.targets import DEFAULT_COSTS
 from gradfit.terms.validation import guarded_rows, start_cost
@@ -89,8 +91,8 @@ def build_problem(
     cost = Cost(composition.having("pointwise_cost")[0])
     rows, held_out = rows or guarded_rows(dataset, cost), None
     if holder := composition.sole("hold_out"):
-        held_out = rows.where(_Side(holder, held=True))
-        rows = rows.where(_Side(holder, held=False))
+        clusters = cluster_numbers(rows)[0] if dataset.clusters else None
+        held_out, rows = (rows.where(_Side(holder, held, clusters)) for held in (True, False))
     cost, parameters = start_cost(cost, rows, dataset, composition.call)
     has_cuts = any(own.kind == "cuts" for own in parameters.values())
     if has_cuts and not dataset.encoding.has_intercept(fit_intercept):
@@ -206,6 +208,8 @@ def _checked_theta(given: Any, problem: Problem) -> Array:
 class _Side:
     holder: Plugin
     held: bool
+    clusters: Positions | None
 
     def __call__(self, index: Any) -> Any:
+        index = index if self.clusters is None else self.clusters[index].astype(np.int64)
         return np.asarray(self.holder.call("hold_out", index=index), dtype=bool) == self.held

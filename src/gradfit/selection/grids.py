@@ -47,6 +47,7 @@ def checked_grid(given: Options, plugins: Sequence[object]) -> Options:
         if isinstance(values, str) and values == "auto" and name != "degree":
             grid[name] = values
             continue
+        values = values.tolist() if isinstance(values, np.ndarray) else values
         several = isinstance(values, Iterable) and not isinstance(values, str)
         values = list(itertools.islice(values, MAX_CANDIDATES + 1)) if several else [values]
         if not values:
@@ -80,17 +81,18 @@ def strengths(
 def _natural_scales(
     dataset: Dataset, rows: Rows, plugins: Sequence[object], intercept: bool
 ) -> tuple[float, float]:
-    """With the intercept alone: the loss's curvature, and the strongest pull of any column."""
+    """With no slopes: the loss's curvature, and the strongest pull of any column."""
     composition = with_defaults(compose(plugins), dataset)
     problem = build_problem(composition, dataset, intercept, rows)
-    theta = np.zeros(problem.shape)
-    if intercept:
-        null = refit(problem, dataset, np.zeros(0, np.intp), intercept)
-        theta[0], theta[problem.layout.width :] = null.state.theta[0], null.state.theta[1:]
+    intercept = problem.design.intercept
+    theta, slopes = np.zeros(problem.shape), problem.layout.slopes
+    absorbed = np.arange(slopes.stop, problem.layout.width) - intercept
+    if intercept or len(absorbed):
+        null = refit(problem, dataset, absorbed, intercept)
+        theta[:intercept], theta[slopes.stop :] = np.split(null.state.theta, [intercept])
         problem.use_cost(null.problem.cost)
     else:
         problem.retune(theta, None)
-    slopes = problem.layout.slopes
     scales, spread = scales_at(problem, theta), problem.spread[: slopes.stop - intercept]
     pull = np.abs(problem.evaluate(theta).smooth_gradient[slopes])
     zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))

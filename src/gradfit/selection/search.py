@@ -27,6 +27,8 @@ from gradfit.terms.validation import guarded_rows
 
 # A ridge worth this many rows gives a separated fold an optimum, and changes little else.
 FAINT_ROWS = 0.01
+# θ holds a positive parameter's logarithm, and past this the parameter is as good as infinite.
+LARGE_LOG = 10
 
 
 @attrs.define(eq=False, slots=False)
@@ -34,6 +36,7 @@ class _Record:
     """One candidate's held-out sums so far, one for each fold.
 
     Attributes:
+        at_limit: In how many folds one of the cost's own parameters ran off, as a shape can.
         own_scale: Whether its deviance is measured by its own shape, and so cannot rank it.
     """
 
@@ -42,6 +45,7 @@ class _Record:
     sums: list[ScoreSums] = attrs.Factory(list)
     failure: FitError | None = None
     separated: int = 0
+    at_limit: int = 0
     unfinished: int = 0
     own_scale: bool = False
 
@@ -63,6 +67,9 @@ class _Record:
         error = math.hypot(*[loss - mean for loss in losses]) / math.sqrt(count * (count - 1) or 1)
         known = count > 1 and math.isfinite(error)
         return Candidate(options, scores, self.pooled.mean_loss, error if known else None)
+
+
+_Optima = dict[_Record, tuple[Centred, Cost]]
 
 
 @attrs.define(eq=False, slots=False)
@@ -93,9 +100,9 @@ class Search:
     def score_fold(self, fold: Fold) -> None:
         dataset = self.dataset.learnt_from(fold.trains_on)
         rows = self.rows if dataset is self.dataset else guarded_rows(dataset, self.cost)
-        training, held_out = None, rows_of(rows, fold.held)
-        # A cost that tunes itself to each fit would judge each by another measure.
-        judge = None
+        scored = dataset.unfiltered and attrs.evolve(dataset, source=dataset.unfiltered)
+        held_out = rows_of(guarded_rows(scored, self.cost) if scored else rows, fold.held)
+        training, found = None, []
         for group in self.groups:
             if not (alive := [record for record in group if not record.failure]):
                 continue
@@ -105,22 +112,23 @@ class Search:
             if not optima:
                 training = training or rows_of(rows, fold.training)
                 optima = self._optima(dataset, training, alive)
-            judge = judge or next((cost for _, cost in optima.values()), None)
-            judged = [
-                (at, judge.at(cost.parameters) if cost.parameters else judge)
-                for at, cost in optima.values()
-                if judge
-            ]
-            for record, sums in zip(optima, score_optima(judged, held_out), strict=True):
-                record.sums.append(sums)
-                cost = optima[record][1]
-                record.own_scale = bool(cost.parameters) and cost.traits.target == "number"
-                if not math.isfinite(sums.mean_loss):
-                    record.failure = FitError("Its held-out loss is not finite.")
+            found.append(optima)
+        if not (costs := {record: cost for own in found for record, (_, cost) in own.items()}):
+            return
+        scores = _judged(found, next(iter(costs.values())), held_out)
+        # Such a cost would judge each fit by another measure, and a poor fit's is too lenient.
+        if "retune_cost" in self.cost.plugin and len(costs) > 1:
+            best = min(
+                scores, key=lambda record: np.nan_to_num(scores[record].mean_loss, nan=np.inf)
+            )
+            scores = _judged(found, costs[best], held_out)
+        for record, cost in costs.items():
+            record.sums.append(scores[record])
+            record.own_scale = bool(cost.parameters) and cost.traits.target == "number"
+            if not math.isfinite(scores[record].mean_loss):
+                record.failure = FitError("Its held-out loss is not finite.")
 
-    def _optima(
-        self, dataset: Dataset, rows: Rows, records: list[_Record]
-    ) -> dict[_Record, tuple[Centred, Cost]]:
+    def _optima(self, dataset: Dataset, rows: Rows, records: list[_Record]) -> _Optima:
         """The θ and the cost of each record that can be fitted. The others get their failure."""
         shared, problem = self._problem(dataset, rows, records[0].shape)
         if found := self._solved_together(shared, problem, records):
@@ -141,7 +149,7 @@ class Search:
         problem: Problem,
         records: list[_Record],
         left_out: Rows | None = None,
-    ) -> dict[_Record, tuple[Centred, Cost]]:
+    ) -> _Optima:
         """Every record's optimum if the update rule can find them without descending, or none."""
         # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
         own = compose(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
@@ -175,11 +183,15 @@ class Search:
     def _usable(self, record: _Record, result: Result, training: Rows) -> Result:
         """A fold may separate where all the rows do not, which is no fault of the candidate."""
         if result.status == "unbounded":
-            if not record.separated:
+            if not record.separated + record.at_limit:
                 _require_bounded(self._fit(self.dataset, self.rows, record))
-            record.separated += 1
-            faint = plugins_for({"ridge": FAINT_ROWS / training.count})
-            result = self._fit(result.dataset, training, record, *faint)
+            if not _parameter_ran_off(result):
+                record.separated += 1
+                faint = plugins_for({"ridge": FAINT_ROWS / training.count})
+                result = self._fit(result.dataset, training, record, *faint)
+            if _parameter_ran_off(result):
+                record.at_limit += 1
+                return result
             if result.status == "unbounded":  # a ridge does not reach an intercept or a cut
                 raise FitError(
                     "All the rows have an optimum, but the training rows of one fold have none: "
@@ -202,6 +214,11 @@ class Search:
                     f"Without a fold's rows, {title} has no finite optimum in {record.separated} "
                     f"of {len(record.sums)} fits, which were given a faint ridge."
                 )
+        if at_limit := sum(record.at_limit for record in self.records if not record.failure):
+            notes.append(
+                f"In {at_limit:,} of the folds' fits, a parameter of {self.cost.plugin.name} has "
+                "no finite optimum. They were scored at its limit."
+            )
         if capped := sum(record.unfinished for record in self.records):
             notes.append(
                 f"{capped:,} fits reached the iteration cap, and were scored as they stood."
@@ -212,6 +229,22 @@ class Search:
                 if best.options[name] == rivals[-1].penalty[name]:
                     notes.append(f"The weakest {name} did best, so the model may need none.")
         return notes
+
+
+def _judged(groups: list[_Optima], judge: Cost, held_out: Rows) -> dict[_Record, ScoreSums]:
+    scores: dict[_Record, ScoreSums] = {}
+    for optima in groups:
+        own = [(at, judge.at(c.parameters) if c.parameters else judge) for at, c in optima.values()]
+        scores.update(zip(optima, score_optima(own, held_out), strict=True))
+    return scores
+
+
+def _parameter_ran_off(result: Result) -> bool:
+    """Whether the fit ended as a shape or the like grew for ever. Its predictions have a limit."""
+    problem = result.problem
+    if result.status != "unbounded" or any(p.kind == "cuts" for p in problem.parameters.values()):
+        return False
+    return bool(result.state.theta[problem.layout.width :].max(initial=0) > LARGE_LOG)
 
 
 def _require_bounded(result: Result) -> None:

@@ -14,6 +14,7 @@ from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.inference.fitted import row_counts
+from gradfit.terms.dataset import cluster_numbers
 
 Numbers = NDArray[np.int64]
 # For some rows' numbers, the share of each: all or none, unless the row stands for many.
@@ -112,15 +113,12 @@ def random_folds(
 
 def cluster_folds(rows: Rows, *, folds: int, holdout: float | None, seed: int) -> list[Fold]:
     """Random folds that keep each cluster whole, and hold equally many of them."""
-    listed = rows.sweep(lambda block: [(block.numbers, block.side["cluster"])])
-    numbers, codes = map(np.concatenate, zip(*listed, strict=True))
-    clusters, first, places = np.unique(codes, return_index=True, return_inverse=True)
-    if len(clusters) < (needed := 2 if holdout else folds):
+    clusters, firsts = cluster_numbers(rows)
+    if len(firsts) < (needed := 2 if holdout else folds):
         raise InputError(f"There are too few clusters to split: {needed} or more are needed.")
-    # Codes depend on how the rows are stored, and a cluster's first row does not.
-    order = _uniform(numbers[first], seed).argsort().argsort()
+    order = _uniform(firsts, seed).argsort().argsort()
     parts = order >= _held_count(len(order), holdout) if holdout else order % folds
-    return _by_part(rows, numbers, parts[places], np.not_equal, range(1 if holdout else folds))
+    return _by_part(parts.astype(np.int16)[clusters], np.not_equal, range(1 if holdout else folds))
 
 
 def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold]:
@@ -131,23 +129,20 @@ def forward_folds(rows: Rows, *, folds: int, holdout: float | None) -> list[Fold
         raise InputError(f"There are too few rows to split: {last + 1} or more are needed.")
     size = _held_count(count, holdout) if holdout else count // (folds + 1)
     # The first part, which is never scored, takes the rows that are left over.
-    parts = (last - np.arange(count)[::-1] // size).clip(0)
-    return _by_part(rows, numbers, parts, np.less, range(1, last + 1))
+    parts = np.zeros(rows.source.count, np.int16)
+    parts[numbers] = (last - np.arange(count)[::-1] // size).clip(0)
+    return _by_part(parts, np.less, range(1, last + 1))
 
 
 def _held_count(total: int, holdout: float) -> int:
     return min(max(round(total * holdout), 1), total - 1)
 
 
-def _by_part(
-    rows: Rows, numbers: Numbers, parts: NDArray[Any], trains: np.ufunc, held: range
-) -> list[Fold]:
+def _by_part(parts: NDArray[Any], trains: np.ufunc, held: range) -> list[Fold]:
     """A fold for each `held` part, which trains on the parts for which `trains(part, held)`."""
-    table = np.zeros(rows.source.count, np.int16)
-    table[numbers] = parts
 
     def side(test: np.ufunc, part: int) -> Shares:
-        return lambda numbers: np.asarray(test(table[numbers], part), float)
+        return lambda numbers: np.asarray(test(parts[numbers], part), float)
 
     return [Fold(side(trains, part), side(np.equal, part)) for part in held]
 

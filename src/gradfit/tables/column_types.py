@@ -100,7 +100,7 @@ def infer_types(
         for wanted, words in options.kept_words.items()
         for name in matching_columns(wanted, profiles)
     }
-    table = _Context(options, locate, usual, missing_words, declared, kept)
+    table = _Context(options, locate, usual, shown["number"], missing_words, declared, kept)
     return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
 
 
@@ -119,6 +119,7 @@ class _Context(NamedTuple):
     options: ReadOptions
     locate: Callable[[int], str]
     usual: dict[Look, str | None]
+    shown: set[str]
     missing_words: set[str]
     declared: set[str]
     kept_words: Mapping[str, tuple[str, ...]]
@@ -215,6 +216,11 @@ class _Inference:
             self._fault(
                 f"has {self._at(only[0])} with {meanings[0]}, but {self._at(only[1])} with "
                 f"{meanings[1]}. Write them all one way."
+            )
+        elif look == "number" and 1 in only and "." in self.table.shown:
+            self._note(
+                f"{self._at(only[1])} is read with a decimal comma, though other columns have "
+                "points; --categorical reads it as a list of codes"
             )
         if only or not (ambiguous := tally.examples.get("ambiguous")):
             return min(only, default=0)

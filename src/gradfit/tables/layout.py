@@ -79,7 +79,7 @@ def find_layout(rows: list[Row], separator: str, header: bool | None, offset: in
     names[0] = re.sub("^# (?!of )", "", names[0])
     # Qualtrics puts the questions under the header, and then their ids.
     survey = len(below) > 1 and below[1].cells[0].startswith('{"ImportId"')
-    more = below[: 2 if survey else bool(below) and _is_units(below[0], kinds)]
+    more = below[: 2 if survey else bool(below) and _is_subheading(row, below, kinds)]
     return Layout(names, True, [row, *more][-1].stop, [*rows[:top], *more], kinds)
 
 
@@ -141,6 +141,10 @@ def _first_row(rows: list[Row], kinds: dict[int, str], width: int, header: bool 
         if alike and len(alike) >= len(odd):
             if _is_detail(rows, index, kinds, width):
                 continue
+            # Years may stand under a heading that spans them.
+            headings = {cell for c in alike for cell in _cells([rows[best or 0]], c)}
+            if 0 < len(headings) < len(alike) and _are_years(row, alike, rows[index + 1 :]):
+                return index
             named = best is not None and _can_head(rows[best], row, kinds, used)
             return best if best is not None and named else index
         if best is None or _is_better_header(row, rows[best], kinds, used):
@@ -160,6 +164,8 @@ def _may_head(rows: list[Row], index: int) -> bool:
 def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) -> bool:
     """Whether `row` is the header and `earlier` a title, a detail or a row of group names."""
     gain = len(set(row.filled)) - len(set(earlier.filled))
+    if gain == 0 and len(earlier.filled) > 1:  # names repeat under groups, as in x, y, x, y
+        gain = max(len(row.filled) - len(earlier.filled), 0)
     if not kinds:
         return gain > 0 and len(earlier.filled) <= max(1, used - 2)
     if not _is_names(row, kinds):
@@ -209,21 +215,18 @@ def _compare(row: Row, kinds: dict[int, str]) -> tuple[list[int], list[int]]:
 
 
 def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -> bool:
-    def beneath(column: int) -> list[str]:
-        return [other.cells[column] for other in below if any(other.cells[column : column + 1])]
-
     if not below:
         return all(_kind(cell) == "word" for cell in row.filled)
     odd, alike = _compare(row, kinds)
     if not (odd or alike) and any(0 < column < len(row.cells) for column in kinds):
         raise _doubt(row, offset)
     if not alike:
-        return bool(odd) or not all(cell in beneath(i) for i, cell in enumerate(row.cells) if cell)
+        return bool(odd) or not all(
+            cell in _cells(below, i) for i, cell in enumerate(row.cells) if cell
+        )
     numbers = [read_cell(row.cells[column])[2] for column in alike]
     steps = {round(b - a, 9) for a, b in pairwise(numbers)}
-    under = [read_cell(cell)[2] for column in alike[:50] for cell in beneath(column)]
-    years = all(re.fullmatch(r"(19|20)\d\d", row.cells[column]) for column in alike)
-    years = years and sum(1800 <= value <= 2200 for value in under) < len(under) / 5
+    under, years = _values(below, alike), _are_years(row, alike, below)
     run = len(numbers) > 2 and len(steps) == 1 and 0 not in steps
     if len(odd) > len(alike) or (odd and (years or run)):
         return True
@@ -238,6 +241,22 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
     return False
 
 
+def _cells(rows: list[Row], column: int) -> list[str]:
+    return [row.cells[column] for row in rows if any(row.cells[column : column + 1])]
+
+
+def _values(rows: list[Row], columns: list[int]) -> list[float]:
+    return [read_cell(cell)[2] for column in columns[:50] for cell in _cells(rows, column)]
+
+
+def _are_years(row: Row, columns: list[int], below: list[Row]) -> bool:
+    """Whether the row has years in these columns, and the rows below it do not."""
+    if not all(re.fullmatch(r"(19|20)\d\d", row.cells[column]) for column in columns):
+        return False
+    under = _values(below, columns)
+    return sum(1800 <= value <= 2200 for value in under) < len(under) / 5
+
+
 def _doubt(row: Row, offset: int) -> InputError:
     return InputError(
         f"Line {offset + row.start + 1} could be the header or the first row of data: it holds "
@@ -245,9 +264,14 @@ def _doubt(row: Row, offset: int) -> InputError:
     )
 
 
-def _is_units(row: Row, kinds: dict[int, str]) -> bool:
-    """Whether the row under the header gives units, as `,kg,m` and `(name),(kg)` do."""
+def _is_subheading(header: Row, below: list[Row], kinds: dict[int, str]) -> bool:
+    """Whether the row under the header has years, a survey's answer types, or units (`,kg,m`)."""
+    row = below[0]
     odd, alike = _compare(row, kinds)
+    if len(alike) > 1 and row.cells[0] in ("", header.cells[0]):
+        return _are_years(row, alike, below[1:])
+    if not (alike or row.cells[0]) and {"Response", "Open-Ended Response"} & {*row.cells}:
+        return True
     if alike or any(re.match(r"\W*\d", cell) or is_plainly_missing(cell) for cell in row.cells):
         return False
     if set(row.filled) != {"-"} and all(map(_ANNOTATION.fullmatch, row.filled)):

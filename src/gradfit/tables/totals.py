@@ -5,6 +5,7 @@ keeps or skips it.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from itertools import product, takewhile
 
@@ -99,11 +100,15 @@ def _search(rows: Rows, labels: dict[int, str], strays: Collection[str]) -> tupl
     marks = {at: word for at, word in labels.items() if _SAYS_TOTAL.search(word)}
     sure, doubtful, unmatched, last = set[int](), set[int](), set[int](), len(rows.starts) - 1
     # Closing statistics, such as SD and Max, go with a mean or a total among them that adds up.
+    # Without one, they cannot be checked.
     closing = list(takewhile(lambda at: _BARE.fullmatch(labels.get(at, "")), range(last, 0, -1)))
     closing = closing[: len({labels[at] for at in closing})]
     rest = rows.moments[: last + 1 - len(closing)].sum(axis=0, keepdims=True)
     if closing[1:] and any(rows.chances(at, rest) < _AT_AN_END for at in marks.keys() & closing):
         sure.update(closing)
+    elif closing[1:] and not marks.keys() & closing:
+        uses = Counter(labels.values())
+        doubtful.update(closing if all(uses[labels[at]] == 1 for at in closing) else ())
     while True:
         rows.remove(gone := sure | doubtful)
         marks = {at: word for at, word in marks.items() if at not in gone}

@@ -115,7 +115,10 @@ def _judge(kind: str, function: Function, logistic: bool, columns: bool) -> Verd
             wrong = (getattr(Version(logistic, made), kind)(*call) for call in calls)
             if _first_difference(kind, answers, wrong) is None:
                 return _known(list(made), example)
-        return Verdict(False, None, f"This is not a mistake that the check knows.\n{example}")
+        unknown = "This is not a mistake that the check knows."
+        if logistic and np.isnan(answers[at]).any():
+            unknown = "A logarithm of a negative number is nan. Is the sigmoid left out?"
+        return Verdict(False, None, f"{unknown}\n{example}")
     if changed:
         name = max(changed, key=len)
         advice = f"The numbers are right, but it changes the caller's {name}, so a second call "
@@ -144,13 +147,17 @@ def _candidates(kind: str) -> Iterator[dict[str, float]]:
 
 
 def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
-    """What was returned, or the part of the right size in (theta, history) or a list of each θ."""
+    """The part of the right size in what was returned: in (theta, history), (b, w) or each θ."""
     parts: list[Any] = [returned]
     if all(isinstance(value, tuple | list) and value for value in returned):
         same_length = len(set(map(len, returned))) == 1
         parts += zip(*returned, strict=True) if same_length else [[v[-1] for v in returned]]
-    for part in parts:
-        arrays = [_numbers(value) for value in part]
+        parts.append([np.concatenate([_numbers(v).ravel() for v in own]) for own in returned])
+    every = [[_numbers(value) for value in part] for part in parts]
+    # A history grows with the steps, which tells it from a table that was made by broadcasting.
+    histories = [own for own in every if all(a.ndim > 1 and len(a) for a in own)]
+    every += [[a[-1] for a in own] for own in histories if len(own[0]) < len(own[-len(PROBLEMS)])]
+    for arrays in every:
         if all(a.size == b.size for a, b in zip(arrays, right, strict=True)):
             return [array.ravel() for array in arrays]
     return None

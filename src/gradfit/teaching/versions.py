@@ -38,7 +38,9 @@ MISTAKES = {
     "a step too few": Mistake("descent", "It takes one step too few. Loop over range(steps)."),
     "a step too many": Mistake("descent", "It takes one step too many. Loop over range(steps)."),
     "only one step": Mistake(
-        "descent", "It takes one step, however many are asked for. Is `return` inside the loop?"
+        "descent",
+        "It takes one step, however many are asked for. Update theta itself inside the loop, and "
+        "return after it.",
     ),
     "no step": Mistake("descent", "It returns theta as it was given. Assign each step to theta."),
     "stale gradient": Mistake(
@@ -64,9 +66,15 @@ MISTAKES = {
     "squared error": Mistake("cost", "Logistic regression's cost is the log loss, not a square."),
     "wrong logarithm": Mistake("cost", "It takes logarithms to base 10 or 2. Use np.log.", (10, 2)),
     "half the log loss": Mistake("cost", "It leaves out the term (1 - y) * log(1 - prediction)."),
-    "sigmoid reversed": Mistake(_ANY, "The sigmoid is 1 / (1 + exp(-z)), with a minus sign."),
+    "sigmoid reversed": Mistake(
+        _ANY,
+        "The sigmoid is 1 / (1 + exp(-z)), with a minus sign. If yours is, check that y and 1 - y "
+        "have not changed places.",
+    ),
     "rate left out": Mistake("descent", "Multiply the gradient by the learning rate."),
-    "gradient not reset": Mistake("descent", "Start the gradient's sum from zero at every step."),
+    "gradient not reset": Mistake(
+        "descent", "Start the gradient's sum from zero at every step.", (0, 1)
+    ),
 }
 
 
@@ -105,11 +113,12 @@ class Version(NamedTuple):
         steps += ("a step too many" in made) - ("a step too few" in made)
         steps = 0 if "no step" in made else 1 if "only one step" in made else steps
         rate, together = 1 if "rate left out" in made else rate, np.arange(len(theta))
-        total = np.zeros(len(theta))
+        total, form = np.zeros(len(theta)), made.get("gradient not reset")
+        carried = 0 if form is None else len(y) ** -form  # the old sum may be divided by m again
         for _ in range(steps):
             for moved in together if "one at a time" in made else [together]:
                 gradient = first if "stale gradient" in made else self.gradient(x, y, theta)
-                total[moved] = gradient[moved] + total[moved] * ("gradient not reset" in made)
+                total[moved] = gradient[moved] + total[moved] * carried
                 theta[moved] -= rate * total[moved]
         return theta
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from gradfit.core.blocks import Source
-from gradfit.core.rows import Keep
+from gradfit.core.matrix import Positions
+from gradfit.core.rows import Keep, Rows
 from gradfit.core.values import TargetKind
 from gradfit.terms.encoding import Encoding
 
@@ -30,6 +32,7 @@ class Dataset:
         drops_rows: Whether incomplete rows are dropped, and not refused.
         rows_used: How many rows were not dropped, those of zero weight included.
         locate: Where the user finds the row with a given number.
+        unfiltered: A fold's `source`, with the absorbed levels that its training rows left out.
         relearn: What `learnt_from` calls, unless the inputs learnt nothing from the rows.
     """
 
@@ -49,6 +52,7 @@ class Dataset:
     rows_dropped: int = 0
     notes: tuple[str, ...] = ()
     locate: Callable[[int], str] = "row {}".format
+    unfiltered: Source | None = None
     relearn: "Callable[[Dataset, Keep], Dataset] | None" = None
 
     @property
@@ -62,3 +66,16 @@ class Dataset:
         `keep` picks rows by number. A level that they lack is encoded as their commonest.
         """
         return self if self.relearn is None else self.relearn(self, keep)
+
+
+def cluster_numbers(rows: Rows) -> tuple[Positions, Positions]:
+    """The cluster of each row number, and each cluster's first row, by which they are numbered.
+
+    Codes depend on how the rows are stored, and a cluster's first row does not.
+    """
+    listed = rows.sweep(lambda block: [(block.numbers, block.side["cluster"])])
+    numbers, codes = map(np.concatenate, zip(*listed, strict=True))
+    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    clusters = np.zeros(rows.source.count, np.intp)
+    clusters[numbers] = first.argsort().argsort()[places]
+    return clusters, numbers[np.sort(first)]

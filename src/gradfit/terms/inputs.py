@@ -103,6 +103,9 @@ class InputLearner:
             require_enough_rows(dataset, rows, cost, self.roles.from_file)
         if not (lost := live - counts.live):
             return dataset
+        if self.keep:  # the held-out rows of those levels are still to be scored
+            every = attrs.evolve(encoder, required=self.encoder.required)
+            return attrs.evolve(dataset, unfiltered=source_of(self.roles.table, every))
         which = " and ".join(
             f"{len(words):,} level{'s' * (len(words) > 1)} of {name!r} ({listed(words, 3)})"
             for name, words in left_out.items()
@@ -127,7 +130,8 @@ class InputLearner:
         if not counter.tallied and not counter.watched:
             return dataset
         fold = learner.learn(dataset, counter.count(self.roles.table))
-        return attrs.evolve(dataset, source=fold.source, encoding=fold.encoding)
+        own = {name: getattr(fold, name) for name in ("source", "encoding", "unfiltered")}
+        return attrs.evolve(dataset, **own)
 
     def _encode(self, start: Dataset, counts: Counts, strict: bool) -> tuple[Dataset, Encoder]:
         notes, inputs, readers = list(start.notes), [], []

@@ -95,7 +95,8 @@ class DataOptions:
         known = attrs.fields_dict(DataOptions)
         for name in options:
             if name not in known:
-                hint = did_you_mean(name, [*known, "plugins", "initial_theta", "fit_intercept"])
+                others = {"plugins", "initial_theta", "fit_intercept"} - {name}
+                hint = did_you_mean(name, [*known, *sorted(others)])
                 hint = hint or f" The options about data are {', '.join(known)}."
                 raise InputError(f"There is no option {name!r}.{hint}")
         self.__attrs_init__(**options)  # type: ignore[attr-defined]

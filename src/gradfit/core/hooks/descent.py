@@ -68,7 +68,10 @@ class StopHooks(Protocol):
 
     @hookspec
     def hold_out(self, index: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Which of these row numbers to keep from the fit. They form `problem.held_out`."""
+        """Which of these row numbers to keep from the fit. They form `problem.held_out`.
+
+        Under `cluster=`, each row has its cluster's number, so that clusters stay whole.
+        """
 
     @hookspec
     def review_stop(

@@ -202,8 +202,8 @@ def test_early_stopping_keeps_clusters_whole():
 
 
 def test_a_rate_at_the_limit_is_not_told_to_go_on():
+    x, plugins = [0, 1, 1, 3, 3], [gp.GradientDescent(0.5), gp.IterationCap(50)]
     with pytest.warns(gradfit.ConvergenceWarning) as caught:
-        x, plugins = [0, 1, 1, 3, 3], [gp.GradientDescent(0.5), gp.IterationCap(50)]
         gradfit.fit(x, x, plugins=plugins, fit_intercept=False)
     assert "more iterations" not in str(caught[0].message)
     assert "largest stable" in str(caught[0].message)

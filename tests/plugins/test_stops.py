@@ -207,3 +207,15 @@ def test_a_rate_at_the_limit_is_not_told_to_go_on():
         gradfit.fit(x, x, plugins=plugins, fit_intercept=False)
     assert "more iterations" not in str(caught[0].message)
     assert "largest stable" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("formula", "clusters"), [("y ~ x | c", 30), ("y ~ x + C(c)", 30), ("y ~ x", 2)]
+)
+def test_early_stopping_takes_single_rows_where_whole_clusters_would_not_do(formula, clusters):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=600), "y": rng.normal(size=600), "c": np.arange(600) % clusters}
+    plugins = [gp.GradientDescent(0.1), gp.EarlyStopping(0.01 if clusters == 2 else 0.2)]
+    result = gradfit.fit(data, formula=formula, cluster="c", plugins=plugins)
+    assert len(set(data["c"][result.problem.rows.sample(600).numbers])) == clusters
+    assert any("held out singly" in note for note in result.notes)

@@ -377,7 +377,7 @@ def test_display_formats_make_dates_and_hours(contents, tmp_path):
     pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_format={"t": "TIME8", "m": "MOYR8"})
     assert contents(tmp_path / "a.sav").values == {"t": [2, 60, None], "m": [59, None, 59]}
     frame = pd.DataFrame({"d": [3653.0, 3654], "c": [3653 * 864e5, 3653.5 * 864e5]})
-    formats = {"d": "%tdDD/NN/CCYY", "c": "%tcDDmonCCYY_HH:MM"}
+    formats = {"d": "%tdDD/NN/CCYY", "c": "%tcHH:MM"}
     pyreadstat.write_dta(frame, tmp_path / "a.dta", variable_format=formats)
     assert contents(tmp_path / "a.dta").values == {"d": [0, 1], "c": [0, 0.5]}
 

@@ -280,8 +280,15 @@ def test_names_may_repeat_under_groups(read):
     assert table.values == {"x": [1, 5], "y": [2, 6], "x (2)": [3, 7], "y (2)": [4, 9]}
 
 
-def test_a_first_row_that_looks_like_years_is_data(read):
-    assert read(",a,b\nflat,1999,2005\nhouse,5000,7000\nhut,30,40\n").values["a"][0] == 1999
+@pytest.mark.parametrize(
+    "top", [",a,b\nflat,1999,2005", "k,a,b\n,1950,2000", "k,a,\nflat,1950,2000"]
+)
+def test_a_first_row_that_looks_like_years_is_data(read, top):
+    assert len(read(top + "\nhouse,5000,7000\nhut,30,40\n").values["a"]) == 3
+
+
+def test_a_level_called_response_is_data(read):
+    assert read("dose,outcome\n,Response\n1,No\n2,Response\n").values["dose"] == [None, 1, 2]
 
 
 def test_commas_in_one_column_among_points_are_noted(read):

@@ -75,7 +75,7 @@ def test_a_map_must_not_depend_on_how_its_columns_are_stored():
 def test_polynomial_keeps_categories_as_codes(formula, plugin):
     rng = np.random.default_rng(0)
     data = {name: rng.normal(size=400) for name in "aby"}
-    data |= {"g": rng.choice(list("pqrs"), 400), "h": rng.choice(list("tuv"), 400)}
+    data |= {"g": rng.choice(list("klmnopq"), 400), "h": rng.choice(list("rstuvw"), 400)}
     data = {name: data[name] for name in "agbhy"}
     target = {"formula": formula} if formula else {"y": "y"}
     result = gradfit.fit(data, plugins=[plugin, Ridge(0.1)], **target)

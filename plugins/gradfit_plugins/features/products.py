@@ -11,6 +11,8 @@ from gradfit import Matrix
 from gradfit.numerics import Coded, Dense, parts_of, stack
 
 Term = tuple[int, ...]
+# A product with this few columns takes no more memory or time as an array than as codes.
+FEW_COLUMNS = 4
 
 
 def products(matrix: Matrix, terms: Sequence[Sequence[int]]) -> Matrix:
@@ -37,7 +39,8 @@ def products(matrix: Matrix, terms: Sequence[Sequence[int]]) -> Matrix:
             made[key] = 1, np.multiply(values, last_values, out=next(unfilled))
             continue
         codes, values = made[key] = table[codes, last_codes].astype(np.intp), values * last_values
-        parts.append(Coded(codes, len(positions), values if np.ndim(values) else None))
+        own = Coded(codes, len(positions), values if np.ndim(values) else None)
+        parts.append(own if len(positions) > FEW_COLUMNS else Dense(own.toarray()))
         places.append(np.array(positions))
     return stack(parts, places) if coded else parts[0]
 

@@ -81,7 +81,8 @@ def _as_in_pandas(
     import pyarrow as pa
 
     about = schema.pandas_metadata or {}
-    coded = {c["field_name"] for c in about.get("columns", ()) if c["pandas_type"] == "categorical"}
+    columns = (own for own in about.get("columns", ()) if own["pandas_type"] == "categorical")
+    coded = {own["field_name"]: (own["metadata"] or {}).get("ordered") for own in columns}
     ranges = {
         str(own["name"]): range(own["start"], own["stop"], own["step"])
         for own in about.get("index_columns", ())
@@ -100,7 +101,13 @@ def _as_in_pandas(
             done += size
             yield attrs.evolve(batch, columns=[*index, *own])
 
-    return Source([*ranges, *names], restored() if names and (coded or ranges) else batches)
+    notes = [f"{name!r} is pandas' index, rebuilt from the order of the rows." for name in ranges]
+    notes += [
+        f"The file does not keep the order of the levels of {name!r}; --levels gives it."
+        for name, ordered in coded.items()
+        if ordered and name in names and not pa.types.is_dictionary(schema.field(name).type)
+    ]
+    return Source([*ranges, *names], restored() if names and (coded or ranges) else batches, notes)
 
 
 def _parquet_batches(parquet: Any, names: list[str]) -> Iterator[Batch]:

@@ -12,14 +12,15 @@ from gradfit.tables import Batch, Source, listed
 from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
-# By display format: the seconds in a stored unit, and from 1970 to its origin. A duration has none.
-_FROM_1960, _FROM_1582 = -315_619_200, -12_219_379_200
+_FROM_1960, _FROM_1582, _YEAR = -315_619_200, -12_219_379_200, 31_557_600
+# By display format: the seconds in a stored unit, those from 1970 to its origin (a duration has
+# none), and the most years that it can span. Stata also shows whole timestamps as clock times.
 _TIMES = {
-    r"%-?t?d": (86_400, _FROM_1960),
-    r"%-?t[cC][Hh][HhMSsam:._]*$": (1e-3, None),
-    r"%-?t[cC]": (1e-3, _FROM_1960),
-    r"[DM]?TIME": (1, None),
-    r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR": (1, _FROM_1582),
+    r"%-?t?d": (86_400, _FROM_1960, 9000),
+    r"%-?t[cC][Hh][HhMSsAam:._]*$": (1e-3, None, 1),
+    r"%-?t[cC]": (1e-3, _FROM_1960, 9000),
+    r"[DM]?TIME": (1, None, 9000),
+    r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR": (1, _FROM_1582, 9000),
 }
 
 
@@ -58,9 +59,13 @@ def _timed(array: Any, display: str) -> Any:
     """Numbers as dates or durations, if their display format is one of those."""
     import pyarrow as pa
 
-    for pattern, (seconds, origin) in _TIMES.items():
-        if re.match(pattern, display) and str(array.type).startswith(("int", "double")):
-            micro = np.rint((array.to_numpy(False) * float(seconds) + (origin or 0)) * 1e6)
+    is_number = str(array.type).startswith(("int", "double"))
+    for pattern, (unit, origin, longest) in _TIMES.items():
+        if is_number and re.match(pattern, display):
+            seconds = array.to_numpy(False) * float(unit)
+            if (np.abs(seconds) > longest * _YEAR).any():
+                continue
+            micro = np.rint((seconds + (origin or 0)) * 1e6)
             whole = pa.array(np.nan_to_num(micro).astype(np.int64), mask=np.isnan(micro))
             if origin is not None:
                 return whole.cast(pa.timestamp("us"))

@@ -13,7 +13,6 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.design import MAX_COEFFICIENTS, Design, Stage
 from gradfit.core.errors import InputError
-from gradfit.core.matrix import Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
@@ -22,8 +21,8 @@ from gradfit.display import first_few
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.composing import checked, compose
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
+from gradfit.fitting.holding import split_rows
 from gradfit.terms import Dataset
-from gradfit.terms.dataset import cluster_numbers
 from gradfit.terms.maps import learn_map, unit_notes
 from gradfit.terms.targets import DEFAULT_COSTS
 from gradfit.terms.validation import guarded_rows, start_cost
@@ -90,9 +89,9 @@ def build_problem(
     """`rows` are those of the data set to fit, if not all."""
     cost = Cost(composition.having("pointwise_cost")[0])
     rows, held_out = rows or guarded_rows(dataset, cost), None
+    notes = list(dataset.notes)
     if holder := composition.sole("hold_out"):
-        clusters = cluster_numbers(rows)[0] if dataset.clusters else None
-        held_out, rows = (rows.where(_Side(holder, held, clusters)) for held in (True, False))
+        rows, held_out = split_rows(holder, rows, dataset, notes)
     cost, parameters = start_cost(cost, rows, dataset, composition.call)
     has_cuts = any(own.kind == "cuts" for own in parameters.values())
     if has_cuts and not dataset.encoding.has_intercept(fit_intercept):
@@ -100,7 +99,6 @@ def build_problem(
             f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
         )
     weakref.finalize(dataset, _forget, weakref.ref(rows))
-    notes = list(dataset.notes)
     if (shift := dataset.encoding.shift) and cost.traits.target == "classes":
         notes.append(f"The {shift.kind} is added to every class alike, so it changes nothing.")
     problem = Problem(
@@ -202,14 +200,3 @@ def _checked_theta(given: Any, problem: Problem) -> Array:
             f"it has shape {theta.shape}."
         )
     return theta
-
-
-@attrs.frozen
-class _Side:
-    holder: Plugin
-    held: bool
-    clusters: Positions | None
-
-    def __call__(self, index: Any) -> Any:
-        index = index if self.clusters is None else self.clusters[index].astype(np.int64)
-        return np.asarray(self.holder.call("hold_out", index=index), dtype=bool) == self.held

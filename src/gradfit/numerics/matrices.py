@@ -14,6 +14,8 @@ Picked = slice | NDArray[Any]
 
 # With more columns than this, a block no longer fits in cache, and copies of it are slow.
 WIDE = 512
+# Many narrow sets of coded columns are multiplied as dense ones, a few rows at a time.
+MANY_PARTS, NARROW, FILLED_CELLS = 8, 8, 1 << 19
 
 
 class Dense(Matrix):
@@ -294,6 +296,16 @@ class Stacked(Matrix):
         return self._placed([part.rmatvec(values) for part in self.parts])
 
     def gram(self, weights: Array | None) -> Array:
+        if narrow := many_narrow(self):  # one product then beats counting each pair of them
+            filled = np.sort(np.concatenate(narrow))
+            size = max(FILLED_CELLS // len(filled), 2048)
+            pieces = (slice(start, start + size) for start in range(0, self.shape[0], size))
+            return sum(  # type: ignore[return-value]
+                partly_dense(self.take(rows), filled).gram(
+                    None if weights is None else weights[rows]
+                )
+                for rows in pieces
+            )
         gram = np.empty((self.shape[1], self.shape[1]))
         for (left, rows), (right, columns) in itertools.combinations_with_replacement(
             parts_of(self), 2
@@ -363,6 +375,12 @@ def partly_dense(matrix: Matrix, positions: Positions) -> Matrix:
     others = np.delete(np.arange(matrix.shape[1]), positions)
     dense = Dense(matrix.columns(positions).toarray())
     return stack([dense, matrix.columns(others)], [positions, others])
+
+
+def many_narrow(matrix: Matrix) -> list[Positions]:
+    """The columns of each small category or product with one, if there are many of those."""
+    found = [at for part, at in parts_of(matrix) if isinstance(part, Coded) and len(at) <= NARROW]
+    return found if len(found) > MANY_PARTS else []
 
 
 def parts_of(matrix: Matrix) -> list[tuple[Matrix, Positions]]:

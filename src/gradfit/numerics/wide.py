@@ -21,7 +21,7 @@ from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.few_rows import FewRows, has_few_rows
 from gradfit.numerics.levels import MAX_DENSE
-from gradfit.numerics.matrices import Coded, Dense, parts_of
+from gradfit.numerics.matrices import Coded, Dense, many_narrow, parts_of
 from gradfit.numerics.scales import norm
 from gradfit.numerics.whitening import RowWeight, own_weight
 
@@ -76,7 +76,9 @@ def is_wide(problem: Problem) -> bool:
         return False
     if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
         return True
-    if storage(problem).dense < problem.rows.width:
+    # Eliminating takes a while for each pair of categories, so many small ones go in the square.
+    narrow = len(many_narrow(problem.rows.sample(3).matrix))
+    if storage(problem).dense < problem.rows.width and size**3 > 1e6 * narrow**2:
         return not (problem.penalty.smooth_only and _loses_slopes(problem))
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
 

@@ -15,6 +15,7 @@ from gradfit.core.rows import Rows
 from gradfit.core.threads import own_threads
 from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.composing import compose
+from gradfit.fitting.holding import mostly_unseen
 from gradfit.fitting.threads import threads_for
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
@@ -136,13 +137,11 @@ def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
 def _require_known_effects(dataset: Dataset, rows: Rows, fold: Fold) -> None:
     """Scores would mostly measure the error in guessing the effects of unseen levels."""
     absorbed = np.array([feature.absorbed for feature in dataset.encoding.features], bool)
-    if absorbed.any():
-        training, held = (rows.where(side).moments.mean for side in fold)
-        if held[absorbed & (training == 0)].sum() > 0.5:
-            raise InputError(
-                "Most held-out rows are in absorbed levels that the training rows lack, so they "
-                "cannot be predicted. Absorb fewer columns, or split at random without cluster."
-            )
+    if mostly_unseen(absorbed, *map(rows.where, fold)):
+        raise InputError(
+            "Most held-out rows are in absorbed levels that the training rows lack, so they "
+            "cannot be predicted. Absorb fewer columns, or split at random without cluster."
+        )
 
 
 def _check_split(folds: Any, holdout: Any, split: Any, rule: Any, seed: Any) -> None:

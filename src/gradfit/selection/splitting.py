@@ -13,8 +13,8 @@ from gradfit.core.blocks import Block
 from gradfit.core.errors import InputError
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
+from gradfit.fitting.holding import cluster_numbers
 from gradfit.inference.fitted import row_counts
-from gradfit.terms.dataset import cluster_numbers
 
 Numbers = NDArray[np.int64]
 # For some rows' numbers, the share of each: all or none, unless the row stands for many.

@@ -143,7 +143,7 @@ def _first_row(rows: list[Row], kinds: dict[int, str], width: int, header: bool 
                 continue
             # Years may stand under a heading that spans them.
             headings = {cell for c in alike for cell in _cells([rows[best or 0]], c)}
-            if 0 < len(headings) < len(alike) and _are_years(row, alike, rows[index + 1 :]):
+            if 0 < len(headings) < len(alike) and _are_near_years(row, alike, rows[index + 1 :]):
                 return index
             named = best is not None and _can_head(rows[best], row, kinds, used)
             return best if best is not None and named else index
@@ -230,7 +230,7 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
     run = len(numbers) > 2 and len(steps) == 1 and 0 not in steps
     if len(odd) > len(alike) or (odd and (years or run)):
         return True
-    if years and len(numbers) > 1 and all(0 < abs(step) <= 10 for step in steps):
+    if 0 not in steps and _are_near_years(row, alike, below):
         return True
     # pandas numbers unnamed columns 0, 1, 2, ...
     counted = len(row.filled) > 1 and row.filled == [str(n) for n in range(len(row.filled))]
@@ -257,6 +257,12 @@ def _are_years(row: Row, columns: list[int], below: list[Row]) -> bool:
     return sum(1800 <= value <= 2200 for value in under) < len(under) / 5
 
 
+def _are_near_years(row: Row, columns: list[int], below: list[Row]) -> bool:
+    """Amounts may each look like a year, but are seldom also within a few of each other."""
+    steps = (abs(b - a) for a, b in pairwise(_values([row], columns)))
+    return len(columns) > 1 and _are_years(row, columns, below) and max(steps) <= 10
+
+
 def _doubt(row: Row, offset: int) -> InputError:
     return InputError(
         f"Line {offset + row.start + 1} could be the header or the first row of data: it holds "
@@ -269,8 +275,9 @@ def _is_subheading(header: Row, below: list[Row], kinds: dict[int, str]) -> bool
     row = below[0]
     odd, alike = _compare(row, kinds)
     if len(alike) > 1 and row.cells[0] in ("", header.cells[0]):
-        return _are_years(row, alike, below[1:])
-    if not (alike or row.cells[0]) and {"Response", "Open-Ended Response"} & {*row.cells}:
+        return _are_near_years(row, alike, below[1:])
+    answers = {"Response", "Open-Ended Response"} & {*row.cells}
+    if not (alike or row.cells[0]) and answers.difference(*(own.cells for own in below[1:])):
         return True
     if alike or any(re.match(r"\W*\d", cell) or is_plainly_missing(cell) for cell in row.cells):
         return False

@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
-import numpy as np
 
 from gradfit.core.blocks import Source
-from gradfit.core.matrix import Positions
-from gradfit.core.rows import Keep, Rows
+from gradfit.core.rows import Keep
 from gradfit.core.values import TargetKind
 from gradfit.terms.encoding import Encoding
 
@@ -66,16 +64,3 @@ class Dataset:
         `keep` picks rows by number. A level that they lack is encoded as their commonest.
         """
         return self if self.relearn is None else self.relearn(self, keep)
-
-
-def cluster_numbers(rows: Rows) -> tuple[Positions, Positions]:
-    """The cluster of each row number, and each cluster's first row, by which they are numbered.
-
-    Codes depend on how the rows are stored, and a cluster's first row does not.
-    """
-    listed = rows.sweep(lambda block: [(block.numbers, block.side["cluster"])])
-    numbers, codes = map(np.concatenate, zip(*listed, strict=True))
-    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
-    clusters = np.zeros(rows.source.count, np.intp)
-    clusters[numbers] = first.argsort().argsort()[places]
-    return clusters, numbers[np.sort(first)]

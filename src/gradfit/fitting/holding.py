@@ -1,0 +1,61 @@
+"""Holding rows out of a fit, with their clusters kept whole."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.matrix import Positions
+from gradfit.core.plugin import Plugin
+from gradfit.core.rows import Rows
+from gradfit.terms import Dataset
+
+
+def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -> tuple[Rows, Rows]:
+    """The rows to fit, and those that the plugin holds out."""
+
+    def sides(clusters: Positions | None) -> tuple[Rows, Rows]:
+        return rows.where(_Side(holder, False, clusters)), rows.where(_Side(holder, True, clusters))
+
+    if dataset.clusters:
+        clusters, firsts = cluster_numbers(rows)
+        held = _Side(holder, True, None)(np.arange(len(firsts)))
+        levels = np.array([bool(feature.category) for feature in dataset.encoding.features], bool)
+        if held.any() and not held.all() and not mostly_unseen(levels, *sides(clusters)):
+            return sides(clusters)
+        notes.append(
+            "Rows were held out singly, since the clusters are too few or have levels of their own."
+        )
+    return sides(None)
+
+
+def mostly_unseen(levels: NDArray[np.bool_], training: Rows, held: Rows) -> bool:
+    """Whether most held-out rows are in those of these levels that the training rows lack."""
+    return bool(
+        levels.any() and held.moments.mean[levels & (training.moments.mean == 0)].sum() > 0.5
+    )
+
+
+def cluster_numbers(rows: Rows) -> tuple[Positions, Positions]:
+    """The cluster of each row number, and each cluster's first row, by which they are numbered.
+
+    Codes depend on how the rows are stored, and a cluster's first row does not.
+    """
+    listed = rows.sweep(lambda block: [(block.numbers, block.side["cluster"])])
+    numbers, codes = map(np.concatenate, zip(*listed, strict=True))
+    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    clusters = np.zeros(rows.source.count, np.intp)
+    clusters[numbers] = first.argsort().argsort()[places]
+    return clusters, numbers[np.sort(first)]
+
+
+@attrs.frozen(eq=False)
+class _Side:
+    holder: Plugin
+    held: bool
+    clusters: Positions | None
+
+    def __call__(self, index: Any) -> Any:
+        index = index if self.clusters is None else self.clusters[index].astype(np.int64)
+        return np.asarray(self.holder.call("hold_out", index=index), dtype=bool) == self.held

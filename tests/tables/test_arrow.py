@@ -44,3 +44,38 @@ def test_a_word_among_many_reads_as_it_does_among_few(monkeypatch, cell):
     monkeypatch.setattr(arrow, "_SHORT_LIST", 1000)
     assert arrow.read_array(arrow.strings(cells), options)[1] == quick
     assert quick.count("word") == 300 + (cell in ("nile", "é"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("{:,.2f}", "${:,.0f}", "({:,.3f})", "{:.1f}%", "{:.17g}", "{:08.0f}", "{:.3e}", "{:.3f}"),
+        *(
+            "€ {:,.2f}-",
+            "{:.1f} m2",
+            "{:.0f}:30",
+            "1.{:.0f}.2020",
+            "{:.0f}５",
+            "-{:.0f}",
+            ".{:.0f}",
+        ),
+    ],
+)
+@pytest.mark.parametrize("marks", [",.", ".,", " ,"])
+def test_numbers_of_one_shape_are_read_as_each_would_be_alone(form, marks, monkeypatch):
+    values = [0, 999, *10 ** np.random.default_rng(0).uniform(-4, 9, 900)]
+    words = [form.format(v).translate(str.maketrans(",.", marks)) for v in values] + ["NA", "x"]
+
+    def read():
+        array, options = arrow.strings(words * 2), ReadOptions(missing_values=["999"])
+        cells, profile = arrow.read_array(array, options, as_words=True)
+        tallies = {
+            k: (t.count, t.examples, t.units, [*t.spellings]) for k, t in profile.tallies.items()
+        }
+        return cells.readings, tallies, profile.missing_words, profile.coded
+
+    together = read()
+    monkeypatch.setattr(arrow, "_SHORT_WORD_BYTES", 0)
+    alone = read()
+    np.testing.assert_array_equal(together[0], alone[0])
+    assert together[1:] == alone[1:]

@@ -41,12 +41,13 @@ def first_guess(space: Space) -> Array:
     linked, wide = "inverse_link" in cost.plugin, not isinstance(space, WhitenedSpace)
     if problem.layout.classes:
         return zero
-    may_match = wide and first and problem.smooth and not cost.traits.quadratic
-    if may_match and (matched := _matching_totals(problem)) is not None:
-        return matched
+    if wide and first and problem.smooth and not cost.traits.quadratic:
+        if (matched := _matching_totals(problem)) is not None:
+            return matched
+        zero[0] = _best_intercept(problem)  # it saves one of the Hessians, which are dear here
     if cost.traits.target != "number" or cost.traits.quadratic:
         return zero
-    if linked and scales_at(problem, zero).width < FAR_ON_A_LINK:
+    if linked and scales_at(problem, 0 * zero).width < FAR_ON_A_LINK:
         return zero
     block = problem.rows.sample(200 + 4 * min(len(zero), 500))
     target = _linked(cost, block) if linked else block.y
@@ -124,6 +125,16 @@ def _level_totals(chosen: list[int], theta: Array, block: Block) -> tuple[Array,
     values = block.weigh(block.y), block.weigh(np.exp(linear(block, theta)))
     parts: list[Any] = [parts_of(block.matrix)[n][0] for n in chosen]
     return tuple(np.array([part.totals(own) for own in values]) for part in parts)
+
+
+def _best_intercept(problem: Problem) -> float:
+    """Where the slopes of a sample cancel with no other coefficient, or 0 if they never do."""
+    block = problem.inputs.sample(2000)
+    offset = np.zeros(len(block.y)) if block.offset is None else block.offset
+    level, width = 0.0, scales_at(problem, np.zeros(problem.shape)).width
+    for step in 8 * width / 2.0 ** np.arange(8):
+        level -= step * np.sign(block.total(problem.cost(offset + level, block.y, block.side)[1]))
+    return level if abs(level) < 15.9 * width else 0.0
 
 
 def _linked(cost: Cost, block: Block) -> Array:

@@ -17,6 +17,7 @@ from gradfit.tables.options import ReadOptions
 
 # The name of an index that was made up for a vector which had none.
 _BY_POSITION = "\0position"
+SHORT_COLUMN, MANY_COLUMNS = 2_000, 32
 
 
 class Request(NamedTuple):
@@ -61,7 +62,7 @@ def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
     """The header, if there is one, and each column as an array or a series."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(x, pandas.DataFrame):
-        return [str(label).strip() for label in x.columns], [series for _, series in x.items()]
+        return [str(label).strip() for label in x.columns], _columns_of(x)
     if pandas and isinstance(x, pandas.Index | pandas.api.extensions.ExtensionArray):
         return None, [pandas.Series(x).rename_axis(_BY_POSITION)]
     if pandas and isinstance(x, pandas.Series):
@@ -88,6 +89,15 @@ def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
     if array.dtype == bool and name == "x":
         array = array.view(np.uint8)
     return None, [array] if array.ndim == 1 else list(array.T)
+
+
+def _columns_of(frame: Any) -> list[Any]:
+    """Making a series takes longer than copying a short column, which adds up in a wide frame."""
+    if not (len(frame) < SHORT_COLUMN and frame.shape[1] > MANY_COLUMNS):
+        return [series for _, series in frame.items()]
+    is_float = (frame.dtypes == np.float64).to_numpy()
+    floats, others = iter(frame.iloc[:, is_float].to_numpy().T), frame.iloc[:, ~is_float].items()
+    return [next(floats) if own else next(others)[1] for own in is_float]
 
 
 def _split_foreign(x: Any, name: str) -> tuple[list[str] | None, Sequence[Any]] | None:

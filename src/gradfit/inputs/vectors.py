@@ -140,6 +140,8 @@ def _from_objects(vector: NDArray[Any], options: ReadOptions, categorical: bool)
         with contextlib.suppress(pa.ArrowException, UnicodeError):  # unless all are strings
             array = pa.array(vector, pa.large_string(), from_pandas=True)
             return _from_arrow(array, options, categorical)
+    if not categorical and set(map(type, vector)) - {type(None)} == {float}:
+        return typed_part("number", vector.astype(np.float64))
     positions: dict[Any, int] = {}
     try:
         codes = np.array([positions.setdefault(cell, len(positions)) for cell in vector], np.intp)

@@ -78,7 +78,8 @@ def is_wide(problem: Problem) -> bool:
         return True
     # Eliminating takes a while for each pair of categories, so many small ones go in the square.
     narrow = len(many_narrow(problem.rows.sample(3).matrix))
-    if storage(problem).dense < problem.rows.width and size**3 > 1e6 * narrow**2:
+    dense, levels = storage(problem)
+    if dense < problem.rows.width and (levels > 2 * narrow or size**3 > 1e6 * narrow**2):
         return not (problem.penalty.smooth_only and _loses_slopes(problem))
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
 

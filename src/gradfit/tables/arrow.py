@@ -18,10 +18,18 @@ from gradfit.tables import cells
 from gradfit.tables.cells import FEW, Cells, Example, Part, Profile, numeric_codes, typed_part
 from gradfit.tables.labels_of_values import word_for
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import DAYS, MAYBE_A_VALUE, MAYBE_MISSING, ZONED, clean, read_cell
+from gradfit.tables.spellings import (
+    DAYS,
+    MAYBE_A_VALUE,
+    MAYBE_MISSING,
+    ZONED,
+    clean,
+    read_cell,
+    scale_of,
+)
 
 # Arrow's string functions take longer to set up than Python's take for this many words.
-_SHORT_LIST = 200
+_SHORT_LIST, _SHORT_WORD_BYTES = 200, 40
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -72,8 +80,12 @@ def strings(words: Sequence[str]) -> Any:
     text = "".join(words)
     encoded = words if text.isascii() else [word.encode(errors="replace") for word in words]
     offsets = np.fromiter(itertools.chain([0], map(len, encoded)), np.int64).cumsum()
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text.encode(errors="replace"))]
-    return pa.Array.from_buffers(pa.large_string(), len(words), buffers)
+    return _from_bytes(offsets, text.encode(errors="replace"))
+
+
+def _from_bytes(offsets: NDArray[np.int64], data: Any) -> Any:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
 def from_numpy(values: NDArray[Any]) -> Any:
@@ -205,6 +217,12 @@ def _from_words(codes: NDArray[Any], words: Any, options: ReadOptions, declared:
         firsts[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     chosen = used[studied[used]]
     chosen = chosen[firsts[chosen].argsort()]
+    readings = np.full((2, len(words)), nan)
+    many = len(chosen) > _SHORT_LIST and words.take(from_numpy(chosen))
+    if many and many.nbytes < _SHORT_WORD_BYTES * len(many):
+        first, readings[:, chosen] = _alike_numbers(many, options)
+        counts[chosen] = np.bincount(first, counts[chosen], len(chosen))
+        chosen = chosen[counts[chosen] > 0]
     texts = _picked(words, chosen)
     found = _tally(profile, texts, firsts[chosen].tolist(), counts[chosen].tolist(), options)
     if others := int(counts[~studied].sum()):
@@ -213,11 +231,39 @@ def _from_words(codes: NDArray[Any], words: Any, options: ReadOptions, declared:
     if len(used) <= profile.most_levels:
         profile.levels = dict.fromkeys(_picked(words, used))
         profile.limit_levels()
-    readings = None
-    if profile.tallies.keys() - {"word"}:
-        readings = np.full((2, len(words)), nan)
-        readings[:, chosen] = np.transpose(found)
+    if not profile.tallies.keys() - {"word"}:
+        return Cells(codes, words), profile
+    readings[:, chosen] = np.transpose(found)
     return Cells(codes, words, readings), profile
+
+
+def _alike_numbers(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Numbers that differ only in their digits, as $1,250 and $3,075 do, are all read one way.
+
+    It gives each word the first that is like it, or else itself, and such numbers' two values.
+    """
+    edges, data = string_buffers(words)
+    text = data[: edges[-1]]
+    is_digit = text - np.uint8(ord("0")) < 10
+    # Leading zeros change the reading, so they stay. Every other digit becomes 1.
+    seen = np.append(0, np.cumsum(is_digit & (text != ord("0"))))
+    begun = seen[1:] > np.repeat(seen[edges[:-1]], np.diff(edges))
+    shapes = _from_bytes(edges, np.where(is_digit & begun, np.uint8(ord("1")), text))
+    shapes = shapes.dictionary_encode()
+    codes = _to_numpy(shapes.indices, np.int32)
+    signs, powers = np.transpose(list(map(scale_of, shapes.dictionary.to_pylist())), (2, 1, 0))
+    digits = _from_bytes(np.append(0, np.cumsum(is_digit))[edges], text[is_digit])
+    values, ends = signs[:, codes], strings(["0", ""])
+    for own, power in zip(values, powers, strict=True):  # parsed, so that it is correctly rounded
+        exponents = strings([f"e{k:.0f}" for k in power]).take(shapes.indices)
+        spelt = _compute().binary_join_element_wise(ends[0], digits, exponents, ends[1])
+        own *= _numbers(spelt.cast(pa.float64()))
+    missing = [value for code in options.missing_values for value in read_cell(code)[2:]]
+    at = np.flatnonzero(~(np.isnan(values).all(axis=0) | np.isin(values, missing).any(axis=0)))
+    first, earliest = np.arange(len(words)), np.zeros(signs.shape[1], np.intp)
+    earliest[codes[at[::-1]]] = at[::-1]
+    first[at[2 * FEW :]] = earliest[codes[at[2 * FEW :]]]  # a tally counts the first few spellings
+    return first, values
 
 
 def _tally(

@@ -57,5 +57,6 @@ class Splitter(NamedTuple):
 
 def _quote_after_space(data: bytes, separator: str) -> bool:
     """Arrow would take such a quote for text."""
-    pattern = b'(?:^|\n|%b) +"' % re.escape(separator.encode())
-    return b' "' in data and bool(re.search(pattern, data))
+    # Backwards, the pattern begins with one byte, which is far quicker to search for.
+    pattern = b'" +(?:$|\n|%b)' % re.escape(separator.encode()[::-1])
+    return b' "' in data and bool(re.search(pattern, data[::-1]))

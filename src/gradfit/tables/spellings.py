@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
-from math import inf, isnan, nan
+from math import copysign, inf, isnan, log10, nan
 from typing import Literal
 
 Look = Literal["missing", "number", "date", "word"]
@@ -46,6 +46,7 @@ _DRESSED_NUMBER = re.compile(
     rf"(?P<unit> ?(?:{_CURRENCY}|[%元]|°[CF]?|[kmµ]?g|[kcm]m|ml|lbs?)| [^\W\d][\w/]{{0,9}})?"
     r"(?P<after>[-)]?)"
 )
+_ONE_RUN_OF_DIGITS = re.compile(r"\D{0,12}[0-9][0-9.,' ]{0,40}\D{0,12}")
 _WITH_POINT = re.compile(
     r"(?:\d*|[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?"
 )
@@ -143,6 +144,21 @@ def read_cell(cell: str) -> Reading:
     elif not cell.isascii():
         cell = cell.translate(_TYPOGRAPHY)
     return _read_date(cell) or _read_number(cell) or _read_time(cell) or _WORD
+
+
+def scale_of(cell: str) -> list[tuple[float, int]]:
+    """Under each convention, the sign and the power of ten that turn its digits into its value.
+
+    The sign is NaN if there are none, as for a date, a time or a number with an exponent.
+    """
+    look, _, *values = read_cell(cell) if _ONE_RUN_OF_DIGITS.fullmatch(cell) else _WORD
+    digits = look == "number" and int(re.sub(r"\D", "", cell))
+    return [
+        (copysign(1, value), round(log10(abs(value)) - log10(digits)))
+        if digits and 0 < abs(value) < inf
+        else (nan, 0)
+        for value in values
+    ]
 
 
 def _read_number(cell: str) -> Reading | None:

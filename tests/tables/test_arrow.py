@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradfit.tables import ReadOptions, arrow
+from gradfit.tables import ReadOptions, arrow, buffers
 from gradfit.tables.column_types import infer_types
 
 
 def column_and_values(cells, as_words, **options):
-    part, profile = arrow.read_array(arrow.strings(cells), ReadOptions(**options), False, as_words)
+    part, profile = arrow.read_array(
+        buffers.strings(cells), ReadOptions(**options), False, as_words
+    )
     found = infer_types({"a": profile}, ReadOptions(**options), usual_decimal=None)["a"]
     if found.needs_words:
         return column_and_values(cells, True, **options)
@@ -40,9 +42,9 @@ def test_plain_columns_read_as_their_words_do(cells, options):
 @pytest.mark.parametrize("cell", ["None", " n/a ", "nile", "May 2024", "USD 5", "inf", "x+", "é"])
 def test_a_word_among_many_reads_as_it_does_among_few(monkeypatch, cell):
     cells, options = [f"id{n}" for n in range(300)] + [cell], ReadOptions(missing_values="x+")
-    _, quick = arrow.read_array(arrow.strings(cells), options)
+    _, quick = arrow.read_array(buffers.strings(cells), options)
     monkeypatch.setattr(arrow, "_SHORT_LIST", 1000)
-    assert arrow.read_array(arrow.strings(cells), options)[1] == quick
+    assert arrow.read_array(buffers.strings(cells), options)[1] == quick
     assert quick.count("word") == 300 + (cell in ("nile", "é"))
 
 
@@ -67,7 +69,7 @@ def test_numbers_of_one_shape_are_read_as_each_would_be_alone(form, marks, monke
     words = [form.format(v).translate(str.maketrans(",.", marks)) for v in values] + ["NA", "x"]
 
     def read():
-        array, options = arrow.strings(words * 2), ReadOptions(missing_values=["999"])
+        array, options = buffers.strings(words * 2), ReadOptions(missing_values=["999"])
         cells, profile = arrow.read_array(array, options, as_words=True)
         tallies = {
             k: (t.count, t.examples, t.units, [*t.spellings]) for k, t in profile.tallies.items()

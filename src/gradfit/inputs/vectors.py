@@ -58,9 +58,9 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
     elif kind in "iuf" and not categorical:
         return typed_part("number", vector)
     elif kind in "iu" or vector.dtype in (np.float32, np.float64):
-        from gradfit.tables import arrow
+        from gradfit.tables import arrow, buffers
 
-        return arrow.read_array(arrow.from_numpy(vector), options, declared=True)
+        return arrow.read_array(buffers.from_numpy(vector), options, declared=True)
     elif vector.dtype == np.float16:  # as a level, its 0.1 is 0.1
         vector = vector.astype(str).astype(np.float64)
     return _from_objects(vector.astype(object, copy=False), options, categorical)

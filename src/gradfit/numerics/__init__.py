@@ -11,19 +11,11 @@ from gradfit.numerics.curvature import (
     penalty_diagonal,
     penalty_hessian,
 )
+from gradfit.numerics.dense import Dense
 from gradfit.numerics.eigenvalues import curvatures, largest_eigenvalue, stable_limit
 from gradfit.numerics.few_rows import row_products
 from gradfit.numerics.line_search import search_line
-from gradfit.numerics.matrices import (
-    Coded,
-    Dense,
-    Sparse,
-    Stacked,
-    as_matrix,
-    parts_of,
-    stack,
-    to_sparse,
-)
+from gradfit.numerics.matrices import Coded, Sparse, Stacked, as_matrix, parts_of, stack, to_sparse
 from gradfit.numerics.quantiles import weighted_quantile
 from gradfit.numerics.redundancy import centre
 from gradfit.numerics.scales import (

@@ -10,7 +10,8 @@ from gradfit.core.design import Design
 from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point
-from gradfit.numerics.matrices import Dense, parts_of
+from gradfit.numerics.dense import Dense
+from gradfit.numerics.matrices import parts_of
 
 # A centre is the median of a sample or, where sorting that would be slow, the mean.
 CENTRE_ROWS, MOST_SORTED_COLUMNS = 255, 1000

@@ -21,7 +21,8 @@ def conjugate_gradients(
     """x with times(x) = right, and whether it reached the relative `tolerance`.
 
     Each column of a matrix is one system. With `per_digit`, it gives up once a digit has taken
-    more iterations than that, on average.
+    more iterations than that, on average, and may take its last step unchecked: that it reached
+    the tolerance is then predicted from the rate so far.
     """
 
     def dot(a: Array, b: Array) -> Array:
@@ -44,7 +45,13 @@ def conjugate_gradients(
         slow = per_digit and (going & (size > 100 ** (1 - done / per_digit) * first)).any()
         if slow or not going.any():
             break
-        heading = guess + going * size / np.where(going, before, 1.0) * heading
+        heading = guess + going * (rate := size / np.where(going, before, 1.0)) * heading
+        # Where a step gains digits, all have nearly one length, so the last needs no product.
+        if (
+            per_digit
+            and (~going | ((rate < 1e-3) & (4 * rate * size <= tolerance**2 * first))).all()
+        ):
+            return x + going * length * heading, True
     return x, not going.any()
 
 

@@ -12,7 +12,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics.matrices import Dense
+from gradfit.numerics.dense import Dense
 
 # Each row's curvature over classes is a matrix, so only this many numbers are made at a time.
 CLASS_CELLS = 1 << 20

@@ -16,8 +16,9 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Matrix, Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
+from gradfit.numerics.dense import Dense
 from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
-from gradfit.numerics.matrices import Coded, Dense, cross_product, parts_of
+from gradfit.numerics.matrices import Coded, cross_product, parts_of
 from gradfit.numerics.pairs import Pairs, last_of_each_group
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis, whiten_combinations
 

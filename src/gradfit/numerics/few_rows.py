@@ -9,7 +9,7 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Matrix, affine, affine_transposed
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics.matrices import Dense
+from gradfit.numerics.dense import Dense
 from gradfit.numerics.scales import column_sizes
 from gradfit.numerics.triangles import InverseRoot
 from gradfit.numerics.whitening import RowWeight

@@ -11,7 +11,8 @@ from gradfit.core.cost import NO_SIDE, Cost, Side
 from gradfit.core.matrix import Positions
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics.matrices import Dense, parts_of
+from gradfit.numerics.dense import Dense
+from gradfit.numerics.matrices import parts_of
 
 EPSILON = float(np.finfo(np.float64).eps)
 SCALE_ROWS = 255

@@ -16,7 +16,8 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.numerics.curvature import gram
-from gradfit.numerics.matrices import Dense, parts_of
+from gradfit.numerics.dense import Dense
+from gradfit.numerics.matrices import parts_of
 from gradfit.numerics.scales import column_sizes, norm
 from gradfit.numerics.triangles import invert_triangle
 

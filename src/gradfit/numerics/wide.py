@@ -18,10 +18,11 @@ from gradfit.core.values import Array
 from gradfit.numerics.centring import centre_columns
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
+from gradfit.numerics.dense import Dense
 from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.few_rows import FewRows, has_few_rows
 from gradfit.numerics.levels import MAX_DENSE
-from gradfit.numerics.matrices import Coded, Dense, many_narrow, parts_of
+from gradfit.numerics.matrices import Coded, many_narrow, parts_of
 from gradfit.numerics.scales import norm
 from gradfit.numerics.whitening import RowWeight, own_weight
 

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
-from gradfit.tables import arrow
+from gradfit.tables import buffers
 from gradfit.tables.cells import numeric_codes
 from gradfit.tables.column_types import declared_text
 from gradfit.tables.layout import Layout, find_footer, find_layout
@@ -218,7 +218,7 @@ class _Text:
         except csv.Error:
             raise _unclosed_quote(self._line) from None
         kept, rest = self._layout.width, "".join(lines[start:]).encode()
-        columns = [arrow.strings(flat[at::kept]) for at in range(kept)]
+        columns = [buffers.strings(flat[at::kept]) for at in range(kept)]
         return Batch(columns, np.array(numbers, int), self.lines.done), rest
 
     def _padded(self, cells: list[str], empty: bool) -> list[str] | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
-from gradfit.tables import arrow
+from gradfit.tables import arrow, buffers
 from gradfit.tables.cells import Cells, Part, Profile, numeric_codes, typed_part
 from gradfit.tables.column_types import ColumnType, declared_text
 from gradfit.tables.files import open_source
@@ -127,8 +127,10 @@ class ParsedFile:
         columns, lines = batch.columns, batch.lines
         if lines is not None and self.request.omitted:
             kept = np.flatnonzero(~np.isin(lines, self.request.omitted))
-            columns, lines = [c.take(arrow.from_numpy(kept)) for c in columns], lines[kept]
-        constants = [arrow.strings([v] * len(columns[-1] or ())) for v in self._constants.values()]
+            columns, lines = [c.take(buffers.from_numpy(kept)) for c in columns], lines[kept]
+        constants = [
+            buffers.strings([v] * len(columns[-1] or ())) for v in self._constants.values()
+        ]
         return Batch([*constants, *columns], lines, batch.done)
 
     def cells(self, names: Iterable[str], block: int) -> list[Cells]:

@@ -62,11 +62,11 @@ def read_strings(
     locate: Callable[[int], str] | None = None,
 ) -> tuple[Column, NDArray[Any]]:
     """Give a column of strings, with None for missing, the treatment that a file's column gets."""
-    from gradfit.tables import arrow
+    from gradfit.tables import arrow, buffers
 
     if not len(strings):
         return Column(name, "number"), np.empty(0)
-    array = arrow.strings([cell if isinstance(cell, str) else "" for cell in strings])
+    array = buffers.strings([cell if isinstance(cell, str) else "" for cell in strings])
     cells, profile = arrow.read_array(array, options, bool(declared_text(options, [name])), True)
     found = infer_types({name: profile}, options, locate or "row {}".format)[name]
     return found.column, found.convert(cells)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gradfit.tables import arrow
+from gradfit.tables import buffers
 from gradfit.tables.lines import count_lines
 
 
@@ -26,7 +26,7 @@ class Splitter(NamedTuple):
         except pa.ArrowInvalid:
             return self(data, set()) if floats else (None, floats)
         # A cell that says NaN gets a note, for which its spelling is needed.
-        if columns and (spelt := {at for at in floats if arrow.has_nan(columns[at])}):
+        if columns and (spelt := {at for at in floats if buffers.has_nan(columns[at])}):
             return self(data, floats - spelt)
         return columns, floats
 
@@ -46,11 +46,11 @@ class Splitter(NamedTuple):
         if table.num_rows != count_lines(data) or "\n" in str(table[-1][-1].as_py()):
             return None
         columns = table.combine_chunks().to_batches()[0].columns
-        if not all(arrow.blank(column).all() for column in columns[self.kept :]):
+        if not all(buffers.blank(column).all() for column in columns[self.kept :]):
             return None
         empty = np.ones(table.num_rows, bool)  # An empty row is to be skipped, so it is irregular.
         for column in columns:
-            if not (empty := empty & arrow.blank(column)).any():
+            if not (empty := empty & buffers.blank(column)).any():
                 return columns[: self.kept]  # type: ignore[no-any-return]
         return None
 

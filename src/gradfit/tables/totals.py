@@ -14,7 +14,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.display import first_few
-from gradfit.tables import arrow
+from gradfit.tables import buffers
 from gradfit.tables.parsing import ParsedFile, Request, Types
 from gradfit.tables.sums import Rows
 
@@ -85,7 +85,7 @@ def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, str], set[st
         for block, start in enumerate(file.bounds[:-1]):
             [(codes, words, _)] = file.cells([own], block)
             if words is not None and len(found) <= _MOST_LABELS:
-                marked = np.flatnonzero(np.isin(codes, arrow.matching(words, _LABEL)))
+                marked = np.flatnonzero(np.isin(codes, buffers.matching(words, _LABEL)))
                 found |= {start + r: words[codes[r]].as_py() for r in marked[: _MOST_LABELS + 1]}
         if len(found) <= _MOST_LABELS and column.kind != "flag":  # More are categories.
             labels |= {r: w for r, w in found.items() if not _SAYS_TOTAL.search(labels.get(r, ""))}

@@ -128,7 +128,7 @@ def distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
             return np.arange(low, high + 1).astype(values.dtype), whole - int(low) if low else whole
     if len(values) < _HASHED_FROM or values.itemsize not in (4, 8):
         return np.unique(values, return_inverse=True)
-    from gradfit.tables.arrow import from_numpy
+    from gradfit.tables.buffers import from_numpy
 
     coded = from_numpy(values).dictionary_encode()
     found, places = np.unique(np.from_dlpack(coded.dictionary), return_inverse=True)

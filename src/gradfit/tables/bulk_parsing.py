@@ -1,0 +1,86 @@
+"""Reading many numbers or dates at once, as `read_cell` would read each."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gradfit.tables.buffers import (
+    as_days,
+    as_numbers,
+    compute,
+    from_bytes,
+    string_buffers,
+    strings,
+    to_numpy,
+    truths,
+)
+from gradfit.tables.cells import FEW
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.spellings import (
+    read_cell,
+    scale_of,
+)
+
+
+def parse_dates(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
+    """Arrow refuses a time whose having a zone is not as asked, so the first stands for all."""
+    zone = "UTC" if read_cell(array[0].as_py())[1] else None
+    return as_days(array.cast(pa.timestamp("us", zone))), np.arange(1), 0
+
+
+def parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
+    """The values, rows that show every trait that `Tally` looks for, and the convention."""
+    edges, data = string_buffers(array)
+    starts, ends, text = edges[:-1], edges[1:], data[edges[0] : edges[-1]]
+    comma = bool((text == ord(",")).any())
+    if comma and (text == ord(".")).any():
+        raise pa.ArrowInvalid("both marks")
+    values = as_numbers(
+        (compute().replace_substring(array, ",", ".") if comma else array).cast(pa.float64())
+    )
+    mark, size = ord("," if comma else "."), np.abs(values)
+    traits = [values != 0]
+    if marks := np.count_nonzero(text == mark):
+        like_thousands = (data.take(ends - 4, mode="clip") == mark) & (ends - starts > 4)
+        like_thousands &= (size >= 1) & (size < 1000)
+        if text.max() > ord("9"):  # an exponent
+            like_thousands &= ~truths(compute().match_substring(array, "e", ignore_case=True))
+        plain = ~like_thousands & (values != np.rint(values))
+        if not plain.any() and marks > np.count_nonzero(like_thousands):  # such as 2.0
+            plain = ~like_thousands & truths(compute().match_substring(array, chr(mark)))
+        traits += [like_thousands, plain]
+    else:
+        traits += [values < 0, (data.take(starts) == ord("0")) & (ends - starts > 1)]
+    examples = {0, *(int(trait.argmax()) for trait in traits)}
+    return values, np.array(sorted(examples)), int(comma)
+
+
+def alike_numbers(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Numbers that differ only in their digits, as $1,250 and $3,075 do, are all read one way.
+
+    It gives each word the first that is like it, or else itself, and such numbers' two values.
+    """
+    edges, data = string_buffers(words)
+    text = data[: edges[-1]]
+    is_digit = text - np.uint8(ord("0")) < 10
+    # Leading zeros change the reading, so they stay. Every other digit becomes 1.
+    seen = np.append(0, np.cumsum(is_digit & (text != ord("0"))))
+    begun = seen[1:] > np.repeat(seen[edges[:-1]], np.diff(edges))
+    shapes = from_bytes(edges, np.where(is_digit & begun, np.uint8(ord("1")), text))
+    shapes = shapes.dictionary_encode()
+    codes = to_numpy(shapes.indices, np.int32)
+    signs, powers = np.transpose(list(map(scale_of, shapes.dictionary.to_pylist())), (2, 1, 0))
+    digits = from_bytes(np.append(0, np.cumsum(is_digit))[edges], text[is_digit])
+    values, ends = signs[:, codes], strings(["0", ""])
+    for own, power in zip(values, powers, strict=True):  # parsed, so that it is correctly rounded
+        exponents = strings([f"e{k:.0f}" for k in power]).take(shapes.indices)
+        spelt = compute().binary_join_element_wise(ends[0], digits, exponents, ends[1])
+        own *= as_numbers(spelt.cast(pa.float64()))
+    missing = [value for code in options.missing_values for value in read_cell(code)[2:]]
+    at = np.flatnonzero(~(np.isnan(values).all(axis=0) | np.isin(values, missing).any(axis=0)))
+    first, earliest = np.arange(len(words)), np.zeros(signs.shape[1], np.intp)
+    earliest[codes[at[::-1]]] = at[::-1]
+    first[at[2 * FEW :]] = earliest[codes[at[2 * FEW :]]]  # a tally counts the first few spellings
+    return first, values

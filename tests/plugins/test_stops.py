@@ -219,3 +219,11 @@ def test_early_stopping_takes_single_rows_where_whole_clusters_would_not_do(form
     result = gradfit.fit(data, formula=formula, cluster="c", plugins=plugins)
     assert len(set(data["c"][result.problem.rows.sample(600).numbers])) == clusters
     assert any("held out singly" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_early_stopping_never_holds_out_a_whole_baseline(seed):
+    data = {"c": list("abcd") * 25, "y": np.arange(100) % 4 * 10.0}
+    plugins = [gp.GradientDescent(0.5), gp.EarlyStopping(seed=seed), gp.Steps(2)]
+    rows = gradfit.fit(data, formula="y ~ c", cluster="c", plugins=plugins).problem.rows
+    assert len(set(rows.sample(100).y)) == 4

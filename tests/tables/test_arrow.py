@@ -43,7 +43,8 @@ def test_plain_columns_read_as_their_words_do(cells, options):
 def test_a_word_among_many_reads_as_it_does_among_few(monkeypatch, cell):
     cells, options = [f"id{n}" for n in range(300)] + [cell], ReadOptions(missing_values="x+")
     _, quick = arrow.read_array(buffers.strings(cells), options)
-    monkeypatch.setattr(arrow, "_SHORT_LIST", 1000)
+    for module in (arrow, buffers):
+        monkeypatch.setattr(module, "SHORT_LIST", 1000)
     assert arrow.read_array(buffers.strings(cells), options)[1] == quick
     assert quick.count("word") == 300 + (cell in ("nile", "é"))
 

@@ -1,10 +1,10 @@
 """Holding rows out of a fit, with their clusters kept whole."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from gradfit.core.matrix import Positions
 from gradfit.core.plugin import Plugin
@@ -21,7 +21,7 @@ def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -
     if dataset.clusters:
         clusters, firsts = cluster_numbers(rows)
         held = _Side(holder, True, None)(np.arange(len(firsts)))
-        levels = np.array([bool(feature.category) for feature in dataset.encoding.features], bool)
+        levels = [feature.category for feature in dataset.encoding.features]
         if held.any() and not held.all() and not mostly_unseen(levels, *sides(clusters)):
             return sides(clusters)
         notes.append(
@@ -30,11 +30,17 @@ def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -
     return sides(None)
 
 
-def mostly_unseen(levels: NDArray[np.bool_], training: Rows, held: Rows) -> bool:
-    """Whether most held-out rows are in those of these levels that the training rows lack."""
-    return bool(
-        levels.any() and held.moments.mean[levels & (training.moments.mean == 0)].sum() > 0.5
-    )
+def mostly_unseen(categories: Sequence[str | None], training: Rows, held: Rows) -> bool:
+    """Whether most held-out rows are in levels that the training rows lack.
+
+    `categories` names the category of each column that is to be counted.
+    """
+    names, unseen = np.array(categories, object), 0.0
+    for name in filter(None, dict.fromkeys(categories)):
+        seen, shares = (side.moments.mean[names == name] for side in (training, held))
+        lacks_baseline = seen.sum() > 1 - 1e-9
+        unseen += shares[seen == 0].sum() + lacks_baseline * (1 - shares.sum())
+    return unseen > 0.5
 
 
 def cluster_numbers(rows: Rows) -> tuple[Positions, Positions]:

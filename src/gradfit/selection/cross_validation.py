@@ -136,7 +136,7 @@ def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
 
 def _require_known_effects(dataset: Dataset, rows: Rows, fold: Fold) -> None:
     """Scores would mostly measure the error in guessing the effects of unseen levels."""
-    absorbed = np.array([feature.absorbed for feature in dataset.encoding.features], bool)
+    absorbed = [own.category if own.absorbed else None for own in dataset.encoding.features]
     if mostly_unseen(absorbed, *map(rows.where, fold)):
         raise InputError(
             "Most held-out rows are in absorbed levels that the training rows lack, so they "

@@ -66,8 +66,8 @@ def alike_numbers(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArr
     text = data[: edges[-1]]
     is_digit = text - np.uint8(ord("0")) < 10
     # Leading zeros change the reading, so they stay. Every other digit becomes 1.
-    seen = np.append(0, np.cumsum(is_digit & (text != ord("0"))))
-    begun = seen[1:] > np.repeat(seen[edges[:-1]], np.diff(edges))
+    seen = np.append(False, is_digit & (text != ord("0"))).cumsum(dtype=np.uint8)  # it may wrap
+    begun = seen[1:] != np.repeat(seen[edges[:-1]], np.diff(edges))
     shapes = from_bytes(edges, np.where(is_digit & begun, np.uint8(ord("1")), text))
     shapes = shapes.dictionary_encode()
     codes = to_numpy(shapes.indices, np.int32)

@@ -195,6 +195,9 @@ TOLD_SHAPE = {
 RACES = {
     "categories": _table(3, "poisson", 450_000, *CLAIMS, _glum("poisson"), lean=True),
     "levels": _table(3, "squared_error", 220_000, 5, (2200,), _glum("squared_error"), lean=True),
+    "survey": _table(None, "squared_error", 20_000, 2, (4,) * 60, _glum("squared_error"))._replace(
+        title="least squares, 20,000 rows, 60 categories of 4 levels"
+    ),
     "tweedie": _table(3, "tweedie", *POLICIES, TWEEDIE),
     "negbin": _table(3, "negative_binomial", *POLICIES, COUNTS),
     "negbin-glum": _table(3, "negative_binomial", *POLICIES, TOLD_SHAPE),

@@ -117,7 +117,8 @@ def table(draw: Draw, family: str, rows: int, numbers: int, levels: tuple[int, .
     rows = draw.size(rows, 3000)
     columns = {f"x{j}": rng.standard_normal(rows) for j in range(numbers)}
     z = sum(rng.standard_normal() / np.sqrt(numbers) * column for column in columns.values())
-    for j, count in enumerate(draw.size(count, 40 // (j + 1)) for j, count in enumerate(levels)):
+    for j, most in enumerate(levels):
+        count = draw.size(most, max(40 // (j + 1), 2))
         shares, effects = rng.uniform(1, 3, count), 0.5 * rng.standard_normal(count)
         codes = rng.choice(count, rows, p=shares / shares.sum())
         columns[f"c{j}"] = pd.Categorical.from_codes(codes, [f"v{k:05}" for k in range(count)])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gradfit
 from gradfit import InputError
-from gradfit_plugins import Gamma, Huber, Poisson, Polynomial, Standardize
+from gradfit_plugins import Gamma, Huber, Lasso, Poisson, Polynomial, Standardize
 from oracles import own_cost
 
 
@@ -195,3 +195,21 @@ def test_an_age_is_redundant_however_it_was_rounded_or_weighted(stored, heavy):
     weight = np.where(np.arange(3000) // 10 == 101, heavy, 1)
     result = gradfit.fit(data, formula="y ~ x + age | firm + year", sample_weight=weight)
     assert result.theta[1] == 0
+
+
+@pytest.mark.parametrize("separated", [False, True])
+def test_a_lasso_beside_thousands_of_levels_knows_whether_it_has_arrived(separated):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"f": np.arange(16_000) % 3200, "a": rng.normal(size=16_000)})
+    data["flag"] = 1.0 * (rng.random(16_000) < 0.01)
+    data["y"] = rng.poisson(np.exp(1 + data.a / 2)) * (1 - separated * data.flag)
+    plugins = [Poisson(), Lasso(0.01, columns="a", standardize=False)]
+    if separated:
+        with pytest.raises(gradfit.FitError, match="No finite optimum"):
+            gradfit.fit(data, formula="y ~ a + flag | f", plugins=plugins)
+        return
+    result = gradfit.fit(data, formula="y ~ a + flag | f", plugins=plugins)
+    assert result.status == "converged"
+    residual = data.y - result.predict(data)
+    assert_allclose([(residual * data[c]).mean() for c in ("a", "flag")], [0.01, 0], atol=1e-9)
+    assert_allclose(residual.groupby(data.f).sum(), 0, atol=1e-7)

@@ -118,15 +118,18 @@ class Gamma(LogLink):
 
     @gradfit.hookimpl
     def pointwise_log_likelihood(self, z: Array, y: Array, dispersion: Array) -> Array:
-        from scipy.stats import gamma
+        from scipy.special import gammaln
 
-        return np.asarray(gamma.logpdf(y, 1 / dispersion, scale=np.exp(z) * dispersion))
+        log_ratio = np.log(y / dispersion) - z
+        return np.asarray(
+            log_ratio / dispersion - np.exp(log_ratio) - np.log(y) - gammaln(1 / dispersion)
+        )
 
     @gradfit.hookimpl
     def target_quantile(self, z: Array, dispersion: float, probability: float) -> Array:
-        from scipy.stats import gamma
+        from scipy.special import gammaincinv
 
-        return np.asarray(gamma.ppf(probability, 1 / dispersion, scale=np.exp(z) * dispersion))
+        return np.asarray(gammaincinv(1 / dispersion, probability) * np.exp(z) * dispersion)
 
 
 @attrs.frozen

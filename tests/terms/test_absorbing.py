@@ -5,10 +5,21 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import digamma
 
 import gradfit
 from gradfit import InputError
-from gradfit_plugins import Gamma, Huber, Lasso, Poisson, Polynomial, Standardize
+from gradfit_plugins import (
+    Gamma,
+    Huber,
+    Lasso,
+    Logistic,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    Polynomial,
+    Standardize,
+)
 from oracles import own_cost
 
 
@@ -213,3 +224,32 @@ def test_a_lasso_beside_thousands_of_levels_knows_whether_it_has_arrived(separat
     residual = data.y - result.predict(data)
     assert_allclose([(residual * data[c]).mean() for c in ("a", "flag")], [0.01, 0], atol=1e-9)
     assert_allclose(residual.groupby(data.f).sum(), 0, atol=1e-7)
+
+
+def test_a_lasso_beside_thousands_of_levels_estimates_a_shape_too():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"f": np.arange(32_000) % 3200, "a": rng.normal(size=32_000)})
+    data["y"] = rng.poisson(np.exp(2 + data.a / 2) * rng.gamma(2, 0.5, 32_000))
+    plugins = [NegativeBinomial(), Lasso(0.01, standardize=False)]
+    result = gradfit.fit(data, formula="y ~ a | f", few_rows="allow", plugins=plugins)
+    mean, shape = result.predict(data), result.parameters["shape"]
+    residual = (data.y - mean) / (1 + mean / shape)
+    assert_allclose((residual * data.a).mean(), 0.01, atol=1e-9)
+    assert_allclose(residual.groupby(data.f).sum(), 0, atol=1e-7)
+    scores = digamma(data.y + shape) - digamma(shape) - np.log1p(mean / shape) - residual / shape
+    assert_allclose(scores.mean(), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "plugins", [[Multinomial()], [Logistic()], [Logistic(), Lasso(0.01, columns="x")]]
+)
+def test_a_wide_model_finds_separated_rows_whose_slopes_have_vanished(plugins):
+    rng, rows = np.random.default_rng(0), np.arange(16_000)
+    many = isinstance(plugins[0], Multinomial)
+    data = pd.DataFrame(rng.normal(size=(16_000, 2)), columns=["x", "b"]).assign(f=rows % 3200)
+    data["y"] = np.where(rows < 9600, rows // 3200, rng.integers(0, 6, 16_000)) % (2 + many)
+    last = rows >= 15_995
+    data["a"], data.loc[last, "y"] = data.b + last, 0
+    offset = None if many else -30.0 * last
+    with pytest.raises(gradfit.FitError, match="separated by 'b', 'a' in 5 "):
+        gradfit.fit(data, "y", categorical="f", offset=offset, plugins=plugins)

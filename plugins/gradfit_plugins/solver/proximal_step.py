@@ -151,7 +151,7 @@ class ProximalStep(Step):
         else:
             iterates = size > MAX_SQUARE or (space.iterates and self._products_pay(point))
             self._set = WorkingSet(problem, rows, must_copy=iterates)
-            if iterates and (self._set.copy or size > MAX_SQUARE) and not problem.parameters:
+            if iterates and (self._set.copy or size > MAX_SQUARE):
                 self._use_products(self._set, theta, scales)
                 return
             # A pass reads every column, and this Hessian only some. With few rows, solving with
@@ -203,7 +203,9 @@ class ProximalStep(Step):
     def _products_pay(self, point: Point) -> bool:
         """Whether products with the rows will beat a matrix, whose steps are exact."""
         problem, size = self.space.problem, len(self._scale)
-        if size <= SMALL_SQUARE or not penalty_diagonal(problem, point.theta)[1]:
+        if size <= SMALL_SQUARE or problem.parameters:
+            return False
+        if not penalty_diagonal(problem, point.theta)[1]:
             return False
         cells = (
             problem.rows.count * min(size, stored_cells(problem)) * (problem.layout.classes or 1)

@@ -38,7 +38,9 @@ from gradfit_plugins.solver.separation_message import (
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
 # A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
 RUNAWAY = 12
-# The most columns of a wide model that the linear programme takes.
+# A row whose slope is below this share of a typical one may be escaping unseen.
+VANISHED = 1e-6
+# The most columns of a wide model that the linear programme takes, and fewer past three classes.
 WIDE_COLUMNS = 50
 
 
@@ -58,8 +60,12 @@ class SeparationCheck:
             and search.proves_optimum()
         ):
             # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
-            damped = steps >= SUSPECT_AT and is_wide(self._problem)
-            self.bounded = not (unbounded := self._cheaply(refresh=False) if damped else None)
+            wide, unbounded = is_wide(self._problem), None
+            vanished = wide and self._slopes_vanish()
+            if vanished or (wide and steps >= SUSPECT_AT):
+                unbounded = self._cheaply(refresh=False)
+            unbounded = unbounded or (find_separation(self._problem) if vanished else None)
+            self.bounded = not unbounded
             return unbounded
         if close or steps == LINEAR_PROGRAMME_AT:
             return self.at_the_end()
@@ -79,6 +85,12 @@ class SeparationCheck:
         unsure = is_wide(problem) or self._parameters_may_run or (general and _escapes(problem)[1])
         self.bounded = not unsure or self._search.proves_optimum()
         return None
+
+    def _slopes_vanish(self) -> bool:
+        search = self._search
+        cost, theta = search.problem.split(search.point.theta)
+        kernel = functools.partial(_any_flat, cost, theta, VANISHED * search.scales.slope)
+        return bool(search.problem.rows.sweep(kernel, max))
 
     @property
     def _ran_off(self) -> bool:
@@ -119,13 +131,10 @@ class SeparationCheck:
 def find_separation(problem: Problem) -> Stop | None:
     """The `unbounded` ending for this problem, or None if it has a finite optimum.
 
-    In a wide model it looks only at single levels and columns and, for ordered classes, at the
-    terms with few columns.
+    In a wide model it looks only at single levels and columns, and at the terms with few columns.
     """
     levels = problem.memo(separated_levels, problem.cost, *problem.penalties)
-    if levels or (is_wide(problem) and problem.cost.traits.target != "ordered"):
-        return levels
-    return problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
+    return levels or problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
 
 
 def _is_held(problem: Problem) -> bool:
@@ -243,6 +252,12 @@ def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
     return np.where((np.abs(slope) > doubtful) | (escape_directions(cost, block) == 0), 1.0, 0.0)
 
 
+def _any_flat(cost: Cost, theta: Array, least: float, block: Block) -> bool:
+    """Whether a row that can escape, or a class that it is not in, has next to no slope left."""
+    flat = np.abs(cost(linear(block, theta), block.y, block.side)[1]) < least
+    return bool(flat.any() and (flat.ndim == 2 or escape_directions(cost, block.pick(flat)).any()))
+
+
 def _any_settled(weigh: Callable[[Block], Array], block: Block) -> bool:
     return not weigh(block).all()
 
@@ -280,7 +295,7 @@ def _escapes(problem: Problem) -> tuple[Array, int]:
     if wide:
         for rows in problem.layout.terms.values():
             movable[rows] &= len(rows) < WIDE_COLUMNS
-        movable &= movable.cumsum() <= WIDE_COLUMNS
+        movable &= movable.cumsum() * max(classes / 3, 1) ** 2 <= WIDE_COLUMNS
     elif not general:  # under a constraint, a redundant column may be free where its twin is not
         movable &= working.memo(whiten).kept
     axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None

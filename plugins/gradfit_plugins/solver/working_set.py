@@ -13,6 +13,7 @@ from gradfit.numerics import (
     affine_transposed,
     loss_hessian,
     loss_hessian_product,
+    parameter_hessian,
 )
 
 MAX_COPIED_CELLS = 1 << 24
@@ -58,14 +59,31 @@ class WorkingSet:
     ) -> tuple[Callable[[Array], Array], Array | None]:
         """A function that multiplies by the Hessian, and its diagonal if that is cheap to find."""
         problem, block, theta = self._problem, self.copy, theta[self.rows]
-        if block is None or theta.ndim == 2:
-            return loss_hessian_product(problem, theta, width), None
-        curvature = problem.cost.curvature(linear(block, theta), block.y, width, block.side)
-        weight = block.weigh(np.abs(curvature)) / problem.rows.total_weight
-        matrix, intercept, total = block.matrix, problem.design.intercept, weight.sum() or 1.0
-        sizes = np.append([1.0] * intercept, np.hypot(*matrix.moments(weight / total)))
+        if not problem.parameters:
+            return _product(problem, block, theta, width)
+        (product, diagonal), size = _product(problem, block, theta, width), problem.layout.width
+        cross, corner = parameter_hessian(problem, theta)
 
-        def times(move: Array) -> Array:
-            return affine_transposed(matrix, weight * affine(matrix, move), intercept)
+        def bordered(move: Array) -> Array:
+            most, own = move[:size], move[size:]
+            return np.append(product(most) + cross @ own, most @ cross + corner @ own)
 
-        return times, total * sizes**2
+        return bordered, None if diagonal is None else np.append(diagonal, abs(corner.diagonal()))
+
+
+def _product(
+    problem: Problem, block: Block | None, theta: Array, width: float
+) -> tuple[Callable[[Array], Array], Array | None]:
+    """The same for the coefficients alone, given any copy of the rows."""
+    if block is None or theta.ndim == 2:
+        return loss_hessian_product(problem, theta, width), None
+    cost, theta = problem.split(theta)
+    curvature = cost.curvature(linear(block, theta), block.y, width, block.side)
+    weight = block.weigh(np.abs(curvature)) / problem.rows.total_weight
+    matrix, intercept, total = block.matrix, problem.design.intercept, weight.sum() or 1.0
+    sizes = np.append([1.0] * intercept, np.hypot(*matrix.moments(weight / total)))
+
+    def times(move: Array) -> Array:
+        return affine_transposed(matrix, weight * affine(matrix, move), intercept)
+
+    return times, total * sizes**2

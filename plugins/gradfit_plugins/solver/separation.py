@@ -60,11 +60,10 @@ class SeparationCheck:
             and search.proves_optimum()
         ):
             # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
-            wide, unbounded = is_wide(self._problem), None
-            vanished = wide and self._slopes_vanish()
-            if vanished or (wide and steps >= SUSPECT_AT):
-                unbounded = self._cheaply(refresh=False)
-            unbounded = unbounded or (find_separation(self._problem) if vanished else None)
+            wide = is_wide(self._problem)
+            unbounded = self._cheaply(refresh=False) if wide and steps >= SUSPECT_AT else None
+            if wide and not unbounded and self._rests_on_flat_rows():
+                unbounded = find_separation(self._problem)
             self.bounded = not unbounded
             return unbounded
         if close or steps == LINEAR_PROGRAMME_AT:
@@ -86,11 +85,17 @@ class SeparationCheck:
         self.bounded = not unsure or self._search.proves_optimum()
         return None
 
-    def _slopes_vanish(self) -> bool:
-        search = self._search
-        cost, theta = search.problem.split(search.point.theta)
-        kernel = functools.partial(_any_flat, cost, theta, VANISHED * search.scales.slope)
-        return bool(search.problem.rows.sweep(kernel, max))
+    def _rests_on_flat_rows(self) -> bool:
+        """Whether some slopes have vanished, and a sample's other rows leave a direction free."""
+        search, working = self._search, self._search.problem
+        least = VANISHED * search.scales.slope
+        flat = functools.partial(_flat_rows, *working.split(search.point.theta), least)
+        if not working.rows.sweep(lambda block: bool(flat(block).any()), max):
+            return False
+        block, sizes = working.rows.sample(2000), working.memo(_typical_sizes)
+        axes = _axes(sizes, np.flatnonzero(_movable(self._problem)).tolist())
+        x = affine(block.matrix, axes)[~flat(block)]
+        return bool((np.linalg.eigvalsh(x.T @ x) <= 1e-10 * len(block.y)).any())
 
     @property
     def _ran_off(self) -> bool:
@@ -252,10 +257,12 @@ def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
     return np.where((np.abs(slope) > doubtful) | (escape_directions(cost, block) == 0), 1.0, 0.0)
 
 
-def _any_flat(cost: Cost, theta: Array, least: float, block: Block) -> bool:
-    """Whether a row that can escape, or a class that it is not in, has next to no slope left."""
+def _flat_rows(cost: Cost, theta: Array, least: float, block: Block) -> NDArray[np.bool_]:
+    """The rows that can escape and have next to no slope left, in at least one of any classes."""
     flat = np.abs(cost(linear(block, theta), block.y, block.side)[1]) < least
-    return bool(flat.any() and (flat.ndim == 2 or escape_directions(cost, block.pick(flat)).any()))
+    if flat.ndim == 1 and flat.any():
+        flat[flat] = escape_directions(cost, block.pick(flat)) != 0
+    return np.asarray(flat if flat.ndim == 1 else flat.any(axis=1))
 
 
 def _any_settled(weigh: Callable[[Block], Array], block: Block) -> bool:
@@ -291,12 +298,8 @@ def _escapes(problem: Problem) -> tuple[Array, int]:
     """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
     working, classes, wide = centre(problem).problem, problem.layout.classes, is_wide(problem)
     sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general
-    movable = ~held_rows(problem)[: len(sizes)]
-    if wide:
-        for rows in problem.layout.terms.values():
-            movable[rows] &= len(rows) < WIDE_COLUMNS
-        movable &= movable.cumsum() * max(classes / 3, 1) ** 2 <= WIDE_COLUMNS
-    elif not general:  # under a constraint, a redundant column may be free where its twin is not
+    movable = _movable(problem)
+    if not (wide or general):  # under a constraint, a redundant column may be free and its twin not
         movable &= working.memo(whiten).kept
     axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None
     if general and movable.any():
@@ -309,6 +312,17 @@ def _escapes(problem: Problem) -> tuple[Array, int]:
     if not problem.penalties and not wide and working.memo(whiten).condition > 1e4:
         axes = working.memo(whiten).basis
     return unbounded_moves(working, axes, signs)
+
+
+def _movable(problem: Problem) -> NDArray[np.bool_]:
+    """The rows of θ that the linear programme takes."""
+    layout = problem.layout
+    movable = ~held_rows(problem)[: layout.width]
+    if is_wide(problem):
+        for rows in layout.terms.values():
+            movable[rows] &= len(rows) < WIDE_COLUMNS
+        movable &= movable.cumsum() * max(layout.classes / 3, 1) ** 2 <= WIDE_COLUMNS
+    return movable
 
 
 def _axes(sizes: Array, chosen: list[int]) -> Array:

@@ -82,7 +82,7 @@ def _as_in_pandas(
 
     about = schema.pandas_metadata or {}
     columns = (own for own in about.get("columns", ()) if own["pandas_type"] == "categorical")
-    coded = {own["field_name"]: (own["metadata"] or {}).get("ordered") for own in columns}
+    coded = {own.get("field_name"): (own.get("metadata") or {}).get("ordered") for own in columns}
     ranges = {
         str(own["name"]): range(own["start"], own["stop"], own["step"])
         for own in about.get("index_columns", ())

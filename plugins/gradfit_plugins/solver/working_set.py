@@ -59,13 +59,13 @@ class WorkingSet:
     ) -> tuple[Callable[[Array], Array], Array | None]:
         """A function that multiplies by the Hessian, and its diagonal if that is cheap to find."""
         problem, block, theta = self._problem, self.copy, theta[self.rows]
+        product, diagonal = _product(problem, block, theta, width)
         if not problem.parameters:
-            return _product(problem, block, theta, width)
-        (product, diagonal), size = _product(problem, block, theta, width), problem.layout.width
+            return product, diagonal
         cross, corner = parameter_hessian(problem, theta)
 
         def bordered(move: Array) -> Array:
-            most, own = move[:size], move[size:]
+            most, own = np.split(move, [len(cross)])
             return np.append(product(most) + cross @ own, most @ cross + corner @ own)
 
         return bordered, None if diagonal is None else np.append(diagonal, abs(corner.diagonal()))
@@ -74,7 +74,7 @@ class WorkingSet:
 def _product(
     problem: Problem, block: Block | None, theta: Array, width: float
 ) -> tuple[Callable[[Array], Array], Array | None]:
-    """The same for the coefficients alone, given any copy of the rows."""
+    """`WorkingSet.hessian_product` without the cost's parameters. `block` is any copy."""
     if block is None or theta.ndim == 2:
         return loss_hessian_product(problem, theta, width), None
     cost, theta = problem.split(theta)

@@ -86,11 +86,11 @@ def diagnose(
     if met_tolerance:
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
     elif not stuck and (stop.status == "capped" or counts_steps(runs)):
-        slow = course == "falling" and FAR_MORE * steps < halving < math.inf
-        many = f"allow far more iterations (at least {round_down(halving):,.0f}" if slow else ""
-        remedies.append(
-            f"{many} just to halve the excess cost)" if many else "allow more iterations"
-        )
+        if course == "falling" and FAR_MORE * steps < halving < math.inf:
+            many = f"at least {round_down(halving):,.0f} just to halve the excess cost"
+            remedies.append(f"allow far more iterations ({many})")
+        else:
+            remedies.append("allow more iterations")
     remedies.append(AUTOMATIC)
     return [cause, f"To get there, {', or '.join(remedies)}."]
 

@@ -241,10 +241,10 @@ def _judged(groups: list[_Optima], judge: Cost, held_out: Rows) -> dict[_Record,
 
 def _parameter_ran_off(result: Result) -> bool:
     """Whether the fit ended as a shape or the like grew for ever. Its predictions have a limit."""
-    problem = result.problem
-    if result.status != "unbounded" or any(p.kind == "cuts" for p in problem.parameters.values()):
+    layout = result.problem.layout
+    if result.status != "unbounded" or layout.has_cuts:
         return False
-    return bool(result.state.theta[problem.layout.width :].max(initial=0) > LARGE_LOG)
+    return bool(result.state.theta[layout.width :].max(initial=0) > LARGE_LOG)
 
 
 def _require_bounded(result: Result) -> None:

@@ -29,14 +29,7 @@ from gradfit.tables.bulk_parsing import alike_numbers, parse_dates, parse_number
 from gradfit.tables.cells import FEW, Cells, Example, Part, Profile, numeric_codes, typed_part
 from gradfit.tables.labels_of_values import word_for
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import (
-    DAYS,
-    MAYBE_A_VALUE,
-    MAYBE_MISSING,
-    ZONED,
-    clean,
-    read_cell,
-)
+from gradfit.tables.spellings import DAYS, MAYBE_A_VALUE, MAYBE_MISSING, ZONED, clean, read_cell
 
 # Words that are longer on average are not worth looking at all at once for numbers.
 _SHORT_WORD_BYTES = 40

@@ -16,12 +16,9 @@ from gradfit.tables.buffers import (
     to_numpy,
     truths,
 )
-from gradfit.tables.cells import FEW
+from gradfit.tables.cells import FEW, numeric_codes
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import (
-    read_cell,
-    scale_of,
-)
+from gradfit.tables.spellings import read_cell, scale_of
 
 
 def parse_dates(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
@@ -78,7 +75,7 @@ def alike_numbers(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArr
         exponents = strings([f"e{k:.0f}" for k in power]).take(shapes.indices)
         spelt = compute().binary_join_element_wise(ends[0], digits, exponents, ends[1])
         own *= as_numbers(spelt.cast(pa.float64()))
-    missing = [value for code in options.missing_values for value in read_cell(code)[2:]]
+    missing = [code for way in (0, 1) for code in numeric_codes(options.missing_values, way)]
     at = np.flatnonzero(~(np.isnan(values).all(axis=0) | np.isin(values, missing).any(axis=0)))
     first, earliest = np.arange(len(words)), np.zeros(signs.shape[1], np.intp)
     earliest[codes[at[::-1]]] = at[::-1]

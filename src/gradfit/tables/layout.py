@@ -226,7 +226,7 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
         )
     numbers = [read_cell(row.cells[column])[2] for column in alike]
     steps = {round(b - a, 9) for a, b in pairwise(numbers)}
-    under, years = _values(below, alike), _are_years(row, alike, below)
+    years = _are_years(row, alike, below)
     run = len(numbers) > 2 and len(steps) == 1 and 0 not in steps
     if len(odd) > len(alike) or (odd and (years or run)):
         return True
@@ -236,7 +236,8 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
     counted = len(row.filled) > 1 and row.filled == [str(n) for n in range(len(row.filled))]
     if counted and (len(row.filled) > 3 or not row.cells[0]):
         return True
-    if odd or years or (counted and sum(value % 1 > 0 for value in under) > len(under) / 2):
+    under = _values(below, alike) if counted else []
+    if odd or years or sum(value % 1 > 0 for value in under) > len(under) / 2:
         raise _doubt(row, offset)
     return False
 

@@ -10,7 +10,9 @@ from scipy.special import digamma
 import gradfit
 from gradfit import InputError
 from gradfit_plugins import (
+    Bounds,
     Gamma,
+    GroupLasso,
     Huber,
     Lasso,
     Logistic,
@@ -18,6 +20,7 @@ from gradfit_plugins import (
     NegativeBinomial,
     Poisson,
     Polynomial,
+    SquaredError,
     Standardize,
 )
 from oracles import own_cost
@@ -253,3 +256,37 @@ def test_a_wide_model_finds_separated_rows_whose_slopes_have_vanished(plugins):
     offset = None if many else -30.0 * last
     with pytest.raises(gradfit.FitError, match="separated by 'b', 'a' in 5 "):
         gradfit.fit(data, "y", categorical="f", offset=offset, plugins=plugins)
+
+
+def chained_panel():
+    """Each worker meets only two neighbouring firms. `own` is constant within each worker."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(8000, 2)), columns=["a", "b"])
+    data["worker"] = np.arange(8000) % 800
+    data["firm"] = data.worker // 4 + (rng.random(8000) < 0.1)
+    data["own"], data["both"] = np.sin(data.worker), data.a + data.b
+    return data.assign(y=rng.poisson(np.exp(2 + data.a / 2 + data.b / 4 + data.own / 2)))
+
+
+@pytest.mark.parametrize("cost", [SquaredError(), Poisson()])
+def test_a_lasso_on_collinear_columns_beside_poorly_connected_levels(cost):
+    data, plugins = chained_panel(), [cost, Lasso(0.01, standardize=False)]
+    result = gradfit.fit(data, formula="y ~ a + b + both + own | worker + firm", plugins=plugins)
+    residual = data.y - result.predict(data)
+    # The sum does the work of `b` and of some of `a`, at half their penalty.
+    assert result.status == "converged" and (result.theta > 0).tolist() == [1, 0, 1, 0]
+    assert_allclose(data[result.names].T @ residual / 8000, [0.01, 0, 0.01, 0], atol=1e-9)
+    assert_allclose(residual.groupby(data.firm).sum(), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [1.0, 1e-3, 1e-4])
+@pytest.mark.parametrize(
+    "penalty", [None, Bounds(upper=0.2, columns="x"), GroupLasso(0.1, columns="x")]
+)
+def test_separation_beside_levels_is_found_under_any_penalty(penalty, gap):
+    rng, last = np.random.default_rng(0), np.arange(16_000) >= 15_995
+    data = pd.DataFrame(rng.normal(size=(16_000, 2)), columns=["x", "b"])
+    data["f"], data["a"] = np.arange(16_000) % 1600, data.b + gap * last
+    data["y"] = (1 + rng.poisson(np.exp(data.x / 2))) * ~last
+    with pytest.raises(gradfit.FitError, match="No finite optimum.* 5 rows"):
+        gradfit.fit(data, "y", absorb="f", plugins=[Poisson(), *filter(None, [penalty])])

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from gradfit import Array, Point, Problem
 from gradfit.numerics import Scales, norm
-from gradfit_plugins.solver.active_set import lasso_target
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.space import Step, curvature_floor, typical_curvature, with_diagonal
@@ -80,11 +79,7 @@ class CollinearSpace(ProximalSpace):
         own, whole = (left**2).sum(axis=0), (root[:, held] ** 2).sum(axis=0)
         matrix = with_diagonal(left.T @ left, 1e-12 * np.where(own > 1e-24 * whole, own, whole))
         start, gradient = (theta * scale)[held], left.T @ residual - across.T @ tilt
-        if held.any() and self.problem.penalty.general:
-            target, slope = self.general_target(theta, held, matrix.dot, matrix, gradient, start)
-        else:
-            target = lasso_target(matrix, gradient, start, factor[held])
-            slope = factor[held] @ (np.abs(target) - np.abs(start))
+        target, slope = self.target(theta, held, matrix, gradient, start)
         move = np.linalg.solve(triangle, directions.T @ residual + tilt + across @ (target - start))
         end = theta.copy()
         end[held], end[straight] = target / scale[held], theta[straight] - move / scale[straight]

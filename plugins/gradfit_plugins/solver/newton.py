@@ -14,7 +14,8 @@ from gradfit import Array, Block, Point, Problem
 from gradfit.numerics import EPSILON, Scales, affine, is_wide, norm, scales_at, search_line
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.many_columns import iterates_quickly
-from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
+from gradfit_plugins.solver.proximal_step import ProximalSpace
+from gradfit_plugins.solver.reduced_step import ReducedSpace, has_free_levels
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step
 from gradfit_plugins.solver.wide_step import WideSpace
@@ -28,7 +29,7 @@ SINGLE_PRECISION_WITHIN = 4e-4
 def space_for(problem: Problem) -> Space:
     """The way to solve for steps that suits a problem in centred columns."""
     if problem.penalties and not problem.penalty.smooth_only:
-        return ProximalSpace(problem)
+        return ReducedSpace(problem) if has_free_levels(problem) else ProximalSpace(problem)
     if (iterates := iterates_quickly(problem)) or is_wide(problem):
         return WideSpace(problem, iterates)
     return WhitenedSpace.of(problem)
@@ -137,9 +138,8 @@ class NewtonSearch:
         near = self.scales.width / 10
         if not isinstance(self.space, WideSpace):
             self.refresh()
-            if isinstance(step := self.hessian, ProximalStep) and step.matrix is None:
-                # Products cannot show that it is not singular, so the rows judge, as if it is wide.
-                move = step.solve(self.point, self.scales, self._radius())[0]
+            if self.hessian.implicit:  # so the rows judge
+                move = self.hessian.solve(self.point, self.scales, self._radius())[0]
                 return self.remaining <= 10 * PROVEN and self._longest(move) < near / 100
             longest = self.length * math.sqrt(self.problem.rows.count)
             return self.hessian.definite and self.remaining <= 10 * PROVEN and longest < near

@@ -63,6 +63,17 @@ class ProximalSpace(ScaledSpace):
     def hessian(self, point: Point, scales: Scales, radius: float) -> Step:
         return ProximalStep(self, point, scales)
 
+    def target(
+        self, theta: Array, members: NDArray[np.bool_], matrix: Array, gradient: Array, start: Array
+    ) -> tuple[Array, float]:
+        """Where a step in some scaled entries of θ ends, and the penalty's slope along it."""
+        penalty = self.problem.penalty
+        if members.any() and penalty.general:
+            return self.general_target(theta, members, matrix.dot, matrix, gradient, start)
+        factor = ((0.0 if penalty.absolute is None else penalty.absolute) / self.scale)[members]
+        target = lasso_target(matrix, gradient, start, factor)
+        return target, float(factor @ (np.abs(target) - np.abs(start)))
+
     def general_target(
         self,
         theta: Array,
@@ -145,7 +156,7 @@ class ProximalStep(Step):
         self._scale: Array = np.broadcast_to(space.scale, theta.shape)[self.members]
         scale, size = self._scale, len(self._scale)
         self.matrix: Array | None = None
-        self._set = None
+        self._set, self.implicit = None, False
         if space.constant is not None:
             matrix = submatrix(space.constant, np.flatnonzero(rows))
         else:
@@ -228,7 +239,7 @@ class ProximalStep(Step):
         self._diagonal = ridge + (self.largest if diagonal is None else diagonal / scale**2)
         unheld = self._diagonal[self._factor() == 0]
         firm = len(unheld) <= 1 and bool((unheld > 1e-8 * self.largest).all())
-        self.definite = firm and diagonal is not None
+        self.definite, self.implicit = firm and diagonal is not None, True
 
         def times(step: Array) -> Array:
             move = np.zeros(free.shape)

@@ -60,9 +60,10 @@ class SeparationCheck:
             and search.proves_optimum()
         ):
             # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
-            wide = is_wide(self._problem)
-            unbounded = self._cheaply(refresh=False) if wide and steps >= SUSPECT_AT else None
-            if wide and not unbounded and self._rests_on_flat_rows():
+            wide, lost = is_wide(self._problem), search.space.lost_column
+            suspect = wide and (lost or steps >= SUSPECT_AT)
+            unbounded = self._cheaply(refresh=False) if suspect else None
+            if wide and not unbounded and (lost or self._rests_on_flat_rows()):
                 unbounded = find_separation(self._problem)
             self.bounded = not unbounded
             return unbounded

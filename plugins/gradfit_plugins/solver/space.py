@@ -19,11 +19,13 @@ class Step(Protocol):
 
     Attributes:
         definite: Whether the Hessian is far from singular, so that a short step means something.
+        implicit: Whether it is never formed whole, so that it may be singular unnoticed.
         largest: Its largest diagonal entry, in the coordinates of its space.
         proximal: After `solve`, what a line search needs to know of a nonsmooth penalty.
     """
 
     definite: bool
+    implicit: bool = False
     largest: float
     proximal: tuple[Array, float] | None = None
 
@@ -40,6 +42,7 @@ class Space:
     Attributes:
         kept: Which columns are not redundant.
         tied: Kept columns that are collinear with each other, in a model too wide to say which.
+        lost_column: Whether the latest Hessian has flattened until a kept column looks redundant.
         size: Each column's root mean square.
         condition: About how much rounding in a gradient is magnified here.
         price: About how many passes a Hessian is worth. At 0, every step gets a fresh one.
@@ -48,6 +51,7 @@ class Space:
     problem: Problem
     kept: NDArray[np.bool_]
     tied: NDArray[np.bool_] = np.zeros(0, bool)
+    lost_column = False
     size: Array
     condition = 1.0
     price = 0.0

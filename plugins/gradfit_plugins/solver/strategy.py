@@ -20,7 +20,7 @@ from gradfit_plugins.solver.smoothing import sharpen
 from gradfit_plugins.solver.space import Space
 from gradfit_plugins.solver.starting import ANYWHERE, Start, first_guess, is_sound
 from gradfit_plugins.solver.warm_start import start_from_sample
-from gradfit_plugins.solver.wide_step import WideSpace
+from gradfit_plugins.solver.wide_step import ScaledSpace
 
 Search = Generator[Point, None, Stop]
 
@@ -95,7 +95,7 @@ def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search
     space, theta = enter(centring, start)
     search = NewtonSearch(space, centring.problem.evaluate(theta), exact=exact)
     # A wide model's redundant columns are known only after its first Hessian.
-    if isinstance(space, WideSpace) and theta[: len(space.kept)][~space.kept].any():
+    if isinstance(space, ScaledSpace) and theta[: len(space.kept)][~space.kept].any():
         search = NewtonSearch(space, centring.problem.evaluate(space.enter(theta)), exact=exact)
     return _follow(problem, centring, search, bounded=False)
 

@@ -83,7 +83,14 @@ class WideSpace(ScaledSpace):
         each = [functools.partial(_curvature, *self.problem.split(at), width) for at in (then, now)]
         return self.problem.rows.sweep(lambda b: bool((each[0](b) > 8 * each[1](b)).any()), max)
 
-    def hessian(self, point: Point, scales: Scales, radius: float) -> "WideStep":
+    def note_distance(self, length: float, point: Point, scales: Scales) -> None:
+        spread = max(scales.spread, length)
+        self.distance_per_gradient = length / spread / (norm(point.gradient) or 1.0)
+
+    def hessian(
+        self, point: Point, scales: Scales, radius: float, added: Array | None = None
+    ) -> "WideStep":
+        """`added` is a further ridge, under which the factor is always exact."""
         problem, theta, width = self.problem, point.theta, self.problem.layout.width
         self.set_parameter_unit(scales.width)
         # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
@@ -93,6 +100,7 @@ class WideSpace(ScaledSpace):
         damping += curvature_floor(0.0, scales)
         weigh = functools.partial(_curvature, *problem.split(theta), scales.width, damping=damping)
         diagonal = np.abs(penalty_diagonal(problem, theta)[0][:width])
+        diagonal += 0.0 if added is None else added
         ridge = diagonal.reshape(width, -1).mean(axis=1) if diagonal.any() else None
         sample, quadratic = problem.rows.sample(255), problem.cost.traits.quadratic
         # Least squares has one Hessian, which standard errors use again.
@@ -104,10 +112,12 @@ class WideSpace(ScaledSpace):
             curvature = factor.weight
         else:
             unchanged = self._first if problem.layout.classes else None
-            factor = unchanged or factorise(problem, weigh, ridge, self._first, rough=not quadratic)
+            steers = not quadratic and added is None
+            factor = unchanged or factorise(problem, weigh, ridge, self._first, rough=steers)
             curvature = factor.weight
         if self._first is None:
             self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
+        self.lost_column = bool((self.kept & ~factor.kept).any())
         self.price = 0.0 if problem.layout.classes else 5.0 if quadratic else factor.price
         solve: Solve = factor.solve
         if problem.layout.classes:
@@ -130,7 +140,7 @@ class WideStep(Step):
     definite = False  # it is damped, so only the rows can show that a short step is real
 
     def __init__(self, space: WideSpace, solve: Solve, curvature: float) -> None:
-        self._space, self._solve, self.largest = space, solve, curvature
+        self._space, self.inverse, self.largest = space, solve, curvature
         self._pairs: list[tuple[Array, Array]] = []
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
@@ -139,11 +149,10 @@ class WideStep(Step):
         tolerance = self._space.tolerance(point.gradient)
         if self._pairs and not self._space.problem.cost.traits.quadratic:
             tolerance = max(tolerance, 3e-2)  # the Hessian is no longer that good
-        step = two_loops(point.gradient, self._pairs, lambda right: self._solve(right, tolerance))
+        step = two_loops(point.gradient, self._pairs, lambda right: self.inverse(right, tolerance))
         gain = float(np.vdot(step / (size := norm(step) or 1.0), point.gradient))
         length = math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
-        spread = max(scales.spread, length)
-        self._space.distance_per_gradient = length / spread / (norm(point.gradient) or 1.0)
+        self._space.note_distance(length, point, scales)
         return -step, length
 
     def update(self, move: Array, change: Array) -> None:
@@ -191,6 +200,6 @@ def _with_parameters(
     def bordered(right: Array, tolerance: float) -> Array:
         coefficients = right[: len(cross)]
         own = inverse @ (right[len(cross) :] - explained.T @ coefficients)
-        return np.append(solve(coefficients, tolerance) - explained @ own, own)
+        return np.concatenate([solve(coefficients, tolerance) - explained @ own, own])
 
     return bordered

@@ -83,8 +83,7 @@ class Elimination:
             vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
             return
         whole[self._levels] -= explained
-        root, kept = columns.whitened(whole, factor, levels)
-        self.root, self.kept[dense] = root, kept if earlier is None else factor.kept
+        self.root, self.kept[dense] = columns.whitened(whole, factor, levels)
         self._of_levels, self.quick, self.kept[self._levels] = levels, levels.quick, levels.kept
         self.tied = np.zeros(width, bool)
         self.tied[self._levels] = levels.tied & (self._levels < problem.layout.slopes.stop)

@@ -127,7 +127,7 @@ def factorise(
     Args:
         row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
         ridge: Added to the diagonal.
-        earlier: A factor of the same columns, whose `kept` is taken as it is.
+        earlier: A factor of the same columns, whose redundant ones are not sought again.
         rough: Whether a few digits will do, as for a Hessian that only steers.
     """
     (dense, levels), width = storage(problem), problem.layout.width

@@ -1,0 +1,102 @@
+"""Steps under a nonsmooth penalty on a few columns, beside many levels that it leaves alone.
+
+The levels are eliminated as in any wide model, which leaves a small proximal step.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Point, Problem
+from gradfit.numerics import Scales, is_wide, norm, penalty_diagonal, storage
+from gradfit_plugins.solver.proximal_step import ProximalSpace
+from gradfit_plugins.solver.space import Step, curvature_floor
+from gradfit_plugins.solver.wide_step import WideSpace, WideStep
+
+# With more penalised columns than this, a working set of them is quicker than solving for each.
+MAX_PENALISED = 200
+# Penalised columns may be collinear, so the factor gets a ridge of this share of their curvature.
+RIDGE = 1e-4
+
+
+def penalised_rows(problem: Problem) -> NDArray[np.bool_]:
+    """Which rows of θ the nonsmooth penalties see."""
+    penalty, zero = problem.penalty, np.zeros(problem.shape)
+    seen = zero > 0 if penalty.absolute is None else penalty.absolute > 0
+    for plugin in penalty.general:
+        seen[penalty.call(plugin, "penalty_value", theta=zero)[0]] = True
+    return seen
+
+
+def has_free_levels(problem: Problem) -> bool:
+    """Whether a `ReducedSpace` suits it."""
+    if problem.layout.classes or not is_wide(problem):
+        return False
+    few = penalised_rows(problem).sum() <= MAX_PENALISED < storage(problem).levels
+    return bool(few and penalty_diagonal(problem, np.ones(problem.shape))[1])
+
+
+class ReducedSpace(ProximalSpace):
+    """For a θ that is a vector."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.wide, self.price = WideSpace(problem), 0.0
+        self.penalised = penalised_rows(problem) & self.free
+
+    def on(self, problem: Problem) -> Self:
+        space = super().on(problem)
+        space.wide = self.wide.on(problem)
+        return space
+
+    def hessian(self, point: Point, scales: Scales, radius: float) -> "ReducedStep":
+        self.set_parameter_unit(scales.width)
+        ridge = RIDGE * scales.slope / scales.width * self.penalised * self.scale**2
+        step = self.wide.hessian(point, scales, radius, ridge[: len(self.size)])
+        wide = self.wide
+        self.kept, self.tied, self.lost_column = wide.kept, wide.tied, wide.lost_column
+        self.free[: len(self.kept)] = self.kept
+        return ReducedStep(self, step, ridge, scales)
+
+
+class ReducedStep(Step):
+    """What the other columns leave of the penalised ones' Hessian, and how they follow them."""
+
+    definite, implicit = False, True
+
+    def __init__(self, space: ReducedSpace, step: WideStep, ridge: Array, scales: Scales) -> None:
+        self._space, self._inverse, self.largest = space, step.inverse, step.largest
+        own = self._own = space.penalised & space.free
+        scale = space.scale[own]
+        units = np.zeros((len(own), len(scale)))
+        units[own] = np.diag(scale)
+        columns = self._inverse(units, 1e-10)
+        left = np.linalg.inv(columns[own] * scale[:, None])
+        self._following = columns @ left
+        values, vectors = np.linalg.eigh(left - np.diag(ridge[own] / scale**2))
+        values = np.abs(values) + 100 * curvature_floor(self.largest, scales)
+        self._matrix = vectors * values @ vectors.T
+
+    def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
+        space, own, theta = self._space, self._own, point.theta
+        if not math.isfinite(point.gradient.sum()):
+            return np.zeros(theta.shape), 0.0
+        # Only the other columns' gradient is solved for, since it alone vanishes at the optimum.
+        scale, rest = space.scale[own], np.where(own, 0.0, point.smooth_gradient)
+        step = -self._inverse(rest, space.wide.tolerance(point.gradient))
+        step -= self._following @ (step[own] * scale)
+        start, gradient = theta[own] * scale, point.smooth_gradient @ self._following
+        target, slope = space.target(theta, own, self._matrix, gradient, start)
+        move = target - start
+        end = theta + step + self._following @ move
+        end[own] = target / scale
+        self.proximal = end, slope
+        gain = norm(np.sqrt(np.abs([rest @ step, move @ self._matrix @ move])))
+        length = gain / math.sqrt(self.largest)
+        space.wide.note_distance(length, point, scales)
+        return end - theta, length
+
+    def update(self, move: Array, change: Array) -> None:
+        raise NotImplementedError  # at a price of 0, every step gets a fresh Hessian

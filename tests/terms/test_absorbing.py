@@ -265,7 +265,7 @@ def chained_panel():
     data["worker"] = np.arange(8000) % 800
     data["firm"] = data.worker // 4 + (rng.random(8000) < 0.1)
     data["own"], data["both"] = np.sin(data.worker), data.a + data.b
-    return data.assign(y=rng.poisson(np.exp(2 + data.a / 2 + data.b / 4 + data.own / 2)))
+    return data.assign(y=1 + rng.poisson(np.exp(2 + data.a / 2 + data.b / 4 + data.own / 2)))
 
 
 @pytest.mark.parametrize("cost", [SquaredError(), Poisson()])
@@ -273,8 +273,9 @@ def test_a_lasso_on_collinear_columns_beside_poorly_connected_levels(cost):
     data, plugins = chained_panel(), [cost, Lasso(0.01, standardize=False)]
     result = gradfit.fit(data, formula="y ~ a + b + both + own | worker + firm", plugins=plugins)
     residual = data.y - result.predict(data)
+    assert result.status == "converged"
     # The sum does the work of `b` and of some of `a`, at half their penalty.
-    assert result.status == "converged" and (result.theta > 0).tolist() == [1, 0, 1, 0]
+    assert (result.theta > 0).tolist() == [1, 0, 1, 0]
     assert_allclose(data[result.names].T @ residual / 8000, [0.01, 0, 0.01, 0], atol=1e-9)
     assert_allclose(residual.groupby(data.firm).sum(), 0, atol=1e-6)
 
@@ -288,5 +289,5 @@ def test_separation_beside_levels_is_found_under_any_penalty(penalty, gap):
     data = pd.DataFrame(rng.normal(size=(16_000, 2)), columns=["x", "b"])
     data["f"], data["a"] = np.arange(16_000) % 1600, data.b + gap * last
     data["y"] = (1 + rng.poisson(np.exp(data.x / 2))) * ~last
-    with pytest.raises(gradfit.FitError, match="No finite optimum.* 5 rows"):
+    with pytest.raises(gradfit.FitError, match=r"No finite optimum.* 5 rows"):
         gradfit.fit(data, "y", absorb="f", plugins=[Poisson(), *filter(None, [penalty])])

@@ -10,6 +10,7 @@ from gradfit import Point, Problem, Stop
 from gradfit.numerics import Scales, gram_of, whiten
 from gradfit_plugins.solver.collinear_step import CollinearSpace, straight_entries
 from gradfit_plugins.solver.proximal_step import MAX_SQUARE, ProximalSpace
+from gradfit_plugins.solver.reduced_step import ReducedSpace
 from gradfit_plugins.solver.space import Space, is_positive
 
 TOO_COLLINEAR = Stop(
@@ -44,6 +45,8 @@ class CollinearityCheck:
         first, width = int(problem.design.intercept), problem.layout.width
         terms = np.abs(point.theta[first:width].T * space.size[first:])
         terms /= max(scales.spread, 0.0 if first else scales.size)
+        if isinstance(space, ReducedSpace):  # it eliminates the other columns accurately
+            terms *= space.penalised[first:width]
         largest, better = terms.max(initial=0), None
         if (
             suspect and width <= min(QUICK_TO_CHECK, problem.rows.count)

@@ -8,6 +8,7 @@ import dask.array as da
 import dask.dataframe as dd
 import distributed
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -85,6 +86,24 @@ def test_a_series_must_line_up_with_its_frame(awkward):
         gradfit.fit(frame[["year"]], frame.y.map_partitions(lambda part: part[::-1]))
     with pytest.raises(InputError, match="x has 6,000 rows, but 'y' has 5"):
         gradfit.fit(frame[["year"]], np.ones(5))
+
+
+def test_partitions_are_read_by_name():
+    whole = pd.DataFrame(X, columns=list("abcd")).assign(y=Y)
+    pieces = [whole[:1500], whole[1500:].iloc[:, ::-1], whole[:9].drop(columns="b")]
+    frame = dd.from_map(lambda piece: piece, pieces, enforce_metadata=False)
+    assert_same(gradfit.fit(frame, "y", missing="drop"), gradfit.fit(whole, "y"))
+
+
+def test_rows_stay_together_after_a_merge():
+    left = pd.DataFrame({"x": X[:, 0], "firm": np.arange(3000) % 40, "y": Y})
+    right = pd.DataFrame({"firm": range(40), "u": X[:40, 1]})
+    lazy, whole = dd.from_pandas(left, 4).merge(dd.from_pandas(right, 3)), left.merge(right)
+    result, expected = (
+        gradfit.fit(d[["x", "u"]], d.y, cluster=d.firm, offset=d.x.mean()) for d in (lazy, whole)
+    )
+    assert_allclose(result.theta, expected.theta, rtol=1e-9)
+    assert_allclose(result.summary().standard_errors, expected.summary().standard_errors)
 
 
 def test_a_users_cost_runs_on_the_workers(client, tmp_path):

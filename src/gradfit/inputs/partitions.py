@@ -81,19 +81,32 @@ def dask_table(x: Any, request: Request) -> Table:
 
 
 def _partitions(collection: Any) -> list[Any]:
-    if not is_dask_array(collection):
-        return list(collection.to_delayed())
-    whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-    return list(whole_rows.to_delayed().ravel())
+    if is_dask_array(collection):
+        whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        return list(whole_rows.to_delayed().ravel())
+    # Without a cluster, Dask's own shuffle puts the rows in another order on every pass.
+    with dask.config.set({} if _has_cluster() else {"dataframe.shuffle.method": "tasks"}):
+        pieces = list(collection.to_delayed())
+    if collection.ndim == 1:
+        return pieces
+    return delay(functools.partial(_with_columns, collection.columns), pieces)
+
+
+def _with_columns(columns: Any, piece: Any) -> Any:
+    """Dask does not check that a partition has the frame's columns, in their order."""
+    return piece if piece.columns.equals(columns) else piece.reindex(columns=columns)
+
+
+def _has_cluster() -> bool:
+    try:
+        return bool(sys.modules["distributed"].default_client())
+    except (KeyError, ValueError):
+        return False
 
 
 def _held(tasks: list[Any]) -> list[Any]:
     """A cluster keeps results, spilling to disk. Without one they might not fit in memory."""
-    try:
-        sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
-        return tasks
-    return list(dask.persist(*tasks))
+    return list(dask.persist(*tasks)) if _has_cluster() else tasks
 
 
 def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
@@ -103,7 +116,7 @@ def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
 
 
 def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
-    if np.isscalar(vector):
+    if np.isscalar(vector := vector.compute() if is_dask(vector) and not vector.ndim else vector):
         return [vector] * len(lengths)
     pieces = _held(_partitions(vector)) if is_dask(vector) else None
     own = [len(vector)] if pieces is None else _lengths(vector, pieces)

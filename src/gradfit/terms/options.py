@@ -21,7 +21,7 @@ def _several(given: Any) -> tuple[Any, ...]:
 
 def _clusters(given: Any) -> tuple[Any, ...]:
     """Columns, each by name, by position or as a vector. A long list of labels is one vector."""
-    if getattr(given, "ndim", 1) == 2 or hasattr(given, "columns"):
+    if getattr(given, "ndim", 1 + hasattr(given, "columns")) == 2:
         return tuple(given[c] for c in given.columns) if hasattr(given, "columns") else (*given.T,)
     if isinstance(given, list | tuple) and (len(given) <= 3 or np.ndim(given[0])):
         return tuple(given)

@@ -25,9 +25,16 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 def refuse_overwrite(path: Path, inputs: Sequence[Path]) -> None:
     """Refuse to replace an input, or a file in an input folder, by any path or link."""
     real = Path(os.path.realpath(path))
+    if Path("-") in inputs and real.is_file() and os.path.samefile(real, 0):
+        raise InputError(f"Writing {path} would overwrite the file on standard input.")
     for given in filter(os.path.exists, inputs):
         if os.path.exists(real) and any(os.path.samefile(p, given) for p in [real, *real.parents]):
             raise InputError(f"Writing {path} would overwrite the input {given}.")
+
+
+def refuse_repeat(path: Path, outputs: Sequence[Path]) -> None:
+    if os.path.realpath(path) in map(os.path.realpath, outputs):
+        raise InputError(f"{path} is named for two outputs; each needs a file of its own.")
 
 
 def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:

@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -142,6 +144,7 @@ def test_separated_classes_exit_1(gradfit, options):
         (["line.csv", "--cv", "1"], "2 or more"),
         (["line.csv", "--save", "."], "Cannot write"),
         (["line.csv", "--save", "a", "--report", "./a"], "two outputs"),
+        (["line.csv", "--save", "a", "--plugin", "checkpoint: {path: a}"], "two outputs"),
         (["line.csv", "--output", "towns.csv"], "not a folder"),
         (["line.csv", "--no-such-option"], "No such option"),
         (["absent.csv", "--report", "line.csv/page.html"], "Cannot write"),
@@ -162,6 +165,20 @@ def test_the_input_is_never_overwritten(gradfit, option, path):
     done = gradfit("fit line.csv", option, path)
     assert (done.status, Path(path.removeprefix("new/../")).read_bytes()) == (2, before)
     assert "overwrite the input" in done.err
+
+
+def test_a_file_on_standard_input_is_never_overwritten():
+    before, command = Path("line.csv").read_bytes(), ["fit", "-", "--save", "line.csv"]
+    with open("line.csv") as rows:
+        done = subprocess.run([sys.executable, "-m", "gradfit", *command], stdin=rows, check=False)
+    assert (done.returncode, Path("line.csv").read_bytes()) == (2, before)
+
+
+def test_a_saved_spec_pins_slopes_beside_a_huge_intercept(gradfit):
+    x = np.arange(20.0)
+    for slope, command in [(1, "fit t.csv --save-spec t.yaml"), (1.001, "run t.yaml")]:
+        write("t.csv", "x,y", x, 1.7e9 + slope * x + np.sin(x))
+        assert gradfit(command).status == (slope > 1)
 
 
 def test_a_saved_spec_pins_the_result_from_any_folder(gradfit, monkeypatch):

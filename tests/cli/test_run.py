@@ -84,6 +84,19 @@ def test_the_report_never_overwrites_an_input(gradfit, path):
     assert Path(path).read_bytes() == before
 
 
+def test_the_report_never_overwrites_the_data_of_a_refused_spec(gradfit):
+    spec("s/good.yaml")
+    spec("s/bad.yaml", "misspelt: 1", data="{file: own.csv}")
+    Path("s/own.csv").write_text("x,y")
+    assert gradfit("run s --report s/own.csv").status == 2
+    assert Path("s/own.csv").read_text() == "x,y"
+
+
+def test_a_sweep_shows_the_notes_on_one_runs_errors(gradfit):
+    spec("s/a.yaml", "plugins: [ridge: {strength: 1}]\nsweep: {ridge.strength: [0, 1]}")
+    assert "1: No standard errors" in gradfit("run s").out
+
+
 def test_an_empty_folder_does_not_pass(gradfit):
     Path("empty").mkdir()
     assert gradfit("run empty").status == 2

@@ -220,3 +220,9 @@ def test_intervals_cover_about_as_often_as_they_promise(errors, draw):
         low, high = gradfit.fit(x, 2 * x + noise, **options).summary(errors=errors).intervals[1]
         covered += low < 2 < high
     assert 180 <= covered <= 198
+
+
+def test_quantile_errors_do_not_depend_on_rounding_in_the_rows_on_the_fit():
+    fits = [gradfit.fit(X[:60], Y[:60] + shift, plugins=[Quantile(0.31)]) for shift in range(5)]
+    errors = [result.summary().standard_errors for result in fits]
+    assert_allclose(errors[1:], errors[:1] * 4, rtol=1e-6)

@@ -173,6 +173,8 @@ def test_dask_gives_the_same_fit():
     ("formula", "message"),
     [
         ("y ~ a + bb", r"'y ~ a \+ >>bb<<', at character 9: There is no column 'bb'"),
+        ("y ~ (a - b)^2", "R reads this as one term"),
+        ("y ~ a | g:b", "each pair of levels"),
         ("y ~ a +", "character 8: It ends too soon"),
         ("y ~ a b", "character 7: 'b' cannot come here.*backticks"),
         ("a + b", "target ~ terms"),

@@ -2,7 +2,6 @@
 
 import csv
 import inspect
-import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import click
 
 from gradfit.cli.terminal import INTERRUPTED
 from gradfit.core.errors import InputError
-from gradfit.files import check_writable, refuse_overwrite
+from gradfit.files import check_writable, refuse_overwrite, refuse_repeat
 from gradfit.specs import keys
 from gradfit.specs.structure import alternatives, structure
 
@@ -135,10 +134,8 @@ def numbers(option: str, given: str, kind: Callable[[str], float] = float) -> li
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
     """Refuse before the work a file that could not, or must not, be written after it."""
-    seen = set()
-    for path in filter(None, outputs):
+    paths = list(filter(None, outputs))
+    for at, path in enumerate(paths):
         refuse_overwrite(path, inputs)
         check_writable(path)
-        if (real := os.path.realpath(path)) in seen:
-            raise InputError(f"{path} is named for two outputs; each needs a file of its own.")
-        seen.add(real)
+        refuse_repeat(path, paths[:at])

@@ -93,7 +93,7 @@ def fit(
         questions=Questions(**questions),
         **judging,
     )
-    check_outputs([save, save_spec, report], files)
+    check_outputs(saved := list(filter(None, [save, save_spec, report])), files)
     observers = [registry.create("progress_bar")]
     if output or show:
         from gradfit.drawing import Picture
@@ -102,7 +102,7 @@ def fit(
             output = output or DEFAULT_OUTPUT / first.stem
             check_outputs([output / Picture.default_file], files)
             observers.append(UsualPictures(spec.summary_options))
-    written = Output(output or Path(), show, inputs=files)
+    written = Output(output or Path(), show, inputs=files, reserved=saved)
 
     with Tables(_reader(scheduler)) as tables:
         with terminal.stdout_kept_clean():

@@ -74,9 +74,8 @@ def predict(
         parts = model.predict_rows(table, *(_column_or_number(table, s) for s in shifts[:2]))
         ends = None
         if interval is not None:
-            precisions = weights and read_weights(
-                model.encoding, table, _column_or_number(table, weights)
-            )
+            given = _column_or_number(table, weights)
+            precisions = None if given is None else read_weights(model.encoding, table, given)
             ends = _intervals(model, interval, 0.95 if level is None else level, precisions)
         _check_percentages(model, table)
         with _destination(output, stdout) as stream:

@@ -137,7 +137,7 @@ def _sweep_remarks(runs: Sequence[Run]) -> list[str]:
     shared = [note for note in runs[0].notes if all(note in run.notes for run in runs)]
     remarks = [f"Note: {note}" for note in shared]
     for run in runs:
-        own = [note for note in run.result.notes if note not in shared]
+        own = [note for note in run.notes if note not in shared]
         ending = [run.result.message] if run.result.status != "converged" else []
         remarks += [f"{run.label}: {sentence}" for sentence in [*ending, *own]]
     return remarks

@@ -47,6 +47,8 @@ def run(
             refused += 1
     inputs = [*(path for path, _ in _paths(specs)), *(f for s in loaded for f in inputs_of(s))]
     check_outputs([report], inputs)
+    if refused and report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Writing {report} might overwrite the data of a refused spec.")
     title = loaded[0].heading if len(loaded) == 1 else "Specs"
     page = Report(title) if report else None
 

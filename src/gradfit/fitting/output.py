@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from gradfit.core.errors import InputError
-from gradfit.files import refuse_overwrite
+from gradfit.files import refuse_overwrite, refuse_repeat
 
 
 @attrs.define
@@ -25,6 +25,7 @@ class Output:
     files: list[Path] = attrs.Factory(list)
     claimed: dict[tuple[object, Path], object] = attrs.Factory(dict)
     inputs: list[Path] = attrs.Factory(list)  # files being read, whose paths no plugin is given
+    reserved: list[Path] = attrs.Factory(list)  # files that the caller will write afterwards
 
     def path(self, name: str | os.PathLike[str]) -> Path:
         """Where to write `name`. Its folder is made if it does not exist."""
@@ -38,4 +39,5 @@ class Output:
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
         refuse_overwrite(path, self.inputs)
+        refuse_repeat(path, self.reserved)
         return path

@@ -15,7 +15,7 @@ from gradfit.specs.spec import Spec
 
 RELATIVE_MARGIN = 1e-6
 # A coefficient near zero is only known to the rounding of the other terms.
-MARGIN_OF_ALL_TERMS = 1e-9
+MARGIN_OF_ALL_TERMS, ROUNDING = 1e-9, 1e-14
 # Many more would pass the limit on a spec's size.
 MOST_PINNED = 1_000
 
@@ -44,9 +44,13 @@ def _relative(file: Path, folder: Path) -> str:
 
 
 def _theta_ranges(result: Result) -> dict[str, Range] | list[Range]:
-    theta, size = result.theta.reshape(len(result.names), -1), np.hypot(*column_moments(result))
-    of_all_terms = np.abs(theta * size[:, None]).max() / np.where(size > 0, size, np.inf)
-    margins = RELATIVE_MARGIN * np.abs(theta) + MARGIN_OF_ALL_TERMS * of_all_terms[:, None]
+    theta, (mean, spread) = result.theta.reshape(len(result.names), -1), column_moments(result)
+    size = np.hypot(mean, spread)
+    varying, whole = (np.abs(theta.T * own).max() for own in (spread, size))
+    # The intercept takes up what is constant in the terms, so only its rounding reaches a slope.
+    of_terms = np.where(spread > 0, varying + ROUNDING / MARGIN_OF_ALL_TERMS * whole, whole)
+    of_terms /= np.where(spread > 0, spread, np.where(size > 0, size, np.inf))
+    margins = RELATIVE_MARGIN * np.abs(theta) + MARGIN_OF_ALL_TERMS * of_terms[:, None]
     rows = largest(result, max(1, MOST_PINNED // theta.shape[1]))
     names = np.array(coefficient_names(result), object).reshape(theta.shape)[rows].ravel()
     ranges = [

@@ -54,12 +54,13 @@ _INSTEAD = {
     "poly": "polynomial(x, degree=...), whose powers are raw and not orthogonal",
     "bs": "splines(x, knots=...)",
     "ns": "splines(x, knots=...), whose ends are not held straight",
+    "cut": "comparisons, such as I(x > 30) + I(x > 60), for steps",
     "scale": "standardize(x)",
     "as.factor": "C(x)",
     "relevel": "the column alone, and give its baseline first in the option levels",
 }
 _SIGNS = {
-    "%": " Write a:b in place of b %in% a.",
+    "%": " There is no %% or %/%. Write a:b in place of b %in% a.",
     "&": " Multiply comparisons to require both, as in I((a > 1) * (b > 2)).",
     "|": " There are no random effects. Absorb a category at the end, as in y ~ x | firm.",
 }
@@ -141,7 +142,9 @@ class FormulaReader:
         elif _is_category_call(node):
             yield from self._absorbed(self._sole_argument(node))
         else:
-            self._fail(node, "Only columns, joined by +, can be absorbed.")
+            pairs = " For an effect of each pair of levels, add C(a):C(b) to the terms."
+            hint = pairs * (node.data in ("power", "interaction", "product"))
+            self._fail(node, f"Only columns, joined by +, can be absorbed.{hint}")
 
     def _terms(self, node: Node, sign: str = "") -> Terms:
         """`sign` says whether the node is added to the model or taken from it, if it is either."""
@@ -191,6 +194,8 @@ class FormulaReader:
         terms = first = self._terms(base)
         factors = next(iter(first.values())) if len(first) == 1 else ()
         if len(factors) == 1 and factors[0].kind == "number" and not any(base.find_data("dot")):
+            if self._expression(base) != factors[0].arguments[0].expression:
+                self._fail(node, "R reads this as one term. Arithmetic goes inside I().")
             named = self._named(node)
             return self._gather(node, [(Factor(named.name, "number", (named,)),)])
         order = float(exponent.children[0]) if exponent.data == "number" else 0.0

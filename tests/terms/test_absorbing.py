@@ -261,9 +261,9 @@ def test_a_wide_model_finds_separated_rows_whose_slopes_have_vanished(plugins):
 def chained_panel():
     """Each worker meets only two neighbouring firms. `own` is constant within each worker."""
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(8000, 2)), columns=["a", "b"])
-    data["worker"] = np.arange(8000) % 800
-    data["firm"] = data.worker // 4 + (rng.random(8000) < 0.1)
+    data = pd.DataFrame(rng.normal(size=(32_000, 2)), columns=["a", "b"])
+    data["worker"] = np.arange(32_000) % 3200
+    data["firm"] = data.worker // 4 + (rng.random(32_000) < 0.1)
     data["own"], data["both"] = np.sin(data.worker), data.a + data.b
     return data.assign(y=1 + rng.poisson(np.exp(2 + data.a / 2 + data.b / 4 + data.own / 2)))
 
@@ -276,8 +276,16 @@ def test_a_lasso_on_collinear_columns_beside_poorly_connected_levels(cost):
     assert result.status == "converged"
     # The sum does the work of `b` and of some of `a`, at half their penalty.
     assert (result.theta > 0).tolist() == [1, 0, 1, 0]
-    assert_allclose(data[result.names].T @ residual / 8000, [0.01, 0, 0.01, 0], atol=1e-9)
+    assert_allclose(data[result.names].T @ residual / 32_000, [0.01, 0, 0.01, 0], atol=1e-9)
     assert_allclose(residual.groupby(data.firm).sum(), 0, atol=1e-6)
+
+
+def test_a_group_lasso_on_a_column_that_the_levels_explain_and_a_constant_target():
+    plugins = [SquaredError(), GroupLasso(0.02)]
+    result = gradfit.fit(
+        chained_panel().assign(y=3), formula="y ~ a + own | worker", plugins=plugins
+    )
+    assert (result.status, result.theta.tolist()) == ("converged", [0, 0])
 
 
 @pytest.mark.parametrize("gap", [1.0, 1e-3, 1e-4])

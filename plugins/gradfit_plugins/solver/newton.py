@@ -15,7 +15,7 @@ from gradfit.numerics import EPSILON, Scales, affine, is_wide, norm, scales_at, 
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.many_columns import iterates_quickly
 from gradfit_plugins.solver.proximal_step import ProximalSpace
-from gradfit_plugins.solver.reduced_step import ReducedSpace, has_free_levels
+from gradfit_plugins.solver.reduced_step import reduced_instead
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step
 from gradfit_plugins.solver.wide_step import WideSpace
@@ -29,7 +29,7 @@ SINGLE_PRECISION_WITHIN = 4e-4
 def space_for(problem: Problem) -> Space:
     """The way to solve for steps that suits a problem in centred columns."""
     if problem.penalties and not problem.penalty.smooth_only:
-        return ReducedSpace(problem) if has_free_levels(problem) else ProximalSpace(problem)
+        return reduced_instead(space := ProximalSpace(problem)) or space
     if (iterates := iterates_quickly(problem)) or is_wide(problem):
         return WideSpace(problem, iterates)
     return WhitenedSpace.of(problem)

@@ -40,13 +40,14 @@ class ProximalSpace(ScaledSpace):
     Attributes:
         constant: The loss's whole Hessian, if that is known and never changes.
         iterates: Whether conjugate gradients are worth trying. They are not once they have failed.
+        products: How many products with a Hessian have been taken on the rows.
     """
 
     def __init__(
         self, problem: Problem, size: Array | None = None, constant: Array | None = None
     ) -> None:
         super().__init__(problem, size)
-        self.constant, self.iterates = constant, problem.smooth
+        self.constant, self.iterates, self.products = constant, problem.smooth, 0
         kept = np.append(self.kept, np.ones(problem.shape[0] - len(self.kept), bool))
         self.free = free_entries(problem, kept)
         self.price = hessian_price(problem, problem.shape[0])
@@ -242,6 +243,7 @@ class ProximalStep(Step):
         self.definite, self.implicit = firm and diagonal is not None, True
 
         def times(step: Array) -> Array:
+            self.space.products += 1
             move = np.zeros(free.shape)
             move[free] = step / scale
             return np.asarray(product(move)[free] / scale + ridge * step)

@@ -9,16 +9,18 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Point, Problem
+from gradfit import Array, Point, Problem, linear
 from gradfit.numerics import Scales, is_wide, norm, penalty_diagonal, storage
 from gradfit_plugins.solver.proximal_step import ProximalSpace
-from gradfit_plugins.solver.space import Step, curvature_floor
+from gradfit_plugins.solver.space import Space, Step, curvature_floor
 from gradfit_plugins.solver.wide_step import WideSpace, WideStep
 
 # With more penalised columns than this, a working set of them is quicker than solving for each.
 MAX_PENALISED = 200
 # Penalised columns may be collinear, so the factor gets a ridge of this share of their curvature.
 RIDGE = 1e-4
+# A fit in a `ReducedSpace` takes about as long as this many products, and two for each column.
+PRODUCTS = 120
 
 
 def penalised_rows(problem: Problem) -> NDArray[np.bool_]:
@@ -30,12 +32,21 @@ def penalised_rows(problem: Problem) -> NDArray[np.bool_]:
     return seen
 
 
-def has_free_levels(problem: Problem) -> bool:
-    """Whether a `ReducedSpace` suits it."""
+def reduced_instead(space: Space) -> "ReducedSpace | None":
+    """A space to go on in, if it would now be quicker than this one.
+
+    A lasso's conjugate gradients are quick on well connected levels, so they get a first try.
+    """
+    problem = space.problem
+    if type(space) is not ProximalSpace or not (problem.penalty.general or space.products):
+        return None
     if problem.layout.classes or not is_wide(problem):
-        return False
-    few = penalised_rows(problem).sum() <= MAX_PENALISED < storage(problem).levels
-    return bool(few and penalty_diagonal(problem, np.ones(problem.shape))[1])
+        return None
+    count = penalised_rows(problem).sum()
+    due = problem.penalty.general or space.products > PRODUCTS + 2 * count
+    suits = due and count <= MAX_PENALISED < storage(problem).levels
+    whole = suits and penalty_diagonal(problem, np.ones(problem.shape))[1]
+    return ReducedSpace(problem) if whole else None
 
 
 class ReducedSpace(ProximalSpace):
@@ -53,7 +64,10 @@ class ReducedSpace(ProximalSpace):
 
     def hessian(self, point: Point, scales: Scales, radius: float) -> "ReducedStep":
         self.set_parameter_unit(scales.width)
-        ridge = RIDGE * scales.slope / scales.width * self.penalised * self.scale**2
+        (cost, theta), rows = self.problem.split(point.theta), self.problem.rows.sample(255)
+        each = cost.curvature(linear(rows, theta), rows.y, scales.width, rows.side)
+        curvature = float(np.abs(each).mean()) or scales.slope / scales.width
+        ridge = RIDGE * curvature * self.penalised * self.scale**2
         step = self.wide.hessian(point, scales, radius, ridge[: len(self.size)])
         wide = self.wide
         self.kept, self.tied, self.lost_column = wide.kept, wide.tied, wide.lost_column
@@ -73,7 +87,7 @@ class ReducedStep(Step):
         units = np.zeros((len(own), len(scale)))
         units[own] = np.diag(scale)
         columns = self._inverse(units, 1e-10)
-        left = np.linalg.inv(columns[own] * scale[:, None])
+        left = np.linalg.pinv(columns[own] * scale[:, None])
         self._following = columns @ left
         values, vectors = np.linalg.eigh(left - np.diag(ridge[own] / scale**2))
         values = np.abs(values) + 100 * curvature_floor(self.largest, scales)

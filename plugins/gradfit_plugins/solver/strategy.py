@@ -15,6 +15,7 @@ from gradfit_plugins.solver.many_columns import needs_no_gram
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
 from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
+from gradfit_plugins.solver.reduced_step import reduced_instead
 from gradfit_plugins.solver.separation import SeparationCheck
 from gradfit_plugins.solver.smoothing import sharpen
 from gradfit_plugins.solver.space import Space
@@ -93,11 +94,15 @@ def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search
     harmless = whitening and whitening.condition <= MILD_CONDITION and whitening.kept.all()
     centring = uncentred(problem) if harmless else centre(problem)
     space, theta = enter(centring, start)
-    search = NewtonSearch(space, centring.problem.evaluate(theta), exact=exact)
+    return _follow(problem, centring, _begin(space, theta, exact), bounded=False)
+
+
+def _begin(space: Space, theta: Array, exact: bool = False) -> NewtonSearch:
+    search = NewtonSearch(space, space.problem.evaluate(theta), exact=exact)
     # A wide model's redundant columns are known only after its first Hessian.
     if isinstance(space, ScaledSpace) and theta[: len(space.kept)][~space.kept].any():
-        search = NewtonSearch(space, centring.problem.evaluate(space.enter(theta)), exact=exact)
-    return _follow(problem, centring, search, bounded=False)
+        search = NewtonSearch(space, space.problem.evaluate(space.enter(theta)), exact=exact)
+    return search
 
 
 def enter(centring: Centring, start: Start) -> tuple[Space, Array]:
@@ -123,8 +128,9 @@ def _follow(
         if steps >= SUSPECT_KINKS_AT + allowance and costs[-10] - costs[-1] < abs(costs[-1]) / 10:
             break
         crawls = steps == SUSPECT_COLLINEAR_AT and not search.hessian.definite
-        if better := columns.better_space(search.point, search.scales, crawls):
-            search = NewtonSearch(better, centring.problem.evaluate(search.point.theta))
+        better = reduced_instead(space) or columns.better_space(search.point, search.scales, crawls)
+        if better:
+            search = _begin(better, search.point.theta)
             return (yield from _follow(problem, centring, search, check.bounded, may_blur))
         unbounded = None if check.bounded else check.after(steps)
         trusted = check.bounded and columns.cancellation <= SEVERE

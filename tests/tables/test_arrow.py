@@ -1,5 +1,7 @@
 """Arrow's quick ways with many cells give what reading each cell alone gives."""
 
+from datetime import datetime, timedelta
+
 import attrs
 import numpy as np
 import pytest
@@ -67,10 +69,35 @@ def test_a_word_among_many_reads_as_it_does_among_few(monkeypatch, cell):
 @pytest.mark.parametrize("marks", [",.", ".,", " ,"])
 def test_numbers_of_one_shape_are_read_as_each_would_be_alone(form, marks, monkeypatch):
     values = [0, 999, *10 ** np.random.default_rng(0).uniform(-4, 9, 900)]
-    words = [form.format(v).translate(str.maketrans(",.", marks)) for v in values] + ["NA", "x"]
+    words = [form.format(v).translate(str.maketrans(",.", marks)) for v in values]
+    assert_read_as_alone(words, "999", monkeypatch)
 
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%m/%d/%Y %H:%M:%S", "%d.%m.%y %H:%M", "%b %d, %Y, %I:%M %p", "%Y-%m-%d %I:%M:%S%p"),
+        *(
+            "%Y-%m-%dT%H:%M",
+            "%d/%m/%Y %H:%M:%S.5",
+            "%Y-%m-%d %H:%M UTC",
+            "%A %H:%M",
+            "31/%m/%Y 9:%M",
+        ),
+    ],
+)
+def test_timestamps_are_read_as_each_would_be_alone(form, monkeypatch):
+    seconds = np.random.default_rng(0).integers(0, 5_000_000, 900)
+    words = [(datetime(1999, 12, 1) + timedelta(seconds=int(s))).strftime(form) for s in seconds]
+    assert_read_as_alone([*words, "1/2/2003 25:00", "7"], words[500], monkeypatch)
+
+
+def assert_read_as_alone(words, missing, monkeypatch):
     def read():
-        array, options = buffers.strings(words * 2), ReadOptions(missing_values=["999"])
+        array, options = (
+            buffers.strings([*words, "NA", "x"] * 2),
+            ReadOptions(missing_values=missing),
+        )
         cells, profile = arrow.read_array(array, options, as_words=True)
         tallies = {
             k: (t.count, t.examples, t.units, [*t.spellings]) for k, t in profile.tallies.items()

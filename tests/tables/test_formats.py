@@ -324,6 +324,17 @@ class GreedyReader:
         return Source([name], [Batch([pa.array([1.0])])])
 
 
+def test_a_reader_s_columns_must_line_up(tmp_path):
+    class Ragged:
+        @gradfit.hookimpl
+        def read_file(self):
+            return Source(["a", "b"], [Batch([pa.array([1.0]), pa.array([1.0, 2.0])])])
+
+    (tmp_path / "t.own").write_bytes(b"\0\1")
+    with pytest.raises(gradfit.InputError, match="all of one length"):
+        read_table(tmp_path / "t.own", plugins=[Ragged()])
+
+
 def test_another_package_s_reader_gets_only_files_that_would_be_refused(
     read, tmp_path, monkeypatch
 ):

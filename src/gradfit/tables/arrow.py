@@ -25,13 +25,13 @@ from gradfit.tables.buffers import (
     to_numpy,
     truths,
 )
-from gradfit.tables.bulk_parsing import alike_numbers, parse_dates, parse_numbers
+from gradfit.tables.bulk_parsing import parse_dates, parse_numbers, read_alike
 from gradfit.tables.cells import FEW, Cells, Example, Part, Profile, numeric_codes, typed_part
 from gradfit.tables.labels_of_values import word_for
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.spellings import DAYS, MAYBE_A_VALUE, MAYBE_MISSING, ZONED, clean, read_cell
 
-# Words that are longer on average are not worth looking at all at once for numbers.
+# Words that are longer on average are not worth looking at all at once for values.
 _SHORT_WORD_BYTES = 40
 
 
@@ -138,7 +138,7 @@ def _from_words(codes: NDArray[Any], words: Any, options: ReadOptions, declared:
     readings = np.full((2, len(words)), nan)
     many = len(chosen) > SHORT_LIST and words.take(from_numpy(chosen))
     if many and many.nbytes < _SHORT_WORD_BYTES * len(many):
-        first, readings[:, chosen] = alike_numbers(many, options)
+        first, readings[:, chosen] = read_alike(many, options)
         counts[chosen] = np.bincount(first, counts[chosen], len(chosen))
         chosen = chosen[counts[chosen] > 0]
     texts = picked(words, chosen)

@@ -1,5 +1,6 @@
 """Reading many numbers or dates at once, as `read_cell` would read each."""
 
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from gradfit.tables.buffers import (
     as_days,
     as_numbers,
+    blank,
     compute,
     from_bytes,
     string_buffers,
@@ -16,9 +18,14 @@ from gradfit.tables.buffers import (
     to_numpy,
     truths,
 )
-from gradfit.tables.cells import FEW, numeric_codes
+from gradfit.tables.cells import FEW
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.spellings import read_cell, scale_of
+
+_TIMESTAMP = (
+    r"^(?P<day>.+[T ])(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d))?"
+    r"(?: ?(?:(?P<pm>[Pp])|(?P<am>[Aa]))[Mm])?$"
+)
 
 
 def parse_dates(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
@@ -54,11 +61,36 @@ def parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
     return values, np.array(sorted(examples)), int(comma)
 
 
-def alike_numbers(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Numbers that differ only in their digits, as $1,250 and $3,075 do, are all read one way.
+def read_alike(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For each word, the first that is read in the same way, or else itself, and its two values."""
+    timed = compute().match_substring_regex(words[:FEW], _TIMESTAMP).true_count
+    codes, values = _timestamps(words) if timed else _numbers(words)
+    missing = [code for cell in options.missing_values for code in read_cell(cell)[2:]]
+    at = np.flatnonzero(~(np.isnan(values).all(axis=0) | np.isin(values, missing).any(axis=0)))
+    first, earliest = np.arange(len(words)), np.zeros(codes.max() + 1, np.intp)
+    earliest[codes[at[::-1]]] = at[::-1]
+    first[at[2 * FEW :]] = earliest[codes[at[2 * FEW :]]]  # a tally counts the first few spellings
+    return first, values
 
-    It gives each word the first that is like it, or else itself, and such numbers' two values.
-    """
+
+def _timestamps(words: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A code for each word's day, which is read only once, and the values."""
+    found = compute().extract_regex(words, _TIMESTAMP)
+    day, *clock, afternoon, morning = (part.fill_null("") for part in found.flatten())
+    hours, minutes, seconds = (
+        as_numbers(compute().ascii_lpad(part, 1, "0").cast(pa.float64())) for part in clock
+    )
+    late = ~blank(afternoon)
+    hours = np.where(late | ~blank(morning), hours % 12 + 12 * late, hours)
+    day = day.dictionary_encode()
+    readings = (read_cell(text + "00:00") for text in day.dictionary.to_pylist())
+    days = np.array([both if look == "date" else [nan, nan] for look, _, *both in readings])
+    codes = to_numpy(day.indices, np.int32)
+    return codes, (days.T[:, codes] * 86400 + (hours * 3600 + minutes * 60 + seconds)) / 86400
+
+
+def _numbers(words: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A code for numbers that differ only in their digits, as $1,250 and $3,075 do, and values."""
     edges, data = string_buffers(words)
     text = data[: edges[-1]]
     is_digit = text - np.uint8(ord("0")) < 10
@@ -75,9 +107,4 @@ def alike_numbers(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArr
         exponents = strings([f"e{k:.0f}" for k in power]).take(shapes.indices)
         spelt = compute().binary_join_element_wise(ends[0], digits, exponents, ends[1])
         own *= as_numbers(spelt.cast(pa.float64()))
-    missing = [code for way in (0, 1) for code in numeric_codes(options.missing_values, way)]
-    at = np.flatnonzero(~(np.isnan(values).all(axis=0) | np.isin(values, missing).any(axis=0)))
-    first, earliest = np.arange(len(words)), np.zeros(signs.shape[1], np.intp)
-    earliest[codes[at[::-1]]] = at[::-1]
-    first[at[2 * FEW :]] = earliest[codes[at[2 * FEW :]]]  # a tally counts the first few spellings
-    return first, values
+    return codes, values

@@ -251,17 +251,20 @@ class _Text:
 
     def _check_quotes(self, lines: list[str]) -> None:
         """Refuse a cell that only holds line breaks because two stray quotes swallowed rows."""
-        layout = self._layout
-        rows = [line.replace('"', "").split(self._separator) for line in lines if line.strip()]
-        whole = [row for row in rows if len(row) >= layout.width]
+        layout, width, separator = self._layout, self._layout.width, self._separator
+        whole = [line for line in lines if line.count(separator) >= width - 1 and line.strip()]
+        if len(whole) < 2:
+            return
+        count = sum(not line.isspace() for line in lines)
+        rows = [line.replace('"', "").split(separator) for line in whole]
         if layout.kinds:
-            swallowed = 2 * sum(map(layout.is_data, whole)) > max(len(rows), 2)
+            swallowed = 2 * len(rows) > count and 2 * sum(map(layout.is_data, rows)) > max(count, 2)
         else:
-            swallowed = len(rows) > 2 and all(len(row) == layout.width for row in rows)
-        if swallowed and self.place == "line" and layout.width > 1:
+            swallowed = count > 2 and [len(row) for row in rows] == [width] * count
+        if swallowed and self.place == "line" and width > 1:
             raise _unclosed_quote(self._line)
-        if len(whole) == len(rows):
-            list(csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True))
+        if len(rows) == count:
+            list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
 
     def _note_skipped(self, rows: list[Row], offset: int, where: str) -> None:
         if rows:

@@ -111,6 +111,9 @@ class ParsedFile:
 
         def store(batch: Batch) -> tuple[Batch, dict[str, tuple[int, Profile]]]:
             batch = self._completed(batch)
+            lengths = {len(array) for array in batch.columns if array is not None}
+            if len(lengths) > 1 or len(batch.columns) != len(names):
+                raise InputError("Its reader must give a column for each name, all of one length.")
             parts = {
                 name: _read(array, options, name in declared, name in as_words)
                 for name, array in zip(names, batch.columns, strict=True)

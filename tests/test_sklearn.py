@@ -183,3 +183,14 @@ def test_a_frame_is_fitted_as_its_array_is(name):
     np.testing.assert_allclose(fitted.coef_, linear_model.LinearRegression().fit(x, y).coef_)
     with pytest.raises(gradfit.InputError, match="takes 3 inputs, not 4"):
         fitted.model_.linear(np.ones((2, 4)))
+
+
+def test_a_failed_refit_leaves_no_model_behind():
+    frame = pd.DataFrame({"a": [1.0, 2, 3, 5], "b": [0.0, 1, 0, 1]})
+    model = GradfitRegressor([Poisson()]).fit(frame, [1, 2, 3, 4])
+    with pytest.raises(gradfit.InputError):
+        model.fit(frame[["b", "a"]], [-1, 2, 3, 4])
+    with pytest.raises(sklearn.exceptions.NotFittedError):
+        model.predict(frame[["b", "a"]])
+    with pytest.raises(gradfit.InputError, match="must be a list"):
+        GradfitRegressor(iter([Lasso(1)])).fit(frame, [1, 2, 3, 4])

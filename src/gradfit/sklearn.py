@@ -1,7 +1,7 @@
 """gradfit as scikit-learn estimators. It needs the `sklearn` extra."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -70,6 +70,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _validated(self, x: Any, y: Any, **how: Any) -> Any:
+        if isinstance(self.plugins, Iterator):
+            raise InputError("plugins must be a list, since an iterator serves only once.")
+        self.__dict__.pop("model_", None)  # or a failed fit would leave it with other columns
         if _is_clean(x, 2) and _is_clean(y, 1) and len(x) == len(y):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = x.shape[1]
@@ -77,7 +80,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, x, y, accept_sparse="csr", **how)
 
     def _linear(self, x: Any) -> Array:
-        check_is_fitted(self)
+        check_is_fitted(self, "model_")
         how = {"accept_sparse": "csr", "dtype": np.float64}
         rows = validate_data(self, x, reset=False, skip_check_array=_is_clean(x, 2), **how)
         return self.model_.linear(rows)

@@ -226,3 +226,5 @@ def test_quantile_errors_do_not_depend_on_rounding_in_the_rows_on_the_fit():
     fits = [gradfit.fit(X[:60], Y[:60] + shift, plugins=[Quantile(0.31)]) for shift in range(5)]
     errors = [result.summary().standard_errors for result in fits]
     assert_allclose(errors[1:], errors[:1] * 4, rtol=1e-6)
+    up, down = (gradfit.fit(X, y, plugins=[Quantile(0.5)], cluster=FIRM) for y in (Y, -Y))
+    assert_allclose(up.summary().standard_errors, down.summary().standard_errors, rtol=1e-6)

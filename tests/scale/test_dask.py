@@ -91,8 +91,10 @@ def test_a_series_must_line_up_with_its_frame(awkward):
 def test_partitions_are_read_by_name():
     whole = pd.DataFrame(X, columns=list("abcd")).assign(y=Y)
     pieces = [whole[:1500], whole[1500:].iloc[:, ::-1], whole[:9].drop(columns="b")]
-    frame = dd.from_map(lambda piece: piece, pieces, enforce_metadata=False)
-    assert_same(gradfit.fit(frame, "y", missing="drop"), gradfit.fit(whole, "y"))
+    good, bad = (dd.from_map(lambda p: p, pieces[:n], enforce_metadata=False) for n in (2, 3))
+    assert_same(gradfit.fit(good, "y"), gradfit.fit(whole, "y"))
+    with pytest.raises(InputError, match="lacks the frame's column 'b'"):
+        gradfit.fit(bad, "y")
 
 
 def test_rows_stay_together_after_a_merge():
@@ -104,6 +106,13 @@ def test_rows_stay_together_after_a_merge():
     )
     assert_allclose(result.theta, expected.theta, rtol=1e-9)
     assert_allclose(result.summary().standard_errors, expected.summary().standard_errors)
+    for x, y in [(lazy[["x"]], lazy.y.compute().to_numpy()), (lazy[["x"]].values, lazy.y.values)]:
+        with pytest.raises(InputError, match="persist"):
+            gradfit.fit(x, y)
+    with pytest.raises(InputError, match="persist"):
+        result.predict(lazy, offset=0)
+    kept = lazy.persist()
+    assert_same(gradfit.fit(kept[["x"]], kept.y.values), gradfit.fit(whole[["x"]], whole.y))
 
 
 def test_a_users_cost_runs_on_the_workers(client, tmp_path):

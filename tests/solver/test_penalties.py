@@ -145,3 +145,60 @@ def test_a_tall_path_is_optimal_as_its_columns_enter(kind, cost):
     path = gradfit.fit_path(x, y, penalties=penalties, plugins=[cost])
     for strength, result in zip(strengths, path, strict=True):
         assert_optimal(x, y, cost, result.theta, 0, strength)
+
+
+def own_penalty(function):
+    class Own:
+        @gradfit.hookimpl
+        def smooth_penalty(self, theta, spread):
+            return function(theta, spread)
+
+    return Own()
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_penalty_that_acts_on_one_side_only_is_kept(way):
+    x = np.linspace(-1, 1, 21)
+
+    def cap(theta, _):
+        excess = np.maximum(way * theta - 5, 0)
+        return excess @ excess / 2, way * excess
+
+    result = gradfit.fit(x, way * 20 * x, plugins=[own_penalty(cap)])
+    assert result.theta[1] == pytest.approx(way * (20 * x.var() + 5) / (x.var() + 1))
+
+
+def test_a_penalty_may_write_into_its_arguments_but_not_forget_the_spread():
+    def ridge(theta, spread):
+        theta *= spread
+        spread *= theta
+        return theta @ theta / 2, spread
+
+    x, y = sample("number")
+    own, built_in = (gradfit.fit(x, y, plugins=[p]) for p in (own_penalty(ridge), gp.Ridge(1)))
+    np.testing.assert_allclose(own.theta, built_in.theta)
+    wrong = own_penalty(lambda theta, spread: (np.sum((theta * spread) ** 2) / 2, theta * spread))
+    with pytest.raises(gradfit.InputError, match="gradient of its value"):
+        gradfit.fit(x, y, plugins=[wrong])
+
+
+def test_separation_is_found_where_a_smoothness_penalty_is_flat():
+    def smoothness(theta, _):
+        steps = np.diff(theta)
+        return steps @ steps / 2, -np.diff(steps, prepend=0, append=0)
+
+    x, plugins = np.random.default_rng(0).normal(size=(200, 4)), [own_penalty(smoothness)]
+    with pytest.raises(gradfit.FitError, match="No finite optimum"):
+        gradfit.fit(x, x.sum(axis=1) > 0, plugins=plugins)
+    assert gradfit.fit(x, x[:, 0] > 0, plugins=plugins).status == "converged"
+
+
+def test_a_link_may_write_into_z():
+    class InPlace(gp.Poisson):
+        @gradfit.hookimpl
+        def inverse_link(self, z):
+            return np.exp(z, out=z)
+
+    x, y = sample("count")
+    own, built_in = (gradfit.fit(x, y, plugins=[c]).interval(x) for c in (InPlace(), gp.Poisson()))
+    np.testing.assert_allclose(own.low, built_in.low)

@@ -191,3 +191,27 @@ def test_many_blocks_keep_their_order_and_name_the_first_bad_row():
     x[[70_000, 140_000]] = np.nan
     with pytest.raises(InputError, match="'x' is missing in row 70000"):
         model.predict(rows)
+
+
+@pytest.mark.parametrize("kind", [str, "category"])
+def test_a_lone_row_is_not_read_with_another_decimal_mark(kind):
+    data = pd.DataFrame({"a": ["900", "1.200", "1.500", "2.750,5"], "y": [900, 1200, 1500, 2750.5]})
+    result = gradfit.fit(data, "y")
+    assert result.predict(data)[2] == pytest.approx(1500)
+    with pytest.raises(gradfit.InputError, match=r"1\.500"):
+        result.predict(pd.DataFrame({"a": ["1.500"]}, dtype=kind))
+
+
+def test_a_formulas_offset_and_exposure_are_not_taken_for_each_other():
+    data = pd.DataFrame({"t": [1.0, 2, 3, 4], "k": [2, 3, 7, 8]})
+    for term, wrong in [("log(t)", "offset"), ("t", "exposure")]:
+        result = gradfit.fit(data, formula=f"k ~ offset({term})", plugins=[Poisson()])
+        with pytest.raises(gradfit.InputError, match="another scale"):
+            result.predict(data, **{wrong: "t"})
+
+
+def test_a_row_is_matched_by_name_and_a_repeated_column_is_refused():
+    result = gradfit.fit({"a": [1, 2, 3]}, [2, 4, 6])
+    assert result.predict(pd.Series({"A": 1.0, "b": 50.0})) == pytest.approx([2])
+    with pytest.raises(gradfit.InputError, match="More than one column"):
+        result.predict(pd.DataFrame([[1, 2]], columns=["a", "a"]))

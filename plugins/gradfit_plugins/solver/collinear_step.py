@@ -23,7 +23,7 @@ def straight_entries(space: ProximalSpace, theta: Array, end: Array, pushed: Arr
     penalty, step = space.problem.penalty, np.broadcast_to(space.scale**-2.0, theta.shape)
     straight = (theta * end > 0) | (True if penalty.absolute is None else penalty.absolute == 0)
     for plugin in penalty.general:
-        rows, moved = penalty.call(plugin, "proximal_step", theta=pushed.copy(), step=step)
+        rows, moved = penalty.call(plugin, "proximal_step", theta=pushed, step=step)
         straight[rows] &= moved == pushed[rows]
     return np.asarray(straight)
 

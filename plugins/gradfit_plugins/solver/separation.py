@@ -23,6 +23,7 @@ from gradfit.numerics import (
     gram_product,
     is_wide,
     penalty_diagonal,
+    penalty_hessian,
     scales_at,
     whiten,
 )
@@ -303,7 +304,9 @@ def _escapes(problem: Problem) -> tuple[Array, int]:
     if not (wide or general):  # under a constraint, a redundant column may be free and its twin not
         movable &= working.memo(whiten).kept
     axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None
-    if general and movable.any():
+    if not (wide or classes or penalty_diagonal(problem, np.ones(problem.shape))[1]):
+        axes = _flat_moves(problem, sizes)
+    if general and axes.size:
         moves = axes.T[:, :, None] * np.ones(classes or 1)
         up, down = np.array([[_is_unpenalised(problem, way * m) for m in moves] for way in (1, -1)])
         axes, signs = axes[:, up | down], None if classes else (1.0 * up - down)[up | down]
@@ -313,6 +316,19 @@ def _escapes(problem: Problem) -> tuple[Array, int]:
     if not problem.penalties and not wide and working.memo(whiten).condition > 1e4:
         axes = working.memo(whiten).basis
     return unbounded_moves(working, axes, signs)
+
+
+def _flat_moves(problem: Problem, sizes: Array) -> Array:
+    """The moves that a penalty which ties coefficients together leaves free, if no lasso holds."""
+    width, absolute = len(sizes), problem.penalty.absolute
+    hessian = penalty_hessian(problem, np.ones(problem.shape))[:width, :width]
+    largest = np.abs(hessian).max()
+    if absolute is not None:
+        hessian += largest * np.diag(absolute[:width] > 0)
+    values, vectors = np.linalg.eigh(hessian)
+    flat = vectors[:, np.abs(values) <= 1e-10 * largest]
+    scaled = np.linalg.qr(flat * sizes[:, None])[0] / sizes[:, None]
+    return np.compress([_is_unpenalised(problem, move) for move in scaled.T], scaled, axis=1)
 
 
 def _movable(problem: Problem) -> NDArray[np.bool_]:

@@ -29,6 +29,9 @@ class Cost:
         self.plugin = instance if isinstance(instance, Plugin) else Plugin(instance)
         self.traits: CostTraits = self.plugin.call("cost_traits", _PLAIN)
         self.parameters: Mapping[str, Any] = {}
+        # A subclass may have changed the formulas, so it must claim for itself to be tested.
+        own = "cost_traits" in vars(type(self.plugin.instance))
+        self.trusted = own and self.traits.tested and self.traits.smooth is not None
 
     def at(self, parameters: Mapping[str, Any]) -> "Cost":
         """The same cost with these values of its parameters."""
@@ -38,6 +41,8 @@ class Cost:
 
     def call(self, hook: str, default: Any = None, side: Side = NO_SIDE, **offered: Any) -> Any:
         """Call one of its hooks, offering the parameters too."""
+        if "z" in offered and not self.trusted:  # it may write into z
+            offered["z"] = offered["z"].copy()
         return self.plugin.call(hook, default, side=side, parameters=self.parameters, **offered)
 
     def __call__(self, z: Array, y: Array, side: Side = NO_SIDE) -> tuple[Array, Array]:

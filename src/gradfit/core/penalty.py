@@ -41,8 +41,10 @@ class Penalty:
     def call(self, plugin: Plugin, hook: str, **whole: Array) -> tuple[Any, Any]:
         """The rows that a plugin sees, and its hook's answer for those rows of these arrays."""
         rows, features = self._seen[plugin]
-        own = {name: values[rows] for name, values in whole.items()}
-        return rows, plugin.call(hook, spread=self.spread[rows], features=features, **own)
+        whole["spread"] = self.spread
+        asked = plugin.methods[hook].arguments  # it gets copies, which it may write into
+        own = {name: values[rows].copy() for name, values in whole.items() if name in asked}
+        return rows, plugin.call(hook, features=features, **own)
 
     @functools.cached_property
     def spread(self) -> Array:
@@ -104,7 +106,7 @@ class Penalty:
             limit = step * self.absolute  # type: ignore[operator]
             return np.asarray(theta - np.clip(theta, -limit, limit))
         moved, steps = theta.copy(), np.broadcast_to(step, theta.shape)
-        rows, moved_part = self.call(plugin, "proximal_step", theta=theta.copy(), step=steps)
+        rows, moved_part = self.call(plugin, "proximal_step", theta=theta, step=steps)
         moved[rows] = moved_part
         return moved
 

@@ -20,7 +20,7 @@ from gradfit.core.values import Array, TargetKind
 from gradfit.display import first_few
 from gradfit.fitting.checks import check_maps, check_penalties
 from gradfit.fitting.composing import checked, compose
-from gradfit.fitting.cost_checks import FinalCostCheck, check_cost, is_trusted
+from gradfit.fitting.cost_checks import FinalCostCheck, check_cost
 from gradfit.fitting.holding import split_rows
 from gradfit.terms import Dataset
 from gradfit.terms.maps import learn_map, unit_notes
@@ -69,7 +69,7 @@ def _completed(composition: Composition, target: TargetKind) -> Composition:
         add("scale_free_stop")
     if not any(traits.caps_iterations for traits in named):
         add("iteration_cap", iterations=composition.rule_traits.default_cap)
-    if not is_trusted(Cost(composition.having("pointwise_cost")[0])):
+    if not Cost(composition.having("pointwise_cost")[0]).trusted:
         composition.add(checked(FinalCostCheck()))
     for check in map(default_plugin, ("quadratic_shortcut", "divergence_check", "optimum_check")):
         if not any(isinstance(plugin.instance, type(check.instance)) for plugin in given):

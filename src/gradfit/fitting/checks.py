@@ -52,14 +52,14 @@ def check_penalties(problem: Problem) -> None:
     """Refuse a penalty whose gradient or proximal step is wrong, and drop any of strength 0."""
     if not problem.penalties:
         return
-    ones = np.ones(len(problem.design.features))
+    spread = 1.25 + np.cos(np.arange(len(problem.design.features))) / 2
     probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
     step, acting = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:
-        alone = Penalty([plugin], problem.layout, lambda: ones)
+        alone = Penalty([plugin], problem.layout, lambda: spread)
         check_penalty_at(plugin, alone, probe, step, [probe * np.abs(probe)])
         acts = "row_penalty" in plugin or not alone.smooth_only
-        if acts or alone.smooth(probe)[0] or alone.smooth(-1e30 * probe)[0]:
+        if acts or any(alone.smooth(size * probe)[0] for size in (1, -1, 1e30, -1e30)):
             acting.append(plugin)
     problem.penalties = acting
 

@@ -32,16 +32,10 @@ class _Passed(NamedTuple):
 _last_passed: weakref.WeakKeyDictionary[type, _Passed] = weakref.WeakKeyDictionary()
 
 
-def is_trusted(cost: Cost) -> bool:
-    """A subclass may have changed the formulas, so it must make the claim for itself."""
-    own = "cost_traits" in vars(type(cost.plugin.instance))
-    return own and cost.traits.tested and cost.traits.smooth is not None
-
-
 def check_cost(problem: Problem) -> bool:
     """Try the cost on a few rows before the first step, and say whether it is smooth."""
     cost = problem.cost
-    if is_trusted(cost):
+    if cost.trusted:
         return bool(cost.traits.smooth)
     rows = problem.inputs.sample(FIRST_ROWS)
     if not cost.traits.side_columns:

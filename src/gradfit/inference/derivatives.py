@@ -131,8 +131,7 @@ class Derivatives:
         _, slope, own = cost.derivatives(z, y, side)
         if not self.smooth:  # rounding must not choose a side for the rows on a kink
             below, above = (cost(y + way * 1e-6 * self.width, y, side)[1] for way in (-1, 1))
-            steeper = np.where(abs(below) > abs(above), below, above)
-            slope = np.where(_on_the_fit(y, z, self.width), steeper, slope)
+            slope = np.where(_on_the_fit(y, z, self.width), (below + above) / 2, slope)
         owns = [np.reshape(own[name], (len(y), -1)) @ j for name, j in self.jacobians.items()]
         return z, slope[:, 1:] if z.ndim == 2 else slope, np.hstack([none, *owns])
 

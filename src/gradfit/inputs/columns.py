@@ -21,11 +21,15 @@ SHORT_COLUMN, MANY_COLUMNS = 2_000, 32
 
 
 class Request(NamedTuple):
-    """The columns wanted: those of x by position, and loose vectors."""
+    """The columns wanted: those of x by position, and loose vectors.
+
+    If it is `row_by_row`, the user will line the answers up with the rows.
+    """
 
     positions: Mapping[str, int]
     vectors: Mapping[str, Any]
     options: ReadOptions
+    row_by_row: bool = False
 
 
 def is_dask(given: Any) -> bool:

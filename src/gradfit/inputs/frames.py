@@ -26,8 +26,8 @@ class Frame:
         from_file: Whether messages should spell options as the command line does.
     """
 
-    def __init__(self, x: Any) -> None:
-        self.x, self.from_file = x, isinstance(x, Table)
+    def __init__(self, x: Any, row_by_row: bool = False) -> None:
+        self.x, self.from_file, self._row_by_row = x, isinstance(x, Table), row_by_row
         self.vectors: dict[str, Any] = {}
         if isinstance(x, Table):
             self.names, self.named = tuple(column.name for column in x.columns), x.has_header
@@ -72,6 +72,7 @@ class Frame:
         missing_values: tuple[str, ...],
         kept_words: Mapping[str, tuple[str, ...]] | None = None,
         labels: Collection[str] = (),
+        expected: Collection[str] = (),
     ) -> Table:
         """A table with at least these columns, and the attached vectors. See `ReadOptions`."""
         wanted = set(names)
@@ -81,8 +82,9 @@ class Frame:
             labels=labels,
             missing_values=missing_values,
             kept_words=kept_words or {},
+            expected=expected,
         )
-        request = Request(positions, self.vectors, options)
+        request = Request(positions, self.vectors, options, self._row_by_row)
         if is_dask(self.x):
             from gradfit.inputs.partitions import dask_table
 

@@ -18,6 +18,9 @@ from gradfit.tables.cells import Part, Profile, typed_part
 from gradfit.tables.column_types import ColumnType
 from gradfit.tables.table import Chunk, Column, T, Table
 
+_FIXED_ORDER = {"dataframe.shuffle.method": "tasks"}
+_DISK_SHUFFLE = "zpartd"  # in the name of one of its tasks
+
 
 @attrs.define(eq=False)
 class PartitionedTable(Table):
@@ -60,9 +63,16 @@ def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:
 
 def dask_table(x: Any, request: Request) -> Table:
     """A Dask array or frame, with loose vectors cut to match its partitions."""
-    pieces = _held(_partitions(x))
-    lengths = _lengths(x, pieces)
-    loose = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
+    # Without a cluster, Dask's own shuffle puts the rows in another order on every pass. Another
+    # kind can be asked of frames and series, but would not match what the user computes.
+    given = [each for each in (x, *request.vectors.values()) if not np.isscalar(each)]
+    frames = not request.row_by_row and all(
+        is_dask(each) and not is_dask_array(each) for each in given
+    )
+    with dask.config.set(_FIXED_ORDER if frames and not _has_cluster() else {}):
+        pieces = _held(_partitions(x))
+        lengths = _lengths(x, pieces)
+        loose = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
     request = request._replace(vectors=dict.fromkeys(request.vectors))
     filled = [at for at, length in enumerate(lengths) if length]
     arguments = [[each[at] for at in filled] for each in (pieces, *loose)]
@@ -83,18 +93,26 @@ def dask_table(x: Any, request: Request) -> Table:
 def _partitions(collection: Any) -> list[Any]:
     if is_dask_array(collection):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        return list(whole_rows.to_delayed().ravel())
-    # Without a cluster, Dask's own shuffle puts the rows in another order on every pass.
-    with dask.config.set({} if _has_cluster() else {"dataframe.shuffle.method": "tasks"}):
+        pieces = list(whole_rows.to_delayed().ravel())
+    else:
         pieces = list(collection.to_delayed())
-    if collection.ndim == 1:
+    if any(_DISK_SHUFFLE in str(key) for piece in pieces[:1] for key in piece.dask):
+        raise InputError(
+            "Dask shuffles these rows into another order each time that it computes them. Call "
+            ".persist() on the frame, before you take any columns or arrays from it."
+        )
+    if is_dask_array(collection) or collection.ndim == 1:
         return pieces
     return delay(functools.partial(_with_columns, collection.columns), pieces)
 
 
 def _with_columns(columns: Any, piece: Any) -> Any:
     """Dask does not check that a partition has the frame's columns, in their order."""
-    return piece if piece.columns.equals(columns) else piece.reindex(columns=columns)
+    if not hasattr(piece, "columns") or piece.columns.equals(columns):
+        return piece
+    if len(absent := columns.difference(piece.columns)):
+        raise InputError(f"A Dask partition lacks the frame's column {absent[0]!r}.")
+    return piece[columns]
 
 
 def _has_cluster() -> bool:

@@ -160,7 +160,7 @@ def _ridge(problem: Problem, *_: object) -> Array | None:
     """Each entry's curvature if that is constant, as a ridge's is, and else None."""
     ridge = problem.penalty.smooth(np.ones(problem.shape))[1]
     wobble = np.arange(1.0, ridge.size + 1).reshape(ridge.shape) * 0.6180339887498949 % 1 - 0.4
-    for probe in (1e-5 * wobble, 1e5 * wobble):
+    for probe in (1e-5 * wobble, 1e5 * wobble, -1e5 * wobble):
         pull = problem.penalty.smooth(probe)[1]
         if not (np.abs(pull - ridge * probe) <= 1e-10 * np.abs(pull)).all():
             return None

@@ -46,6 +46,7 @@ def _relative(file: Path, folder: Path) -> str:
 def _theta_ranges(result: Result) -> dict[str, Range] | list[Range]:
     theta, (mean, spread) = result.theta.reshape(len(result.names), -1), column_moments(result)
     size = np.hypot(mean, spread)
+    spread = spread if result.problem.layout.intercept else size
     varying, whole = (np.abs(theta.T * own).max() for own in (spread, size))
     # The intercept takes up what is constant in the terms, so only its rounding reaches a slope.
     of_terms = np.where(spread > 0, varying + ROUNDING / MARGIN_OF_ALL_TERMS * whole, whole)

@@ -13,7 +13,7 @@ from gradfit.tables import Table, is_missing_word, match_column
 from gradfit.tables.names import listed, matching_columns
 from gradfit.terms.arrays import encoded_matrix, is_sparse
 from gradfit.terms.encoder import Encoder
-from gradfit.terms.encoding import Encoding
+from gradfit.terms.encoding import Encoding, Shift
 from gradfit.terms.formula import Expression, Named, columns_in
 from gradfit.terms.options import DataOptions, spelt
 from gradfit.terms.readers import columns_of, input_reader, number_reader
@@ -29,7 +29,8 @@ class Match:
 
     def __init__(self, encoding: Encoding, x: Any) -> None:
         self.encoding, self.matrix = encoding, encoded_matrix(encoding, x) if is_sparse(x) else None
-        self.frame = Frame(np.empty((self.matrix.shape[0], 0)) if self.matrix else x)
+        rows = np.empty((self.matrix.shape[0], 0)) if self.matrix else x
+        self.frame = Frame(rows, row_by_row=True)
         self._by_position = {} if self.matrix else self._positions()
         self.columns = [] if self.matrix else [self.require(c.name) for c in encoding.inputs]
         meant: dict[str, str] = {}
@@ -41,7 +42,12 @@ class Match:
         """The data's column for one that the training data had, if it is there."""
         if name is None or self._by_position is not None:
             return (self._by_position or {}).get(name or "")
-        return match_column(name, self.frame.names) if self._has(name) else None
+        if not self._has(name):
+            return None
+        found = match_column(name, self.frame.names)
+        if (repeat := f"{found} (2)") in self.frame.names and repeat not in self.encoding.layout:
+            raise InputError(f"More than one column is headed {found!r}. Keep only one.")
+        return found
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
@@ -64,12 +70,13 @@ class Match:
             if kind == "exposure" and isinstance(given, int | float) and not given > 0:
                 raise InputError(f"An exposure must be above 0, not {given:g}.")
             own = self.encoding.formula and self.encoding.formula.offset
-            if kind == "exposure" and own and not _is_one_exposure(own.expression):
+            if kind == "exposure" and own and not _as_shift(own.expression):
                 raise InputError(
                     f"An exposure would replace the whole of the formula's offset, {own.name}. "
                     "Set its columns in the new rows instead."
                 )
             name = self.frame.attach(given, kind)
+            fitted = _as_shift(own.expression) if own else fitted
             if fitted and fitted.kind != kind and name == self.find(fitted.column):
                 raise InputError(
                     f"{name!r} was the fit's {fitted.kind}, so it cannot be an {kind}, which is on "
@@ -121,7 +128,9 @@ class Match:
             name: tuple(word for word in own if is_missing_word(word) or word in codes)
             for name, own in levels.items()
         }
-        table = self.frame.table([*numbers, *levels, *others], levels, codes, kept)
+        table = self.frame.table(
+            [*numbers, *levels, *others], levels, codes, kept, (), encoding.conventions
+        )
         columns, readers = columns_of(table), []
         unit = encoding.shift.unit if encoding.shift and encoding.shift.kind == kind else ""
         for name, wanted in pairs:
@@ -171,9 +180,14 @@ class Match:
         return bool(matching_columns(name, self.frame.names))
 
 
-def _is_one_exposure(expression: Expression) -> bool:
-    """Whether an offset is a column, or the logarithm of one."""
-    return bool((expression[1] if expression[0] == "log" else expression)[0] == "column")
+def _as_shift(expression: Expression) -> Shift | None:
+    """What a formula's offset is, if it is a column or the logarithm of one."""
+    match expression:
+        case ("column", name):
+            return Shift("offset", name)
+        case ("log", ("column", name)):
+            return Shift("exposure", name)
+    return None
 
 
 def as_rows(encoding: Encoding, x: Any) -> Any:
@@ -184,8 +198,9 @@ def as_rows(encoding: Encoding, x: Any) -> Any:
     if isinstance(x, list | tuple) and not x:
         return np.empty((0, len(encoding.untargeted)))
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(x, pandas.Series) and names and all(n in x.index for n in names):
-        return x.to_frame().T
+    if pandas and isinstance(x, pandas.Series) and names and x.index.dtype.kind == "O":
+        labels = list(map(str, x.index))
+        return x.to_frame().T if all(matching_columns(n, labels) for n in names) else x
     if isinstance(x, np.ndarray):
         return x[None, :] if x.shape == (len(names),) and not x.dtype.names else x
     flat = isinstance(x, list | tuple) and np.ndim(x[0]) == 0

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.tables import Column, Table, is_missing_word, read_strings
+from gradfit.tables import Column, ReadOptions, Table, is_missing_word, read_strings
 from gradfit.tables.labels_of_values import distinct_units, word_for
 from gradfit.tables.names import listed
 from gradfit.tables.spellings import read_cell
@@ -281,7 +281,8 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
         assert raw.lookup is not None
         known = ~np.isnan(raw.lookup[:-1])
         words = [word if kept else None for word, kept in zip(column.levels, known, strict=True)]
-        read, numbers = read_strings(column.name, words)
+        options = ReadOptions(verbatim=True, expected=wanted.convention)
+        read, numbers = read_strings(column.name, words, options)
         if not read.fault and (read.kind == wanted.kind or read.missing == len(words)):
             _require_same_scale(read, wanted)
             gaps = bool(column.missing or read.missing)

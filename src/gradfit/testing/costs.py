@@ -31,7 +31,8 @@ def check_cost(plugin: object, y: Array | None = None, side: Side | None = None)
         result = harness.require_reusable(
             lambda seed: harness.run({"x1": x[0] + seed, "x2": x[1], **side}, y, plugin)
         )
-        cost, problem = result.model.cost, result.problem
+        cost, problem = result.model.cost.at(result.model.cost.parameters), result.problem
+        cost.trusted = True  # so that z is not copied for it
         wobble = np.random.default_rng(1).normal(size=(len(y), *problem.shape[1:]))
         z = read_only(result.model.linear(x.T) + wobble)
         _check_loss(cost, z, y, side)
@@ -41,7 +42,7 @@ def check_cost(plugin: object, y: Array | None = None, side: Side | None = None)
             "made again from its options, it must give the same loss",
         )
         unclaimed = cost.at(problem.cost.parameters)
-        unclaimed.traits = attrs.evolve(cost.traits, smooth=None, tested=False)
+        unclaimed.traits, unclaimed.trusted = attrs.evolve(cost.traits, smooth=None), False
         smooth = cost_checks.check_cost(attrs.evolve(problem, cost=unclaimed))
         require(smooth or not cost.traits.smooth, "it claims to be smooth, but its slope jumps")
         if "pointwise_curvature" in hooks:

@@ -332,3 +332,41 @@ def test_cooks_distance_does_not_depend_on_the_scale_of_the_weights():
 def test_a_margin_keeps_its_digits_beside_a_huge_intercept():
     result = fit("y~x", data=D.assign(y=D.y + 1.7e9))
     assert result.margins()["x"].estimate == pytest.approx(result.theta[1], 1e-9)
+
+
+def test_compare_sees_changes_in_a_few_of_many_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(100_000, 3)), columns=["x", "u", "y"])
+    rows = np.arange(100_000)
+    a, b = np.isin(rows, [1001, 1002, 1003]), np.isin(rows, [2001, 2002, 2003])
+    data = data.assign(a=1.0 * a, b=1.0 * b, twice=2.0 * a)
+    small = gradfit.fit(data, formula="y ~ x + a")
+    for changed, terms, why in [
+        (data.assign(y=data.y + a), "x + a + u", "same rows and target"),
+        (data.assign(x=data.x + b), "x + a + u", "lie within"),
+        (data, "x + b + u", "lie within"),
+    ]:
+        with pytest.raises(gradfit.InputError, match=why):
+            gradfit.compare(small, gradfit.fit(changed, formula=f"y ~ {terms}"))
+    renamed, same = (gradfit.fit(data, formula=f"y ~ x + {c} + u") for c in ("twice", "a"))
+    assert gradfit.compare(small, renamed).p_value == pytest.approx(
+        gradfit.compare(small, same).p_value
+    )
+
+
+def test_questions_beside_huge_offsets_and_near_a_pole():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(0.01, 0.99, (400, 3)), columns=["p", "u", "y"])
+    data = data.assign(t=600 * data.u, g=rng.choice(list("abc"), 400))
+    far = data.assign(y=data.y + 1e8)
+    with pytest.raises(gradfit.InputError, match="lie within"):
+        gradfit.compare(
+            gradfit.fit(far, formula="y ~ p"),
+            gradfit.fit(far.assign(p=data.u), formula="y ~ p + g"),
+        )
+    plain, late = (gradfit.fit(data.assign(t=data.t + s), formula="y ~ t*g") for s in (0, 1.7e9))
+    np.testing.assert_allclose(late.anova().statistic, plain.anova().statistic, rtol=1e-4)
+    data.loc[0, "p"] = 0.99997
+    result = gradfit.fit(data, formula="y ~ log(p / (1 - p))")
+    exact = result.theta[1] * np.mean(1 / (data.p * (1 - data.p)))
+    assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-4)

@@ -228,3 +228,12 @@ def test_quantile_errors_do_not_depend_on_rounding_in_the_rows_on_the_fit():
     assert_allclose(errors[1:], errors[:1] * 4, rtol=1e-6)
     up, down = (gradfit.fit(X, y, plugins=[Quantile(0.5)], cluster=FIRM) for y in (Y, -Y))
     assert_allclose(up.summary().standard_errors, down.summary().standard_errors, rtol=1e-6)
+
+
+def test_quantile_intervals_cover_in_a_tail_with_skewed_columns():
+    rng, covered = np.random.default_rng(1), []
+    for _ in range(40):
+        x, y = rng.lognormal(size=(300, 8)), rng.normal(size=300)
+        summary = gradfit.fit(x, y, plugins=[Quantile(0.95)]).summary()
+        covered.append(abs(summary.theta[1:]) < 1.97 * summary.standard_errors[1:])
+    assert 0.89 < np.mean(covered) < 0.98

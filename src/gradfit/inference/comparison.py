@@ -21,6 +21,8 @@ from gradfit.numerics import column_sizes
 
 # Whether one fit lies within another is checked on about this many rows, and ten a coefficient.
 CHECKED_ROWS = 5_000
+# If they miss a rare column, all the rows are checked, up to this many cells.
+MAX_CHECKED_CELLS = 20_000_000
 NOT_NESTED = (
     "The first fit must lie within the second: the second must have more coefficients, and be "
     "able to make each of the first one's columns. To rank other fits, use their AIC or "
@@ -94,11 +96,27 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
         raise InputError(
             f"The two fits must use the same rows, not {counts[0]:,} and {counts[1]:,}. {why}"
         )
-    for part, name in (("y", "target"), ("weight", "weights"), ("offset", "offset")):
-        neutral = float(part == "weight")
-        left, right = (neutral if (v := getattr(b, part)) is None else v for b in (one, other))
-        if len(one.y) != len(other.y) or not np.allclose(left, right, rtol=1e-12, atol=0):
+    totals = [fitted.fit.problem.inputs.sweep(_totals) for fitted in (small, large)]
+    # The sample shows the rows' order, and the totals a change in any row.
+    each = zip(_sides(one), _sides(other), *totals, strict=True)
+    for name, (left, right, own, others) in zip(("target", "weights", "offset"), each, strict=True):
+        alike = len(left) == len(right) and np.allclose(left, right, rtol=1e-12, atol=0)
+        if not (alike and np.allclose(own, others, rtol=1e-12, atol=0)):
             raise InputError(f"The two fits must have the same rows and {name}.")
+
+
+def _sides(block: Block) -> Array:
+    """The targets, weights and offsets."""
+    ones = np.ones(len(block.y))
+    return np.array(
+        [block.y, block.weigh(ones), 0 * ones if block.offset is None else block.offset]
+    )
+
+
+def _totals(block: Block) -> Array:
+    sides = _sides(block)
+    parts = sides.clip(min=0), sides.clip(max=0), np.sqrt(np.abs(sides))
+    return np.column_stack([part.sum(axis=1) for part in parts])
 
 
 def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[float, int]:
@@ -106,12 +124,14 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
     large = covariance.fitted
     own, names = small.fit.problem.design.names, large.fit.problem.design.names
     positions = {name: at for at, name in enumerate(names)}
-    if all(name in positions for name in own):
+    if all(name in positions for name in own):  # though the same names can hide other columns
         placed, at = np.zeros(large.coefficients.shape), [positions[name] for name in own]
         placed[at] = small.fit.model.coefficients
         z = linear(small.fit.problem.rows.sample(size), placed[at])
         gap = linear(large.fit.problem.rows.sample(size), placed) - z
-        if np.abs(gap).max() <= 1e-8 * np.abs(z).max():  # the same names can hide other columns
+        miss = _means(large.fit.problem)[at] - _means(small.fit.problem)
+        same = (np.abs(miss) <= 1e-10 * column_sizes(small.fit.problem)).all()
+        if same and np.abs(gap).max() <= 1e-8 * np.ptp(z) + 1e-14 * np.abs(z).max():
             return hypotheses.wald_without(covariance, np.delete(np.arange(len(names)), at))
     if len(names) > MAX_REPORTED:
         raise InputError(NOT_NESTED)
@@ -126,8 +146,12 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
         raise InputError(NOT_NESTED)
     # A column that the sample missed still shows in its mean over all the rows.
     miss = _means(large.problem)[kept] / scale @ recipes * lengths - _means(small.problem)
-    if rank == len(scale) and (np.abs(miss) > 1e-6 * column_sizes(small.problem)).any():
-        raise InputError(NOT_NESTED)
+    if (np.abs(miss) > 1e-6 * column_sizes(small.problem)).any():
+        if rank == len(scale) or size >= (count := large.problem.rows.count):
+            raise InputError(NOT_NESTED)
+        if count * len(names) > MAX_CHECKED_CELLS:
+            raise InputError(f"Some columns are too rare to check. {NOT_NESTED}")
+        return _wald_of_added(small, covariance, count)
     vectors, values, _ = np.linalg.svd(recipes)
     added = vectors[:, (values > 1e-9 * values[0]).sum() :].T
     # The sampled rows must show every column, and all that are added must have standard errors.
@@ -136,7 +160,7 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
         return math.nan, 0
     theta, factor = hypotheses.beside_baseline(large.coefficients[kept], covariance.factor[kept])
     gap, factor = (np.tensordot(added * scale, own, 1) for own in (theta, factor))
-    return hypotheses.wald(gap, factor), gap.size
+    return hypotheses.wald(gap, factor, covariance.errors), gap.size
 
 
 def _means(problem: Problem) -> Array:

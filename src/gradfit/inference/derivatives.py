@@ -28,7 +28,8 @@ class Derivatives:
 
     Attributes:
         width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
-        on_kink: The curvature of a row that the fit passes through, and a factor on every row's.
+        on_kink: The curvature of a row that the fit passes through, a factor on every row's, and
+            the mean of z.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
         large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
@@ -42,7 +43,7 @@ class Derivatives:
     kind: Curvature
     smooth: bool
     width: float
-    on_kink: tuple[float, float]
+    on_kink: tuple[float, float, float]
     unit: float
     counted: bool
     large_intercept: bool
@@ -51,7 +52,7 @@ class Derivatives:
 
     @classmethod
     def of(cls, fitted: Fitted, kind: Curvature) -> "Derivatives":
-        problem, cost, width, on_kink = fitted.problem, fitted.cost, 1.0, (0.0, 1.0)
+        problem, cost, width, on_kink = fitted.problem, fitted.cost, 1.0, (0.0, 1.0, 0.0)
         if not problem.smooth and kind != "constant":
             width, on_kink = _kernel(fitted)
         elif "pointwise_curvature" not in cost.plugin:
@@ -103,7 +104,7 @@ class Derivatives:
             curvature = cost.curvature(z, y, self.width, side)
         else:
             smoothed = _smoothed_jump(cost, block, z, self.width)
-            typical, factor = self.on_kink
+            typical, factor, _ = self.on_kink
             curvature = factor * np.where(_on_the_fit(y, z, self.width), typical, smoothed)
         return curvature[:, 1:, 1:] if z.ndim == 2 else curvature
 
@@ -129,9 +130,12 @@ class Derivatives:
             return rest + theta[0], slope + cost.curvature(rest, y, 1.0, side) * rest, none
         z = linear(block, theta)
         _, slope, own = cost.derivatives(z, y, side)
-        if not self.smooth:  # rounding must not choose a side for the rows on a kink
+        if not self.smooth:  # rows on a kink get its steeper side, whatever their rounding
             below, above = (cost(y + way * 1e-6 * self.width, y, side)[1] for way in (-1, 1))
-            slope = np.where(_on_the_fit(y, z, self.width), (below + above) / 2, slope)
+            # For a median either side will do, so it is one that turns over with the target.
+            side_taken = np.where(below + above, below + above, y - self.on_kink[2])
+            steeper = np.copysign(np.maximum(abs(below), abs(above)), side_taken)
+            slope = np.where(_on_the_fit(y, z, self.width), steeper, slope)
         owns = [np.reshape(own[name], (len(y), -1)) @ j for name, j in self.jacobians.items()]
         return z, slope[:, 1:] if z.ndim == 2 else slope, np.hstack([none, *owns])
 
@@ -156,7 +160,7 @@ def _on_the_fit(y: Array, z: Array, scale: float) -> NDArray[np.bool_]:
     return np.abs(y - z) <= 1e-7 * scale + 1e-12 * np.abs(y)
 
 
-def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float]]:
+def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float, float]]:
     """Hall and Sheather's bandwidth for a quantile, in the residuals' units, and `on_kink`.
 
     The fit passes through some rows, often far-out ones, whatever the noise. At the kernel's peak
@@ -187,4 +191,4 @@ def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float]]:
     width = float(spread * (ndtri(level + band) - ndtri(level - band)))
     jumps = _smoothed_jump(cost, block, z, width)
     typical = np.average(jumps, weights=block.weigh(np.where(on_the_fit, 0.0, 1.0)))
-    return width, (typical, np.average(jumps, weights=block.weight) / typical if typical else 1.0)
+    return width, (typical, mean(jumps) / typical if typical else 1.0, mean(z))

@@ -31,7 +31,9 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     if np.isnan(factor).any():
         name = names[used[int(np.isnan(factor[:, 0]).argmax())]]
         raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
-    chi_squared = wald(matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor)
+    chi_squared = wald(
+        matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, covariance.errors
+    )
     if math.isnan(chi_squared):
         raise InputError(
             "These restrictions have no joint test: some follow from the others, or they outnumber "
@@ -42,7 +44,7 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     return ResultTable.of_row(heading, hypothesis, values, notes_on_test(covariance, len(matrix)))
 
 
-def wald(gap: Array, factor: Array) -> float:
+def wald(gap: Array, factor: Array, errors: str) -> float:
     """gapᵀ (FFᵀ)⁻¹ gap, or NaN if that covariance is singular or unknown."""
     gap, factor = gap.ravel(), factor.reshape(gap.size, factor.shape[-1])
     size = lengths(factor)
@@ -50,7 +52,7 @@ def wald(gap: Array, factor: Array) -> float:
         return math.nan if len(gap) else 0.0
     vectors, values, _ = np.linalg.svd(factor / size[:, None], full_matrices=False)
     # Rounding in a sandwich leaves a singular direction at about 1e-8 of the others.
-    singular = values[-1] < 1e-7 * values[0]
+    singular = values[-1] < (1e-11 if errors == "model" else 1e-7) * values[0]
     return math.nan if singular else float((((gap / size) @ vectors / values) ** 2).sum())
 
 
@@ -135,7 +137,7 @@ def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
     if taken_over.size and not np.isnan(factor).any():
         left = np.linalg.svd(taken_over)[0][:, taken_over.shape[1] :].T * size[rows]
         gap, factor = left @ gap, np.tensordot(left, factor, 1)
-    return wald(gap, factor), count
+    return wald(gap, factor, covariance.errors), count
 
 
 def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:

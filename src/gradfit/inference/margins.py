@@ -32,7 +32,7 @@ CURVE_POINTS, CURVE_ROWS = 60, 2_000
 # The same rows with one column changed.
 Change = Callable[[Matrix], Matrix]
 # Gives two versions of some rows, and the distance between them.
-Contrast = Callable[[Matrix], tuple[Matrix, Matrix, Array | float]]
+Contrast = Callable[..., tuple[Matrix, Matrix, Array | float]]
 
 
 def margins(
@@ -235,10 +235,13 @@ def _switched(level: Change, baseline: Change, matrix: Matrix) -> tuple[Matrix, 
     return level(matrix), baseline(matrix), 1.0
 
 
-def _nudged(at: Positions, spread: float, matrix: Matrix) -> tuple[Matrix, Matrix, Array]:
+def _nudged(
+    at: Positions, spread: float, matrix: Matrix, share: float = 1e-4
+) -> tuple[Matrix, Matrix, Array]:
     x = matrix.columns(at).toarray()[:, 0]
     # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
-    step = 1e-4 * np.where(x == 0, spread, np.clip(np.abs(x), 1e-5 * spread, spread))
+    step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
+    step = np.maximum(step, 1e-9 * spread + 4 * np.spacing(np.abs(x)))
     above, below = x + step, x - step
     return _at_value(at, above)(matrix), _at_value(at, below)(matrix), above - below
 
@@ -247,15 +250,22 @@ def _margin_sums(
     cost: Cost, design: Design, theta: Array, contrasts: Sequence[Contrast], block: Block
 ) -> tuple[Array, ...]:
     """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters."""
-    sums = []
-    for contrast in contrasts:
-        above, below, distance = contrast(block.matrix)
+
+    def summed(above: Matrix, below: Matrix, distance: Array | float) -> list[Array]:
         weight = block.weigh(np.ones(len(block.y))) / distance
         one, other = (
             _weighted_means(cost, theta, weight, block._replace(matrix=design(matrix)))
             for matrix in (above, below)
         )
-        sums.append([left - right for left, right in zip(one, other, strict=True)])
+        return [left - right for left, right in zip(one, other, strict=True)]
+
+    sums = []
+    for contrast in contrasts:
+        sums.append(summed(*(change := contrast(block.matrix))))
+        # A shorter step has more rounding, but is needed near a pole or on a fast wave.
+        if np.ndim(change[2]):
+            fine = summed(*contrast(block.matrix, 1e-6))
+            sums[-1] = sums[-1] if np.allclose(sums[-1][0], fine[0], 1e-5, 0) else fine
     return tuple(map(np.concatenate, zip(*sums, strict=True)))
 
 

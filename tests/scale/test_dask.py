@@ -111,6 +111,7 @@ def test_rows_stay_together_after_a_merge():
             gradfit.fit(x, y)
     with pytest.raises(InputError, match="persist"):
         result.predict(lazy, offset=0)
+    assert result.score(lazy, "y", offset=0) == pytest.approx(expected.score(whole, "y", offset=0))
     kept = lazy.persist()
     assert_same(gradfit.fit(kept[["x"]], kept.y.values), gradfit.fit(whole[["x"]], whole.y))
 

@@ -192,6 +192,14 @@ def test_separation_is_found_where_a_smoothness_penalty_is_flat():
         gradfit.fit(x, x.sum(axis=1) > 0, plugins=plugins)
     assert gradfit.fit(x, x[:, 0] > 0, plugins=plugins).status == "converged"
 
+    def capped(theta, spread):
+        (value, slope), excess = smoothness(theta, spread), np.maximum(theta - 50, 0)
+        return value + excess @ excess / 2, slope + excess
+
+    assert gradfit.fit(x, x.sum(axis=1) > 0, plugins=[own_penalty(capped)]).status == "converged"
+    with pytest.raises(gradfit.FitError, match="No finite optimum"):
+        gradfit.fit(x, x.sum(axis=1) < 0, plugins=[own_penalty(capped)])
+
 
 def test_a_link_may_write_into_z():
     class InPlace(gp.Poisson):

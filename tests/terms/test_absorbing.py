@@ -280,6 +280,17 @@ def test_a_lasso_on_collinear_columns_beside_poorly_connected_levels(cost):
     assert_allclose(residual.groupby(data.firm).sum(), 0, atol=1e-6)
 
 
+@pytest.mark.parametrize("workers", [60, 150, 1600])
+def test_a_lasso_beside_nested_levels_converges(workers):
+    data = chained_panel().assign(worker=lambda d: d.worker % workers, firm=lambda d: d.worker // 4)
+    both, one = (
+        gradfit.fit(data, formula=f"y ~ a + b | {levels}", plugins=[Poisson(), Lasso(0.01)])
+        for levels in ("worker + firm", "worker")
+    )
+    assert both.status == "converged"
+    assert_allclose(both.theta, one.theta, rtol=1e-8)
+
+
 def test_a_group_lasso_on_a_column_that_the_levels_explain_and_a_constant_target():
     plugins = [SquaredError(), GroupLasso(0.02)]
     result = gradfit.fit(

@@ -196,10 +196,10 @@ def test_many_blocks_keep_their_order_and_name_the_first_bad_row():
 @pytest.mark.parametrize("kind", [str, "category"])
 def test_a_lone_row_is_not_read_with_another_decimal_mark(kind):
     data = pd.DataFrame({"a": ["900", "1.200", "1.500", "2.750,5"], "y": [900, 1200, 1500, 2750.5]})
-    result = gradfit.fit(data, "y")
-    assert result.predict(data)[2] == pytest.approx(1500)
+    result = gradfit.fit(data.assign(b=[0.5, 1, 4, 2]), "y")
+    assert result.predict(data.assign(b="3.125"))[2] == pytest.approx(1500)
     with pytest.raises(gradfit.InputError, match=r"1\.500"):
-        result.predict(pd.DataFrame({"a": ["1.500"]}, dtype=kind))
+        result.predict(pd.DataFrame({"a": ["1.500"]}, dtype=kind).assign(b=1))
 
 
 def test_a_formulas_offset_and_exposure_are_not_taken_for_each_other():
@@ -213,5 +213,7 @@ def test_a_formulas_offset_and_exposure_are_not_taken_for_each_other():
 def test_a_row_is_matched_by_name_and_a_repeated_column_is_refused():
     result = gradfit.fit({"a": [1, 2, 3]}, [2, 4, 6])
     assert result.predict(pd.Series({"A": 1.0, "b": 50.0})) == pytest.approx([2])
+    assert result.predict(pd.Series([1, 2], ["A", "B"], name="a")) == pytest.approx([2, 4])
+    assert result.predict({"a": [1], "a (2)": [5]}) == pytest.approx([2])
     with pytest.raises(gradfit.InputError, match="More than one column"):
         result.predict(pd.DataFrame([[1, 2]], columns=["a", "a"]))

@@ -40,7 +40,7 @@ class ProximalSpace(ScaledSpace):
     Attributes:
         constant: The loss's whole Hessian, if that is known and never changes.
         iterates: Whether conjugate gradients are worth trying. They are not once they have failed.
-        products: How many products with a Hessian have been taken on the rows.
+        products: The work done so far, counted in products with a Hessian on the rows.
     """
 
     def __init__(
@@ -171,6 +171,7 @@ class ProximalStep(Step):
             tall = problem.rows.count > 4 * size
             space.price = hessian_price(problem, rows.sum() ** 2 / len(rows) if tall else 0)
             matrix = self._set.hessian(theta, scales.width)
+            space.products += size**3 // (1000 * problem.rows.count)
         matrix = submatrix(matrix, np.flatnonzero(space.free[rows]))
         if problem.penalty.smooth_parts:
             diagonal, whole = penalty_diagonal(problem, theta)

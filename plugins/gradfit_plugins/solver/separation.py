@@ -289,7 +289,7 @@ def _count_escapes(
 
 def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
     moves, escaped = _escapes(problem)
-    if escaped and problem.penalties and problem.penalty.general:
+    if escaped and problem.penalties:
         whole = np.pad(moves, [(0, 0), (0, 0), (bool(problem.layout.classes), 0)])
         escaped *= any(_is_unpenalised(problem, move) for move in whole)
     sizes = centre(problem).problem.memo(_typical_sizes)
@@ -304,9 +304,9 @@ def _escapes(problem: Problem) -> tuple[Array, int]:
     if not (wide or general):  # under a constraint, a redundant column may be free and its twin not
         movable &= working.memo(whiten).kept
     axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None
-    if not (wide or classes or penalty_diagonal(problem, np.ones(problem.shape))[1]):
+    if tied := not (wide or classes or penalty_diagonal(problem, np.ones(problem.shape))[1]):
         axes = _flat_moves(problem, sizes)
-    if general and axes.size:
+    if (general or tied) and axes.size:
         moves = axes.T[:, :, None] * np.ones(classes or 1)
         up, down = np.array([[_is_unpenalised(problem, way * m) for m in moves] for way in (1, -1)])
         axes, signs = axes[:, up | down], None if classes else (1.0 * up - down)[up | down]
@@ -327,8 +327,7 @@ def _flat_moves(problem: Problem, sizes: Array) -> Array:
         hessian += largest * np.diag(absolute[:width] > 0)
     values, vectors = np.linalg.eigh(hessian)
     flat = vectors[:, np.abs(values) <= 1e-10 * largest]
-    scaled = np.linalg.qr(flat * sizes[:, None])[0] / sizes[:, None]
-    return np.compress([_is_unpenalised(problem, move) for move in scaled.T], scaled, axis=1)
+    return np.asarray(np.linalg.qr(flat * sizes[:, None])[0] / sizes[:, None])
 
 
 def _movable(problem: Problem) -> NDArray[np.bool_]:

@@ -128,8 +128,8 @@ def _follow(
         if steps >= SUSPECT_KINKS_AT + allowance and costs[-10] - costs[-1] < abs(costs[-1]) / 10:
             break
         crawls = steps == SUSPECT_COLLINEAR_AT and not search.hessian.definite
-        better = reduced_instead(space) or columns.better_space(search.point, search.scales, crawls)
-        if better:
+        reduced = reduced_instead(space, search.hessian)
+        if better := reduced or columns.better_space(search.point, search.scales, crawls):
             search = _begin(better, search.point.theta)
             return (yield from _follow(problem, centring, search, check.bounded, may_blur))
         unbounded = None if check.bounded else check.after(steps)

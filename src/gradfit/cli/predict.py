@@ -67,7 +67,7 @@ def predict(
     with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):
         model = load(model_file)
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
-        habits = model.encoding.conventions
+        habits = {given.name: given.convention for given in model.encoding.inputs}
         options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=habits)
         shifts = [offset, exposure, weights, model.encoding.shift and model.encoding.shift.column]
         table, carried = _open(stack, files, model, listed(id) or [], shifts, options)

@@ -23,12 +23,14 @@ class Frame:
 
     Attributes:
         named: Whether `names` are the user's own, and not made up.
+        repeated: The names that head more than one column of a frame.
         from_file: Whether messages should spell options as the command line does.
     """
 
     def __init__(self, x: Any, row_by_row: bool = False) -> None:
         self.x, self.from_file, self._row_by_row = x, isinstance(x, Table), row_by_row
         self.vectors: dict[str, Any] = {}
+        self.repeated: set[str] = set()
         if isinstance(x, Table):
             self.names, self.named = tuple(column.name for column in x.columns), x.has_header
             return
@@ -42,6 +44,9 @@ class Frame:
         header, vectors = split(x)
         self.named = header is not None
         self.names = tuple(unique_names(header)) if header else made_up_names(len(vectors))
+        self.repeated = {
+            cell for cell, name in zip(header or (), self.names, strict=False) if cell != name
+        }
 
     def find(self, column: Any) -> str:
         """The name of a column that is given by its name or its position."""
@@ -72,7 +77,7 @@ class Frame:
         missing_values: tuple[str, ...],
         kept_words: Mapping[str, tuple[str, ...]] | None = None,
         labels: Collection[str] = (),
-        expected: Collection[str] = (),
+        expected: Mapping[str, str | None] | None = None,
     ) -> Table:
         """A table with at least these columns, and the attached vectors. See `ReadOptions`."""
         wanted = set(names)
@@ -82,7 +87,7 @@ class Frame:
             labels=labels,
             missing_values=missing_values,
             kept_words=kept_words or {},
-            expected=expected,
+            expected=expected or {},
         )
         request = Request(positions, self.vectors, options, self._row_by_row)
         if is_dask(self.x):

@@ -188,7 +188,8 @@ def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType
         notes.append(f"{name!r} holds digits as text, so they are labels, not amounts.")
     elif "flag" in profile.parsed:
         declared, kept = False, {}
-    own = attrs.evolve(options, text=[name] * declared, kept_words=kept)
+    expected = {name: options.expected.get(name)}
+    own = attrs.evolve(options, text=[name] * declared, kept_words=kept, expected=expected)
     found = infer_types({name: profile}, own)[name]
     column = found.column
     if words and column.kind == "number":

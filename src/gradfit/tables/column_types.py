@@ -93,7 +93,7 @@ def infer_types(
                 shown[kind].add(_CONVENTIONS[kind].choices[min(only)])
     usual: dict[Look, str | None] = {}
     for look, ways in _CONVENTIONS.items():
-        likely = shown[look] or set(ways.choices) & {usual_decimal, *options.expected}
+        likely = shown[look] or set(ways.choices) & {usual_decimal, *options.expected.values()}
         usual[look] = _given(options, look) or (min(likely) if len(likely) == 1 else None)
     kept = {
         name: words

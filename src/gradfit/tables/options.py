@@ -42,7 +42,7 @@ class ReadOptions:
         kept_words: For each column's name, words that are never read as missing, such as NA.
         verbatim: For rows to predict. Totals and rows of empty cells stay, `text` columns stay
             as typed, and digits with leading zeros are numbers.
-        expected: The decimal marks and date orders of a related file, for where this shows none.
+        expected: By column, the decimal mark or date order of related data, if this shows none.
     """
 
     separator: str | None = attrs.field(default=None, converter=_separator)
@@ -59,7 +59,7 @@ class ReadOptions:
     labels: tuple[str, ...] = attrs.field(default=(), converter=_words, metadata=_INTERNAL)
     kept_words: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, metadata=_INTERNAL)
     verbatim: bool = attrs.field(default=False, metadata=_INTERNAL)
-    expected: tuple[str, ...] = attrs.field(default=(), converter=_words, metadata=_INTERNAL)
+    expected: Mapping[str, str | None] = attrs.field(factory=dict, metadata=_INTERNAL)
 
     def __attrs_post_init__(self) -> None:
         checks = {

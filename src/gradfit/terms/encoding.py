@@ -138,11 +138,6 @@ class Encoding:
         return tuple(column.name for column in self.inputs if column.name not in numbers)
 
     @property
-    def conventions(self) -> list[str]:
-        """The decimal marks and date orders of the training data."""
-        return [column.convention for column in self.inputs if column.convention]
-
-    @property
     def absorbed(self) -> list[Input]:
         return list(itertools.takewhile(lambda c: c.absorbed, reversed(self.inputs)))[::-1]
 

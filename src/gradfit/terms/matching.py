@@ -27,10 +27,10 @@ class Match:
         matrix: The data, if it is sparse. `frame` then has only the vectors that come with it.
     """
 
-    def __init__(self, encoding: Encoding, x: Any) -> None:
+    def __init__(self, encoding: Encoding, x: Any, row_by_row: bool = True) -> None:
         self.encoding, self.matrix = encoding, encoded_matrix(encoding, x) if is_sparse(x) else None
         rows = np.empty((self.matrix.shape[0], 0)) if self.matrix else x
-        self.frame = Frame(rows, row_by_row=True)
+        self.frame = Frame(rows, row_by_row)
         self._by_position = {} if self.matrix else self._positions()
         self.columns = [] if self.matrix else [self.require(c.name) for c in encoding.inputs]
         meant: dict[str, str] = {}
@@ -45,7 +45,7 @@ class Match:
         if not self._has(name):
             return None
         found = match_column(name, self.frame.names)
-        if (repeat := f"{found} (2)") in self.frame.names and repeat not in self.encoding.layout:
+        if found in self.frame.repeated and f"{found} (2)" not in self.encoding.layout:
             raise InputError(f"More than one column is headed {found!r}. Keep only one.")
         return found
 
@@ -128,9 +128,8 @@ class Match:
             name: tuple(word for word in own if is_missing_word(word) or word in codes)
             for name, own in levels.items()
         }
-        table = self.frame.table(
-            [*numbers, *levels, *others], levels, codes, kept, (), encoding.conventions
-        )
+        habits = {name: wanted.convention for name, wanted in pairs}
+        table = self.frame.table([*numbers, *levels, *others], levels, codes, kept, (), habits)
         columns, readers = columns_of(table), []
         unit = encoding.shift.unit if encoding.shift and encoding.shift.kind == kind else ""
         for name, wanted in pairs:
@@ -198,9 +197,12 @@ def as_rows(encoding: Encoding, x: Any) -> Any:
     if isinstance(x, list | tuple) and not x:
         return np.empty((0, len(encoding.untargeted)))
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(x, pandas.Series) and names and x.index.dtype.kind == "O":
-        labels = list(map(str, x.index))
-        return x.to_frame().T if all(matching_columns(n, labels) for n in names) else x
+    if pandas and isinstance(x, pandas.Series) and names:
+        # A column's name is text, and the name of a frame's row is usually its number.
+        may_be_row = not isinstance(x.name, str) and x.index.inferred_type == "string"
+        labels = list(x.index) if may_be_row else []
+        is_row = all(n in x.index or matching_columns(n, labels) for n in names)
+        return x.to_frame().T if is_row else x
     if isinstance(x, np.ndarray):
         return x[None, :] if x.shape == (len(names),) and not x.dtype.names else x
     flat = isinstance(x, list | tuple) and np.ndim(x[0]) == 0

@@ -281,7 +281,7 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
         assert raw.lookup is not None
         known = ~np.isnan(raw.lookup[:-1])
         words = [word if kept else None for word, kept in zip(column.levels, known, strict=True)]
-        options = ReadOptions(verbatim=True, expected=wanted.convention)
+        options = ReadOptions(verbatim=True, expected={column.name: wanted.convention})
         read, numbers = read_strings(column.name, words, options)
         if not read.fault and (read.kind == wanted.kind or read.missing == len(words)):
             _require_same_scale(read, wanted)

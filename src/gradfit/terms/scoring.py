@@ -21,7 +21,7 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     """The target, weights and offset default to the columns that `fitted` took them from."""
     options = DataOptions(**data_options)
     encoding, codes = fitted.encoding, fitted.encoding.missing_values
-    match = Match(encoding, x)
+    match = Match(encoding, x, row_by_row=False)
     if y is None:
         own = encoding.formula and encoding.formula.target
         target = match.renamed(own or Named.column(fitted.target_name))

@@ -370,3 +370,16 @@ def test_questions_beside_huge_offsets_and_near_a_pole():
     result = gradfit.fit(data, formula="y ~ log(p / (1 - p))")
     exact = result.theta[1] * np.mean(1 / (data.p * (1 - data.p)))
     assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-4)
+
+
+def test_rounding_beside_a_timestamp_is_not_taken_for_information():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"t": 1.7e9 + rng.uniform(-600, 600, 400), "u": rng.normal(size=400)})
+    data["y"] = (data.t - 1.7e9) / 600 + rng.normal(size=400)
+    with pytest.raises(gradfit.InputError, match="follow from the others"):
+        gradfit.fit(data, formula="y ~ t + u").test(
+            "intercept + 1.7e9*t = 0, u = 0, 3*intercept + 5.1e9*t + u = 0"
+        )
+    result = gradfit.fit(data, formula="y ~ log(t)")
+    exact = result.theta[1] * np.mean(1 / data.t)
+    assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-4)

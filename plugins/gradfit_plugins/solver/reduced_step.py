@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Point, Problem, linear
-from gradfit.numerics import Coded, Scales, is_wide, norm, parts_of, penalty_diagonal, storage
+from gradfit.numerics import Scales, is_wide, loses_slopes, norm, penalty_diagonal, storage
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.space import Space, Step, curvature_floor
 from gradfit_plugins.solver.wide_step import WideSpace, WideStep
@@ -37,24 +37,17 @@ def reduced_instead(space: Space, latest: Step | None = None) -> "ReducedSpace |
 
     A lasso's conjugate gradients are quick on well connected levels, so they get a first try.
     """
-    problem, singular = space.problem, latest and not (latest.definite or latest.implicit)
     if type(space) is not ProximalSpace:
         return None
-    if not (problem.penalty.general or singular or space.products > PRODUCTS):
+    problem, singular = space.problem, latest and not (latest.definite or latest.implicit)
+    work = math.inf if problem.penalty.general else space.products
+    if not (singular or work > PRODUCTS) or problem.layout.classes or not is_wide(problem):
         return None
-    # A slope for each level can lose its digits in the elimination, as one on a timestamp does.
-    parts = (part for part, _ in parts_of(problem.rows.sample(3).matrix))
-    sloped = any(isinstance(part, Coded) and part.values is not None for part in parts)
-    if sloped or problem.layout.classes or not is_wide(problem):
+    count, levels = penalised_rows(problem).sum(), storage(problem).levels
+    slow = work > PRODUCTS + 2 * count and levels > MAX_PENALISED
+    if not (singular or slow) or count > min(MAX_PENALISED, levels - 1) or loses_slopes(problem):
         return None
-    count = penalised_rows(problem).sum()
-    due = problem.penalty.general or space.products > PRODUCTS + 2 * count
-    levels = storage(problem).levels
-    suits = count <= min(MAX_PENALISED, levels - 1) and (
-        singular or (due and levels > MAX_PENALISED)
-    )
-    whole = suits and penalty_diagonal(problem, np.ones(problem.shape))[1]
-    return ReducedSpace(problem) if whole else None
+    return ReducedSpace(problem) if penalty_diagonal(problem, np.ones(problem.shape))[1] else None
 
 
 class ReducedSpace(ProximalSpace):

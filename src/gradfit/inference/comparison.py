@@ -44,7 +44,8 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
     both = [covariance_of(small, plain), covariance]
     if (restrictions := covariance.information.rank - both[0].information.rank) <= 0:
         raise InputError(NOT_NESTED)
-    chi_squared, tested = _wald_of_added(small, covariance, size)
+    notes = hypotheses.notes_on_test(covariance, restrictions)
+    chi_squared, tested = _wald_of_added(small, covariance, size, notes)
     if likelihood := hypotheses.by_likelihood(covariance):
         test = hypotheses.likelihood_test(covariance, smaller.cost - larger.cost, restrictions)
     elif tested == restrictions and not math.isnan(chi_squared):
@@ -64,7 +65,6 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
         "bic": math.log(large.observations) * counts - 2 * likelihoods,
         **{key: [math.nan, value] for key, value in test.items()},
     }
-    notes = hypotheses.notes_on_test(covariance, restrictions)
     return ResultTable(heading, ["smaller", "larger"], columns, notes, test)
 
 
@@ -119,7 +119,9 @@ def _totals(block: Block) -> Array:
     return np.column_stack([part.sum(axis=1) for part in parts])
 
 
-def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[float, int]:
+def _wald_of_added(
+    small: Fitted, covariance: Covariance, size: int, notes: list[str]
+) -> tuple[float, int]:
     """Wald's χ² for what the larger fit adds to the smaller, and how many restrictions that is."""
     large = covariance.fitted
     own, names = small.fit.problem.design.names, large.fit.problem.design.names
@@ -149,9 +151,9 @@ def _wald_of_added(small: Fitted, covariance: Covariance, size: int) -> tuple[fl
     if (np.abs(miss) > 1e-6 * column_sizes(small.problem)).any():
         if rank == len(scale) or size >= (count := large.problem.rows.count):
             raise InputError(NOT_NESTED)
-        if count * len(names) > MAX_CHECKED_CELLS:
-            raise InputError(f"Some columns are too rare to check. {NOT_NESTED}")
-        return _wald_of_added(small, covariance, count)
+        if count * len(names) <= MAX_CHECKED_CELLS:
+            return _wald_of_added(small, covariance, count, notes)
+        notes.append("That the fits are nested was not checked for their rarest columns.")
     vectors, values, _ = np.linalg.svd(recipes)
     added = vectors[:, (values > 1e-9 * values[0]).sum() :].T
     # The sampled rows must show every column, and all that are added must have standard errors.

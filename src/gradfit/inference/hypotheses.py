@@ -34,7 +34,8 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     chi_squared = wald(
         matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, covariance.errors
     )
-    if math.isnan(chi_squared):
+    scaled = matrix / np.abs(matrix).max(axis=0).clip(1e-300)
+    if math.isnan(chi_squared) or np.linalg.matrix_rank(scaled.T / lengths(scaled)) < len(matrix):
         raise InputError(
             "These restrictions have no joint test: some follow from the others, or they outnumber "
             "the clusters, or the fit is exact."

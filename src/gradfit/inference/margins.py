@@ -259,14 +259,19 @@ def _margin_sums(
         )
         return [left - right for left, right in zip(one, other, strict=True)]
 
-    sums = []
-    for contrast in contrasts:
-        sums.append(summed(*(change := contrast(block.matrix))))
-        # A shorter step has more rounding, but is needed near a pole or on a fast wave.
-        if np.ndim(change[2]):
-            fine = summed(*contrast(block.matrix, 1e-6))
-            sums[-1] = sums[-1] if np.allclose(sums[-1][0], fine[0], 1e-5, 0) else fine
-    return tuple(map(np.concatenate, zip(*sums, strict=True)))
+    def refined(contrast: Contrast) -> list[Array]:
+        """A shorter step is needed near a pole or on a fast wave, but has more rounding."""
+        long = summed(*(change := contrast(block.matrix)))
+        if not np.ndim(change[2]):
+            return long
+        middle = summed(*contrast(block.matrix, 1e-5))
+        if np.allclose(long[0], middle[0], 1e-5, 0):
+            return long
+        short = summed(*contrast(block.matrix, 1e-6))
+        rounding = 20 * np.abs(short[0] - middle[0]).max() > np.abs(middle[0] - long[0]).max()
+        return long if rounding else short
+
+    return tuple(map(np.concatenate, zip(*map(refined, contrasts), strict=True)))
 
 
 def _weighted_means(cost: Cost, theta: Array, weight: Array, block: Block) -> list[Array]:

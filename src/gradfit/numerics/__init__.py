@@ -28,7 +28,15 @@ from gradfit.numerics.scales import (
 )
 from gradfit.numerics.triangles import InverseRoot
 from gradfit.numerics.whitening import Whitening, gram_of, whiten
-from gradfit.numerics.wide import Factor, Iterative, factorise, gram_product, is_wide, storage
+from gradfit.numerics.wide import (
+    Factor,
+    Iterative,
+    factorise,
+    gram_product,
+    is_wide,
+    loses_slopes,
+    storage,
+)
 
 __all__ = [
     "EPSILON",
@@ -56,6 +64,7 @@ __all__ = [
     "gram_product",
     "is_wide",
     "largest_eigenvalue",
+    "loses_slopes",
     "loss_hessian",
     "loss_hessian_product",
     "norm",

@@ -81,11 +81,12 @@ def is_wide(problem: Problem) -> bool:
     narrow = len(many_narrow(problem.rows.sample(3).matrix))
     dense, levels = storage(problem)
     if dense < problem.rows.width and (levels > 2 * narrow or size**3 > 1e6 * narrow**2):
-        return not (problem.penalty.smooth_only and _loses_slopes(problem))
+        return not (problem.penalty.smooth_only and loses_slopes(problem))
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
 
 
-def _loses_slopes(problem: Problem) -> bool:
+def loses_slopes(problem: Problem) -> bool:
+    """Whether eliminating levels would leave no digits of a number that they multiply."""
     return problem.memo(_share_within_levels, *problem.penalties) <= LEAST_SHARE
 
 
@@ -140,7 +141,7 @@ def factorise(
             return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
             factor = Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
-            if earlier is None and not factor.kept.all() and _loses_slopes(problem):
+            if earlier is None and not factor.kept.all() and loses_slopes(problem):
                 raise InputError(
                     "A number that multiplies a category varies too little within its levels, "
                     "beside its size, for a model this large. Subtract a typical value from it, "

@@ -65,6 +65,10 @@ def test_numbers_are_correctly_rounded_early_and_late_in_a_file(read, mark):
         (["2024-03", "Mar 2024"], [days(2024, 3, 1)] * 2),
         (["1970-01-02T06:00:00", "2 Jan 1970 6:00 AM"], [1.25] * 2),
         (["1970-01-02T06:00:00Z", "1970-01-02 08:00+02:00"], [1.25] * 2),
+        (["31jan2024", "Wednesday, January 31, 2024", "Wed 31/01/2024"], [days(2024, 1, 31)] * 3),
+        (["02JAN1970:18:00:00", "Jan  2 1970  6:00PM", "2 Jan 1970 6:00 p.m."], [1.75] * 3),
+        (["1970/01/02 7:00:00 AM GMT+1", "Fri, 02 Jan 1970 00:30:00 -0530"], [1.25] * 2),
+        (["1970M02", "1970-01-31 24:00"], [31, 31]),
     ],
 )
 def test_dates_become_days(read, cells, values):
@@ -80,6 +84,10 @@ def test_dates_become_days(read, cells, values):
         (
             ["2024-01-01", "2024-02-30", "2024-03-01"],
             "holds dates, but also '2024-02-30' on line 3",
+        ),
+        *(
+            ([f"13/01/2024 {n % 9}:{n:02}" for n in range(60)] + [f"13/01/2024 {clock}"], "line 62")
+            for clock in ["99:00", "13:00 AM", "10:00-11:00"]
         ),
         (["<0.1"] * 9 + list("123456"), "also '<0.1' on line 2 and 8 more"),
         (["2", "1.234"], "'1.234' on line 3, which reads differently"),

@@ -399,3 +399,22 @@ def test_labels_in_one_file_and_codes_in_another_are_a_fault(contents, tmp_path)
     for path, values in zip(paths, ([1.0, 3, 5], [1.0, 5]), strict=True):
         pyreadstat.write_sav(pd.DataFrame({"a": values}), path, variable_value_labels=labels)
     assert "labels in one file" in contents(paths).columns["a"].fault
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(contents, tmp_path):
+    rows = [["t", "y"], [date(1970, 11, 1), 1], [date(1970, 12, 1), 2], ["13/01/1970", 3]]
+    path = save_workbook(tmp_path / "a.xlsx", one=rows)
+    with pytest.raises(InputError, match="swapped their days and months"):
+        contents(path)
+    assert contents(path, date_order="dmy").values["t"] == [304, 334, 12]
+    path = save_workbook(tmp_path / "b.xlsx", one=[*rows, [date(1970, 1, 14), 4]])
+    assert contents(path).values["t"] == [304, 334, 12, 13]
+
+
+def test_a_file_does_not_lend_its_decimal_comma_to_another_kind(contents, tmp_path):
+    texts = {"a.csv": "x;y\n2,5;1\n", "b.csv": "x,y\n2.075,2\n", "c.csv": "x;y\n2.075;2\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    a, b, c = (tmp_path / name for name in texts)
+    assert "another decimal mark" in contents([a, b]).columns["x"].fault
+    assert contents([a, c]).values["x"] == [2.5, 2075]

@@ -81,6 +81,7 @@ def _timestamps(words: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         as_numbers(compute().ascii_lpad(part, 1, "0").cast(pa.float64())) for part in clock
     )
     late = ~blank(afternoon)
+    hours = np.where(~blank(morning) & (hours > 12), nan, hours)
     hours = np.where(late | ~blank(morning), hours % 12 + 12 * late, hours)
     day = day.dictionary_encode()
     readings = (read_cell(text + "00:00") for text in day.dictionary.to_pylist())

@@ -84,24 +84,25 @@ def infer_types(
     declared = declared_text(options, profiles)
     declared |= {name for name, profile in profiles.items() if profile.order is not None}
     kinds = {n: "text" if n in declared else kind_of(p, options) for n, p in profiles.items()}
-    shown: dict[Look, set[str]] = {"number": set(), "date": set()}
+    shown: dict[str, str] = {}
     missing_words: set[str] = set()
     for name, profile in profiles.items():
         if (kind := kinds[name]) in ("number", "date") and kind in profile.tallies:
             missing_words.update(profile.missing_words)
             if len(only := _only(profile.tallies[kind])) == 1:
-                shown[kind].add(_CONVENTIONS[kind].choices[min(only)])
-    usual: dict[Look, str | None] = {}
-    for look, ways in _CONVENTIONS.items():
-        likely = shown[look] or set(ways.choices) & {usual_decimal, *options.expected.values()}
-        usual[look] = _given(options, look) or (min(likely) if len(likely) == 1 else None)
-    kept = {
-        name: words
-        for wanted, words in options.kept_words.items()
-        for name in matching_columns(wanted, profiles)
-    }
-    table = _Context(options, locate, usual, shown["number"], missing_words, declared, kept)
+                shown[name] = _CONVENTIONS[kind].choices[min(only)]
+    # A point is recorded as None, and is only worth knowing beside columns that had commas.
+    point = "." if "," in options.expected.values() else None
+    habits = _by_column({name: way or point for name, way in options.expected.items()}, profiles)
+    changed = {way for name, way in shown.items() if habits.get(name) != way}
+    hints = _Hints(set(shown.values()), changed, usual_decimal, habits, set(habits.values()))
+    kept = _by_column(options.kept_words, profiles)
+    table = _Context(options, locate, hints, missing_words, declared, kept)
     return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
+
+
+def _by_column(given: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {n: value for key, value in given.items() if value for n in matching_columns(key, names)}
 
 
 def _given(options: ReadOptions, look: Look) -> str | None:
@@ -113,13 +114,38 @@ def _only(tally: Tally) -> dict[int, Example]:
     return {way: tally.examples[way] for way in (0, 1) if way in tally.examples}
 
 
+class _Hints(NamedTuple):
+    """What suggests a convention to a column whose own cells allow both.
+
+    Attributes:
+        shown: The conventions that other columns prove.
+        changed: Those of them that a column did not have in related data.
+        decimal: The mark that is usual in this kind of file.
+        habits: Each column's convention in related data. `customary` has them all.
+    """
+
+    shown: set[str]
+    changed: set[str]
+    decimal: str | None
+    habits: Mapping[str, str]
+    customary: set[str]
+
+    def likely(self, name: str, look: Look) -> str | None:
+        """The convention that the hints agree on, if they do."""
+        ways, habit = set(_CONVENTIONS[look].choices), self.habits.get(name)
+        if self.shown & ways:
+            ways &= {habit, *self.changed} if habit in ways else self.shown
+        else:
+            ways &= {self.decimal, *([habit] if habit in ways else self.customary)}
+        return min(ways) if len(ways) == 1 else None
+
+
 class _Context(NamedTuple):
     """What the options and the table's columns of numbers and dates say about every column."""
 
     options: ReadOptions
     locate: Callable[[int], str]
-    usual: dict[Look, str | None]
-    shown: set[str]
+    hints: _Hints
     missing_words: set[str]
     declared: set[str]
     kept_words: Mapping[str, tuple[str, ...]]
@@ -191,7 +217,7 @@ class _Inference:
         tally = self.profile.tallies.get(look) or Tally()
         self._convention, unit = self._choose_convention(look, tally), self._unit(look, tally)
         self._note_missing(self.profile.missing_words)
-        shown = self.table.usual[look]
+        shown = _given(self.table.options, look) or self.table.hints.likely(self.name, look)
         if _only(tally):
             shown = _CONVENTIONS[look].choices[self._convention]
         return {
@@ -217,15 +243,15 @@ class _Inference:
                 f"has {self._at(only[0])} with {meanings[0]}, but {self._at(only[1])} with "
                 f"{meanings[1]}. Write them all one way."
             )
-        elif look == "number" and 1 in only and "." in self.table.shown:
+        elif look == "number" and 1 in only and "." in self.table.hints.shown:
             self._note(
                 f"{self._at(only[1])} is read with a decimal comma, though other columns have "
                 "points; --categorical reads it as a list of codes"
             )
         if only or not (ambiguous := tally.examples.get("ambiguous")):
             return min(only, default=0)
-        if usual := self.table.usual[look]:
-            if usual != "." or "," in ambiguous.text:
+        if usual := self.table.hints.likely(self.name, look):
+            if usual != self.table.hints.decimal or "," in ambiguous.text:
                 self._note(
                     f"{self._at(ambiguous)} is read as in a file with "
                     f"{meanings[choices.index(usual)]}; {option} says otherwise"

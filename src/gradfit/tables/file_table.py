@@ -15,7 +15,7 @@ from gradfit.core.errors import InputError
 from gradfit.tables.cells import Profile
 from gradfit.tables.column_types import ColumnType, declared_text, infer_types
 from gradfit.tables.files import part_files
-from gradfit.tables.names import listed, matching_columns
+from gradfit.tables.names import listed, matching_columns, quoted
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.parsing import ParsedFile, Request, Summary, Types, naming_errors
 from gradfit.tables.storage import Store
@@ -113,12 +113,33 @@ class FileTable(Table):
             for name, profile in profiles.items()
             if header[name] or name in declared or profile.missing_words[""] < profile.rows
         }
-        usual = "." if all(summary.source.usual_decimal for summary in summaries) else None
+        marks = {summary.source.usual_decimal for summary in summaries}
+        usual = "." if all(marks) else None
         self._types: dict[str, ColumnType] = infer_types(used, self._options, self.locate, usual)
+        if len(marks) > 1:
+            self._check_each_alone(summaries)
         words = {*requests[0].as_words, *(n for n, kind in self._types.items() if kind.needs_words)}
         if len(words) > len(requests[0].as_words):
             return self._read([attrs.evolve(request, as_words=words) for request in requests])
         return summaries
+
+    def _check_each_alone(self, summaries: Sequence[Summary]) -> None:
+        """Files of different kinds may have different decimal marks, so none settles another's."""
+        for summary, names, request in zip(summaries, self._names, self._requests, strict=True):
+            alone = infer_types(summary.profiles, self._options, str, summary.source.usual_decimal)
+            for name, kind in self._types.items():
+                own, profile = alone[names[name]], summary.profiles[names[name]]
+                numbers = profile.tallies.get("number")
+                example = numbers and numbers.examples.get("ambiguous")
+                differs = own.column.fault or own.convention != kind.convention
+                if example and differs and kind.column.kind == "number" and not kind.column.fault:
+                    fault = (
+                        f"Column {name!r} has {quoted(example.text)} in {request.path}, which may "
+                        "have another decimal mark than the other files. If all have the same, "
+                        "give it with --decimal."
+                    )
+                    column = attrs.evolve(kind.column, fault=fault)
+                    self._types[name] = attrs.evolve(kind, column=column)
 
     def _aligned(self, summary: Summary, first: dict[str, str], request: Request) -> dict[str, str]:
         """This file's name for each of the first file's columns."""

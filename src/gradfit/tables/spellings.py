@@ -59,14 +59,22 @@ _INFINITE = {
     for word in ("inf", "infinity", "∞")
 }
 
-_CLOCK = r"(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
+_CLOCK = r"(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])(?:[Mm]|\. ?[Mm]\.))?"
 _TIME = re.compile(_CLOCK)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_WEEKDAY = r"(?i:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?,? )"
+# 10:00-11:00 is a span of time, so a zone behind UTC needs a space or a name before it.
+_ZONE = (
+    r"(?P<zone>(?: UTC| GMT|Z)?(?:(?:(?<=[CT])|(?: |(?=\+))(?=.\d\d:?\d\d))"
+    r"(?P<sign>[-+])(?P<ahead>0?\d|1[0-4])(?::?(?P<minutes>[0-5]\d))?)?)"
+)
 _DATE = re.compile(
-    r"(?:(?P<a>\d{1,4}|[A-Za-z]{3,9})(?:[-/.年]|\.? )(?P<b>\d{1,2}|[A-Za-z]{3,9})"
-    r"(?:[-/.月]|[.,]? )(?P<c>\d{1,4})日?|(?P<year>[12]\d{3})-(?P<month>\d\d)"
+    rf"{_WEEKDAY}?(?:(?P<a>\d{{1,4}}|[A-Za-z]{{3,9}})"
+    r"(?:[-/.年]|\.?  ?|(?<=\d)(?=[A-Za-z]{3}\d{4}))(?P<b>\d{1,2}|[A-Za-z]{3,9})"
+    r"(?:[-/.月]|[.,]? |(?<=\d[A-Za-z]{3}))(?P<c>\d{1,4})日?"
+    r"|(?P<year>[12]\d{3})[-Mm](?P<month>\d\d)"
     r"|(?P<name>[A-Za-z]{3,9}(?=[ -])|\d\d?(?=/(?:19|20)))[ /-](?P<named_year>\d{4}))"
-    rf"(?:(?:T|,? )(?P<time>{_CLOCK}))?"
+    rf"(?:(?:[T:]|,?  ?)(?P<time>{_CLOCK}){_ZONE})?"
 )
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
@@ -74,7 +82,7 @@ _MONTH_NAMES = (
 )
 _MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, 9)}
 # Most text is told from a value by its start, which spares it the slower patterns.
-_STARTS = "|".join([*(name[:3] for name in _MONTH_NAMES), _CURRENCY, "inf"])
+_STARTS = "|".join([*(name[:3] for name in _MONTH_NAMES), _WEEKDAY, _CURRENCY, "inf"])
 _WHOLE = "|".join(re.escape(word) for word in sorted(_MISSING_WORDS))
 MAYBE_MISSING = re.compile(rf"(?i)^(?:{_WHOLE})$")
 MAYBE_A_VALUE = re.compile(rf"(?i)^(?:[^a-z]|{_STARTS}|(?:{_WHOLE})$)")
@@ -186,6 +194,8 @@ def _read_time(cell: str) -> Reading | None:
     if not (match := _TIME.fullmatch(cell)):
         return None
     hours, minutes, seconds, half = match.groups("")
+    if half and int(hours) > (23 if half in "Pp" else 12):
+        return None
     hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
     value = (hour * 3600 + int(minutes) * 60 + float(seconds or 0)) / 3600
     return "number", "h:mm:ss" if seconds else "h:mm", value, value
@@ -208,16 +218,20 @@ def _read_date(cell: str) -> Reading | None:
         year, orders = a, [(b, c), (b, c)]
     elif a.isalpha() or b.isalpha():
         year, orders = c, [(a, b) if a.isalpha() else (b, a)] * 2
-    elif " " in cell[: match.end("c")] or ("." in cell[:3] and len(a + b + c) < 6):
+    elif " " in (day := cell[match.start("a") : match.end("c")]) or ("." in day and len(day) < 8):
         return None  # Numbers side by side, or a version such as 1.2.10.
     else:
         year, orders = c, [(b, a), (a, b)]
-    time = _read_time(match["time"]) if match["time"] else None
-    seconds = round(time[2] * 3600, 6) if time else 0.0
-    first, second = ((_days(year, *order) * 86400 + seconds) / 86400 for order in orders)
-    if isnan(first) and isnan(second):
+    time = _read_time(match["time"] or "0:00")
+    if not time or time[2] > 24:
         return None
-    return "date", "yy" if len(year) == 2 else "", first, second
+    ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["minutes"] or 0)
+    seconds = round(time[2] * 3600, 6) + (ahead if match["sign"] == "-" else -ahead)
+    first, second = ((_days(year, *order) * 86400 + seconds) / 86400 for order in orders)
+    # A cell has one unit, so a zone would hide that its century is a guess.
+    if (isnan(first) and isnan(second)) or (match["zone"] and len(year) == 2):
+        return None
+    return "date", ZONED if match["zone"] else "yy" * (len(year) == 2), first, second
 
 
 def _days(year: str, month: str, day: str) -> float:

@@ -383,3 +383,11 @@ def test_rounding_beside_a_timestamp_is_not_taken_for_information():
     result = gradfit.fit(data, formula="y ~ log(t)")
     exact = result.theta[1] * np.mean(1 / data.t)
     assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-4)
+
+
+@pytest.mark.parametrize("least", [1e-9, 1e-13])
+def test_the_margin_of_a_logarithm_near_zero(least):
+    x, y = np.random.default_rng(0).uniform(0.1, 1, (2, 50))
+    x[0] = least
+    result = gradfit.fit({"x": x, "y": y}, formula="y ~ log(x)")
+    assert result.margins().estimate[0] == pytest.approx(result.theta[1] * np.mean(1 / x), rel=1e-3)

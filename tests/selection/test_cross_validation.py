@@ -343,3 +343,48 @@ def test_single_values_where_lists_belong():
     assert gradfit.cross_validate(x, np.sin(x), lasso=np.array(0.1)).best.options == {"lasso": 0.1}
     with pytest.raises(gradfit.InputError, match="must be a list"):
         gradfit.fit_path(x, np.sin(x), penalties=Lasso(0.1))
+
+
+def test_a_columns_mean_does_not_change_a_quantiles_lasso_grid():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 90))
+    y, options = np.round(a + noise / 2), {"lasso": "auto", "folds": 2, "plugins": [Quantile()]}
+    near, far = (gradfit.cross_validate({"a": a, "b": b + k}, y, **options) for k in (0, 1e4))
+    assert far.candidates[0].options == near.candidates[0].options
+
+
+def test_huge_counts_do_not_hide_the_better_candidate():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = rng.poisson(1e8 * np.exp(1e-4 * x))
+    assert gradfit.cross_validate(x, y, lasso=[1, 1e6], plugins=[Poisson()]).best.options == {
+        "lasso": 1
+    }
+
+
+def test_a_fold_that_lacks_a_level_keeps_its_columns():
+    a, noise = np.random.default_rng(0).normal(size=(2, 40))
+    data = {"a": a, "k": ["u"] * 39 + ["v"], "y": 100 + a + noise}
+    usual = gradfit.cross_validate(data, "y").scores
+    assert gradfit.cross_validate(data, formula="y ~ 0 + k + a").scores == pytest.approx(usual)
+    named = gradfit.cross_validate(data, "y", plugins=[Ridge(1e-12, columns=["k"])])
+    assert named.scores == pytest.approx(usual)
+
+
+@pytest.mark.parametrize(("long", "refused"), [(slice(40), True), (slice(30, None), False)])
+def test_unseen_absorbed_levels_are_counted_over_all_folds(long, refused):
+    a, y = np.random.default_rng(0).normal(size=(2, 2, 60)).reshape(2, -1)
+    period = np.arange(120) // 5
+    period[long] = -1
+    data, options = {"a": a, "p": period, "y": y}, {"formula": "y ~ a | p", "split": "forward"}
+    if refused:
+        with pytest.raises(gradfit.InputError, match="Most held-out rows"):
+            gradfit.cross_validate(data, **options)
+    else:
+        assert gradfit.cross_validate(data, **options).scores["rmse"] < 2
+
+
+def test_an_imputed_date_does_not_hide_that_the_newest_rows_come_first():
+    dates = np.datetime64("2024-01-01") - np.arange(30)
+    dates[3] = np.datetime64("NaT")
+    with pytest.raises(gradfit.InputError, match="oldest rows first"):
+        gradfit.cross_validate({"t": dates}, np.arange(30), split="forward", missing="impute")

@@ -208,3 +208,23 @@ def test_a_first_guess_that_an_unsampled_outlier_spoils_is_not_taken():
     y = rng.poisson(np.exp(20 + x[:, 0]))
     x[1, 0] = 150
     assert_poisson_optimum(x, y, run(x, y, gp.Poisson()))
+
+
+@pytest.mark.parametrize("pad", [0, 1e-12])
+def test_a_log_loss_that_rounds_a_probability_is_not_refused(pad):
+    class LogLoss:
+        @gradfit.hookimpl
+        def pointwise_cost(self, z, y):
+            p = 1 / (1 + np.exp(-z))
+            return -y * np.log(p + pad) - (1 - y) * np.log(1 - p + pad), p - y
+
+        @gradfit.hookimpl
+        def cost_traits(self):
+            return gradfit.CostTraits(target="binary")
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    y = 1.0 * (rng.logistic(size=3000) < 3 * x)
+    x[0], y[0] = 9, 0
+    own, built_in = (gradfit.fit(x, y, plugins=[cost]) for cost in (LogLoss(), gp.Logistic()))
+    np.testing.assert_allclose(own.theta, built_in.theta, rtol=1e-6)

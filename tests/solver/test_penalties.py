@@ -210,3 +210,13 @@ def test_a_link_may_write_into_z():
     x, y = sample("count")
     own, built_in = (gradfit.fit(x, y, plugins=[c]).interval(x) for c in (InPlace(), gp.Poisson()))
     np.testing.assert_allclose(own.low, built_in.low)
+
+
+def test_a_penalty_that_acts_only_on_unlike_signs_is_kept():
+    def unlike(theta, _):
+        excess = max(-theta[0] * theta[1], 0)
+        return excess**2 / 2, -excess * theta[::-1]
+
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    result = gradfit.fit(x, x @ [1, -2], plugins=[own_penalty(unlike)])
+    assert result.theta[1] * result.theta[2] > -1

@@ -16,7 +16,7 @@ from gradfit import InputError, registry
 from gradfit.inputs.frames import Frame
 from gradfit.numerics import Coded, parts_of
 from gradfit.tables import Chunk, Table, read_table
-from gradfit_plugins import Poisson, Splines
+from gradfit_plugins import Bounds, Lasso, Poisson, Splines
 
 RNG = np.random.default_rng(7)
 DATA = pd.DataFrame(
@@ -302,3 +302,14 @@ def test_unrelated_columns_far_from_zero_are_not_taken_for_powers_of_a_timestamp
     result = gradfit.fit(data, formula="y ~ (year + heat + pressure):C(g) | g")
     x = np.transpose([np.ones(8), *(data[name][-8:] for name in ("year", "heat", "pressure"))])
     assert result.theta[-1] == pytest.approx(np.linalg.lstsq(x, data["y"][-8:])[0][-1], rel=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [Lasso(0.01, columns=["w"]), Bounds(upper={"w": -0.1})])
+def test_slopes_on_a_timestamp_are_found_under_a_nonsmooth_penalty(penalty):
+    data = devices(150, 8)
+    data |= {"w": np.sin(np.arange(1200)), "t": 1.7e9 + (data["t"] - 1.7e9) / 1000}
+    near, far = (
+        gradfit.fit(data, formula=f"y ~ w + C(g) + {time}:C(g)", plugins=[penalty])
+        for time in ("I(t - 1.7e9)", "t")
+    )
+    assert (far.status, far.cost) == ("converged", pytest.approx(near.cost, rel=1e-5))

@@ -244,8 +244,8 @@ def test_a_fold_learns_from_its_own_rows():
     data = pd.DataFrame({"a": [1, 3, None, 100, None], "g": list("bccda"), "y": range(5)})
     dataset = prepare(data, "y", DataOptions(missing="impute"), None)
     fold = dataset.learnt_from(lambda rows: rows < 3)
-    assert [feature.name for feature in fold.encoding.features] == ["a", "g=c"]
-    assert x_of(fold) == [[1, 0], [3, 1], [2, 1], [100, 1], [2, 1]]
+    assert [feature.name for feature in fold.encoding.features] == ["a", "g=c", "g=a", "g=d"]
+    assert x_of(fold) == [[a, c, 0, 0] for a, c in [[1, 0], [3, 1], [2, 1], [100, 1], [2, 1]]]
 
 
 def test_other_rows_are_read_under_the_fitted_encoding():

@@ -212,8 +212,19 @@ def test_a_formulas_offset_and_exposure_are_not_taken_for_each_other():
 
 def test_a_row_is_matched_by_name_and_a_repeated_column_is_refused():
     result = gradfit.fit({"a": [1, 2, 3]}, [2, 4, 6])
-    assert result.predict(pd.Series({"A": 1.0, "b": 50.0})) == pytest.approx([2])
+    assert result.predict(pd.Series({"A": 1.0, "b": 50.0}, name=0)) == pytest.approx([2])
+    assert result.predict(pd.Series([1, 2], ["A", "B"])) == pytest.approx([2, 4])
     assert result.predict(pd.Series([1, 2], ["A", "B"], name="a")) == pytest.approx([2, 4])
     assert result.predict({"a": [1], "a (2)": [5]}) == pytest.approx([2])
     with pytest.raises(gradfit.InputError, match="More than one column"):
         result.predict(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+
+
+def test_each_column_keeps_the_decimal_mark_that_it_was_fitted_with():
+    data = pd.DataFrame({"a": ["1,5", "2,5", "7,5", "1,5"], "b": ["0.5", "2.5", "3.5", "1.250"]})
+    result = gradfit.fit(data, [1, 5, 7, 2.5])
+    assert result.predict(data[3:]) == pytest.approx([2.5])
+    with pytest.raises(gradfit.InputError, match=r"1\.500"):
+        gradfit.fit(data.assign(b=data.a[::-1].values), [1, 2, 3, 5]).predict(
+            {"a": ["1.500"], "b": ["2.5"]}
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Array, Point, Problem, linear
-from gradfit.numerics import Scales, is_wide, loses_slopes, norm, penalty_diagonal, storage
+from gradfit.numerics import Scales, is_wide, norm, penalty_diagonal, storage
 from gradfit_plugins.solver.proximal_step import ProximalSpace
 from gradfit_plugins.solver.space import Space, Step, curvature_floor
 from gradfit_plugins.solver.wide_step import WideSpace, WideStep
@@ -45,7 +45,7 @@ def reduced_instead(space: Space, latest: Step | None = None) -> "ReducedSpace |
         return None
     count, levels = penalised_rows(problem).sum(), storage(problem).levels
     slow = work > PRODUCTS + 2 * count and levels > MAX_PENALISED
-    if not (singular or slow) or count > min(MAX_PENALISED, levels - 1) or loses_slopes(problem):
+    if not (singular or slow) or count > min(MAX_PENALISED, levels - 1):
         return None
     return ReducedSpace(problem) if penalty_diagonal(problem, np.ones(problem.shape))[1] else None
 

@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from gradfit import Array, Centred, Point, Problem, Stop
 from gradfit.display import first_few
-from gradfit.numerics import Centring, centre, is_wide, norm, scales_at, uncentred, whiten
+from gradfit.numerics import (
+    Centring,
+    centre,
+    is_wide,
+    loses_slopes,
+    norm,
+    scales_at,
+    uncentred,
+    whiten,
+)
 from gradfit_plugins.solver.collinearity import SEVERE, TOO_COLLINEAR, CollinearityCheck
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.many_columns import needs_no_gram
@@ -208,7 +217,9 @@ def _penalised_least_squares(
         problem.use_spread(loss.spread)
         working.use_spread(loss.spread)
     space: Space
-    if working.penalty.smooth_only:
+    if loses_slopes(working) and not working.penalty.smooth_only:
+        space = space_for(working)
+    elif working.penalty.smooth_only:
         space = WhitenedSpace.of(working, loss.gram, loss.curvature)
     else:
         space = ProximalSpace(working, np.sqrt(loss.gram.diagonal()), loss.curvature * loss.gram)

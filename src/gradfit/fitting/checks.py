@@ -1,7 +1,7 @@
 """Try a fit's feature maps and penalties on a few values, and refuse any that is wrong."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,18 @@ def check_penalties(problem: Problem) -> None:
         alone = Penalty([plugin], problem.layout, lambda: spread)
         check_penalty_at(plugin, alone, probe, step, [probe * np.abs(probe)])
         acts = "row_penalty" in plugin or not alone.smooth_only
-        if acts or any(alone.smooth(size * probe)[0] for size in (1, -1, 1e30, -1e30)):
+        if acts or any(alone.smooth(theta)[0] for theta in _everywhere(probe)):
             acting.append(plugin)
     problem.penalties = acting
+
+
+def _everywhere(probe: Array) -> Iterator[Array]:
+    """Points of many sizes and signs, since a penalty may act on only some θs."""
+    yield probe
+    rng = np.random.default_rng(0)
+    for size in (1e-3, 1.0, 1e30):
+        for theta in (np.abs(probe), *(rng.normal(size=probe.shape) for _ in range(8))):
+            yield from (size * theta, -size * theta)
 
 
 def check_penalty_at(

@@ -17,6 +17,8 @@ from gradfit.numerics.scales import EPSILON, scales_at, slope_and_width
 FIRST_ROWS, LAST_ROWS, LAST_CELLS = 24, 20_000, 2_000_000
 # Finite differences of these relative widths are tried in turn. One that agrees is enough.
 WIDTHS = (1e-4, 1e-3, 1e-6)
+# A probability inside a logarithm is often clipped or padded by up to this, or else just rounded.
+CLIPPED = 1e-7
 
 
 class _Passed(NamedTuple):
@@ -114,8 +116,8 @@ def _check_derivatives(cost: Cost, z: Array, rows: Block, width: float) -> None:
     curved = "pointwise_curvature" in cost.plugin
     directions = np.eye(z.shape[1])[:12] if z.ndim == 2 else [np.array(1.0)]
     # A loss that is tiny may be the difference of terms of this size, and have their rounding.
-    terms = (width + np.abs(z)).reshape(len(z), -1).max(axis=1)
-    terms *= np.abs(cost(0 * z, rows.y, rows.side)[1]).mean()
+    farthest = np.abs(z).reshape(len(z), -1).max(axis=1)
+    terms = (width + farthest) * np.abs(cost(0 * z, rows.y, rows.side)[1]).mean()
     for direction in directions:
         wrong = np.ones((1 + curved, len(z)), dtype=bool)
         for share in WIDTHS:
@@ -134,6 +136,9 @@ def _check_derivatives(cost: Cost, z: Array, rows: Block, width: float) -> None:
                 1e3 * EPSILON * (sizes[1:] + terms / (width + np.abs(np.dot(z, direction))))
             )
             slack = 1e-5 * (np.abs(secant) + typical) + rounding / (share * width)
+            if cost.traits.target != "number":
+                log_chance = np.clip(-values[0, 1], -2 * farthest, 0)
+                slack[0] += 2 * CLIPPED * np.exp(-log_chance) * np.abs(given[0, 1])
             wrong &= (secant < given.min(axis=1) - slack) | (secant > given.max(axis=1) + slack)
             if not wrong.any():
                 break

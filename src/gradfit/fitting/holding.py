@@ -1,6 +1,6 @@
 """Holding rows out of a fit, with their clusters kept whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -22,7 +22,7 @@ def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -
         clusters, firsts = cluster_numbers(rows)
         held = _Side(holder, True, None)(np.arange(len(firsts)))
         levels = [feature.category for feature in dataset.encoding.features]
-        if held.any() and not held.all() and not mostly_unseen(levels, *sides(clusters)):
+        if held.any() and not held.all() and not mostly_unseen(levels, [sides(clusters)]):
             return sides(clusters)
         notes.append(
             "Rows were held out singly, since the clusters are too few or have levels of their own."
@@ -30,17 +30,20 @@ def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -
     return sides(None)
 
 
-def mostly_unseen(categories: Sequence[str | None], training: Rows, held: Rows) -> bool:
-    """Whether most held-out rows are in levels that the training rows lack.
+def mostly_unseen(categories: Sequence[str | None], splits: Iterable[Sequence[Rows]]) -> bool:
+    """Whether most held-out rows are in levels that their training rows lack.
 
     `categories` names the category of each column that is to be counted.
     """
-    names, unseen = np.array(categories, object), 0.0
-    for name in filter(None, dict.fromkeys(categories)):
-        seen, shares = (side.moments.mean[names == name] for side in (training, held))
-        lacks_baseline = seen.sum() > 1 - 1e-9
-        unseen += shares[seen == 0].sum() + lacks_baseline * (1 - shares.sum())
-    return unseen > 0.5
+    names, excess = np.array(categories, object), 0.0
+    for training, held in splits if any(categories) else ():
+        unseen = 0.0
+        for name in filter(None, dict.fromkeys(categories)):
+            seen, shares = (side.moments.mean[names == name] for side in (training, held))
+            lacks_baseline = seen.sum() > 1 - 1e-9
+            unseen += shares[seen == 0].sum() + lacks_baseline * (1 - shares.sum())
+        excess += (min(unseen, 1.0) - 0.5) * held.total_weight
+    return excess > 0
 
 
 def cluster_numbers(rows: Rows) -> tuple[Positions, Positions]:

@@ -241,7 +241,7 @@ def _nudged(
     x = matrix.columns(at).toarray()[:, 0]
     # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
     step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
-    step = np.maximum(step, 1e-9 * spread + 4 * np.spacing(np.abs(x)))
+    step = np.maximum(step, 1e-5 * share * spread + 4 * np.spacing(np.abs(x)))
     above, below = x + step, x - step
     return _at_value(at, above)(matrix), _at_value(at, below)(matrix), above - below
 
@@ -261,15 +261,19 @@ def _margin_sums(
 
     def refined(contrast: Contrast) -> list[Array]:
         """A shorter step is needed near a pole or on a fast wave, but has more rounding."""
-        long = summed(*(change := contrast(block.matrix)))
-        if not np.ndim(change[2]):
-            return long
-        middle = summed(*contrast(block.matrix, 1e-5))
-        if np.allclose(long[0], middle[0], 1e-5, 0):
-            return long
-        short = summed(*contrast(block.matrix, 1e-6))
-        rounding = 20 * np.abs(short[0] - middle[0]).max() > np.abs(middle[0] - long[0]).max()
-        return long if rounding else short
+        best = longer = summed(*(change := contrast(block.matrix)))
+        least = np.inf
+        for digits in range(5, 15) if np.ndim(change[2]) else ():
+            shorter = summed(*contrast(block.matrix, 10.0**-digits))
+            if np.allclose(longer[0], shorter[0], 1e-5, 0):
+                return longer
+            # The error of a difference falls a hundredfold each time, until rounding takes over.
+            if 20 * (gap := np.abs(shorter[0] - longer[0]).max()) < least:
+                best, least = longer, gap
+            elif least < np.inf:
+                break
+            longer = shorter
+        return best
 
     return tuple(map(np.concatenate, zip(*map(refined, contrasts), strict=True)))
 

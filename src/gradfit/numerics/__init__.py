@@ -35,6 +35,7 @@ from gradfit.numerics.wide import (
     gram_product,
     is_wide,
     loses_slopes,
+    require_slopes,
     storage,
 )
 
@@ -72,6 +73,7 @@ __all__ = [
     "parts_of",
     "penalty_diagonal",
     "penalty_hessian",
+    "require_slopes",
     "row_products",
     "scales_at",
     "search_line",

@@ -81,7 +81,7 @@ def is_wide(problem: Problem) -> bool:
     narrow = len(many_narrow(problem.rows.sample(3).matrix))
     dense, levels = storage(problem)
     if dense < problem.rows.width and (levels > 2 * narrow or size**3 > 1e6 * narrow**2):
-        return not (problem.penalty.smooth_only and loses_slopes(problem))
+        return not loses_slopes(problem)
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
 
 
@@ -90,8 +90,18 @@ def loses_slopes(problem: Problem) -> bool:
     return problem.memo(_share_within_levels, *problem.penalties) <= LEAST_SHARE
 
 
+def require_slopes(problem: Problem) -> None:
+    """Refuse a model that `loses_slopes`, where it is too large for a QR."""
+    if loses_slopes(problem):
+        raise InputError(
+            "A number that multiplies a category varies too little within its levels, beside its "
+            "size, for a model this large. Subtract a typical value from it, as in "
+            "I(time - 1.7e9):device, or each level's own."
+        )
+
+
 def _share_within_levels(problem: Problem, *_: object) -> float:
-    """About how much of their square the levels and any ridge leave of the numbers they multiply.
+    """About how much of their square the levels and any penalty leave of the numbers they multiply.
 
     It is tiny for a slope on a timestamp in each level, and tinier for each further power.
     """
@@ -100,12 +110,14 @@ def _share_within_levels(problem: Problem, *_: object) -> float:
     working = centre_columns(problem).problem if problem.design.centre is None else problem
     shares: dict[frozenset[str], float] = {}
     ridge = penalty_diagonal(working, np.zeros(problem.shape))[0][problem.design.intercept :]
+    lasso = problem.penalty.absolute
     part: Any
     for part, at in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
         order = np.argsort(part.codes)
         values, same = part.values[order], np.diff(part.codes[order]) == 0
         steps, size = norm(np.diff(values)[same]), norm(values[1:][same])
         held = np.median(ridge[at]) * len(at) > 100 * LEAST_SHARE * np.mean(values**2)
+        held |= lasso is not None and lasso[at + problem.design.intercept].all()
         if 0 < steps < size / 10 and not held:
             columns = frozenset(problem.design.features[at[0]].columns)
             shares[columns] = shares.get(columns, 1.0) * (steps / size) ** 2
@@ -141,12 +153,8 @@ def factorise(
             return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
             factor = Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
-            if earlier is None and not factor.kept.all() and loses_slopes(problem):
-                raise InputError(
-                    "A number that multiplies a category varies too little within its levels, "
-                    "beside its size, for a model this large. Subtract a typical value from it, "
-                    "as in I(time - 1.7e9):device, or each level's own."
-                )
+            if earlier is None and not factor.kept.all():
+                require_slopes(problem)
             return factor
         kept = earlier.kept if earlier else None
         return Iterative(problem, row_weight or own_weight, ridge, kept)

@@ -89,7 +89,7 @@ def cross_validate(
         else:
             sizes = {"classes": len(classes or [None]), "counted": dataset.counted}
             parts, lone = random_folds(rows, folds=folds, holdout=holdout, seed=seed, **sizes)  # type: ignore[arg-type]
-        _require_known_effects(dataset, rows, parts[0])
+        _require_known_effects(dataset, rows, parts)
         search = Search(dataset, rows, shared, fit_intercept, cost, split != "forward")
         for shape in [{"degree": d} for d in grid["degree"]] if "degree" in grid else [{}]:
             search.add_candidates(shape, grid)
@@ -120,12 +120,11 @@ def cross_validate(
 
 def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
     """A date that is in no order, such as one of birth, says nothing of the rows' times."""
-    inputs = dataset.encoding.inputs
-    steps = {
-        column.name: np.diff(rows.sample(2000).matrix.columns(span).toarray()[:, 0])
-        for column, span in zip(inputs, spans_of(inputs), strict=True)
-        if column.kind == "date"
-    }
+    inputs, steps = dataset.encoding.inputs, {}
+    for column, span in zip(inputs, spans_of(inputs), strict=True):
+        if column.kind == "date":
+            dates = rows.sample(2000).matrix.columns(span).toarray()[:, 0]
+            steps[column.name] = np.diff(dates[dates != column.fill])
     falling = [name for name, own in steps.items() if own.any() and (own <= 0).all()]
     if falling and not any(own.any() and (own >= 0).all() for own in steps.values()):
         raise InputError(
@@ -134,10 +133,10 @@ def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
         )
 
 
-def _require_known_effects(dataset: Dataset, rows: Rows, fold: Fold) -> None:
+def _require_known_effects(dataset: Dataset, rows: Rows, folds: Iterable[Fold]) -> None:
     """Scores would mostly measure the error in guessing the effects of unseen levels."""
     absorbed = [own.category if own.absorbed else None for own in dataset.encoding.features]
-    if mostly_unseen(absorbed, *map(rows.where, fold)):
+    if mostly_unseen(absorbed, ([*map(rows.where, fold)] for fold in folds)):
         raise InputError(
             "Most held-out rows are in absorbed levels that the training rows lack, so they "
             "cannot be predicted. Absorb fewer columns, or split at random without cluster."

@@ -94,6 +94,9 @@ def _natural_scales(
     else:
         problem.retune(theta, None)
     scales, spread = scales_at(problem, theta), problem.spread[: slopes.stop - intercept]
-    pull = np.abs(problem.evaluate(theta).smooth_gradient[slopes])
+    gradient = problem.evaluate(theta).smooth_gradient
+    # At a kink the intercept's gradient need not be 0, and a column's mean would multiply it.
+    shared = np.multiply.outer(problem.rows.moments.mean[: len(spread)], gradient[0]) * intercept
+    pull = np.abs(gradient[slopes] - shared)
     zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))
     return scales.slope / scales.width / 3 or 1.0, zeroing or 1.0

@@ -254,10 +254,16 @@ def _require_bounded(result: Result) -> None:
 
 def simplest_best(candidates: list[Candidate], records: list[_Record], rule: str) -> Candidate:
     """The first, and so the simplest, whose loss is close enough to the lowest."""
-    lowest, record = min(zip(candidates, records, strict=True), key=lambda pair: pair[0].loss)
-    if record.failure:
-        raise record.failure
-    pooled = record.pooled
-    rounding = 1e-9 * abs(lowest.loss) + 1e-28 * (pooled.mean**2 + pooled.scatter / pooled.weight)
-    margin = rounding + ((lowest.loss_error or 0.0) if rule == "one_se" else 0.0)
-    return next(candidate for candidate in candidates if candidate.loss <= lowest.loss + margin)
+    losses = [candidate.loss for candidate in candidates]
+    if all(own.failure or "mean_deviance" in own.scores for own in candidates):
+        # Beside the loss's term in a large target alone, real differences would pass for rounding.
+        losses = [own.scores.get("mean_deviance", math.inf) / 2 for own in candidates]
+    at = losses.index(lowest := min(losses))
+    if failure := records[at].failure:
+        raise failure
+    pooled = records[at].pooled
+    margin = 1e-9 * abs(lowest) + 1e-28 * (pooled.mean**2 + pooled.scatter / pooled.weight)
+    margin += (candidates[at].loss_error or 0.0) if rule == "one_se" else 0.0
+    return next(
+        own for own, loss in zip(candidates, losses, strict=True) if loss <= lowest + margin
+    )

@@ -139,7 +139,7 @@ class InputLearner:
             notes += _notes_on_numbered_groups(reader, counts.tallies[reader.name].values)
         for at, (name, is_category) in enumerate(self.roles.inputs):
             if is_category and len(counts.tallies[name].values):
-                column, reader = self._category(at, counts, notes, strict and not self.keep)
+                column, reader = self._category(at, counts, notes, strict, start)
             elif not is_category and (at >= self.imputed or counts.averages[name].weight):
                 column, reader = self._number(at, counts)
             elif self.keep:  # the fold has no value at all, so the other rows' must do
@@ -202,17 +202,19 @@ class InputLearner:
         ), encoder
 
     def _category(
-        self, at: int, counts: Counts, notes: list[str], strict: bool
+        self, at: int, counts: Counts, notes: list[str], strict: bool, start: Dataset
     ) -> tuple[Input, Reader]:
         """In rows that were not counted, an unknown level passes for the pool or the commonest."""
         raw = self.readers[at]
         tally = counts.tallies[raw.name]
-        names, positions, pool = self.levels(raw, tally, notes, strict)
+        names, positions, pool = self.levels(raw, tally, notes, strict and not self.keep)
         commonest = int(np.bincount(positions, tally.weights).argmax())
         fill = commonest if at < self.imputed else None
         word, absorbed = None if fill is None else names[fill], raw.name in self.roles.absorbed
-        column = Input(raw.name, "category", tuple(names), word, pool=pool, absorbed=absorbed)
         other = len(names) - 1 if pool else commonest
+        if self.keep and not absorbed:  # a fold keeps empty columns, since a penalty may name them
+            names = list(dict.fromkeys([*names, *start.encoding.inputs[at].levels]))
+        column = Input(raw.name, "category", tuple(names), word, pool=pool, absorbed=absorbed)
         return column, attrs.evolve(raw.recoded(tally.values, positions, other), fill=fill)
 
     def levels(

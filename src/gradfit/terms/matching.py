@@ -80,7 +80,8 @@ class Match:
             if fitted and fitted.kind != kind and name == self.find(fitted.column):
                 raise InputError(
                     f"{name!r} was the fit's {fitted.kind}, so it cannot be an {kind}, which is on "
-                    f"another scale. Give it with {spelt(self.frame.from_file, fitted.kind)}."
+                    f"another scale. Give it with {spelt(self.frame.from_file, fitted.kind)}, or "
+                    "under another name if you have converted it."
                 )
             return kind, Named.column(name)
         if fitted is None:
@@ -200,6 +201,7 @@ def as_rows(encoding: Encoding, x: Any) -> Any:
     if pandas and isinstance(x, pandas.Series) and names:
         # A column's name is text, and the name of a frame's row is usually its number.
         may_be_row = not isinstance(x.name, str) and x.index.inferred_type == "string"
+        may_be_row &= len(names) > 1 or x.name is not None  # rows A, B, C are no column `a`
         labels = list(x.index) if may_be_row else []
         is_row = all(n in x.index or matching_columns(n, labels) for n in names)
         return x.to_frame().T if is_row else x

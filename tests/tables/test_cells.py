@@ -265,3 +265,13 @@ def test_kept_words_are_never_missing(read):
 def test_a_missing_code_matches_under_the_convention_that_the_column_has(read):
     text = "a;b\n9.999;9.999\n1,5;1.5\n"
     assert read(text, missing_values=[9999]).values == {"a": [None, 1.5], "b": [9.999, 1.5]}
+
+
+def test_digits_that_spell_a_date_are_noted(read):
+    assert "if it is a date" in read(column_of("20240131", "20240201")).columns["a"].notes[0]
+    assert not read(column_of("20240132", "20240201")).columns["a"].notes
+
+
+@pytest.mark.parametrize("cells", [["1000M10", "1200M12"], ["12MAR3456", "1DEC0001"]])
+def test_codes_are_not_taken_for_compact_dates(read, cells):
+    assert read(column_of(*cells)).values["a"] == cells

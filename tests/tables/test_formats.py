@@ -409,6 +409,8 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(contents, tmp_path)
     assert contents(path, date_order="dmy").values["t"] == [304, 334, 12]
     path = save_workbook(tmp_path / "b.xlsx", one=[*rows, [date(1970, 1, 14), 4]])
     assert contents(path).values["t"] == [304, 334, 12, 13]
+    path = save_workbook(tmp_path / "c.xlsx", one=[["31/12/1970 report"], [], *rows[:3]])
+    assert contents(path).values["t"] == [304, 334]
 
 
 def test_a_file_does_not_lend_its_decimal_comma_to_another_kind(contents, tmp_path):

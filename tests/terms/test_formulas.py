@@ -260,7 +260,8 @@ def test_two_coefficients_cannot_share_a_name():
     [
         ("y ~ poly(x, 2)", "Write polynomial"),
         ("y ~ bs(x, df=5)", "Write splines"),
-        ("cbind(y, x) ~ 1", "as trials"),
+        ("cbind(y) ~ x", "two arguments"),
+        ("y ~ interaction(x, x)", r"Write C\(a\)"),
     ],
 )
 def test_a_function_of_r_is_answered_with_ours(formula, advice):
@@ -313,3 +314,27 @@ def test_slopes_on_a_timestamp_are_found_under_a_nonsmooth_penalty(penalty):
         for time in ("I(t - 1.7e9)", "t")
     )
     assert (far.status, far.cost) == ("converged", pytest.approx(near.cost, rel=1e-5))
+
+
+def test_successes_and_failures_are_fitted_and_scored(tmp_path):
+    data = pd.DataFrame({"x": [0, 1, 2, 3, 4.0], "ill": [1, 0, 4, 5, 9], "well": [8, 3, 5, 2, 1]})
+    peer = smf.glm("ill + well ~ x", data, family=sm.families.Binomial()).fit()
+    result = gradfit.fit(data, formula="cbind(ill, well) ~ .")
+    assert_allclose(result.theta, peer.params, rtol=1e-8)
+    summary = result.summary(errors="model")
+    assert_allclose(summary.standard_errors, peer.bse, rtol=1e-5)
+    assert summary.scores["aic"] == pytest.approx(peer.aic)
+    assert result.score(data.rename(columns=str.upper))["deviance"] == pytest.approx(peer.deviance)
+    result.save(tmp_path / "m.json")
+    assert_allclose(gradfit.load(tmp_path / "m.json").predict(data[["x"]]), peer.fittedvalues)
+    with pytest.raises(InputError, match="successes must be"):
+        gradfit.fit(data.assign(well=data.well - 2), formula="cbind(ill, well) ~ x")
+
+
+def test_waves_and_bends():
+    t = np.arange(24.0)
+    y = np.sin(2 * np.pi * t / 12) + 2 * np.cos(np.pi * t / 6) + 3 * np.maximum(t - 9, 0)
+    formula = "y ~ 0 + sin(2*pi*t/12) + cos(pi*t/6) + pmax(t - 9, 0) + pmin(t, 4)"
+    result = gradfit.fit({"t": t, "y": y, "PI": t}, formula=formula)
+    assert_allclose(result.theta, [1, 2, 3, 0], atol=1e-12)
+    assert gradfit.fit({"pi": t, "y": t}, formula="y ~ I(2 * pi)").theta[1] == pytest.approx(0.5)

@@ -15,7 +15,7 @@ from gradfit.tables import ReadOptions, Source, listed, match_column, read_text
 MAX_WORKBOOK_BYTES = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_TYPED_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](?:\d\d){1,2}\b")
+_TYPED_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](?:\d\d){1,2}(?: [\d:]+ ?[APM]*)?")
 _LAST_CELL = rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"'
 _FILLED_CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>/]*>\s*<[^/]'
 
@@ -136,10 +136,10 @@ def _check_swapped_dates(rows: list[list[object]]) -> None:
         stored = [cell for cell in column if isinstance(cell, date)]
         if all(cell.day == cell.month for cell in stored) or max(c.day for c in stored) > 12:
             continue
-        typed = [m for cell in column if type(cell) is str and (m := _TYPED_DATE.match(cell))]
+        typed = [m for cell in column if type(cell) is str and (m := _TYPED_DATE.fullmatch(cell))]
         if typed and all(max(map(int, match.groups())) > 12 for match in typed):
             raise InputError(
-                f"Row {column.index(typed[0].string) + 1} has the text {typed[0][0]!r} among "
+                f"Row {column.index(typed[0][0]) + 1} has the text {typed[0][0]!r} among "
                 "stored dates that are all in a month's first 12 days, so the spreadsheet may have "
                 "swapped their days and months. Use the file that it imported, or give "
                 "--date-order to take the stored dates as they are."

@@ -30,7 +30,8 @@ def separated_levels(problem: Problem, *_: object) -> Stop | None:
         names += [repr(layout.features[j].name) for j in at[faulty[1:]]]
         rows.append(int(count[faulty, 0].sum() if category else count[faulty, 0].max()))
         categories.add(category)
-        enough = _rows_to_pool(count, faulty) if category else 0
+        pools = category and len(layout.features[at[0]].columns) < 2  # not an interaction
+        enough = _rows_to_pool(count, faulty) if pools else 0
         pooled = max(pooled, enough) if enough and pooled >= 0 else -1
     if not names:
         return None

@@ -102,7 +102,7 @@ class Data(keys.DataKeys):  # type: ignore[misc]
             formula = reader.formula(())
             labels += [*reader.absorbed, *(name for name, as_levels in formula.inputs if as_levels)]
             amounts += [name for name, as_levels in formula.inputs if not as_levels]
-            for named in filter(None, [formula.target, formula.offset]):
+            for named in filter(None, [formula.target, formula.offset, reader.trials]):
                 amounts += columns_in(named.expression)
         names = [name for name in amounts if isinstance(name, str)]
         return [name for name in labels if not matching_columns(str(name), names)]

@@ -18,6 +18,7 @@ from gradfit.tables.spellings import FLAGS, ZONED, Look, are_flags, flag_value
 from gradfit.tables.table import Column, Kind
 
 _CODE = re.compile("[A-Z]{2,5}")
+_PACKED_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0)?")
 
 
 class _Conventions(NamedTuple):
@@ -217,6 +218,12 @@ class _Inference:
         tally = self.profile.tallies.get(look) or Tally()
         self._convention, unit = self._choose_convention(look, tally), self._unit(look, tally)
         self._note_missing(self.profile.missing_words)
+        firsts = [*tally.spellings, *(example.text for example in tally.examples.values())]
+        if firsts and all(map(_PACKED_DATE.fullmatch, firsts)):
+            self._note(
+                f"{firsts[0].removesuffix('.0')} is read as a plain number, with a leap at the end "
+                "of each month; if it is a date, write it as year-month-day"
+            )
         shown = _given(self.table.options, look) or self.table.hints.likely(self.name, look)
         if _only(tally):
             shown = _CONVENTIONS[look].choices[self._convention]

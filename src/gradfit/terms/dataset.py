@@ -9,6 +9,7 @@ from gradfit.core.blocks import Source
 from gradfit.core.rows import Keep
 from gradfit.core.values import TargetKind
 from gradfit.terms.encoding import Encoding
+from gradfit.terms.formula import Named
 
 # The side columns that hold the codes of `Dataset.clusters`, in order.
 CLUSTER_SIDES = ("cluster", "cluster2")
@@ -26,7 +27,7 @@ class Dataset:
         counted: Whether weights are numbers of repeated rows, not relative precisions.
         successes: Whether the user gave the shares of `trials` as numbers of successes.
         clusters: The name and the number of codes of `side["cluster"]`, then of `side["cluster2"]`.
-        side_columns: The column behind the trials, and behind each side column of the cost's.
+        side_columns: The trials, and each side column of the cost's.
         drops_rows: Whether incomplete rows are dropped, and not refused.
         rows_used: How many rows were not dropped, those of zero weight included.
         locate: Where the user finds the row with a given number.
@@ -44,7 +45,7 @@ class Dataset:
     counted: bool = False
     successes: bool = False
     clusters: tuple[tuple[str, int], ...] = ()
-    side_columns: Mapping[str, str] = attrs.Factory(dict)
+    side_columns: Mapping[str, Named] = attrs.Factory(dict)
     drops_rows: bool = False
     rows_used: int
     rows_dropped: int = 0

@@ -16,7 +16,7 @@ from gradfit.numerics import Coded, Dense, stack
 from gradfit.tables import Chunk, Column
 from gradfit.tables.names import quoted
 from gradfit.terms.encoding import Input
-from gradfit.terms.formula import Formula
+from gradfit.terms.formula import Formula, Named
 from gradfit.terms.readers import (
     AnyReader,
     Computed,
@@ -86,7 +86,7 @@ class Encoder:
         missing_values: Sequence[str],
         target: AnyReader,
         weight: str | None,
-        side: Mapping[str, str],
+        side: Mapping[str, Named],
         required: Sequence[Reader],
     ) -> "Encoder":
         """With a target, a weight and side columns. A row needs all those, and the `required`."""

@@ -11,7 +11,8 @@ from gradfit.core.values import Array
 # ("column", name), ("number", value), or a key of OPERATIONS followed by its operands.
 Expression = tuple[Any, ...]
 
-FUNCTIONS = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs")
+FUNCTIONS = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
+OF_TWO = {"pmin": np.minimum, "pmax": np.maximum}
 COMPARISONS = {
     "<": np.less,
     "<=": np.less_equal,
@@ -23,6 +24,7 @@ COMPARISONS = {
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in FUNCTIONS},
     **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power},
+    **OF_TWO,
     **COMPARISONS,
 }
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -10,7 +11,16 @@ import lark
 
 from gradfit import registry
 from gradfit.core.errors import InputError, did_you_mean
-from gradfit.terms.formula import FUNCTIONS, Expression, Factor, Formula, Named, Term, columns_in
+from gradfit.terms.formula import (
+    FUNCTIONS,
+    OF_TWO,
+    Expression,
+    Factor,
+    Formula,
+    Named,
+    Term,
+    columns_in,
+)
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 40
@@ -55,7 +65,8 @@ _INSTEAD = {
     "bs": "splines(x, knots=...)",
     "ns": "splines(x, knots=...), whose ends are not held straight",
     "cut": "comparisons, such as I(x > 30) + I(x > 60), for steps",
-    "scale": "standardize(x)",
+    "scale": "standardize(x), whose variance divides by n and not n − 1",
+    "interaction": "C(a):C(b)",
     "as.factor": "C(x)",
     "relevel": "the column alone, and give its baseline first in the option levels",
 }
@@ -81,7 +92,8 @@ class FormulaReader:
 
     Attributes:
         target: What stands before the `~`, if anything does.
-        has_classes: Whether that is written as a category.
+        trials: The total of a target that is written as `cbind(successes, failures)`.
+        has_classes: Whether the target is written as a category.
         absorbed: The columns after the `|`.
         has_dot: Whether `.` stands for other columns.
     """
@@ -97,6 +109,10 @@ class FormulaReader:
         left, self._right, after = self._parse().children
         self.has_classes = left is not None and _is_category_call(left)
         left = self._sole_argument(left) if self.has_classes else left
+        self.trials = None
+        if left is not None and left.data == "call" and left.children[0] == "cbind":
+            left, failures = self._arguments(left, 2)
+            self.trials = _added(self._named(left), self._named(failures))
         self.target = None if left is None else self._named(left)
         self.absorbed = [] if after is None else list(self._absorbed(after))
         self.has_dot = any(self._right.find_data("dot"))
@@ -228,7 +244,7 @@ class FormulaReader:
             if (argument := self._sole_argument(node)).data != "name":
                 self._fail(argument, f"{function}() takes the name of a column.")
             return self._bare(self._column(argument), category=True)
-        if function in (*FUNCTIONS, "I"):
+        if function in (*FUNCTIONS, *OF_TWO, "I"):
             named = self._named(node)
             return Factor(named.name, "number", (named,))
         return self._map(node)
@@ -237,8 +253,8 @@ class FormulaReader:
         name, *given = node.children
         offered = [entry.name for entry in registry.installed()]
         # Nothing but a feature map is ever constructed from a formula's options.
-        if name not in offered or not hasattr(registry.find(str(name)), "map_features"):
-            hint = did_you_mean(name, [*FUNCTIONS, "factor", "offset", *set(offered) - {name}])
+        if name not in offered or not _is_map(name):
+            hint = did_you_mean(name, [*FUNCTIONS, "factor", "offset", *filter(_is_map, offered)])
             hint = f" Write {_INSTEAD[name]}." if name in _INSTEAD else hint
             self._fail(node, f"{name} is no function, and no installed feature map.{hint}")
         options = [part.children for part in given if part.data == "option"]
@@ -280,6 +296,8 @@ class FormulaReader:
 
     def _expression(self, node: Node) -> Expression:
         kind, parts = node.data, node.children
+        if kind == "name" and parts[0] == "pi" and not self._has_column("pi"):
+            return "number", math.pi
         if kind == "name":
             if (name := self._column(node)) in self._texts:
                 self._fail(node, f"{name!r} is a category, so no arithmetic can be done on it.")
@@ -295,23 +313,31 @@ class FormulaReader:
             for operator, part in zip(parts[1::2], parts[2::2], strict=True):
                 result = str(operator).replace("**", "^"), result, self._expression(part)
             return result
-        if kind == "call" and parts[0] == "cbind":
-            self._fail(
-                node, "Make the successes the target, and give a column of totals as trials."
-            )
+        if kind == "call" and parts[0] in OF_TWO:
+            return str(parts[0]), *map(self._expression, self._arguments(node, 2))
         if kind == "text":
-            self._fail(node, "Text cannot be compared. Use the column as a category.")
+            self._fail(node, "Text cannot be compared. Add a column of true and false to the data.")
         if kind != "call" or parts[0] not in (*FUNCTIONS, "I"):
-            self._fail(
-                node, f"Only columns, numbers, arithmetic and {', '.join(FUNCTIONS)} can come here."
-            )
+            known = ", ".join([*FUNCTIONS, *OF_TWO])
+            self._fail(node, f"Only columns, numbers, arithmetic and {known} can come here.")
         inner = self._expression(self._sole_argument(node))
         return inner if parts[0] == "I" else (str(parts[0]), inner)
 
     def _sole_argument(self, call: Node) -> Node:
-        if len(call.children) != 2 or call.children[1].data == "option":
-            self._fail(call, f"{call.children[0]}() takes one argument.")
-        return call.children[1]
+        return self._arguments(call, 1)[0]
+
+    def _arguments(self, call: Node, count: int) -> list[Node]:
+        name, *given = call.children
+        if len(given) != count or any(part.data == "option" for part in given):
+            self._fail(call, f"{name}() takes {'one argument' if count == 1 else 'two arguments'}.")
+        return list(given)
+
+    def _has_column(self, name: str) -> bool:
+        """Only in this very spelling, since a column `PI` is no reason to hide the number."""
+        try:
+            return self._find(name) == name
+        except InputError:
+            return False
 
     def _column(self, node: Node) -> str:
         try:
@@ -335,6 +361,10 @@ class FormulaReader:
         after = text[end : end + shown] + "..." * (len(text) > end + shown)
         marked = f"{before}>>{inside}<<{after}"
         raise InputError(f"In the formula {marked!r}, at character {start + 1}: {why}")
+
+
+def _is_map(name: str) -> bool:
+    return hasattr(registry.find(str(name)), "map_features")
 
 
 def _is_category_call(node: Node) -> bool:

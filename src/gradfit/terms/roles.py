@@ -1,8 +1,10 @@
 """Which column is the target, which are inputs, and what the others are for."""
 
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from gradfit.core.errors import InputError
 from gradfit.inputs.frames import Frame, own_name
@@ -25,7 +27,7 @@ class Roles:
         inputs: Each with whether it is a category. Those that are `absorbed` come last.
         categorical: The columns that the user declared to be categories.
         levels: The levels that the user listed.
-        side: The column of the trials, and of each side column of the cost's.
+        side: The trials, and each side column of the cost's.
     """
 
     def __init__(self, frame: Frame, y: Any, options: DataOptions, side: Sequence[str]) -> None:
@@ -34,8 +36,6 @@ class Roles:
             None if given is None else frame.attach(given, option)
             for option, given in (options.weight, options.shift, ("trials", options.trials))
         )
-        self.side = {"trials": trials} if trials else {}
-        self.side |= {name: frame.find(name) for name in side if name not in self.side}
         self.clusters = [_cluster(frame, given) for given in options.cluster]
         self.complete = list(map(frame.find, options.complete))
         reader = None
@@ -43,9 +43,16 @@ class Roles:
             from gradfit.terms.parsing import FormulaReader
 
             reader = FormulaReader(options.formula, frame.find)
+        self.side = {"trials": Named.column(trials)} if trials else {}
+        if reader and reader.trials:
+            if trials:
+                raise InputError("The formula's cbind() gives the trials, so give no others.")
+            self.side["trials"] = reader.trials
+            self.options = attrs.evolve(options, trials=reader.trials.name)
+        self.side |= {n: Named.column(frame.find(n)) for n in side if n not in self.side}
         absorbed = [*(reader.absorbed if reader else ()), *map(frame.find, options.absorb)]
         self.absorbed = list(dict.fromkeys(absorbed))
-        taken = {self.weight, shift, *self.side.values(), *self.clusters, *absorbed}
+        taken = {self.weight, shift, *self._side_columns, *self.clusters, *absorbed}
         self.target, self.notes = _target(frame, y, reader, taken)
         targets = list(columns_in(self.target.expression))
 
@@ -72,6 +79,10 @@ class Roles:
         self.inputs += [(name, True) for name in self.absorbed]
         _refuse_clashes(self.target, self.inputs, (self.weight, shift, trials))
 
+    @property
+    def _side_columns(self) -> Iterator[str]:
+        return columns_in(*(named.expression for named in self.side.values()))
+
     def _read(
         self, frame: Frame, reader: "FormulaReader | None", features: list[str], shift: str | None
     ) -> list[str]:
@@ -83,7 +94,7 @@ class Roles:
             raise InputError("The formula has an offset(), so give no other offset or exposure.")
         self.shift = Named.column(shift) if shift else formula.offset if formula else None
         shifts = list(columns_in(self.shift.expression)) if self.shift else []
-        amounts = [*columns_in(self.target.expression), *shifts, *self.side.values()]
+        amounts = [*columns_in(self.target.expression), *shifts, *self._side_columns]
         amounts += [
             name for name, is_category in (*uses, (self.weight, False)) if name and not is_category
         ]

@@ -32,7 +32,10 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     table, encoder = match.bind(
         options.offset,
         options.exposure,
-        [*columns_in(target.expression), *filter(None, [weight]), *side.values()],
+        [
+            *columns_in(*(own.expression for own in (target, *side.values()))),
+            *filter(None, [weight]),
+        ],
         {target.name: classes} if classes else None,
     )
     columns = columns_of(table)
@@ -57,6 +60,7 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
         raise InputError("There are no rows to score: none is complete and has weight.")
     # A few new shares may all happen to be 0 or 1.
     whole = not counts.fractions and (fitted.successes or not fitted.trials or max(counts.few) > 1)
+    whole |= "trials" in side and not side["trials"].is_column
     required = encoder.required if counts.dropped else ()
     encoder = attrs.evolve(encoder, required=required, successes="trials" in side and whole)
     kind: Any = "exposure" if encoder.exposure else "offset"
@@ -82,21 +86,24 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
 
 def _weights(
     match: Match, fitted: Dataset, options: DataOptions
-) -> tuple[str | None, bool, dict[str, str]]:
+) -> tuple[str | None, bool, dict[str, Named]]:
     """The column of weights, whether they are counts, and the side columns."""
 
     def found(name: str | None) -> str | None:
         return match.find(name if name in fitted.encoding.layout else None)
 
-    side = {key: match.require(c) for key, c in fitted.side_columns.items() if key != "trials"}
-    own_trials = fitted.side_columns.get("trials")
+    side = {key: match.renamed(own) for key, own in fitted.side_columns.items() if key != "trials"}
+    total = fitted.side_columns.get("trials")
+    own_trials = total.name if total else None
     (option, given), trials = options.weight, options.trials
     # The fit took its counts for trials, or had no weight but the trials.
     only_trials = fitted.weight_name == own_trials
     if only_trials and option == "counts" and trials is None and not fitted.successes:
         given, trials = None, given
     if column := found(own_trials) if trials is None else match.frame.attach(trials, "trials"):
-        side["trials"] = column
+        side["trials"] = Named.column(column)
+    elif total and not total.is_column:
+        side["trials"] = match.renamed(total)
     elif fitted.successes:
         raise InputError("The model was fitted on successes, so give these rows' trials=.")
     if given is not None:

@@ -16,6 +16,7 @@ from gradfit.tables.names import listed
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Encoding, Shift
+from gradfit.terms.formula import Named
 from gradfit.terms.inputs import InputLearner
 from gradfit.terms.levels import numeral
 from gradfit.terms.options import DataOptions, spelt
@@ -37,6 +38,7 @@ from gradfit.terms.targets import DEFAULT_COSTS, Target, labelled_target, numeri
 def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bool) -> Dataset:
     frame, wanted = Frame(x), cost.traits.target if cost else None
     roles = Roles(frame, y, options, cost.traits.side_columns if cost else ())
+    options = roles.options
     if options.trials is not None:
         if wanted in ("classes", "ordered"):
             raise InputError("With trials the target is a share, but this cost takes classes.")
@@ -46,14 +48,18 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     table, counted = roles.table, options.counts is not None
     side = dict(roles.side)
     if options.trials is not None:
+        paired = not side["trials"].is_column  # with failures, these can only be successes
         note = f"{roles.target.name!r} holds only 0 and 1, which are taken as numbers of successes."
-        target = Target("binary", None, (*target.notes, *[note] * (counts.few <= {0, 1})))
-        encoder = attrs.evolve(encoder, successes=not counts.fractions)
+        target = Target(
+            "binary", None, (*target.notes, *[note] * (counts.few <= {0, 1} and not paired))
+        )
+        encoder = attrs.evolve(encoder, successes=paired or not counts.fractions)
     elif (
         counted and roles.weight and wanted == "binary" and counts.fractions and not target.classes
     ):
         note = f"{roles.target.name!r} holds shares, so {roles.weight!r} is taken as their trials."
-        target, counted, side["trials"] = Target("binary", None, (note,)), False, roles.weight
+        target, counted = Target("binary", None, (note,)), False
+        side["trials"] = Named.column(roles.weight)
         encoder = attrs.evolve(encoder, side={**encoder.side, "trials": encoder.weights[0]})
     if roles.absorbed and cost is None:
         cost = Cost(registry.create(DEFAULT_COSTS[target.kind]))
@@ -85,7 +91,8 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         source=source_of(table, Encoder(target=encoder.target)),
         encoding=encoding,
         target_name=roles.target.name,
-        weight_name=roles.weight or side.get("trials") or options.weight[0],
+        weight_name=roles.weight
+        or (side["trials"].name if "trials" in side else options.weight[0]),
         offset_name=roles.shift.name if roles.shift else kind,
         target_kind=target.kind,
         classes=target.classes,

@@ -110,7 +110,7 @@ def guarded_rows(dataset: Dataset, cost: Cost) -> Rows:
         dataset.weight_name,
         dataset.offset_name,
         dataset.counted,
-        dataset.side_columns.get("trials"),
+        dataset.side_columns["trials"].name if dataset.trials else None,
         cost,
         None if source.whole is None else dataset.locate,
     )

@@ -391,3 +391,6 @@ def test_the_margin_of_a_logarithm_near_zero(least):
     x[0] = least
     result = gradfit.fit({"x": x, "y": y}, formula="y ~ log(x)")
     assert result.margins().estimate[0] == pytest.approx(result.theta[1] * np.mean(1 / x), rel=1e-3)
+    result = gradfit.fit({"x": x, "y": y}, formula="y ~ I(1 / x)")
+    exact = -result.theta[1] * np.mean(x**-2)
+    assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-3)

@@ -298,3 +298,17 @@ def test_contours_are_drawn_within_the_bounds():
 def test_successes_are_labelled_per_trial():
     data = {"dose": [1, 2, 3, 4], "dead": [1, 3, 6, 8], "of": [10, 10, 9, 9]}
     assert fit(data, "dead", trials="of").plot("fit_plot").axes[0].get_ylabel() == "dead per trial"
+
+
+def test_an_interaction_gets_a_line_for_each_level():
+    x, arm = np.linspace(0, 3, 40), np.tile(["a", "b"], 20)
+    y = np.where(arm == "a", 3 * x, 1 - 2 * x) + 1e-8 * np.sin(9 * x)
+    result = fit({"x": x, "arm": arm, "y": y}, formula="y ~ x*arm")
+    axes = result.plot("effect_plot").axes[0]
+    (at, first), (_, second) = (line.get_data() for line in axes.lines)
+    np.testing.assert_allclose([first, second], [3 * at, 1 - 2 * at], atol=1e-6)
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["a", "b"]
+    assert result.effect_curves(at={"x": 2})["arm"].prediction == pytest.approx([6, -3])
+    for wrong in [{"arm": "c"}, {"x": "a"}, {"z": 1}]:
+        with pytest.raises(InputError):
+            result.effect_curves(at=wrong)

@@ -227,3 +227,23 @@ def test_early_stopping_never_holds_out_a_whole_baseline(seed):
     plugins = [gp.GradientDescent(0.5), gp.EarlyStopping(seed=seed), gp.Steps(2)]
     rows = gradfit.fit(data, formula="y ~ c", cluster="c", plugins=plugins).problem.rows
     assert len(set(rows.sample(100).y)) == 4
+
+
+def test_early_stopping_does_not_hide_a_rate_that_is_too_large():
+    rng = np.random.default_rng(0)
+    age, y = rng.uniform(20, 70, 200), rng.integers(0, 2, 200)
+    with pytest.raises(gradfit.FitError, match="too large"):
+        gradfit.fit(age, y, plugins=[gp.GradientDescent(), gp.EarlyStopping()])
+
+
+@pytest.mark.parametrize(
+    ("plugins", "faded"),
+    [
+        ([gp.GradientDescent(0.05, decay=1), gp.Steps(200)], True),
+        ([gp.GradientDescent(0.01), gp.StepDecay(10, 0.5), gp.Steps(60)], True),
+        ([gp.GradientDescent(0.1), gp.WarmUp(5000), gp.Steps(3)], False),
+    ],
+)
+def test_a_rate_that_has_decayed_is_named_as_the_cause(plugins, faded):
+    message = run(X, Y + 5, *plugins).message
+    assert ("slower" in message, "allow" in message) == (faded, not faded)

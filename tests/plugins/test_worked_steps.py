@@ -72,3 +72,11 @@ def test_the_table_and_the_step_share_hubers_threshold(capsys):
     _, cost, slope, _ = next(line for line in shown if line.startswith("mean")).split()
     assert any(f"× {slope} =" in line for line in shown)
     assert any(line.startswith(f"The cost goes from {cost} ") for line in shown)
+
+
+def test_a_penalty_and_a_pass_of_batches_are_explained(capsys):
+    plugins = [gp.MiniBatch(0.1), gp.Ridge(2, standardize=False), gp.Steps(1), gp.WorkedSteps(1)]
+    gradfit.fit([1, 2, 3], [2, 3, 7], plugins=plugins, initial_theta=[0, 3])
+    shown = lines(capsys)
+    assert "The penalty adds 9 to the cost, and (0, 6) to the gradient." in shown
+    assert any("a pass over the batches" in line for line in shown)

@@ -222,3 +222,12 @@ def test_a_column_that_is_also_the_offset_is_not_put_into_one_number(tmp_path, f
     page = re.sub("<[^>]*>", "", (tmp_path / "r.html").read_text(encoding="utf-8"))
     assert "Where x is" in page
     assert "Where t is" not in page
+
+
+def test_the_headline_leaves_out_what_an_exposure_explains():
+    rng = np.random.default_rng(0)
+    x, time = rng.normal(size=100), rng.uniform(1, 500, 100)
+    result = gradfit.fit(x, rng.poisson(time), exposure=time, plugins=[Poisson()])
+    share = result.summary().scores["deviance_explained"]
+    assert share < 0.1
+    assert f"{share:.1%} of the variation in y that its exposure leaves" in words(result)

@@ -259,3 +259,13 @@ def test_an_old_sum_that_is_divided_again_is_named():
         return theta
 
     assert check_descent(descend).mistake == "gradient not reset"
+
+
+@pytest.mark.parametrize("parts", [lambda t: (t[1:], t[0]), lambda t: (t[0], t[1:], [1.0] * 9)])
+def test_a_bias_may_be_returned_on_either_side_of_its_weights(parts):
+    assert check_descent(lambda *given: parts(descending(slope)(*given)))
+
+
+def test_dividing_by_one_row_too_few_is_not_taken_for_other_mistakes():
+    verdict = check_gradient(lambda X, y, theta: X.T @ (X @ theta - y) / (len(y) - 1))
+    assert (verdict.passed, verdict.mistake) == (False, None)

@@ -8,6 +8,7 @@ import numpy as np
 import gradfit
 from gradfit import Array, Plugin, Problem, State, options
 from gradfit.display import aligned, first_few, number
+from gradfit_plugins.rules.batches import MiniBatch
 
 # What fits on a blackboard. The means always cover every row.
 MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
@@ -18,8 +19,8 @@ _COORDINATES = {
     "real": "relative change in {}",
     "cuts": "log(gap in {} / its start)",
 }
-# The problem, whether steps use batches, and the first states with their tables.
-_Run = tuple[Problem, bool, list[tuple[State, list[str]]]]
+# The problem, what to say if steps use batches, and the first states with their tables.
+_Run = tuple[Problem, str, list[tuple[State, list[str]]]]
 
 
 @attrs.frozen
@@ -34,11 +35,16 @@ class WorkedSteps:
 
     @gradfit.hookimpl
     def on_start(self, problem: Problem, runs: dict[Plugin, Any]) -> _Run:
-        return problem, any("prepare_step" in plugin for plugin in runs), []
+        batches = ""
+        if any("prepare_step" in plugin for plugin in runs):
+            batches = "The rule stepped by the gradient of one batch, and not by this one."
+        elif problem.rule and isinstance(problem.rule.instance, MiniBatch):
+            batches = "This step is a pass over the batches, each with a gradient of its own."
+        return problem, batches, []
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: _Run) -> None:
-        problem, batched, states = run
+        problem, batches, states = run
         if len(states) > self.steps:
             return
         # Made at once, since a cost such as Huber's may change before the next step.
@@ -47,23 +53,23 @@ class WorkedSteps:
         if len(states) > 1:
             from rich.console import Console
 
-            text = "\n".join(_worked(problem, *states[-2], state, batched))
+            text = "\n".join(_worked(problem, *states[-2], state, batches))
             # A stream that cannot take θ, such as a pipe on Windows, must not cost the fit.
             console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
             console.print(text.encode(console.encoding, "replace").decode(console.encoding) + "\n")
 
 
 def _worked(
-    problem: Problem, before: State, rows: list[str], after: State, batched: bool
+    problem: Problem, before: State, rows: list[str], after: State, batches: str
 ) -> list[str]:
     start = first_few(map(number, before.theta.flat), MOST_COEFFICIENTS)
     return [
         f"Step {after.iteration}, from θ = ({start})",
         "",
         *rows,
-        *["  The rule stepped by the gradient of one batch, and not by this one."] * batched,
+        *[f"  {batches}"] * bool(batches),
         "",
-        *_update(problem, before, after, batched),
+        *_update(problem, before, after, bool(batches)),
         "",
         f"  The cost goes from {number(before.cost)} to {number(after.cost)}.",
     ]
@@ -105,6 +111,11 @@ def _rows(problem: Problem, theta: Array, most: int) -> list[str]:
     head, *body, foot = _aligned(table)
     rule = "  " + "-" * (len(head) - 2)
     remark += ", before the penalty." if problem.penalties else "."
+    if problem.penalties:
+        _, value, _, pull, *_ = problem.penalise(theta, 0.0, np.zeros(theta.shape))
+        remark += f"\n  The penalty adds {number(value)} to the cost"
+        listed = first_few(map(number, pull.flat), MOST_COEFFICIENTS)
+        remark += f", and ({listed}) to the gradient." if pull.any() else "."
     return [head, rule, *body, rule, foot, "", f"  {remark}"]
 
 

@@ -154,7 +154,7 @@ class CostSurfacePlot(TwoCoefficientPicture):
         axes.plot_surface(a, b, cost, cmap="viridis", norm=PowerNorm(0.4), alpha=0.6, **mesh)
         draw_path(axes, lifted, result.history, linewidth=2.2)
         if cost_slice.lowest is not None:
-            draw_star(axes, [*cost_slice.lowest, cost_slice.floor])
+            draw_star(axes, [*cost_slice.lowest, cost_slice.floor], cost_slice.lowest_label)
         axes.view_init(30, _along_the_valley(cost_slice, limits))
         tidy_3d(axes, [*cost_slice.labels, "cost J(θ)"])
         self.head(axes, result, "The path on the surface of J", *cost_slice.remarks)

@@ -1,5 +1,6 @@
 """Each column's effect on the prediction, with its interval."""
 
+import functools
 import math
 from collections import Counter
 from typing import Any
@@ -24,12 +25,14 @@ from gradfit_plugins.features.columns import Names, as_names
 from gradfit_plugins.pictures.diagnostics import SHOWN_CLASSES, IntervalPicture
 from gradfit_plugins.pictures.points import class_labels, mark_date_axis
 
-PANELS, SHOWN_LEVELS = 9, 20
+PANELS, SHOWN_LEVELS, SEPARATE_LINES = 9, 20, 5
 
 
 @attrs.frozen(kw_only=True)
 class EffectPlot(IntervalPicture):
     """The prediction across each column's values, with the other columns at their averages.
+
+    A column that interacts with a small category gets a line for each of that category's levels.
 
     Attributes:
         columns: Which to show. Left out, up to nine, less categories of over 20 levels.
@@ -52,11 +55,16 @@ class EffectPlot(IntervalPicture):
     def fill(self, figure: Any, result: Result) -> None:
         names, count = list(self.columns or _most_influential(result)), len(_widths(result.problem))
         remarks = [ending(result), f"{len(names)} of {count:,} columns" * (len(names) < count)]
-        curves = {}
-        if result.status not in ("diverged", "unbounded"):
-            curves = result.effect_curves(
-                names, level=self.level, errors=self.errors, lags=self.lags
+        curves, averaged = {}, False
+
+        @functools.cache
+        def curves_at(*held: tuple[str, str]) -> dict[str, ResultTable]:
+            return result.effect_curves(
+                names, at=dict(held), level=self.level, errors=self.errors, lags=self.lags
             )
+
+        if result.status not in ("diverged", "unbounded"):
+            curves = curves_at()
             known = any(np.isfinite(_lines(curve)[:, 1]).any() for curve in curves.values())
             remarks.append(f"{self.level * 100:g}% intervals" if known else "no intervals")
         across = math.ceil(math.sqrt(len(names)))
@@ -64,12 +72,22 @@ class EffectPlot(IntervalPicture):
         for at, (name, curve) in enumerate(curves.items()):
             axes = figure.add_subplot(grid[at], sharey=first)
             first = first or axes
-            _draw_curve(axes, result, name, curve, 40 // across)
+            lines = dict(zip(class_labels(result.problem), _lines(curve), strict=False))
+            partners = _partners(result, name)
+            small = [c for c in partners if len(lines) == 1 < len(c.levels) <= SEPARATE_LINES][:1]
+            for by in small:
+                lines = {k: _lines(curves_at((by.name, k))[name])[0] for k in by.levels}
+            averaged |= len(partners) > len(small)
+            _draw_curve(axes, result, name, curve, lines, 40 // across)
+            for by in small:
+                labels, title = [as_label(k, 14) for k in lines], as_label(by.name, 14)
+                look = {"fontsize": 9, "title_fontsize": 9, "framealpha": 0.5}
+                axes.legend(list(axes.lines), labels, title=title, **look)
             axes.tick_params(labelsize=9, labelleft=at % across == 0)
         target = as_label(result.problem.target_name, 28)
         if first and len(result.classes or ()) > 2:
-            lines = first.get_legend_handles_labels()
-            figure.legend(*lines, title=target, loc="outside right center", frameon=False)
+            keys = first.get_legend_handles_labels()
+            figure.legend(*keys, title=target, loc="outside right center", frameon=False)
         label = "probability" if len(result.classes or ()) > 2 else target_label(result.problem)
         figure.supylabel(label, fontsize=12)
         figure.suptitle(
@@ -77,6 +95,7 @@ class EffectPlot(IntervalPicture):
         )
         shift = result.model.encoding.shift
         remarks.append(f"{f'{shift.kind} and ' if shift else ''}other columns at their averages")
+        remarks.append("interactions averaged" * averaged)
         figure.supxlabel(" · ".join(filter(None, remarks)), color=GREY, fontsize=10)
 
 
@@ -101,19 +120,28 @@ def _most_influential(result: Result) -> list[str]:
     return [name for name in names if name in best]
 
 
+def _partners(result: Result, name: str) -> list[Any]:
+    """The inputs that a column interacts with, absorbed ones aside."""
+    reported = result.problem.design.features[: result.problem.layout.slopes.stop]
+    others = {other for f in reported if name in f.columns for other in f.columns} - {name}
+    inputs = result.model.encoding.inputs
+    counts = Counter(column.name for column in inputs)  # one read in two ways cannot be held
+    return [c for c in inputs if c.name in others and counts[c.name] == 1 and not c.absorbed]
+
+
 def _lines(curve: ResultTable) -> Any:
     """For each class, or the one target: the predictions, and their low and high ends."""
     return drawable(np.array([*curve.columns.values()])).reshape(-1, 3, len(curve))
 
 
-def _draw_curve(axes: Axes, result: Result, name: str, curve: ResultTable, room: int) -> None:
+def _draw_curve(
+    axes: Axes, result: Result, name: str, curve: ResultTable, lines: dict[str, Any], room: int
+) -> None:
     """`room` is how many letters fit under the panel."""
     column = next(column for column in result.model.encoding.inputs if column.name == name)
-    separate, lines = bool(column.levels) or len(curve) == 2, _lines(curve)
+    separate = bool(column.levels) or len(curve) == 2
     x = np.arange(len(curve)) if separate else np.array(curve.names)
-    for k, (label, (value, low, high)) in enumerate(
-        zip(class_labels(result.problem), lines, strict=False)
-    ):
+    for k, (label, (value, low, high)) in enumerate(lines.items()):
         color = COLORS[k % len(COLORS)]
         if separate:
             beside = x + 0.5 * (k - (len(lines) - 1) / 2) / len(lines)

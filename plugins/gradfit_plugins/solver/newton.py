@@ -25,7 +25,7 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.collinear_step import CollinearSpace
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.many_columns import iterates_quickly
-from gradfit_plugins.solver.proximal_step import MAX_SQUARE, ProximalSpace
+from gradfit_plugins.solver.proximal_step import MAX_SQUARE, SMALL_SQUARE, ProximalSpace
 from gradfit_plugins.solver.reduced_step import reduced_instead
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step
@@ -40,9 +40,10 @@ SINGLE_PRECISION_WITHIN = 4e-4
 def space_for(problem: Problem) -> Space:
     """The way to solve for steps that suits a problem in centred columns."""
     if problem.penalties and not problem.penalty.smooth_only:
-        if is_wide(problem) or problem.layout.classes or problem.layout.width > MAX_SQUARE:
+        classes = problem.layout.classes
+        if is_wide(problem) or problem.layout.width > (SMALL_SQUARE if classes else MAX_SQUARE):
             require_slopes(problem)
-        elif loses_slopes(problem):
+        elif not classes and loses_slopes(problem):
             return CollinearSpace(problem)
         return reduced_instead(space := ProximalSpace(problem)) or space
     if (iterates := iterates_quickly(problem)) or is_wide(problem):

@@ -8,7 +8,7 @@ import numpy as np
 from gradfit import Array, History, Plugin, Point, Problem, Stop
 from gradfit.numerics import Whitening, curvatures, is_wide, whiten
 from gradfit_plugins.rules.batches import MiniBatch
-from gradfit_plugins.rules.fixed_rate import AdaptiveRule
+from gradfit_plugins.rules.fixed_rate import AdaptiveRule, RateRule
 from gradfit_plugins.stops.simple import counts_steps
 
 WELL_CONDITIONED = 100
@@ -27,8 +27,23 @@ def round_down(rate: float) -> float:
 
 
 def schedule_ran_out(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> bool:
+    factor = _rate_factor(problem, iteration, runs)
+    return factor < SPENT and factor <= _rate_factor(problem, iteration // 2, runs)  # no warm-up
+
+
+def _rate_factor(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> float:
     offered = {"iteration": iteration, "problem": problem}
-    return math.prod(p.call("rate_factor", 1, run=runs[p], **offered) for p in runs) < SPENT
+    return float(math.prod(p.call("rate_factor", 1, run=runs[p], **offered) for p in runs))
+
+
+def _rate_has_faded(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> bool:
+    """Whether a schedule or the rule's own decay has left a tenth of the rate, and takes more."""
+    rule = problem.rule and problem.rule.instance
+    decay = rule.decay if isinstance(rule, RateRule) else 0.0
+    now, before = (
+        _rate_factor(problem, at, runs) / (1 + decay * at) for at in (iteration, iteration // 2)
+    )
+    return now < min(before, 0.1)
 
 
 def diagnose(
@@ -41,6 +56,9 @@ def diagnose(
     if course != "rising" and steps and schedule_ran_out(problem, steps, runs):
         ran_out = "The schedule has brought the learning rate down to almost nothing."
         return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
+    if course == "falling" and halving > steps and _rate_has_faded(problem, steps, runs):
+        faded = "The learning rate has decayed so far that more iterations would gain little."
+        return [faded, f"To get there, make the decay slower, or {AUTOMATIC}."]
     if not problem.smooth:
         if course == "falling":
             return [f"To get there, allow more iterations, or {AUTOMATIC}."]

@@ -75,7 +75,9 @@ class DivergenceCheck:
                 swings = f"The cost rose in {run.rises:,} of them: the steps are too long."
                 return Stop(f"{stop.reason} {swings}", "capped")
             return None
-        if stop.status in ("capped", "converged") and state.cost > run.first:
+        # Early stopping may run out of patience before the rises above are enough.
+        early = stop.status == "stopped" and problem.held_out and not counts_steps(run.plugins)
+        if (early or stop.status in ("capped", "converged")) and state.cost > run.first:
             if run.records and state.cost - run.first > RUNAWAY_FACTOR * abs(run.first):
                 stop = Stop(f"The cost blew up, to {run.record:.3g}.", "diverged")
             stop = _unstable(problem) or stop
@@ -87,11 +89,10 @@ class DivergenceCheck:
             advice += f": the largest stable one{where} is {limit:.6g}"
         if working := _working_rate(problem, run.start, min(limit or rate, rate), run.plugins):
             advice += f". Try learning_rate={working:g}"
-        return Stop(
-            f"{stop.reason} {advice}. Standardize() allows larger rates, and the automatic solver "
-            "(no update rule) needs none.",
-            "diverged",
-        )
+        scaled = any(feature.unit for feature in problem.design.features)
+        other = "The" if scaled else "Standardize() allows larger rates, and the"
+        needless = f"{other} automatic solver (no update rule) needs none."
+        return Stop(f"{stop.reason} {advice}. {needless}", "diverged")
 
 
 def _unstable(problem: Problem) -> Stop | None:

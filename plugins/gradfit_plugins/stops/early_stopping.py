@@ -45,7 +45,13 @@ class EarlyStopping(Remembering):
         self._score(state, problem, run)
         if state.iteration - run["iteration"] < self.patience:
             return None
-        return Stop(f"The held-out cost did not fall for {self.patience} steps.")
+        reason = f"The held-out cost did not fall for {self.patience} steps."
+        if state.cost > run.get("training_cost", math.inf):
+            reason += (
+                " Nor did the training cost, so the steps may have overshot: try more patience, or "
+                "a lower learning rate."
+            )
+        return Stop(reason)
 
     @gradfit.hookimpl
     def review_stop(self, stop: Stop, state: State, problem: Problem, run: Memory) -> Stop | None:
@@ -62,3 +68,4 @@ class EarlyStopping(Remembering):
         cost = problem.held_out.evaluate(state.theta).cost
         if cost < best["cost"]:
             best.update(cost=cost, iteration=state.iteration, theta=state.theta)
+            best["training_cost"] = state.cost

@@ -1,7 +1,7 @@
 """What `gradfit.fit` returns."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -132,6 +132,7 @@ class Result(Fit):
         self,
         columns: Iterable[str] | None = None,
         *,
+        at: Mapping[str, Any] | None = None,
         level: float = 0.95,
         errors: Any = "auto",
         lags: int | None = None,
@@ -142,10 +143,11 @@ class Result(Fit):
 
         Args:
             columns: As for `margins`.
+            at: The level or the number at which to hold some other columns instead.
         """
         from gradfit.inference.margins import effect_curves
 
-        return effect_curves(self, columns, level, errors, lags)
+        return effect_curves(self, columns, at or {}, level, errors, lags)
 
     def diagnostics(self) -> "ResultTable":
         """Each row's `residuals`, `leverage` and `cooks_distance`, and each slope's `vif`."""

@@ -46,6 +46,7 @@ class CostSlice:
         self.problem, self.chosen = problem, list(chosen)
         failed = blew_up(result)
         self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.state.theta
+        self._misses_optimum = self._anchor.size > len(chosen) and result.status != "converged"
         self._cost, coefficients = problem.split(self._anchor)
         self._block = block = problem.rows.sample(SAMPLE_ROWS)
         self._z = linear(block, coefficients)
@@ -161,6 +162,11 @@ class CostSlice:
             for feature in (features[j] for j in self.chosen)
         ]
         return [f"θ{number} ({name})" for number, name in zip(numbers, names, strict=True)]
+
+    @property
+    def lowest_label(self) -> str:
+        """With other coefficients held short of their optimum, the slice does not reach it."""
+        return "lowest in this slice" if self._misses_optimum else "lowest cost"
 
     @property
     def remarks(self) -> list[str]:

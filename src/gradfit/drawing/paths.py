@@ -30,7 +30,7 @@ def draw_curve(
     axes.set(xlabel=cost_slice.labels[0], ylabel="cost J(θ)")
 
 
-def draw_star(axes: Axes, point: Any, label: str = "lowest cost") -> None:
+def draw_star(axes: Axes, point: Any, label: str) -> None:
     """The mark of the lowest point, in two or three dimensions."""
     axes.plot(*point, "*", markersize=15, color="white", mec="black", label=label, zorder=4)
 
@@ -72,7 +72,7 @@ def draw_contours(
         bar.set_label("cost above the lowest", fontsize=11)
         bar.outline.set_visible(False)
     if cost_slice.lowest is not None:
-        draw_star(axes, cost_slice.lowest)
+        draw_star(axes, cost_slice.lowest, cost_slice.lowest_label)
     axes.grid(False)
     axes.locator_params(nbins=6)
     axes.set(xlim=xlim, ylim=ylim, xlabel=cost_slice.labels[0], ylabel=cost_slice.labels[1])

@@ -52,7 +52,8 @@ def check_penalties(problem: Problem) -> None:
     """Refuse a penalty whose gradient or proximal step is wrong, and drop any of strength 0."""
     if not problem.penalties:
         return
-    spread = np.where(np.arange(len(problem.design.features)) & 1, 0.5, 2.0)  # these add no rounding
+    spread = np.full(len(problem.design.features), 2.0)
+    spread[1::2] = 0.5  # powers of 2 add no rounding
     probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
     step, acting = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:

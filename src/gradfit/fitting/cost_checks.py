@@ -137,8 +137,10 @@ def _check_derivatives(cost: Cost, z: Array, rows: Block, width: float) -> None:
             )
             slack = 1e-5 * (np.abs(secant) + typical) + rounding / (share * width)
             if cost.traits.target != "number":
-                log_chance = np.clip(-values[0, 1], -2 * farthest, 0)
-                slack[0] += 2 * CLIPPED * np.exp(-log_chance) * np.abs(given[0, 1])
+                odds = np.exp(np.clip(values[0, 1], 0, 2 * farthest))
+                flatter = np.abs(secant[0]) < np.abs(given[0, 1])  # clipping never steepens it
+                error = 2 * CLIPPED * flatter * np.abs(given[0, 1]) + EPSILON / (share * width)
+                slack[0] += np.minimum(odds * error, np.abs(given[0, 1]))
             wrong &= (secant < given.min(axis=1) - slack) | (secant > given.max(axis=1) + slack)
             if not wrong.any():
                 break

@@ -1,8 +1,10 @@
 """What one input column does to the predictions, through all of its terms."""
 
 import functools
+import math
+import numbers
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
 from gradfit.numerics import Coded, Dense, column_sizes, stack, weighted_quantile
+from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.formula import columns_in, comparisons_in, evaluate
 
 # Unless they are named, categories with more levels are left out: each level takes a pass's work.
@@ -31,8 +34,9 @@ CURVE_POINTS, CURVE_ROWS = 60, 2_000
 
 # The same rows with one column changed.
 Change = Callable[[Matrix], Matrix]
-# Gives two versions of some rows, and the distance between them.
-Contrast = Callable[..., tuple[Matrix, Matrix, Array | float]]
+# Two versions of some rows, the distance between them, and whether that is too long for any row.
+Versions = tuple[Matrix, Matrix, Array | float, bool]
+Contrast = Callable[..., Versions]
 
 
 def margins(
@@ -95,7 +99,12 @@ def margins(
 
 
 def effect_curves(
-    fit: Fit, columns: Iterable[str] | None, level: float, errors: Any, lags: int | None
+    fit: Fit,
+    columns: Iterable[str] | None,
+    held: Mapping[str, Any],
+    level: float,
+    errors: Any,
+    lags: int | None,
 ) -> dict[str, ResultTable]:
     """See `Result.effect_curves`."""
     check_level(level)
@@ -105,6 +114,8 @@ def effect_curves(
     shares = block.weigh(np.ones(len(block.y)))
     shares = shares / shares.sum()
     grids = {name: _grid(fit, name, at, block) for name, at in chosen.items()}
+    for name, at in _chosen(fit, held)[0].items():
+        block = block._replace(matrix=_held_at(fit, name, at, held[name])(block.matrix))
     changes = [change for grid in grids.values() for change in grid.values()]
     if not changes:
         return {}
@@ -118,7 +129,8 @@ def effect_curves(
             # large coefficients then cancel only if all are averaged over the same rows.
             alone, steps = (part == part[0]).all(axis=0), list(grid.values())
             ends_of_grid = (design(steps[at](block.matrix)).moments(shares) for at in (0, -1))
-            if steps[1:] and all((alone | (sd <= 1e-7 * abs(m))).all() for m, sd in ends_of_grid):
+            separate = all((alone | (sd <= 1e-7 * abs(m))).all() for m, sd in ends_of_grid)
+            if steps[1:] and separate and not held:
                 part[:, alone] = rows.moments.mean[alone]
     z = affine(means, fitted.coefficients)
     if block.offset is not None:
@@ -132,6 +144,7 @@ def effect_curves(
     except NoErrors as absent:
         mean = fitted.cost.mean(z)
         ends, notes = Interval(mean, mean * np.nan, mean * np.nan), [*notes, str(absent)]
+    others = [*(f"{k} at {v}" for k, v in held.items()), "the other columns at their averages"]
     curves, start = {}, 0
     for name, grid in grids.items():
         own = [values[start : start + len(grid)] for values in ends]
@@ -139,7 +152,7 @@ def effect_curves(
         if own[0].ndim == 2:
             labels = list(enumerate(fit.classes or ()))
             table = {f"{label}: {k}": v[:, at] for at, label in labels for k, v in table.items()}
-        heading = f"{fit.model.target_name} by {name}, with the other columns at their averages"
+        heading = f"{fit.model.target_name} by {name}, with {' and '.join(others)}"
         curves[name], start = ResultTable(heading, list(grid), table, notes), start + len(grid)
     return curves
 
@@ -202,6 +215,16 @@ def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:
     return {level: _at_level(at, code) for level, code in zip(levels, codes, strict=True)}
 
 
+def _held_at(fit: Fit, name: str, at: Positions, value: Any) -> Change:
+    if fit.problem.design.inputs[at[0]].category is None:
+        if isinstance(value, numbers.Real) and math.isfinite(value):
+            return _at_value(at, float(value))
+        raise InputError(f"{name!r} can only be held at a finite number, not {value!r}.")
+    if (word := word_for(value)) not in (levels := _levels(fit, name, at)):
+        raise InputError(f"{name!r} has no level {word!r}.{did_you_mean(word, levels)}")
+    return levels[word]
+
+
 def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]:
     if fit.problem.design.inputs[at[0]].category:
         return _levels(fit, name, at)
@@ -231,19 +254,17 @@ def _at_value(at: Positions, value: Array | float) -> Change:
     return lambda rows: _replaced(rows, at, Dense(np.broadcast_to(value, rows.shape[0])[:, None]))
 
 
-def _switched(level: Change, baseline: Change, matrix: Matrix) -> tuple[Matrix, Matrix, float]:
-    return level(matrix), baseline(matrix), 1.0
+def _switched(level: Change, baseline: Change, matrix: Matrix) -> Versions:
+    return level(matrix), baseline(matrix), 1.0, False
 
 
-def _nudged(
-    at: Positions, spread: float, matrix: Matrix, share: float = 1e-4
-) -> tuple[Matrix, Matrix, Array]:
+def _nudged(at: Positions, spread: float, matrix: Matrix, share: float = 1e-4) -> Versions:
     x = matrix.columns(at).toarray()[:, 0]
     # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
     step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
     step = np.maximum(step, 1e-5 * share * spread + 4 * np.spacing(np.abs(x)))
-    above, below = x + step, x - step
-    return _at_value(at, above)(matrix), _at_value(at, below)(matrix), above - below
+    above, below, coarse = x + step, x - step, bool(((step > np.abs(x) / 100) & (x != 0)).any())
+    return _at_value(at, above)(matrix), _at_value(at, below)(matrix), above - below, coarse
 
 
 def _margin_sums(
@@ -261,19 +282,20 @@ def _margin_sums(
 
     def refined(contrast: Contrast) -> list[Array]:
         """A shorter step is needed near a pole or on a fast wave, but has more rounding."""
-        best = longer = summed(*(change := contrast(block.matrix)))
+        best = longer = summed(*(change := contrast(block.matrix))[:3])
         least = np.inf
         for digits in range(5, 15) if np.ndim(change[2]) else ():
-            shorter = summed(*contrast(block.matrix, 10.0**-digits))
+            coarse, change = change[3], contrast(block.matrix, 10.0**-digits)
+            shorter = summed(*change[:3])
             if np.allclose(longer[0], shorter[0], 1e-5, 0):
                 return longer
             # The error of a difference falls a hundredfold each time, until rounding takes over.
             if 20 * (gap := np.abs(shorter[0] - longer[0]).max()) < least:
                 best, least = longer, gap
-            elif least < np.inf:
+            elif least < np.inf and not coarse:
                 break
             longer = shorter
-        return best
+        return [part * np.nan for part in best] if change[3] else best
 
     return tuple(map(np.concatenate, zip(*map(refined, contrasts), strict=True)))
 

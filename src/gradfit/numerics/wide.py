@@ -110,18 +110,23 @@ def _share_within_levels(problem: Problem, *_: object) -> float:
     working = centre_columns(problem).problem if problem.design.centre is None else problem
     shares: dict[frozenset[str], float] = {}
     ridge = penalty_diagonal(working, np.zeros(problem.shape))[0][problem.design.intercept :]
-    lasso = problem.penalty.absolute
     part: Any
     for part, at in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
         order = np.argsort(part.codes)
         values, same = part.values[order], np.diff(part.codes[order]) == 0
         steps, size = norm(np.diff(values)[same]), norm(values[1:][same])
         held = np.median(ridge[at]) * len(at) > 100 * LEAST_SHARE * np.mean(values**2)
-        held |= lasso is not None and lasso[at + problem.design.intercept].all()
-        if 0 < steps < size / 10 and not held:
+        if 0 < steps < size / 10 and not (held or _is_shrunk(problem, at)):
             columns = frozenset(problem.design.features[at[0]].columns)
             shares[columns] = shares.get(columns, 1.0) * (steps / size) ** 2
     return min(shares.values(), default=1.0)
+
+
+def _is_shrunk(problem: Problem, features: Any) -> bool:
+    """Whether a lasso, of single coefficients or of groups, acts on these features."""
+    theta = np.zeros(problem.shape)
+    theta[features + problem.design.intercept] = 1.0
+    return 0 < problem.penalty.nonsmooth(theta) < np.inf
 
 
 def _multiplies(placed: tuple[Matrix, Any]) -> bool:

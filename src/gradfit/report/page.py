@@ -110,7 +110,7 @@ class Report:
             title=title or f"A model of {target}",
             ending=ending,
             explanation=[
-                in_words(summary.scores, target, result.dataset.trials),
+                in_words(summary.scores, result),
                 dropped * bool(result.rows_dropped),
                 "" if fine else result.message,
             ],

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from gradfit.core.values import Status
+from gradfit.fitting.fit import Fit
 
 Tone = Literal["good", "caution", "bad"]
 
@@ -52,13 +53,18 @@ def of_expectations(outcomes: list[bool]) -> Verdict | None:
     return Verdict("bad", "failed", sentence) if failed else Verdict("good", "passed", sentence)
 
 
-def in_words(scores: Mapping[str, float], target: str, trials: bool) -> str:
+def in_words(scores: Mapping[str, float], fit: Fit) -> str:
     """The one score that a newcomer can read, as a sentence, or nothing."""
+    target, shift = fit.problem.target_name, fit.model.encoding.shift
+    share = scores.get("deviance_explained", scores.get("r_squared", -1))
     if "accuracy" in scores:
         claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of "
-        claim += "their trials" if trials else "them"
-    elif (share := scores.get("r_squared", scores.get("deviance_explained", -1))) >= 0:
+        claim += "their trials" if fit.dataset.trials else "them"
+    elif share >= 0 and fit.problem.smooth:  # a quantile is not meant to be near most targets
         claim = f"accounts for {_percent(share)} of the variation in {target}"
+        if shift:
+            beyond = "null_deviance" in scores
+            claim += f" that its {shift.kind} leaves" if beyond else f", with its {shift.kind}"
     else:
         return ""
     return f"On the rows it was fitted to, the model {claim}."

@@ -20,7 +20,7 @@ Model = Literal["linear", "logistic"]
 Call = tuple[Any, ...]
 
 # Rows, columns and learning rate. No two sizes are equal, so a transposed X cannot pass.
-PROBLEMS = ((5, 2, 0.1), (7, 3, 0.05), (9, 4, 0.2))
+PROBLEMS = ((5, 2, 0.1), (7, 3, 0.05), (11, 4, 0.2))
 MOST_STEPS = 6
 # A cost is allowed the small number that is often added inside a logarithm.
 TOLERANCES = {"descent": 1e-6, "gradient": 1e-6, "cost": 1e-4}
@@ -152,7 +152,12 @@ def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
     if all(isinstance(value, tuple | list) and value for value in returned):
         same_length = len(set(map(len, returned))) == 1
         parts += zip(*returned, strict=True) if same_length else [[v[-1] for v in returned]]
-        parts.append([np.concatenate([_numbers(v).ravel() for v in own]) for own in returned])
+        parts += [_joined(returned, chosen) for chosen in (slice(None), slice(2))]
+        if _numbers(returned[-1][0]).size > 1:  # a bias may also come after its weights
+            swapped = _joined(returned, slice(1, None, -1))
+            pairs = zip(swapped, right, strict=True)
+            if all(a.size == b.size and np.allclose(a, b) for a, b in pairs):
+                return swapped
     every = [[_numbers(value) for value in part] for part in parts]
     # A history grows with the steps, which tells it from a table that was made by broadcasting.
     histories = [own for own in every if all(a.ndim > 1 and len(a) for a in own)]
@@ -161,6 +166,10 @@ def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
         if all(a.size == b.size for a, b in zip(arrays, right, strict=True)):
             return [array.ravel() for array in arrays]
     return None
+
+
+def _joined(returned: list[Any], chosen: slice) -> list[Array]:
+    return [np.concatenate([_numbers(v).ravel() for v in own[chosen]]) for own in returned]
 
 
 def _numbers(value: Any) -> Array:

@@ -65,8 +65,8 @@ def read_parts(
 def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
     """The header, if there is one, and each column as an array or a series."""
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(x, pandas.DataFrame):
-        return [str(label).strip() for label in x.columns], _columns_of(x)
+    if (header := pandas_header(x)) is not None:
+        return header, _columns_of(x)
     if pandas and isinstance(x, pandas.Index | pandas.api.extensions.ExtensionArray):
         return None, [pandas.Series(x).rename_axis(_BY_POSITION)]
     if pandas and isinstance(x, pandas.Series):
@@ -93,6 +93,13 @@ def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
     if array.dtype == bool and name == "x":
         array = array.view(np.uint8)
     return None, [array] if array.ndim == 1 else list(array.T)
+
+
+def pandas_header(x: Any) -> list[str] | None:
+    """That of a pandas frame, without the time that it takes to split one."""
+    pandas = sys.modules.get("pandas")
+    is_frame = pandas and isinstance(x, pandas.DataFrame)
+    return [str(label).strip() for label in x.columns.tolist()] if is_frame else None
 
 
 def _columns_of(frame: Any) -> list[Any]:

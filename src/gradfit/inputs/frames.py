@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
-from gradfit.inputs.columns import Request, as_array, is_dask, is_dask_array, read_parts, split
+from gradfit.inputs.columns import (
+    Request,
+    as_array,
+    is_dask,
+    is_dask_array,
+    pandas_header,
+    read_parts,
+    split,
+)
 from gradfit.inputs.vectors import vector_type
 from gradfit.naming import made_up_names
 from gradfit.tables.names import match_column, unique_names
@@ -41,7 +49,7 @@ class Frame:
             x = x._meta
         else:
             x = self.x = as_array(x, "x") if isinstance(x, list | tuple | range) else x
-        header, vectors = split(x)
+        header, vectors = (labels, ()) if (labels := pandas_header(x)) else split(x)
         self.named = header is not None
         self.names = tuple(unique_names(header)) if header else made_up_names(len(vectors))
         self.repeated = {

@@ -291,7 +291,7 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
         found = f"text, such as {listed(strays or column.levels, 3)}"
     elif (column.kind == "date") == (wanted.kind == "date"):
         _require_same_scale(column, wanted)
-        return attrs.evolve(raw, levelled=False)
+        return attrs.evolve(raw, levelled=False) if raw.levelled else raw
     else:
         found = f"{column.kind}s"
     raise InputError(f"Column {column.name!r} must hold {wanted.kind}s, but it holds {found}.")

@@ -127,7 +127,7 @@ def _learner(roles: Roles, intercept: bool, wanted: TargetKind | None) -> InputL
     # A flag on which a formula does arithmetic is read as a number.
     inputs = [raw(name, name in roles.absorbed) for name, _ in roles.inputs]
     inputs = [
-        reader if is_category else attrs.evolve(reader, levelled=False)
+        attrs.evolve(reader, levelled=False) if reader.levelled and not is_category else reader
         for reader, (_, is_category) in zip(inputs, roles.inputs, strict=True)
     ]
     clusters = [raw(name, True) for name in roles.clusters]

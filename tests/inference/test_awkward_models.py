@@ -394,3 +394,10 @@ def test_the_margin_of_a_logarithm_near_zero(least):
     result = gradfit.fit({"x": x, "y": y}, formula="y ~ I(1 / x)")
     exact = -result.theta[1] * np.mean(x**-2)
     assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-3)
+
+
+def test_a_tiny_value_does_not_spoil_a_margin_of_zero():
+    x = np.linspace(-1, 1, 41)
+    x[20] = 1e-30
+    result = gradfit.fit({"x": x, "y": 3 + x**2 + np.cos(9 * x)}, formula="y ~ I(x^2)")
+    assert abs(result.margins().estimate[0]) < 1e-7

@@ -65,7 +65,7 @@ def test_the_levels_of_too_large_a_category_go_without_errors(monkeypatch):
     )
     assert "leverage" in result.summary(errors="hc3").notes[0]
     assert np.isnan(result.diagnostics().leverage).all()
-    with pytest.raises(gradfit.InputError, match="covariance of all levels"):
+    with pytest.raises(gradfit.InputError, match="those of all levels"):
         result.interval(FRAME)
 
 

@@ -204,3 +204,24 @@ def test_a_vanishing_step_leaves_a_group_where_it_is(step):
     theta, features = np.array([0.4, -0.3, 0.0]), [gradfit.Feature(n, term="t") for n in "abc"]
     moved = GroupLasso(0.1).proximal_step(theta, np.full(3, step), np.ones(3), features)
     np.testing.assert_allclose(moved, theta, 1e-13)
+
+
+def test_firth_takes_a_few_hundred_levels():
+    level = np.arange(1200) % 200
+    frame = pd.DataFrame({"g": level, "y": np.arange(1200) % 7 < level % 3})
+    result = gradfit.fit(frame, "y", categorical=["g"], plugins=[Firth()])
+    # With a coefficient for each level, it adds half a success and half a failure to each.
+    expected = (np.bincount(level, frame.y) + 0.5) / 7
+    assert_allclose(result.predict_proba(frame[:200])[:, 1], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1, 8])
+def test_firth_beside_a_timestamp_has_its_errors(seed):
+    rng = np.random.default_rng(seed)
+    time, x = rng.integers(0, 86400, 200), rng.normal(size=200)
+    y = x + rng.logistic(size=200) > 0
+    near, far = (
+        gradfit.fit(np.column_stack([time + shift, x]), y, plugins=[Firth()]).summary()
+        for shift in (0, 1.7e9)
+    )
+    assert_allclose(far.standard_errors[1:], near.standard_errors[1:], rtol=1e-6)

@@ -228,3 +228,17 @@ def test_a_log_loss_that_rounds_a_probability_is_not_refused(pad):
     x[0], y[0] = 9, 0
     own, built_in = (gradfit.fit(x, y, plugins=[cost]) for cost in (LogLoss(), gp.Logistic()))
     np.testing.assert_allclose(own.theta, built_in.theta, rtol=1e-6)
+
+
+def test_bounds_beside_nested_categories_converge_unless_a_level_escapes():
+    rng = np.random.default_rng(0)
+    level, x = np.arange(3000) % 150, rng.normal(size=3000)
+    data = {"x": x, "g": level, "h": level // 3, "y": rng.poisson(np.exp(1 - x / 3))}
+    plugins = [gp.Poisson(), gp.Bounds(lower={"x": 0})]
+    result = gradfit.fit(data, formula="y ~ x + C(g) + C(h)", plugins=plugins)
+    assert result.status == "converged"
+    means = np.bincount(level, data["y"]) / 20
+    np.testing.assert_allclose(result.predict(data), means[level], rtol=1e-8)
+    data["y"][level == 70] = 0
+    with pytest.raises(gradfit.FitError, match="No finite optimum"):
+        gradfit.fit(data, formula="y ~ x + C(g) + C(h)", plugins=plugins)

@@ -325,6 +325,8 @@ def test_successes_and_failures_are_fitted_and_scored(tmp_path):
     assert_allclose(summary.standard_errors, peer.bse, rtol=1e-5)
     assert summary.scores["aic"] == pytest.approx(peer.aic)
     assert result.score(data.rename(columns=str.upper))["deviance"] == pytest.approx(peer.deviance)
+    with pytest.raises(InputError, match="leave y out"):
+        result.score(data, data.ill)
     result.save(tmp_path / "m.json")
     assert_allclose(gradfit.load(tmp_path / "m.json").predict(data[["x"]]), peer.fittedvalues)
     with pytest.raises(InputError, match="successes must be"):
@@ -335,6 +337,8 @@ def test_waves_and_bends():
     t = np.arange(24.0)
     y = np.sin(2 * np.pi * t / 12) + 2 * np.cos(np.pi * t / 6) + 3 * np.maximum(t - 9, 0)
     formula = "y ~ 0 + sin(2*pi*t/12) + cos(pi*t/6) + pmax(t - 9, 0) + pmin(t, 4)"
-    result = gradfit.fit({"t": t, "y": y, "PI": t}, formula=formula)
+    with pytest.raises(InputError, match="Write PI for the column"):
+        gradfit.fit({"t": t, "y": y, "PI": t}, formula=formula)
+    result = gradfit.fit({"t": t, "y": y}, formula=formula)
     assert_allclose(result.theta, [1, 2, 3, 0], atol=1e-12)
     assert gradfit.fit({"pi": t, "y": t}, formula="y ~ I(2 * pi)").theta[1] == pytest.approx(0.5)

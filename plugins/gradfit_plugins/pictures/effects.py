@@ -74,7 +74,7 @@ class EffectPlot(IntervalPicture):
             first = first or axes
             lines = dict(zip(class_labels(result.problem), _lines(curve), strict=False))
             partners = _partners(result, name)
-            small = [c for c in partners if len(lines) == 1 < len(c.levels) <= SEPARATE_LINES][:1]
+            small = [c for c in _holdable(result) if c.name in partners and len(lines) == 1][:1]
             for by in small:
                 lines = {k: _lines(curves_at((by.name, k))[name])[0] for k in by.levels}
             averaged |= len(partners) > len(small)
@@ -120,13 +120,18 @@ def _most_influential(result: Result) -> list[str]:
     return [name for name in names if name in best]
 
 
-def _partners(result: Result, name: str) -> list[Any]:
-    """The inputs that a column interacts with, absorbed ones aside."""
+def _partners(result: Result, name: str) -> set[str]:
+    """The columns that a column interacts with."""
     reported = result.problem.design.features[: result.problem.layout.slopes.stop]
-    others = {other for f in reported if name in f.columns for other in f.columns} - {name}
+    return {other for f in reported if name in f.columns for other in f.columns} - {name}
+
+
+def _holdable(result: Result) -> list[Any]:
+    """The categories whose levels can each have a line."""
     inputs = result.model.encoding.inputs
     counts = Counter(column.name for column in inputs)  # one read in two ways cannot be held
-    return [c for c in inputs if c.name in others and counts[c.name] == 1 and not c.absorbed]
+    small = (c for c in inputs if 1 < len(c.levels) <= SEPARATE_LINES and not c.absorbed)
+    return [column for column in small if counts[column.name] == 1]
 
 
 def _lines(curve: ResultTable) -> Any:

@@ -154,7 +154,8 @@ class NewtonSearch:
         near = self.scales.width / 10
         if not isinstance(self.space, WideSpace):
             self.refresh()
-            if self.hessian.implicit:  # so the rows judge
+            # Levels may repeat each other, as nested ones do, and then only the rows can judge.
+            if self.hessian.implicit or (not self.hessian.definite and is_wide(self.problem)):
                 move = self.hessian.solve(self.point, self.scales, self._radius())[0]
                 return self.remaining <= 10 * PROVEN and self._longest(move) < near / 100
             longest = self.length * math.sqrt(self.problem.rows.count)

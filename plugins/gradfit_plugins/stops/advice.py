@@ -56,12 +56,13 @@ def diagnose(
     if course != "rising" and steps and schedule_ran_out(problem, steps, runs):
         ran_out = "The schedule has brought the learning rate down to almost nothing."
         return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
-    if course == "falling" and halving > steps and _rate_has_faded(problem, steps, runs):
-        faded = "The learning rate has decayed so far that more iterations would gain little."
-        return [faded, f"To get there, make the decay slower, or {AUTOMATIC}."]
+    faded = course == "falling" and halving > steps and _rate_has_faded(problem, steps, runs)
+    slower = "make the rate's decay slower"
     if not problem.smooth:
         if course == "falling":
-            return [f"To get there, allow more iterations, or {AUTOMATIC}."]
+            return [
+                f"To get there, {slower if faded else 'allow more iterations'}, or {AUTOMATIC}."
+            ]
         return ["Fixed steps circle a kink without settling. Leave the update rule out."]
     values = curvatures(problem, optimum.theta)
     if optimum.theta.ndim == 2 and not problem.penalties:  # each row of θ has one flat direction
@@ -96,13 +97,15 @@ def diagnose(
     elif course == "falling" and 0 < (used := rate * steepest) < 1 / 3:
         towards = "" if noisy else f" towards {round_down(1 / steepest):g}"
         # The fall would be 1 / used times as fast, which is no help if it is next to nothing.
-        worthwhile = not steps or stop is STALLED or halving * used < FAR_MORE * steps
+        worthwhile = not steps or faded or stop is STALLED or halving * used < FAR_MORE * steps
         remedies += [f"raise the learning rate{towards}"] * bool(worthwhile)
     elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it jumps from side to side
         remedies.append(f"lower the learning rate to {2 / (values[0] + values[-1]):.3g}")
 
     if met_tolerance:
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
+    elif faded:
+        remedies.append(slower)
     elif not stuck and (stop.status == "capped" or counts_steps(runs)):
         if course == "falling" and FAR_MORE * steps < halving < math.inf:
             many = f"at least {round_down(halving):,.0f} just to halve the excess cost"

@@ -147,7 +147,7 @@ class Result(Fit):
         """
         from gradfit.inference.margins import effect_curves
 
-        return effect_curves(self, columns, at or {}, level, errors, lags)
+        return effect_curves(self, columns, {} if at is None else at, level, errors, lags)
 
     def diagnostics(self) -> "ResultTable":
         """Each row's `residuals`, `leverage` and `cooks_distance`, and each slope's `vif`."""

@@ -28,7 +28,7 @@ Texts = list[str] | None
 Json = Annotated[bool, Flag("", "Print the result as one JSON value.")]
 Show = Annotated[bool, Flag("", "Also open the pictures in windows.")]
 ReportFile = Annotated[Path | None, Flag("PAGE.html", "Write a self-contained report page.")]
-Target = Annotated[Text, Flag("COLUMN", "What to predict. Left out, the last column.")]
+Target = Annotated[Text, Flag("COLUMN", "What to predict. Left out, the last column with no role.")]
 CostName = Annotated[
     Text, Flag("NAME", "Such as poisson. Left out, the one that suits the target.")
 ]

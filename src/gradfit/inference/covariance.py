@@ -99,7 +99,7 @@ def covariance_of(
     # With parameters of the cost's own, only the observed information is known jointly.
     information = inverted("expected" if trusted and not cost.parameters else "observed")
     if everything and not information.complete:
-        raise NoErrors(f"intervals need the covariance of all levels, and take {MAX_REPORTED:,}")
+        raise NoErrors(f"an interval needs those of all levels, and the limit is {MAX_REPORTED:,}")
     sums, unit = information.sums, information.derivatives.unit
     freedom, fixed = fitted.observations - information.rank, cost.traits.dispersion == "fixed"
     if freedom <= 0 and not (fixed and trusted):

@@ -153,7 +153,9 @@ def _survey(
 def _require_unchanged(fitted: Fitted, size: float) -> None:
     """The fit refers to the caller's arrays, which may have been written to since."""
     fit, rows, cost, theta = fitted.fit, fitted.problem.rows, fitted.cost, fitted.coefficients
-    penalty = fit.problem.penalise(fit.state.theta, 0.0, np.zeros(fit.problem.shape)).cost
+    # A penalty that reads the rows rounds differently in other columns than the fit's own.
+    design, at = fit.state.centred or (fit.problem.design, fit.state.theta)
+    penalty = fit.problem.with_design(design).penalise(at, 0.0, np.zeros(at.shape)).cost
     gap = abs(fitted.totals.sums["loss"] - (fit.cost - penalty) * rows.total_weight)
     allowed = 1e-8 * (size + abs(penalty) * rows.total_weight)
     if np.isfinite(gap) and gap > allowed:

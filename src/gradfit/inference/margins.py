@@ -22,7 +22,7 @@ from gradfit.fitting.intervals import Interval, check_level, intervals, sensitiv
 from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
-from gradfit.numerics import Coded, Dense, column_sizes, stack, weighted_quantile
+from gradfit.numerics import EPSILON, Coded, Dense, column_sizes, stack, weighted_quantile
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.formula import columns_in, comparisons_in, evaluate
 
@@ -108,6 +108,8 @@ def effect_curves(
 ) -> dict[str, ResultTable]:
     """See `Result.effect_curves`."""
     check_level(level)
+    if not isinstance(held, Mapping):
+        raise InputError("at must be a dict that gives a number or a level for each column.")
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
     chosen, notes = _chosen(fit, columns)
     block, design = fit.problem.inputs.sample(CURVE_ROWS), fitted.problem.design
@@ -144,7 +146,6 @@ def effect_curves(
     except NoErrors as absent:
         mean = fitted.cost.mean(z)
         ends, notes = Interval(mean, mean * np.nan, mean * np.nan), [*notes, str(absent)]
-    others = [*(f"{k} at {v}" for k, v in held.items()), "the other columns at their averages"]
     curves, start = {}, 0
     for name, grid in grids.items():
         own = [values[start : start + len(grid)] for values in ends]
@@ -152,7 +153,9 @@ def effect_curves(
         if own[0].ndim == 2:
             labels = list(enumerate(fit.classes or ()))
             table = {f"{label}: {k}": v[:, at] for at, label in labels for k, v in table.items()}
-        heading = f"{fit.model.target_name} by {name}, with {' and '.join(others)}"
+        fixed = "".join(f"{key} at {value} and " for key, value in held.items() if key != name)
+        heading = f"{fit.model.target_name} by {name}, "
+        heading += f"with {fixed}the other columns at their averages"
         curves[name], start = ResultTable(heading, list(grid), table, notes), start + len(grid)
     return curves
 
@@ -216,6 +219,11 @@ def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:
 
 
 def _held_at(fit: Fit, name: str, at: Positions, value: Any) -> Change:
+    formula = fit.model.encoding.formula
+    if formula and formula.offset and name in columns_in(formula.offset.expression):
+        raise InputError(f"{name!r} cannot be held, since the offset stays at its average.")
+    if any(own.name == name and own.kind == "date" for own in fit.model.encoding.inputs):
+        raise InputError(f"{name!r} holds dates, and only a number or a level can be held.")
     if fit.problem.design.inputs[at[0]].category is None:
         if isinstance(value, numbers.Real) and math.isfinite(value):
             return _at_value(at, float(value))
@@ -280,6 +288,9 @@ def _margin_sums(
         )
         return [left - right for left, right in zip(one, other, strict=True)]
 
+    means = cost.mean(linear(block._replace(matrix=design(block.matrix)), theta))
+    sizes = np.abs(means).reshape(len(means), -1).max(axis=1)
+
     def refined(contrast: Contrast) -> list[Array]:
         """A shorter step is needed near a pole or on a fast wave, but has more rounding."""
         best = longer = summed(*(change := contrast(block.matrix))[:3])
@@ -287,7 +298,8 @@ def _margin_sums(
         for digits in range(5, 15) if np.ndim(change[2]) else ():
             coarse, change = change[3], contrast(block.matrix, 10.0**-digits)
             shorter = summed(*change[:3])
-            if np.allclose(longer[0], shorter[0], 1e-5, 0):
+            rounding = 10 * EPSILON * block.total(sizes / change[2])
+            if np.allclose(longer[0], shorter[0], 1e-5, rounding):
                 return longer
             # The error of a difference falls a hundredfold each time, until rounding takes over.
             if 20 * (gap := np.abs(shorter[0] - longer[0]).max()) < least:

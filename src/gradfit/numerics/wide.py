@@ -30,6 +30,8 @@ Mask = NDArray[np.bool_]
 
 # Up to the first size a square of the coefficients is always quick, and past the second too large.
 ALWAYS_SQUARE, NEVER_SQUARE = 128, 5_000
+# A penalty such as Firth's needs the square at every step, which is bearable up to this size.
+ROW_PENALTY_SQUARE = 500
 # A Hessian over classes takes a Gram matrix for each pair of them.
 MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
 # Eliminating works on squares, so it takes a column with much less than this left for redundant.
@@ -73,7 +75,8 @@ def is_wide(problem: Problem) -> bool:
     size, classes = math.prod(problem.shape), problem.layout.classes
     if size <= ALWAYS_SQUARE or size > NEVER_SQUARE:
         return size > NEVER_SQUARE
-    if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
+    reads_rows = size <= ROW_PENALTY_SQUARE and any("row_penalty" in p for p in problem.penalties)
+    if reads_rows or not penalty_diagonal(problem, np.ones(problem.shape))[1]:
         return False
     if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
         return True

@@ -152,12 +152,9 @@ def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
     if all(isinstance(value, tuple | list) and value for value in returned):
         same_length = len(set(map(len, returned))) == 1
         parts += zip(*returned, strict=True) if same_length else [[v[-1] for v in returned]]
-        parts += [_joined(returned, chosen) for chosen in (slice(None), slice(2))]
-        if _numbers(returned[-1][0]).size > 1:  # a bias may also come after its weights
-            swapped = _joined(returned, slice(1, None, -1))
-            pairs = zip(swapped, right, strict=True)
-            if all(a.size == b.size and np.allclose(a, b) for a, b in pairs):
-                return swapped
+        weights_first = _numbers(returned[-1][0]).size > 1
+        pair = slice(1, None, -1) if weights_first else slice(2)
+        parts += [_joined(returned, pair), _joined(returned, slice(None))]
     every = [[_numbers(value) for value in part] for part in parts]
     # A history grows with the steps, which tells it from a table that was made by broadcasting.
     histories = [own for own in every if all(a.ndim > 1 and len(a) for a in own)]

@@ -44,8 +44,8 @@ class DataOptions:
 
     Attributes:
         formula: The target and the terms in R's notation, such as `y ~ a + b*c`.
-        features: The inputs in order, by name or by position from 0. Left out, they are the columns
-            that have no other role, less ids, free text and mostly empty ones.
+        features: The inputs in order, by name or, in Python, by position from 0. Left out, they
+            are the columns that have no other role, less ids, free text and mostly empty ones.
         categorical: Columns to treat as categories, whatever they hold.
         levels: For each column named, the levels that come first. The first is the baseline.
         rare_levels: Pool the levels that have fewer rows than this.

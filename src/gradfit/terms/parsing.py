@@ -296,7 +296,7 @@ class FormulaReader:
 
     def _expression(self, node: Node) -> Expression:
         kind, parts = node.data, node.children
-        if kind == "name" and parts[0] == "pi" and not self._has_column("pi"):
+        if kind == "name" and parts[0] == "pi" and self._means_pi(node):
             return "number", math.pi
         if kind == "name":
             if (name := self._column(node)) in self._texts:
@@ -332,12 +332,14 @@ class FormulaReader:
             self._fail(call, f"{name}() takes {'one argument' if count == 1 else 'two arguments'}.")
         return list(given)
 
-    def _has_column(self, name: str) -> bool:
-        """Only in this very spelling, since a column `PI` is no reason to hide the number."""
+    def _means_pi(self, node: Node) -> bool:
         try:
-            return self._find(name) == name
+            name = self._find("pi")
         except InputError:
-            return False
+            return True
+        if name != "pi":
+            self._fail(node, f"Write {name} for the column, or {math.pi} for the number.")
+        return False
 
     def _column(self, node: Node) -> str:
         try:

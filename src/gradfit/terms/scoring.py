@@ -28,6 +28,9 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     else:
         target = Named.column(match.frame.attach(y, "y", "target"))
     weight, counted, side = _weights(match, fitted, options)
+    paired = "trials" in side and not side["trials"].is_column
+    if paired and y is not None:
+        raise InputError("The formula's cbind() gives the target: leave y out, or give trials too.")
     classes = tuple(map(word_for, fitted.classes or ())) if target.is_column else ()
     table, encoder = match.bind(
         options.offset,
@@ -60,9 +63,10 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
         raise InputError("There are no rows to score: none is complete and has weight.")
     # A few new shares may all happen to be 0 or 1.
     whole = not counts.fractions and (fitted.successes or not fitted.trials or max(counts.few) > 1)
-    whole |= "trials" in side and not side["trials"].is_column
     required = encoder.required if counts.dropped else ()
-    encoder = attrs.evolve(encoder, required=required, successes="trials" in side and whole)
+    encoder = attrs.evolve(
+        encoder, required=required, successes=paired or ("trials" in side and whole)
+    )
     kind: Any = "exposure" if encoder.exposure else "offset"
     return attrs.evolve(
         fitted,

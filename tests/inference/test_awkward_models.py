@@ -401,3 +401,11 @@ def test_a_tiny_value_does_not_spoil_a_margin_of_zero():
     x[20] = 1e-30
     result = gradfit.fit({"x": x, "y": 3 + x**2 + np.cos(9 * x)}, formula="y ~ I(x^2)")
     assert abs(result.margins().estimate[0]) < 1e-7
+
+
+def test_margins_notice_an_edit_to_the_inputs_of_a_feature_map():
+    x, y = np.random.default_rng(0).normal(1000, 1, (2, 200))
+    result = gradfit.fit(x, y, plugins=[gradfit.registry.create("polynomial")])
+    x[:20] += 50
+    with pytest.raises(gradfit.InputError, match="have changed"):
+        result.margins()

@@ -1,8 +1,9 @@
 """What to say when a fit has no finite optimum."""
 
+import attrs
 import numpy as np
 
-from gradfit import Array, Problem, Stop
+from gradfit import Array, Plugin, Problem, Stop
 from gradfit.numerics import escape_directions, is_wide
 
 EXAMPLES = 10
@@ -78,11 +79,12 @@ def _ending(cause: str, remedy: str) -> Stop:
 
 
 def _penalise(problem: Problem) -> str:
-    from gradfit_plugins.penalties import FIRTH_COSTS  # a fit that succeeds need not load it
+    from gradfit_plugins.penalties import FIRTH_COSTS, Firth  # only a failure loads these
 
     if problem.penalties:
         return "The penalty does not reach them: add Ridge(0.01, standardize=False)"
-    firth = isinstance(problem.cost.plugin.instance, FIRTH_COSTS) and not is_wide(problem)
+    penalised = attrs.evolve(problem, penalties=[Plugin(Firth())])
+    firth = isinstance(problem.cost.plugin.instance, FIRTH_COSTS) and not is_wide(penalised)
     return (
         "Add a penalty such as Ridge(0.01) (--ridge 0.01)" + " or Firth() (--plugin firth)" * firth
     )

@@ -57,13 +57,14 @@ class Fitted:
     proportions: bool
 
     @classmethod
-    def of(cls, fit: Fit) -> "Fitted":
+    def of(cls, fit: Fit, afresh: bool = False) -> "Fitted":
+        """Few rows are kept once mapped, so a caller that reads the inputs checks them `afresh`."""
         if fit.status in ("diverged", "unbounded"):
             raise NoErrors(f"the fit ended {fit.status!r}")
         centring = centre(fit.problem)
         theta = centring.from_user(fit.state.theta, fit.state.centred)
         cost, coefficients = fit.problem.split(theta)
-        rows = centring.problem.rows
+        rows = attrs.evolve(centring.problem.rows) if afresh else centring.problem.rows
         on_scale = predicts_target(rows, cost)
         totals, size, observations, weighted, between = rows.sweep(
             functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted)

@@ -44,7 +44,7 @@ def margins(
 ) -> ResultTable:
     """See `Result.margins`."""
     check_level(level)
-    kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
+    kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit, afresh=True)
     chosen, notes = _chosen(fit, columns, set(_jumping(fit)))
     inputs, design = fit.problem.inputs, fitted.problem.design
     contrasts: dict[str, Contrast] = {}
@@ -110,7 +110,7 @@ def effect_curves(
     check_level(level)
     if not isinstance(held, Mapping):
         raise InputError("at must be a dict that gives a number or a level for each column.")
-    kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit)
+    kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit, afresh=True)
     chosen, notes = _chosen(fit, columns)
     block, design = fit.problem.inputs.sample(CURVE_ROWS), fitted.problem.design
     shares = block.weigh(np.ones(len(block.y)))

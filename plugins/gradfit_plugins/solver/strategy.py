@@ -217,10 +217,10 @@ def _penalised_least_squares(
         problem.use_spread(loss.spread)
         working.use_spread(loss.spread)
     space: Space
-    if loses_slopes(working) and not working.penalty.smooth_only:
-        space = space_for(working)
-    elif working.penalty.smooth_only:
+    if working.penalty.smooth_only:
         space = WhitenedSpace.of(working, loss.gram, loss.curvature)
+    elif loses_slopes(working):
+        space = space_for(working)
     else:
         space = ProximalSpace(working, np.sqrt(loss.gram.diagonal()), loss.curvature * loss.gram)
     theta = space.enter(centring.from_user(*start))

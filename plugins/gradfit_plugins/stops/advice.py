@@ -60,9 +60,8 @@ def diagnose(
     slower = "make the rate's decay slower"
     if not problem.smooth:
         if course == "falling":
-            return [
-                f"To get there, {slower if faded else 'allow more iterations'}, or {AUTOMATIC}."
-            ]
+            remedy = slower if faded else "allow more iterations"
+            return [f"To get there, {remedy}, or {AUTOMATIC}."]
         return ["Fixed steps circle a kink without settling. Leave the update rule out."]
     values = curvatures(problem, optimum.theta)
     if optimum.theta.ndim == 2 and not problem.penalties:  # each row of θ has one flat direction

@@ -30,7 +30,7 @@ def draw_curve(
     axes.set(xlabel=cost_slice.labels[0], ylabel="cost J(θ)")
 
 
-def draw_star(axes: Axes, point: Any, label: str) -> None:
+def draw_star(axes: Axes, point: Any, label: str = "lowest cost") -> None:
     """The mark of the lowest point, in two or three dimensions."""
     axes.plot(*point, "*", markersize=15, color="white", mec="black", label=label, zorder=4)
 

@@ -254,16 +254,12 @@ def _require_bounded(result: Result) -> None:
 
 def simplest_best(candidates: list[Candidate], records: list[_Record], rule: str) -> Candidate:
     """The first, and so the simplest, whose loss is close enough to the lowest."""
-    losses = [candidate.loss for candidate in candidates]
-    if all(own.failure or "mean_deviance" in own.scores for own in candidates):
-        # Beside the loss's term in a large target alone, real differences would pass for rounding.
-        losses = [own.scores.get("mean_deviance", math.inf) / 2 for own in candidates]
-    at = losses.index(lowest := min(losses))
-    if failure := records[at].failure:
-        raise failure
-    pooled = records[at].pooled
-    margin = 1e-9 * abs(lowest) + 1e-28 * (pooled.mean**2 + pooled.scatter / pooled.weight)
-    margin += (candidates[at].loss_error or 0.0) if rule == "one_se" else 0.0
-    return next(
-        own for own, loss in zip(candidates, losses, strict=True) if loss <= lowest + margin
-    )
+    lowest, record = min(zip(candidates, records, strict=True), key=lambda pair: pair[0].loss)
+    if record.failure:
+        raise record.failure
+    pooled, size = record.pooled, abs(lowest.loss)
+    # A loss may hold a huge term in the target alone, which the deviance leaves out.
+    rounding = 1e-9 * min(size, lowest.scores.get("mean_deviance", size)) + 1e-14 * size
+    rounding += 1e-28 * (pooled.mean**2 + pooled.scatter / pooled.weight)
+    margin = max(rounding, 0.0) + ((lowest.loss_error or 0.0) if rule == "one_se" else 0.0)
+    return next(candidate for candidate in candidates if candidate.loss <= lowest.loss + margin)

@@ -17,7 +17,7 @@ class Candidate:
     Attributes:
         options: Its `degree`, `ridge` and `lasso`, where those were being chosen.
         scores: Pooled over all held-out rows. AUC is the mean of the folds'.
-        loss: The mean held-out loss. It is infinite after a `failure`.
+        loss: The mean held-out loss, by which candidates are ranked. Infinite after a `failure`.
         loss_error: Its standard error, from how much the folds differ.
         failure: Why it could not be fitted, if so.
     """

@@ -32,13 +32,11 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     if paired and y is not None:
         raise InputError("The formula's cbind() gives the target: leave y out, or give trials too.")
     classes = tuple(map(word_for, fitted.classes or ())) if target.is_column else ()
+    needed = [named.expression for named in (target, *side.values())]
     table, encoder = match.bind(
         options.offset,
         options.exposure,
-        [
-            *columns_in(*(own.expression for own in (target, *side.values()))),
-            *filter(None, [weight]),
-        ],
+        [*columns_in(*needed), *filter(None, [weight])],
         {target.name: classes} if classes else None,
     )
     columns = columns_of(table)
@@ -64,9 +62,8 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     # A few new shares may all happen to be 0 or 1.
     whole = not counts.fractions and (fitted.successes or not fitted.trials or max(counts.few) > 1)
     required = encoder.required if counts.dropped else ()
-    encoder = attrs.evolve(
-        encoder, required=required, successes=paired or ("trials" in side and whole)
-    )
+    successes = paired or ("trials" in side and whole)
+    encoder = attrs.evolve(encoder, required=required, successes=successes)
     kind: Any = "exposure" if encoder.exposure else "offset"
     return attrs.evolve(
         fitted,

@@ -50,9 +50,8 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     if options.trials is not None:
         paired = not side["trials"].is_column  # with failures, these can only be successes
         note = f"{roles.target.name!r} holds only 0 and 1, which are taken as numbers of successes."
-        target = Target(
-            "binary", None, (*target.notes, *[note] * (counts.few <= {0, 1} and not paired))
-        )
+        unclear = counts.few <= {0, 1} and not paired
+        target = Target("binary", None, (*target.notes, *[note] * unclear))
         encoder = attrs.evolve(encoder, successes=paired or not counts.fractions)
     elif (
         counted and roles.weight and wanted == "binary" and counts.fractions and not target.classes
@@ -91,8 +90,7 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         source=source_of(table, Encoder(target=encoder.target)),
         encoding=encoding,
         target_name=roles.target.name,
-        weight_name=roles.weight
-        or (side["trials"].name if "trials" in side else options.weight[0]),
+        weight_name=roles.weight or side.get("trials", Named.column(options.weight[0])).name,
         offset_name=roles.shift.name if roles.shift else kind,
         target_kind=target.kind,
         classes=target.classes,

@@ -372,7 +372,7 @@ def test_a_fold_that_lacks_a_level_keeps_its_columns():
 
 @pytest.mark.parametrize(("long", "refused"), [(slice(40), True), (slice(30, None), False)])
 def test_unseen_absorbed_levels_are_counted_over_all_folds(long, refused):
-    a, y = np.random.default_rng(0).normal(size=(2, 2, 60)).reshape(2, -1)
+    a, y = np.random.default_rng(0).normal(size=(2, 120))
     period = np.arange(120) // 5
     period[long] = -1
     data, options = {"a": a, "p": period, "y": y}, {"formula": "y ~ a | p", "split": "forward"}

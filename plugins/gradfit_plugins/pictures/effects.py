@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -55,7 +56,7 @@ class EffectPlot(IntervalPicture):
     def fill(self, figure: Any, result: Result) -> None:
         names, count = list(self.columns or _most_influential(result)), len(_widths(result.problem))
         remarks = [ending(result), f"{len(names)} of {count:,} columns" * (len(names) < count)]
-        curves, averaged = {}, False
+        curves, averaged, holdable = {}, False, _holdable(result)
 
         @functools.cache
         def curves_at(*held: tuple[str, str]) -> dict[str, ResultTable]:
@@ -74,15 +75,13 @@ class EffectPlot(IntervalPicture):
             first = first or axes
             lines = dict(zip(class_labels(result.problem), _lines(curve), strict=False))
             partners = _partners(result, name)
-            small = [c for c in _holdable(result) if c.name in partners and len(lines) == 1][:1]
-            for by in small:
+            by = next((c for c in holdable if c.name in partners and len(lines) == 1), None)
+            if by:
                 lines = {k: _lines(curves_at((by.name, k))[name])[0] for k in by.levels}
-            averaged |= len(partners) > len(small)
+            averaged |= len(partners) > bool(by)
             _draw_curve(axes, result, name, curve, lines, 40 // across)
-            for by in small:
-                labels, title = [as_label(k, 14) for k in lines], as_label(by.name, 14)
-                look = {"fontsize": 9, "title_fontsize": 9, "framealpha": 0.5}
-                axes.legend(list(axes.lines), labels, title=title, **look)
+            if by:
+                _name_levels(axes, by.name, by.levels)
             axes.tick_params(labelsize=9, labelleft=at % across == 0)
         target = as_label(result.problem.target_name, 28)
         if first and len(result.classes or ()) > 2:
@@ -132,6 +131,11 @@ def _holdable(result: Result) -> list[Any]:
     counts = Counter(column.name for column in inputs)  # one read in two ways cannot be held
     small = (c for c in inputs if 1 < len(c.levels) <= SEPARATE_LINES and not c.absorbed)
     return [column for column in small if counts[column.name] == 1]
+
+
+def _name_levels(axes: Axes, category: str, levels: Sequence[str]) -> None:
+    labels, title = [as_label(level, 14) for level in levels], as_label(category, 14)
+    axes.legend(list(axes.lines), labels, title=title, fontsize=9, title_fontsize=9, framealpha=0.5)
 
 
 def _lines(curve: ResultTable) -> Any:

@@ -10,15 +10,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gradfit import Array, Block, Point, Problem
+from gradfit import Array, Block, InputError, Point, Problem
 from gradfit.numerics import (
     EPSILON,
+    LOST_SLOPES,
     Scales,
     affine,
     is_wide,
     loses_slopes,
     norm,
-    require_slopes,
     scales_at,
     search_line,
 )
@@ -40,11 +40,12 @@ SINGLE_PRECISION_WITHIN = 4e-4
 def space_for(problem: Problem) -> Space:
     """The way to solve for steps that suits a problem in centred columns."""
     if problem.penalties and not problem.penalty.smooth_only:
-        classes = problem.layout.classes
-        if is_wide(problem) or problem.layout.width > (SMALL_SQUARE if classes else MAX_SQUARE):
-            require_slopes(problem)
-        elif not classes and loses_slopes(problem):
-            return CollinearSpace(problem)
+        if loses_slopes(problem):
+            classes = problem.layout.classes
+            if is_wide(problem) or problem.layout.width > (SMALL_SQUARE if classes else MAX_SQUARE):
+                raise InputError(LOST_SLOPES)
+            if not classes:
+                return CollinearSpace(problem)
         return reduced_instead(space := ProximalSpace(problem)) or space
     if (iterates := iterates_quickly(problem)) or is_wide(problem):
         return WideSpace(problem, iterates)

@@ -5,7 +5,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +34,17 @@ CURVE_POINTS, CURVE_ROWS = 60, 2_000
 
 # The same rows with one column changed.
 Change = Callable[[Matrix], Matrix]
-# Two versions of some rows, the distance between them, and whether that is too long for any row.
-Versions = tuple[Matrix, Matrix, Array | float, bool]
+
+
+class Versions(NamedTuple):
+    """Two versions of some rows. They are `coarse` if their distance is too long for any row."""
+
+    above: Matrix
+    below: Matrix
+    distance: Array | float = 1.0
+    coarse: bool = False
+
+
 Contrast = Callable[..., Versions]
 
 
@@ -131,8 +140,8 @@ def effect_curves(
             # large coefficients then cancel only if all are averaged over the same rows.
             alone, steps = (part == part[0]).all(axis=0), list(grid.values())
             ends_of_grid = (design(steps[at](block.matrix)).moments(shares) for at in (0, -1))
-            separate = all((alone | (sd <= 1e-7 * abs(m))).all() for m, sd in ends_of_grid)
-            if steps[1:] and separate and not held:
+            separate = ((alone | (sd <= 1e-7 * abs(m))).all() for m, sd in ends_of_grid)
+            if steps[1:] and not held and all(separate):
                 part[:, alone] = rows.moments.mean[alone]
     z = affine(means, fitted.coefficients)
     if block.offset is not None:
@@ -263,7 +272,7 @@ def _at_value(at: Positions, value: Array | float) -> Change:
 
 
 def _switched(level: Change, baseline: Change, matrix: Matrix) -> Versions:
-    return level(matrix), baseline(matrix), 1.0, False
+    return Versions(level(matrix), baseline(matrix))
 
 
 def _nudged(at: Positions, spread: float, matrix: Matrix, share: float = 1e-4) -> Versions:
@@ -272,7 +281,8 @@ def _nudged(at: Positions, spread: float, matrix: Matrix, share: float = 1e-4) -
     step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
     step = np.maximum(step, 1e-5 * share * spread + 4 * np.spacing(np.abs(x)))
     above, below, coarse = x + step, x - step, bool(((step > np.abs(x) / 100) & (x != 0)).any())
-    return _at_value(at, above)(matrix), _at_value(at, below)(matrix), above - below, coarse
+    raised, lowered = (_at_value(at, end)(matrix) for end in (above, below))
+    return Versions(raised, lowered, above - below, coarse)
 
 
 def _margin_sums(
@@ -280,11 +290,11 @@ def _margin_sums(
 ) -> tuple[Array, ...]:
     """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters."""
 
-    def summed(above: Matrix, below: Matrix, distance: Array | float) -> list[Array]:
-        weight = block.weigh(np.ones(len(block.y))) / distance
+    def summed(versions: Versions) -> list[Array]:
+        weight = block.weigh(np.ones(len(block.y))) / versions.distance
         one, other = (
             _weighted_means(cost, theta, weight, block._replace(matrix=design(matrix)))
-            for matrix in (above, below)
+            for matrix in (versions.above, versions.below)
         )
         return [left - right for left, right in zip(one, other, strict=True)]
 
@@ -293,12 +303,14 @@ def _margin_sums(
 
     def refined(contrast: Contrast) -> list[Array]:
         """A shorter step is needed near a pole or on a fast wave, but has more rounding."""
-        best = longer = summed(*(change := contrast(block.matrix))[:3])
+        best = longer = summed(versions := contrast(block.matrix))
+        if not np.ndim(versions.distance):  # two levels, whose difference is exact
+            return best
         least = np.inf
-        for digits in range(5, 15) if np.ndim(change[2]) else ():
-            coarse, change = change[3], contrast(block.matrix, 10.0**-digits)
-            shorter = summed(*change[:3])
-            rounding = 10 * EPSILON * block.total(sizes / change[2])
+        for digits in range(5, 15):
+            coarse, versions = versions.coarse, contrast(block.matrix, 10.0**-digits)
+            shorter = summed(versions)
+            rounding = 10 * EPSILON * block.total(sizes / versions.distance)
             if np.allclose(longer[0], shorter[0], 1e-5, rounding):
                 return longer
             # The error of a difference falls a hundredfold each time, until rounding takes over.
@@ -307,7 +319,7 @@ def _margin_sums(
             elif least < np.inf and not coarse:
                 break
             longer = shorter
-        return [part * np.nan for part in best] if change[3] else best
+        return [part * np.nan for part in best] if versions.coarse else best
 
     return tuple(map(np.concatenate, zip(*map(refined, contrasts), strict=True)))
 

@@ -29,18 +29,19 @@ from gradfit.numerics.scales import (
 from gradfit.numerics.triangles import InverseRoot
 from gradfit.numerics.whitening import Whitening, gram_of, whiten
 from gradfit.numerics.wide import (
+    LOST_SLOPES,
     Factor,
     Iterative,
     factorise,
     gram_product,
     is_wide,
     loses_slopes,
-    require_slopes,
     storage,
 )
 
 __all__ = [
     "EPSILON",
+    "LOST_SLOPES",
     "Centring",
     "Coded",
     "Dense",
@@ -73,7 +74,6 @@ __all__ = [
     "parts_of",
     "penalty_diagonal",
     "penalty_hessian",
-    "require_slopes",
     "row_products",
     "scales_at",
     "search_line",

@@ -36,6 +36,11 @@ ROW_PENALTY_SQUARE = 500
 MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
 # Eliminating works on squares, so it takes a column with much less than this left for redundant.
 LEAST_SHARE = 1e-9
+LOST_SLOPES = (
+    "A number that multiplies a category varies too little within its levels, beside its size, for "
+    "a model this large. Subtract a typical value from it, as in I(time - 1.7e9):device, or each "
+    "level's own."
+)
 
 
 class Factor(Protocol):
@@ -91,16 +96,6 @@ def is_wide(problem: Problem) -> bool:
 def loses_slopes(problem: Problem) -> bool:
     """Whether eliminating levels would leave no digits of a number that they multiply."""
     return problem.memo(_share_within_levels, *problem.penalties) <= LEAST_SHARE
-
-
-def require_slopes(problem: Problem) -> None:
-    """Refuse a model that `loses_slopes`, where it is too large for a QR."""
-    if loses_slopes(problem):
-        raise InputError(
-            "A number that multiplies a category varies too little within its levels, beside its "
-            "size, for a model this large. Subtract a typical value from it, as in "
-            "I(time - 1.7e9):device, or each level's own."
-        )
 
 
 def _share_within_levels(problem: Problem, *_: object) -> float:
@@ -161,8 +156,8 @@ def factorise(
             return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
             factor = Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
-            if earlier is None and not factor.kept.all():
-                require_slopes(problem)
+            if earlier is None and not factor.kept.all() and loses_slopes(problem):
+                raise InputError(LOST_SLOPES)
             return factor
         kept = earlier.kept if earlier else None
         return Iterative(problem, row_weight or own_weight, ridge, kept)

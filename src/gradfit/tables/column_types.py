@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gradfit.tables import spellings
 from gradfit.tables.cells import CHARACTERS_PER_LEVEL, FEW, Cells, Example, Profile, Tally
+from gradfit.tables.conventions import CONVENTIONS, Hints, given_convention, proofs
 from gradfit.tables.kinds import is_padded, kind_of, value_look
 from gradfit.tables.names import listed, matching_columns, quoted
 from gradfit.tables.options import ReadOptions
@@ -19,20 +20,6 @@ from gradfit.tables.table import Column, Kind
 
 _CODE = re.compile("[A-Z]{2,5}")
 _PACKED_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0)?")
-
-
-class _Conventions(NamedTuple):
-    """The two ways to read numbers, or dates, and the option that picks one."""
-
-    option: str
-    choices: tuple[str, str]
-    meanings: tuple[str, str]
-
-
-_CONVENTIONS: dict[Look, _Conventions] = {
-    "number": _Conventions("--decimal", (".", ","), ("a decimal point", "a decimal comma")),
-    "date": _Conventions("--date-order", ("dmy", "mdy"), ("the day first", "the month first")),
-}
 
 
 @attrs.frozen(eq=False)
@@ -90,13 +77,12 @@ def infer_types(
     for name, profile in profiles.items():
         if (kind := kinds[name]) in ("number", "date") and kind in profile.tallies:
             missing_words.update(profile.missing_words)
-            if len(only := _only(profile.tallies[kind])) == 1:
-                shown[name] = _CONVENTIONS[kind].choices[min(only)]
+            if len(only := proofs(profile.tallies[kind])) == 1:
+                shown[name] = CONVENTIONS[kind].choices[min(only)]
     # A point is recorded as None, and is only worth knowing beside columns that had commas.
     point = "." if "," in options.expected.values() else None
     habits = _by_column({name: way or point for name, way in options.expected.items()}, profiles)
-    changed = {way for name, way in shown.items() if habits.get(name) != way}
-    hints = _Hints(set(shown.values()), changed, usual_decimal, habits, set(habits.values()))
+    hints = Hints.of(shown, habits, usual_decimal)
     kept = _by_column(options.kept_words, profiles)
     table = _Context(options, locate, hints, missing_words, declared, kept)
     return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
@@ -106,47 +92,12 @@ def _by_column(given: Mapping[str, Any], names: Collection[str]) -> dict[str, An
     return {n: value for key, value in given.items() if value for n in matching_columns(key, names)}
 
 
-def _given(options: ReadOptions, look: Look) -> str | None:
-    return options.decimal if look == "number" else options.date_order
-
-
-def _only(tally: Tally) -> dict[int, Example]:
-    """For each convention, a cell that the other cannot read."""
-    return {way: tally.examples[way] for way in (0, 1) if way in tally.examples}
-
-
-class _Hints(NamedTuple):
-    """What suggests a convention to a column whose own cells allow both.
-
-    Attributes:
-        shown: The conventions that other columns prove.
-        changed: Those of them that a column did not have in related data.
-        decimal: The mark that is usual in this kind of file.
-        habits: Each column's convention in related data. `customary` has them all.
-    """
-
-    shown: set[str]
-    changed: set[str]
-    decimal: str | None
-    habits: Mapping[str, str]
-    customary: set[str]
-
-    def likely(self, name: str, look: Look) -> str | None:
-        """The convention that the hints agree on, if they do."""
-        ways, habit = set(_CONVENTIONS[look].choices), self.habits.get(name)
-        if self.shown & ways:
-            ways &= {habit, *self.changed} if habit in ways else self.shown
-        else:
-            ways &= {self.decimal, *([habit] if habit in ways else self.customary)}
-        return min(ways) if len(ways) == 1 else None
-
-
 class _Context(NamedTuple):
     """What the options and the table's columns of numbers and dates say about every column."""
 
     options: ReadOptions
     locate: Callable[[int], str]
-    hints: _Hints
+    hints: Hints
     missing_words: set[str]
     declared: set[str]
     kept_words: Mapping[str, tuple[str, ...]]
@@ -213,20 +164,24 @@ class _Inference:
         if assumed := sorted(filter(self._is_customary, words)):
             self._note(f"{listed(assumed)} is read as missing{advice}")
 
-    def _values(self) -> dict[str, Any]:
-        look: Look = "date" if self.kind == "date" else "number"
-        tally = self.profile.tallies.get(look) or Tally()
-        self._convention, unit = self._choose_convention(look, tally), self._unit(look, tally)
-        self._note_missing(self.profile.missing_words)
+    def _note_packed_dates(self, tally: Tally) -> None:
         firsts = [*tally.spellings, *(example.text for example in tally.examples.values())]
         if firsts and all(map(_PACKED_DATE.fullmatch, firsts)):
             self._note(
                 f"{firsts[0].removesuffix('.0')} is read as a plain number, with a leap at the end "
                 "of each month; if it is a date, write it as year-month-day"
             )
-        shown = _given(self.table.options, look) or self.table.hints.likely(self.name, look)
-        if _only(tally):
-            shown = _CONVENTIONS[look].choices[self._convention]
+
+    def _values(self) -> dict[str, Any]:
+        look: Look = "date" if self.kind == "date" else "number"
+        tally = self.profile.tallies.get(look) or Tally()
+        self._convention, unit = self._choose_convention(look, tally), self._unit(look, tally)
+        self._note_missing(self.profile.missing_words)
+        self._note_packed_dates(tally)
+        shown = given_convention(self.table.options, look)
+        shown = shown or self.table.hints.likely(self.name, look)
+        if proofs(tally):
+            shown = CONVENTIONS[look].choices[self._convention]
         return {
             "missing": self.profile.missing_words.total() + self.profile.coded[self._convention],
             # Workbooks and Parquet have decimal points too, so one says nothing of a user's habits.
@@ -236,8 +191,8 @@ class _Inference:
         }
 
     def _choose_convention(self, look: Look, tally: Tally) -> int:
-        (option, choices, meanings), only = _CONVENTIONS[look], _only(tally)
-        if given := _given(self.table.options, look):
+        (option, choices, meanings), only = CONVENTIONS[look], proofs(tally)
+        if given := given_convention(self.table.options, look):
             chosen = choices.index(given)
             if against := only.get(1 - chosen):
                 self._fault(

@@ -222,11 +222,12 @@ def _read_date(cell: str) -> Reading | None:
         return None  # Numbers side by side, or a version such as 1.2.10.
     else:
         year, orders = c, [(b, a), (a, b)]
-    time = _read_time(match["time"] or "0:00")
-    if not time or time[2] > 24:
-        return None
-    ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["minutes"] or 0)
-    seconds = round(time[2] * 3600, 6) + (ahead if match["sign"] == "-" else -ahead)
+    seconds = 0.0
+    if match["time"]:
+        if not (time := _read_time(match["time"])) or time[2] > 24:
+            return None
+        ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["minutes"] or 0)
+        seconds = round(time[2] * 3600, 6) + (ahead if match["sign"] == "-" else -ahead)
     first, second = ((_days(year, *order) * 86400 + seconds) / 86400 for order in orders)
     # A cell has one unit, so a zone would hide that its century is a guess.
     if (isnan(first) and isnan(second)) or (match["zone"] and len(year) == 2):

@@ -139,7 +139,7 @@ class InputLearner:
             notes += _notes_on_numbered_groups(reader, counts.tallies[reader.name].values)
         for at, (name, is_category) in enumerate(self.roles.inputs):
             if is_category and len(counts.tallies[name].values):
-                column, reader = self._category(at, counts, notes, strict, start)
+                column, reader = self._category(at, counts, notes, strict and not self.keep, start)
             elif not is_category and (at >= self.imputed or counts.averages[name].weight):
                 column, reader = self._number(at, counts)
             elif self.keep:  # the fold has no value at all, so the other rows' must do
@@ -207,7 +207,7 @@ class InputLearner:
         """In rows that were not counted, an unknown level passes for the pool or the commonest."""
         raw = self.readers[at]
         tally = counts.tallies[raw.name]
-        names, positions, pool = self.levels(raw, tally, notes, strict and not self.keep)
+        names, positions, pool = self.levels(raw, tally, notes, strict)
         commonest = int(np.bincount(positions, tally.weights).argmax())
         fill = commonest if at < self.imputed else None
         word, absorbed = None if fill is None else names[fill], raw.name in self.roles.absorbed

@@ -1,0 +1,63 @@
+"""The two ways to read a number or a date, and the evidence for each."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from gradfit.tables.cells import Example, Tally
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.spellings import Look
+
+
+class _Conventions(NamedTuple):
+    """The two ways to read numbers, or dates, and the option that picks one."""
+
+    option: str
+    choices: tuple[str, str]
+    meanings: tuple[str, str]
+
+
+CONVENTIONS: dict[Look, _Conventions] = {
+    "number": _Conventions("--decimal", (".", ","), ("a decimal point", "a decimal comma")),
+    "date": _Conventions("--date-order", ("dmy", "mdy"), ("the day first", "the month first")),
+}
+
+
+def given_convention(options: ReadOptions, look: Look) -> str | None:
+    return options.decimal if look == "number" else options.date_order
+
+
+def proofs(tally: Tally) -> dict[int, Example]:
+    """For each convention, a cell that the other cannot read."""
+    return {way: tally.examples[way] for way in (0, 1) if way in tally.examples}
+
+
+class Hints(NamedTuple):
+    """What suggests a convention to a column whose own cells allow both.
+
+    Attributes:
+        shown: The conventions that other columns prove.
+        changed: Those of them that a column did not have in related data.
+        decimal: The mark that is usual in this kind of file.
+        habits: Each column's convention in related data. `customary` has them all.
+    """
+
+    shown: set[str]
+    changed: set[str]
+    decimal: str | None
+    habits: Mapping[str, str]
+    customary: set[str]
+
+    @classmethod
+    def of(cls, shown: Mapping[str, str], habits: Mapping[str, str], decimal: str | None) -> Self:
+        """From the convention that each column proves, and the one that it had in related data."""
+        changed = {way for name, way in shown.items() if habits.get(name) != way}
+        return cls(set(shown.values()), changed, decimal, habits, set(habits.values()))
+
+    def likely(self, name: str, look: Look) -> str | None:
+        """The convention that the hints agree on, if they do."""
+        ways, habit = set(CONVENTIONS[look].choices), self.habits.get(name)
+        if self.shown & ways:
+            ways &= {habit, *self.changed} if habit in ways else self.shown
+        else:
+            ways &= {self.decimal, *([habit] if habit in ways else self.customary)}
+        return min(ways) if len(ways) == 1 else None

@@ -385,6 +385,28 @@ def test_rounding_beside_a_timestamp_is_not_taken_for_information():
     assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-4)
 
 
+@pytest.mark.parametrize("size", [0, 1e9])
+@pytest.mark.parametrize("least", [1e-12, 5e-17])
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [
+        ("I(1/x)", lambda x: -1 / x**2),
+        ("I(1/x^2)", lambda x: -2 / x**3),
+        ("log(abs(x))", lambda x: 1 / x),
+        ("sqrt(x)", lambda x: 0.5 / np.sqrt(x)),
+        ("sin(9000*x)", lambda x: 9000 * np.cos(9000 * x)),
+    ],
+)
+def test_margins_of_steep_terms_beside_large_ones(term, slope, least, size):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.uniform(0.1, 3, 300), "u": rng.normal(size=300)})
+    data.loc[:2, "x"] = least * np.array([1, 2, 7])
+    data["y"] = size * (1 + data.u) + np.sin(data.x) + rng.normal(size=300)
+    result = gradfit.fit(data, formula=f"y ~ x + {term} + u")
+    exact = result.theta[1] + result.theta[2] * slope(data.x).mean()
+    assert result.margins("x").estimate[0] == pytest.approx(exact, rel=1e-4)
+
+
 @pytest.mark.parametrize("least", [1e-9, 1e-13])
 def test_the_margin_of_a_logarithm_near_zero(least):
     x, y = np.random.default_rng(0).uniform(0.1, 1, (2, 50))

@@ -4,25 +4,31 @@ import functools
 import math
 import numbers
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from gradfit.core.blocks import Block, linear
-from gradfit.core.cost import Cost
-from gradfit.core.design import Design
+from gradfit.core.blocks import Block
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.layout import Feature
-from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
-from gradfit.core.values import Array
+from gradfit.core.matrix import Positions, affine
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
-from gradfit.fitting.intervals import Interval, check_level, intervals, sensitivities, unidentified
+from gradfit.fitting.intervals import Interval, check_level, intervals, unidentified
+from gradfit.inference.contrasts import (
+    Change,
+    Contrast,
+    Nudged,
+    at_level,
+    at_value,
+    contrast_sums,
+    switched,
+)
 from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
-from gradfit.numerics import EPSILON, Coded, Dense, column_sizes, stack, weighted_quantile
+from gradfit.numerics import Dense, column_sizes, weighted_quantile
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.formula import columns_in, comparisons_in, evaluate
 
@@ -31,21 +37,6 @@ MAX_LEVELS = 50
 MIXED = "since the model takes it both as a number and as a category"
 JUMPS = "since a term jumps as it changes, which effect_curves can show"
 CURVE_POINTS, CURVE_ROWS = 60, 2_000
-
-# The same rows with one column changed.
-Change = Callable[[Matrix], Matrix]
-
-
-class Versions(NamedTuple):
-    """Two versions of some rows. They are `coarse` if their distance is too long for any row."""
-
-    above: Matrix
-    below: Matrix
-    distance: Array | float = 1.0
-    coarse: bool = False
-
-
-Contrast = Callable[..., Versions]
 
 
 def margins(
@@ -56,19 +47,21 @@ def margins(
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit, afresh=True)
     chosen, notes = _chosen(fit, columns, set(_jumping(fit)))
     inputs, design = fit.problem.inputs, fitted.problem.design
+    size = column_sizes(fitted.problem)
+    size[size == 0] = np.inf
     contrasts: dict[str, Contrast] = {}
     for name, at in chosen.items():
         if design.inputs[at[0]].category is None:
             spread = float(inputs.moments.spread[at[0]]) or 1.0
-            contrasts[name] = functools.partial(_nudged, at, spread)
+            contrasts[name] = Nudged(design, at, spread, size[design.intercept :])
         else:
             (_, baseline), *others = _levels(fit, name, at).items()
             for label, change in others:
-                contrasts[f"{name}={label}"] = functools.partial(_switched, change, baseline)
+                contrasts[f"{name}={label}"] = functools.partial(switched, design, change, baseline)
     if not contrasts:
         raise InputError(" ".join(["The model has no columns to give margins for.", *notes]))
     kernel = functools.partial(
-        _margin_sums, fitted.cost, design, fitted.coefficients, list(contrasts.values())
+        contrast_sums, fitted.cost, fitted.coefficients, list(contrasts.values())
     )
     rows = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells)
     estimate, slopes, own = (np.asarray(part) / inputs.total_weight for part in rows.sweep(kernel))
@@ -84,7 +77,7 @@ def margins(
     error = lengths(slopes @ factor + own @ covariance.parameter_factor)
     # A change is identified if it moves no differently in the null space, relative to its size.
     by_feature = slopes.reshape(len(slopes), len(covariance.factor), -1).transpose(0, 2, 1)
-    whole = np.abs(by_feature) @ (1 / np.where(size := column_sizes(fitted.problem), size, np.inf))
+    whole = np.abs(by_feature) @ (1 / size)
     sizes = np.abs(by_feature) @ np.abs(covariance.null_space) + whole[..., None]
     unknown = ~finite | unidentified(by_feature @ covariance.null_space / sizes.clip(1e-300)).any(1)
     if unknown.any():
@@ -211,7 +204,7 @@ def _jumping(fit: Fit) -> Iterator[str]:
             edge, unit = float(evaluate(other, np.array)), fit.problem.inputs.moments.spread[at[0]]
             with np.errstate(all="ignore"):
                 z = [
-                    fit.model.linear(_at_value(at, edge + step * unit)(rows))
+                    fit.model.linear(at_value(at, edge + step * unit)(rows))
                     for step in (0, -1e-7, 1e-7, -1e-3, 1e-3)
                 ]
             # Across a bend the change shrinks with the step. Across a jump it does not.
@@ -224,7 +217,7 @@ def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:
     """For each level of a category, the baseline first: the change that gives all rows that one."""
     levels = next(column.levels for column in fit.model.encoding.inputs if column.name == name)
     codes = range(len(at) + 1 - len(levels), len(at) + 1)
-    return {level: _at_level(at, code) for level, code in zip(levels, codes, strict=True)}
+    return {level: at_level(at, code) for level, code in zip(levels, codes, strict=True)}
 
 
 def _held_at(fit: Fit, name: str, at: Positions, value: Any) -> Change:
@@ -235,7 +228,7 @@ def _held_at(fit: Fit, name: str, at: Positions, value: Any) -> Change:
         raise InputError(f"{name!r} holds dates, and only a number or a level can be held.")
     if fit.problem.design.inputs[at[0]].category is None:
         if isinstance(value, numbers.Real) and math.isfinite(value):
-            return _at_value(at, float(value))
+            return at_value(at, float(value))
         raise InputError(f"{name!r} can only be held at a finite number, not {value!r}.")
     if (word := word_for(value)) not in (levels := _levels(fit, name, at)):
         raise InputError(f"{name!r} has no level {word!r}.{did_you_mean(word, levels)}")
@@ -255,84 +248,4 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
         ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
         low, high = ends if ends[0] < ends[1] else values[[0, -1]]
         values = np.linspace(low, high, CURVE_POINTS)
-    return {value: _at_value(at, value) for value in values.tolist()}
-
-
-def _replaced(matrix: Matrix, at: Positions, part: Matrix) -> Matrix:
-    others = np.delete(np.arange(matrix.shape[1]), at)
-    return stack([matrix.columns(others), part], [others, at])
-
-
-def _at_level(at: Positions, code: int) -> Change:
-    return lambda rows: _replaced(rows, at, Coded(np.full(rows.shape[0], code), len(at)))
-
-
-def _at_value(at: Positions, value: Array | float) -> Change:
-    return lambda rows: _replaced(rows, at, Dense(np.broadcast_to(value, rows.shape[0])[:, None]))
-
-
-def _switched(level: Change, baseline: Change, matrix: Matrix) -> Versions:
-    return Versions(level(matrix), baseline(matrix))
-
-
-def _nudged(at: Positions, spread: float, matrix: Matrix, share: float = 1e-4) -> Versions:
-    x = matrix.columns(at).toarray()[:, 0]
-    # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
-    step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
-    step = np.maximum(step, 1e-5 * share * spread + 4 * np.spacing(np.abs(x)))
-    above, below, coarse = x + step, x - step, bool(((step > np.abs(x) / 100) & (x != 0)).any())
-    raised, lowered = (_at_value(at, end)(matrix) for end in (above, below))
-    return Versions(raised, lowered, above - below, coarse)
-
-
-def _margin_sums(
-    cost: Cost, design: Design, theta: Array, contrasts: Sequence[Contrast], block: Block
-) -> tuple[Array, ...]:
-    """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters."""
-
-    def summed(versions: Versions) -> list[Array]:
-        weight = block.weigh(np.ones(len(block.y))) / versions.distance
-        one, other = (
-            _weighted_means(cost, theta, weight, block._replace(matrix=design(matrix)))
-            for matrix in (versions.above, versions.below)
-        )
-        return [left - right for left, right in zip(one, other, strict=True)]
-
-    means = cost.mean(linear(block._replace(matrix=design(block.matrix)), theta))
-    sizes = np.abs(means).reshape(len(means), -1).max(axis=1)
-
-    def refined(contrast: Contrast) -> list[Array]:
-        """A shorter step is needed near a pole or on a fast wave, but has more rounding."""
-        best = longer = summed(versions := contrast(block.matrix))
-        if not np.ndim(versions.distance):  # two levels, whose difference is exact
-            return best
-        least = np.inf
-        for digits in range(5, 15):
-            coarse, versions = versions.coarse, contrast(block.matrix, 10.0**-digits)
-            shorter = summed(versions)
-            rounding = 10 * EPSILON * block.total(sizes / versions.distance)
-            if np.allclose(longer[0], shorter[0], 1e-5, rounding):
-                return longer
-            # The error of a difference falls a hundredfold each time, until rounding takes over.
-            if 20 * (gap := np.abs(shorter[0] - longer[0]).max()) < least:
-                best, least = longer, gap
-            elif least < np.inf and not coarse:
-                break
-            longer = shorter
-        return [part * np.nan for part in best] if versions.coarse else best
-
-    return tuple(map(np.concatenate, zip(*map(refined, contrasts), strict=True)))
-
-
-def _weighted_means(cost: Cost, theta: Array, weight: Array, block: Block) -> list[Array]:
-    z, rows, intercept = linear(block, theta), len(weight), len(theta) > block.matrix.shape[1]
-    total = weight @ cost.mean(z).reshape(rows, -1)
-    in_z, in_parameters = sensitivities(Cost.mean, cost, z)
-    if "inverse_link" not in cost.plugin:  # differences would only add rounding
-        in_z = [np.ones(rows)]
-    pulls = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
-    slopes = np.stack([affine_transposed(block.matrix, pull, intercept).T for pull in pulls], -1)
-    own = np.reshape(
-        [weight @ slope.reshape(rows, -1) for slope in in_parameters], (-1, len(total))
-    )
-    return [total, slopes.reshape(len(total), -1), own.T]
+    return {value: at_value(at, value) for value in values.tolist()}

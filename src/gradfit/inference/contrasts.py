@@ -1,0 +1,127 @@
+"""Rows with one input column changed, and the change in their mean prediction."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from gradfit.core.blocks import Block, linear
+from gradfit.core.cost import Cost
+from gradfit.core.design import Design
+from gradfit.core.matrix import Matrix, Positions, affine_transposed
+from gradfit.core.values import Array
+from gradfit.fitting.intervals import sensitivities
+from gradfit.numerics import Coded, Dense, stack
+
+# The same rows with one column changed.
+Change = Callable[[Matrix], Matrix]
+
+
+class Versions(NamedTuple):
+    """The features of two versions of some rows, and how far apart their inputs are."""
+
+    above: Matrix
+    below: Matrix
+    distance: Array | float = 1.0
+
+
+Contrast = Callable[[Matrix], Versions]
+
+
+def at_level(at: Positions, code: int) -> Change:
+    return lambda rows: _replaced(rows, at, Coded(np.full(rows.shape[0], code), len(at)))
+
+
+def at_value(at: Positions, value: Array | float) -> Change:
+    return lambda rows: _replaced(rows, at, Dense(np.broadcast_to(value, rows.shape[0])[:, None]))
+
+
+def _replaced(matrix: Matrix, at: Positions, part: Matrix) -> Matrix:
+    others = np.delete(np.arange(matrix.shape[1]), at)
+    return stack([matrix.columns(others), part], [others, at])
+
+
+def switched(design: Design, level: Change, baseline: Change, rows: Matrix) -> Versions:
+    return Versions(design(level(rows)), design(baseline(rows)))
+
+
+@attrs.frozen(eq=False)
+class Nudged:
+    """A numeric column a little above and below its values, for a central difference.
+
+    A shorter step is needed near a pole or on a fast wave, but has more rounding. Each row gets the
+    step at which its features' slopes settle, whatever their coefficients.
+
+    Attributes:
+        sizes: The typical size of each feature.
+    """
+
+    design: Design
+    at: Positions
+    spread: float
+    sizes: Array
+
+    def __call__(self, rows: Matrix) -> Versions:
+        x = rows.columns(self.at).toarray()[:, 0]
+        # Unequal weights, so that no two features cancel.
+        weights = np.sqrt(np.arange(len(self.sizes)) % 7 + 1) / self.sizes
+        # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
+        step = 1e-4 * np.where(x == 0, 1, np.clip(np.abs(x) / self.spread, 1e-5, 1)) * self.spread
+        here = self.design(rows).matvec(weights)
+
+        def slope_and_bend(versions: Versions) -> tuple[Array, Array]:
+            above, below = (matrix.matvec(weights) for matrix in versions[:2])
+            return (above - below) / versions.distance, np.abs(above + below - 2 * here)
+
+        longer, bend = slope_and_bend(first := self._by(step, x, rows))
+        best, least, searching = step, np.full(len(x), np.inf), np.ones(len(x), bool)
+        for digits in range(14):
+            shorter, next_bend = slope_and_bend(self._by(step / 10 ** (digits + 1), x, rows))
+            # The bend shows a pole that lies between the two versions and is even about them.
+            error = np.abs(shorter - longer) / (np.abs(shorter) + 1 / self.spread) + bend
+            better = searching & (error < least)
+            best, least = np.where(better, step / 10**digits, best), np.where(better, error, least)
+            searching &= (least > 1e-5) & (better | (least > 1e-2))
+            if not searching.any():
+                break
+            longer, bend = shorter, next_bend
+        found = first if (best == step).all() else self._by(best, x, rows)
+        return found._replace(distance=np.where(least > 1e-2, np.nan, found.distance))
+
+    def _by(self, step: Array, x: Array, rows: Matrix) -> Versions:
+        step = np.maximum(step, 4 * np.spacing(np.abs(x)))
+        above, below = x + step, x - step
+        raised, lowered = (self.design(at_value(self.at, end)(rows)) for end in (above, below))
+        return Versions(raised, lowered, above - below)
+
+
+def contrast_sums(
+    cost: Cost, theta: Array, contrasts: Sequence[Contrast], block: Block
+) -> tuple[Array, ...]:
+    """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters."""
+
+    def summed(contrast: Contrast) -> list[Array]:
+        above, below, distance = contrast(block.matrix)
+        weight = block.weigh(np.ones(len(block.y))) / distance
+        one, other = (
+            _weighted_means(cost, theta, weight, block._replace(matrix=matrix))
+            for matrix in (above, below)
+        )
+        return [left - right for left, right in zip(one, other, strict=True)]
+
+    return tuple(map(np.concatenate, zip(*map(summed, contrasts), strict=True)))
+
+
+def _weighted_means(cost: Cost, theta: Array, weight: Array, block: Block) -> list[Array]:
+    z, rows, intercept = linear(block, theta), len(weight), len(theta) > block.matrix.shape[1]
+    total = weight @ cost.mean(z).reshape(rows, -1)
+    in_z, in_parameters = sensitivities(Cost.mean, cost, z)
+    if "inverse_link" not in cost.plugin:  # differences would only add rounding
+        in_z = [np.ones(rows)]
+    pulls = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
+    slopes = np.stack([affine_transposed(block.matrix, pull, intercept).T for pull in pulls], -1)
+    own = np.reshape(
+        [weight @ slope.reshape(rows, -1) for slope in in_parameters], (-1, len(total))
+    )
+    return [total, slopes.reshape(len(total), -1), own.T]

@@ -194,3 +194,29 @@ def test_a_failed_refit_leaves_no_model_behind():
         model.predict(frame[["b", "a"]])
     with pytest.raises(gradfit.InputError, match="must be a list"):
         GradfitRegressor(iter([Lasso(1)])).fit(frame, [1, 2, 3, 4])
+
+
+def test_many_classes_have_scikit_learns_coefficients_and_scores():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3))
+    y = (x + rng.gumbel(size=x.shape)).argmax(axis=1)
+    ours = GradfitClassifier().fit(x, y)
+    theirs = linear_model.LogisticRegression(C=1e12, tol=1e-12).fit(x, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(x), atol=1e-5)
+    assert np.isfinite(ours.fit(x, y, sample_weight=y > 0).decision_function(x)).all()
+
+
+def test_more_columns_than_rows_get_the_shortest_standardised_coefficients():
+    rng = np.random.default_rng(0)
+    x, y = StandardScaler().fit_transform(rng.normal(size=(20, 60))), rng.normal(size=20)
+    shortest = np.linalg.pinv(x, 1e-10) @ y
+    np.testing.assert_allclose(GradfitRegressor().fit(x, y).coef_, shortest, atol=1e-5)
+
+
+def test_a_sparse_frame_keeps_its_names():
+    rng = np.random.default_rng(0)
+    x, y = pd.DataFrame(rng.normal(size=(30, 2)), columns=["x0", "x1"]), rng.normal(size=30)
+    model = GradfitRegressor([Ridge(1e9, columns=["x1"])])
+    slopes = model.fit(x.astype(pd.SparseDtype(float, 0)), y).coef_
+    np.testing.assert_allclose(slopes, [np.polyfit(x.x0, y, 1)[0], 0], atol=1e-8)

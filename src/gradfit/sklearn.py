@@ -14,7 +14,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
-from gradfit.fitting.assembly import default_plugin
+from gradfit.fitting.assembly import PENALTY_HOOKS, default_plugin
 from gradfit.fitting.composing import compose
 from gradfit.inputs.frames import Frame
 from gradfit.terms.levels import numeral
@@ -35,6 +35,8 @@ __all__ = ["GradfitClassifier", "GradfitRegressor"]
 
 # Enough to give separated classes an optimum, and too little to move their boundary far.
 FAINT_RIDGE = 1e-6
+# The score of a class that had no weight. Its probability is 0, and it can still be calibrated.
+UNSEEN = -1000.0
 _MANY_CLASSES = ("classes", "ordered")
 
 
@@ -55,7 +57,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         options: Any = {} if weight is None else {"sample_weight": weight}
         rows: Any = x
         # Plugins and notes name columns, and must mean the frame's own. None may be left out.
-        if hasattr(self, "feature_names_in_") and isinstance(x, np.ndarray):
+        if hasattr(self, "feature_names_in_") and (isinstance(x, np.ndarray) or _names(plugins)):
+            x = x if isinstance(x, np.ndarray) else x.toarray()
             rows = dict(zip(self.feature_names_in_, x.T * 1.0, strict=True))
             options["features"] = list(Frame(rows).names)
         return fit(rows, y, plugins=plugins, fit_intercept=self.fit_intercept, **options)
@@ -90,6 +93,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         given = self.plugins if isinstance(self.plugins, list | tuple) else ()
         tags.input_tags.sparse = not any(hasattr(plugin, "map_features") for plugin in given)
         return tags
+
+
+def _names(plugins: Sequence[object]) -> bool:
+    """Whether any plugin may pick columns by name, which a sparse matrix does not keep."""
+    return any(
+        own.call("penalised_columns")
+        or any("features" in m.arguments for m in own.methods.values())
+        for own in compose(plugins).plugins
+    )
 
 
 def _is_clean(given: Any, dimensions: int) -> bool:
@@ -138,9 +150,14 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         if cost and cost.traits.target in _MANY_CLASSES:
             raise InputError(f"{cost.plugin.name} is a cost for classes: use GradfitClassifier.")
         added = [] if cost else [default_plugin("squared_error")]
-        return self._keep(
-            self._fit(x, np.asarray(y, np.float64), _weights(sample_weight, y), *added)
-        )
+        data = x, np.asarray(y, np.float64), _weights(sample_weight, y)
+        result = self._fit(*data, *added)
+        # Which columns an exact fit leaves out is arbitrary, and its predictions are then wild.
+        wide = len(result.theta) > len(y) and result.model.cost.traits.quadratic
+        if wide and not self._composition().having("take_step", *PENALTY_HOOKS):
+            result = self._fit(*data, *added, registry.create("ridge", {"strength": FAINT_RIDGE}))
+            result.notes.append(f"With more columns than rows, Ridge({FAINT_RIDGE:g}) was added.")
+        return self._keep(result)
 
     def predict(self, X: Any) -> Array:
         z = self._linear(X)
@@ -191,8 +208,9 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             warnings.warn(result.notes[-1], ConvergenceWarning, stacklevel=2)
         self.classes_, self._seen = classes, seen
         self._keep(result)
+        self._has_baseline = result.theta.ndim == 2 and not result.theta[:, 0].any()
         self.coef_ = self._by_class(self.coef_.T, 0.0).T.reshape(-1, self.coef_.shape[-1])
-        self.intercept_ = self._by_class(np.array([self.intercept_]), -np.inf).ravel()
+        self.intercept_ = self._by_class(np.array([self.intercept_]), UNSEEN).ravel()
         if len(seen) == 2 and result.model.cost.traits.target == "ordered":
             way = 1 if seen[0] < seen[1] else -1  # the one cut is an intercept, towards classes_[1]
             self.coef_, self.intercept_ = way * self.coef_, way * result.model.coefficients[:1]
@@ -218,6 +236,8 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         """From a column for each fitted class to scikit-learn's layout."""
         if values.ndim == 1:
             return values
+        if self._has_baseline:  # calibration judges each class by its own score, so none may be 0
+            values = values - values.mean(axis=1, keepdims=True)
         values = self._with_unseen(values, unseen)
         return values[:, 1] - values[:, 0] if len(self.classes_) == 2 else values
 
@@ -237,7 +257,7 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             return np.log(cost.mean(z)) if cost.traits.target == "ordered" else z
 
     def decision_function(self, X: Any) -> Array:
-        return self._by_class(self._scores(X), -np.inf)
+        return self._by_class(self._scores(X), UNSEEN)
 
     def predict(self, X: Any) -> NDArray[Any]:
         z = self._scores(X)

@@ -188,3 +188,12 @@ def test_trials_stay_one_row(counts):
     assert result.summary().scores["aic"] == pytest.approx(expected.aic, rel=1e-9)
     shares = glm(won / trials, sm.families.Binomial(), rows, var_weights=trials[rows])
     assert_allclose(result.summary(errors="sandwich").covariance, hc1(shares), rtol=1e-7)
+
+
+def test_one_column_as_trials_and_as_weight_counts_twice_in_a_score():
+    data = {"x": [0.0, 1, 2, 3], "k": [1, 4, 2, 18], "n": [5, 10, 3, 20]}
+    result = gradfit.fit(data, "k", trials="n", sample_weight="n")
+    share, n = np.divide(data["k"], data["n"]), np.array(data["n"])
+    p = result.predict_proba(data)[:, 1]
+    loss = -np.average(share * np.log(p) + (1 - share) * np.log(1 - p), weights=n * n)
+    assert result.score(data)["log_loss"] == pytest.approx(loss)

@@ -225,3 +225,12 @@ def test_a_scheduler_that_does_not_answer(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="Cannot reach a Dask scheduler"):
             read_on_cluster(f"tcp://127.0.0.1:{deaf.getsockname()[1]}", ["rows.csv"])
+
+
+def test_a_mask_survives_other_chunks_and_no_rows_get_no_predictions():
+    hidden = np.arange(len(Y)) % 10 == 0
+    y = da.from_array(np.ma.array(np.where(hidden, -999, Y), mask=hidden), chunks=700)
+    result = gradfit.fit(da.from_array(X, chunks=1000), y, missing="drop")
+    assert_allclose(result.theta, gradfit.fit(X[~hidden], Y[~hidden]).theta)
+    frame = dd.from_pandas(pd.DataFrame(X, columns=result.names[1:]), npartitions=2)
+    assert result.predict(frame[frame[result.names[1]] > 99]).shape == (0,)

@@ -170,3 +170,11 @@ def test_inline_cells_may_be_text_flags_or_missing(run):
     result = outcome.runs[0].result
     assert result.theta == pytest.approx([1.125, 1, 2])
     assert result.rows_dropped == 1
+
+
+@pytest.mark.parametrize("check", ["expect: {theta: {}}", "runs: [{when: {}, expect: {cost: }}]"])
+def test_an_empty_check_is_refused(tmp_path, check):
+    path = tmp_path / "a.yaml"
+    path.write_text(f"version: 2\ndata: {{file: a.csv}}\n{RATES}{check}")
+    with pytest.raises(InputError, match=r"line 5: .* checks nothing"):
+        load_spec(path)

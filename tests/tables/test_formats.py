@@ -19,7 +19,7 @@ import pytest
 
 import gradfit
 from gradfit import InputError, registry
-from gradfit.tables import Batch, Source, files, read_table
+from gradfit.tables import Batch, ReadOptions, Source, files, read_table
 
 
 def save_workbook(path, **sheets):
@@ -155,18 +155,30 @@ def test_importing_the_reader_loads_no_heavy_library():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_an_open_document_sheet_is_read(contents, tmp_path):
+def test_an_open_document_sheet_with_merged_cells_and_durations(contents, tmp_path):
     def row(*cells):
         return f"<table:table-row>{''.join(cells)}</table:table-row>"
 
     word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    number = '<table:table-cell office:value-type="float" office:value="{}"/>'
-    rows = [row(*map(word.format, "xy")), *(row(*map(number.format, (n, n / 4))) for n in (1, 3))]
+    number = '<table:table-cell office:value-type="float" office:value="{}" {}/>'.format
+    hours = '<table:table-cell office:value-type="time" office:time-value="PT{}H30M00S"/>'.format
+    twice, merged = 'table:number-columns-repeated="2"', 'table:number-rows-spanned="2"'
+    rows = [
+        row(*map(word.format, "abgt")),
+        row(number(1, twice), number(7, merged), hours("02")),
+        row(number(3, twice), "<table:covered-table-cell/>", hours(25)),
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("table", "office", "text")
+    )
     with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="s">{"".join(rows)}</table:table>')
-    assert contents(tmp_path / "book.ods").values == {"x": [1, 3], "y": [0.25, 0.75]}
+        sheet = f'<table:table {spaces} table:name="s">{"".join(rows)}</table:table>'
+        book.writestr("content.xml", sheet)
+    found = contents(tmp_path / "book.ods").values
+    assert found == {"a": [1, 3], "b": [1, 3], "g": [7, 7], "t": [2.5, 25.5]}
 
 
 def test_durations_are_numbers_whatever_their_length_or_resolution(contents, tmp_path):
@@ -391,6 +403,49 @@ def test_display_formats_make_dates_and_hours(contents, tmp_path):
     formats = {"d": "%tdDD/NN/CCYY", "c": "%tcHH:MM"}
     pyreadstat.write_dta(frame, tmp_path / "a.dta", variable_format=formats)
     assert contents(tmp_path / "a.dta").values == {"d": [0, 1], "c": [0, 0.5]}
+
+
+def test_missing_codes_behind_labels_and_in_single_precision(contents, tmp_path):
+    pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame({"ok": [0, 1, -99], "x": pd.Series([0.5, -99.9, 2], dtype="float32")})
+    labels = {"ok": {0: "bad", 1: "good", -99: "refused"}}
+    frame.to_stata(tmp_path / "a.dta", write_index=False, value_labels=labels)
+    found = contents(tmp_path / "a.dta", missing_values=["-99", "-99.9"]).values
+    assert found == {"ok": ["bad", "good", None], "x": [0.5, None, 2]}
+
+
+def test_a_labelled_code_means_the_same_whatever_else_the_file_holds(contents, tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    paths, labels = [tmp_path / "a.sav", tmp_path / "b.sav"], {"a": {1: "low", 5: "high"}}
+    for path, values in zip(paths, ([1.0, 3, 5], [1.0, 5]), strict=True):
+        pyreadstat.write_sav(pd.DataFrame({"a": values}), path, variable_value_labels=labels)
+    assert contents(paths, text="a").values["a"] == ["low", "3", "high", "low", "high"]
+    assert contents(paths[1], expected={"a": None}).values["a"] == [1, 5]
+
+
+def test_periods_partition_keys_and_digits_from_pandas(contents, tmp_path):
+    frame = pd.DataFrame({"shop": pd.Categorical([10, 20] * 3), "code": ["7", "8"] * 3})
+    frame["month"] = pd.PeriodIndex(["1970-02", None] * 3, freq="M")
+    frame.to_parquet(tmp_path / "shops", partition_cols=["shop"])
+    found = contents(tmp_path / "shops")
+    assert [found.columns[name].kind for name in frame] == ["text", "number", "date"]
+    assert found.values["month"] == [31] * 3 + [None] * 3
+    assert "'code' holds digits as text" in found.notes
+
+
+def test_a_flag_in_words_and_in_digits_is_not_four_levels(read):
+    table = read("x,on\n" + "1,True\n2,False\n" * 4 + "3,1\n4,0\n")
+    assert "holds numbers, but also 'True'" in table.columns["on"].fault
+
+
+def test_a_table_that_took_a_models_level_for_missing_is_refused(tmp_path):
+    frame = pd.DataFrame({"garage": ["NA", "brick", "shed"] * 2, "y": [9, 1, 2, 11, 3, 4]})
+    result = gradfit.fit(frame, "y", levels={"garage": ["NA"]}, missing="impute")
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    with pytest.raises(InputError, match="kept_words"):
+        result.predict(read_table(path))
+    table = read_table(path, ReadOptions(kept_words={"garage": ["NA"]}))
+    assert result.predict(table)[0] == pytest.approx(10)
 
 
 def test_labels_in_one_file_and_codes_in_another_are_a_fault(contents, tmp_path):

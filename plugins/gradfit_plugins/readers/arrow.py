@@ -1,6 +1,7 @@
 """Parquet and Feather, in batches of bounded size however long, wide or wordy the file is."""
 
 import io
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ BAND_BYTES = 64_000_000
 _OPEN_COLUMN_BYTES = 2_000_000
 _MOST_ROWS = 65_536
 _SAMPLE_ROWS = 256
+_WHOLE = re.compile(r"0|[1-9]\d*")
 
 
 @attrs.frozen
@@ -77,7 +79,7 @@ def _data_columns(schema: Any) -> list[int]:
 def _as_in_pandas(
     schema: Any, names: list[str], batches: Iterator[Batch], count: int | None = None
 ) -> Source:
-    """With what only pandas' metadata holds: an evenly spaced index, and categories of numbers."""
+    """With what only pandas' metadata holds: an evenly spaced index, periods and categories."""
     import pyarrow as pa
 
     about = schema.pandas_metadata or {}
@@ -91,11 +93,25 @@ def _as_in_pandas(
     # Other programs keep the metadata when they drop rows.
     ranges = {name: span for name, span in ranges.items() if len(span) == count}
 
+    periods = {
+        own.get("field_name"): own["numpy_type"].removeprefix("period[")[:-1]
+        for own in about.get("columns", ())
+        if str(own.get("numpy_type")).startswith("period[")
+    }
+    unseen = set(names) - coded.keys()
+
+    def column(name: str, array: Any) -> Any:
+        if array is None or not len(array):
+            return array
+        if name in unseen and _holds_codes(array):
+            notes.append(f"{name!r} holds digits as text: amounts, unless named in --categorical.")
+        unseen.discard(name)
+        return _period_starts(array, periods[name]) if name in periods else array
+
     def restored() -> Iterator[Batch]:
         done = 0
         for batch in batches:
-            pairs = zip(names, batch.columns, strict=True)
-            own = [a.dictionary_encode() if n in coded and a is not None else a for n, a in pairs]
+            own = list(map(column, names, batch.columns))
             size = 0 if own[0] is None else len(own[0])  # the index goes with the first band
             index = [pa.array(r[done : done + size]) if size else None for r in ranges.values()]
             done += size
@@ -107,7 +123,26 @@ def _as_in_pandas(
         for name, ordered in coded.items()
         if ordered and name in names and not pa.types.is_dictionary(schema.field(name).type)
     ]
-    return Source([*ranges, *names], restored() if names and (coded or ranges) else batches, notes)
+    return Source([*ranges, *names], restored() if names else (), notes, categories=[*coded])
+
+
+def _holds_codes(array: Any) -> bool:
+    """Whether its first strings are digits that repeat, which a frame would take for a category."""
+    words = array[:_SAMPLE_ROWS].to_pylist() if str(array.type).endswith("string") else []
+    digits = [word for word in words if word]
+    return 2 * len(set(digits)) < len(digits) and all(map(_WHOLE.fullmatch, digits))
+
+
+def _period_starts(array: Any, frequency: str) -> Any:
+    """pandas stores a period as a count of such periods, which only it can turn into a date."""
+    import pyarrow as pa
+
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError("It holds pandas' periods, which need: pip install pandas.") from None
+    counts = getattr(array, "storage", array).fill_null(pd.NaT.value).to_numpy()
+    return pa.array(pd.PeriodIndex.from_ordinals(counts, freq=frequency).to_timestamp())
 
 
 def _parquet_batches(parquet: Any, names: list[str]) -> Iterator[Batch]:

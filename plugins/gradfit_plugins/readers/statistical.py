@@ -1,14 +1,14 @@
 """Stata and SPSS files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import attrs
 import numpy as np
 
 from gradfit import InputError, hookimpl
-from gradfit.tables import Batch, Source, listed
+from gradfit.tables import Batch, ReadOptions, Source, listed
 from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
@@ -29,7 +29,7 @@ class StatisticalReader:
     """Reads Stata's .dta and SPSS's .sav files. Value labels become levels."""
 
     @hookimpl
-    def read_file(self, file: IO[bytes], start: bytes) -> Source | None:
+    def read_file(self, file: IO[bytes], start: bytes, options: ReadOptions) -> Source | None:
         kind = next((kind for kind, magic in _FORMATS.items() if re.match(magic, start)), None)
         if kind is None:
             return None
@@ -44,8 +44,12 @@ class StatisticalReader:
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             raise InputError(f"It cannot be read as a Stata or SPSS file: {error}") from None
         labels, columns, notes = about.variable_value_labels, [], []
+        categories = {name.casefold() for name in options.text}
+        amounts = {name.casefold() for name in options.expected} - categories
         for name, values in data.items():
-            column, stray = _column(values, labels.get(name, {}))
+            column = _stored(values, about.readstat_variable_types[name], options.missing_values)
+            own = {} if name.casefold() in amounts else labels.get(name, {})
+            column, stray = _labelled(column, own, name.casefold() in categories)
             columns.append(_timed(column, about.original_variable_types[name] or ""))
             if stray:
                 notes.append(
@@ -59,10 +63,10 @@ def _timed(array: Any, display: str) -> Any:
     """Numbers as dates or durations, if their display format is one of those."""
     import pyarrow as pa
 
-    is_number = str(array.type).startswith(("int", "double"))
+    is_number = str(array.type).startswith(("int", "double", "float"))
     for pattern, (unit, origin, longest) in _TIMES.items():
         if is_number and re.match(pattern, display):
-            seconds = array.to_numpy(False) * float(unit)
+            seconds = array.to_numpy(False).astype(np.float64) * unit
             if (np.abs(seconds) > longest * _YEAR).any():
                 continue
             micro = np.rint((seconds + (origin or 0)) * 1e6)
@@ -74,16 +78,30 @@ def _timed(array: Any, display: str) -> Any:
     return array
 
 
-def _column(values: Any, labels: Mapping[Any, str]) -> tuple[Any, list[str]]:
-    """Levels in the order of their codes if every value has a label, or else the labels in use."""
+def _stored(values: Any, kind: str, missing_values: Sequence[str]) -> Any:
+    """The values in their stored precision. Missing codes go now, before labels hide them."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    array = pa.array(values, pa.float32() if kind == "float" else None, from_pandas=True)
+    codes: list[Any] = list(missing_values)
+    if not codes or pa.types.is_null(array.type):
+        return array
+    if kind != "string":
+        codes = [float(code) for code in codes if re.fullmatch(r"-?\d*\.?\d+", code)]
+    wanted = pa.array(codes, pa.float64() if pa.types.is_integer(array.type) else array.type)
+    return pc.if_else(pc.is_in(array.cast(wanted.type, safe=False), wanted), None, array)
+
+
+def _labelled(array: Any, labels: Mapping[Any, str], category: bool) -> tuple[Any, list[str]]:
+    """Levels in the order of their codes, or else the array as it is and the labels in use."""
     import pyarrow as pa
 
-    array = pa.array(values, from_pandas=True)
     used = sorted(set(array.unique().drop_null().to_pylist()) - {""}) if labels else []
-    if not used or not labels.keys() >= set(used):
+    if not used or not (category or labels.keys() >= set(used)):
         return array, [f"{code} is {labels[code]}" for code in used if code in labels]
     # Two codes may share a label, and are still two levels.
-    words = [labels[code] for code in used]
+    words = [labels.get(code, str(code).removesuffix(".0")) for code in used]
     levels = [w if words.count(w) == 1 else f"{w} ({c})" for w, c in zip(words, used, strict=True)]
     positions = dict(zip(used, range(len(used)), strict=True))
     codes = pa.array(map(positions.get, array.to_pylist()), pa.int32())

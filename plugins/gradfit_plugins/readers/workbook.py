@@ -4,6 +4,7 @@ import csv
 import fnmatch
 import io
 import re
+from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import IO, Any
 
@@ -16,6 +17,8 @@ MAX_WORKBOOK_BYTES = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _TYPED_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](?:\d\d){1,2}(?: [\d:]+ ?[APM]*)?")
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_LONG_DURATION = re.compile(r"^(-?)PT(\d+)H(\d\d)M([\d.]+)S$")  # as .ods stores 24 hours or more
 _LAST_CELL = rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"'
 _FILLED_CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>/]*>\s*<[^/]'
 
@@ -34,10 +37,10 @@ class WorkbookReader:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
-            _check_size(file, zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None)
+            _check_size(file, archive := zipfile.is_zipfile(file) and zipfile.ZipFile(file))
             file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
-            name, rows = _first_table(book, _sheet_names(book, options.sheet))
+            name, rows = _first_table(book, archive, _sheet_names(book, options.sheet))
         except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InputError(f"It cannot be read as a workbook or an archive: {error}") from None
         if options.decimal is None:
@@ -85,11 +88,11 @@ def _check_span(height: int, width: int) -> None:
         )
 
 
-def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[object]]]:
+def _first_table(book: Any, archive: Any, names: list[str]) -> tuple[str, list[list[object]]]:
     """The first sheet with rows of numbers, since a cover sheet may come before it."""
     fallback = None
     for name in names:
-        if rows := _sheet_rows(book, name):
+        if rows := _sheet_rows(book, archive, name):
             if sum(any(type(cell) in (int, float) for cell in row) for row in rows) > 2:
                 return name, rows
             fallback = fallback or (name, rows)
@@ -98,14 +101,15 @@ def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[object]]]:
     return fallback
 
 
-def _sheet_rows(book: Any, name: str) -> list[list[object]]:
+def _sheet_rows(book: Any, archive: Any, name: str) -> list[list[object]]:
     from python_calamine import MergedCellsNotSupported
 
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges or ()
     except MergedCellsNotSupported:
-        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), ()
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        merged = _merged_in_ods(archive, name) if "content.xml" in archive.namelist() else ()
     if not sheet.end:
         return []
     _check_span(sheet.end[0] + 1, sheet.end[1] + 1)
@@ -116,6 +120,22 @@ def _sheet_rows(book: Any, name: str) -> list[list[object]]:
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
     return rows
+
+
+def _merged_in_ods(archive: Any, name: str) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """The top and bottom of each cell that is merged down a column, which calamine leaves out."""
+    from xml.etree import ElementTree
+
+    if not re.search(rb'number-rows-spanned="(?!1")', content := archive.read("content.xml")):
+        return
+    tables = ElementTree.fromstring(content).iter(_ODS + "table")
+    top = 0
+    for row in next(t for t in tables if t.get(_ODS + "name") == name).iter(_ODS + "table-row"):
+        left = 0
+        for cell in row:
+            yield (top, left), (top + int(cell.get(_ODS + "number-rows-spanned", 1)) - 1, left)
+            left += int(cell.get(_ODS + "number-columns-repeated", 1))
+        top += int(row.get(_ODS + "number-rows-repeated", 1))
 
 
 def _check_thousands(rows: list[list[object]]) -> None:
@@ -167,7 +187,7 @@ def _spelt(cell: object, decimal: str | None) -> str:
     if isinstance(cell, timedelta):
         return as_hours(cell)
     if not isinstance(cell, float):
-        return str(cell)
+        return _LONG_DURATION.sub(r"\1\2:\3:\4", text) if "PT" in (text := str(cell)) else text
     text = repr(cell).removesuffix(".0")
     # A fourth decimal place keeps a stored 1.234 from ever being taken for thousands.
     return (text + "0" * (text[-4:-3] == ".")).replace(".", decimal or ".")

@@ -57,6 +57,8 @@ def check_penalties(problem: Problem) -> None:
     probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
     step, acting = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:
+        if not all(isinstance(name, str) for name in plugin.call("penalised_columns") or ()):
+            raise InputError(f"{plugin.name}.penalised_columns must return names, or None.")
         alone = Penalty([plugin], problem.layout, lambda: spread)
         check_penalty_at(plugin, alone, probe, step, [probe * np.abs(probe)])
         acts = "row_penalty" in plugin or not alone.smooth_only
@@ -78,6 +80,10 @@ def check_penalty_at(
     plugin: Plugin, alone: Penalty, theta: Array, step: Array, directions: Sequence[Array]
 ) -> None:
     """Compare a penalty's gradient and proximal step with its value, near θ in these directions."""
+    if "absolute_penalty" in plugin:
+        factor = np.asarray(alone.call(plugin, "absolute_penalty")[1], float)
+        if not (factor >= 0).all():
+            raise InputError(f"{plugin.name}.absolute_penalty must return factors of 0 or more.")
     if "smooth_penalty" in plugin:
         smooth = functools.partial(alone.call, plugin, "smooth_penalty")
         check_gradient(f"{plugin.name}.smooth_penalty", smooth, theta, directions)
@@ -108,7 +114,10 @@ def check_gradient(
     name: str, penalty: Callable[..., Any], theta: Array, directions: Sequence[Array]
 ) -> None:
     """`penalty(theta=θ)` gives the rows of θ that it sees, and then its value and gradient."""
-    rows, (value, gradient) = penalty(theta=theta)
+    rows, answer = penalty(theta=theta)
+    if not isinstance(answer, tuple | list) or len(answer) != 2 or np.ndim(answer[0]):
+        raise InputError(f"{name} must return one number, the penalty, and then its gradient.")
+    value, gradient = answer
     if np.shape(gradient) != theta[rows].shape:
         raise InputError(f"{name} must give a gradient shaped like θ.")
     for nudge in (1e-6 * along for along in directions):

@@ -19,6 +19,7 @@ FIRST_ROWS, LAST_ROWS, LAST_CELLS = 24, 20_000, 2_000_000
 WIDTHS = (1e-4, 1e-3, 1e-6)
 # A probability inside a logarithm is often clipped or padded by up to this, or else just rounded.
 CLIPPED = 1e-7
+BY_ROW = ("inverse_link", "pointwise_deviance", "pointwise_information", "pointwise_log_likelihood")
 
 
 class _Passed(NamedTuple):
@@ -50,6 +51,7 @@ def check_cost(problem: Problem) -> bool:
             return last.smooth
         z, rows, width = _probes(cost, rows, problem.shape[1:])
         _check_row_wise(cost, z, rows)
+        _check_optional_hooks(cost, z, rows)
         _check_derivatives(cost, z, rows, width)
         _check_parameter_slopes(problem, np.zeros(problem.shape))
         if cost.traits.quadratic:
@@ -109,6 +111,14 @@ def _check_row_wise(cost: Cost, z: Array, rows: Block) -> None:
             "block, such as their number or mean. gradfit takes the mean itself, and "
             "sample_weight can weigh rows."
         )
+
+
+def _check_optional_hooks(cost: Cost, z: Array, rows: Block) -> None:
+    """Most of them are first called long after the fit, where a sum could pass for a row."""
+    offered = {"z": z, "y": rows.y, "dispersion": np.ones(len(z))}
+    for hook in filter(cost.plugin.__contains__, BY_ROW):
+        if np.shape(cost.call(hook, side=rows.side, **offered))[:1] != (len(z),):
+            raise InputError(f"{cost.plugin.name}.{hook} must return a value for each row.")
 
 
 def _check_derivatives(cost: Cost, z: Array, rows: Block, width: float) -> None:

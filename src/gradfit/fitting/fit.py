@@ -1,17 +1,23 @@
 """A finished fit, as the layers that summarise and draw it see it."""
 
+import copy
 import functools
+import inspect
 from pathlib import Path
 from typing import Any, Self
 
 import attrs
 
 from gradfit import registry
+from gradfit.core.cost import Cost
+from gradfit.core.design import Design
+from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
 from gradfit.terms import Dataset
+from gradfit.terms.maps import MapStage
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -64,14 +70,14 @@ class Fit:
         layout, design, reported = problem.layout, problem.design, problem.layout.reported
         cost, theta = problem.split(_identified(state.theta, problem))
         centred_design, centred_theta = state.centred or (design, state.theta)
-        centred = Centred(centred_design, centred_theta[: layout.width])
+        centred = Centred(_with_own_maps(centred_design), centred_theta[: layout.width])
         classes = dataset.classes if cost.traits.target != "number" else None
         model = Model(
             dataset.encoding,
-            design,
+            _with_own_maps(design),
             theta,
             centred,
-            cost,
+            _own_cost(cost),
             classes,
             dataset.target_name,
             reported,
@@ -116,6 +122,26 @@ class Fit:
     @property
     def rows_dropped(self) -> int:
         return self.dataset.rows_dropped
+
+
+def _copied(plugin: Plugin) -> Plugin:
+    """The user may go on to change the plugin, or to fit with it again."""
+    return plugin if inspect.ismodule(plugin.instance) else Plugin(copy.copy(plugin.instance))
+
+
+def _own_cost(cost: Cost) -> Cost:
+    if not cost.trusted:
+        cost = copy.copy(cost)
+        cost.plugin = _copied(cost.plugin)
+    return cost
+
+
+def _with_own_maps(design: Design) -> Design:
+    stages = tuple(
+        attrs.evolve(stage, plugin=_copied(stage.plugin)) if isinstance(stage, MapStage) else stage
+        for stage in design.stages
+    )
+    return attrs.evolve(design, stages=stages) if stages else design
 
 
 def _identified(theta: Array, problem: Problem) -> Array:

@@ -277,12 +277,14 @@ def _factor(
     if isinstance(variance, str):
         raise NoErrors(variance)
     size = len(root) if information.sum_first else root.shape[1]
-    if np.shape(variance) not in ((), (size, size)):
+    if variance is None or np.shape(variance) not in ((), (size, size)):
         raise InputError(
             f"{kind.name}.{HOOK} must return a number or an array of shape {(size, size)}."
         )
     if not np.isfinite(variance).all():
         raise NoErrors("they are too large to compute")
+    if np.atleast_2d(variance).diagonal().max() < 0:
+        raise NoErrors(f"{kind.name} gives them only negative variances")
 
     def shaped(flat: Array) -> Array:
         if not layout.classes:

@@ -104,6 +104,12 @@ class Frame:
             return dask_table(self.x, request)
         if not isinstance(self.x, Table):
             return _memory_table(self.x, request)
+        for column in self.x.columns:
+            for word in column.missing_words.intersection(options.kept_words.get(column.name, ())):
+                raise InputError(
+                    f"{word!r} is a level of {column.name!r}, but the table has it as missing. "
+                    f"Read the file with ReadOptions(kept_words={{{column.name!r}: [{word!r}]}})."
+                )
         if not self.vectors:
             return self.x
         stand_in = np.empty((self.x.count, 0))

@@ -74,7 +74,7 @@ def dask_table(x: Any, request: Request) -> Table:
         lengths = _lengths(x, pieces)
         loose = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
     request = request._replace(vectors=dict.fromkeys(request.vectors))
-    filled = [at for at, length in enumerate(lengths) if length]
+    filled = [at for at, length in enumerate(lengths) if length] or [0]
     arguments = [[each[at] for at in filled] for each in (pieces, *loose)]
 
     profiles = {name: Profile() for name in (*request.positions, *request.vectors)}
@@ -85,7 +85,7 @@ def dask_table(x: Any, request: Request) -> Table:
     return PartitionedTable(
         tuple(kind.column for kind in types.values()),
         _held(delay(functools.partial(_convert, request, types), *arguments)),
-        list(itertools.accumulate(filter(None, lengths), initial=0)),
+        list(itertools.accumulate((lengths[at] for at in filled), initial=0)),
         sum(lengths),
     )
 
@@ -162,7 +162,7 @@ def _rows(vector: Any, start: int, stop: int) -> Any:
 
 def _joined(pieces: list[Any]) -> Any:
     join = sys.modules["pandas"].concat if hasattr(pieces[0], "iloc") else np.concatenate
-    return join(pieces)
+    return (np.ma.concatenate if any(map(np.ma.isMaskedArray, pieces)) else join)(pieces)
 
 
 def _parts(request: Request, x: Any, *vectors: Any, gaps: bool) -> Iterator[tuple[str, Part]]:

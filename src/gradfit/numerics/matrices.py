@@ -159,9 +159,9 @@ class Sparse(_MostlyZero):
         if self.x.dtype == np.float64 and self.x.has_canonical_format:
             return self
         # Converting sorts faster than scipy's own sort, and leaves the user's matrix as it is.
-        x = self.x.astype(np.float64, copy=False).tocsc()
-        x.sum_duplicates()
-        return Sparse(x)
+        x = (self.x if self.x.dtype == bool else self.x.astype(np.float64, copy=False)).tocsc()
+        x.sum_duplicates()  # true and true is true
+        return Sparse(x.astype(np.float64, copy=False))
 
     def toarray(self) -> Array:
         return np.asarray(self.x.toarray())

@@ -24,6 +24,8 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     try:
         _check_version(document.content)
         spec: Spec = structure(document.content, Spec)
+        if spec.version > 1:  # version 1 allowed them
+            _refuse_empty_checks(document.content)
         sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
         if sum(sizes) > MAX_CELLS:
             raise Fault(("sweep",), f"Its runs generate over the limit of {MAX_CELLS:,} values.")
@@ -56,6 +58,15 @@ def _file_or_built_in(path: Path) -> Path:
     near = [*built_in, *map(str, specs_in(path.parent))]
     hint = did_you_mean(str(path), near) or f" The built-in specs are: {', '.join(built_in)}."
     raise InputError(f"{path} is neither a spec file nor the name of a built-in spec.{hint}")
+
+
+def _refuse_empty_checks(content: dict[str, Any]) -> None:
+    """A key of `expect` with nothing after it would pass, whatever the fit gave."""
+    owners = {(): content} | {("runs", at): run for at, run in enumerate(content.get("runs", ()))}
+    for place, owner in owners.items():
+        for key, value in (owner.get("expect") or {}).items():
+            if value in (None, {}, []):
+                raise Fault((*place, "expect", key), f"{key!r} is empty, so it checks nothing.")
 
 
 def _check_version(content: Any) -> None:

@@ -154,6 +154,8 @@ def fit_spec(
     if (spec.holdout or spec.cv) and not validation:
         try:
             run.validation = validate(spec, tables)
+            if spec.initial_theta is not None and result.status != "converged":
+                result.notes.append("The fits for held-out scores do not start at initial_theta.")
         except FitError as error:
             result.notes.append(f"There are no held-out scores, as a fit for them failed: {error}")
     return run

@@ -123,7 +123,7 @@ class Profile:
 
     def extend(self, later: "Profile") -> None:
         for labelled, bare in ((self, later), (later, self)):
-            if labelled.order and (*labelled.tallies, *bare.tallies) == ("word", "number"):
+            if labelled.order and ([*labelled.tallies], [*bare.tallies]) == (["word"], ["number"]):
                 self.fault = self.fault or "labels in one file and bare numbers in another"
         for look, tally in later.tallies.items():
             self.tally(look).extend(tally, self.rows)

@@ -124,7 +124,7 @@ class _Inference:
             self._check_looks()
         fields = {"text": self._text, "flag": self._flags}.get(self.kind, self._values)()
         needs_words = bool(profile.parsed - {self.kind} or profile.assumed - {self._convention})
-        if needs_words:
+        if needs_words := needs_words and not profile.fault:
             found = " and ".join(sorted({self.kind, *profile.parsed}))
             self._faults.append(f"{self.name!r} holds {found} values in different parts.")
         fault = self._faults[0] if self._faults else None
@@ -298,6 +298,7 @@ class _Inference:
             "missing": missing,
             "labels": profile.labels,
             "ordered": bool(profile.order),
+            "missing_words": frozenset(filter(self._is_customary, absent)),
         }
 
     def _missing_in_text(self) -> set[str]:

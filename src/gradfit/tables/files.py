@@ -137,8 +137,12 @@ def _read(file: IO[bytes], name: str, options: ReadOptions, plugins: Sequence[ob
         for reader in map(Plugin, readers):
             file.seek(0)
             source = reader.call("read_file", file=file, start=start, name=name, options=options)
-            if isinstance(source, Source):
+            if isinstance(source, Source) and isinstance(source.batches, Iterable):
                 return source
+            if source is not None:
+                raise InputError(
+                    f"{reader.name}.read_file must return a Source with a list of batches, or None."
+                )
         return None
 
     if source := first([registry.create(options.reader)] if options.reader else plugins):

@@ -35,6 +35,8 @@ def value_look(profile: Profile) -> Look | None:
         return None  # "1 low", "2 high"
     if not (words := profile.tallies.get("word")) or values.count >= words.count:
         return look
+    if values.spellings.keys() <= {"0", "1"} and are_flags(words.spellings):
+        return look  # one flag in two spellings, which is refused and not taken for four levels
     # Mostly "<0.1" or "pending", but measurements otherwise.
     return look if len(words.spellings) <= _STRAY_SPELLINGS < distinct else None
 

@@ -107,16 +107,25 @@ class ParsedFile:
         """Threads convert the last few batches while the reader gets the next."""
         options, words = self.request.options, names if source.is_small else self.request.as_words
         declared = declared_text(options, names)
+        header = [*self._constants, *source.header]
         as_words = {match for name in words for match in matching_columns(name, names)}
 
         def store(batch: Batch) -> tuple[Batch, dict[str, tuple[int, Profile]]]:
+            given = batch.columns if isinstance(batch, Batch) else [batch]
+            if not all(isinstance(own, pa.Array | pa.ChunkedArray | None) for own in given):
+                raise InputError("Its reader must give each `Batch` as Arrow arrays.")
             batch = self._completed(batch)
             lengths = {len(array) for array in batch.columns if array is not None}
             if len(lengths) > 1 or len(batch.columns) != len(names):
                 raise InputError("Its reader must give a column for each name, all of one length.")
             parts = {
-                name: _read(array, options, name in declared, name in as_words)
-                for name, array in zip(names, batch.columns, strict=True)
+                name: _read(
+                    array.dictionary_encode() if cell in source.categories else array,
+                    options,
+                    name in declared,
+                    name in as_words,
+                )
+                for name, cell, array in zip(names, header, batch.columns, strict=True)
                 if array is not None and len(array)
             }
             keys = self._store.put([cells for cells, _ in parts.values()], batch.done)

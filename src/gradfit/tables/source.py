@@ -1,6 +1,6 @@
 """What a reader hands over: named columns, in batches of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -35,6 +35,7 @@ class Source:
         header: The columns' names. A column with no name and no values is dropped.
         batches: The rows. They are gone through once, while the file is open.
         notes: What was skipped or assumed. It may grow while the batches are read.
+        categories: The columns that are categories whatever they hold.
         has_header: Whether the names are the file's own.
         place: The word for what `Batch.lines` counts.
         usual_decimal: The decimal mark to assume when no number shows it.
@@ -50,6 +51,7 @@ class Source:
     usual_decimal: str | None = "."
     may_have_totals: bool = False
     is_small: bool = False
+    categories: Collection[str] = ()
 
 
 def check_width(columns: int) -> None:

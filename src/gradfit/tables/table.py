@@ -26,6 +26,7 @@ class Column:
         levels: For text, the distinct values without surrounding spaces, in no set order unless
             `ordered`. For a flag, the words for 0 and for 1.
         missing: How many cells are missing.
+        missing_words: For text, the words that were taken for missing, such as NA.
         unnamed: Whether the header cell was empty, so that `name` was made up.
         notes: What was assumed in reading it. Shown only if the column is used.
         fault: Why it cannot be read (stray text, an ambiguous spelling), as a message that names
@@ -52,6 +53,7 @@ class Column:
     ordered: bool = False
     zoned: bool = False
     labels: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    missing_words: frozenset[str] = frozenset()
 
     def texts(self, values: NDArray[Any]) -> list[str]:
         """A text column's values as strings, empty where missing."""

@@ -39,6 +39,7 @@ class Dataset:
     encoding: Encoding
     target_name: str = "y"
     weight_name: str = "sample_weight"
+    only_trials: bool = False  # whether the rows have no weight but their trials
     offset_name: str = "offset"
     target_kind: TargetKind = "number"
     classes: tuple[Any, ...] | None = None

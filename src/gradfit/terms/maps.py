@@ -59,6 +59,7 @@ class MapStage:
         made = self.plugin.call("map_features", x=x, matrix=matrix, learnt=self.learnt)
         if hasattr(made, "rmatvec") or hasattr(made, "tocsr"):
             return self._checked(as_matrix(made), matrix)
+        made = made.filled(np.nan) if hasattr(made, "filled") else made  # a masked array
         return Dense(self._checked(np.asarray(made, np.float64), matrix))
 
     def _checked(self, made: Columns, given: Matrix) -> Columns:
@@ -98,9 +99,10 @@ def learn_map(
     """The stage, unless it takes no column, and the features after it."""
     offered = [feature for feature in inputs if not feature.absorbed]
     chosen = call(plugin, "choose_features", features=offered)
-    taken = np.arange(len(offered)) if chosen is None else np.unique(np.array(chosen, np.intp))
-    if len(taken) and not 0 <= taken[0] <= taken[-1] < len(offered):
+    taken = np.arange(len(offered)) if chosen is None else np.unique(list(chosen))
+    if len(taken) and not (taken.dtype.kind in "iu" and 0 <= taken[0] <= taken[-1] < len(offered)):
         raise InputError(f"{plugin.name}.choose_features must give positions among its features.")
+    taken = taken.astype(np.intp)
     if inputs and not len(taken):
         return None, inputs
     sample, whole = rows.sample(3).matrix.columns(taken), len(taken) == len(inputs)

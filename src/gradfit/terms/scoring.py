@@ -98,7 +98,7 @@ def _weights(
     own_trials = total.name if total else None
     (option, given), trials = options.weight, options.trials
     # The fit took its counts for trials, or had no weight but the trials.
-    only_trials = fitted.weight_name == own_trials
+    only_trials = fitted.only_trials
     if only_trials and option == "counts" and trials is None and not fitted.successes:
         given, trials = None, given
     if column := found(own_trials) if trials is None else match.frame.attach(trials, "trials"):

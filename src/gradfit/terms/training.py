@@ -91,6 +91,7 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         encoding=encoding,
         target_name=roles.target.name,
         weight_name=roles.weight or side.get("trials", Named.column(options.weight[0])).name,
+        only_trials="trials" in side and len(encoder.weights) == 1,
         offset_name=roles.shift.name if roles.shift else kind,
         target_kind=target.kind,
         classes=target.classes,

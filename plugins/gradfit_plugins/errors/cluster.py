@@ -23,7 +23,7 @@ FEW_CLUSTERS = 30
 SIDE_COLUMNS = ("cluster", "cluster2")
 
 # Clusters' codes, and an array or a sparse matrix with a row for each.
-Totals = tuple[NDArray[np.int64], Any]
+Totals = tuple[NDArray[Any], Any]
 
 
 @attrs.frozen
@@ -72,22 +72,23 @@ class Cluster:
 
 
 def _block_totals(sizes: tuple[int, ...], rows: "GradientBlock") -> tuple[list[Totals], ...]:
-    codes = [rows.side[name].astype(np.int64) for name in SIDE_COLUMNS[: len(sizes)]]
+    codes: list[NDArray[Any]]
+    codes = [rows.side[name].astype(np.int32, copy=False) for name in SIDE_COLUMNS[: len(sizes)]]
     if len(codes) == 2:
-        codes.append(codes[0] * sizes[1] + codes[1])
+        codes.append(codes[0].astype(np.int64) * sizes[1] + codes[1])
     values = rows.matrix.x if isinstance(rows.matrix, Dense) else to_sparse(rows.matrix)
     return tuple([_totals(own, values, rows.counts)] for own in codes)
 
 
-def _totals(codes: NDArray[np.int64], values: Any, counts: Array | None = None) -> Totals:
+def _totals(codes: NDArray[Any], values: Any, counts: Array | None = None) -> Totals:
     """The sum of the rows of each code."""
     from scipy.sparse import csc_array
 
     present = None
-    if codes.max() >= 8 * len(codes):  # sorting is then quicker than counting
+    if (top := codes.max()) >= 8 * len(codes):  # sorting is then quicker than counting
         present, codes = np.unique(codes, return_inverse=True)
-    seen = np.zeros(codes.max() + 1, bool)
-    seen[codes] = True
+    seen = np.zeros(top + 1 if present is None else len(present), bool)
+    seen[codes.astype(np.intp)] = True
     if isinstance(values, np.ndarray) and values.flags.f_contiguous:
         sums = Coded(codes, len(seen) - 1, counts).totals(values)
     else:
@@ -158,6 +159,7 @@ def _cluster_ranges(terms: list[NDArray[np.intp]], ways: int, block: Block) -> l
         levels = levels.clip(0, len(columns))
         found.append(np.full((2, ways, len(columns) + 1), -np.inf))
         for way, name in enumerate(SIDE_COLUMNS[:ways]):
-            np.maximum.at(found[-1][0, way], levels, block.side[name])
-            np.maximum.at(found[-1][1, way], levels, -block.side[name])
+            codes = block.side[name].astype(np.float64)
+            np.maximum.at(found[-1][0, way], levels, codes)
+            np.maximum.at(found[-1][1, way], levels, -codes)
     return found

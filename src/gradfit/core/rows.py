@@ -175,7 +175,7 @@ def _spread_positions(count: int, stride: float) -> NDArray[np.int64]:
 
 @np.errstate(all="ignore")
 def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw: Block) -> Block:
-    side = {name: _read_only(values) for name, values in raw.side.items()}
+    side = {name: _read_only(values, None) for name, values in raw.side.items()}
     block = Block(raw.matrix.loaded(), *map(_read_only, raw[1:4]), index=raw.index, side=side)  # type: ignore[misc]
     if check:
         check(block)
@@ -187,9 +187,9 @@ def _prepare(check: Callable[[Block], None] | None, steps: tuple[Step, ...], raw
     return block
 
 
-def _read_only(values: Any) -> Any:
+def _read_only(values: Any, dtype: Any = np.float64) -> Any:
     if values is not None:
-        values = np.asarray(values, np.float64)
+        values = np.asarray(values, dtype)
         values = values.view() if values.flags.aligned else values.copy()
         values.setflags(write=False)
     return values

@@ -267,6 +267,8 @@ def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | N
     if not problem.cost.traits.quadratic:
         return None
     found = float(derivatives.curvature(rows := problem.rows.sample(3), rows.y)[0])
+    if problem.cost.trusted:  # the built-in one needs no pass
+        return found
     varies = problem.inputs.sweep(lambda b: (derivatives.curvature(b, b.y) != found).any(), max)
     return None if varies else found
 

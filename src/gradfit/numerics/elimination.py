@@ -17,7 +17,7 @@ from gradfit.core.matrix import Matrix, Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
 from gradfit.numerics.dense import Dense
-from gradfit.numerics.levels import EXACT, Cholesky, LevelSolver
+from gradfit.numerics.levels import EXACT, ROUGH, Cholesky, LevelSolver
 from gradfit.numerics.matrices import Coded, cross_product, parts_of
 from gradfit.numerics.pairs import Pairs, last_of_each_group
 from gradfit.numerics.whitening import RowWeight, precedence, sample_basis, whiten_combinations
@@ -28,8 +28,6 @@ Places = dict[int, tuple[Matrix, Positions]]
 
 # Up to this many pairs of levels are counted in a table. More are listed.
 MAX_TABLE = 300_000
-# The tolerance of a factor that only steers.
-ROUGH = 1e-6
 # Where the levels leave less than this share of a dense column's square, it is summed again.
 RESUM_BELOW = 1e-4
 # Below this share, squares cannot tell a column from a redundant one, so the rows go through a QR.

@@ -23,8 +23,8 @@ SLOW_TO_FACTORISE, MAX_DENSE = 1_000, 3_000
 # Well connected levels gain a digit in this many iterations, which is quicker than factorising
 # unless the right-hand sides are more than the second number.
 ITERATIONS_A_DIGIT, QUICK_COLUMNS = 1.5, 16
-# The tolerance of a solution that counts as exact.
-EXACT = 1e-11
+# The tolerances of a solution that counts as exact, and of one that only steers.
+EXACT, ROUGH = 1e-11, 1e-6
 
 
 class LevelSolver:
@@ -76,17 +76,19 @@ class LevelSolver:
         inverse = self._inverse[self._size :] + (self._baselines**2).sum(axis=0)
         size = np.where(inverse > 0, inverse**-0.5, 0.0)
         known = probe(size)
-        for tried in dict.fromkeys([tolerance, EXACT] if self.quick else []):
+        for at, tried in enumerate([tolerance, EXACT] if self.quick else []):
             product = self._times(known)
-            found = self._quickly([*right.T, np.append(np.zeros(self._size), product)], tried)
-            if found is None:
+            jobs = [functools.partial(self._whole, column, tried) for column in right.T]
+            # The probe needs only the digits that show whether it is recovered.
+            jobs.append(functools.partial(self._iterated, product, ROUGH if at == 0 else EXACT))
+            if (found := self._quickly(jobs)) is None:
                 break
-            if not unrecovered(found[-1, self._size :], known, size).any():
+            if not unrecovered(found.pop(), known, size).any():
                 guess = self._precondition(product)
                 self._stretch = float(known @ product) / float(guess @ product)
                 miss = self._stretch * guess - known
                 self._guess_error = norm(miss * size) / norm(known * size)
-                return found[:-1].T
+                return np.reshape(found, right.T.shape).T
         if repeated and len(size) > MAX_DENSE:
             self.kept &= ~repeated()
         self.form(search=True)
@@ -94,15 +96,16 @@ class LevelSolver:
             return self.solve(right, EXACT)
         known *= self.kept[self._size :]
         both = np.column_stack([self._reduced(right), self._times(known)])
-        found = conjugate_gradients(self._times, both, self._precondition, EXACT)[0]
-        self.tied[self._size :] = unrecovered(found[:, -1], known, size)
-        return self._expanded(right, found[:, :-1])
+        rest = conjugate_gradients(self._times, both, self._precondition, EXACT)[0]
+        self.tied[self._size :] = unrecovered(rest[:, -1], known, size)
+        return self._expanded(right, rest[:, :-1])
 
     def solve(self, right: Array, tolerance: float) -> Array:
         if not right.any():
             return np.zeros(right.shape)
-        if (found := self._quickly(right.reshape(len(right), -1).T, tolerance)) is not None:
-            return found.T.reshape(right.shape)
+        columns = right.reshape(len(right), -1).T
+        if found := self._quickly([functools.partial(self._whole, c, tolerance) for c in columns]):
+            return np.array(found).T.reshape(right.shape)
         if not self._formed:
             self.form(search=False)
         left = self._reduced(right)
@@ -138,25 +141,28 @@ class LevelSolver:
         self._baselines *= kept
         self._inverse[size:] = np.where(kept, 1 / np.maximum(left, 1e-14 * squares), 0.0)
 
-    def _quickly(self, columns: Any, tolerance: float) -> Array | None:
-        """A row with the solution for each column, unless conjugate gradients are slow on any."""
-        if not self.quick or len(columns) > QUICK_COLUMNS:
+    def _quickly(self, jobs: Sequence[Callable[[], Array | None]]) -> list[Array] | None:
+        """Each job's solution, unless conjugate gradients are slow on any."""
+        if not self.quick or len(jobs) > QUICK_COLUMNS:
             return None
+        # A thread takes a whole column, since sharing out each product would keep it waiting.
+        found: list[Any] = list(map_in_order(operator.call, jobs, brief=True))
+        return None if any(solution is None for solution in found) else found
+
+    @np.errstate(all="ignore")
+    def _whole(self, right: Array, tolerance: float) -> Array | None:
+        rest = self._iterated(self._reduced(right), tolerance)
+        return None if rest is None else self._expanded(right, rest)
+
+    @np.errstate(all="ignore")
+    def _iterated(self, left: Array, tolerance: float) -> Array | None:
+        if tolerance > self._guess_error:
+            return self._stretch * self._precondition(left)
         slow_to_form = SLOW_TO_FACTORISE < len(self._squares) <= MAX_DENSE
         patience = ITERATIONS_A_DIGIT * (2 if slow_to_form else 1)
-
-        @np.errstate(all="ignore")
-        def solve(right: Array) -> Array | None:
-            left = self._reduced(right)
-            if tolerance > self._guess_error:
-                return self._expanded(right, self._stretch * self._precondition(left))
-            system = self._times, left, self._precondition
-            rest, solved = conjugate_gradients(*system, tolerance, patience)
-            return self._expanded(right, rest) if solved else None
-
-        # A thread takes a whole column, since sharing out each product would keep it waiting.
-        found = list(map_in_order(solve, columns, brief=True))
-        return None if any(solution is None for solution in found) else np.array(found)
+        system = self._times, left, self._precondition
+        rest, solved = conjugate_gradients(*system, tolerance, patience)
+        return rest if solved else None
 
     def _sum(self, blocks: Sequence[Any], rest: Array) -> Any:
         products = [block @ rest[span] for block, span in zip(blocks, self._spans, strict=True)]

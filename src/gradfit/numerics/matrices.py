@@ -13,6 +13,8 @@ from gradfit.numerics.dense import Dense, Picked
 
 # Many narrow sets of coded columns are multiplied as dense ones, a few rows at a time.
 MANY_PARTS, NARROW, FILLED_CELLS = 8, 8, 1 << 19
+# Only blocks of more rows than this are worth a call to scipy for each sum by level.
+LONG = 100_000
 
 
 class _MostlyZero(Matrix):
@@ -61,9 +63,15 @@ class Coded(_MostlyZero):
         if values.ndim > 1:
             sums = [self.totals(column) for column in values.T]
             return np.reshape(sums, (values.shape[1], self.shape[1] + 1)).T
-        total, values = np.zeros(self.shape[1] + 1), np.asarray(values, np.float64)
+        size, codes = self.shape[1] + 1, self.stored
+        values = np.asarray(values if self.values is None else values * self.values, np.float64)
+        # scipy adds up repeated entries while other threads run, but never checks their places.
+        long = len(codes) == len(values) > LONG and codes.dtype == np.int32
+        if long and codes.view(np.uint32).max() < size:
+            row = _csr_view(values, codes, np.array([0, len(codes)], np.int32), size)
+            return np.asarray(row.toarray()[0])
         # Unlike `bincount`, it does not first search the codes for their largest.
-        np.add.at(total, self.codes, values if self.values is None else values * self.values)
+        np.add.at(total := np.zeros(size), self.codes, values)
         return total
 
     def gram(self, weights: Array | None) -> Array:
@@ -139,10 +147,9 @@ class Sparse(_MostlyZero):
             return Sparse(self.x[rows])
         if len(span) == self.shape[0]:
             return self
-        # A view: scipy's own slices and constructors would copy the entries.
         x, starts = self.x, self.x.indptr[span.start : span.stop + 1]
-        view, own = type(x)((len(span), self.shape[1])), slice(starts[0], starts[-1])
-        view.data, view.indices, view.indptr = x.data[own], x.indices[own], starts - starts[0]
+        own = slice(starts[0], starts[-1])
+        view = _csr_view(x.data[own], x.indices[own], starts - starts[0], self.shape[1])
         if x.has_canonical_format:
             view.has_canonical_format = True
         return Sparse(view)
@@ -165,6 +172,15 @@ class Sparse(_MostlyZero):
 
     def toarray(self) -> Array:
         return np.asarray(self.x.toarray())
+
+
+def _csr_view(data: Array, indices: Any, starts: Any, width: int) -> Any:
+    """scipy's own slices and constructors would copy the entries."""
+    from scipy.sparse import csr_array
+
+    view = csr_array((len(starts) - 1, width))
+    view.data, view.indices, view.indptr = data, indices, starts
+    return view
 
 
 class Stacked(Matrix):

@@ -15,6 +15,7 @@ from gradfit.core.rows import BLOCK_CELLS
 from gradfit.numerics import Coded, Dense, stack
 from gradfit.tables import Chunk, Column
 from gradfit.tables.names import quoted
+from gradfit.terms.dataset import CLUSTER_SIDES
 from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Formula, Named
 from gradfit.terms.readers import (
@@ -120,8 +121,10 @@ class Encoder:
         values, rows = chunk.values, range(chunk.start, chunk.stop)
         y, side = self.target(values), {key: reader(values) for key, reader in self.side.items()}
         known = dict(zip(self.side.values(), side.values(), strict=True))
+        for key in side.keys() - CLUSTER_SIDES:  # no cost computes with the codes of clusters
+            side[key] = side[key].astype(np.float64, copy=False)
         if self.successes:
-            y = y / np.maximum(side["trials"], 1.0, dtype=np.float64)
+            y = y / np.maximum(side["trials"], 1.0)
         matrix = self.matrix((known[r] if r in known else r(values) for r in self.readers), rows)
         return Block(matrix, y, self.weight(values), self.offset(values), rows, side)
 

@@ -18,28 +18,34 @@ from gradfit.terms.dataset import Dataset
 from gradfit.terms.model_matrix import codes_of, spans_of
 from gradfit.terms.options import spelt
 
+Mask = NDArray[np.bool_]
+
 # With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
 MIN_ROWS_A_LEVEL = 12
 SAMPLE_ROWS = 50_000
 
 
-def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> list[NDArray[np.bool_]]:
-    """For each absorbed category, the levels whose rows all gain as z runs off the same way."""
+def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> tuple[list[Mask], bool]:
+    """For each absorbed category, the levels whose rows all gain as z runs off the same way.
+
+    After them comes whether rows run off both ways. If not, leaving these out makes no more.
+    """
     if cost.traits.target == "classes":
         raise InputError(
             f"{cost.plugin.name} has a linear prediction for each class, and only a cost with one "
             "can absorb effects. Fit those columns as ordinary categories."
         )
     if cost.traits.quadratic:
-        return []
+        return [], False
     spans = spans_of(dataset.encoding.inputs)[-len(dataset.encoding.absorbed) :]
-    tallies = rows.sweep(functools.partial(_tally_directions, cost, spans))
-    return [(np.abs(directions) == count) & (count > 0) for count, directions in tallies]
+    ways, *tallies = rows.sweep(functools.partial(_tally_directions, cost, spans))
+    return [(np.abs(total) == count) & (count > 0) for count, total in tallies], bool(ways.all())
 
 
 def _tally_directions(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
-    values = np.ones(len(block.y)), escape_directions(cost, block)
-    return tuple(np.array([p.totals(own) for own in values]) for p in _categories(block, spans))
+    values = np.ones(len(block.y)), (directions := escape_directions(cost, block))
+    tallies = (np.array([p.totals(own) for own in values]) for p in _categories(block, spans))
+    return np.array([directions.min() < 0, directions.max() > 0], float), *tallies
 
 
 def _categories(block: Block, spans: Sequence[Positions]) -> list[Coded]:

@@ -66,7 +66,7 @@ class InputLearner:
 
     def learn(self, start: Dataset, counts: Counts) -> Dataset:
         """`start` with inputs, and without the rows of absorbed levels that have no optimum."""
-        learner, live, between = self, counts.live, 0
+        learner, live, between, more = self, counts.live, 0, True
         left_out: dict[str, list[str]] = {}
         while True:
             dataset, encoder = learner._encode(start, counts, strict=learner is self)
@@ -75,7 +75,7 @@ class InputLearner:
             rows = guarded_rows(dataset, self.cost)
             rows = rows.where(self.keep) if self.keep else rows
             cost = start_cost(self.cost, rows, dataset)[0]
-            masks = unbounded_levels(dataset, rows, cost)
+            masks, more = unbounded_levels(dataset, rows, cost) if more else ([], False)
             filters: list[Reader | SameGroup] = []
             for at, mask in enumerate(masks, -len(masks)):
                 if mask.any():

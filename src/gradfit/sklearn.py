@@ -57,9 +57,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         options: Any = {} if weight is None else {"sample_weight": weight}
         rows: Any = x
         # Plugins and notes name columns, and must mean the frame's own. None may be left out.
-        if hasattr(self, "feature_names_in_") and (isinstance(x, np.ndarray) or _names(plugins)):
+        names = list(getattr(self, "feature_names_in_", ()))
+        if names and (isinstance(x, np.ndarray) or _mention(plugins, names)):
             x = x if isinstance(x, np.ndarray) else x.toarray()
-            rows = dict(zip(self.feature_names_in_, x.T * 1.0, strict=True))
+            rows = dict(zip(names, x.T * 1.0, strict=True))
             options["features"] = list(Frame(rows).names)
         return fit(rows, y, plugins=plugins, fit_intercept=self.fit_intercept, **options)
 
@@ -95,13 +96,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _names(plugins: Sequence[object]) -> bool:
-    """Whether any plugin may pick columns by name, which a sparse matrix does not keep."""
-    return any(
-        own.call("penalised_columns")
-        or any("features" in m.arguments for m in own.methods.values())
-        for own in compose(plugins).plugins
-    )
+def _mention(plugins: Sequence[object], names: Sequence[str]) -> bool:
+    """Whether any plugin's options hold one of these names, which a sparse matrix does not keep."""
+    options = repr([getattr(plugin, "__dict__", None) or plugin for plugin in plugins])
+    return any(repr(name) in options for name in names)
 
 
 def _is_clean(given: Any, dimensions: int) -> bool:

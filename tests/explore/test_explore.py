@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import gradfit
-from gradfit_plugins import FitPlot, GradientDescent, Lasso, Newton
+from gradfit.explore import runs
+from gradfit_plugins import Bounds, FitPlot, GradientDescent, Huber, Lasso, Newton
 
 MARKUP = '</script><b id="made">{{7*7}}&'
 X = np.linspace(0, 2, 30)
@@ -188,3 +189,13 @@ def test_the_command_takes_a_spec_or_a_file(opened, tmp_path):
     page = page_for("a.csv", "--target", "price")
     rate = float(page.inner_text("#rate-shown"))
     assert shown_theta(page) == pytest.approx(textbook(rate, 10), rel=1e-3)
+
+
+def test_runs_start_within_bounds_and_descend_one_fixed_cost(opened):
+    page = opened(gradfit.fit(X, Y, plugins=[Bounds(lower=3.5)]).explore(steps=20).html)
+    page.focus("#step")
+    page.keyboard.press("Home")
+    assert shown_theta(page)[1] == 3.5
+    best = runs.optimum_of(fit := gradfit.fit(X, Y, plugins=[Huber()]), fit.problem)
+    first = runs.run(GradientDescent(0.3), np.zeros(2), best, 5).history.cost[0]
+    assert first == pytest.approx(best.problem.evaluate(np.zeros(2)).cost)

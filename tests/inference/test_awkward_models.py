@@ -12,6 +12,7 @@ from gradfit.tables import ReadOptions, read_table
 from gradfit_plugins import (
     Bounds,
     Firth,
+    Logistic,
     Multinomial,
     Ordinal,
     Poisson,
@@ -431,3 +432,12 @@ def test_margins_notice_an_edit_to_the_inputs_of_a_feature_map():
     x[:20] += 50
     with pytest.raises(gradfit.InputError, match="have changed"):
         result.margins()
+
+
+def test_a_margin_under_a_link_is_right_for_a_column_of_zeros_and_a_long_tail():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(3000) < 0.6, 0.0, rng.lognormal(0, 3, 3000))
+    result = gradfit.fit(x, 1.0 * (rng.logistic(size=3000) < x - 1), plugins=[Logistic()])
+    p = 1 / (1 + np.exp(-result.theta @ [x**0, x]))
+    exact = result.theta[1] * np.mean(p * (1 - p))
+    assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-6)

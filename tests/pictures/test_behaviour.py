@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib import font_manager, pyplot
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
@@ -20,6 +21,7 @@ from gradfit.drawing.style import FALLBACK_FONTS
 from gradfit_plugins import (
     CostHistoryPlot,
     DescentAnimation,
+    EarlyStopping,
     FitPlot,
     GradientDescent,
     IterationCap,
@@ -27,6 +29,7 @@ from gradfit_plugins import (
     Poisson,
     Polynomial,
 )
+from gradfit_plugins.pictures.live import Screen
 
 # Each picture, and a kind of problem that it applies to.
 CASES = {
@@ -206,6 +209,25 @@ def test_both_halves_of_the_animation_move(fit, line, degree):
     assert len(frames) == 6
     for half in np.array_split(frames[:, 80:], 2, axis=2):
         assert (half[1:4] != half[:3]).any(axis=(1, 2)).all()
+
+
+def test_an_animation_ends_on_the_theta_that_early_stopping_kept(fit):
+    x, y = np.random.default_rng(0).normal(size=(2, 30))
+    plugins = GradientDescent(0.1), EarlyStopping(patience=10)
+    result = fit(x, y, *plugins, DescentAnimation())
+    kept = (result.history.theta == result.theta).all(axis=1).argmax()
+    with Image.open(result.files[0]) as gif:
+        assert gif.n_frames == kept + 1 < len(result.history.theta)
+
+
+def test_the_live_window_follows_a_cost_below_zero(line):
+    problem = gradfit.fit(*line).problem
+    screen = Screen(FigureCanvasAgg(Figure()).figure, problem, False, "")
+    for iteration, cost in enumerate([5.0, 1.0, -3.0]):
+        screen.iterations.append(iteration)
+        screen.costs.append(cost)
+        screen.show(np.zeros(2), "")
+    assert screen.axes.get_ylim()[0] < -3
 
 
 def test_one_picture_serves_fits_in_several_threads(line, tmp_path):

@@ -322,3 +322,19 @@ def test_progress_shows_on_a_terminal_only(capsys, monkeypatch, terminal):
     shown = capsys.readouterr()
     assert shown.out == ""
     assert "iteration" in shown.err if terminal else shown.err == ""
+
+
+def test_a_checkpoint_tells_a_weight_from_an_offset(tmp_path):
+    plugins = gp.GradientDescent(0.1), gp.Steps(3), gp.Checkpoint(tmp_path / "run.json")
+    column = np.linspace(0.5, 1.5, len(Y))
+    run(X, Y, *plugins, sample_weight=column)
+    with pytest.raises(gradfit.InputError, match="data"):
+        run(X, Y, *plugins, offset=column)
+
+
+def test_leaving_a_loop_over_steps_saves_the_checkpoint(tmp_path):
+    plugins = [gp.GradientDescent(0.1), gp.Steps(20), gp.Checkpoint(tmp_path / "run.json", 1000)]
+    for step in gradfit.steps(X, Y, plugins=plugins):
+        if step.iteration == 7:
+            break
+    assert run(X, Y, *plugins).history.iteration[0] == 7

@@ -26,7 +26,6 @@ def plugin(**hooks):
         ("pointwise_cost", lambda self, *, z, y: (z, y), {}),
         ("inverse_link", lambda self, z: None, COST),
         ("pointwise_deviance", lambda self, z, y: ((z - y) ** 2).mean(), COST),
-        ("pointwise_information", lambda self: 1.0, COST),
         ("invalid_targets", lambda self, y: (y < 0).any(), COST),
         ("choose_features", lambda self: [False, True, True], MAP),
         ("choose_features", lambda self: ["x1"], MAP),

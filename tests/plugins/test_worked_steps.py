@@ -80,3 +80,9 @@ def test_a_penalty_and_a_pass_of_batches_are_explained(capsys):
     shown = lines(capsys)
     assert "The penalty adds 9 to the cost, and (0, 6) to the gradient." in shown
     assert any("a pass over the batches" in line for line in shown)
+
+
+def test_classes_are_shown_by_name(capsys):
+    plugins = gp.Multinomial(), gp.GradientDescent(), gp.Steps(1), gp.WorkedSteps()
+    gradfit.fit({"x": [1, 2, 3], "y": ["fig", "nut", "date"]}, "y", plugins=list(plugins))
+    assert {"1 1 fig", "2 2 nut"} <= {line[:7] for line in lines(capsys)}

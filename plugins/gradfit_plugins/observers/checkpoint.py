@@ -95,6 +95,12 @@ class Checkpoint:
         _write(run)
         output.files.append(run.path)
 
+    @gradfit.hookimpl
+    def on_close(self, run: _Run) -> None:
+        """A loop over `gradfit.steps` may be left at any step."""
+        with contextlib.suppress(InputError, OSError):  # whatever ended the fit says more
+            _write(run)
+
 
 def _identity(problem: Problem, *plugins: Plugin) -> dict[str, Any]:
     return checkpoint_file.identify(problem, _shaping(problem, plugins))

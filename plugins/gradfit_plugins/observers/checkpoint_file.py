@@ -158,8 +158,11 @@ def _hash(values: Array, places: Any) -> int:
 
 def _hash_nonzero_cells(block: Block) -> int:
     """Categories and sparse rows are not expanded, but hash the same as if they were."""
+    others: list[Any]
     others = [block.y, block.weight, block.offset, *map(block.side.get, sorted(block.side))]
-    matrix = stack([block.matrix, Dense(np.column_stack([c for c in others if c is not None]))])
+    absent = np.zeros(len(block.y))  # it keeps its place, or a weight would pass for an offset
+    others = [absent if column is None else column for column in others]
+    matrix = stack([block.matrix, Dense(np.column_stack(others))])
     total = 0
     for part, positions in parts_of(matrix):
         cells = part.x if isinstance(part, Dense) else to_sparse(part)

@@ -90,6 +90,8 @@ def _rows(problem: Problem, theta: Array, most: int) -> list[str]:
     columns: list[tuple[str, Any, Any]] = [(name, x, None) for name, x, _ in inputs]
     given = {"weight": block.weight, "offset": block.offset, "y": block.y}
     columns += [(name, values, None) for name, values in given.items() if values is not None]
+    if problem.cost.traits.target in ("classes", "ordered"):  # the cost sees only their numbers
+        columns[-1] = "y", [str((problem.classes or ())[int(at)]) for at in block.y], None
     shares, remark = [], "The mean loss is the cost"
     if z.ndim == 1:
         columns += [("z", z, None)] * (not np.array_equal(z, prediction))
@@ -104,7 +106,7 @@ def _rows(problem: Problem, theta: Array, most: int) -> list[str]:
 
     table = [["row", *(heading for heading, _, _ in columns)]]
     for i, row in enumerate(block.numbers):
-        table.append([f"{row + 1:,}", *(number(values[i]) for _, values, _ in columns)])
+        table.append([f"{row + 1:,}", *(_cell(values[i]) for _, values, _ in columns)])
     label = "mean" if block.weight is None else "weighted mean"
     label += f" of {rows.count:,}" * (rows.count > len(block.y))
     table.append([label, *(number(mean) for _, _, mean in columns)])
@@ -143,13 +145,17 @@ def _update(problem: Problem, before: State, after: State, batched: bool) -> lis
         table = [["", "gradient", "θ", "+", "the rule's step", "=", "new θ"]]
         cells = [(g, o, "+", n - o, "=", n) for o, g, n in zip(old, gradient, new, strict=True)]
     for name, row in zip(names[:MOST_COEFFICIENTS], cells, strict=False):
-        table.append([name, *(cell if isinstance(cell, str) else number(cell) for cell in row)])
+        table.append([name, *map(_cell, row)])
     more = len(old) - len(table) + 1
     units = dict.fromkeys(feature.unit for feature in problem.design.features if feature.unit)
     remarks = [f"  θ is per {unit} of a rescaled column." for unit in units]
     if problem.penalties and not problem.penalty.smooth_only:
         remarks.append("  A nonsmooth penalty is not in the gradient. It acts on the step itself.")
     return _aligned(table) + [f"  and {more:,} more"] * (more > 0) + remarks
+
+
+def _cell(value: Any) -> str:
+    return value if isinstance(value, str) else number(value)
 
 
 def _aligned(table: list[list[str]]) -> list[str]:

@@ -145,4 +145,6 @@ class DescentAnimation(Picture):
             ball.set_data(*path[step : step + 1].T)
             caption.set_text(f"iteration {iteration[step]:,} · cost {cost[step]:.6g}")
 
-        return [curve, trail, ball, caption], move_to, len(path) - 1
+        # Early stopping goes back to an earlier θ, and that is the one to end on.
+        kept = np.flatnonzero((theta == result.state.theta).reshape(len(theta), -1).all(axis=1))
+        return [curve, trail, ball, caption], move_to, kept[-1] if len(kept) else len(path) - 1

@@ -88,7 +88,7 @@ class Screen:
             return False
         (bottom, top), low, high = axes.get_ylim(), costs.min(), costs.max()
         logarithmic = axes.get_yscale() == "log"
-        inside = (bottom <= low or (logarithmic and low <= 0)) and high <= top
+        inside = (bottom <= low or (logarithmic and low == 0)) and high <= top
         if self.backdrop and inside and self.iterations[-1] <= axes.get_xlim()[1]:
             return False
         axes.set_xlim(0, max(100, 30 * self.iterations[-1]))
@@ -96,6 +96,8 @@ class Screen:
             with styled():
                 use_log_scale(axes, "y")
             axes.set_ylabel("cost J(θ) (log scale)")
+        elif low < 0 and logarithmic:
+            axes.set(yscale="linear", ylabel="cost J(θ)")
         if axes.get_yscale() == "log":
             low = costs[costs > 0].min()
             room = max(3, (high / low) ** 0.5)  # growing with the range keeps redraws few

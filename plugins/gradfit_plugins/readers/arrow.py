@@ -104,9 +104,14 @@ def _as_in_pandas(
         if array is None or not len(array):
             return array
         if name in unseen and _holds_codes(array):
-            notes.append(f"{name!r} holds digits as text: amounts, unless named in --categorical.")
+            notes.append(f"{name!r} holds digits as text. They are amounts unless declared levels.")
         unseen.discard(name)
-        return _period_starts(array, periods[name]) if name in periods else array
+        if name in periods and str(getattr(array, "storage", array).type) == "int64":
+            try:
+                return _period_starts(array, periods[name])
+            except (ImportError, ValueError):
+                notes.append(f"{name!r} holds pandas' periods, as a count of {periods.pop(name)}.")
+        return array
 
     def restored() -> Iterator[Batch]:
         done = 0
@@ -135,12 +140,9 @@ def _holds_codes(array: Any) -> bool:
 
 def _period_starts(array: Any, frequency: str) -> Any:
     """pandas stores a period as a count of such periods, which only it can turn into a date."""
+    import pandas as pd
     import pyarrow as pa
 
-    try:
-        import pandas as pd
-    except ImportError:
-        raise InputError("It holds pandas' periods, which need: pip install pandas.") from None
     counts = getattr(array, "storage", array).fill_null(pd.NaT.value).to_numpy()
     return pa.array(pd.PeriodIndex.from_ordinals(counts, freq=frequency).to_timestamp())
 

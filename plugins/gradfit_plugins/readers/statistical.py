@@ -45,7 +45,7 @@ class StatisticalReader:
             raise InputError(f"It cannot be read as a Stata or SPSS file: {error}") from None
         labels, columns, notes = about.variable_value_labels, [], []
         categories = {name.casefold() for name in options.text}
-        amounts = {name.casefold() for name in options.expected} - categories
+        amounts = {name.casefold() for name in options.expected}
         for name, values in data.items():
             column = _stored(values, about.readstat_variable_types[name], options.missing_values)
             own = {} if name.casefold() in amounts else labels.get(name, {})

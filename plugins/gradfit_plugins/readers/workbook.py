@@ -128,14 +128,19 @@ def _merged_in_ods(archive: Any, name: str) -> Iterator[tuple[tuple[int, int], t
 
     if not re.search(rb'number-rows-spanned="(?!1")', content := archive.read("content.xml")):
         return
-    tables = ElementTree.fromstring(content).iter(_ODS + "table")
-    top = 0
-    for row in next(t for t in tables if t.get(_ODS + "name") == name).iter(_ODS + "table-row"):
-        left = 0
-        for cell in row:
-            yield (top, left), (top + int(cell.get(_ODS + "number-rows-spanned", 1)) - 1, left)
-            left += int(cell.get(_ODS + "number-columns-repeated", 1))
-        top += int(row.get(_ODS + "number-rows-repeated", 1))
+    top, found = 0, []
+    for _, element in ElementTree.iterparse(io.BytesIO(content)):
+        if element.tag == _ODS + "table-row":
+            left = 0
+            for cell in element:
+                if (height := int(cell.get(_ODS + "number-rows-spanned", 1))) > 1:
+                    found.append(((top, left), (top + height - 1, left)))
+                left += int(cell.get(_ODS + "number-columns-repeated", 1))
+            top += int(element.get(_ODS + "number-rows-repeated", 1))
+            element.clear()
+        elif element.tag == _ODS + "table":
+            yield from found if element.get(_ODS + "name") == name else ()
+            top, found = 0, []
 
 
 def _check_thousands(rows: list[list[object]]) -> None:

@@ -7,7 +7,6 @@ step, and a linear programme.
 """
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -27,112 +26,15 @@ from gradfit.numerics import (
     scales_at,
     whiten,
 )
-from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
+from gradfit_plugins.solver.newton import NewtonSearch
 from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
-from gradfit_plugins.solver.separation_message import (
-    explain_columns,
-    explain_parameter,
-)
+from gradfit_plugins.solver.separation_message import explain_columns
 
-# Newton's method seldom needs the first number of steps unless the data is separated.
-SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
-# A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
-RUNAWAY = 12
 # A row whose slope is below this share of a typical one may be escaping unseen.
 VANISHED = 1e-6
 # The most columns of a wide model that the linear programme takes, and fewer past three classes.
 WIDE_COLUMNS = 50
-
-
-class SeparationCheck:
-    """Watches a search until it has proved, one way or the other, whether it is `bounded`."""
-
-    def __init__(self, problem: Problem, search: NewtonSearch, bounded: bool) -> None:
-        self._problem, self._search = problem, search
-        self.bounded = bounded or problem.cost.traits.quadratic or _is_held(problem)
-        self._earlier_cost = search.point.cost
-
-    def after(self, steps: int) -> Stop | None:
-        search, close = self._search, self._search.remaining <= PROVEN
-        if (
-            (close or steps == LINEAR_PROGRAMME_AT)
-            and not self._ran_off
-            and search.proves_optimum()
-        ):
-            # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
-            wide, lost = is_wide(self._problem), search.space.lost_column
-            suspect = wide and (lost or steps >= SUSPECT_AT)
-            unbounded = self._cheaply(refresh=False) if suspect else None
-            if wide and not unbounded and (lost or self._rests_on_flat_rows()):
-                unbounded = find_separation(self._problem)
-            self.bounded = not unbounded
-            return unbounded
-        if close or steps == LINEAR_PROGRAMME_AT:
-            return self.at_the_end()
-        if steps < SUSPECT_AT or steps % 5:
-            return None
-        return self._cheaply(refresh=not search.space.price or steps >= 2 * SUSPECT_AT)
-
-    def at_the_end(self) -> Stop | None:
-        problem = self._problem
-        if not problem.memo(_can_escape, problem.cost):
-            self.bounded = True
-            return None
-        if unbounded := self._cheaply(refresh=True) or find_separation(problem):
-            return unbounded
-        # For these, a linear programme that names nothing has not ruled everything out.
-        general = problem.penalties and problem.penalty.general
-        unsure = is_wide(problem) or self._parameters_may_run or (general and _escapes(problem)[1])
-        self.bounded = not unsure or self._search.proves_optimum()
-        return None
-
-    def _rests_on_flat_rows(self) -> bool:
-        """Whether some slopes have vanished, and a sample's other rows leave a direction free."""
-        search, working = self._search, self._search.problem
-        least = VANISHED * search.scales.slope
-        flat = functools.partial(_flat_rows, *working.split(search.point.theta), least)
-        if not working.rows.sweep(lambda block: bool(flat(block).any()), max):
-            return False
-        block, sizes = working.rows.sample(2000), working.memo(_typical_sizes)
-        axes = _axes(sizes, np.flatnonzero(_movable(self._problem)).tolist())
-        x = affine(block.matrix, axes)[~flat(block)]
-        return bool((np.linalg.eigvalsh(x.T @ x) <= 1e-10 * len(block.y)).any())
-
-    @property
-    def _ran_off(self) -> bool:
-        """Whether a parameter is so far out that a step can be short through rounding alone."""
-        own = self._search.point.theta[self._problem.layout.width :]
-        return bool(own.size and np.abs(own).max() > 2 * RUNAWAY)
-
-    @property
-    def _parameters_may_run(self) -> bool:
-        """A parameter has settled if its step is tiny, and not merely lost in rounding."""
-        moving = np.abs(self._search.direction[self._problem.layout.width :])
-        return self._ran_off or bool((moving > 1e-4).any())
-
-    def _cheaply(self, refresh: bool) -> Stop | None:
-        problem, search = self._problem, self._search
-        if not problem.memo(_can_escape, problem.cost):
-            return None
-        if unbounded := problem.memo(separated_levels, problem.cost, *problem.penalties):
-            return unbounded
-        if refresh:
-            search.refresh()
-        theta, step, width = search.point.theta, search.direction, problem.layout.width
-        gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
-        centred = centre(problem).from_user if search.problem is problem else np.asarray
-        along = functools.partial(_along, problem, centred(theta), centred(step))
-        if unbounded := along():
-            # With no linear programme to count them, rows that lag behind the others are sought.
-            return (is_wide(problem) and along(1e-2)) or unbounded
-        # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
-        # the parameter is so far out that rounding hides the slope.
-        running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
-        if running[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
-            row = width + int(running[width:].argmax())
-            return find_separation(problem) or explain_parameter(problem, theta, row)
-        return None
 
 
 def find_separation(problem: Problem) -> Stop | None:
@@ -144,55 +46,16 @@ def find_separation(problem: Problem) -> Stop | None:
     return levels or problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
 
 
-def _is_held(problem: Problem) -> bool:
-    """Whether penalties hold every slope, and the rows pull the intercept both ways."""
-    if any("row_penalty" in plugin for plugin in problem.penalties):
-        return True
-    if not problem.penalties or problem.parameters:
+def rests_on_flat_rows(problem: Problem, search: NewtonSearch) -> bool:
+    """Whether some slopes have vanished, and a sample's other rows leave a direction free."""
+    working, least = search.problem, VANISHED * search.scales.slope
+    flat = functools.partial(_flat_rows, *working.split(search.point.theta), least)
+    if not working.rows.sweep(lambda block: bool(flat(block).any()), max):
         return False
-    if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
-        return False
-    held, first = held_rows(problem), problem.design.intercept
-    # A standardised penalty leaves a constant column free, but that only repeats the intercept.
-    if first and not held[1:].all():
-        held[1:] |= problem.spread.ravel() == 0
-    held[:first] = True
-    if not (held.all() or (problem.penalty.general and _pulls_back(problem, ~held))):
-        return False
-    return not first or problem.memo(_pulled_both_ways, problem.cost)
-
-
-def _pulls_back(problem: Problem, rows: NDArray[np.bool_]) -> bool:
-    """Whether a penalty grows without end in these rows, whichever way they go.
-
-    A long proximal step ends where the penalty is least. If it takes both an arbitrary point and
-    its opposite to 0, the penalty is least nowhere else.
-    """
-    penalty, shape = problem.penalty, problem.shape
-    point = (np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
-    return all(
-        np.abs(penalty.proximal_step(start, 1e7)).max() < 1e-9
-        and penalty.nonsmooth(2e6 * start) >= 1.9 * penalty.nonsmooth(1e6 * start)
-        for start in (point, -point)
-    )
-
-
-def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:
-    def pulls(block: Block) -> Array:
-        """How many rows there are of each class, or else that resist each way of escape."""
-        if classes := problem.layout.classes:
-            return np.bincount(block.y.astype(np.intp), minlength=classes).astype(np.float64)
-        ways = escape_directions(cost, block)
-        return np.array([(ways < 1).sum(), (ways > -1).sum()], float)
-
-    # A sample can miss a rare class.
-    return bool(pulls(problem.inputs.sample(255)).all() or problem.inputs.sweep(pulls).all())
-
-
-def _can_escape(problem: Problem, cost: Cost) -> bool:
-    if problem.layout.classes or problem.parameters:
-        return True
-    return bool(problem.inputs.sweep(lambda block: escape_directions(cost, block).any(), max))
+    block, sizes = working.rows.sample(2000), working.memo(_typical_sizes)
+    axes = _axes(sizes, np.flatnonzero(_movable(problem)).tolist())
+    x = affine(block.matrix, axes)[~flat(block)]
+    return bool((np.linalg.eigvalsh(x.T @ x) <= 1e-10 * len(block.y)).any())
 
 
 def _typical_sizes(problem: Problem) -> Array:
@@ -207,7 +70,9 @@ def _typical_sizes(problem: Problem) -> Array:
     return sizes
 
 
-def _along(problem: Problem, theta: Array, step: Array, settled: float = 1e-4) -> Stop | None:
+def unbounded_along(
+    problem: Problem, theta: Array, step: Array, settled: float = 1e-4
+) -> Stop | None:
     """The `unbounded` ending if Newton's centred θ or its next step is an unbounded direction.
 
     On separated data θ soon is one, or else the part of it that moves no row which is in doubt.
@@ -288,7 +153,7 @@ def _count_escapes(
 
 
 def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
-    moves, escaped = _escapes(problem)
+    moves, escaped = escapes(problem)
     if escaped and problem.penalties:
         whole = np.pad(moves, [(0, 0), (0, 0), (bool(problem.layout.classes), 0)])
         escaped *= any(_is_unpenalised(problem, move) for move in whole)
@@ -296,7 +161,7 @@ def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
     return _blame(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
 
 
-def _escapes(problem: Problem) -> tuple[Array, int]:
+def escapes(problem: Problem) -> tuple[Array, int]:
     """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
     working, classes, wide = centre(problem).problem, problem.layout.classes, is_wide(problem)
     sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general

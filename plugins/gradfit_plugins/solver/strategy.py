@@ -25,7 +25,7 @@ from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
 from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
 from gradfit_plugins.solver.reduced_step import reduced_instead
-from gradfit_plugins.solver.separation import SeparationCheck
+from gradfit_plugins.solver.separation_check import SeparationCheck
 from gradfit_plugins.solver.smoothing import sharpen
 from gradfit_plugins.solver.space import Space
 from gradfit_plugins.solver.starting import ANYWHERE, Start, first_guess, is_sound

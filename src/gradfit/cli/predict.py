@@ -24,6 +24,7 @@ from gradfit.fitting.intervals import Interval, Uncertainty, intervals
 from gradfit.fitting.model import Model, load
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
+from gradfit.terms.levels import numeral
 from gradfit.terms.new_rows import read_weights
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ def predict(
     with contextlib.ExitStack() as stack, terminal.stdout_kept_clean(), np.errstate(all="ignore"):
         model = load(model_file)
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
-        habits = {given.name: given.convention for given in model.encoding.inputs}
+        numeric = (own for own in model.encoding.inputs if None not in map(numeral, own.levels))
+        habits = {own.name: own.convention for own in numeric}
         options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=habits)
         shifts = [offset, exposure, weights, model.encoding.shift and model.encoding.shift.column]
         table, carried = _open(stack, files, model, listed(id) or [], shifts, options)

@@ -171,6 +171,7 @@ function story(run, taken) {
       : "The valley is narrow, so no rate is quick. Standardize the inputs, or try another rule.";
     return [`${run.message} ${progress} ${advice}`];
   }
+  if (now.excess === before.excess) return [`This step left the cost as it was. ${progress}`];
   return [`The cost is falling. ${progress}`];
 }
 

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
+from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
 from gradfit.display import as_json_data, first_few, number, render_page
 from gradfit.drawing import as_label, coefficient_numbers
@@ -68,7 +69,8 @@ def explore(
     with np.errstate(all="ignore"):
         best = runs.optimum_of(fit, problem.on_sample(SAMPLE_ROWS))
         # A solver that needs no learning rate may pick a start that is already near the optimum.
-        first = fit.history.theta[0] if problem.rule_traits.learning_rate else 0 * best.theta
+        first: Any = fit.history.theta[0] if problem.rule_traits.learning_rate else 0 * best.theta
+        first = starting_theta(first, problem)  # within any bounds
         thetas = thetas or runs.usual_starts(first, best, shown)
         choices = [runs.at_each_rate(rule, best, thetas[0]) for rule in rules or ()]
         content = _content(best, choices or runs.usual_rules(best, thetas[0]), thetas, shown, steps)
@@ -77,6 +79,8 @@ def explore(
         f"The runs use {used:,} of the {count:,} rows." * (used < count),
         "The contours hold the other coefficients at their best values, so the path is a shadow "
         "of the real one." * (best.theta.size > 2),
+        "A schedule changes the learning rate at each step. The slider sets the rate that it "
+        "multiplies." * any("rate_factor" in Plugin(plugin) for plugin in fit.plugins),
         "This cost has no lowest point, so no run can converge." * (best.status == "unbounded"),
     ]
     title = as_label(title or f"Gradient descent on {problem.target_name}", 160)

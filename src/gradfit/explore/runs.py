@@ -8,6 +8,7 @@ import numpy as np
 
 from gradfit import registry
 from gradfit.core.composition import Composition
+from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.markers import hookimpl
@@ -109,7 +110,9 @@ def usual_starts(first: Array, best: Fit, shown: Sequence[int]) -> list[Array]:
 def run(rule: object, start: Array, best: Fit, steps: int) -> Descent:
     """Descend from `start` until the run arrives, runs away or has taken all its steps."""
     ending = _Ending(best.cost if best.status == "converged" else None, steps)
-    return run_trial(best.problem, [*_companions(best), rule, ending], start)
+    # What the cost estimated, such as Huber's threshold, is now given, or J itself would move.
+    problem = attrs.evolve(best.problem, cost=Cost(best.problem.cost.plugin.instance))
+    return run_trial(problem, [*_companions(best), rule, ending], start)
 
 
 def _companions(fit: Fit) -> list[object]:

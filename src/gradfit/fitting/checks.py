@@ -57,7 +57,8 @@ def check_penalties(problem: Problem) -> None:
     probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
     step, acting = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:
-        if not all(isinstance(name, str) for name in plugin.call("penalised_columns") or ()):
+        names = plugin.call("penalised_columns")
+        if names is not None and not all(isinstance(name, str) for name in names):
             raise InputError(f"{plugin.name}.penalised_columns must return names, or None.")
         alone = Penalty([plugin], problem.layout, lambda: spread)
         check_penalty_at(plugin, alone, probe, step, [probe * np.abs(probe)])

@@ -51,7 +51,8 @@ def _check(plugin: Plugin) -> None:
         for argument in caller.get_hookimpls()[0].kwargnames:
             if caller.spec and argument in caller.spec.argnames:
                 raise InputError(f"{name}.{hook} must not give {argument!r} a default value.")
-        if inspect.getfullargspec(getattr(instance, method.attribute)).kwonlyargs:
+        keywords = inspect.getfullargspec(getattr(instance, method.attribute)).kwonlyargs
+        if caller.spec and {*keywords} & {*caller.spec.argnames}:
             raise InputError(f"{name}.{hook} must not have keyword-only arguments.")
     for hook in KINDS.keys() - plugin.hooks:
         if inspect.isroutine(getattr(instance, hook, None)):

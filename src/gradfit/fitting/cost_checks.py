@@ -19,7 +19,7 @@ FIRST_ROWS, LAST_ROWS, LAST_CELLS = 24, 20_000, 2_000_000
 WIDTHS = (1e-4, 1e-3, 1e-6)
 # A probability inside a logarithm is often clipped or padded by up to this, or else just rounded.
 CLIPPED = 1e-7
-BY_ROW = ("inverse_link", "pointwise_deviance", "pointwise_information", "pointwise_log_likelihood")
+BY_ROW = ("inverse_link", "pointwise_deviance", "pointwise_log_likelihood")
 
 
 class _Passed(NamedTuple):
@@ -117,7 +117,11 @@ def _check_optional_hooks(cost: Cost, z: Array, rows: Block) -> None:
     """Most of them are first called long after the fit, where a sum could pass for a row."""
     offered = {"z": z, "y": rows.y, "dispersion": np.ones(len(z))}
     for hook in filter(cost.plugin.__contains__, BY_ROW):
-        if np.shape(cost.call(hook, side=rows.side, **offered))[:1] != (len(z),):
+        try:
+            answer = cost.call(hook, side=rows.side, **offered)
+        except TypeError:  # no reason to refuse a fit that may never call it
+            continue
+        if np.shape(answer)[:1] != (len(z),):
             raise InputError(f"{cost.plugin.name}.{hook} must return a value for each row.")
 
 

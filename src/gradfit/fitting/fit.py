@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 from pathlib import Path
 from typing import Any, Self
 
@@ -126,7 +125,14 @@ class Fit:
 
 def _copied(plugin: Plugin) -> Plugin:
     """The user may go on to change the plugin, or to fit with it again."""
-    return plugin if inspect.ismodule(plugin.instance) else Plugin(copy.copy(plugin.instance))
+    if attrs.has(kind := type(own := plugin.instance)):
+        return Plugin(copy.copy(own))
+    slots = any(vars(base).get("__slots__") for base in kind.__mro__)
+    if slots or not kind.__dictoffset__ or kind.__new__ is not object.__new__:
+        return plugin  # such as a module
+    # `copy` would go through the class's own pickling, which may drop or refuse something.
+    vars(twin := object.__new__(kind)).update(vars(own))
+    return Plugin(twin)
 
 
 def _own_cost(cost: Cost) -> Cost:

@@ -9,10 +9,13 @@ import numpy as np
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
-from gradfit.core.matrix import Matrix, Positions, affine_transposed
+from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
 from gradfit.core.values import Array
 from gradfit.fitting.intervals import sensitivities
 from gradfit.numerics import Coded, Dense, stack
+
+# Over this distance in z, a link is as good as straight.
+LONGEST_MOVE = 2e-3
 
 # The same rows with one column changed.
 Change = Callable[[Matrix], Matrix]
@@ -51,16 +54,18 @@ class Nudged:
     """A numeric column a little above and below its values, for a central difference.
 
     A shorter step is needed near a pole or on a fast wave, but has more rounding. Each row gets the
-    step at which its features' slopes settle, whatever their coefficients.
+    step at which its features' slopes settle, so that no other term's size matters.
 
     Attributes:
         sizes: The typical size of each feature.
+        theta: Under a link, which bends too, the coefficients.
     """
 
     design: Design
     at: Positions
     spread: float
     sizes: Array
+    theta: Array | None
 
     def __call__(self, rows: Matrix) -> Versions:
         x = rows.columns(self.at).toarray()[:, 0]
@@ -68,13 +73,17 @@ class Nudged:
         weights = np.sqrt(np.arange(len(self.sizes)) % 7 + 1) / self.sizes
         # Near 0 the step shrinks, so that a logarithm or a root is not taken of a negative number.
         step = 1e-4 * np.where(x == 0, 1, np.clip(np.abs(x) / self.spread, 1e-5, 1)) * self.spread
-        here = self.design(rows).matvec(weights)
+        here, first = self.design(rows).matvec(weights), self._by(step, x, rows)
+        if self.theta is not None:
+            move = np.abs(affine(first.above, self.theta) - affine(first.below, self.theta))
+            if ((excess := move.reshape(len(x), -1).max(axis=1) / LONGEST_MOVE) > 1).any():
+                first = self._by(step := step / np.fmax(excess, 1), x, rows)
 
         def slope_and_bend(versions: Versions) -> tuple[Array, Array]:
             above, below = (matrix.matvec(weights) for matrix in versions[:2])
             return (above - below) / versions.distance, np.abs(above + below - 2 * here)
 
-        longer, bend = slope_and_bend(first := self._by(step, x, rows))
+        longer, bend = slope_and_bend(first)
         best, least, searching = step, np.full(len(x), np.inf), np.ones(len(x), bool)
         for digits in range(14):
             shorter, next_bend = slope_and_bend(self._by(step / 10 ** (digits + 1), x, rows))

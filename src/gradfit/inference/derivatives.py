@@ -100,6 +100,7 @@ class Derivatives:
             return np.ones(len(y))
         if self.kind == "expected":
             curvature = np.asarray(cost.call("pointwise_information", side=side, z=z))
+            curvature = curvature if curvature.ndim else np.full(z.shape, curvature)
         elif self.smooth:
             curvature = cost.curvature(z, y, self.width, side)
         else:

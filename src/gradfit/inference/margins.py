@@ -49,11 +49,12 @@ def margins(
     inputs, design = fit.problem.inputs, fitted.problem.design
     size = column_sizes(fitted.problem)
     size[size == 0] = np.inf
+    linked = fitted.coefficients if "inverse_link" in fitted.cost.plugin else None
     contrasts: dict[str, Contrast] = {}
     for name, at in chosen.items():
         if design.inputs[at[0]].category is None:
             spread = float(inputs.moments.spread[at[0]]) or 1.0
-            contrasts[name] = Nudged(design, at, spread, size[design.intercept :])
+            contrasts[name] = Nudged(design, at, spread, size[design.intercept :], linked)
         else:
             (_, baseline), *others = _levels(fit, name, at).items()
             for label, change in others:
@@ -65,7 +66,7 @@ def margins(
     )
     rows = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells)
     estimate, slopes, own = (np.asarray(part) / inputs.total_weight for part in rows.sweep(kernel))
-    if "inverse_link" not in fitted.cost.plugin and fitted.theta.ndim == 1:
+    if linked is None and fitted.theta.ndim == 1:
         estimate = slopes @ fitted.coefficients  # a large intercept then cancels exactly
     names = list(contrasts)
     if len(estimate) > len(names):

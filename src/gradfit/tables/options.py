@@ -42,7 +42,8 @@ class ReadOptions:
         kept_words: For each column's name, words that are never read as missing, such as NA.
         verbatim: For rows to predict. Totals and rows of empty cells stay, `text` columns stay
             as typed, and digits with leading zeros are numbers.
-        expected: By column, the decimal mark or date order of related data, if this shows none.
+        expected: For each column that held numbers or dates in related data, their decimal mark
+            or date order, which is used if this shows none.
     """
 
     separator: str | None = attrs.field(default=None, converter=_separator)

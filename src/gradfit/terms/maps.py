@@ -99,7 +99,7 @@ def learn_map(
     """The stage, unless it takes no column, and the features after it."""
     offered = [feature for feature in inputs if not feature.absorbed]
     chosen = call(plugin, "choose_features", features=offered)
-    taken = np.arange(len(offered)) if chosen is None else np.unique(list(chosen))
+    taken = np.arange(len(offered)) if chosen is None else np.unique(chosen)
     if len(taken) and not (taken.dtype.kind in "iu" and 0 <= taken[0] <= taken[-1] < len(offered)):
         raise InputError(f"{plugin.name}.choose_features must give positions among its features.")
     taken = taken.astype(np.intp)

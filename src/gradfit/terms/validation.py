@@ -82,7 +82,7 @@ class _RowCheck:
             self._check_trials(block)
         if "invalid_targets" in self.cost.plugin:
             invalid = np.asarray(self.cost.call("invalid_targets", y=block.y, side=block.side))
-            if invalid.dtype != bool or invalid.shape != block.y.shape:
+            if invalid.shape != block.y.shape:
                 name = self.cost.plugin.name
                 raise InputError(f"{name}.invalid_targets must return true or false for each row.")
             why = f"{self.cost.plugin.name} needs a target that is {self.cost.traits.requirement}"

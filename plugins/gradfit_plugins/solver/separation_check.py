@@ -1,0 +1,158 @@
+"""When, during a Newton search, to look for separation, and when it has been ruled out."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Array, Block, Cost, Problem, Stop
+from gradfit.numerics import (
+    centre,
+    escape_directions,
+    is_wide,
+    penalty_diagonal,
+)
+from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
+from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
+from gradfit_plugins.solver.separation import (
+    escapes,
+    find_separation,
+    rests_on_flat_rows,
+    unbounded_along,
+)
+from gradfit_plugins.solver.separation_message import explain_parameter
+
+# Newton's method seldom needs the first number of steps unless the data is separated.
+SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
+# A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
+RUNAWAY = 12
+
+
+class SeparationCheck:
+    """Watches a search until it has proved, one way or the other, whether it is `bounded`."""
+
+    def __init__(self, problem: Problem, search: NewtonSearch, bounded: bool) -> None:
+        self._problem, self._search = problem, search
+        self.bounded = bounded or problem.cost.traits.quadratic or _is_held(problem)
+        self._earlier_cost = search.point.cost
+
+    def after(self, steps: int) -> Stop | None:
+        search, close = self._search, self._search.remaining <= PROVEN
+        if (
+            (close or steps == LINEAR_PROGRAMME_AT)
+            and not self._ran_off
+            and search.proves_optimum()
+        ):
+            # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
+            wide, lost = is_wide(self._problem), search.space.lost_column
+            suspect = wide and (lost or steps >= SUSPECT_AT)
+            unbounded = self._cheaply(refresh=False) if suspect else None
+            if wide and not unbounded and (lost or rests_on_flat_rows(self._problem, search)):
+                unbounded = find_separation(self._problem)
+            self.bounded = not unbounded
+            return unbounded
+        if close or steps == LINEAR_PROGRAMME_AT:
+            return self.at_the_end()
+        if steps < SUSPECT_AT or steps % 5:
+            return None
+        return self._cheaply(refresh=not search.space.price or steps >= 2 * SUSPECT_AT)
+
+    def at_the_end(self) -> Stop | None:
+        problem = self._problem
+        if not problem.memo(_can_escape, problem.cost):
+            self.bounded = True
+            return None
+        if unbounded := self._cheaply(refresh=True) or find_separation(problem):
+            return unbounded
+        # For these, a linear programme that names nothing has not ruled everything out.
+        general = problem.penalties and problem.penalty.general
+        unsure = is_wide(problem) or self._parameters_may_run or (general and escapes(problem)[1])
+        self.bounded = not unsure or self._search.proves_optimum()
+        return None
+
+    @property
+    def _ran_off(self) -> bool:
+        """Whether a parameter is so far out that a step can be short through rounding alone."""
+        own = self._search.point.theta[self._problem.layout.width :]
+        return bool(own.size and np.abs(own).max() > 2 * RUNAWAY)
+
+    @property
+    def _parameters_may_run(self) -> bool:
+        """A parameter has settled if its step is tiny, and not merely lost in rounding."""
+        moving = np.abs(self._search.direction[self._problem.layout.width :])
+        return self._ran_off or bool((moving > 1e-4).any())
+
+    def _cheaply(self, refresh: bool) -> Stop | None:
+        problem, search = self._problem, self._search
+        if not problem.memo(_can_escape, problem.cost):
+            return None
+        if unbounded := problem.memo(separated_levels, problem.cost, *problem.penalties):
+            return unbounded
+        if refresh:
+            search.refresh()
+        theta, step, width = search.point.theta, search.direction, problem.layout.width
+        gain, self._earlier_cost = self._earlier_cost - search.point.cost, search.point.cost
+        centred = centre(problem).from_user if search.problem is problem else np.asarray
+        along = functools.partial(unbounded_along, problem, centred(theta), centred(step))
+        if unbounded := along():
+            # With no linear programme to count them, rows that lag behind the others are sought.
+            return (is_wide(problem) and along(1e-2)) or unbounded
+        # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
+        # the parameter is so far out that rounding hides the slope.
+        running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
+        if running[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
+            row = width + int(running[width:].argmax())
+            return find_separation(problem) or explain_parameter(problem, theta, row)
+        return None
+
+
+def _is_held(problem: Problem) -> bool:
+    """Whether penalties hold every slope, and the rows pull the intercept both ways."""
+    if any("row_penalty" in plugin for plugin in problem.penalties):
+        return True
+    if not problem.penalties or problem.parameters:
+        return False
+    if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
+        return False
+    held, first = held_rows(problem), problem.design.intercept
+    # A standardised penalty leaves a constant column free, but that only repeats the intercept.
+    if first and not held[1:].all():
+        held[1:] |= problem.spread.ravel() == 0
+    held[:first] = True
+    if not (held.all() or (problem.penalty.general and _pulls_back(problem, ~held))):
+        return False
+    return not first or problem.memo(_pulled_both_ways, problem.cost)
+
+
+def _pulls_back(problem: Problem, rows: NDArray[np.bool_]) -> bool:
+    """Whether a penalty grows without end in these rows, whichever way they go.
+
+    A long proximal step ends where the penalty is least. If it takes both an arbitrary point and
+    its opposite to 0, the penalty is least nowhere else.
+    """
+    penalty, shape = problem.penalty, problem.shape
+    point = (np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
+    return all(
+        np.abs(penalty.proximal_step(start, 1e7)).max() < 1e-9
+        and penalty.nonsmooth(2e6 * start) >= 1.9 * penalty.nonsmooth(1e6 * start)
+        for start in (point, -point)
+    )
+
+
+def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:
+    def pulls(block: Block) -> Array:
+        """How many rows there are of each class, or else that resist each way of escape."""
+        if classes := problem.layout.classes:
+            return np.bincount(block.y.astype(np.intp), minlength=classes).astype(np.float64)
+        ways = escape_directions(cost, block)
+        return np.array([(ways < 1).sum(), (ways > -1).sum()], float)
+
+    # A sample can miss a rare class.
+    return bool(pulls(problem.inputs.sample(255)).all() or problem.inputs.sweep(pulls).all())
+
+
+def _can_escape(problem: Problem, cost: Cost) -> bool:
+    if problem.layout.classes or problem.parameters:
+        return True
+    return bool(problem.inputs.sweep(lambda block: escape_directions(cost, block).any(), max))

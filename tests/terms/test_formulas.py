@@ -287,6 +287,17 @@ def test_each_of_many_levels_gets_its_slope_on_a_timestamp(formula, apart):
     np.testing.assert_allclose(result.theta[-100:], expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("narrow", "seconds"), [(slice(3, 5), 600), (slice(1), 1e5)])
+@pytest.mark.parametrize("formula", ["y ~ C(g) * t", "y ~ t:C(g) | g"])
+def test_a_few_brief_levels_keep_their_slopes_among_long_lived_ones(formula, narrow, seconds):
+    data, spans = devices(200, 10), np.full(200, 1e8)
+    spans[narrow] = seconds
+    t = data["t"] = 1.7e9 + (data["t"] - 1.7e9) / 3600 * spans[data["g"]] + 1e6 * data["g"]
+    lines = zip(t.reshape(200, 10), data["y"].reshape(200, 10), strict=True)
+    squares = sum(np.polyfit(t - t[0], y, 1, full=True)[1][0] for t, y in lines)
+    assert gradfit.fit(data, formula=formula).cost == pytest.approx(squares / 4000, rel=1e-7)
+
+
 def test_too_many_such_slopes_are_refused_with_a_remedy_that_works():
     data = devices(2600, 5)
     with pytest.raises(gradfit.InputError, match="Subtract a typical value"):

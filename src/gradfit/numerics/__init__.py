@@ -15,6 +15,7 @@ from gradfit.numerics.dense import Dense
 from gradfit.numerics.eigenvalues import curvatures, largest_eigenvalue, stable_limit
 from gradfit.numerics.few_rows import row_products
 from gradfit.numerics.line_search import search_line
+from gradfit.numerics.lost_slopes import LOST_SLOPES, loses_slopes
 from gradfit.numerics.matrices import Coded, Sparse, Stacked, as_matrix, parts_of, stack, to_sparse
 from gradfit.numerics.quantiles import weighted_quantile
 from gradfit.numerics.redundancy import centre
@@ -29,13 +30,11 @@ from gradfit.numerics.scales import (
 from gradfit.numerics.triangles import InverseRoot
 from gradfit.numerics.whitening import Whitening, gram_of, whiten
 from gradfit.numerics.wide import (
-    LOST_SLOPES,
     Factor,
     Iterative,
     factorise,
     gram_product,
     is_wide,
-    loses_slopes,
     storage,
 )
 

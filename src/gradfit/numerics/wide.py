@@ -15,13 +15,13 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows, add
 from gradfit.core.threads import map_in_order
 from gradfit.core.values import Array
-from gradfit.numerics.centring import centre_columns
 from gradfit.numerics.conjugate_gradients import conjugate_gradients, probe, unrecovered
 from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.dense import Dense
 from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.few_rows import FewRows, has_few_rows
 from gradfit.numerics.levels import MAX_DENSE
+from gradfit.numerics.lost_slopes import LOST_SLOPES, loses_slopes
 from gradfit.numerics.matrices import Coded, many_narrow, parts_of
 from gradfit.numerics.scales import norm
 from gradfit.numerics.whitening import RowWeight, own_weight
@@ -34,13 +34,6 @@ ALWAYS_SQUARE, NEVER_SQUARE = 128, 5_000
 ROW_PENALTY_SQUARE = 500
 # A Hessian over classes takes a Gram matrix for each pair of them.
 MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
-# Eliminating works on squares, so it takes a column with much less than this left for redundant.
-LEAST_SHARE = 1e-9
-LOST_SLOPES = (
-    "A number that multiplies a category varies too little within its levels, beside its size, for "
-    "a model this large. Subtract a typical value from it, as in I(time - 1.7e9):device, or each "
-    "level's own."
-)
 
 
 class Factor(Protocol):
@@ -93,44 +86,6 @@ def is_wide(problem: Problem) -> bool:
     return bool(problem.penalties) and size > max(problem.rows.count, 500)
 
 
-def loses_slopes(problem: Problem) -> bool:
-    """Whether eliminating levels would leave no digits of a number that they multiply."""
-    return problem.memo(_share_within_levels, *problem.penalties) <= LEAST_SHARE
-
-
-def _share_within_levels(problem: Problem, *_: object) -> float:
-    """About how much of their square the levels and any penalty leave of the numbers they multiply.
-
-    It is tiny for a slope on a timestamp in each level, and tinier for each further power.
-    """
-    if not any(map(_multiplies, parts_of(problem.rows.sample(3).matrix))):
-        return 1.0
-    working = centre_columns(problem).problem if problem.design.centre is None else problem
-    shares: dict[frozenset[str], float] = {}
-    ridge = penalty_diagonal(working, np.zeros(problem.shape))[0][problem.design.intercept :]
-    part: Any
-    for part, at in filter(_multiplies, parts_of(working.rows.sample(2000).matrix)):
-        order = np.argsort(part.codes)
-        values, same = part.values[order], np.diff(part.codes[order]) == 0
-        steps, size = norm(np.diff(values)[same]), norm(values[1:][same])
-        held = np.median(ridge[at]) * len(at) > 100 * LEAST_SHARE * np.mean(values**2)
-        if 0 < steps < size / 10 and not (held or _is_shrunk(problem, at)):
-            columns = frozenset(problem.design.features[at[0]].columns)
-            shares[columns] = shares.get(columns, 1.0) * (steps / size) ** 2
-    return min(shares.values(), default=1.0)
-
-
-def _is_shrunk(problem: Problem, features: Any) -> bool:
-    """Whether a lasso, of single coefficients or of groups, acts on these features."""
-    theta = np.zeros(problem.shape)
-    theta[features + problem.design.intercept] = 1.0
-    return 0 < problem.penalty.nonsmooth(theta) < np.inf
-
-
-def _multiplies(placed: tuple[Matrix, Any]) -> bool:
-    return isinstance(placed[0], Coded) and placed[0].values is not None
-
-
 def factorise(
     problem: Problem,
     row_weight: RowWeight | None = None,
@@ -156,7 +111,7 @@ def factorise(
             return FewRows(problem, row_weight or own_weight, ridge)
         if direct and dense <= MAX_DENSE:
             factor = Elimination(problem, row_weight or own_weight, ridge, earlier, rough)
-            if earlier is None and not factor.kept.all() and loses_slopes(problem):
+            if earlier is None and (factor.tied | ~factor.kept).any() and loses_slopes(problem):
                 raise InputError(LOST_SLOPES)
             return factor
         kept = earlier.kept if earlier else None

@@ -441,3 +441,14 @@ def test_a_margin_under_a_link_is_right_for_a_column_of_zeros_and_a_long_tail():
     p = 1 / (1 + np.exp(-result.theta @ [x**0, x]))
     exact = result.theta[1] * np.mean(p * (1 - p))
     assert result.margins().estimate[0] == pytest.approx(exact, rel=1e-6)
+
+
+def test_a_median_has_errors_though_a_small_level_has_no_row_near_the_fit():
+    rng = np.random.default_rng(0)
+    g, x = np.arange(200).repeat(8), rng.normal(size=1600)
+    data = {"g": g, "x": x, "y": x + rng.normal(size=1600)}
+    errors = gradfit.fit(data, formula="y ~ x + C(g)", plugins=[Quantile()]).summary()
+    # A normal sample's median has π / 2 times the variance of its mean.
+    assert errors.standard_errors[1] == pytest.approx(np.sqrt(np.pi / 2 / 1400), rel=0.25)
+    assert np.median(errors.standard_errors[2:]) == pytest.approx(np.sqrt(np.pi / 8), rel=0.25)
+    assert errors.standard_errors.max() < 10

@@ -1,25 +1,19 @@
 """Each row's slope and curvature at the fitted θ."""
 
-import functools
-import math
 from typing import Literal
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.matrix import affine
 from gradfit.core.values import Array
-from gradfit.inference.fitted import Fitted, NoErrors, row_counts
-from gradfit.numerics import scales_at, weighted_quantile
+from gradfit.inference.fitted import Fitted, row_counts
+from gradfit.inference.kernel import Kernel, on_the_fit
+from gradfit.numerics import scales_at
 
 Curvature = Literal["observed", "expected", "constant"]
-
-BANDWIDTH_ROWS = 20_000
-# Epanechnikov's kernel is close to the mean of uniform ones of these relative widths.
-KERNEL_WIDTHS = ((np.arange(4) + 0.5) / 4) ** (1 / 3)
 
 
 @attrs.frozen(eq=False)
@@ -27,9 +21,8 @@ class Derivatives:
     """Functions of a block, which can be sent to a cluster. Of many classes, the first is left out.
 
     Attributes:
-        width: The distance in z over which slopes change, or a kernel's bandwidth at a kink.
-        on_kink: The curvature of a row that the fit passes through, a factor on every row's, and
-            the mean of z.
+        width: The distance in z over which slopes change.
+        kernel: What stands in for the curvature of a cost with a kink.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
         large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
@@ -43,7 +36,7 @@ class Derivatives:
     kind: Curvature
     smooth: bool
     width: float
-    on_kink: tuple[float, float, float]
+    kernel: Kernel | None
     unit: float
     counted: bool
     large_intercept: bool
@@ -52,9 +45,9 @@ class Derivatives:
 
     @classmethod
     def of(cls, fitted: Fitted, kind: Curvature) -> "Derivatives":
-        problem, cost, width, on_kink = fitted.problem, fitted.cost, 1.0, (0.0, 1.0, 0.0)
+        problem, cost, width, kernel = fitted.problem, fitted.cost, 1.0, None
         if not problem.smooth and kind != "constant":
-            width, on_kink = _kernel(fitted)
+            width = (kernel := Kernel.of(fitted)).width
         elif "pointwise_curvature" not in cost.plugin:
             width = scales_at(problem, fitted.theta).width
         own = problem.layout.split(fitted.theta)[1] if kind == "observed" else {}
@@ -67,7 +60,7 @@ class Derivatives:
         large = linear_slope and problem.design.intercept and theta.ndim == 1 and not jacobians
         large = large and not abs(theta[0]) < 4 * fitted.totals.scores.get("rmse", 0.0)
         smooth = problem.smooth
-        found = cls(cost, theta, kind, smooth, width, on_kink, unit, counted, large, jacobians)
+        found = cls(cost, theta, kind, smooth, width, kernel, unit, counted, large, jacobians)
         needed = cost.traits.dispersion and cost.traits.target in ("number", "binary")
         known = "pointwise_information" in cost.plugin or cost.traits.quadratic
         if known or not needed or not found._depends_on_target(problem.rows.sample(64)):
@@ -101,12 +94,10 @@ class Derivatives:
         if self.kind == "expected":
             curvature = np.asarray(cost.call("pointwise_information", side=side, z=z))
             curvature = curvature if curvature.ndim else np.full(z.shape, curvature)
-        elif self.smooth:
-            curvature = cost.curvature(z, y, self.width, side)
+        elif self.kernel:
+            curvature = self.kernel.curvature(cost, block, z)
         else:
-            smoothed = _smoothed_jump(cost, block, z, self.width)
-            typical, factor, _ = self.on_kink
-            curvature = factor * np.where(_on_the_fit(y, z, self.width), typical, smoothed)
+            curvature = cost.curvature(z, y, self.width, side)
         return curvature[:, 1:, 1:] if z.ndim == 2 else curvature
 
     def weighted_curvature(self, block: Block) -> Array:
@@ -134,9 +125,10 @@ class Derivatives:
         if not self.smooth:  # rows on a kink get its steeper side, whatever their rounding
             below, above = (cost(y + way * 1e-6 * self.width, y, side)[1] for way in (-1, 1))
             # For a median either side will do, so it is one that turns over with the target.
-            side_taken = np.where(below + above, below + above, y - self.on_kink[2])
+            middle = self.kernel.middle if self.kernel else 0.0
+            side_taken = np.where(below + above, below + above, y - middle)
             steeper = np.copysign(np.maximum(abs(below), abs(above)), side_taken)
-            slope = np.where(_on_the_fit(y, z, self.width), steeper, slope)
+            slope = np.where(on_the_fit(y, z, self.width), steeper, slope)
         owns = [np.reshape(own[name], (len(y), -1)) @ j for name, j in self.jacobians.items()]
         return z, slope[:, 1:] if z.ndim == 2 else slope, np.hstack([none, *owns])
 
@@ -145,51 +137,3 @@ class Derivatives:
         if self.kind != "expected" and "pointwise_information" in self.cost.plugin:
             curvature = self.cost.call("pointwise_information", side=block.side, z=z)
         return np.asarray(slope * (slope / np.maximum(self.pooled or curvature, 1e-300)))
-
-
-def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Array:
-    """Powell's estimate of curvature: the slope's jump, spread out by a kernel."""
-    y, side = block.y, block.side
-    rises = [
-        (cost(z + width, y, side)[1] - cost(z - width, y, side)[1]) / (2 * width)
-        for width in bandwidth * KERNEL_WIDTHS
-    ]
-    return np.asarray(np.mean(rises, axis=0))
-
-
-def _on_the_fit(y: Array, z: Array, scale: float) -> NDArray[np.bool_]:
-    return np.abs(y - z) <= 1e-7 * scale + 1e-12 * np.abs(y)
-
-
-def _kernel(fitted: Fitted) -> tuple[float, tuple[float, float, float]]:
-    """Hall and Sheather's bandwidth for a quantile, in the residuals' units, and `on_kink`.
-
-    The fit passes through some rows, often far-out ones, whatever the noise. At the kernel's peak
-    they would make errors too small, so they get the others' mean, and all rows share the excess.
-    """
-    from scipy.special import ndtri
-
-    cost = fitted.cost
-    if not fitted.on_scale or cost.traits.target != "number" or "inverse_link" in cost.plugin:
-        raise NoErrors(f"{cost.plugin.name} has a kink, and no residuals to smooth it over")
-    block = fitted.problem.rows.sample(BANDWIDTH_ROWS)
-    residual = block.y - (z := linear(block, fitted.coefficients))
-    # The slopes on the kink's two sides give the quantile.
-    below, above = (cost(block.y + s * np.ptp(residual), block.y, block.side)[1] for s in (-1, 1))
-    level = float(below.sum() / (below - above).sum()) if (below != above).any() else 0.5
-    q = ndtri(level)
-    shape = 1.5 * np.exp(-q * q) / (2 * np.pi) / (2 * q * q + 1)
-    band = (ndtri(0.975) ** 2 * shape / fitted.observations) ** (1 / 3)
-    band = min(band, 0.9 * level, 0.9 * (1 - level))
-    low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
-    mean = functools.partial(np.average, weights=block.weight)
-    spread = min(math.sqrt(mean((residual - mean(residual)) ** 2)), (high - low) / 1.34)
-    on_the_fit = _on_the_fit(block.y, z, spread)
-    # A fit passes through as many rows as it has coefficients. Many more must be ties.
-    ties = np.average(on_the_fit, weights=row_counts(block, fitted.fit.dataset.counted))
-    if ties > min(band + len(fitted.theta) / fitted.observations, 0.5):
-        raise NoErrors("many targets lie exactly on the fit, so they have no density there")
-    width = float(spread * (ndtri(level + band) - ndtri(level - band)))
-    jumps = _smoothed_jump(cost, block, z, width)
-    typical = np.average(jumps, weights=block.weigh(np.where(on_the_fit, 0.0, 1.0)))
-    return width, (typical, mean(jumps) / typical if typical else 1.0, mean(z))

@@ -1,0 +1,111 @@
+"""Powell's estimate of curvature for a cost with a kink: the slope's jump, spread by a kernel."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit.core.blocks import Block, linear
+from gradfit.core.cost import Cost
+from gradfit.core.matrix import Matrix, affine
+from gradfit.core.values import Array
+from gradfit.inference.fitted import Fitted, NoErrors, row_counts
+from gradfit.numerics import Coded, Dense, parts_of, weighted_quantile
+
+BANDWIDTH_ROWS = 20_000
+# Epanechnikov's kernel is close to the mean of uniform ones of these relative widths.
+KERNEL_WIDTHS = ((np.arange(4) + 0.5) / 4) ** (1 / 3)
+# A level's own rows within the kernel are joined by this many typical ones.
+BORROWED_ROWS = 0.5
+
+
+class Kernel(NamedTuple):
+    """The kernel of one fit.
+
+    A fit passes through some rows, often far-out ones, whatever the noise. At the kernel's peak
+    they would make errors too small, so they get the others' mean, and all rows share the excess.
+
+    Attributes:
+        width: Hall and Sheather's bandwidth, in the residuals' units.
+        typical: The mean curvature of the rows that the fit does not pass through.
+        excess: The factor on every row's curvature.
+        middle: The mean of z.
+        pooling: Coefficients that give each row the weight of `typical` beside its own curvature.
+            Few of a small level's rows, or none, lie within the kernel.
+    """
+
+    width: float
+    typical: float
+    excess: float
+    middle: float
+    pooling: Array
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "Kernel":
+        from scipy.special import ndtri
+
+        cost, count = fitted.cost, fitted.observations
+        if not fitted.on_scale or cost.traits.target != "number" or "inverse_link" in cost.plugin:
+            raise NoErrors(f"{cost.plugin.name} has a kink, and no residuals to smooth it over")
+        block = fitted.problem.rows.sample(BANDWIDTH_ROWS)
+        y = block.y
+        residual = y - (z := linear(block, fitted.coefficients))
+        # The slopes on the kink's two sides give the quantile.
+        below, above = (cost(y + way * np.ptp(residual), y, block.side)[1] for way in (-1, 1))
+        level = float(below.sum() / (below - above).sum()) if (below != above).any() else 0.5
+        q = ndtri(level)
+        shape = 1.5 * np.exp(-q * q) / (2 * np.pi) / (2 * q * q + 1)
+        band = min((ndtri(0.975) ** 2 * shape / count) ** (1 / 3), 0.9 * level, 0.9 * (1 - level))
+        low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
+        mean = functools.partial(np.average, weights=block.weight)
+        spread = min(math.sqrt(mean((residual - mean(residual)) ** 2)), (high - low) / 1.34)
+        passed = on_the_fit(y, z, spread)
+        # A fit passes through as many rows as it has coefficients. Many more must be ties.
+        ties = np.average(passed, weights=row_counts(block, fitted.fit.dataset.counted))
+        if ties > min(band + len(fitted.theta) / count, 0.5):
+            raise NoErrors("many targets lie exactly on the fit, so they have no density there")
+        width = float(spread * (ndtri(level + band) - ndtri(level - band)))
+        jumps = _smoothed_jump(cost, block, z, width)
+        typical = np.average(jumps, weights=block.weigh(np.where(passed, 0.0, 1.0)))
+        rarity = _rarity(block.matrix, fitted.problem.rows.moments.mean)
+        pooling = BORROWED_ROWS * rarity / (4 * band * count)
+        return cls(width, typical, mean(jumps) / typical if typical else 1.0, mean(z), pooling)
+
+    def curvature(self, cost: Cost, block: Block, z: Array) -> Array:
+        own = _smoothed_jump(cost, block, z, self.width)
+        own[on_the_fit(block.y, z, self.width)] = self.typical
+        pooled = affine(block.matrix, self.pooling).clip(min=0)
+        return np.asarray(self.excess * (own + pooled * self.typical) / (1 + pooled))
+
+
+def on_the_fit(y: Array, z: Array, scale: float) -> NDArray[np.bool_]:
+    return np.abs(y - z) <= 1e-7 * scale + 1e-12 * np.abs(y)
+
+
+def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Array:
+    y, side = block.y, block.side
+    rises = [
+        (cost(z + width, y, side)[1] - cost(z - width, y, side)[1]) / (2 * width)
+        for width in bandwidth * KERNEL_WIDTHS
+    ]
+    return np.asarray(np.mean(rises, axis=0))
+
+
+def _rarity(sample: Matrix, means: Array) -> Array:
+    """An intercept and slopes that sum, over a row's levels and flags, 1 / each one's share."""
+    rarity = np.zeros(len(means) + 1)
+    for part, at in parts_of(sample):
+        if isinstance(part, Coded) and part.values is None:
+            baseline = 1 / rest if (rest := 1 - means[at].sum()) > 1e-9 else 0.0
+            rarity[0] += baseline
+            rarity[at + 1] = 1 / means[at].clip(1e-9) - baseline
+        elif isinstance(part, Dense):
+            low, high = part.x.min(axis=0), part.x.max(axis=0)
+            flags = ((part.x == low) != (part.x == high)).all(axis=0)
+            at, low, span = at[flags], low[flags], (high - low)[flags]
+            share = ((means[at] - low) / span).clip(1e-9, 1 - 1e-9)
+            rarity[at + 1] = (1 / share - 1 / (1 - share)) / span
+            rarity[0] += (1 / (1 - share) - rarity[at + 1] * low).sum()
+    return rarity

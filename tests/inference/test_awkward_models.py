@@ -452,3 +452,17 @@ def test_a_median_has_errors_though_a_small_level_has_no_row_near_the_fit():
     assert errors.standard_errors[1] == pytest.approx(np.sqrt(np.pi / 2 / 1400), rel=0.25)
     assert np.median(errors.standard_errors[2:]) == pytest.approx(np.sqrt(np.pi / 8), rel=0.25)
     assert errors.standard_errors.max() < 10
+
+
+def test_a_comparison_too_wide_to_check_says_how_to_write_it():
+    rng, county = np.random.default_rng(0), np.repeat(np.arange(3200), 3)
+    frame = pd.DataFrame({"county": county, "state": county % 40, "y": rng.normal(size=9600)})
+    frame["x"] = rng.normal(size=9600)
+    states, counties, both = (
+        gradfit.fit(frame, formula=f"y ~ x | {effects}")
+        for effects in ("state", "county", "state + county")
+    )
+    with pytest.raises(gradfit.InputError, match="must name every column"):
+        gradfit.compare(states, counties)
+    statistic = (states.cost / counties.cost - 1) * (9600 - 3201) / 3160
+    assert_allclose(gradfit.compare(states, both).p_value, stats.f.sf(statistic, 3160, 9600 - 3201))

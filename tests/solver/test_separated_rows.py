@@ -45,7 +45,7 @@ def test_they_are_left_out_and_the_rest_agree_with_statsmodels(binary, sample, m
     expected = sm.GLM(y[kept], np.column_stack([x[kept], orth(dummies[kept])]), family).fit(
         tol=1e-12
     )
-    assert "together predict perfectly" in result.notes[-1]
+    assert any("together predict perfectly" in note for note in result.notes)
     assert (result.status, result.rows_used) == ("converged", kept.sum())
     np.testing.assert_allclose(result.theta, expected.params[:1], rtol=1e-7)
     errors = result.summary(errors="model").standard_errors

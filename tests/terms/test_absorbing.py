@@ -310,3 +310,15 @@ def test_separation_beside_levels_is_found_under_any_penalty(penalty, gap):
     data["y"] = (1 + rng.poisson(np.exp(data.x / 2))) * ~last
     with pytest.raises(gradfit.FitError, match=r"No finite optimum.* 5 rows"):
         gradfit.fit(data, "y", absorb="f", plugins=[Poisson(), *filter(None, [penalty])])
+
+
+@pytest.mark.parametrize("connected", [True, False])
+@pytest.mark.parametrize("workers", [10, 2000])
+def test_a_note_says_when_no_row_connects_two_groups_of_levels(workers, connected):
+    rng, n = np.random.default_rng(0), 20 * workers
+    worker, x = rng.integers(workers, size=n), rng.normal(size=n)
+    town = rng.integers(2, size=n) if connected else worker % 2
+    firm = 2 * rng.integers(workers // 3, size=n) + town
+    data = {"worker": worker, "firm": firm, "x": x, "y": x + rng.normal(size=n)}
+    notes = gradfit.fit(data, formula="y ~ x | worker + firm").notes
+    assert any("effects are not unique" in note for note in notes) != connected

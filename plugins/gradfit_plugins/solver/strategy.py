@@ -237,8 +237,13 @@ def _penalised_least_squares(
 
 
 def note_redundant(problem: Problem, space: Space) -> None:
-    """Absorbed effects are not reported, so it is no news that some of their levels repeat."""
-    shown = slice(problem.layout.slopes.stop)
+    """Absorbed effects are not reported, so their levels are not named."""
+    shown, absorbed = slice(problem.layout.slopes.stop), slice(problem.layout.slopes.stop, None)
+    if not space.kept[absorbed].all() or space.tied[absorbed].any():
+        problem.note(
+            "The absorbed effects are not unique, since their levels are nested or fall into "
+            "unconnected groups. A prediction for levels from different groups is arbitrary."
+        )
     if not space.kept[shown].all():
         count, size = problem.rows.count, len(space.kept)
         cause = "constant or collinear with other columns"

@@ -136,7 +136,10 @@ def _wald_of_added(
         if same and np.abs(gap).max() <= 1e-8 * np.ptp(z) + 1e-14 * np.abs(z).max():
             return hypotheses.wald_without(covariance, np.delete(np.arange(len(names)), at))
     if len(names) > MAX_REPORTED:
-        raise InputError(NOT_NESTED)
+        raise InputError(
+            f"With over {MAX_REPORTED:,} coefficients, the second fit must name every column of "
+            "the first, as `| state + county` does for `| state`."
+        )
     kept = covariance.information.kept[: len(names)]
     inner = affine(small.problem.rows.sample(size).matrix, np.eye(len(own)))
     outer = affine(large.problem.rows.sample(size).matrix, np.eye(len(names))[:, kept])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 
 import gradfit
 from gradfit.tables import ReadOptions, read_table
@@ -466,3 +466,19 @@ def test_a_comparison_too_wide_to_check_says_how_to_write_it():
         gradfit.compare(states, counties)
     statistic = (states.cost / counties.cost - 1) * (9600 - 3201) / 3160
     assert_allclose(gradfit.compare(states, both).p_value, stats.f.sf(statistic, 3160, 9600 - 3201))
+
+
+def test_a_noisy_level_of_low_weight_keeps_its_own_quantile_error():
+    rng, noisy = np.random.default_rng(0), np.arange(8000) < 2000
+    spread = np.where(noisy, 10.0, 1.0)
+    y, x = spread * rng.normal(size=8000), {"g": np.where(noisy, "b", "a")}
+    result = gradfit.fit(x, y, sample_weight=spread**-2, plugins=[Quantile()])
+    expected = np.sqrt(np.pi / 2 * (1 / 6000 + 100 / 2000))
+    assert result.summary().standard_errors[1] == pytest.approx(expected, rel=0.25)
+
+
+def test_a_rare_flag_has_the_same_quantile_error_dense_or_sparse():
+    rng = np.random.default_rng(0)
+    x, y = np.column_stack([rng.normal(size=1000), np.arange(1000) < 8]), rng.normal(size=1000)
+    fits = [gradfit.fit(own, y, plugins=[Quantile(0.9)]) for own in (x, sparse.csr_array(x))]
+    assert_allclose(*(own.summary().standard_errors for own in fits), rtol=1e-4)

@@ -128,7 +128,7 @@ def information_of(
         # A wide model's columns are weighed by curvature, which a level may lack altogether.
         raise NoErrors(FLAT if wide else NOT_UNIQUE)
     if not basis.shape[1]:
-        raise NoErrors("every column is 0 or redundant")
+        raise NoErrors(NOT_UNIQUE if tied else "every column is 0 or redundant")
 
     def unseen(changes: Array) -> Array:
         if not wide:

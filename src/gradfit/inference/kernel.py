@@ -12,7 +12,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.matrix import Matrix, affine
 from gradfit.core.values import Array
 from gradfit.inference.fitted import Fitted, NoErrors, row_counts
-from gradfit.numerics import Coded, Dense, parts_of, weighted_quantile
+from gradfit.numerics import Coded, Dense, Sparse, parts_of, weighted_quantile
 
 BANDWIDTH_ROWS = 20_000
 # Epanechnikov's kernel is close to the mean of uniform ones of these relative widths.
@@ -69,7 +69,9 @@ class Kernel(NamedTuple):
         width = float(spread * (ndtri(level + band) - ndtri(level - band)))
         jumps = _smoothed_jump(cost, block, z, width)
         typical = np.average(jumps, weights=block.weigh(np.where(passed, 0.0, 1.0)))
-        rarity = _rarity(block.matrix, fitted.problem.rows.moments.mean)
+        sums = functools.partial(_column_totals, fitted.fit.dataset.counted)
+        totals = fitted.problem.rows.sweep(sums)
+        rarity = _rarity(block.matrix, totals[1:] / totals[0])
         pooling = BORROWED_ROWS * rarity / (4 * band * count)
         return cls(width, typical, mean(jumps) / typical if typical else 1.0, mean(z), pooling)
 
@@ -93,6 +95,13 @@ def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Arra
     return np.asarray(np.mean(rises, axis=0))
 
 
+def _column_totals(counted: bool, block: Block) -> Array:
+    """The count of rows and each column's sum. A row of low weight is no rarer than any other."""
+    counts = row_counts(block, counted)
+    counts = np.ones(len(block.y)) if counts is None else counts
+    return np.append(counts.sum(), block.matrix.rmatvec(counts))
+
+
 def _rarity(sample: Matrix, means: Array) -> Array:
     """An intercept and slopes that sum, over a row's levels and flags, 1 / each one's share."""
     rarity = np.zeros(len(means) + 1)
@@ -101,11 +110,20 @@ def _rarity(sample: Matrix, means: Array) -> Array:
             baseline = 1 / rest if (rest := 1 - means[at].sum()) > 1e-9 else 0.0
             rarity[0] += baseline
             rarity[at + 1] = 1 / means[at].clip(1e-9) - baseline
-        elif isinstance(part, Dense):
-            low, high = part.x.min(axis=0), part.x.max(axis=0)
-            flags = ((part.x == low) != (part.x == high)).all(axis=0)
-            at, low, span = at[flags], low[flags], (high - low)[flags]
+        elif isinstance(part, Dense | Sparse):
+            flags, low, span = _flags(part)
+            at, low, span = at[flags], low[flags], span[flags]
             share = ((means[at] - low) / span).clip(1e-9, 1 - 1e-9)
             rarity[at + 1] = (1 / share - 1 / (1 - share)) / span
             rarity[0] += (1 / (1 - share) - rarity[at + 1] * low).sum()
     return rarity
+
+
+def _flags(part: Dense | Sparse) -> tuple[NDArray[np.bool_], Array, Array]:
+    """Which columns have just two values, and each column's least value and its range."""
+    ends = part.x.min(axis=0), part.x.max(axis=0)
+    low, high = ends if isinstance(part, Dense) else (end.toarray().ravel() for end in ends)
+    each = np.full(part.shape[0], 1 / part.shape[0])
+    # The mean of (x - low)(high - x) is 0 only if no value lies between the two.
+    between = (low + high) * (each @ part.x) - each @ part.x**2 - low * high
+    return np.abs(between) < 1e-9 * (high - low) ** 2, low, high - low

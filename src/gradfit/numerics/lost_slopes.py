@@ -16,7 +16,7 @@ from gradfit.numerics.matrices import Coded, parts_of
 # Eliminating works on squares, so it takes a column with much less than this left for redundant.
 LEAST_SHARE = 1e-9
 LOST_SLOPES = (
-    "A number that multiplies a category varies too little within its levels, beside its size, for "
+    "A number that multiplies a category varies too little within some level, beside its size, for "
     "a model this large. Subtract a typical value from it, as in I(time - 1.7e9):device, or each "
     "level's own."
 )

@@ -220,3 +220,20 @@ def test_a_sparse_frame_keeps_its_names():
     model = GradfitRegressor([Ridge(1e9, columns=["x1"])])
     slopes = model.fit(x.astype(pd.SparseDtype(float, 0)), y).coef_
     np.testing.assert_allclose(slopes, [np.polyfit(x.x0, y, 1)[0], 0], atol=1e-8)
+
+
+def test_repeated_and_weightless_rows_do_not_hide_that_a_fit_is_wide():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(100, 60)), rng.normal(size=100)
+    alone, thrice = GradfitRegressor().fit(x[:30], y[:30]).coef_, np.arange(90) % 30
+    for data in (x[thrice], y[thrice]), (x, y, np.arange(100) < 30):
+        np.testing.assert_allclose(GradfitRegressor().fit(*data).coef_, alone, atol=1e-7)
+
+
+@pytest.mark.parametrize("plugins", [[], [Ridge(0.01)]])
+def test_the_scores_of_many_classes_follow_from_the_coefficients(plugins):
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, size=(200, 3))
+    model = GradfitClassifier(plugins).fit(x, (x + rng.normal(size=x.shape)).argmax(axis=1))
+    expected = x @ model.coef_.T + model.intercept_
+    np.testing.assert_allclose(model.decision_function(x), expected, atol=1e-9)

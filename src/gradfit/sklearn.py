@@ -128,6 +128,18 @@ def _weights(sample_weight: Any, y: Array) -> Array | None:
     return weight
 
 
+def _has_fewer_rows(count: int, x: Any, y: Array, weight: Array | None) -> bool:
+    """Whether fewer than `count` rows are distinct and have weight, as in a bootstrap sample."""
+    from scipy.sparse import csr_array
+
+    used = slice(None) if weight is None else weight > 0
+    if len(np.unique(y[used])) >= count:
+        return False
+    # A sparse product rounds alike in every row, so that equal rows get equal keys.
+    keys = csr_array(x) @ np.random.default_rng(0).normal(size=x.shape[1])
+    return len(np.unique((keys + 1j * y)[used])) < count
+
+
 class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """A regressor. The cost is squared error unless one is among the plugins.
 
@@ -151,7 +163,8 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         data = x, np.asarray(y, np.float64), _weights(sample_weight, y)
         result = self._fit(*data, *added)
         # Which columns an exact fit leaves out is arbitrary, and its predictions are then wild.
-        wide = len(result.theta) > len(y) and result.model.cost.traits.quadratic
+        suspect = result.notes and result.model.cost.traits.quadratic
+        wide = suspect and _has_fewer_rows(len(result.theta), *data)
         if wide and not self._composition().having("take_step", *PENALTY_HOOKS):
             result = self._fit(*data, *added, registry.create("ridge", {"strength": FAINT_RIDGE}))
             result.notes.append(f"With more columns than rows, Ridge({FAINT_RIDGE:g}) was added.")

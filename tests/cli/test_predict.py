@@ -193,3 +193,15 @@ def test_every_row_gets_a_prediction_though_it_looks_like_a_total(predict, last)
 def test_a_total_s_label_in_an_input_gives_an_empty_prediction(predict):
     rows, _ = predict("x,y\n1,2\n1,4\nTotal,6\n1,3\n", training="line.csv")
     assert numbers(rows) == [3.05, 3.05, None, 3.05]
+
+
+@pytest.mark.parametrize("training", ["kids.dta", "kids.csv", "kids.csv --categorical kids"])
+def test_codes_whose_labels_are_numbers_predict_as_those_numbers(gradfit, training):
+    pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame({"kids": [0, 1, 2] * 4, "y": [0, 10, 20] * 4})
+    frame.to_csv("kids.csv", index=False)
+    labels = {"kids": {1: "0", 2: "1", 3: "2"}}
+    frame.assign(kids=frame.kids + 1).to_stata("kids.dta", write_index=False, value_labels=labels)
+    assert gradfit(f"fit {training} --target y --save m.json").status == 0
+    done = gradfit("predict m.json kids.dta")
+    assert numbers(list(csv.reader(io.StringIO(done.out)))) == list(frame.y), done.err

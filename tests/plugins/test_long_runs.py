@@ -338,3 +338,12 @@ def test_leaving_a_loop_over_steps_saves_the_checkpoint(tmp_path):
         if step.iteration == 7:
             break
     assert run(X, Y, *plugins).history.iteration[0] == 7
+
+
+def test_a_loop_that_is_closed_late_leaves_a_later_checkpoint_alone(tmp_path):
+    plugins = [gp.GradientDescent(0.1), gp.Checkpoint(tmp_path / "run.json", 1000)]
+    walk = gradfit.steps(X, Y, plugins=[*plugins, gp.Steps(20)])
+    next(step for step in walk if step.iteration == 5)
+    run(X, Y, *plugins, gp.Steps(15))
+    walk.close()
+    assert run(X, Y, *plugins, gp.Steps(20)).history.iteration[0] == 15

@@ -162,11 +162,12 @@ def test_an_open_document_sheet_with_merged_cells_and_durations(contents, tmp_pa
     word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
     number = '<table:table-cell office:value-type="float" office:value="{}" {}/>'.format
     hours = '<table:table-cell office:value-type="time" office:time-value="PT{}H30M00S"/>'.format
-    twice, merged = 'table:number-columns-repeated="2"', 'table:number-rows-spanned="2"'
+    twice, merged = 'table:number-columns-repeated="2"', 'table:number-rows-spanned="3"'
     rows = [
         row(*map(word.format, "abgt")),
         row(number(1, twice), number(7, merged), hours("02")),
         row(number(3, twice), "<table:covered-table-cell/>", hours(25)),
+        row(number(4, twice), number(8, ""), hours("01")),  # pandas writes spans that are too long
     ]
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
@@ -178,7 +179,7 @@ def test_an_open_document_sheet_with_merged_cells_and_durations(contents, tmp_pa
         sheet = f'<table:table {spaces} table:name="s">{"".join(rows)}</table:table>'
         book.writestr("content.xml", sheet)
     found = contents(tmp_path / "book.ods").values
-    assert found == {"a": [1, 3], "b": [1, 3], "g": [7, 7], "t": [2.5, 25.5]}
+    assert found == {"a": [1, 3, 4], "b": [1, 3, 4], "g": [7, 7, 8], "t": [2.5, 25.5, 1.5]}
 
 
 def test_durations_are_numbers_whatever_their_length_or_resolution(contents, tmp_path):

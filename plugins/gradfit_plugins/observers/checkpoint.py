@@ -36,6 +36,7 @@ class _Run:
     due: float = 0.0
     seen: int = 0
     unsaved: Snapshot | None = None
+    written: tuple[int, int] | None = None
 
 
 @attrs.frozen
@@ -97,9 +98,10 @@ class Checkpoint:
 
     @gradfit.hookimpl
     def on_close(self, run: _Run) -> None:
-        """A loop over `gradfit.steps` may be left at any step."""
+        """A loop over `gradfit.steps` may be left at any step, and closed after a later fit."""
         with contextlib.suppress(InputError, OSError):  # whatever ended the fit says more
-            _write(run)
+            if run.written == _version(run.path):
+                _write(run)
 
 
 def _identity(problem: Problem, *plugins: Plugin) -> dict[str, Any]:
@@ -122,7 +124,13 @@ def _write(run: _Run) -> None:
         if run.seen > 1:
             _check_memories(run)
         checkpoint_file.write(run.path, run.unsaved, run.problem.memo(_identity, *run.runs))
-        run.unsaved = None
+        run.unsaved, run.written = None, _version(run.path)
+
+
+def _version(path: Path) -> tuple[int, int]:
+    """It changes whenever the file is replaced."""
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
 
 
 def _check_memories(run: _Run) -> None:

@@ -12,6 +12,7 @@ from gradfit.tables import Batch, ReadOptions, Source, listed
 from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
+_NUMBER = r"-?\d*\.?\d+"
 _FROM_1960, _FROM_1582, _YEAR = -315_619_200, -12_219_379_200, 31_557_600
 # By display format: the seconds in a stored unit, those from 1970 to its origin (a duration has
 # none), and the most years that it can span. Stata also shows whole timestamps as clock times.
@@ -48,7 +49,9 @@ class StatisticalReader:
         amounts = {name.casefold() for name in options.expected}
         for name, values in data.items():
             column = _stored(values, about.readstat_variable_types[name], options.missing_values)
-            own = {} if name.casefold() in amounts else labels.get(name, {})
+            own = labels.get(name, {})
+            if name.casefold() in amounts and not _renumbers(own):
+                own = {}
             column, stray = _labelled(column, own, name.casefold() in categories)
             columns.append(_timed(column, about.original_variable_types[name] or ""))
             if stray:
@@ -57,6 +60,11 @@ class StatisticalReader:
                     f"stored: {listed(stray)}. --missing-values marks a code as missing."
                 )
         return Source(list(data), [Batch(columns)], notes)
+
+
+def _renumbers(labels: Mapping[Any, str]) -> bool:
+    """Whether the labels are the real numbers, as after Stata's `encode` of "0", "1" and "2"."""
+    return any(re.fullmatch(_NUMBER, word) and float(word) != code for code, word in labels.items())
 
 
 def _timed(array: Any, display: str) -> Any:
@@ -88,7 +96,7 @@ def _stored(values: Any, kind: str, missing_values: Sequence[str]) -> Any:
     if not codes or pa.types.is_null(array.type):
         return array
     if kind != "string":
-        codes = [float(code) for code in codes if re.fullmatch(r"-?\d*\.?\d+", code)]
+        codes = [float(code) for code in codes if re.fullmatch(_NUMBER, code)]
     wanted = pa.array(codes, pa.float64() if pa.types.is_integer(array.type) else array.type)
     return pc.if_else(pc.is_in(array.cast(wanted.type, safe=False), wanted), None, array)
 

@@ -118,6 +118,8 @@ def _sheet_rows(book: Any, archive: Any, name: str) -> list[list[object]]:
     for (top, left), (bottom, _) in merged:
         if left <= sheet.end[1]:
             for row in rows[top + 1 : bottom + 1]:
+                if row[left] != "":  # pandas writes spans in .ods files that are too long
+                    break
                 row[left] = rows[top][left]
     return rows
 

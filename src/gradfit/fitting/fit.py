@@ -67,8 +67,9 @@ class Fit:
         files: list[Path],
     ) -> Self:
         layout, design, reported = problem.layout, problem.design, problem.layout.reported
-        cost, theta = problem.split(_identified(state.theta, problem))
+        cost, theta = problem.split(_identified(state.theta, state.theta, problem))
         centred_design, centred_theta = state.centred or (design, state.theta)
+        centred_theta = _identified(centred_theta, state.theta, problem)
         centred = Centred(_with_own_maps(centred_design), centred_theta[: layout.width])
         classes = dataset.classes if cost.traits.target != "number" else None
         model = Model(
@@ -150,11 +151,11 @@ def _with_own_maps(design: Design) -> Design:
     return attrs.evolve(design, stages=stages) if stages else design
 
 
-def _identified(theta: Array, problem: Problem) -> Array:
+def _identified(theta: Array, reported: Array, problem: Problem) -> Array:
     """Adding the same to every class changes no prediction, so report one standard form."""
     theta = theta.copy()
     if theta.ndim == 2 and not problem.penalties:
         theta -= theta[:, :1].copy()
     elif theta.ndim == 2 and problem.design.intercept:
-        theta[0] -= theta[0].mean()
+        theta[0] -= reported[0].mean()
     return theta

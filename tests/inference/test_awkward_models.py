@@ -482,3 +482,37 @@ def test_a_rare_flag_has_the_same_quantile_error_dense_or_sparse():
     x, y = np.column_stack([rng.normal(size=1000), np.arange(1000) < 8]), rng.normal(size=1000)
     fits = [gradfit.fit(own, y, plugins=[Quantile(0.9)]) for own in (x, sparse.csr_array(x))]
     assert_allclose(*(own.summary().standard_errors for own in fits), rtol=1e-4)
+
+
+class InverseGamma:
+    @gradfit.hookimpl
+    def cost_traits(self):
+        return gradfit.CostTraits(smooth=True)
+
+    @gradfit.hookimpl
+    def pointwise_cost(self, z, y):
+        return np.where(z > 0, y * z - np.log(z), np.inf), y - 1 / z
+
+    @gradfit.hookimpl
+    def inverse_link(self, z):
+        return 1 / z
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ I(2 * x)"])
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_margins_under_a_link_that_bends_on_the_target_s_scale(scale, formula):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=500)
+    data = {"x": x, "y": scale * rng.gamma(5, 0.2, 500) / (1 + x)}
+    result = gradfit.fit(
+        data, formula=formula, plugins=[InverseGamma()], initial_theta=[1 / scale, 0]
+    )
+    factor = 1 if formula == "y ~ x" else 2
+    columns, slope = np.column_stack([np.ones(500), factor * x]), factor * result.theta[1]
+    z = columns @ result.theta
+    gradient = 2 * slope * z**-3 @ columns / 500 - [0, factor * np.mean(z**-2)]
+    found = result.margins()["x"]
+    assert_allclose(found.estimate, -slope * np.mean(z**-2), 1e-7)
+    assert_allclose(
+        found.standard_error**2, gradient @ result.summary().covariance @ gradient, 1e-5
+    )

@@ -170,12 +170,20 @@ def unidentified(moves: Array) -> Any:
     return (np.abs(moves) > 1e-6).any(axis=-1)
 
 
+def nudges(z: Array, unit: float) -> Any:
+    """A short move in each column of z."""
+    return np.eye(z.shape[1]) * 1e-4 if z.ndim == 2 else [1e-4 * unit + 1e-9 * np.abs(z).max()]
+
+
 def sensitivities(
-    function: Callable[[Cost, Array], Array], cost: Cost, z: Array
+    function: Callable[[Cost, Array], Array], cost: Cost, z: Array, unit: float = 1.0
 ) -> tuple[list[Array], list[Array]]:
-    """A row-wise function's slopes in each column of z, and in each of the cost's parameters."""
-    nudges = np.eye(z.shape[1]) * 1e-4 if z.ndim == 2 else [1e-4 + 1e-9 * np.abs(z).max()]
-    in_z = [(function(cost, z + d) - function(cost, z - d)) / (2 * np.max(d)) for d in nudges]
+    """A row-wise function's slopes in each column of z, and in each of the cost's parameters.
+
+    `unit` is the distance in z over which it bends.
+    """
+    moves = nudges(z, unit)
+    in_z = [(function(cost, z + d) - function(cost, z - d)) / (2 * np.max(d)) for d in moves]
     in_parameters = []
     for name, value in cost.parameters.items():
         width = 1e-5 * (np.abs(value).max() or 1.0)

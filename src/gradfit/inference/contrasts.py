@@ -1,5 +1,6 @@
 """Rows with one input column changed, and the change in their mean prediction."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,10 +12,10 @@ from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
 from gradfit.core.values import Array
-from gradfit.fitting.intervals import sensitivities
+from gradfit.fitting.intervals import nudges, sensitivities
 from gradfit.numerics import Coded, Dense, stack
 
-# Over this distance in z, a link is as good as straight.
+# Over this share of its `link_unit`, a link is as good as straight.
 LONGEST_MOVE = 2e-3
 
 # The same rows with one column changed.
@@ -58,7 +59,7 @@ class Nudged:
 
     Attributes:
         sizes: The typical size of each feature.
-        theta: Under a link, which bends too, the coefficients.
+        theta: Under a link, which bends too, the coefficients over its `link_unit`.
     """
 
     design: Design
@@ -105,31 +106,73 @@ class Nudged:
         return Versions(raised, lowered, above - below)
 
 
-def contrast_sums(
-    cost: Cost, theta: Array, contrasts: Sequence[Contrast], block: Block
-) -> tuple[Array, ...]:
-    """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters."""
+def link_unit(cost: Cost, z: Array) -> float:
+    """The distance in z over which the link bends: 1 for a logarithm, but about z for 1/z."""
+    if "inverse_link" not in cost.plugin:
+        return 1e4 * (float(np.abs(z).max()) or 1.0)
 
-    def summed(contrast: Contrast) -> list[Array]:
+    @np.errstate(all="ignore")
+    def is_straight(reach: float, within: float) -> bool:
+        below, here, above = (cost.mean(z + way * reach) for way in (-1, 0, 1))
+        return bool(np.abs(above + below - 2 * here).sum() <= within * np.abs(above - below).sum())
+
+    unit = 1.0
+    while z.ndim == 1 and unit > 1e-300 and not is_straight(unit, 0.5):
+        unit /= 4
+    while z.ndim == 1 and unit < np.abs(z).max() and is_straight(unit, 0.01):
+        unit *= 4
+    return unit
+
+
+def contrast_sums(
+    design: Design,
+    cost: Cost,
+    theta: Array,
+    unit: float,
+    contrasts: Sequence[Contrast | int],
+    block: Block,
+) -> tuple[Array, ...]:
+    """For each contrast and class: its sum, and that sum's slopes in θ and in the parameters.
+
+    A column that enters z only as itself is given as its row of θ.
+    """
+    weight = block.weigh(np.ones(len(block.y)))
+
+    def change(distance: Array | float, *versions: tuple[Matrix, Array]) -> list[Array]:
+        ends = (_weighted_means(cost, theta, unit, weight / distance, *own) for own in versions)
+        return [above - below for above, below in zip(*ends, strict=True)]
+
+    @functools.cache
+    def along_z() -> list[Array]:
+        """All such columns only move z, so one change for each column of z serves them all."""
+        features = design(block.matrix)
+        z = linear(block._replace(matrix=features), theta)
+        each = [change(2 * d.max(), (features, z + d), (features, z - d)) for d in nudges(z, unit)]
+        return [np.stack(part, axis=-1) for part in zip(*each, strict=True)]
+
+    def summed(contrast: Contrast | int) -> list[Array]:
+        if isinstance(contrast, int):
+            own = np.atleast_1d(theta[contrast])
+            total, slopes, in_parameters = (part @ own for part in along_z())
+            slopes[:, contrast * len(own) : (contrast + 1) * len(own)] += along_z()[0]
+            return [total, slopes, in_parameters]
         above, below, distance = contrast(block.matrix)
-        weight = block.weigh(np.ones(len(block.y))) / distance
-        one, other = (
-            _weighted_means(cost, theta, weight, block._replace(matrix=matrix))
-            for matrix in (above, below)
-        )
-        return [left - right for left, right in zip(one, other, strict=True)]
+        versions = [(m, linear(block._replace(matrix=m), theta)) for m in (above, below)]
+        return change(distance, *versions)
 
     return tuple(map(np.concatenate, zip(*map(summed, contrasts), strict=True)))
 
 
-def _weighted_means(cost: Cost, theta: Array, weight: Array, block: Block) -> list[Array]:
-    z, rows, intercept = linear(block, theta), len(weight), len(theta) > block.matrix.shape[1]
+def _weighted_means(
+    cost: Cost, theta: Array, unit: float, weight: Array, features: Matrix, z: Array
+) -> list[Array]:
+    rows, intercept = len(weight), len(theta) > features.shape[1]
     total = weight @ cost.mean(z).reshape(rows, -1)
-    in_z, in_parameters = sensitivities(Cost.mean, cost, z)
+    in_z, in_parameters = sensitivities(Cost.mean, cost, z, unit)
     if "inverse_link" not in cost.plugin:  # differences would only add rounding
         in_z = [np.ones(rows)]
     pulls = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
-    slopes = np.stack([affine_transposed(block.matrix, pull, intercept).T for pull in pulls], -1)
+    slopes = np.stack([affine_transposed(features, pull, intercept).T for pull in pulls], -1)
     own = np.reshape(
         [weight @ slope.reshape(rows, -1) for slope in in_parameters], (-1, len(total))
     )

@@ -1,15 +1,18 @@
 """What one input column does to the predictions, through all of its terms."""
 
 import functools
+import itertools
 import math
 import numbers
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from gradfit.core.blocks import Block
+from gradfit.core.blocks import Block, linear
+from gradfit.core.design import Design
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.layout import Feature
 from gradfit.core.matrix import Positions, affine
@@ -23,6 +26,7 @@ from gradfit.inference.contrasts import (
     at_level,
     at_value,
     contrast_sums,
+    link_unit,
     switched,
 )
 from gradfit.inference.covariance import covariance_of, kind_of
@@ -31,6 +35,7 @@ from gradfit.inference.summary import lengths
 from gradfit.numerics import Dense, column_sizes, weighted_quantile
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.formula import columns_in, comparisons_in, evaluate
+from gradfit.terms.maps import MapStage
 
 # Unless they are named, categories with more levels are left out: each level takes a pass's work.
 MAX_LEVELS = 50
@@ -49,10 +54,14 @@ def margins(
     inputs, design = fit.problem.inputs, fitted.problem.design
     size = column_sizes(fitted.problem)
     size[size == 0] = np.inf
-    linked = fitted.coefficients if "inverse_link" in fitted.cost.plugin else None
-    contrasts: dict[str, Contrast] = {}
+    unit = link_unit(fitted.cost, linear(fitted.problem.rows.sample(255), fitted.coefficients))
+    linked = fitted.coefficients / unit if "inverse_link" in fitted.cost.plugin else None
+    contrasts: dict[str, Contrast | int] = {}
+    plain = _plain_numbers(design)
     for name, at in chosen.items():
-        if design.inputs[at[0]].category is None:
+        if name in plain:
+            contrasts[name] = plain[name]
+        elif design.inputs[at[0]].category is None:
             spread = float(inputs.moments.spread[at[0]]) or 1.0
             contrasts[name] = Nudged(design, at, spread, size[design.intercept :], linked)
         else:
@@ -62,7 +71,7 @@ def margins(
     if not contrasts:
         raise InputError(" ".join(["The model has no columns to give margins for.", *notes]))
     kernel = functools.partial(
-        contrast_sums, fitted.cost, fitted.coefficients, list(contrasts.values())
+        contrast_sums, design, fitted.cost, fitted.coefficients, unit, list(contrasts.values())
     )
     rows = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells)
     estimate, slopes, own = (np.asarray(part) / inputs.total_weight for part in rows.sweep(kernel))
@@ -191,6 +200,19 @@ def _chosen(
         if name not in found:
             raise InputError(f"The model has no column {name!r}.{did_you_mean(str(name), found)}")
     return {name: np.array(found[name]) for name in names}, []
+
+
+def _plain_numbers(design: Design) -> dict[str, int]:
+    """The row of θ of each numeric column that enters z only as itself."""
+    if any(isinstance(stage, MapStage) for stage in design.stages):
+        return {}
+    shown = list(itertools.takewhile(lambda feature: not feature.absorbed, design.features))
+    uses = Counter(column for feature in shown for column in feature.columns)
+    return {
+        feature.name: row
+        for row, feature in enumerate(shown, design.intercept)
+        if not feature.category and feature.term in (None, feature.name) and uses[feature.name] < 2
+    }
 
 
 def _jumping(fit: Fit) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The other ways in: a summary, the scikit-learn estimators, a spec and the command line."""
+"""The other ways in: summaries, margins, the scikit-learn estimators, specs and commands."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from benchmarks.contenders import SKLEARN_LOGISTIC, SKLEARN_SQUARES, fitted
 from benchmarks.definitions import CACHE, Contender, Race
 from benchmarks.dense import LBFGS, NEWTON, SQUARES, tall
 from benchmarks.workloads import Data
+from gradfit_plugins import Logistic
 
 SCRIPT = """
 import sys
@@ -47,6 +48,19 @@ def statsmodels_summary(data: Data, tolerance: float):
     result = sm.OLS(data.y, np.c_[np.ones(len(data.y)), data.x]).fit()
     str(result.summary())
     return [result.params, result.bse]
+
+
+def margins(data: Data, tolerance: float):
+    table = gradfit.fit(data.x, data.y, plugins=[Logistic()]).margins()
+    return [table.estimate, table.standard_error]
+
+
+def statsmodels_margins(data: Data, tolerance: float):
+    import statsmodels.api as sm
+
+    model = sm.Logit(data.y, np.c_[np.ones(len(data.y)), data.x])
+    effects = model.fit(tol=tolerance, disp=False).get_margeff()
+    return [effects.margeff, effects.margeff_se]
 
 
 def estimator(name: str) -> Contender:
@@ -133,6 +147,15 @@ RACES = {
         (reference.theta_and_errors,),
         Contender(summary),
         {"statsmodels OLS": Contender(statsmodels_summary, tolerant=False)},
+        gap=reference.estimates_gap,
+    ),
+    "margins": Race(
+        "logistic with marginal effects, 100,000 × 15",
+        None,
+        (workloads.tall, "logistic", 100_000, 15, False),
+        (reference.logistic_margins,),
+        Contender(margins),
+        {"statsmodels Logit": Contender(statsmodels_margins)},
         gap=reference.estimates_gap,
     ),
     "regressor": tall(

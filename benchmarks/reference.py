@@ -181,6 +181,17 @@ def theta_and_errors(data: Data) -> np.ndarray:
     return np.array([theta, np.sqrt(variance * np.diag(np.linalg.inv(a.T @ a)))])
 
 
+def logistic_margins(data: Data) -> np.ndarray:
+    """The average marginal effects, and their errors by the delta method."""
+    a, theta = np.c_[np.ones(len(data.y)), data.x], optimum(data, "logistic")[:, 0]
+    chance = 1 / (1 + np.exp(-a @ theta))
+    slope = chance * (1 - chance)
+    jacobian = slope.mean() * np.eye(len(theta))
+    jacobian += np.outer(theta, (slope * (1 - 2 * chance)) @ a / len(a))
+    covariance = jacobian @ np.linalg.solve((a.T * slope) @ a, jacobian.T)
+    return np.array([slope.mean() * theta, np.sqrt(covariance.diagonal())])[:, 1:]
+
+
 def _indicators(column) -> scipy.sparse.csr_array:
     codes = np.unique(column.cat.codes, return_inverse=True)[1]
     return scipy.sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))

@@ -99,11 +99,12 @@ class Polynomial:
         for at, term in enumerate(learnt):
             powers = Counter(term)
             for lowered in itertools.product(*[range(power + 1) for power in powers.values()]):
-                factor, raw = Fraction(1), []
+                above, below, raw = 1, 1, []  # whole numbers multiply far faster than fractions
                 for (j, power), kept in zip(powers.items(), lowered, strict=True):
-                    factor *= math.comb(power, kept) * (-centre[j]) ** (power - kept)
+                    above *= math.comb(power, kept) * (-centre[j].numerator) ** (power - kept)
+                    below *= centre[j].denominator ** (power - kept)
                     raw += [j] * kept
-                yield at, position.get(tuple(raw)), factor
+                yield at, position.get(tuple(raw)), Fraction(above, below)
 
 
 def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:

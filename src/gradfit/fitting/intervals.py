@@ -182,7 +182,7 @@ def sensitivities(
 
     `unit` is the distance in z over which it bends.
     """
-    moves = nudges(z, unit)
+    moves, z = nudges(z, unit), np.asfortranarray(z)  # sums over a few classes are then quick
     in_z = [(function(cost, z + d) - function(cost, z - d)) / (2 * np.max(d)) for d in moves]
     in_parameters = []
     for name, value in cost.parameters.items():

@@ -171,7 +171,7 @@ def _centred_design(
 
 def _expansion(design: Design, middle: Array) -> _Shift:
     exact = tuple(
-        (0 if raw is None else raw + 1, shifted + 1, factor - (raw == shifted))
+        (0 if raw is None else raw + 1, shifted + 1, factor - 1 if raw == shifted else factor)
         for shifted, raw, factor in design.stages[-1].shift(middle)
     )
     rows, columns, values = np.array(exact, dtype=float).reshape(-1, 3).T

@@ -167,7 +167,8 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         wide = suspect and _has_fewer_rows(len(result.theta), *data)
         if wide and not self._composition().having("take_step", *PENALTY_HOOKS):
             result = self._fit(*data, *added, registry.create("ridge", {"strength": FAINT_RIDGE}))
-            result.notes.append(f"With more columns than rows, Ridge({FAINT_RIDGE:g}) was added.")
+            why = "With more coefficients than distinct rows"
+            result.notes.append(f"{why}, Ridge({FAINT_RIDGE:g}) was added.")
         return self._keep(result)
 
     def predict(self, X: Any) -> Array:

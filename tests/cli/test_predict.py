@@ -205,3 +205,17 @@ def test_codes_whose_labels_are_numbers_predict_as_those_numbers(gradfit, traini
     assert gradfit(f"fit {training} --target y --save m.json").status == 0
     done = gradfit("predict m.json kids.dta")
     assert numbers(list(csv.reader(io.StringIO(done.out)))) == list(frame.y), done.err
+
+
+@pytest.mark.parametrize("spelling", ["{}", "+{}", "{}e0"])
+def test_a_numeric_label_means_the_same_whether_or_not_every_value_has_one(gradfit, spelling):
+    pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame({"kids": [1, 2, 3, 7] * 3, "y": [0, 10, 20, 70] * 3})
+    labels = {"kids": {code: spelling.format(code - 1) for code in (1, 2, 3)}}
+    frame.to_stata("all.dta", write_index=False, value_labels=labels)
+    frame[:3].to_stata("few.dta", write_index=False, value_labels=labels)
+    assert gradfit("fit all.dta --target y --save m.json").status == 0
+    for name, count in ("all.dta", 12), ("few.dta", 3):
+        done = gradfit(f"predict m.json {name}")
+        found = numbers(list(csv.reader(io.StringIO(done.out))))
+        assert found == pytest.approx(list(frame.y[:count]), abs=1e-9), done.err

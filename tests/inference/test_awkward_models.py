@@ -516,3 +516,32 @@ def test_margins_under_a_link_that_bends_on_the_target_s_scale(scale, formula):
     assert_allclose(
         found.standard_error**2, gradient @ result.summary().covariance @ gradient, 1e-5
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ I(a + 0) + I(b + 0)"])
+def test_one_huge_row_does_not_change_the_margins_of_the_others(formula):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 2))
+    y = rng.binomial(1, stats.logistic.cdf(x @ [1, 0.5]))
+    x[0, 0], y[0] = 9_999_999_999, 1
+    data = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y})
+    found = gradfit.fit(data, formula=formula, plugins=[Logistic()]).margins()["b"]
+    # That row is certain, so it adds nothing to the fit and 0 to the sum of the margins.
+    rest = smf.logit("y ~ a + b", data[1:]).fit(disp=0).get_margeff()
+    assert_allclose(found.estimate, rest.margeff[1] * 1999 / 2000, 1e-6)
+    assert_allclose(found.standard_error, rest.margeff_se[1] * 1999 / 2000, 1e-4)
+
+
+def test_a_column_named_like_another_term_keeps_its_own_margin():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["a", "b", "a*b"])
+    data["y"] = 2 * data.a * data.b + 5 * data["a*b"] + np.tile([-1e-6, 1e-6], 25)
+    found = gradfit.fit(data, formula="y ~ a:b + I(`a*b` * 1)").margins()["a*b"]
+    assert found.estimate == pytest.approx(5, abs=1e-5)
+
+
+def test_a_rare_flag_has_the_same_quantile_error_far_from_zero():
+    rng = np.random.default_rng(2)
+    x = np.column_stack([np.ones(2000), rng.normal(size=2000), np.arange(2000) < 8])
+    y, moved = x.sum(axis=1) + rng.normal(size=2000), x + np.array([0, 0, 2019])
+    fits = [gradfit.fit(own, y, fit_intercept=False, plugins=[Quantile()]) for own in (x, moved)]
+    assert_allclose(*(own.summary().standard_errors[-1] for own in fits), rtol=1e-3)

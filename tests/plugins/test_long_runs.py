@@ -347,3 +347,13 @@ def test_a_loop_that_is_closed_late_leaves_a_later_checkpoint_alone(tmp_path):
     run(X, Y, *plugins, gp.Steps(15))
     walk.close()
     assert run(X, Y, *plugins, gp.Steps(20)).history.iteration[0] == 15
+
+
+def test_a_checkpoint_that_was_copied_back_is_still_saved_on_leaving(tmp_path):
+    plugins = [gp.GradientDescent(0.1), gp.Checkpoint(path := tmp_path / "run.json", 1000)]
+    walk = gradfit.steps(X, Y, plugins=[*plugins, gp.Steps(20)])
+    next(step for step in walk if step.iteration == 5)
+    (tmp_path / "copy").write_bytes(path.read_bytes())
+    (tmp_path / "copy").replace(path)
+    walk.close()
+    assert run(X, Y, *plugins, gp.Steps(20)).history.iteration[0] == 5

@@ -36,7 +36,7 @@ class _Run:
     due: float = 0.0
     seen: int = 0
     unsaved: Snapshot | None = None
-    written: tuple[int, int] | None = None
+    written: int | None = None
 
 
 @attrs.frozen
@@ -127,10 +127,9 @@ def _write(run: _Run) -> None:
         run.unsaved, run.written = None, _version(run.path)
 
 
-def _version(path: Path) -> tuple[int, int]:
-    """It changes whenever the file is replaced."""
-    status = path.stat()
-    return status.st_ino, status.st_mtime_ns
+def _version(path: Path) -> int:
+    """It goes by the contents, since a backup or a sync may touch the file or copy it back."""
+    return hash(path.read_bytes())
 
 
 def _check_memories(run: _Run) -> None:

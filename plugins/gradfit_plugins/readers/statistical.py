@@ -12,7 +12,7 @@ from gradfit.tables import Batch, ReadOptions, Source, listed
 from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
-_NUMBER = r"-?\d*\.?\d+"
+_NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 _FROM_1960, _FROM_1582, _YEAR = -315_619_200, -12_219_379_200, 31_557_600
 # By display format: the seconds in a stored unit, those from 1970 to its origin (a duration has
 # none), and the most years that it can span. Stata also shows whole timestamps as clock times.
@@ -50,21 +50,25 @@ class StatisticalReader:
         for name, values in data.items():
             column = _stored(values, about.readstat_variable_types[name], options.missing_values)
             own = labels.get(name, {})
-            if name.casefold() in amounts and not _renumbers(own):
+            if name.casefold() in amounts and not _renumbered(own):
                 own = {}
             column, stray = _labelled(column, own, name.casefold() in categories)
             columns.append(_timed(column, about.original_variable_types[name] or ""))
             if stray:
                 notes.append(
-                    f"In {name!r}, only some values have labels, so all are read as they are "
+                    f"In {name!r}, only some values have labels, so these are read as they are "
                     f"stored: {listed(stray)}. --missing-values marks a code as missing."
                 )
         return Source(list(data), [Batch(columns)], notes)
 
 
-def _renumbers(labels: Mapping[Any, str]) -> bool:
-    """Whether the labels are the real numbers, as after Stata's `encode` of "0", "1" and "2"."""
-    return any(re.fullmatch(_NUMBER, word) and float(word) != code for code, word in labels.items())
+def _renumbered(labels: Mapping[Any, str]) -> dict[Any, float | str]:
+    """The codes whose labels are the real numbers, as after Stata's `encode` of "0" and "1"."""
+    return {
+        code: word if isinstance(code, str) else float(word)
+        for code, word in labels.items()
+        if re.fullmatch(_NUMBER, word) and float(word) != code
+    }
 
 
 def _timed(array: Any, display: str) -> Any:
@@ -102,12 +106,16 @@ def _stored(values: Any, kind: str, missing_values: Sequence[str]) -> Any:
 
 
 def _labelled(array: Any, labels: Mapping[Any, str], category: bool) -> tuple[Any, list[str]]:
-    """Levels in the order of their codes, or else the array as it is and the labels in use."""
+    """Levels in the order of their codes, or else the values and the labels that go unused."""
     import pyarrow as pa
 
     used = sorted(set(array.unique().drop_null().to_pylist()) - {""}) if labels else []
     if not used or not (category or labels.keys() >= set(used)):
-        return array, [f"{code} is {labels[code]}" for code in used if code in labels]
+        # A label that is a number counts here too, so a code means the same in every file.
+        if (real := _renumbered(labels)).keys() & used:
+            kind = pa.float64() if pa.types.is_integer(array.type) else array.type
+            array = pa.array([real.get(code, code) for code in array.to_pylist()], kind)
+        return array, [f"{c} is {labels[c]}" for c in used if c in labels and c not in real]
     # Two codes may share a label, and are still two levels.
     words = [labels.get(code, str(code).removesuffix(".0")) for code in used]
     levels = [w if words.count(w) == 1 else f"{w} ({c})" for w, c in zip(words, used, strict=True)]

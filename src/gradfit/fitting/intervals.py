@@ -170,9 +170,12 @@ def unidentified(moves: Array) -> Any:
     return (np.abs(moves) > 1e-6).any(axis=-1)
 
 
-def nudges(z: Array, unit: float) -> Any:
-    """A short move in each column of z."""
-    return np.eye(z.shape[1]) * 1e-4 if z.ndim == 2 else [1e-4 * unit + 1e-9 * np.abs(z).max()]
+def nudges(z: Array, unit: float) -> list[tuple[Array, Array | float]]:
+    """A short move in each column of z, and its length. A huge z lengthens only its own row's."""
+    if z.ndim == 2:
+        return [(move, 1e-4) for move in 1e-4 * np.eye(z.shape[1])]
+    move = 1e-4 * unit + 1e-9 * np.abs(z)
+    return [(move, move)]
 
 
 def sensitivities(
@@ -183,7 +186,7 @@ def sensitivities(
     `unit` is the distance in z over which it bends.
     """
     moves, z = nudges(z, unit), np.asfortranarray(z)  # sums over a few classes are then quick
-    in_z = [(function(cost, z + d) - function(cost, z - d)) / (2 * np.max(d)) for d in moves]
+    in_z = [((function(cost, z + d) - function(cost, z - d)).T / (2 * by)).T for d, by in moves]
     in_parameters = []
     for name, value in cost.parameters.items():
         width = 1e-5 * (np.abs(value).max() or 1.0)

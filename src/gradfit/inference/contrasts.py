@@ -147,7 +147,8 @@ def contrast_sums(
         """All such columns only move z, so one change for each column of z serves them all."""
         features = design(block.matrix)
         z = linear(block._replace(matrix=features), theta)
-        each = [change(2 * d.max(), (features, z + d), (features, z - d)) for d in nudges(z, unit)]
+        moves = nudges(z, unit)
+        each = [change(2 * length, (features, z + d), (features, z - d)) for d, length in moves]
         return [np.stack(part, axis=-1) for part in zip(*each, strict=True)]
 
     def summed(contrast: Contrast | int) -> list[Array]:

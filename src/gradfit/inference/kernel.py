@@ -125,5 +125,8 @@ def _flags(part: Dense | Sparse) -> tuple[NDArray[np.bool_], Array, Array]:
     low, high = ends if isinstance(part, Dense) else (end.toarray().ravel() for end in ends)
     each = np.full(part.shape[0], 1 / part.shape[0])
     # The mean of (x - low)(high - x) is 0 only if no value lies between the two.
-    between = (low + high) * (each @ part.x) - each @ part.x**2 - low * high
+    if isinstance(part, Dense):
+        between = each @ ((part.x - low) * (high - part.x))
+    else:
+        between = (low + high) * (each @ part.x) - each @ part.x**2 - low * high
     return np.abs(between) < 1e-9 * (high - low) ** 2, low, high - low

@@ -211,7 +211,8 @@ def _plain_numbers(design: Design) -> dict[str, int]:
     return {
         feature.name: row
         for row, feature in enumerate(shown, design.intercept)
-        if not feature.category and feature.term in (None, feature.name) and uses[feature.name] < 2
+        if not feature.category and feature.term in (None, feature.name)
+        if set(feature.columns) <= {feature.name} and uses[feature.name] < 2
     }
 
 

@@ -17,7 +17,7 @@ from gradfit.core.values import Array
 from gradfit.fitting.assembly import PENALTY_HOOKS, default_plugin
 from gradfit.fitting.composing import compose
 from gradfit.inputs.frames import Frame
-from gradfit.terms.levels import numeral
+from gradfit.tables.spellings import numeral
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -164,8 +164,8 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         result = self._fit(*data, *added)
         # Which columns an exact fit leaves out is arbitrary, and its predictions are then wild.
         suspect = result.notes and result.model.cost.traits.quadratic
-        wide = suspect and _has_fewer_rows(len(result.theta), *data)
-        if wide and not self._composition().having("take_step", *PENALTY_HOOKS):
+        suspect = suspect and not self._composition().having("take_step", *PENALTY_HOOKS)
+        if suspect and _has_fewer_rows(len(result.theta), *data):
             result = self._fit(*data, *added, registry.create("ridge", {"strength": FAINT_RIDGE}))
             why = "With more coefficients than distinct rows"
             result.notes.append(f"{why}, Ridge({FAINT_RIDGE:g}) was added.")

@@ -100,7 +100,7 @@ class Checkpoint:
     def on_close(self, run: _Run) -> None:
         """A loop over `gradfit.steps` may be left at any step, and closed after a later fit."""
         with contextlib.suppress(InputError, OSError):  # whatever ended the fit says more
-            if run.written == _version(run.path):
+            if run.unsaved and run.written == _version(run.path):
                 _write(run)
 
 

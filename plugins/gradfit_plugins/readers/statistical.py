@@ -8,11 +8,10 @@ import attrs
 import numpy as np
 
 from gradfit import InputError, hookimpl
-from gradfit.tables import Batch, ReadOptions, Source, listed
+from gradfit.tables import Batch, ReadOptions, Source, listed, numeral
 from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
-_NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 _FROM_1960, _FROM_1582, _YEAR = -315_619_200, -12_219_379_200, 31_557_600
 # By display format: the seconds in a stored unit, those from 1970 to its origin (a duration has
 # none), and the most years that it can span. Stata also shows whole timestamps as clock times.
@@ -67,7 +66,7 @@ def _renumbered(labels: Mapping[Any, str]) -> dict[Any, float | str]:
     return {
         code: word if isinstance(code, str) else float(word)
         for code, word in labels.items()
-        if re.fullmatch(_NUMBER, word) and float(word) != code
+        if numeral(word) not in (None, code)
     }
 
 
@@ -100,7 +99,7 @@ def _stored(values: Any, kind: str, missing_values: Sequence[str]) -> Any:
     if not codes or pa.types.is_null(array.type):
         return array
     if kind != "string":
-        codes = [float(code) for code in codes if re.fullmatch(_NUMBER, code)]
+        codes = [code for code in map(numeral, codes) if code is not None]
     wanted = pa.array(codes, pa.float64() if pa.types.is_integer(array.type) else array.type)
     return pc.if_else(pc.is_in(array.cast(wanted.type, safe=False), wanted), None, array)
 

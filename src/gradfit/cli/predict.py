@@ -24,7 +24,7 @@ from gradfit.fitting.intervals import Interval, Uncertainty, intervals
 from gradfit.fitting.model import Model, load
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
-from gradfit.terms.levels import numeral
+from gradfit.tables.spellings import numeral
 from gradfit.terms.new_rows import read_weights
 
 if TYPE_CHECKING:

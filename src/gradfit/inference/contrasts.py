@@ -108,8 +108,11 @@ class Nudged:
 
 def link_unit(cost: Cost, z: Array) -> float:
     """The distance in z over which the link bends: 1 for a logarithm, but about z for 1/z."""
+    largest = float(np.abs(z).max())
     if "inverse_link" not in cost.plugin:
-        return 1e4 * (float(np.abs(z).max()) or 1.0)
+        return 1e4 * (largest or 1.0)
+    if z.ndim == 2:  # the classes' log odds
+        return 1.0
 
     @np.errstate(all="ignore")
     def is_straight(reach: float, within: float) -> bool:
@@ -117,9 +120,9 @@ def link_unit(cost: Cost, z: Array) -> float:
         return bool(np.abs(above + below - 2 * here).sum() <= within * np.abs(above - below).sum())
 
     unit = 1.0
-    while z.ndim == 1 and unit > 1e-300 and not is_straight(unit, 0.5):
+    while unit > 1e-300 and not is_straight(unit, 0.5):
         unit /= 4
-    while z.ndim == 1 and unit < np.abs(z).max() and is_straight(unit, 0.01):
+    while unit < largest and is_straight(unit, 0.01):
         unit *= 4
     return unit
 

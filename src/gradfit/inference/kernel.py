@@ -121,12 +121,12 @@ def _rarity(sample: Matrix, means: Array) -> Array:
 
 def _flags(part: Dense | Sparse) -> tuple[NDArray[np.bool_], Array, Array]:
     """Which columns have just two values, and each column's least value and its range."""
-    ends = part.x.min(axis=0), part.x.max(axis=0)
-    low, high = ends if isinstance(part, Dense) else (end.toarray().ravel() for end in ends)
+    low, high = part.x.min(axis=0), part.x.max(axis=0)
     each = np.full(part.shape[0], 1 / part.shape[0])
     # The mean of (x - low)(high - x) is 0 only if no value lies between the two.
     if isinstance(part, Dense):
         between = each @ ((part.x - low) * (high - part.x))
-    else:
+    else:  # multiplied out, so that nothing is filled in
+        low, high = low.toarray().ravel(), high.toarray().ravel()
         between = (low + high) * (each @ part.x) - each @ part.x**2 - low * high
     return np.abs(between) < 1e-9 * (high - low) ** 2, low, high - low

@@ -4,7 +4,7 @@ from gradfit.tables.names import listed, match_column
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.reading import read_strings, read_table, read_text
 from gradfit.tables.source import Batch, Source
-from gradfit.tables.spellings import flag_value, is_missing_word
+from gradfit.tables.spellings import flag_value, is_missing_word, numeral
 from gradfit.tables.table import Chunk, Column, MemoryTable, Table
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "is_missing_word",
     "listed",
     "match_column",
+    "numeral",
     "read_strings",
     "read_table",
     "read_text",

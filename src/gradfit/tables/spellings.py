@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
-from math import copysign, inf, isnan, log10, nan
+from math import copysign, inf, isfinite, isnan, log10, nan
 from typing import Literal
 
 Look = Literal["missing", "number", "date", "word"]
@@ -104,6 +104,15 @@ def clean(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
     return cell.strip()
+
+
+def numeral(word: str) -> float | None:
+    """The finite number that this spells plainly, such as `+2` or `1e3`, or else None."""
+    try:
+        number = nan if word[:1].isalpha() else float(word)
+    except ValueError:
+        return None
+    return number if isfinite(number) and "_" not in word else None
 
 
 def is_missing_word(word: str) -> bool:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from gradfit.tables import Chunk, Column, Table
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
+from gradfit.tables.spellings import numeral
 from gradfit.terms.arrays import same_values
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
-from gradfit.terms.levels import numeral
 from gradfit.terms.options import DataOptions
 from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader
 from gradfit.terms.statistics import RowCounter

@@ -9,20 +9,12 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.tables.names import listed, quoted
-from gradfit.tables.spellings import are_flags, flag_value, read_cell
+from gradfit.tables.spellings import are_flags, flag_value, numeral, read_cell
 from gradfit.terms.options import spelt
 
 # East Asian keyboards type a full-width twin of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]")
-
-
-def numeral(word: str) -> float | None:
-    try:
-        number = math.nan if word[:1].isalpha() else float(word)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) and "_" not in word else None
 
 
 def merge_levels(

@@ -13,10 +13,10 @@ from gradfit.core.values import Array
 from gradfit.tables import Column, ReadOptions, Table, is_missing_word, read_strings
 from gradfit.tables.labels_of_values import distinct_units, word_for
 from gradfit.tables.names import listed
-from gradfit.tables.spellings import read_cell
+from gradfit.tables.spellings import numeral, read_cell
 from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Expression, Named, columns_in, evaluate
-from gradfit.terms.levels import day_positions, level_numbers, match_levels, numeral
+from gradfit.terms.levels import day_positions, level_numbers, match_levels
 
 Values = Mapping[str, NDArray[Any]]
 

@@ -13,12 +13,12 @@ from gradfit.inputs.frames import Frame
 from gradfit.naming import tidy
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
 from gradfit.tables.names import listed
+from gradfit.tables.spellings import numeral
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Encoding, Shift
 from gradfit.terms.formula import Named
 from gradfit.terms.inputs import InputLearner
-from gradfit.terms.levels import numeral
 from gradfit.terms.options import DataOptions, spelt
 from gradfit.terms.readers import (
     AnyReader,

@@ -173,3 +173,11 @@ def test_a_database_row_can_be_predicted():
     result = fit({"a": [1, 2, 3, 6], "y": [2, 4, 6, 12]}, "y", missing="impute")
     assert result.predict({"a": Decimal("2.5")}) == pytest.approx([5])
     assert result.predict({"a": pd.NA}) == pytest.approx([6])
+
+
+def test_a_stata_label_with_a_decimal_comma_is_not_predicted_from_its_code(gradfit):
+    pytest.importorskip("pyreadstat")
+    fit({"a": [0, 1, 2], "y": [0, 10, 20]}, "y").save("m.json")
+    pd.DataFrame({"a": pd.Categorical(["0,5", "1,5"])}).to_stata("new.dta", write_index=False)
+    done = gradfit("predict m.json new.dta")
+    assert [float(row) for row in done.out.split()[1:]] == pytest.approx([5, 15])

@@ -357,3 +357,28 @@ def test_a_checkpoint_that_was_copied_back_is_still_saved_on_leaving(tmp_path):
     (tmp_path / "copy").replace(path)
     walk.close()
     assert run(X, Y, *plugins, gp.Steps(20)).history.iteration[0] == 5
+
+
+@pytest.mark.parametrize("picture", [gp.CostHistoryPlot(), gp.DescentAnimation(frames=3)])
+def test_rerunning_a_finished_fit_keeps_its_pictures_of_the_descent(tmp_path, picture):
+    def fit(steps):
+        plugins = [gp.GradientDescent(0.1), gp.Steps(steps), gp.Checkpoint(), picture]
+        result = gradfit.fit([1, 2, 3], [2, 3, 5], plugins=plugins, output=tmp_path)
+        return result.notes[-1:], (tmp_path / picture.default_file).read_bytes()
+
+    first, (notes, again) = fit(5)[1], fit(5)
+    assert again == first
+    assert "left as it is" in notes[0]
+    assert fit(9)[1] != first
+
+
+def test_a_formula_with_other_spaces_resumes(tmp_path):
+    def fit(formula, steps):
+        plugins = [gp.GradientDescent(0.1), gp.Steps(steps), gp.Checkpoint()]
+        data = {"x": [1, 2, 3, 4], "y": [2, 3, 5, 4]}
+        return gradfit.fit(data, formula=formula, plugins=plugins, output=tmp_path)
+
+    fit("y ~ x + log(x)", 3)
+    assert fit("y~x+log( x )", 5).history.iteration[0] == 3
+    with pytest.raises(gradfit.InputError, match="made with other"):
+        fit("y ~ x + sqrt(x)", 7)

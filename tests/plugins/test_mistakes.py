@@ -25,6 +25,9 @@ def plugin(**hooks):
     [
         ("pointwise_cost", lambda self, *, z, y: (z, y), {}),
         ("inverse_link", lambda self, z: None, COST),
+        ("cost_traits", lambda self: {"target": "binary"}, COST),
+        ("rule_traits", lambda self: gradfit.RuleTraits, {"take_step": lambda self, state: None}),
+        ("stop_traits", lambda self: True, {"should_stop": lambda self, state: None}),
         ("pointwise_deviance", lambda self, z, y: ((z - y) ** 2).mean(), COST),
         ("invalid_targets", lambda self, y: (y < 0).any(), COST),
         ("choose_features", lambda self: [False, True, True], MAP),

@@ -46,6 +46,7 @@ class DescentAnimation(Picture):
     default_file = "descent.gif"
     suffixes = (".gif",)
     size = (12.0, 5.0)
+    shows_steps = True
 
     frames: int = attrs.field(default=60, validator=options.whole(2, 500))
 

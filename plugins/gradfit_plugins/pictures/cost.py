@@ -45,6 +45,7 @@ class CostHistoryPlot(Picture):
     """
 
     default_file = "cost-history.png"
+    shows_steps = True
 
     scale: Any = attrs.field(default="auto", validator=options.one_of("auto", "linear", "log"))
 
@@ -63,6 +64,7 @@ class CostCurvePlot(Picture):
     """
 
     default_file = "cost-curve.png"
+    shows_steps = True
 
     span: Sequence[float] | None = attrs.field(
         default=None, validator=options.optional(span_of_theta)
@@ -119,6 +121,7 @@ class CostContourPlot(TwoCoefficientPicture):
     """
 
     default_file = "cost-contour.png"
+    shows_steps = True
     size = (8.0, 5.8)
 
     equal_axes: bool = attrs.field(default=False, validator=options.flag)
@@ -137,6 +140,7 @@ class CostSurfacePlot(TwoCoefficientPicture):
     """The path of the descent on the 3-D surface of J over two coefficients."""
 
     default_file = "cost-surface.png"
+    shows_steps = True
     projection = "3d"
     size = (8.0, 6.4)
 

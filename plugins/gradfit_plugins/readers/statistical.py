@@ -12,6 +12,7 @@ from gradfit.tables import Batch, ReadOptions, Source, listed, numeral
 from gradfit_plugins.readers.workbook import as_hours
 
 _FORMATS = {"dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "sav": rb"\$FL[23]"}
+_COMMA_NUMBER = re.compile(r"[-+]?[\d.]+(,[\d.]+)+")
 _FROM_1960, _FROM_1582, _YEAR = -315_619_200, -12_219_379_200, 31_557_600
 # By display format: the seconds in a stored unit, those from 1970 to its origin (a duration has
 # none), and the most years that it can span. Stata also shows whole timestamps as clock times.
@@ -49,7 +50,8 @@ class StatisticalReader:
         for name, values in data.items():
             column = _stored(values, about.readstat_variable_types[name], options.missing_values)
             own = labels.get(name, {})
-            if name.casefold() in amounts and not _renumbered(own):
+            spelt_out = any(_COMMA_NUMBER.fullmatch(word) for word in own.values())
+            if name.casefold() in amounts and not (spelt_out or _renumbered(own)):
                 own = {}
             column, stray = _labelled(column, own, name.casefold() in categories)
             columns.append(_timed(column, about.original_variable_types[name] or ""))

@@ -37,7 +37,6 @@ Ends = Callable[["NewRows"], Interval]
 _OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".feather", ".dta", ".sav", ".gz", ".zip")
 _OVERFLOW = "the prediction is too large for a number"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def predict(
@@ -91,7 +90,7 @@ def _column_or_number(table: Table, given: str | None) -> str | float | None:
     """A column that is named like a number comes first."""
     if given is None or matching_columns(given, [column.name for column in table.columns]):
         return given
-    return float(given) if _NUMBER.fullmatch(given) else given
+    return given if numeral(given) is None else float(given)
 
 
 def _intervals(model: Model, kind: str, level: float, weights: Any) -> Ends:
@@ -242,7 +241,7 @@ def _prediction_cells(
 
 def _as_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if _FORMULA.match(text) and numeral(text) is None else text
 
 
 def _as_visible_cell(text: str) -> str:

@@ -41,6 +41,7 @@ class Picture:
     suffixes: ClassVar[tuple[str, ...]] = (".png", ".svg")
     projection: ClassVar[str | None] = None
     size: ClassVar[tuple[float, float]] = SIZE
+    shows_steps: ClassVar[bool] = False
 
     file: str | os.PathLike[str] | None = attrs.field(default=None)
     title: str | None = attrs.field(default=None, validator=options.optional(options.text))
@@ -126,6 +127,10 @@ class Picture:
 
     @hookimpl
     def on_finish(self, result: Fit, output: Output, run: Path) -> None:
+        # A checkpoint holds no history, so the steps in the old picture could not be drawn again.
+        if self.shows_steps and result.iterations and len(result.history) == 1 and run.exists():
+            result.problem.note(f"{run} was left as it is, since the resumed fit took no step.")
+            return
         write_whole(run, self.content(result, run.suffix))
         output.files.append(run)
 

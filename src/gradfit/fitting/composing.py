@@ -10,10 +10,12 @@ from gradfit.core.composition import Composition
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.hooks import HOOK_GROUPS, KINDS, ROLES, hook_names
 from gradfit.core.plugin import Plugin
+from gradfit.core.values import CostTraits, RuleTraits, StopTraits
 
 _FOR_ANY_PLUGIN = {"rate_factor", "prepare_step", "estimate_point"}
 # These hooks of a model are called only while its fit is set up, and so can be wrapped.
 _SET_UP = {"choose_features", "learn_features", "name_features", "cost_parameters"}
+_TRAITS = {"cost_traits": CostTraits, "rule_traits": RuleTraits, "stop_traits": StopTraits}
 _checked: weakref.WeakSet[type] = weakref.WeakSet()
 
 
@@ -71,3 +73,6 @@ def _check(plugin: Plugin) -> None:
         present = plugin.methods.keys() & set(hook_names(group)) - _FOR_ANY_PLUGIN
         if present and required not in present:
             raise InputError(f"{name} has {min(present)}, so it also needs {required}.")
+    for hook, wanted in _TRAITS.items():
+        if not isinstance(traits := plugin.call(hook, wanted()), wanted):
+            raise InputError(f"{name}.{hook} must return a {wanted.__name__}, not {traits!r}.")

@@ -81,7 +81,7 @@ def _arguments(factor: Factor, columns: Mapping[str, Array]) -> Array:
 class Formula:
     """Stands for a formula wherever a fit's feature maps are listed, as in a checkpoint."""
 
-    text: str
+    text: str  # without its spaces, which change nothing
 
 
 class TermsStage:
@@ -99,7 +99,7 @@ class TermsStage:
         maps: Mapping[str, tuple[MapStage, Sequence[Feature]]],
     ) -> None:
         assert encoding.formula is not None
-        self.plugin, self.maps = Plugin(Formula(encoding.formula.text)), maps
+        self.plugin, self.maps = Plugin(Formula("".join(encoding.formula.text.split()))), maps
         self._reading = _Reading.of(encoding.inputs)
         self._levels = {column.name: column.levels for column in encoding.inputs if column.levels}
         absorbed = [

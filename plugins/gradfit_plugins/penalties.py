@@ -107,8 +107,10 @@ class GroupLasso(_Shrinking):
         """For each entry of the flattened θ: the number of its term, and the factor on it."""
         classes = math.prod(theta.shape[1:])
         term = np.repeat(_term_numbers(tuple(features)), classes)
-        scale = np.repeat(spread, classes) if self.standardize else 1.0
-        return term, self.strength * np.sqrt(np.bincount(term))[term] * scale
+        spread = np.repeat(spread, classes)
+        # An empty column, as of a level that a fold lacks, must not add to its term's size.
+        size = np.bincount(term, spread > 0).clip(1)
+        return term, self.strength * np.sqrt(size)[term] * (spread if self.standardize else 1.0)
 
 
 @functools.lru_cache(2)  # a fit takes thousands of proximal steps

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gradfit import InputError, fit
+from gradfit import InputError, fit, load
 from gradfit.tables import read_table
 
 DAYS = pd.date_range("2024-01-10", periods=6)
@@ -181,3 +182,27 @@ def test_a_stata_label_with_a_decimal_comma_is_not_predicted_from_its_code(gradf
     pd.DataFrame({"a": pd.Categorical(["0,5", "1,5"])}).to_stata("new.dta", write_index=False)
     done = gradfit("predict m.json new.dta")
     assert [float(row) for row in done.out.split()[1:]] == pytest.approx([5, 15])
+
+
+def test_a_known_level_in_other_letter_case_is_not_pooled_unless_case_is_kept():
+    with pytest.raises(InputError, match="no such level"):
+        pooled_model("p", "q", "r").predict({"a": ["Q"]})
+    data = {"a": list("pppqqqQ"), "y": [1, 1, 1, 2, 2, 2, 9]}
+    fit(data, "y", rare_levels=2, level_case="keep").save("m.json")
+    assert load("m.json").predict({"a": ["Q", "P"]}) == pytest.approx([9, 9])
+
+
+def test_rows_with_an_unseen_pair_of_levels_are_named(gradfit):
+    data = {"a": list("pppqq"), "b": list("uuvuu"), "y": [1, 2, 3, 4, 5]}
+    fit(data, formula="y ~ a*b").save("m.json")
+    Path("new.csv").write_text("a,b\np,v\nz,u\nq,v\n")
+    warning = "In 1 row (first at line 4) the prediction is arbitrary"
+    assert warning in gradfit("predict m.json new.csv").err
+
+
+def test_choosing_a_strength_keeps_a_seed_that_a_plugin_was_given(gradfit):
+    x, noise = np.random.default_rng(0).normal(size=(2, 60))
+    pd.DataFrame({"x": x, "y": x + noise}).to_csv("d.csv", index=False)
+    command, plugin = "fit d.csv --seed 5 --json --ridge {} --plugin", "early_stopping: {seed: 0}"
+    alone, chosen = (json.loads(gradfit(command.format(s), plugin).out) for s in ("1", "1,1000"))
+    assert chosen["theta"] == alone["theta"]

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn import metrics
 
 import gradfit
-from gradfit_plugins import Gamma, Huber, Poisson, Polynomial, Ridge
+from gradfit_plugins import Gamma, Huber, Poisson, Polynomial, Ridge, SquaredError
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 2))
@@ -159,3 +159,64 @@ def test_held_out_deviance():
     result = gradfit.fit(X[:200], y[:200], plugins=[Poisson()])
     expected = metrics.mean_poisson_deviance(y[200:], result.predict(X[200:]))
     assert result.score(X[200:], y[200:])["mean_deviance"] == pytest.approx(expected)
+
+
+def cells(rows=400, levels=3):
+    """Every pair of levels of a and b, but for the last of each."""
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, levels, (2, rows))
+    seen = (a < levels - 1) | (b < levels - 1)
+    x = rng.normal(2000, 3, rows)
+    data = {"a": a, "b": b, "x": x, "y": rng.poisson(5 + a + b) + 1}
+    return {name: values[seen] for name, values in data.items()}
+
+
+@pytest.mark.parametrize("cost", [SquaredError(), Poisson()])
+@pytest.mark.parametrize(
+    ("formula", "levels"),
+    [("C(a)*C(b)", 3), ("0 + C(a):C(b)", 3), ("C(a)*C(b) + x + I(x^2)", 3), ("x + C(a)*C(b)", 15)],
+)
+def test_a_prediction_for_an_empty_cell_warns(formula, levels, cost, tmp_path):
+    data, last = cells(6000, levels), levels - 1
+    result = gradfit.fit(data, formula=f"y ~ {formula}", plugins=[cost])
+    result.model.save(tmp_path / "m.json")
+    for model in result, gradfit.load(tmp_path / "m.json"):
+        model.predict(data)
+        with pytest.warns(
+            UserWarning, match="1 of these predictions, from row 1 on, are arbitrary"
+        ):
+            model.predict({"a": [0, last, last], "b": [last, last, 0], "x": [1990, 2000, 2050]})
+
+
+@pytest.mark.parametrize("levels", [4, 300, 8000])
+def test_a_prediction_across_unconnected_absorbed_groups_warns(levels):
+    rng = np.random.default_rng(1)
+    worker = np.arange(20 * levels) % levels
+    firm = worker % 2 + 2 * rng.integers(0, levels // 2, len(worker))
+    data = {"worker": worker, "firm": firm, "x": rng.normal(size=len(firm))}
+    result = gradfit.fit(data | {"y": rng.normal(size=len(firm))}, formula="y ~ x | worker + firm")
+    result.predict(data)
+    with pytest.warns(UserWarning, match="1 of these predictions, from row 2 on"):
+        result.predict({"worker": [0, 1, 0], "firm": [2, 3, 1], "x": [0, 0, 0]})
+
+
+def test_only_rows_that_break_a_relation_between_columns_warn():
+    x = np.random.default_rng(2).normal(1e6, 1, (50, 2))
+    x = np.column_stack([x, x.sum(axis=1), np.full(50, 0.1)])
+    result = gradfit.fit(x, x[:, 0] + np.arange(50))
+    result.predict([[5, 7, 12, 0.1]])
+    for row in [5, 7, 13, 0.1], [5, 7, 12, 0.2]:
+        with pytest.warns(UserWarning, match="arbitrary"):
+            result.predict([row])
+    gradfit.fit(x, np.arange(50), plugins=[Ridge(1)]).predict([row])
+
+
+def test_a_column_as_a_number_and_as_a_category_is_two_terms():
+    data = cells()
+    full = gradfit.fit(data, formula="y ~ a + factor(a)")
+    groups = sum(np.var(own) * len(own) for own in (data["y"][data["a"] == k] for k in range(3)))
+    line = np.polyfit(data["a"], data["y"], 1, full=True)[1][0]
+    lack_of_fit = full.anova().to_frame().iloc[1]
+    assert lack_of_fit["statistic"] == pytest.approx(
+        (line - groups) / groups * (len(data["y"]) - 3)
+    )

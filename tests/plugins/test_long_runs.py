@@ -382,3 +382,11 @@ def test_a_formula_with_other_spaces_resumes(tmp_path):
     assert fit("y~x+log( x )", 5).history.iteration[0] == 3
     with pytest.raises(gradfit.InputError, match="made with other"):
         fit("y ~ x + sqrt(x)", 7)
+
+
+def test_each_fit_of_a_path_has_its_own_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"penalties": [gp.Lasso(0.1), gp.Lasso(0.01)], "plugins": [gp.Checkpoint("c.json")]}
+    path, again = (gradfit.fit_path(X, Y, **options) for _ in range(2))
+    assert [fit.files for fit in path] == [[Path(f"penalty-{n}/c.json")] for n in (1, 2)]
+    assert all("Resumed" in fit.notes[-1] for fit in again)

@@ -247,3 +247,13 @@ def test_early_stopping_does_not_hide_a_rate_that_is_too_large():
 def test_a_rate_that_has_decayed_is_named_as_the_cause(plugins, faded):
     message = run(X, Y + 5, *plugins).message
     assert ("slower" in message, "allow" in message) == (faded, not faded)
+
+
+@pytest.mark.parametrize("level", ["a", "z"])
+@pytest.mark.parametrize("model", [{"formula": "y ~ 0 + g"}, {"y": "y", "fit_intercept": False}])
+def test_without_an_intercept_no_level_is_held_out_whole(level, model):
+    g = np.array(["m", "n"] * 50)
+    g[gp.EarlyStopping().hold_out(np.arange(100)).argmax()] = level
+    data = {"g": g, "y": np.where(g == level, 70.0, 100.0)}
+    result = gradfit.fit(data, plugins=[gp.EarlyStopping()], **model)
+    assert result.predict({"g": [level]}) == pytest.approx([70])

@@ -11,6 +11,7 @@ import gradfit
 from gradfit.selection import search
 from gradfit_plugins import (
     GradientDescent,
+    GroupLasso,
     Huber,
     IterationCap,
     Lasso,
@@ -388,3 +389,34 @@ def test_an_imputed_date_does_not_hide_that_the_newest_rows_come_first():
     dates[3] = np.datetime64("NaT")
     with pytest.raises(gradfit.InputError, match="oldest rows first"):
         gradfit.cross_validate({"t": dates}, np.arange(30), split="forward", missing="impute")
+
+
+def test_levels_that_a_fold_lacks_do_not_strengthen_a_group_lasso():
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=200), np.array(list("ab" * 95 + "cdefghijkl"))
+    y, plugins = x + 2 * (g == "b") + rng.normal(0, 0.3, 200), [GroupLasso(0.3)]
+    found = gradfit.cross_validate(
+        {"x": x, "g": g}, y, split="forward", holdout=0.25, plugins=plugins
+    )
+    alone = gradfit.fit({"x": x[:150], "g": g[:150]}, y[:150], plugins=plugins)
+    held = {"x": x[150:], "g": np.where(g < "c", g, "a")[150:]}
+    assert found.scores["rmse"] == pytest.approx(alone.score(held, y[150:])["rmse"])
+
+
+@pytest.mark.parametrize("formula", ["y ~ t", "y ~ C(t)"])
+def test_a_few_rows_out_of_order_do_not_hide_that_the_newest_come_first(formula):
+    dates = np.datetime64("2024-01-01") - np.arange(200) // 5
+    dates[[10, 20]] = dates[[20, 10]]
+    with pytest.raises(gradfit.InputError, match="oldest rows first"):
+        gradfit.cross_validate({"t": dates, "y": np.arange(200)}, formula=formula, split="forward")
+
+
+@pytest.mark.parametrize(
+    ("order", "noted"), [("by unit", True), ("by date", False), ("none", False)]
+)
+def test_a_panel_listed_unit_by_unit_is_noted_in_a_forward_split(order, noted):
+    days, rng = np.tile(np.arange(8), 500), np.random.default_rng(0)
+    days = {"by unit": days, "by date": np.sort(days), "none": rng.permutation(days)}[order]
+    data = {"t": np.datetime64("2024-01-01") + days, "y": rng.normal(size=len(days))}
+    notes = gradfit.cross_validate(data, "y", split="forward").notes
+    assert any("within runs" in note for note in notes) == noted

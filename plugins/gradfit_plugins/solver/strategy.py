@@ -198,6 +198,7 @@ def _least_squares(
     yield centring.user_point(Point(theta, value, gradient, gradient), np.inf)
     if not whitening.kept.all():
         note_redundant(problem, WhitenedSpace(loss.problem, whitening))
+        loss.problem.memo(whiten, found=whitening)  # the model's null space needs it again
     lowest, digits = loss.optimum
     left = norm(whitening.basis.T @ lowest.gradient) / loss.curvature
     size = norm(whitening.root @ lowest.theta) + np.sqrt(abs(value) / loss.curvature)

@@ -64,7 +64,8 @@ def descend_each(
     """Descend one problem under each penalty. `shared` has the `named` plugins and the defaults."""
     given, results = compose(named), list[Result]()
     warm = given.sole("take_step") is None and given.sole("hold_out") is None
-    for penalty in penalties:
+    penalties = list(penalties)
+    for number, penalty in enumerate(penalties, 1):
         instances = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
         composition = compose(instances)
         if composition.having(*PENALTY_HOOKS) != composition.plugins:
@@ -79,8 +80,8 @@ def descend_each(
         resumes = warm and results and results[-1].status == "converged"
         theta = starting_theta(results[-1].state.theta if resumes else None, problem)
         try:
-            used = (*named, *instances)
-            results.append(descend(composition, used, dataset, problem, theta, Output()))
+            used, output = (*named, *instances), Output(f"penalty-{number}" * (len(penalties) > 1))
+            results.append(descend(composition, used, dataset, problem, theta, output))
         except FitError as error:
             warnings.warn(str(error), ConvergenceWarning, stacklevel=3)
             results.append(error.result)

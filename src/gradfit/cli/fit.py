@@ -146,7 +146,10 @@ def _fit(
             raise InputError(f"No candidate could be scored. {error}") from None
         run.result.notes.append("No candidate could be fitted; this is the first that failed.")
         return attrs.evolve(spec, plugins=list(map(PluginEntry.of, run.result.plugins))), run
-    spec = attrs.evolve(spec, plugins=list(map(PluginEntry.of, validation.plugins)))
+    # The given entries stay as they were written: an option at its default may override the spec's.
+    entries, maps = list(map(PluginEntry.of, validation.plugins)), int("degree" in grid)
+    entries[maps : maps + len(spec.plugins)] = spec.plugins
+    spec = attrs.evolve(spec, plugins=entries)
     return spec, fit_spec(spec, tables, output, observers, validation)
 
 

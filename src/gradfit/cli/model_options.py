@@ -48,6 +48,8 @@ def _cost(given: str | None, quantile: float | None) -> list[PluginEntry]:
         raise InputError(f"--cost: {entry.name} is not a cost. Add it with --plugin.")
     if quantile is None:
         return [entry]
+    if entry.options.get("quantile", quantile) != quantile:
+        raise InputError("--cost and --quantile give different quantiles. Leave one out.")
     return [PluginEntry(entry.name, {**entry.options, "quantile": quantile})]
 
 

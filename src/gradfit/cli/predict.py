@@ -21,7 +21,7 @@ from gradfit.core.errors import InputError
 from gradfit.display import visible
 from gradfit.files import atomic_write
 from gradfit.fitting.intervals import Interval, Uncertainty, intervals
-from gradfit.fitting.model import Model, load
+from gradfit.fitting.model import ARBITRARY, Model, load
 from gradfit.tables import Chunk, ReadOptions, Table, match_column
 from gradfit.tables.names import matching_columns, quoted
 from gradfit.tables.spellings import numeral
@@ -60,6 +60,8 @@ def predict(
     """
     if interval is None and (level, weights) != (None, None):
         raise InputError("--level and --weights are for an interval. Add --interval KIND.")
+    if interval == "confidence" and weights is not None:
+        raise InputError("--weights is only for --interval prediction: a mean has no weight.")
     check_outputs([output], [model_file, *files])
     if output and output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"Predictions are written as CSV, so {output} would not open. Use .csv.")
@@ -261,6 +263,8 @@ class _Account:
     """Which rows got no prediction and why, and what was filled in."""
 
     empty: int = 0
+    arbitrary: int = 0
+    first_arbitrary: int = 0
     counts: Counter[str] = attrs.Factory(Counter)
     first: dict[str, tuple[int, str]] = attrs.Factory(dict)
     imputed: Counter[str] = attrs.Factory(Counter)
@@ -268,6 +272,9 @@ class _Account:
 
     def add(self, part: "NewRows", answered: NDArray[np.bool_]) -> None:
         self.empty += int((~answered).sum())
+        if not self.arbitrary and part.arbitrary.any():
+            self.first_arbitrary = part.start + int(np.flatnonzero(part.ok)[part.arbitrary][0])
+        self.arbitrary += int(part.arbitrary.sum())
         self.imputed.update(part.imputed)
         self.pooled.update(part.pooled)
         for fault in part.faults:
@@ -287,6 +294,9 @@ class _Account:
             f"Note: {quoted(name)} has a rare or new level in {_rows(count)}, which was pooled."
             for name, count in (+self.pooled).items()
         ]
+        if self.arbitrary:
+            rows = f"{_rows(self.arbitrary)} (first at {table.locate(self.first_arbitrary)})"
+            sentences.append(f"Warning: In {rows} the prediction is {ARBITRARY}.")
         if self.empty:
             sentences.append(f"The prediction is empty in {self.empty:,} of {_rows(table.count)}:")
         for reason, count in self.counts.most_common(MOST_REASONS):

@@ -89,12 +89,12 @@ def build_problem(
     """`rows` are those of the data set to fit, if not all."""
     cost = Cost(composition.having("pointwise_cost")[0])
     rows, held_out = rows or guarded_rows(dataset, cost), None
-    notes = list(dataset.notes)
+    notes, intercept = list(dataset.notes), dataset.encoding.has_intercept(fit_intercept)
     if holder := composition.sole("hold_out"):
-        rows, held_out = split_rows(holder, rows, dataset, notes)
+        rows, held_out = split_rows(holder, rows, dataset, intercept, notes)
     cost, parameters = start_cost(cost, rows, dataset, composition.call)
     has_cuts = any(own.kind == "cuts" for own in parameters.values())
-    if has_cuts and not dataset.encoding.has_intercept(fit_intercept):
+    if has_cuts and not intercept:
         raise InputError(
             f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
         )
@@ -103,7 +103,7 @@ def build_problem(
         notes.append(f"The {shift.kind} is added to every class alike, so it changes nothing.")
     problem = Problem(
         rows,
-        _learn_design(rows, dataset, composition, fit_intercept, notes),
+        _learn_design(rows, dataset, composition, intercept, notes),
         cost,
         composition.having(*PENALTY_HOOKS),
         dataset.classes,
@@ -136,7 +136,7 @@ def _learn_design(
 ) -> Design:
     """First the formula's terms, then the feature maps. Whatever they assume goes in `notes`."""
     encoding, stages = dataset.encoding, list[Stage]()
-    features, intercept = encoding.features, encoding.has_intercept(intercept)
+    features = encoding.features
 
     def add(stage: Stage) -> Rows:
         stages.append(stage)

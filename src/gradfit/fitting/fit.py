@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 from gradfit import registry
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
+from gradfit.core.matrix import affine
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
+from gradfit.numerics.redundancy import centre, null_space, unidentified
 from gradfit.terms import Dataset
 from gradfit.terms.maps import MapStage
 
@@ -82,6 +85,7 @@ class Fit:
             dataset.target_name,
             reported,
             layout.reported_parameters(state.theta),
+            null_space=_null_space(problem, centred_design, theta, stop),
         )
         return cls(
             theta=model.theta,
@@ -122,6 +126,21 @@ class Fit:
     @property
     def rows_dropped(self) -> int:
         return self.dataset.rows_dropped
+
+
+def _null_space(problem: Problem, design: Design, theta: Array, stop: Stop) -> Array | None:
+    """For `Model.null_space`. Without a penalty, redundant columns are left at exactly 0."""
+    if problem.penalties or stop.status != "converged" or theta.all():
+        return None
+    if not (zero := ~theta.reshape(len(theta), -1).any(axis=1)).any():
+        return None
+    with np.errstate(all="ignore"):
+        working = centre(problem).problem  # it has kept what the solver found
+        working = working if working.design is design else problem.with_design(design)
+        changes = null_space(working, np.asarray(zero))
+        # A column that is all rounding gives changes that would condemn the training rows too.
+        moves = affine(working.rows.sample(255).matrix, changes)
+    return changes if np.isfinite(changes).all() and not unidentified(moves).any() else None
 
 
 def _copied(plugin: Plugin) -> Plugin:

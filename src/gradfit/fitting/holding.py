@@ -1,22 +1,27 @@
 """Holding rows out of a fit, with their clusters kept whole."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
+from gradfit.core.blocks import Block
 from gradfit.core.matrix import Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.terms import Dataset
 
 
-def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -> tuple[Rows, Rows]:
+def split_rows(
+    holder: Plugin, rows: Rows, dataset: Dataset, intercept: bool, notes: list[str]
+) -> tuple[Rows, Rows]:
     """The rows to fit, and those that the plugin holds out."""
 
-    def sides(clusters: Positions | None) -> tuple[Rows, Rows]:
-        return rows.where(_Side(holder, False, clusters)), rows.where(_Side(holder, True, clusters))
+    def sides(clusters: Positions | None, kept: Positions | None = None) -> tuple[Rows, Rows]:
+        training, held = (rows.where(_Side(holder, side, clusters, kept)) for side in (False, True))
+        return training, held
 
     if dataset.clusters:
         clusters, firsts = cluster_numbers(rows)
@@ -27,7 +32,23 @@ def split_rows(holder: Plugin, rows: Rows, dataset: Dataset, notes: list[str]) -
         notes.append(
             "Rows were held out singly, since the clusters are too few or have levels of their own."
         )
-    return sides(None)
+    # Without an intercept, a level that is held out whole would be predicted as 0.
+    return sides(None, None if intercept else _rows_of_lost_levels(dataset, *sides(None)))
+
+
+def _rows_of_lost_levels(dataset: Dataset, training: Rows, held: Rows) -> Positions:
+    from gradfit.terms.model_matrix import codes_of, spans_of
+
+    def codes(span: Positions, block: Block) -> list[tuple[Positions, Positions]]:
+        return [(block.numbers, codes_of(block.matrix, span))]
+
+    inputs, lost = dataset.encoding.inputs, [np.empty(0, np.intp)]
+    for column, span in zip(inputs, spans_of(inputs), strict=True):
+        if column.levels:
+            listed = functools.partial(codes, span)
+            seen = np.concatenate([np.unique(own) for _, own in training.sweep(listed)])
+            lost += [numbers[~np.isin(own, seen)] for numbers, own in held.sweep(listed)]
+    return np.concatenate(lost)
 
 
 def mostly_unseen(categories: Sequence[str | None], splits: Iterable[Sequence[Rows]]) -> bool:
@@ -64,7 +85,9 @@ class _Side:
     holder: Plugin
     held: bool
     clusters: Positions | None
+    kept: Positions | None = None
 
     def __call__(self, index: Any) -> Any:
-        index = index if self.clusters is None else self.clusters[index].astype(np.int64)
-        return np.asarray(self.holder.call("hold_out", index=index), dtype=bool) == self.held
+        units = index if self.clusters is None else self.clusters[index].astype(np.int64)
+        held = np.asarray(self.holder.call("hold_out", index=units), dtype=bool)
+        return (held if self.kept is None else held & ~np.isin(index, self.kept)) == self.held

@@ -14,6 +14,7 @@ from gradfit.core.design import Design
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, Matrix, affine
 from gradfit.display import ResultTable
+from gradfit.numerics.redundancy import unidentified
 from gradfit.numerics.student import critical_value, two_sided_tail
 
 HOOK = "target_quantile"
@@ -163,11 +164,6 @@ def intervals(
             stacklevel=4,
         )
     return Interval(mean, low, high)
-
-
-def unidentified(moves: Array) -> Any:
-    """Which rows' z would change by more than rounding, given their `moves` in the null space."""
-    return (np.abs(moves) > 1e-6).any(axis=-1)
 
 
 def nudges(z: Array, unit: float) -> list[tuple[Array, Array | float]]:

@@ -1,6 +1,7 @@
 """A fitted model: all that predicting needs, and none of the training rows."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,17 @@ from gradfit.core.values import Array
 from gradfit.display import first_few
 from gradfit.fitting.model_fields import ModelFields
 from gradfit.numerics import as_matrix
+from gradfit.numerics.redundancy import unidentified
 from gradfit.terms.arrays import block_rows, encoded_matrix
 
 if TYPE_CHECKING:
     from gradfit.fitting.intervals import Interval
     from gradfit.terms.new_rows import NewRows
+
+ARBITRARY = (
+    "arbitrary: no training row had that combination of levels, or columns that always moved "
+    "together in the fit do not there"
+)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -32,6 +39,7 @@ class Model(ModelFields):
         classes: The labels in order, or None if the model predicts a number.
         parameters: What the cost estimated of its own, by name.
         uncertainty: What intervals need, as JSON data, which is saved and loaded untouched.
+        null_space: If columns were redundant: changes to the centred θ that move no training row.
     """
 
     def __repr__(self) -> str:
@@ -92,7 +100,7 @@ class Model(ModelFields):
             InputError: For an absent column, an unseen level, or a missing value in a model that
                 does not impute.
         """
-        return np.concatenate(self._map(self._predictions, x, offset, exposure))
+        return self._answers(self._predictions, x, offset, exposure)
 
     def predict_proba(self, x: Any, offset: Any = None, exposure: Any = None) -> Array:
         """Each row's probability of each class, in the order of `classes`."""
@@ -100,7 +108,7 @@ class Model(ModelFields):
             numbers = self.cost.traits.target == "number"
             why = "predicts numbers, not classes" if numbers else "has no inverse_link"
             raise InputError(f"{self.cost.plugin.name} {why}, so it gives no probabilities.")
-        return np.concatenate(self._map(self._probabilities, x, offset, exposure))
+        return self._answers(self._probabilities, x, offset, exposure)
 
     def predict_rows(self, x: Any, offset: Any = None, exposure: Any = None) -> "Iterator[NewRows]":
         """Predict a block of rows at a time, passing over bad rows and saying why."""
@@ -111,7 +119,8 @@ class Model(ModelFields):
         def predicted(rows: "NewRows") -> "NewRows":
             known = rows.inputs, rows.offset
             chances = self._probabilities(*known) if probable else None
-            return attrs.evolve(rows, predictions=self._predictions(*known), probabilities=chances)
+            rows = attrs.evolve(rows, predictions=self._predictions(*known), probabilities=chances)
+            return attrs.evolve(rows, arbitrary=self._arbitrary(rows.inputs))
 
         return map(predicted, read_new_rows(self.encoding, x, offset, exposure, self._cells))
 
@@ -150,6 +159,24 @@ class Model(ModelFields):
         from gradfit.fitting.model_file import write_model
 
         write_model(self, path)
+
+    def _answers(self, work: Callable[[Matrix, Any], Any], *rows: Any) -> NDArray[Any]:
+        if self.null_space is None:
+            return np.concatenate(self._map(work, *rows))
+        both = self._map(lambda inputs, at: (work(inputs, at), self._arbitrary(inputs)), *rows)
+        answers, arbitrary = map(np.concatenate, zip(*both, strict=True))
+        if arbitrary.any():
+            warnings.warn(
+                f"{arbitrary.sum():,} of these predictions, from row {arbitrary.argmax():,} on, "
+                f"are {ARBITRARY}.",
+                stacklevel=4,
+            )
+        return np.asarray(answers)
+
+    def _arbitrary(self, inputs: Matrix) -> NDArray[np.bool_]:
+        if self.null_space is None or not inputs.shape[0]:
+            return np.zeros(inputs.shape[0], bool)
+        return np.asarray(unidentified(affine(self.centred.design(inputs), self.null_space)))
 
     def _map(
         self, work: Callable[[Matrix, Any], Any], x: Any, offset: Any, exposure: Any

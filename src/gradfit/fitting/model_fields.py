@@ -24,3 +24,4 @@ class ModelFields:
     reported: slice = slice(None)
     parameters: dict[str, Any] = attrs.Factory(dict)
     uncertainty: Any = None
+    null_space: Array | None = None

@@ -104,6 +104,7 @@ def _contents(model: ModelFields) -> dict[str, Any]:
             "centre": None if design.centre is None else design.centre.tolist(),
             "of_inputs": design.centre_inputs,
             "theta": theta.tolist(),
+            "null_space": None if model.null_space is None else model.null_space.tolist(),
         },
         "uncertainty": model.uncertainty,
     }
@@ -238,6 +239,7 @@ def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
         slice(*document["reported"]),
         {name: _numbers(entry["value"])[()] for name, entry in parameters},
         document["uncertainty"],
+        _numbers(centred["null_space"]) if centred.get("null_space") else None,
     )
     _require_consistent(model)
     return model

@@ -20,7 +20,8 @@ from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
 from gradfit.inference.support import notes_on_support
-from gradfit.numerics import EPSILON, column_sizes
+from gradfit.numerics import EPSILON
+from gradfit.numerics.redundancy import null_space
 
 HOOK = "gradient_variance"
 # Their covariance takes about 15 MB of JSON.
@@ -160,7 +161,7 @@ def covariance_of(
         design=problem.design,
         factor=factor[:width],
         parameter_factor=np.vstack([np.empty((0, factor.shape[-1])), *own]),
-        null_space=_null_space(fitted, information) if predicting else np.empty((width, 0)),
+        null_space=null_space(fitted.problem, ~information.kept[:width] & predicting),
         freedom=gradients.freedom,
         pearson=pearson * unit,
         residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
@@ -195,16 +196,6 @@ def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]
         if errors != "auto":
             raise
         return {"absent": f"they could not be found when it was saved ({error})"}
-
-
-def _null_space(fitted: Fitted, information: Information) -> Array:
-    """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
-    problem, redundant = fitted.problem, ~information.kept[: len(fitted.coefficients)]
-    if not redundant.any():
-        return np.empty((len(redundant), 0))
-    size = column_sizes(problem)
-    mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
-    return information.unseen(mixtures * (redundant / size.clip(1e-100))[:, None])
 
 
 def _require_valid(fit: Fit) -> None:

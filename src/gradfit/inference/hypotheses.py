@@ -19,6 +19,7 @@ from gradfit.inference.fitted import NoErrors, refit
 from gradfit.inference.information import NOT_UNIQUE
 from gradfit.inference.restrictions import read_restrictions
 from gradfit.inference.summary import Coefficient, lengths
+from gradfit.numerics.redundancy import cancelled
 
 
 def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> ResultTable:
@@ -130,7 +131,7 @@ def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
         changes = (np.arange(len(size))[:, None] == probed) / size[probed]
         # These move no fitted value, so the usual conversion would take them away.
         plain = attrs.evolve(fitted, centring=attrs.evolve(fitted.centring, redundant=None))
-        changes = plain.to_user(covariance.information.unseen(changes))
+        changes = plain.to_user(cancelled(plain.problem, changes))
         vectors, values, _ = np.linalg.svd(changes[rows] * size[rows, None], full_matrices=False)
         taken_over = vectors[:, values > 1e-6]
     count = (len(rows) - taken_over.shape[1]) * theta.shape[1]

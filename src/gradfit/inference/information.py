@@ -5,7 +5,6 @@ number of the columns is never squared.
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -24,7 +23,6 @@ from gradfit.numerics import (
     Dense,
     factorise,
     gram,
-    gram_product,
     is_wide,
     loss_hessian,
     parameter_hessian,
@@ -33,7 +31,7 @@ from gradfit.numerics import (
 from gradfit.numerics.curvature import bordered
 from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.triangles import invert_triangle
-from gradfit.numerics.wide import NEVER_SQUARE
+from gradfit.numerics.wide import NEVER_SQUARE, narrower_blocks
 
 # The most coefficients that get errors, and the most numbers in the factor of their covariance.
 MAX_REPORTED, MAX_FACTOR_CELLS = 3_000, 20_000_000
@@ -72,7 +70,6 @@ class Information:
         kept: Which rows of θ are not fixed at 0 as redundant.
         covered: Which rows of θ get standard errors: all that are kept, unless there are too many.
         tied: Whether some kept levels are collinear with each other, so that `rank` is too high.
-        unseen: Adds kept columns to changes of redundant ones, so that they move no row's z.
         sum_first: Whether rows are to be summed before `root` is applied.
     """
 
@@ -83,7 +80,6 @@ class Information:
     kept: NDArray[np.bool_]
     covered: NDArray[np.bool_]
     tied: bool
-    unseen: Callable[[Array], Array]
     sum_first: bool
 
     @property
@@ -117,7 +113,7 @@ def information_of(
         cross, corner = (scale * part for part in parameter_hessian(problem, fitted.theta))
     if wide := fitted.theta.size > NEVER_SQUARE if problem.layout.classes else is_wide(problem):
         extra = cross if extra is None else np.hstack([cross, extra])
-        basis, kept, covered, tied, solve = _partial_basis(problem, derivatives, extra, everything)
+        basis, kept, covered, tied = _partial_basis(problem, derivatives, extra, everything)
         sum_first = width <= MAX_REPORTED and basis.shape[1] > 16 + 2 * cells
     else:
         whitening = whiten(problem, cholesky_up_to=RESUM_BEYOND)
@@ -129,12 +125,6 @@ def information_of(
         raise NoErrors(FLAT if wide else NOT_UNIQUE)
     if not basis.shape[1]:
         raise NoErrors(NOT_UNIQUE if tied else "every column is 0 or redundant")
-
-    def unseen(changes: Array) -> Array:
-        if not wide:
-            return changes - whitening.basis @ (whitening.root @ changes)
-        blocks = narrower_blocks(rows, changes.shape[1])
-        return changes - solve(gram_product(blocks, derivatives.weighted_curvature, changes))
 
     for again in (classes == 1 and not (wide or own), False):
         summed_in, square = None if sum_first else basis, not wide and fitted.theta.ndim == 1
@@ -170,14 +160,8 @@ def information_of(
         kept=kept,
         covered=covered,
         tied=tied,
-        unseen=unseen,
         sum_first=sum_first,
     )
-
-
-def narrower_blocks(rows: Rows, cells: int) -> Rows:
-    """The same rows, in blocks that leave room for this many numbers a row."""
-    return attrs.evolve(rows, cells=cells) if cells > 4 * max(rows.cells, 8) else rows
 
 
 def _inverse_root(hessian: Array) -> tuple[Array, float]:
@@ -224,10 +208,10 @@ def _row_sums(
 
 def _partial_basis(
     problem: Problem, derivatives: Derivatives, extra: Array, everything: bool
-) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], bool, Callable[[Array], Array]]:
+) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], bool]:
     """For a wide model: a whitening of the reported columns, with the others partialled out.
 
-    After it come `kept`, `covered` and `tied`, and a function that divides by the Hessian.
+    After it come `kept`, `covered` and `tied`.
     """
     covered = _reportable(problem.layout, everything, np.ones(problem.layout.width, bool))
     if not (covered.any() or extra.size or problem.layout.slopes.stop > problem.layout.intercept):
@@ -259,7 +243,7 @@ def _partial_basis(
         if (length := new @ column) > 1e-8 * (solved @ column):
             basis = np.column_stack([basis, new / np.sqrt(length)])
     basis = np.hstack([dense, basis]) / np.sqrt(total)
-    return basis, factor.kept, covered, tied, lambda right: factor.solve(right) / total
+    return basis, factor.kept, covered, tied
 
 
 def _constant_curvature(problem: Problem, derivatives: Derivatives) -> float | None:

@@ -18,7 +18,7 @@ from gradfit.core.layout import Feature
 from gradfit.core.matrix import Positions, affine
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
-from gradfit.fitting.intervals import Interval, check_level, intervals, unidentified
+from gradfit.fitting.intervals import Interval, check_level, intervals
 from gradfit.inference.contrasts import (
     Change,
     Contrast,
@@ -33,6 +33,7 @@ from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
 from gradfit.numerics import Dense, column_sizes, weighted_quantile
+from gradfit.numerics.redundancy import unidentified
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.formula import columns_in, comparisons_in, evaluate
 from gradfit.terms.maps import MapStage
@@ -158,6 +159,9 @@ def effect_curves(
     except NoErrors as absent:
         mean = fitted.cost.mean(z)
         ends, notes = Interval(mean, mean * np.nan, mean * np.nan), [*notes, str(absent)]
+    else:
+        if np.isnan(ends.low).any():
+            notes.append("A prediction with no interval is arbitrary: the rows cannot identify it.")
     curves, start = {}, 0
     for name, grid in grids.items():
         own = [values[start : start + len(grid)] for values in ends]

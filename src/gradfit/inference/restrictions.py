@@ -9,7 +9,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.values import Array
-from gradfit.tables.names import matching_columns
+from gradfit.tables.names import listed, matching_columns
 
 MAX_CHARACTERS = 20_000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -37,6 +37,10 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
             if text.startswith("(", match.end()):  # only the start of a name such as I(a>5)
                 name += "".join(text[match.end() :].partition(")")[:2])
                 hint = did_you_mean(name, names)
+            elif by_class := [
+                other for other in names if other.endswith(f": {name.split(':')[-1]}")
+            ]:
+                hint = f" Each class has its own, such as {by_class[-1]!r}."
             elif ":" in name:
                 hint = " A product is named with *, as in a*b or a*group=x."
             elif any(other.startswith(f"{name}=") for other in names):
@@ -55,9 +59,12 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         rows = []
     if not (rows and all(row[1:].any() and np.isfinite(row).all() for row in rows)):
+        products = [name for name in names if "*" in name and "*" in text]
         raise InputError(
             f"Cannot read the hypothesis {text[:200]!r}. It must be equations that are linear in "
             "the coefficients, with commas between them, such as 'a = b, 2*c = 1'."
+            + f" Its products are named {listed(products)}."
+            * bool(products)
         )
     matrix = np.array(rows)
     return [positions[name] for name in used], matrix[:, 1:], -matrix[:, 0]

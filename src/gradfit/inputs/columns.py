@@ -71,6 +71,8 @@ def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
         return None, [pandas.Series(x).rename_axis(_BY_POSITION)]
     if pandas and isinstance(x, pandas.Series):
         return None if x.name is None else [str(x.name).strip()], [x]
+    if isinstance(x, str) and "~" in x[1:] and not os.path.exists(x):
+        raise InputError(f"The data come first, and the formula by name: fit(data, formula={x!r}).")
     if isinstance(x, str | os.PathLike):
         raise InputError(f"{name} is a file's name; read it with gradfit.tables.read_table.")
     if hasattr(x, "toarray"):

@@ -1,21 +1,49 @@
-"""Centring that leaves a redundant column its coefficient of 0.
+"""The changes to θ that redundant columns allow, and centring that leaves them their 0.
 
 Centring b turns a·b into a·b − c·a. If a is redundant, as a group's indicator is beside its
 members' effects, its 0 would then be reported as a multiple of the coefficient of a·b. So that
 share is handed on to the columns that make a redundant.
 """
 
+from typing import Any
+
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.matrix import Array, Positions
 from gradfit.core.problem import Problem
 from gradfit.numerics.centring import Centring, centre_columns
 from gradfit.numerics.scales import column_sizes
 from gradfit.numerics.whitening import own_weight, whiten
-from gradfit.numerics.wide import factorise, gram_product, is_wide
+from gradfit.numerics.wide import factorise, gram_product, is_wide, narrower_blocks
 
 SAMPLE_ROWS = 2_000
+
+
+def cancelled(problem: Problem, changes: Array) -> Array:
+    """Changes to redundant columns, with others added so that they move no row's z."""
+    if not is_wide(problem):
+        whitening = problem.memo(whiten)
+        return np.asarray(changes - whitening.basis @ (whitening.root @ changes))
+    rows = narrower_blocks(problem.rows, changes.shape[1])
+    products = gram_product(rows, own_weight, changes) / problem.rows.total_weight
+    return changes - problem.memo(factorise).solve(products, 1e-13)
+
+
+def null_space(problem: Problem, redundant: NDArray[np.bool_]) -> Array:
+    """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
+    if not redundant.any():
+        return np.empty((len(redundant), 0))
+    size = column_sizes(problem)
+    mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
+    changes = mixtures * (redundant / size.clip(1e-100))[:, None]
+    return cancelled(problem, changes) if size[redundant].any() else changes
+
+
+def unidentified(moves: Array) -> Any:
+    """Which rows' z would change by more than rounding, given their `moves` in the null space."""
+    return np.abs(moves) @ np.ones(moves.shape[-1]) > 1e-6  # `any` is slow on short rows
 
 
 def centre(problem: Problem, beyond: float = 0.0) -> Centring:
@@ -34,21 +62,17 @@ def _redundant(problem: Problem, size: int) -> tuple[Positions, Array] | None:
     """See `Centring.redundant`, for a θ with this many rows."""
     centring = centre_columns(problem)
     working, lower, width = centring.problem, centring.lower_terms, problem.layout.width
-    if wide := is_wide(working):
+    if is_wide(working):
         kept = working.memo(factorise).kept
     else:  # a sample with no redundant column proves the same of all the rows
         sample = max(SAMPLE_ROWS, 10 * width)
         if working.rows.count > 2 * sample and whiten(working.on_sample(sample)).kept.all():
             return None
-        kept = (whitening := working.memo(whiten)).kept
+        kept = working.memo(whiten).kept
     if not len(rows := lower[~kept[lower]]):
         return None
     own = (np.arange(width)[:, None] == rows) * 1.0
-    if wide:
-        products = gram_product(working.rows, own_weight, own) / working.rows.total_weight
-        made = working.memo(factorise).solve(products, 1e-13)
-    else:
-        made = whitening.basis @ whitening.root[:, rows]
+    made = own - cancelled(working, own)
     # The shares can be huge, so a column that takes part only by rounding must get none.
     terms = np.abs(made.T * column_sizes(working)).T
     changes = np.pad(own - made * (terms > 1e-9 * terms.max(axis=0)), [(0, size - width), (0, 0)])

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -189,6 +190,11 @@ def gram_product(rows: Rows, weigh: RowWeight, vectors: Array) -> Array:
     """XᵀWX @ vectors, summed over the rows in one pass, without forming the Gram matrix."""
     kernel = functools.partial(_product, vectors)
     return np.asarray(rows.sweep(functools.partial(_on_block, kernel, weigh)))
+
+
+def narrower_blocks(rows: Rows, cells: int) -> Rows:
+    """The same rows, in blocks that leave room for this many numbers a row."""
+    return attrs.evolve(rows, cells=cells) if cells > 4 * max(rows.cells, 8) else rows
 
 
 def _weights(weigh: RowWeight, block: Block) -> Array:

@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from gradfit.api.fit import dataset_for
 from gradfit.core.cost import Cost
 from gradfit.core.errors import ConvergenceWarning, InputError
@@ -20,9 +18,9 @@ from gradfit.fitting.threads import threads_for
 from gradfit.selection.grids import checked_grid, plugins_for
 from gradfit.selection.search import Search, simplest_best
 from gradfit.selection.splitting import Fold, cluster_folds, forward_folds, random_folds
+from gradfit.selection.time_order import check_time_order
 from gradfit.selection.validation import Validation
 from gradfit.terms import Dataset
-from gradfit.terms.model_matrix import spans_of
 from gradfit.terms.validation import guarded_rows
 
 MAX_FOLDS = 1_000
@@ -76,13 +74,13 @@ def cross_validate(
     split = "cluster" if dataset.clusters and split == "random" else split
     stratified = split == "random" and cost.traits.target != "number" and not dataset.trials
     classes, rows = dataset.classes if stratified else None, guarded_rows(dataset, cost)
-    lone: list[int] = []
+    lone, doubts = list[int](), list[str]()
     # BLAS's threads only slow the many small products of a narrow model.
     narrow = dataset.source.count > 20 * dataset.source.cells
     with warnings.catch_warnings(), own_threads() if narrow else threads_for(dataset):
         warnings.simplefilter("ignore", ConvergenceWarning)
         if split == "forward":
-            _require_oldest_first(dataset, rows)
+            doubts = check_time_order(dataset, rows)
             parts = forward_folds(rows, folds=folds, holdout=holdout)
         elif split == "cluster":
             parts = cluster_folds(rows, folds=folds, holdout=holdout, seed=seed)
@@ -97,7 +95,7 @@ def cross_validate(
             search.score_fold(fold)
     candidates = [record.candidate(len(search.records) > 1) for record in search.records]
     best = simplest_best(candidates, search.records, rule)
-    notes = search.notes(best, grid)
+    notes = [*search.notes(best, grid), *doubts]
     if dataset.clusters and split == "forward":
         notes.append("Folds go forward in the rows' order, and so do not keep clusters whole.")
     if classes and lone:
@@ -116,21 +114,6 @@ def cross_validate(
         seed=int(seed),
         notes=notes,
     )
-
-
-def _require_oldest_first(dataset: Dataset, rows: Rows) -> None:
-    """A date that is in no order, such as one of birth, says nothing of the rows' times."""
-    inputs, steps = dataset.encoding.inputs, {}
-    for column, span in zip(inputs, spans_of(inputs), strict=True):
-        if column.kind == "date":
-            dates = rows.sample(2000).matrix.columns(span).toarray()[:, 0]
-            steps[column.name] = np.diff(dates[dates != column.fill])
-    falling = [name for name, own in steps.items() if own.any() and (own <= 0).all()]
-    if falling and not any(own.any() and (own >= 0).all() for own in steps.values()):
-        raise InputError(
-            f"The rows run from the latest {falling[0]!r} to the earliest, so a forward split "
-            "would learn from the future. Put the oldest rows first."
-        )
 
 
 def _require_known_effects(dataset: Dataset, rows: Rows, folds: Iterable[Fold]) -> None:

@@ -26,6 +26,7 @@ def match_column(name: str, names: Iterable[str], noun: str = "column") -> str:
             f"{noun.title()} {name!r} could be any of {listed(matches)}. Give its exact name."
         )
     advice = did_you_mean(name, known) or f" The {noun}s are {listed(known)}."
+    advice = " A formula is given as formula=, or --formula." if "~" in name else advice
     raise InputError(f"There is no {noun} {name!r}.{advice}")
 
 

@@ -31,6 +31,7 @@ class Input(NamedTuple):
         convention: How the training file wrote it: "," for a decimal comma, "dmy" or "mdy".
         unit: What its values were written with, such as "kg".
         pool: The level that stands for every value that is not among `levels`, if there is one.
+        cased: Whether a level in other letter case is a new one, and so goes to the pool.
         absorbed: Whether its levels are fitted but not reported. Such inputs come last.
         zoned: Whether its times came with a time zone, if that is known.
     """
@@ -45,6 +46,7 @@ class Input(NamedTuple):
     pool: str | None = None
     absorbed: bool = False
     zoned: bool | None = None
+    cased: bool = False
 
     @property
     def width(self) -> int:
@@ -159,7 +161,8 @@ class Encoding:
     def makes_terms(self) -> bool:
         """Whether there is a formula, and it does more than pick columns."""
         terms = self.formula.terms if self.formula else ()
-        return any(more or f.kind == "map" or f.name != f.columns[0] for f, *more in terms)
+        made = any(more or f.kind == "map" or f.name != f.columns[0] for f, *more in terms)
+        return made or len({term[0].name for term in terms}) < len(terms)  # as in x + C(x)
 
     @property
     def notes(self) -> list[str]:

@@ -215,6 +215,7 @@ class InputLearner:
         if self.keep and not absorbed:  # a fold keeps empty columns, since a penalty may name them
             names = list(dict.fromkeys([*names, *start.encoding.inputs[at].levels]))
         column = Input(raw.name, "category", tuple(names), word, pool=pool, absorbed=absorbed)
+        column = column._replace(cased=bool(pool) and self.roles.options.level_case == "keep")
         return column, attrs.evolve(raw.recoded(tally.values, positions, other), fill=fill)
 
     def levels(

@@ -29,6 +29,7 @@ class NewRows:
         imputed: How many cells of each column were filled in.
         pooled: How many were taken for the pool of its rare and new levels.
         predictions: For the `ok` rows, once a model has made them, like `probabilities`.
+        arbitrary: Which of those predictions the training rows cannot identify.
     """
 
     start: int
@@ -40,6 +41,7 @@ class NewRows:
     pooled: dict[str, int]
     predictions: Any = None
     probabilities: Array | None = None
+    arbitrary: Any = None
 
 
 def map_new_rows(

@@ -315,6 +315,8 @@ class FormulaReader:
             return result
         if kind == "call" and parts[0] in OF_TWO:
             return str(parts[0]), *map(self._expression, self._arguments(node, 2))
+        if kind == "dot":
+            self._fail(node, "A dot can only be a term, for all other columns. Write this in full.")
         if kind == "text":
             self._fail(node, "Text cannot be compared. Add a column of true and false to the data.")
         if kind != "call" or parts[0] not in (*FUNCTIONS, "I"):

@@ -210,7 +210,7 @@ def input_reader(
         return reader if wanted.fill is None else attrs.evolve(reader, fill=float(wanted.fill))
     unseen = UNSEEN if wanted.pool is None else wanted.levels.index(wanted.pool)
     missing_values = [code for code in missing_values if code not in wanted.levels]
-    read = functools.partial(_positions, wanted.levels, missing_values, merges_case, unseen)
+    read = functools.partial(_positions, wanted, missing_values, merges_case, unseen)
     if column.kind in ("number", "date"):
         positions = (_number_positions if column.kind == "number" else day_positions)(wanted.levels)
         keys = sorted(positions)
@@ -252,11 +252,14 @@ def number_reader(
 
 
 def _positions(
-    levels: Sequence[str], codes: list[str], merges_case: bool, unseen: float, words: Sequence[str]
+    wanted: Input, codes: list[str], merges_case: bool, unseen: float, words: Sequence[str]
 ) -> Array:
-    found = np.array(match_levels(words, levels, merges_case), np.float64)
+    found = np.array(match_levels(words, wanted.levels, merges_case), np.float64)
+    # A known level in other letter case is more likely a slip than a new level for the pool.
+    twins = {own.casefold() for own in wanted.levels} if wanted.pool and not wanted.cased else ()
     for at in np.flatnonzero(np.isnan(found)).tolist():
-        found[at] = np.nan if not words[at] or is_missing_word(words[at]) else unseen
+        if words[at] and not is_missing_word(words[at]):
+            found[at] = UNSEEN if words[at].casefold() in twins else unseen
     found[_coded(words, codes)] = np.nan
     return found
 

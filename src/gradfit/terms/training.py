@@ -115,7 +115,12 @@ def _learner(roles: Roles, intercept: bool, wanted: TargetKind | None) -> InputL
     def raw(name: str, is_category: bool = False) -> Reader:
         column = columns[name]
         if column.fault and not (column.levels and (is_category or name in roles.categorical)):
-            raise InputError(column.fault)
+            # The file was read before the column was known to be a category.
+            again = f" In Python, that is read_table(file, ReadOptions(text=[{name!r}]))."
+            raise InputError(
+                column.fault
+                + again * (name in roles.categorical or is_category or (name, True) in roles.inputs)
+            )
         return raw_reader(column, codes, roles.levels.get(name, ()))
 
     target: AnyReader | None = raw(roles.target.name) if roles.target.is_column else None

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 from sklearn import metrics
 
 import gradfit
-from gradfit_plugins import Gamma, Huber, Poisson, Polynomial, Ridge, SquaredError
+from gradfit_plugins import Firth, Gamma, Huber, Poisson, Polynomial, Ridge, SquaredError, Steps
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 2))
@@ -220,3 +220,22 @@ def test_a_column_as_a_number_and_as_a_category_is_two_terms():
     assert lack_of_fit["statistic"] == pytest.approx(
         (line - groups) / groups * (len(data["y"]) - 3)
     )
+
+
+def test_rounding_in_the_null_space_neither_condemns_training_rows_nor_hides_new_ones():
+    rng = np.random.default_rng(0)
+    x, new = (sparse.random(rows, 1500, 1 / 150, "csr", random_state=rng) for rows in (500, 5))
+    result = gradfit.fit(x, rng.normal(size=500))
+    result.predict(x)
+    with pytest.warns(UserWarning, match="5 of these predictions"):
+        result.predict(new)
+    x = np.random.default_rng(5).lognormal(size=5000)
+    gradfit.fit(x, np.sin(x), plugins=[Polynomial(25)]).predict(x)
+
+
+@pytest.mark.parametrize("plugin", [Steps(5), Firth()])
+def test_fits_that_are_stopped_or_debiased_warn_of_arbitrary_predictions_too(plugin):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 2)) @ [[1, 0, 1], [0, 1, 1]]
+    with pytest.warns(UserWarning, match="arbitrary"):
+        gradfit.fit(x, rng.random(80) < 0.5, plugins=[plugin]).predict([[1, 1, 0]])

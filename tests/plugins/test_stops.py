@@ -250,7 +250,14 @@ def test_a_rate_that_has_decayed_is_named_as_the_cause(plugins, faded):
 
 
 @pytest.mark.parametrize("level", ["a", "z"])
-@pytest.mark.parametrize("model", [{"formula": "y ~ 0 + g"}, {"y": "y", "fit_intercept": False}])
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"formula": "y ~ 0 + g"},
+        {"y": "y", "fit_intercept": False},
+        {"formula": "y ~ 0 + g", "cluster": np.arange(100)},
+    ],
+)
 def test_without_an_intercept_no_level_is_held_out_whole(level, model):
     g = np.array(["m", "n"] * 50)
     g[gp.EarlyStopping().hold_out(np.arange(100)).argmax()] = level

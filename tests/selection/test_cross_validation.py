@@ -415,8 +415,15 @@ def test_a_few_rows_out_of_order_do_not_hide_that_the_newest_come_first(formula)
     ("order", "noted"), [("by unit", True), ("by date", False), ("none", False)]
 )
 def test_a_panel_listed_unit_by_unit_is_noted_in_a_forward_split(order, noted):
-    days, rng = np.tile(np.arange(8), 500), np.random.default_rng(0)
+    days, rng = np.tile(np.arange(3), 1000), np.random.default_rng(0)
     days = {"by unit": days, "by date": np.sort(days), "none": rng.permutation(days)}[order]
     data = {"t": np.datetime64("2024-01-01") + days, "y": rng.normal(size=len(days))}
     notes = gradfit.cross_validate(data, "y", split="forward").notes
     assert any("within runs" in note for note in notes) == noted
+
+
+def test_a_roughly_rising_date_does_not_excuse_one_that_always_falls():
+    dates = np.datetime64("2024-01-01") + np.arange(60)
+    data = {"t": dates[::-1], "other": dates[[1, 0, *range(2, 60)]], "y": np.arange(60) % 7}
+    with pytest.raises(gradfit.InputError, match="oldest rows first"):
+        gradfit.cross_validate(data, "y", split="forward")

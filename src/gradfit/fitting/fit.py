@@ -11,13 +11,12 @@ import numpy as np
 from gradfit import registry
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
-from gradfit.core.matrix import affine
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
-from gradfit.numerics.redundancy import centre, null_space, unidentified
+from gradfit.numerics.redundancy import centre, null_space
 from gradfit.terms import Dataset
 from gradfit.terms.maps import MapStage
 
@@ -129,8 +128,9 @@ class Fit:
 
 
 def _null_space(problem: Problem, design: Design, theta: Array, stop: Stop) -> Array | None:
-    """For `Model.null_space`. Without a penalty, redundant columns are left at exactly 0."""
-    if problem.penalties or stop.status != "converged" or theta.all():
+    """For `Model.null_space`. The solver leaves redundant columns at exactly 0."""
+    shrunk = any("row_penalty" not in penalty for penalty in problem.penalties)
+    if shrunk or theta.all() or not theta.any() or stop.status in ("diverged", "unbounded"):
         return None
     if not (zero := ~theta.reshape(len(theta), -1).any(axis=1)).any():
         return None
@@ -138,9 +138,7 @@ def _null_space(problem: Problem, design: Design, theta: Array, stop: Stop) -> A
         working = centre(problem).problem  # it has kept what the solver found
         working = working if working.design is design else problem.with_design(design)
         changes = null_space(working, np.asarray(zero))
-        # A column that is all rounding gives changes that would condemn the training rows too.
-        moves = affine(working.rows.sample(255).matrix, changes)
-    return changes if np.isfinite(changes).all() and not unidentified(moves).any() else None
+    return changes if np.isfinite(changes).all() else None
 
 
 def _copied(plugin: Plugin) -> Plugin:

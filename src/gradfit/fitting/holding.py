@@ -23,17 +23,21 @@ def split_rows(
         training, held = (rows.where(_Side(holder, side, clusters, kept)) for side in (False, True))
         return training, held
 
+    def split(clusters: Positions | None) -> tuple[Rows, Rows]:
+        # Without an intercept, a level that is held out whole would be predicted as 0.
+        lost = None if intercept else _rows_of_lost_levels(dataset, *sides(clusters))
+        return sides(clusters, lost)
+
     if dataset.clusters:
         clusters, firsts = cluster_numbers(rows)
         held = _Side(holder, True, None)(np.arange(len(firsts)))
         levels = [feature.category for feature in dataset.encoding.features]
         if held.any() and not held.all() and not mostly_unseen(levels, [sides(clusters)]):
-            return sides(clusters)
+            return split(clusters)
         notes.append(
             "Rows were held out singly, since the clusters are too few or have levels of their own."
         )
-    # Without an intercept, a level that is held out whole would be predicted as 0.
-    return sides(None, None if intercept else _rows_of_lost_levels(dataset, *sides(None)))
+    return split(None)
 
 
 def _rows_of_lost_levels(dataset: Dataset, training: Rows, held: Rows) -> Positions:

@@ -5,13 +5,15 @@ members' effects, its 0 would then be reported as a multiple of the coefficient 
 share is handed on to the columns that make a redundant.
 """
 
+import functools
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.core.matrix import Array, Positions
+from gradfit.core.blocks import Block
+from gradfit.core.matrix import Array, Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.numerics.centring import Centring, centre_columns
 from gradfit.numerics.scales import column_sizes
@@ -19,6 +21,8 @@ from gradfit.numerics.whitening import own_weight, whiten
 from gradfit.numerics.wide import factorise, gram_product, is_wide, narrower_blocks
 
 SAMPLE_ROWS = 2_000
+# A row that the null space moves further than this breaks a relation between the columns.
+NOTICED = 1e-6
 
 
 def cancelled(problem: Problem, changes: Array) -> Array:
@@ -38,12 +42,21 @@ def null_space(problem: Problem, redundant: NDArray[np.bool_]) -> Array:
     size = column_sizes(problem)
     mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
     changes = mixtures * (redundant / size.clip(1e-100))[:, None]
-    return cancelled(problem, changes) if size[redundant].any() else changes
+    if not size[redundant].any():
+        return np.asarray(changes)
+    # Rounding in the solution still moves the rows a little, which must stay far below notice.
+    changes = cancelled(problem, changes)
+    most = problem.rows.sweep(functools.partial(_largest_move, changes), max)
+    return np.asarray(changes / max(100 * most / NOTICED, 1.0))
+
+
+def _largest_move(changes: Array, block: Block) -> float:
+    return float(np.abs(affine(block.matrix, changes)).max())
 
 
 def unidentified(moves: Array) -> Any:
     """Which rows' z would change by more than rounding, given their `moves` in the null space."""
-    return np.abs(moves) @ np.ones(moves.shape[-1]) > 1e-6  # `any` is slow on short rows
+    return np.abs(moves) @ np.ones(moves.shape[-1]) > NOTICED  # `any` is slow on short rows
 
 
 def centre(problem: Problem, beyond: float = 0.0) -> Centring:

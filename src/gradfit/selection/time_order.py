@@ -33,12 +33,12 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
         trend = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1] * (len(ranks) >= 20)
         trends[column.name] = np.sign(net) if abs(net) == moves else trend
         net, moves = rows.sweep(functools.partial(_block_steps, column, span))
-        # Most steps go one way, and more of them than chance would give.
-        if abs(net) > max(moves / 2, 3 * moves**0.5):
+        if abs(net) > 3 * moves**0.5:  # far more steps go one way than chance would give
             in_runs.append(column.name)
-    if not trends or max(trends.values()) > CLEAR_TREND:
+    if not trends:
         return []
-    if trends[falling := min(trends, key=trends.__getitem__)] < -CLEAR_TREND:
+    rising, falling = max(trends.values()), min(trends, key=trends.__getitem__)
+    if -trends[falling] > max(CLEAR_TREND, rising):
         raise InputError(
             f"The rows run from the latest {falling!r} to the earliest, so a forward split "
             "would learn from the future. Put the oldest rows first."
@@ -47,6 +47,7 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
         f"{name!r} is in order only within runs of rows, as in a panel listed unit by unit. If it "
         "is the rows' time, the folds learn from the future: sort the rows by it."
         for name in in_runs
+        if rising <= CLEAR_TREND
     ]
 
 

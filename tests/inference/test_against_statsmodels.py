@@ -197,3 +197,16 @@ def test_one_column_as_trials_and_as_weight_counts_twice_in_a_score():
     p = result.predict_proba(data)[:, 1]
     loss = -np.average(share * np.log(p) + (1 - share) * np.log(1 - p), weights=n * n)
     assert result.score(data)["log_loss"] == pytest.approx(loss)
+
+
+def test_trials_are_weights_in_the_likelihood_of_a_cost_for_numbers():
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=200), rng.integers(5, 30, 200)
+    shares = rng.binomial(trials, 0.2) / trials
+
+    def scores(cost):
+        return gradfit.fit(x, shares, trials=trials, plugins=[cost]).summary().scores
+
+    expected = sm.WLS(shares, sm.add_constant(x), trials).fit().llf
+    assert scores(SquaredError())["log_likelihood"] == pytest.approx(expected)
+    assert "log_likelihood" not in scores(Poisson())

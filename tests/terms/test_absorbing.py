@@ -322,3 +322,17 @@ def test_a_note_says_when_no_row_connects_two_groups_of_levels(workers, connecte
     data = {"worker": worker, "firm": firm, "x": x, "y": x + rng.normal(size=n)}
     notes = gradfit.fit(data, formula="y ~ x | worker + firm").notes
     assert any("effects are not unique" in note for note in notes) != connected
+
+
+def test_pooling_cannot_remove_an_absorbed_column():
+    data = {"firm": np.arange(40) // 4, "x": np.arange(40) % 7, "y": np.arange(40) % 3}
+    with pytest.raises(InputError, match="nothing to absorb"):
+        gradfit.fit(data, formula="y ~ x | firm", rare_levels=5)
+
+
+def test_compare_names_the_levels_that_were_left_out_as_the_cause():
+    firm = np.arange(40) // 4
+    data = {"firm": firm, "x": np.arange(40) % 7, "y": (firm > 0) * (1 + np.arange(40) % 3)}
+    fits = (gradfit.fit(data, formula=f, plugins=[Poisson()]) for f in ("y ~ x", "y ~ x | firm"))
+    with pytest.raises(InputError, match="levels with no optimum"):
+        gradfit.compare(*fits)

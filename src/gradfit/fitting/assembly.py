@@ -101,6 +101,8 @@ def build_problem(
     weakref.finalize(dataset, _forget, weakref.ref(rows))
     if (shift := dataset.encoding.shift) and cost.traits.target == "classes":
         notes.append(f"The {shift.kind} is added to every class alike, so it changes nothing.")
+    elif shift and shift.kind == "exposure" and cost.traits.target != "number":
+        notes.append("Under this cost's link, probabilities are not proportional to the exposure.")
     problem = Problem(
         rows,
         _learn_design(rows, dataset, composition, intercept, notes),

@@ -93,6 +93,8 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
         why = "If missing values dropped some, give the smaller complete=[the larger's columns]."
         if counts[0] < counts[1]:
             why = "The smaller model must use no column that the larger lacks."
+        elif large.fit.dataset.encoding.absorbed and not large.cost.traits.quadratic:
+            why += " If absorbed levels with no optimum were left out, remove their rows from both."
         raise InputError(
             f"The two fits must use the same rows, not {counts[0]:,} and {counts[1]:,}. {why}"
         )

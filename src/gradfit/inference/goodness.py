@@ -102,7 +102,9 @@ def log_likelihood(covariance: Covariance) -> float | None:
     if "pointwise_log_likelihood" not in cost.plugin or cost.traits.dispersion is None:
         return None
     if cost.traits.dispersion == "fixed":
-        if fitted.weighted or fitted.proportions:
+        # A share of trials is no count, so only a cost for two classes has a likelihood for it.
+        shares = fitted.fit.dataset.trials and cost.traits.target != "binary"
+        if fitted.weighted or fitted.proportions or shares:
             return None
         dispersion = 1.0
     elif cost.traits.quadratic:  # here the most likely dispersion is known exactly
@@ -124,10 +126,11 @@ def log_likelihood(covariance: Covariance) -> float | None:
 
 def _block_likelihood(derivatives: Derivatives, dispersion: float, block: Block) -> float:
     cost, theta, counted = derivatives.cost, derivatives.theta, derivatives.counted
-    y, trials, counts = block.y, block.side.get("trials"), row_counts(block, counted)
+    y, counts = block.y, row_counts(block, counted)
+    trials = block.side.get("trials") if cost.traits.target == "binary" else None
     own = np.full(len(y), dispersion)
-    if block.weight is not None and not counted and trials is None:
-        own /= block.weight
+    if block.weight is not None and trials is None:
+        own /= block.weight if counts is None else block.weight / counts
     offered = {"z": linear(block, theta), "y": y, "dispersion": own}
     each = cost.call("pointwise_log_likelihood", side=block.side, **offered)
     if trials is not None:  # the hook speaks of one trial, and the successes may come in any order

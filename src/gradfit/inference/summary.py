@@ -224,7 +224,9 @@ def _exponentiated(summary: Summary, fit: Fit) -> Summary:
     ratio = RATIO_NAMES.get(link, "exp(coefficient)")
     with np.errstate(all="ignore"):
         theta = np.exp(summary.theta)
-        summary = attrs.evolve(summary, theta=theta, ratio=ratio)
+        notes = [f"Shown as they are, and not as ratios: {', '.join(fit.parameters)}."]
+        notes = [*summary.notes, *notes * bool(fit.parameters)]
+        summary = attrs.evolve(summary, theta=theta, ratio=ratio, notes=notes)
         if summary._factor is None or summary.intervals is None:
             return summary
         return attrs.evolve(

@@ -252,6 +252,11 @@ class InputLearner:
         rare[: len(leading)] = False
         if not rare.any():
             return names, positions, None
+        if rare.all() and name in self.roles.absorbed and not self.keep:
+            raise InputError(
+                f"Every level of {name!r} has under {options.rare_levels:,} rows, so pooling them "
+                "would leave nothing to absorb. Lower rare_levels, or leave it out."
+            )
         pool, pooled = POOL, [names[at] for at in np.flatnonzero(rare)]
         names = [names[at] for at in np.flatnonzero(~rare)]
         while pool in names:

@@ -239,3 +239,51 @@ def test_fits_that_are_stopped_or_debiased_warn_of_arbitrary_predictions_too(plu
     x = rng.normal(size=(80, 2)) @ [[1, 0, 1], [0, 1, 1]]
     with pytest.warns(UserWarning, match="arbitrary"):
         gradfit.fit(x, rng.random(80) < 0.5, plugins=[plugin]).predict([[1, 1, 0]])
+
+
+def test_a_column_that_is_constant_but_for_rounding_hides_no_other_relation():
+    rng = np.random.default_rng(0)
+    a, b, y = rng.normal(size=(3, 400))
+    x = np.column_stack([a, b, a + b, rng.dirichlet([1, 1, 1], 400).sum(axis=1)])
+    result = gradfit.fit(x, y)
+    assert list(result.redundant) == [False, False, False, True, True]
+    with pytest.warns(UserWarning, match="identify 1 of these predictions, from row 400"):
+        result.interval(np.vstack([x, [0, 0, 0.1, 1]]))
+
+
+def test_a_coefficient_that_is_0_by_chance_is_not_redundant():
+    result = gradfit.fit([[-1, 1], [1, 1], [-1, -1], [1, -1]], [-2, 2, -2, 2])
+    assert result.theta[0] == 0
+    assert not result.redundant.any()
+
+
+def test_a_prediction_interval_for_a_share_needs_the_new_rows_trials():
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=150), rng.integers(200, 400, 150)
+    shares = rng.binomial(trials, 0.3) / trials
+    result = gradfit.fit(x, shares, trials=trials, plugins=[SquaredError()])
+    with pytest.raises(gradfit.InputError, match="sample_weight"):
+        result.interval([0.5], "prediction")
+    expected = (
+        sm.WLS(shares, sm.add_constant(x), trials).fit().get_prediction([1, 0.5], weights=251)
+    )
+    found = result.interval([0.5], "prediction", sample_weight=251)
+    assert_allclose(np.ravel(found[1:]), expected.conf_int(obs=True)[0])
+
+
+def test_poisson_errors_of_rates_do_not_depend_on_their_unit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=150)
+    y = rng.poisson(20 * np.exp(0.3 * x))
+    result = gradfit.fit(x, y / 1000, plugins=[Poisson()])
+    counts = sm.GLM(y, sm.add_constant(x), sm.families.Poisson()).fit(cov_type="HC0")
+    assert_allclose(result.summary().standard_errors, counts.bse * (150 / 148) ** 0.5, 1e-6)
+    assert "aic" not in result.summary().scores
+    with pytest.raises(gradfit.InputError, match="rates"):
+        result.interval(x, "prediction")
+
+
+def test_least_squares_takes_no_exposure_for_new_rows():
+    result = gradfit.fit([1, 2, 3, 4], [1, 3, 3, 5.5], offset=[0, 1, 0, 1])
+    with pytest.raises(gradfit.InputError, match="log link"):
+        result.predict([1], exposure=10)

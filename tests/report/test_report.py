@@ -11,11 +11,13 @@ import pytest
 import gradfit
 from gradfit.report import Expectation, Report
 from gradfit_plugins import (
+    CoefficientPlot,
     FitPlot,
     GradientDescent,
     HtmlReport,
     Poisson,
     Polynomial,
+    Quantile,
     ResidualPlot,
     Standardize,
 )
@@ -231,3 +233,25 @@ def test_the_headline_leaves_out_what_an_exposure_explains():
     share = result.summary().scores["deviance_explained"]
     assert share < 0.1
     assert f"{share:.1%} of the variation in y that its exposure leaves" in words(result)
+
+
+@pytest.mark.parametrize(
+    ("formula", "plugins", "said"),
+    [
+        ("y ~ x - 1", [], "not measured from the mean"),
+        ("y ~ x | g", [], "what the levels of g explain by themselves"),
+        ("I(y > 24) ~ g", [], "Always guessing the commonest class is right for 91.7%"),
+        ("y ~ x + twice", [], "whose effects include theirs: twice"),
+        ("y ~ x", [Quantile(0.9)], "the prediction for the 0.9 quantile of y is"),
+    ],
+)
+def test_the_opening_says_what_its_figures_are_of(no_pictures, formula, plugins, said):
+    data = {"x": X, "twice": 2 * X, "g": X % 3 * (X < 11) + (X == 11), "y": Y + (X == 11)}
+    assert said in words(gradfit.fit(data, formula=formula, plugins=plugins))
+    assert said not in words(gradfit.fit(data, formula="y ~ x"))
+
+
+def test_a_redundant_column_is_not_drawn_as_an_effect_of_0():
+    result = gradfit.fit({"x": X, "twice": 2 * X, "y": Y}, "y")
+    labels = CoefficientPlot().figure(result).axes[0].get_yticklabels()
+    assert [label.get_text() for label in labels] == ["x"]

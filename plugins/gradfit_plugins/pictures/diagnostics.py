@@ -64,7 +64,8 @@ class ResidualPlot(Picture):
         axes.axhline(0, color=GREY, linewidth=1.2)
         if len(mean):
             scatter(axes, block, mean, residual, color=COLORS[0], label="residual")
-        if (groups := min(len(mean) // 12, 12)) > 2:
+        # A quantile is not meant to leave residuals whose mean is 0.
+        if (groups := min(len(mean) // 12, 12)) > 2 and result.problem.smooth:
             trend = group_means(mean, residual, block.weigh(np.ones(len(mean))), groups)
             axes.plot(*trend, color=COLORS[1], marker="o", markersize=4, label="local mean")
             add_legend(axes)
@@ -111,6 +112,7 @@ class CoefficientPlot(IntervalPicture):
         design = result.problem.design
         titles, numbers, count = self._rows(result)
         remarks = [f"the {len(titles)} of {count:,} that move the fit most" * (len(titles) < count)]
+        remarks.append("redundant columns left out" * bool(result.redundant.any()))
         estimate, low, high = drawable(numbers).T
         place, clear = np.arange(len(titles)), (low > 0) | (high < 0)
         unclear = np.isfinite(low) & ~clear
@@ -149,6 +151,7 @@ class CoefficientPlot(IntervalPicture):
             effect[0] = -1
         if theta.shape[1] > 1 and not theta[:, 0].any():  # the baseline class
             effect[:, 0] = -1
+        effect[result.redundant] = -1
         count = int((effect >= 0).sum())
         largest = np.argsort(-effect.T, axis=None, kind="stable")[: min(count, SHOWN_COEFFICIENTS)]
         column, row = np.divmod(np.sort(largest), len(theta))

@@ -68,6 +68,9 @@ class EffectPlot(IntervalPicture):
             curves = curves_at()
             known = any(np.isfinite(_lines(curve)[:, 1]).any() for curve in curves.values())
             remarks.append(f"{self.level * 100:g}% intervals" if known else "no intervals")
+            unknown = any(np.isnan(_lines(curve)[:, 1]).any() for curve in curves.values())
+            if unknown and result.redundant.any():
+                remarks.append("arbitrary where there is no interval, as columns are redundant")
         across = math.ceil(math.sqrt(len(names)))
         grid, first = figure.add_gridspec(math.ceil(len(names) / across), across), None
         for at, (name, curve) in enumerate(curves.items()):
@@ -93,9 +96,13 @@ class EffectPlot(IntervalPicture):
             self.title or f"Each column's effect on {target}", fontsize=15, x=0.02, ha="left"
         )
         shift = result.model.encoding.shift
-        remarks.append(f"{f'{shift.kind} and ' if shift else ''}other columns at their averages")
+        middle = "geometric mean" if shift and shift.kind == "exposure" else "average"
+        remarks += [
+            f"{shift.kind} at its {middle}" if shift else "",
+            "other columns at their averages",
+        ]
         remarks.append("interactions averaged" * averaged)
-        figure.supxlabel(" · ".join(filter(None, remarks)), color=GREY, fontsize=10)
+        figure.supxlabel(" · ".join(filter(None, remarks)), color=GREY, fontsize=10, wrap=True)
 
 
 def _widths(problem: Problem) -> dict[str, int]:

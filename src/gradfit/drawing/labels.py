@@ -34,10 +34,13 @@ def ending(result: Fit) -> str:
 
 
 def settings(result: Fit) -> str:
-    """The feature maps, penalties and update rule that the fit named, with their main options."""
+    """The feature maps, penalties and update rule that the fit named, and any quantile."""
     kinds = ("cost", "stop", "observer")
     unsaid = {hook for kind in kinds for hook in hook_names(HOOK_GROUPS[kind])}
-    return ", ".join(_described(p) for p in result.plugins if Plugin(p).hooks - unsaid)
+    said = [_described(p) for p in result.plugins if Plugin(p).hooks - unsaid]
+    if quantile := getattr(result.model.cost.plugin.instance, "quantile", None):
+        said.insert(0, f"the {quantile:g} quantile")
+    return ", ".join(said)
 
 
 def _described(plugin: object) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import registry
 from gradfit.core.cost import Cost
@@ -16,7 +17,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
-from gradfit.numerics.redundancy import centre, null_space
+from gradfit.numerics.redundancy import centre, null_space, redundant_among
 from gradfit.terms import Dataset
 from gradfit.terms.maps import MapStage
 
@@ -33,6 +34,7 @@ class Fit:
         cost: The objective at `theta`, penalties included.
         cost_name: The cost that was used, as a spec names it.
         notes: What was left out, assumed or aliased.
+        redundant: Which of `names` were given 0 because other columns explain theirs.
         files: What observers wrote.
         plugins: Those that were named, without the defaults.
         model: The part that predicts. It does not hold on to the training rows.
@@ -49,6 +51,7 @@ class Fit:
     cost_name: str
     notes: list[str]
     gradient: Array = attrs.field(repr=False)
+    redundant: NDArray[np.bool_] = attrs.field(repr=False)
     history: History = attrs.field(repr=False)
     files: list[Path] = attrs.field(repr=False)
     plugins: tuple[object, ...] = attrs.field(repr=False)
@@ -74,6 +77,7 @@ class Fit:
         centred_theta = _identified(centred_theta, state.theta, problem)
         centred = Centred(_with_own_maps(centred_design), centred_theta[: layout.width])
         classes = dataset.classes if cost.traits.target != "number" else None
+        redundant, changes = _redundancy(problem, state, stop, theta)
         model = Model(
             dataset.encoding,
             _with_own_maps(design),
@@ -84,7 +88,7 @@ class Fit:
             dataset.target_name,
             reported,
             layout.reported_parameters(state.theta),
-            null_space=_null_space(problem, centred_design, theta, stop),
+            null_space=changes,
         )
         return cls(
             theta=model.theta,
@@ -96,6 +100,7 @@ class Fit:
             cost_name=registry.name_of(cost.plugin.instance),
             notes=problem.notes,
             gradient=state.gradient[reported],
+            redundant=redundant[reported],
             history=history,
             files=files,
             plugins=plugins,
@@ -127,18 +132,22 @@ class Fit:
         return self.dataset.rows_dropped
 
 
-def _null_space(problem: Problem, design: Design, theta: Array, stop: Stop) -> Array | None:
-    """For `Model.null_space`. The solver leaves redundant columns at exactly 0."""
-    shrunk = any("row_penalty" not in penalty for penalty in problem.penalties)
-    if shrunk or theta.all() or not theta.any() or stop.status in ("diverged", "unbounded"):
-        return None
-    if not (zero := ~theta.reshape(len(theta), -1).any(axis=1)).any():
-        return None
+def _redundancy(
+    problem: Problem, state: State, stop: Stop, theta: Array
+) -> tuple[NDArray[np.bool_], Array | None]:
+    """Which coefficients the solver left at 0 as redundant, and `Model.null_space`."""
+    none = np.zeros(len(theta), bool)
+    solved = stop.status == "converged" or (state.centred and stop.status in ("stopped", "capped"))
+    if not solved or theta.all() or any("row_penalty" not in own for own in problem.penalties):
+        return none, None
+    if not (zero := np.asarray(~theta.reshape(len(theta), -1).any(axis=1))).any():
+        return none, None
+    design = state.centred.design if state.centred else problem.design
     with np.errstate(all="ignore"):
         working = centre(problem).problem  # it has kept what the solver found
         working = working if working.design is design else problem.with_design(design)
-        changes = null_space(working, np.asarray(zero))
-    return changes if np.isfinite(changes).all() else None
+        changes = null_space(working, redundant := redundant_among(working, zero))
+    return redundant, changes if changes.size and np.isfinite(changes).all() else None
 
 
 def _copied(plugin: Plugin) -> Plugin:

@@ -64,7 +64,7 @@ class Uncertainty:
         pearson: Pearson's estimate of the dispersion. It is 0 if the fit is exact.
         residual_sd: The noise in a row of weight 1, if that is normal.
         overdispersed: Whether the target clearly varies more than a fixed dispersion allows.
-        weighted: Whether rows had relative weights.
+        weighted: Whether rows had relative weights, or rates stood in for counts.
         cautions: Reasons to think that some intervals are too tight.
     """
 
@@ -226,7 +226,9 @@ def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Array | None, rows:
             "interval. Ask for a confidence interval, or fit two Quantile costs."
         )
     if cost.traits.dispersion == "fixed" and (uncertainty.weighted or given is not None):
-        raise InputError(f"{cost.plugin.name} has no prediction interval for weighted rows.")
+        raise InputError(
+            f"{cost.plugin.name} has no prediction interval for weighted rows, or for rates."
+        )
     if uncertainty.overdispersed and "dispersion" not in cost.plugin.methods[HOOK].arguments:
         raise InputError(
             f"The target varies more than {cost.plugin.name} allows, and its {HOOK} takes no "

@@ -166,7 +166,7 @@ def covariance_of(
         pearson=pearson * unit,
         residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
         overdispersed=overdispersed,
-        weighted=fitted.weighted,
+        weighted=fitted.weighted or (fitted.fractions and cost.traits.target == "number"),
         cautions=cautions,
         fitted=fitted,
         information=information,
@@ -215,7 +215,9 @@ def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
         why = f"{name} is not a likelihood"
     elif dispersion == "fixed" and fitted.weighted:
         why = f"weights are only relative, and {name} fixes the variance (counts are absolute)"
-    elif dispersion == "fixed" and fitted.proportions:
+    elif fitted.fractions and fitted.cost.traits.target == "number":
+        why = f"the target is not whole numbers, and {name} gives it the variance of a count"
+    elif dispersion == "fixed" and fitted.fractions:
         why = "the target holds proportions, with no trials to say of how many"
     else:
         return default_plugin("model"), []

@@ -17,6 +17,7 @@ from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
+from gradfit.fitting.links import link_of
 from gradfit.fitting.trial import run_trial
 from gradfit.inference.scores import ScoreSums, predicts_target, row_terms, target_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
@@ -42,8 +43,9 @@ class Fitted:
         cost: With its own parameters as they were estimated.
         on_scale: Whether predictions can be compared with the target.
         observations: The number of rows, each as often as it is repeated.
-        weighted: Whether rows have weights, other than 0 and 1, that are not counts or trials.
-        proportions: Whether a binary target has values between 0 and 1, and no trials.
+        weighted: Whether rows have weights, other than 0 and 1, that are not counts or the trials
+            of a binary target.
+        fractions: Whether the cost expects classes or counts, and gets proportions or rates.
     """
 
     fit: Fit
@@ -54,7 +56,7 @@ class Fitted:
     totals: ScoreSums
     observations: float
     weighted: bool
-    proportions: bool
+    fractions: bool
 
     @classmethod
     def of(cls, fit: Fit, afresh: bool = False) -> "Fitted":
@@ -66,10 +68,13 @@ class Fitted:
         cost, coefficients = fit.problem.split(theta)
         rows = attrs.evolve(centring.problem.rows) if afresh else centring.problem.rows
         on_scale = predicts_target(rows, cost)
-        totals, size, observations, weighted, between = rows.sweep(
-            functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted)
+        # A cost with a log link and a fixed dispersion takes its target's variance to be a count's.
+        counts = cost.traits.dispersion == "fixed" and link_of(cost) == "log"
+        whole = counts or (cost.traits.target == "binary" and not fit.dataset.trials)
+        totals, size, observations, weighted, fractions = rows.sweep(
+            functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted, whole)
         )
-        found = totals, observations, weighted > 0, between > 0
+        found = totals, observations, weighted > 0, fractions > 0
         fitted = cls(fit, centring, theta, cost, on_scale, *found)
         _require_unchanged(fitted, size)
         return fitted
@@ -135,19 +140,19 @@ def term_size(problem: Problem, theta: Array) -> float:
 
 
 def _survey(
-    cost: Cost, theta: Array, on_scale: bool, counted: bool, block: Block
+    cost: Cost, theta: Array, on_scale: bool, counted: bool, whole: bool, block: Block
 ) -> tuple[ScoreSums, float, float, int, int]:
     z, y, trials = linear(block, theta), block.y, block.side.get("trials")
     loss, counts = cost(z, y, block.side)[0], row_counts(block, counted)
     plain = counted or block.weight is None or (block.weight == block.side.get("trials", 1)).all()
-    between = cost.traits.target == "binary" and trials is None and ((y > 0) & (y < 1)).any()
+    plain = plain and (trials is None or cost.traits.target == "binary")
     terms = row_terms(cost, z, loss, on_scale, block)
     return (
         ScoreSums(*target_sums(block), {key: float(block.total(v)) for key, v in terms.items()}),
         block.total(np.abs(loss)),
         float(len(y) if counts is None else counts.sum()),
         int(not plain),
-        int(between),
+        int(whole and (np.abs(y - np.rint(y)) > 1e-9 * y).any()),
     )
 
 

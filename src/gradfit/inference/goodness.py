@@ -21,7 +21,7 @@ def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
     """Scores that count coefficients are given only where standard errors are valid."""
     problem, cost = fitted.problem, fitted.cost
     scores = with_areas(problem.rows, cost, [fitted.coefficients], [fitted.totals])[0].scores
-    constant = problem.design.intercept or _spans_a_constant(problem)
+    constant = has_constant(problem)
     if "deviance" in scores:
         del scores["mean_loss"], scores["mean_deviance"]
         scores["null_deviance"] = null = _null_deviance(fitted, constant)
@@ -49,8 +49,10 @@ def parameter_count(covariance: Covariance) -> int:
     return covariance.information.rank + sum(np.size(tuned[key]) for key in tuned if key != "memo")
 
 
-def _spans_a_constant(problem: Problem) -> bool:
-    """Whether the columns of a model with no intercept can make one, as all of a category's do."""
+def has_constant(problem: Problem) -> bool:
+    """Whether there is an intercept, or the columns can make one, as all of a category's do."""
+    if problem.design.intercept:
+        return True
     means = problem.rows.moments.mean
     if not is_wide(problem):
         basis = whiten(problem).basis
@@ -102,9 +104,7 @@ def log_likelihood(covariance: Covariance) -> float | None:
     if "pointwise_log_likelihood" not in cost.plugin or cost.traits.dispersion is None:
         return None
     if cost.traits.dispersion == "fixed":
-        # A share of trials is no count, so only a cost for two classes has a likelihood for it.
-        shares = fitted.fit.dataset.trials and cost.traits.target != "binary"
-        if fitted.weighted or fitted.proportions or shares:
+        if fitted.weighted or fitted.fractions:
             return None
         dispersion = 1.0
     elif cost.traits.quadratic:  # here the most likely dispersion is known exactly

@@ -35,11 +35,23 @@ def cancelled(problem: Problem, changes: Array) -> Array:
     return changes - problem.memo(factorise).solve(products, 1e-13)
 
 
+def redundant_among(problem: Problem, suspects: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which of these rows of θ belong to columns that earlier ones explain."""
+    if not column_sizes(problem)[suspects].any():
+        return suspects
+    kept = problem.memo(factorise).kept if is_wide(problem) else problem.memo(whiten).kept
+    return suspects & ~kept
+
+
 def null_space(problem: Problem, redundant: NDArray[np.bool_]) -> Array:
     """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
     if not redundant.any():
         return np.empty((len(redundant), 0))
+    # A column that is constant but for rounding must not swamp the others once it is centred.
+    uncentred = attrs.evolve(problem.design, centre=None, centre_inputs=False)
     size = column_sizes(problem)
+    if problem.design.centre is not None:
+        size = np.maximum(size, 1e-8 * column_sizes(problem.with_design(uncentred)) * (size > 0))
     mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
     changes = mixtures * (redundant / size.clip(1e-100))[:, None]
     if not size[redundant].any():

@@ -47,9 +47,11 @@ def findings_of(result: Result, summary: Summary) -> Findings:
             difference, step = differences[name]
             change = step * np.array([result.theta[at], *filter(math.isfinite, ends)])
             effects.append((difference, _effect(result, link, change)))
+    redundant = [result.names[at] for at in np.flatnonzero(result.redundant)]
     lists = {
         "Smaller effects": smaller,
-        "The data show no clear effect, in either direction, of": unclear,
+        "Taking each alone, the data show no clear effect, in either direction, of": unclear,
+        "These cannot be told apart from the others, whose effects include theirs": redundant,
         "The pictures show these terms best, as their effect is not one number": joint,
     }
     return Findings(
@@ -108,6 +110,8 @@ def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
     logged = re.fullmatch(r"log\(([^()]+)\)", target)
     if link == "identity" and logged and logged[1] in encoding.layout and not encoding.target:
         target, link = logged[1], "log"
+    if quantile := getattr(result.model.cost.plugin.instance, "quantile", None):
+        target = f"the {quantile:g} quantile of {target}"
     if link == "identity":
         side = "higher" if change[0] > 0 else "lower"
         size, *ends = np.abs(change)

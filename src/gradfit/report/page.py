@@ -128,7 +128,7 @@ class Report:
             about=list(about),
             table_title="Coefficients" if answered else "Where the coefficients ended (not a fit)",
             table=_with_ratios(result, shown) if answered else shown.table(),
-            table_notes=[*remarks, *summary.notes],
+            table_notes=[f"{summary.heading}.", *remarks, *summary.notes],
             answers=[answer_in_brief(table, summary.notes) for table in answers],
             scores=score_rows(summary.scores),
             images=images,

@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from gradfit.core.values import Status
+import numpy as np
+
+from gradfit.core.blocks import Block
+from gradfit.core.values import Array, Status
 from gradfit.fitting.fit import Fit
+from gradfit.inference.goodness import has_constant
 
 Tone = Literal["good", "caution", "bad"]
 
@@ -59,15 +63,34 @@ def in_words(scores: Mapping[str, float], fit: Fit) -> str:
     share = scores.get("deviance_explained", scores.get("r_squared", -1))
     if "accuracy" in scores:
         claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of "
-        claim += "their trials" if fit.dataset.trials else "them"
+        counted = "the cases that they count" if fit.dataset.counted else "them"
+        claim += "their trials" if fit.dataset.trials else counted
+        claim += f". Always guessing the commonest class is right for {_percent(_commonest(fit))}"
     elif share >= 0 and fit.problem.smooth:  # a quantile is not meant to be near most targets
         claim = f"accounts for {_percent(share)} of the variation in {target}"
         if shift:
             beyond = "null_deviance" in scores
             claim += f" that its {shift.kind} leaves" if beyond else f", with its {shift.kind}"
+        if absorbed := [column.name for column in fit.model.encoding.absorbed]:
+            claim += f", counting what the levels of {' and '.join(absorbed)} explain by themselves"
+        if not has_constant(fit.problem):
+            claim += ". With no intercept, that variation is not measured from the mean, so the "
+            claim += "share looks larger"
     else:
         return ""
     return f"On the rows it was fitted to, the model {claim}."
+
+
+def _commonest(fit: Fit) -> float:
+    """The share of the rows' weight that the commonest class has."""
+    rows, classes = fit.problem.inputs, len(fit.classes or ())
+
+    def weights(block: Block) -> Array:
+        if classes > 2:
+            return np.bincount(block.y.astype(np.intp), block.weight, classes).astype(np.float64)
+        return np.array([block.total(block.y), block.total(1 - block.y)])
+
+    return float(rows.sweep(weights).max() / rows.total_weight)
 
 
 def _percent(share: float) -> str:

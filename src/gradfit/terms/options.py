@@ -98,6 +98,8 @@ class DataOptions:
                 others = {"plugins", "initial_theta", "fit_intercept"} - {name}
                 hint = did_you_mean(name, [*known, *sorted(others)])
                 hint = hint or f" The options about data are {', '.join(known)}."
+                if name in ("cost", "family", "loss"):
+                    hint = " A cost is a plugin, as in plugins=[gradfit_plugins.Poisson()]."
                 raise InputError(f"There is no option {name!r}.{hint}")
         self.__attrs_init__(**options)  # type: ignore[attr-defined]
         for name in ("missing", "level_case", "few_rows"):

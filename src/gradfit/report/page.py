@@ -106,6 +106,8 @@ class Report:
         dropped = f"It leaves out {result.rows_dropped:,} of the {total:,} rows."
         images, missing = _pictures_of(result, summary)
         shown, remarks = shortened(result, summary)
+        if result.dataset.counted or result.dataset.trials or result.theta.ndim == 2:
+            remarks.append(f"{summary.heading}.")  # it gives their total, or the baseline class
         section = _Section(
             title=title or f"A model of {target}",
             ending=ending,
@@ -128,7 +130,7 @@ class Report:
             about=list(about),
             table_title="Coefficients" if answered else "Where the coefficients ended (not a fit)",
             table=_with_ratios(result, shown) if answered else shown.table(),
-            table_notes=[f"{summary.heading}.", *remarks, *summary.notes],
+            table_notes=[*remarks, *summary.notes],
             answers=[answer_in_brief(table, summary.notes) for table in answers],
             scores=score_rows(summary.scores),
             images=images,

@@ -11,7 +11,17 @@ from scipy import sparse, stats
 from sklearn import metrics
 
 import gradfit
-from gradfit_plugins import Firth, Gamma, Huber, Poisson, Polynomial, Ridge, SquaredError, Steps
+from gradfit_plugins import (
+    Firth,
+    Gamma,
+    GradientDescent,
+    Huber,
+    Poisson,
+    Polynomial,
+    Ridge,
+    SquaredError,
+    Steps,
+)
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 2))
@@ -283,7 +293,29 @@ def test_poisson_errors_of_rates_do_not_depend_on_their_unit():
         result.interval(x, "prediction")
 
 
-def test_least_squares_takes_no_exposure_for_new_rows():
-    result = gradfit.fit([1, 2, 3, 4], [1, 3, 3, 5.5], offset=[0, 1, 0, 1])
-    with pytest.raises(gradfit.InputError, match="log link"):
-        result.predict([1], exposure=10)
+def test_only_a_cost_for_counts_minds_fractions():
+    class Exponential:
+        @gradfit.hookimpl
+        def pointwise_cost(self, z, y):
+            return z + y * np.exp(-z), 1 - y * np.exp(-z)
+
+        @gradfit.hookimpl
+        def inverse_link(self, z):
+            return np.exp(z)
+
+        @gradfit.hookimpl
+        def cost_traits(self):
+            return gradfit.CostTraits(dispersion="fixed")
+
+    rng = np.random.default_rng(0)
+    x, y, counts = rng.normal(size=100), rng.exponential(size=100), rng.poisson(9, 100)
+    assert gradfit.fit(x, y, plugins=[Exponential()]).summary().errors == "model"
+    shares = gradfit.fit(x, counts, trials=np.full(100, 300), plugins=[Poisson()])
+    assert shares.summary().errors == "model"
+
+
+def test_a_stopped_descent_warns_of_a_column_that_was_always_0():
+    plugins = [GradientDescent(0.1), Steps(5)]
+    result = gradfit.fit([[1, 0], [2, 0], [3, 0]], [1, 3, 4], plugins=plugins)
+    with pytest.warns(UserWarning, match="arbitrary"):
+        result.predict([[1, 1]])

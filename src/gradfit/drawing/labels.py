@@ -8,7 +8,7 @@ from gradfit.core.hooks import HOOK_GROUPS, hook_names
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.fitting.fit import Fit
-from gradfit.fitting.links import link_of
+from gradfit.fitting.links import link_of, quantile_of
 
 
 def as_label(name: object, width: int = 48) -> str:
@@ -38,7 +38,7 @@ def settings(result: Fit) -> str:
     kinds = ("cost", "stop", "observer")
     unsaid = {hook for kind in kinds for hook in hook_names(HOOK_GROUPS[kind])}
     said = [_described(p) for p in result.plugins if Plugin(p).hooks - unsaid]
-    if quantile := getattr(result.model.cost.plugin.instance, "quantile", None):
+    if quantile := quantile_of(result.model.cost):
         said.insert(0, f"the {quantile:g} quantile")
     return ", ".join(said)
 

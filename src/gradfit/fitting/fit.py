@@ -17,6 +17,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
+from gradfit.numerics import column_sizes
 from gradfit.numerics.redundancy import centre, null_space, redundant_among
 from gradfit.terms import Dataset
 from gradfit.terms.maps import MapStage
@@ -34,7 +35,7 @@ class Fit:
         cost: The objective at `theta`, penalties included.
         cost_name: The cost that was used, as a spec names it.
         notes: What was left out, assumed or aliased.
-        redundant: Which of `names` were given 0 because other columns explain theirs.
+        redundant: Which of `names` an unpenalised fit gave 0, as other columns explain theirs.
         files: What observers wrote.
         plugins: Those that were named, without the defaults.
         model: The part that predicts. It does not hold on to the training rows.
@@ -137,8 +138,8 @@ def _redundancy(
 ) -> tuple[NDArray[np.bool_], Array | None]:
     """Which coefficients the solver left at 0 as redundant, and `Model.null_space`."""
     none = np.zeros(len(theta), bool)
-    solved = stop.status == "converged" or (state.centred and stop.status in ("stopped", "capped"))
-    if not solved or theta.all() or any("row_penalty" not in own for own in problem.penalties):
+    failed = stop.status in ("diverged", "unbounded")
+    if failed or theta.all() or any("row_penalty" not in own for own in problem.penalties):
         return none, None
     if not (zero := np.asarray(~theta.reshape(len(theta), -1).any(axis=1))).any():
         return none, None
@@ -146,6 +147,8 @@ def _redundancy(
     with np.errstate(all="ignore"):
         working = centre(problem).problem  # it has kept what the solver found
         working = working if working.design is design else problem.with_design(design)
+        if stop.status != "converged" and not state.centred:  # a few steps leave many at 0
+            zero &= column_sizes(working) == 0
         changes = null_space(working, redundant := redundant_among(working, zero))
     return redundant, changes if changes.size and np.isfinite(changes).all() else None
 

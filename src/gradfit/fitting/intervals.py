@@ -64,7 +64,7 @@ class Uncertainty:
         pearson: Pearson's estimate of the dispersion. It is 0 if the fit is exact.
         residual_sd: The noise in a row of weight 1, if that is normal.
         overdispersed: Whether the target clearly varies more than a fixed dispersion allows.
-        weighted: Whether rows had relative weights, or rates stood in for counts.
+        weighted: Whether rows had relative weights, or were rates.
         cautions: Reasons to think that some intervals are too tight.
     """
 

@@ -24,3 +24,9 @@ def link_of(cost: Cost) -> Link | None:
     if cost.traits.target == "number":
         links |= {"identity": z, "log": np.exp(z)}
     return next((link for link, values in links.items() if np.allclose(mean, values)), None)
+
+
+def quantile_of(cost: Cost) -> float | None:
+    """The quantile that a cost predicts in place of the mean, if it has that option."""
+    quantile = getattr(cost.plugin.instance, "quantile", None)
+    return quantile if isinstance(quantile, float) else None

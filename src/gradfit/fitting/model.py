@@ -13,7 +13,6 @@ from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, affine
 from gradfit.core.values import Array
 from gradfit.display import first_few
-from gradfit.fitting.links import link_of
 from gradfit.fitting.model_fields import ModelFields
 from gradfit.numerics import as_matrix
 from gradfit.numerics.redundancy import unidentified
@@ -115,7 +114,6 @@ class Model(ModelFields):
         """Predict a block of rows at a time, passing over bad rows and saying why."""
         from gradfit.terms.new_rows import read_new_rows
 
-        self._check_exposure(exposure)
         probable = self.classes is not None and self.gives_probabilities
 
         def predicted(rows: "NewRows") -> "NewRows":
@@ -162,12 +160,6 @@ class Model(ModelFields):
 
         write_model(self, path)
 
-    def _check_exposure(self, exposure: Any) -> None:
-        # A user's cost may have a log link and not declare it.
-        if exposure is not None and self.cost.trusted and link_of(self.cost) == "identity":
-            name = self.cost.plugin.name
-            raise InputError(f"An exposure needs a cost with a log link, and not {name}.")
-
     def _answers(self, work: Callable[[Matrix, Any], Any], *rows: Any) -> NDArray[Any]:
         if self.null_space is None:
             return np.concatenate(self._map(work, *rows))
@@ -190,7 +182,6 @@ class Model(ModelFields):
         self, work: Callable[[Matrix, Any], Any], x: Any, offset: Any, exposure: Any
     ) -> list[Any]:
         """`work(inputs, offset)` for one or more blocks. Plain numbers need no table."""
-        self._check_exposure(exposure)
         unshifted = offset is None and exposure is None and not self.encoding.shift
         if unshifted and (matrix := encoded_matrix(self.encoding, x)) is not None:
             size = block_rows(max(self._cells, matrix.cells), matrix.shape[1])

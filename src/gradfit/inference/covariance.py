@@ -166,7 +166,7 @@ def covariance_of(
         pearson=pearson * unit,
         residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
         overdispersed=overdispersed,
-        weighted=fitted.weighted or (fitted.fractions and cost.traits.target == "number"),
+        weighted=fitted.weighted or fitted.rates,
         cautions=cautions,
         fitted=fitted,
         information=information,

@@ -12,12 +12,12 @@ from gradfit.core.design import Design
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Matrix, Positions
 from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import with_defaults
 from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
 from gradfit.fitting.fit import Fit
-from gradfit.fitting.links import link_of
 from gradfit.fitting.trial import run_trial
 from gradfit.inference.scores import ScoreSums, predicts_target, row_terms, target_sums
 from gradfit.numerics import EPSILON, Centring, Dense, centre, parts_of
@@ -43,9 +43,9 @@ class Fitted:
         cost: With its own parameters as they were estimated.
         on_scale: Whether predictions can be compared with the target.
         observations: The number of rows, each as often as it is repeated.
-        weighted: Whether rows have weights, other than 0 and 1, that are not counts or the trials
-            of a binary target.
-        fractions: Whether the cost expects classes or counts, and gets proportions or rates.
+        weighted: Whether rows have weights, other than 0 and 1, that are not counts or trials.
+        fractions: Whether the cost expects classes or counts, and gets proportions or rates
+            without trials.
     """
 
     fit: Fit
@@ -68,9 +68,8 @@ class Fitted:
         cost, coefficients = fit.problem.split(theta)
         rows = attrs.evolve(centring.problem.rows) if afresh else centring.problem.rows
         on_scale = predicts_target(rows, cost)
-        # A cost with a log link and a fixed dispersion takes its target's variance to be a count's.
-        counts = cost.traits.dispersion == "fixed" and link_of(cost) == "log"
-        whole = counts or (cost.traits.target == "binary" and not fit.dataset.trials)
+        whole = cost.traits.target == "binary" or _expects_counts(cost, rows)
+        whole = whole and not fit.dataset.trials
         totals, size, observations, weighted, fractions = rows.sweep(
             functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted, whole)
         )
@@ -93,6 +92,11 @@ class Fitted:
         width = self.problem.layout.width
         own = np.zeros((len(self.theta) - width, *changes.shape[1:]))
         return self.centring.to_user(np.concatenate([changes[:width], own]))[:width]
+
+    @property
+    def rates(self) -> bool:
+        """Whether a numeric target is a count out of some total, which a new row would need."""
+        return self.cost.traits.target == "number" and (self.fractions or self.fit.dataset.trials)
 
     @property
     def least_squares(self) -> bool:
@@ -139,13 +143,22 @@ def term_size(problem: Problem, theta: Array) -> float:
     return float(np.hypot.reduce(total, initial=0.0) / np.sqrt(len(block.y)))
 
 
+def _expects_counts(cost: Cost, rows: Rows) -> bool:
+    """Whether it fixes the variance of a small mean at that mean, under a log link."""
+    if cost.traits.target != "number" or cost.traits.dispersion != "fixed":
+        return False
+    block = rows.sample(3)
+    z = np.full(len(block.y), -15.0)
+    with np.errstate(all="ignore"):
+        return np.allclose(cost.curvature(z, np.exp(z), 1.0, block.side), np.exp(z), 0.1, 0)
+
+
 def _survey(
     cost: Cost, theta: Array, on_scale: bool, counted: bool, whole: bool, block: Block
 ) -> tuple[ScoreSums, float, float, int, int]:
-    z, y, trials = linear(block, theta), block.y, block.side.get("trials")
+    z, y = linear(block, theta), block.y
     loss, counts = cost(z, y, block.side)[0], row_counts(block, counted)
     plain = counted or block.weight is None or (block.weight == block.side.get("trials", 1)).all()
-    plain = plain and (trials is None or cost.traits.target == "binary")
     terms = row_terms(cost, z, loss, on_scale, block)
     return (
         ScoreSums(*target_sums(block), {key: float(block.total(v)) for key, v in terms.items()}),

@@ -104,7 +104,7 @@ def log_likelihood(covariance: Covariance) -> float | None:
     if "pointwise_log_likelihood" not in cost.plugin or cost.traits.dispersion is None:
         return None
     if cost.traits.dispersion == "fixed":
-        if fitted.weighted or fitted.fractions:
+        if fitted.weighted or fitted.fractions or fitted.rates:
             return None
         dispersion = 1.0
     elif cost.traits.quadratic:  # here the most likely dispersion is known exactly

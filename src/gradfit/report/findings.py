@@ -10,7 +10,7 @@ from gradfit import registry
 from gradfit.api.result import Result
 from gradfit.core.plugin import Plugin
 from gradfit.display import first_few
-from gradfit.fitting.links import Link, link_of
+from gradfit.fitting.links import Link, link_of, quantile_of
 from gradfit.inference import Summary
 from gradfit.report.coefficients import column_moments, influence
 
@@ -110,7 +110,7 @@ def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
     logged = re.fullmatch(r"log\(([^()]+)\)", target)
     if link == "identity" and logged and logged[1] in encoding.layout and not encoding.target:
         target, link = logged[1], "log"
-    if quantile := getattr(result.model.cost.plugin.instance, "quantile", None):
+    if quantile := quantile_of(result.model.cost):
         target = f"the {quantile:g} quantile of {target}"
     if link == "identity":
         side = "higher" if change[0] > 0 else "lower"

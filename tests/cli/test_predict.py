@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import gradfit as library
+from gradfit.cli.predict import _as_cell
 
 
 @pytest.fixture
@@ -219,3 +220,10 @@ def test_a_numeric_label_means_the_same_whether_or_not_every_value_has_one(gradf
         done = gradfit(f"predict m.json {name}")
         found = numbers(list(csv.reader(io.StringIO(done.out))))
         assert found == pytest.approx(list(frame.y[:count]), abs=1e-9), done.err
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"), [("-5", "-5"), ("\t5", "'\t5"), ("\r5", "'\r5"), (" -5", "' -5")]
+)
+def test_only_a_bare_number_goes_without_the_apostrophe(text, cell):
+    assert _as_cell(text) == cell

@@ -243,7 +243,9 @@ def _prediction_cells(
 
 def _as_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and numeral(text) is None else text
+    if not _FORMULA.match(text) or (text == text.strip() and numeral(text) is not None):
+        return text
+    return f"'{text}"
 
 
 def _as_visible_cell(text: str) -> str:

@@ -66,10 +66,10 @@ class EffectPlot(IntervalPicture):
 
         if result.status not in ("diverged", "unbounded"):
             curves = curves_at()
-            known = any(np.isfinite(_lines(curve)[:, 1]).any() for curve in curves.values())
+            lows = [_lines(curve)[:, 1] for curve in curves.values()]
+            known = any(np.isfinite(low).any() for low in lows)
             remarks.append(f"{self.level * 100:g}% intervals" if known else "no intervals")
-            unknown = any(np.isnan(_lines(curve)[:, 1]).any() for curve in curves.values())
-            if unknown and result.redundant.any():
+            if result.redundant.any() and any(np.isnan(low).any() for low in lows):
                 remarks.append("arbitrary where there is no interval, as columns are redundant")
         across = math.ceil(math.sqrt(len(names)))
         grid, first = figure.add_gridspec(math.ceil(len(names) / across), across), None

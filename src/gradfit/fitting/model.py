@@ -119,8 +119,8 @@ class Model(ModelFields):
         def predicted(rows: "NewRows") -> "NewRows":
             known = rows.inputs, rows.offset
             chances = self._probabilities(*known) if probable else None
-            rows = attrs.evolve(rows, predictions=self._predictions(*known), probabilities=chances)
-            return attrs.evolve(rows, arbitrary=self._arbitrary(rows.inputs))
+            values, unknown = self._predictions(*known), self._arbitrary(rows.inputs)
+            return attrs.evolve(rows, predictions=values, probabilities=chances, arbitrary=unknown)
 
         return map(predicted, read_new_rows(self.encoding, x, offset, exposure, self._cells))
 

@@ -68,8 +68,8 @@ class Fitted:
         cost, coefficients = fit.problem.split(theta)
         rows = attrs.evolve(centring.problem.rows) if afresh else centring.problem.rows
         on_scale = predicts_target(rows, cost)
-        whole = cost.traits.target == "binary" or _expects_counts(cost, rows)
-        whole = whole and not fit.dataset.trials
+        binary = cost.traits.target == "binary"
+        whole = not fit.dataset.trials and (binary or _expects_counts(cost, rows))
         totals, size, observations, weighted, fractions = rows.sweep(
             functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted, whole)
         )

@@ -39,18 +39,21 @@ def redundant_among(problem: Problem, suspects: NDArray[np.bool_]) -> NDArray[np
     """Which of these rows of θ belong to columns that earlier ones explain."""
     if not column_sizes(problem)[suspects].any():
         return suspects
-    kept = problem.memo(factorise).kept if is_wide(problem) else problem.memo(whiten).kept
-    return suspects & ~kept
+    return suspects & ~_kept(problem)
+
+
+def _kept(problem: Problem) -> NDArray[np.bool_]:
+    return problem.memo(factorise).kept if is_wide(problem) else problem.memo(whiten).kept
 
 
 def null_space(problem: Problem, redundant: NDArray[np.bool_]) -> Array:
     """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
     if not redundant.any():
         return np.empty((len(redundant), 0))
-    # A column that is constant but for rounding must not swamp the others once it is centred.
-    uncentred = attrs.evolve(problem.design, centre=None, centre_inputs=False)
     size = column_sizes(problem)
     if problem.design.centre is not None:
+        # A column that is constant but for rounding must not swamp the others once it is centred.
+        uncentred = attrs.evolve(problem.design, centre=None, centre_inputs=False)
         size = np.maximum(size, 1e-8 * column_sizes(problem.with_design(uncentred)) * (size > 0))
     mixtures = 2 + np.sin(np.outer(np.arange(1, len(size) + 1), [1.0, 2**0.5]))
     changes = mixtures * (redundant / size.clip(1e-100))[:, None]
@@ -87,14 +90,11 @@ def _redundant(problem: Problem, size: int) -> tuple[Positions, Array] | None:
     """See `Centring.redundant`, for a θ with this many rows."""
     centring = centre_columns(problem)
     working, lower, width = centring.problem, centring.lower_terms, problem.layout.width
-    if is_wide(working):
-        kept = working.memo(factorise).kept
-    else:  # a sample with no redundant column proves the same of all the rows
+    if not is_wide(working):  # a sample with no redundant column proves the same of all the rows
         sample = max(SAMPLE_ROWS, 10 * width)
         if working.rows.count > 2 * sample and whiten(working.on_sample(sample)).kept.all():
             return None
-        kept = working.memo(whiten).kept
-    if not len(rows := lower[~kept[lower]]):
+    if not len(rows := lower[~_kept(working)[lower]]):
         return None
     own = (np.arange(width)[:, None] == rows) * 1.0
     made = own - cancelled(working, own)

@@ -1,6 +1,7 @@
 """Whether the rows' dates allow folds that go forward in time."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,25 +17,25 @@ from gradfit.terms.model_matrix import codes_of, spans_of
 # Past this correlation with their place, dates are in order but for a few rows.
 CLEAR_TREND = 0.9
 
+DateReader = Callable[[Block], Array]
+
 
 def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
     """Refuse rows that run back in time, and give a note if time keeps starting again.
 
     A date that is in no order, such as one of birth, says nothing of the rows' times.
     """
-    inputs, trends, in_runs = dataset.encoding.inputs, {}, []
+    inputs, readers, trends = dataset.encoding.inputs, {}, {}
     for column, span in zip(inputs, spans_of(inputs), strict=True):
-        if column.kind != "date" and not level_days(column.levels):
+        if not (read := _date_reader(column, span)):
             continue
-        if len(np.unique(sample := _dates(column, span, rows.sample(2000)))) < 2:
+        if len(np.unique(sample := read(rows.sample(2000)))) < 2:
             continue
         ranks = np.sort(sample).searchsorted(sample)
         net, moves = _steps(sample)
         trend = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1] * (len(ranks) >= 20)
+        readers[column.name] = read
         trends[column.name] = np.sign(net) if abs(net) == moves else trend
-        net, moves = rows.sweep(functools.partial(_block_steps, column, span))
-        if abs(net) > 3 * moves**0.5:  # far more steps go one way than chance would give
-            in_runs.append(column.name)
     if not trends:
         return []
     rising, falling = max(trends.values()), min(trends, key=trends.__getitem__)
@@ -46,26 +47,35 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
     return [
         f"{name!r} is in order only within runs of rows, as in a panel listed unit by unit. If it "
         "is the rows' time, the folds learn from the future: sort the rows by it."
-        for name in in_runs
-        if rising <= CLEAR_TREND
+        for name, read in readers.items()
+        if rising <= CLEAR_TREND and _is_in_runs(rows, read)
     ]
 
 
-def _dates(column: Input, span: Positions, block: Block) -> Array:
-    """The rows' days, less those that were filled in."""
-    if not column.levels:
-        days = block.matrix.columns(span).toarray()[:, 0]
-        return np.asarray(days[days != column.fill])
-    known = level_days(column.levels)
-    days = np.array(
-        [np.nan if own == column.fill else known.get(own, np.nan) for own in column.levels]
-    )
-    days = days[codes_of(block.matrix, span) - (not column.baseline)]
+def _date_reader(column: Input, span: Positions) -> DateReader | None:
+    """If the column holds dates: what gives the rows' days, less those that were filled in."""
+    if column.kind == "date":
+        return functools.partial(_stored_days, span, column.fill)
+    if not (known := level_days(column.levels)):
+        return None
+    days = [np.nan if own == column.fill else known.get(own, np.nan) for own in column.levels]
+    return functools.partial(_coded_days, span, np.array(days), int(not column.baseline))
+
+
+def _stored_days(span: Positions, fill: float | str | None, block: Block) -> Array:
+    days = block.matrix.columns(span).toarray()[:, 0]
+    return np.asarray(days[days != fill])
+
+
+def _coded_days(span: Positions, by_level: Array, first_code: int, block: Block) -> Array:
+    days = by_level[codes_of(block.matrix, span) - first_code]
     return np.asarray(days[~np.isnan(days)])
 
 
-def _block_steps(column: Input, span: Positions, block: Block) -> tuple[float, float]:
-    return _steps(_dates(column, span, block))
+def _is_in_runs(rows: Rows, read: DateReader) -> bool:
+    """Whether far more steps go one way than chance would give. A sample would miss short runs."""
+    net, moves = rows.sweep(lambda block: _steps(read(block)))
+    return bool(abs(net) > 3 * moves**0.5)
 
 
 def _steps(days: Array) -> tuple[float, float]:

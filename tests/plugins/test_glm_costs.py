@@ -172,6 +172,18 @@ def test_underdispersed_counts_are_sent_to_poisson(counts, rule):
     assert "use Poisson()" in result.message
 
 
+def test_overdispersed_shares_are_sent_to_an_exposure_and_not_to_poisson():
+    rng = np.random.default_rng(0)
+    x, totals = rng.normal(size=(300, 1)), rng.integers(50, 90, 300)
+    counts, plugins = rng.poisson(totals * rng.gamma(2, 0.02, 300)), [NegativeBinomial()]
+    for result in (
+        ending(x, counts, trials=totals, plugins=plugins),
+        ending(x, counts / totals, plugins=plugins),
+    ):
+        assert "as the exposure" in result.message
+    assert ending(x, counts, exposure=totals, plugins=plugins).status == "converged"
+
+
 def test_classes_separated_by_a_sum_with_ties():
     random = np.random.default_rng(0)
     x = random.integers(3, size=(500, 6))

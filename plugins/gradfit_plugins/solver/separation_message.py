@@ -68,6 +68,11 @@ def explain_parameter(problem: Problem, theta: Array, row: int) -> Stop:
         name, remedy = f"gap between two {name}", "Merge classes that are empty or separated."
     elif theta[row] > 0 and _counts(problem):
         remedy = "The counts vary no more than Poisson counts do: use Poisson() (--cost poisson)."
+        if (problem.inputs.sample(255).y % 1).any():
+            remedy = (
+                "The target holds shares or rates, which hide how much their counts vary. Fit the "
+                "counts themselves, and give their totals as the exposure."
+            )
     owner = problem.cost.plugin.name
     reason = f"No finite optimum exists: the cost keeps falling as {owner}'s {name} {change}."
     return Stop(f"{reason} {remedy}", "unbounded")

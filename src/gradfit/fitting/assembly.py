@@ -36,6 +36,11 @@ PENALTY_HOOKS = (
 )
 
 
+def shrinks(problem: Problem) -> bool:
+    """A penalty that only reads the rows, as Firth's does, fades as they grow and removes bias."""
+    return any(own.hooks & (set(PENALTY_HOOKS) - {"row_penalty"}) for own in problem.penalties)
+
+
 def with_defaults(given: Composition, dataset: Dataset) -> Composition:
     """These plugins and the defaults. Nothing may be added to it, since fits may share it."""
     kinds: Any = tuple([type(plugin.instance) for plugin in given.plugins])

@@ -15,6 +15,7 @@ from gradfit.core.design import Design
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
+from gradfit.fitting.assembly import shrinks
 from gradfit.fitting.history import History
 from gradfit.fitting.model import Model
 from gradfit.numerics import column_sizes
@@ -139,7 +140,7 @@ def _redundancy(
     """Which coefficients the solver left at 0 as redundant, and `Model.null_space`."""
     none = np.zeros(len(theta), bool)
     failed = stop.status in ("diverged", "unbounded")
-    if failed or theta.all() or any("row_penalty" not in own for own in problem.penalties):
+    if failed or theta.all() or shrinks(problem):
         return none, None
     if not (zero := np.asarray(~theta.reshape(len(theta), -1).any(axis=1))).any():
         return none, None

@@ -12,7 +12,7 @@ from gradfit import registry
 from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
-from gradfit.fitting.assembly import PENALTY_HOOKS, default_plugin
+from gradfit.fitting.assembly import default_plugin, shrinks
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Uncertainty
 from gradfit.fitting.threads import threads_for
@@ -199,9 +199,7 @@ def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]
 
 
 def _require_valid(fit: Fit) -> None:
-    # A penalty that only reads the rows, as Firth's does, fades as they grow and removes bias.
-    shrinking = set(PENALTY_HOOKS) - {"row_penalty"}
-    if any(penalty.hooks & shrinking for penalty in fit.problem.penalties):
+    if shrinks(fit.problem):
         raise NoErrors("a penalty shrinks the coefficients, so the usual errors would mislead")
     if (status := fit.status) != "converged":
         raise NoErrors(f"they hold only at the optimum, and the fit ended {status!r}")

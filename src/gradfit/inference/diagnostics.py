@@ -9,6 +9,7 @@ from gradfit.core.blocks import Block
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
 from gradfit.display import ResultTable, number
+from gradfit.fitting.assembly import shrinks
 from gradfit.fitting.fit import Fit
 from gradfit.inference.derivatives import Derivatives
 from gradfit.inference.fitted import Fitted
@@ -22,7 +23,7 @@ def diagnostics(fit: Fit) -> ResultTable:
     traits, name = fitted.cost.traits, fitted.cost.plugin.name
     if traits.target in ("classes", "ordered"):
         raise InputError(f"Diagnostics need one prediction a row, and {name} has one a class.")
-    if any("row_penalty" not in penalty for penalty in fit.problem.penalties):
+    if shrinks(fit.problem):
         raise InputError("Diagnostics are for fits without a penalty, which changes each leverage.")
     likelihood = traits.dispersion is not None and fit.problem.smooth
     information = information_of(fitted, "expected" if likelihood else "constant", everything=True)

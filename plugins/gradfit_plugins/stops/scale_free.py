@@ -21,6 +21,8 @@ from gradfit_plugins.stops.simple import ConvergenceTest
 SUSPECT_SEPARATION_AT = 4096
 # A rule may skip a step or two, so θ must stand still for this many in a row.
 STALL_STEPS = 64
+# With more coefficients than this, a Hessian takes as long as dozens of steps.
+QUICK_HESSIAN = 200
 
 
 @attrs.define
@@ -67,7 +69,7 @@ class ScaleFreeStop(ConvergenceTest):
         stale = run.to_step is None or not step & (step - 1)
         if not stale and not self._is_near(state, run):
             return None
-        _measure(problem, state.theta, run)
+        _measure(problem, state.theta, run, lambda: self._is_near(state, run))
         return _converged(self.tolerance) if self._is_near(state, run) else None
 
     def _is_near(self, state: State, run: _Run) -> bool:
@@ -82,16 +84,19 @@ def _converged(tolerance: float) -> Stop:
     return Stop(reason, "converged")
 
 
-def _measure(problem: Problem, theta: Array, run: _Run) -> None:
+def _measure(problem: Problem, theta: Array, run: _Run, is_near: Callable[[], bool]) -> None:
     centring = centre(problem)
     working, theta = centring.problem, centring.from_user(theta)
     scales = scales_at(working, theta)
     run.rounding = 1e-14 * scales.size / scales.spread
-    if is_wide(working):
+    if (wide := is_wide(working)) or theta.size > QUICK_HESSIAN:
         # The gradient in scaled columns stands in for the step. `OptimumCheck` has the last word.
         scaled, unit = WideSpace(working), scales.spread * scales.slope / scales.width + 1e-300
+        # Made this much shorter, it only tells when the Hessian is worth its time.
+        unit *= 1 if wide else theta.size
         run.to_step = lambda flat: scaled.gradient(flat.reshape(theta.shape)) / unit
-        return
+        if wide or not is_near():
+            return
     space = WhitenedSpace.of(working)
     hessian = space.hessian_matrix(theta, scales.width)
     to_space = centring.to_user(space.basis).T

@@ -122,7 +122,7 @@ def test_no_interval_where_the_data_cannot_identify_the_prediction(tmp_path):
     result.save(tmp_path / "model.json")
     for model in (result, gradfit.load(tmp_path / "model.json")):
         assert_allclose(model.interval(x), gradfit.fit(X, Y).interval(X), atol=1e-9)
-        with pytest.warns(UserWarning, match="cannot identify 3 of these predictions, from row 1"):
+        with pytest.warns(UserWarning, match="cannot identify some"):
             assert np.isnan(model.interval(new).high).tolist() == [False, True, True, True]
 
 
@@ -257,8 +257,9 @@ def test_a_column_that_is_constant_but_for_rounding_hides_no_other_relation():
     x = np.column_stack([a, b, a + b, rng.dirichlet([1, 1, 1], 400).sum(axis=1)])
     result = gradfit.fit(x, y)
     assert list(result.redundant) == [False, False, False, True, True]
-    with pytest.warns(UserWarning, match="identify 1 of these predictions, from row 400"):
-        result.interval(np.vstack([x, [0, 0, 0.1, 1]]))
+    with pytest.warns(UserWarning, match="cannot identify"):
+        high = result.interval(np.vstack([x, [0, 0, 0.1, 1]])).high
+    assert np.flatnonzero(np.isnan(high)).tolist() == [400]
 
 
 def test_a_coefficient_that_is_0_by_chance_is_not_redundant():
@@ -319,3 +320,13 @@ def test_a_stopped_descent_warns_of_a_column_that_was_always_0():
     result = gradfit.fit([[1, 0], [2, 0], [3, 0]], [1, 3, 4], plugins=plugins)
     with pytest.warns(UserWarning, match="arbitrary"):
         result.predict([[1, 1]])
+
+
+def test_poisson_rates_with_counts_have_the_errors_of_events_with_an_exposure():
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=200), rng.integers(20, 200, 200)
+    events = rng.poisson(years / 10)
+    summary = gradfit.fit(x, events / years, counts=years, plugins=[Poisson()]).summary()
+    right = sm.GLM(events, sm.add_constant(x), sm.families.Poisson(), exposure=years).fit()
+    np.testing.assert_allclose(summary.standard_errors, right.bse, rtol=1e-6)
+    assert any("for a rate" in note for note in summary.notes)

@@ -264,3 +264,25 @@ def test_without_an_intercept_no_level_is_held_out_whole(level, model):
     data = {"g": g, "y": np.where(g == level, 70.0, 100.0)}
     result = gradfit.fit(data, plugins=[gp.EarlyStopping()], **model)
     assert result.predict({"g": [level]}) == pytest.approx([70])
+
+
+def test_no_absorbed_level_is_held_out_whole():
+    x, y = np.random.default_rng(0).normal(size=(2, 120))
+    data = {"unit": np.arange(120) % 60, "x": x, "y": y}
+    result = gradfit.fit(data, formula="y ~ x | unit", plugins=[gp.EarlyStopping()])
+    assert len(set(result.problem.rows.sample(200).numbers % 60)) == 60
+    assert not any("not unique" in note for note in result.notes)
+
+
+def test_rows_are_held_out_even_if_each_is_a_level():
+    data = {"unit": np.arange(50), "y": np.arange(50) % 7}
+    result = gradfit.fit(data, formula="y ~ 0 + C(unit)", plugins=[gp.Ridge(1), gp.EarlyStopping()])
+    assert result.problem.held_out.rows.count == 10
+
+
+def test_a_descent_on_many_columns_stops_as_near_the_optimum_as_any():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2000, 250)), rng.normal(size=2000)
+    result = gradfit.fit(x, y, fit_intercept=False, plugins=[gp.GradientDescent(0.5)])
+    assert result.status == "converged"
+    np.testing.assert_allclose(result.theta, np.linalg.lstsq(x, y)[0], atol=1e-10)

@@ -19,6 +19,7 @@ from gradfit_plugins import (
     Polynomial,
     Quantile,
     ResidualPlot,
+    SquaredError,
     Standardize,
 )
 
@@ -155,6 +156,14 @@ def test_a_rate_is_the_ratio_of_the_groups_means():
     text = words(gradfit.fit(data, "calls", plugins=[Poisson()]))
     assert "Where night is 1 higher, the prediction for calls is 20% lower" in text
     assert "<td>0.8</td>" in text
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_an_effect_on_a_share_is_said_to_be_per_trial():
+    data = {"night": [0] * 50 + [1] * 50, "sold": [1, 3] * 25 + [5, 7] * 25, "n": [10] * 100}
+    text = words(gradfit.fit(data, "sold", trials="n", plugins=[SquaredError()]))
+    assert "the prediction for sold per trial is 0.4 higher" in text
+    assert "variation in sold per trial" in text
 
 
 @pytest.mark.usefixtures("no_pictures")

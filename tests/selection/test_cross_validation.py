@@ -422,6 +422,22 @@ def test_a_panel_listed_unit_by_unit_is_noted_in_a_forward_split(order, noted):
     assert any("within runs" in note for note in notes) == noted
 
 
+@pytest.mark.parametrize("formula", ["y ~ day + joined", "y ~ staggered"])
+def test_a_panel_is_noted_though_its_units_are_in_order_of_joining(formula):
+    day, joined = np.tile(np.arange(100), 60), np.repeat(np.arange(60) * 5, 100)
+    days = {"day": day, "joined": joined, "staggered": day + joined}
+    data = {name: np.datetime64("2024-01-01") + own for name, own in days.items()}
+    notes = gradfit.cross_validate(data | {"y": day % 7}, formula=formula, split="forward").notes
+    assert sum("within runs" in note for note in notes) == 1
+
+
+def test_pooled_days_still_show_that_the_newest_rows_come_first():
+    days = np.datetime64("2024-01-01") + np.append(np.repeat(np.arange(20, 0, -1), 20), 0)
+    data = {"day": days, "y": np.arange(len(days)) % 7}
+    with pytest.raises(gradfit.InputError, match="oldest rows first"):
+        gradfit.cross_validate(data, formula="y ~ C(day)", rare_levels=3, split="forward")
+
+
 def test_a_roughly_rising_date_does_not_excuse_one_that_always_falls():
     dates = np.datetime64("2024-01-01") + np.arange(60)
     data = {"t": dates[::-1], "other": dates[[1, 0, *range(2, 60)]], "y": np.arange(60) % 7}

@@ -112,3 +112,9 @@ def test_a_category_of_integers_is_imputed_as_its_words_would_be(dtype):
     result = gradfit.fit(frame, "y", categorical="a", missing="impute")
     assert result.names == ["intercept", "a=2", "a=3"]
     assert result.theta == pytest.approx([1.25, 1.0, 2.0])  # the gap joins the commonest level
+
+
+def test_a_rare_level_that_is_spelt_like_the_pool_is_predicted_as_the_pool():
+    data = {"a": ["p", "p", "q", "q", "(Other)"], "y": [0, 2, 3, 5, 9]}
+    result = gradfit.fit(data, "y", rare_levels=2, features=["a"])
+    np.testing.assert_allclose(result.predict(data), [1, 1, 4, 4, 9])

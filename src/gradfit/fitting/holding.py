@@ -24,9 +24,9 @@ def split_rows(
         return training, held
 
     def split(clusters: Positions | None) -> tuple[Rows, Rows]:
-        # Without an intercept, a level that is held out whole would be predicted as 0.
-        lost = None if intercept else _rows_of_lost_levels(dataset, *sides(clusters))
-        return sides(clusters, lost)
+        training, held = sides(clusters)
+        lost = _rows_of_lost_levels(dataset, training, held, intercept)
+        return sides(clusters, lost) if 0 < len(lost) < held.count else (training, held)
 
     if dataset.clusters:
         clusters, firsts = cluster_numbers(rows)
@@ -40,7 +40,10 @@ def split_rows(
     return split(None)
 
 
-def _rows_of_lost_levels(dataset: Dataset, training: Rows, held: Rows) -> Positions:
+def _rows_of_lost_levels(
+    dataset: Dataset, training: Rows, held: Rows, intercept: bool
+) -> Positions:
+    """The rows of levels that are held out whole, and have no intercept to fall back on."""
     from gradfit.terms.model_matrix import codes_of, spans_of
 
     def codes(span: Positions, block: Block) -> list[tuple[Positions, Positions]]:
@@ -48,11 +51,11 @@ def _rows_of_lost_levels(dataset: Dataset, training: Rows, held: Rows) -> Positi
 
     inputs, lost = dataset.encoding.inputs, [np.empty(0, np.intp)]
     for column, span in zip(inputs, spans_of(inputs), strict=True):
-        if column.levels:
+        if column.absorbed or (column.levels and not intercept):
             listed = functools.partial(codes, span)
             seen = np.concatenate([np.unique(own) for _, own in training.sweep(listed)])
             lost += [numbers[~np.isin(own, seen)] for numbers, own in held.sweep(listed)]
-    return np.concatenate(lost)
+    return np.unique(np.concatenate(lost))
 
 
 def mostly_unseen(categories: Sequence[str | None], splits: Iterable[Sequence[Rows]]) -> bool:

@@ -158,9 +158,8 @@ def intervals(
     if unknown.any():
         low[unknown] = high[unknown] = np.nan
         warnings.warn(
-            f"The data cannot identify {unknown.sum():,} of these predictions, from row "
-            f"{unknown.argmax():,} on, so they have no interval: columns that always moved "
-            "together in the fit do not in those rows.",
+            "The data cannot identify some of these predictions, so they have no interval: columns "
+            "that always moved together in the fit do not in those rows.",
             stacklevel=4,
         )
     return Interval(mean, low, high)

@@ -30,6 +30,11 @@ MAX_SAVED_COEFFICIENTS = 700
 NEAR_IN_ERRORS, NEAR_IN_SIZE = 0.05, 1e-10
 # Overdispersion must be at least this large, and this unlikely to arise by chance.
 OVERDISPERSED_FROM, OVERDISPERSED_P = 1.1, 1e-3
+COUNTED_RATES = (
+    "The target is not whole numbers, so these standard errors take it for a rate of Poisson-like "
+    "events over the counts. To allow for more variance, give the counts as weights. If they are "
+    "repeats of equal rows, ask for sandwich errors."
+)
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -214,6 +219,8 @@ def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
     elif dispersion == "fixed" and fitted.weighted:
         why = f"weights are only relative, and {name} fixes the variance (counts are absolute)"
     elif fitted.fractions and fitted.cost.traits.target == "number":
+        if fitted.fit.dataset.counted:  # a sandwich would take one rate for many equal outcomes
+            return default_plugin("model"), [COUNTED_RATES]
         why = f"the target is not whole numbers, and {name} gives it the variance of a count"
     elif dispersion == "fixed" and fitted.fractions:
         why = "the target holds proportions, with no trials to say of how many"

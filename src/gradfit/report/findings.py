@@ -13,6 +13,7 @@ from gradfit.display import first_few
 from gradfit.fitting.links import Link, link_of, quantile_of
 from gradfit.inference import Summary
 from gradfit.report.coefficients import column_moments, influence
+from gradfit.report.verdict import predicted_name
 
 MOST_FINDINGS = 6
 # A column that keeps its name through these has at most been rescaled. Another map might bend it.
@@ -106,7 +107,7 @@ def _round_step(mean: float, spread: float) -> float:
 
 def _effect(result: Result, link: Link | None, change: np.ndarray) -> str:
     """`change` is in the linear prediction: the estimate, then any interval's two ends."""
-    target, encoding = result.model.target_name, result.model.encoding
+    target, encoding = predicted_name(result), result.model.encoding
     logged = re.fullmatch(r"log\(([^()]+)\)", target)
     if link == "identity" and logged and logged[1] in encoding.layout and not encoding.target:
         target, link = logged[1], "log"

@@ -57,9 +57,14 @@ def of_expectations(outcomes: list[bool]) -> Verdict | None:
     return Verdict("bad", "failed", sentence) if failed else Verdict("good", "passed", sentence)
 
 
+def predicted_name(fit: Fit) -> str:
+    per_trial = fit.dataset.trials and fit.model.cost.traits.target == "number"
+    return fit.model.target_name + " per trial" * per_trial
+
+
 def in_words(scores: Mapping[str, float], fit: Fit) -> str:
     """The one score that a newcomer can read, as a sentence, or nothing."""
-    target, shift = fit.problem.target_name, fit.model.encoding.shift
+    target, shift = predicted_name(fit), fit.model.encoding.shift
     share = scores.get("deviance_explained", scores.get("r_squared", -1))
     if "accuracy" in scores:
         claim = f"predicts {target} correctly for {_percent(scores['accuracy'])} of "

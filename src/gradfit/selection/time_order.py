@@ -14,8 +14,9 @@ from gradfit.terms.encoding import Input
 from gradfit.terms.levels import level_days
 from gradfit.terms.model_matrix import codes_of, spans_of
 
-# Past this correlation with their place, dates are in order but for a few rows.
-CLEAR_TREND = 0.9
+# Past the first correlation with their place, dates clearly rise or fall. Past the second, they
+# are in order but for a few rows, which a panel whose units enter one by one is not.
+CLEAR_TREND, IN_ORDER = 0.9, 0.99
 
 DateReader = Callable[[Block], Array]
 
@@ -48,7 +49,7 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
         f"{name!r} is in order only within runs of rows, as in a panel listed unit by unit. If it "
         "is the rows' time, the folds learn from the future: sort the rows by it."
         for name, read in readers.items()
-        if rising <= CLEAR_TREND and _is_in_runs(rows, read)
+        if abs(trends[name]) <= IN_ORDER and _is_in_runs(rows, read)
     ]
 
 
@@ -56,7 +57,7 @@ def _date_reader(column: Input, span: Positions) -> DateReader | None:
     """If the column holds dates: what gives the rows' days, less those that were filled in."""
     if column.kind == "date":
         return functools.partial(_stored_days, span, column.fill)
-    if not (known := level_days(column.levels)):
+    if not (known := level_days([own for own in column.levels if own != column.pool])):
         return None
     days = [np.nan if own == column.fill else known.get(own, np.nan) for own in column.levels]
     return functools.partial(_coded_days, span, np.array(days), int(not column.baseline))

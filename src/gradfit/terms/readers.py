@@ -256,7 +256,8 @@ def _positions(
 ) -> Array:
     found = np.array(match_levels(words, wanted.levels, merges_case), np.float64)
     # A known level in other letter case is more likely a slip than a new level for the pool.
-    twins = {own.casefold() for own in wanted.levels} if wanted.pool and not wanted.cased else ()
+    known = wanted.levels if wanted.pool and not wanted.cased else ()
+    twins = {own.casefold() for own in known if own != wanted.pool}
     for at in np.flatnonzero(np.isnan(found)).tolist():
         if words[at] and not is_missing_word(words[at]):
             found[at] = UNSEEN if words[at].casefold() in twins else unseen

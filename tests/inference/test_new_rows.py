@@ -214,8 +214,9 @@ def test_only_rows_that_break_a_relation_between_columns_warn():
     x = np.random.default_rng(2).normal(1e6, 1, (50, 2))
     x = np.column_stack([x, x.sum(axis=1), np.full(50, 0.1)])
     result = gradfit.fit(x, x[:, 0] + np.arange(50))
-    result.predict([[5, 7, 12, 0.1]])
-    for row in [5, 7, 13, 0.1], [5, 7, 12, 0.2]:
+    a, b = 1e6 + 50, 1e6 - 700
+    result.predict([[a, b, a + b, 0.1]])
+    for row in [a, b, a + b + 1, 0.1], [a, b, a + b, 0.2]:
         with pytest.warns(UserWarning, match="arbitrary"):
             result.predict([row])
     gradfit.fit(x, np.arange(50), plugins=[Ridge(1)]).predict([row])

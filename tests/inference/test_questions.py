@@ -309,3 +309,47 @@ def test_ctrl_c_in_a_refit_is_not_taken_for_a_term_without_a_test(monkeypatch):
     monkeypatch.setattr(NewtonSearch, "advance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         result.anova()
+
+
+def test_joint_tests_under_two_way_clusters_seldom_reject_noise():
+    chances = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        firm, year = np.divmod(rng.choice(900, 450, replace=False), 30)
+        x, y = rng.normal(size=(2, 450))
+        data = {"firm": firm, "year": year, "x": x, "y": y, "g": rng.choice(list("abcd"), 450)}
+        small, large = (
+            gradfit.fit(data, formula=own, cluster=["firm", "year"]) for own in ("y ~ x", "y ~ x*g")
+        )
+        added = " = ".join(f"`{name}`" for name in large.names[2:]) + " = 0"
+        joint = gradfit.compare(small, large).p_value
+        assert large.test(added).p_value == pytest.approx(joint)
+        chances.append([large.anova()["g"].p_value, joint])
+    assert np.min(chances) > 1e-4
+    assert (np.less(chances, 0.05).mean(axis=0) < 0.2).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "untested"),
+    [("g/x + h/x", {"g", "g*x"}), ("0 + g + h", {"g"}), ("g*x + h*x", set()), ("g/x + h", set())],
+)
+def test_anova_gives_no_test_that_depends_on_another_terms_baseline(formula, untested):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=200), "g": rng.choice(list("abc"), 200), "h": ["u", "v"] * 100}
+    data["y"] = data["x"] * np.resize([1, 0], 200) + rng.normal(size=200)
+    one, other = (
+        gradfit.fit(data, formula=f"y ~ {formula}", levels={"h": [own]}).anova() for own in "uv"
+    )
+    np.testing.assert_allclose(one.statistic, other.statistic)
+    assert {name for name in one.names if np.isnan(one[name].p_value)} == untested
+
+
+@pytest.mark.filterwarnings("ignore:Some intervals")
+@pytest.mark.parametrize("formula", ["y ~ x | firm", "y ~ x + C(firm)"])
+def test_a_curves_band_keeps_its_height_where_levels_are_the_clusters(formula):
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    firm = np.arange(400) // 10
+    data = {"firm": firm, "x": x, "y": firm % 5 + x + noise}
+    curve = gradfit.fit(data, formula=formula, cluster="firm").effect_curves(["x"])["x"]
+    # The mean of 400 rows of unit noise has a standard error of 0.05.
+    assert (curve.high - curve.low).min() == pytest.approx(2 * 1.96 * 0.05, rel=0.15)

@@ -64,11 +64,13 @@ class Cluster:
             gradients.notes.append(few)
             warnings.warn(few, stacklevel=8)  # the line that asked for a summary or a test
         gradients.freedom = fewest - 1
+        scale = (gradients.count - 1) / (gradients.count - rank)
+        each = [scale * g / (g - 1) * _squared(own) for g, own in zip(groups, totals, strict=True)]
+        if len(each) == 1:
+            return np.asarray(each[0])
         # Rows that share both of their clusters are counted twice, and so are taken away once.
-        terms = zip((1, 1, -1), groups, totals, strict=False)
-        variance = sum(sign * g / (g - 1) * _squared(total) for sign, g, total in terms)
-        count = gradients.count
-        return np.asarray(variance * (count - 1) / (count - rank))
+        gradients.floors += each[:2]
+        return np.asarray(each[0] + each[1] - each[2])
 
 
 def _block_totals(sizes: tuple[int, ...], rows: "GradientBlock") -> tuple[list[Totals], ...]:

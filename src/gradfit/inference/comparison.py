@@ -49,11 +49,18 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
     if likelihood := hypotheses.by_likelihood(covariance):
         test = hypotheses.likelihood_test(covariance, smaller.cost - larger.cost, restrictions)
     elif tested == restrictions and not math.isnan(chi_squared):
+        chi_squared = hypotheses.checked(
+            chi_squared,
+            lambda own: _wald_of_added(small, own, size, [])[0],
+            covariance,
+            "this test",
+            notes,
+        )
         test = hypotheses.outcome(chi_squared, restrictions, covariance.freedom)
     else:
         raise InputError(
             f"The added coefficients have no joint test under {covariance.errors} errors: they are "
-            "absorbed or too many."
+            "absorbed, or too many for the clusters or rows."
         )
     heading = hypotheses.describe("{test} of nested fits", covariance, likelihood)
     counts = np.array(list(map(parameter_count, both)))

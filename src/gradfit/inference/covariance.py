@@ -43,12 +43,19 @@ class Covariance(Uncertainty):
 
     Attributes:
         lags: The option of that name, for a kind of error that has it.
+        floors: See `Gradients`.
     """
 
     fitted: Fitted
     information: Information
     lags: int | None
     notes: list[str]
+    floors: list[Array]
+
+    @functools.cached_property
+    def under_floors(self) -> list["Covariance"]:
+        factors = (_factor(self.fitted, self.information, own, [], False) for own in self.floors)
+        return [attrs.evolve(self, factor=own[: len(self.factor)], floors=[]) for own in factors]
 
     @functools.cached_property
     def user_factor(self) -> Array:
@@ -148,7 +155,8 @@ def covariance_of(
         information=information,
     )
     predicting = everything or extra is not None
-    factor = _factor(fitted, information, kind, gradients, predicting)
+    variance = _variance(information, kind, gradients)
+    factor = _factor(fitted, information, variance, notes, predicting)
     errors, cautions = registry.name_of(kind.instance), []
     if not (trusted or exact or problem.penalties):
         cautions = notes_on_support(fitted, information, errors, everything)
@@ -177,6 +185,7 @@ def covariance_of(
         information=information,
         lags=getattr(kind.instance, "lags", None),
         notes=notes,
+        floors=gradients.floors,
     )
 
 
@@ -266,12 +275,8 @@ def _overdispersed(fitted: Fitted, pearson: float, freedom: float) -> bool:
     return bool(large and chdtrc(freedom, pearson * freedom) < OVERDISPERSED_P)
 
 
-def _factor(
-    fitted: Fitted, information: Information, kind: Plugin, gradients: Gradients, everything: bool
-) -> Array:
-    """F, shaped like θ with one more axis."""
-    root, layout = information.root, fitted.problem.layout
-    variance = kind.call(HOOK, gradients=gradients)
+def _variance(information: Information, kind: Plugin, gradients: Gradients) -> Any:
+    root, variance = information.root, kind.call(HOOK, gradients=gradients)
     if isinstance(variance, str):
         raise NoErrors(variance)
     size = len(root) if information.sum_first else root.shape[1]
@@ -283,6 +288,14 @@ def _factor(
         raise NoErrors("they are too large to compute")
     if np.atleast_2d(variance).diagonal().max() < 0:
         raise NoErrors(f"{kind.name} gives them only negative variances")
+    return variance
+
+
+def _factor(
+    fitted: Fitted, information: Information, variance: Any, notes: list[str], everything: bool
+) -> Array:
+    """F, shaped like θ with one more axis."""
+    root, layout = information.root, fitted.problem.layout
 
     def shaped(flat: Array) -> Array:
         if not layout.classes:
@@ -311,5 +324,5 @@ def _factor(
         lengths = np.hypot.reduce(user, axis=1, keepdims=True, initial=0.0)
         vectors = np.linalg.pinv(user / lengths) @ (vectors / lengths)
         if values[0] < 0:
-            gradients.notes.append("The covariance had negative eigenvalues, which were set to 0.")
+            notes.append("The covariance had negative eigenvalues, which were set to 0.")
     return shaped(root @ (vectors * np.sqrt(values.clip(0))))

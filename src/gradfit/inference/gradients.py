@@ -42,7 +42,7 @@ class GradientBlock:
 
 @attrs.define(eq=False, kw_only=True)
 class Gradients:
-    """What `gradient_variance` is given. It may add to `notes` and set `freedom`.
+    """What `gradient_variance` is given. It may add to `notes` and `floors`, and set `freedom`.
 
     Attributes:
         count: The number of rows, n, each as often as it is repeated.
@@ -54,6 +54,7 @@ class Gradients:
         for_intervals: Whether the errors are for predictions, which rest on absorbed levels too.
         freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
         notes: Sentences for the user.
+        floors: Steadier estimates of variances that the true one is not below, to check tests by.
     """
 
     problem: Problem
@@ -66,6 +67,7 @@ class Gradients:
     for_intervals: bool
     freedom: float | None
     notes: list[str]
+    floors: list[Array] = attrs.Factory(list)
     _fitted: Fitted
     _information: Information
 

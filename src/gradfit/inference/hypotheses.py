@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -21,6 +22,9 @@ from gradfit.inference.restrictions import read_restrictions
 from gradfit.inference.summary import Coefficient, lengths
 from gradfit.numerics.redundancy import cancelled
 
+# A variance is not believed if it makes a statistic this many times what one of its floors does.
+BELOW_FLOOR = 2
+
 
 def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> ResultTable:
     """See `Result.test`."""
@@ -28,13 +32,16 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     names = [Coefficient(name, label, 0.0).title for name in fit.names for label in labels]
     used, matrix, wanted = read_restrictions(hypothesis, names)
     covariance = covariance_for(fit, errors, lags)
-    factor = covariance.user_factor[fit.problem.layout.reported].reshape(len(names), -1)[used]
-    if np.isnan(factor).any():
-        name = names[used[int(np.isnan(factor[:, 0]).argmax())]]
-        raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
-    chi_squared = wald(
-        matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, covariance.errors
-    )
+
+    def statistic(own: Covariance) -> float:
+        factor = own.user_factor[fit.problem.layout.reported].reshape(len(names), -1)[used]
+        if np.isnan(factor).any():
+            name = names[used[int(np.isnan(factor[:, 0]).argmax())]]
+            raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
+        return wald(matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, own.errors)
+
+    notes = notes_on_test(covariance, len(matrix))
+    chi_squared = checked(statistic(covariance), statistic, covariance, "this test", notes)
     scaled = matrix / np.abs(matrix).max(axis=0).clip(1e-300)
     if math.isnan(chi_squared) or np.linalg.matrix_rank(scaled.T / lengths(scaled)) < len(matrix):
         raise InputError(
@@ -43,7 +50,30 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
         )
     values = outcome(chi_squared, len(matrix), covariance.freedom)
     heading = describe("{test}", covariance, likelihood=False)
-    return ResultTable.of_row(heading, hypothesis, values, notes_on_test(covariance, len(matrix)))
+    return ResultTable.of_row(heading, hypothesis, values, notes)
+
+
+def checked(
+    chi_squared: float,
+    statistic: Callable[[Covariance], float],
+    covariance: Covariance,
+    what: str,
+    notes: list[str],
+) -> float:
+    """Wald's χ², or the least `statistic` under the covariance's floors if it is far above that.
+
+    A difference of variances, as under two-way clustering, can be near 0 in some direction by
+    chance. A joint test finds that direction, and then finds huge effects in noise.
+    """
+    others = (statistic(own) for own in covariance.under_floors)
+    least = min((other for other in others if not math.isnan(other)), default=math.inf)
+    if not chi_squared > BELOW_FLOOR * least:
+        return chi_squared
+    notes.append(
+        f"For {what}, the covariance is implausibly small, so the statistic is the most cautious "
+        "one that its parts give alone, such as each way of clustering."
+    )
+    return least
 
 
 def wald(gap: Array, factor: Array, errors: str) -> float:
@@ -152,31 +182,56 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
     refits = likelihood and not (covariance.fitted.least_squares and known)
 
     @functools.cache
-    def without(*names: str) -> Array:
+    def without(own: Covariance, *names: str) -> Array:
         """The mean loss without these terms, or else Wald's χ², and the number of restrictions."""
         if not names:
             return np.array([fit.cost if refits else 0.0, 0])
         rows = np.concatenate([terms[name] for name in names])
-        worse, count = wald_without(covariance, rows)
+        worse, count = wald_without(own, rows)
         if refits:
             columns = np.delete(np.arange(len(layout.features)), rows - layout.intercept)
             worse = _lowest_loss(fit, columns)
         return np.array([worse, count])
 
-    lines = []
+    lines, remarks, covers = [], list[str](), _covers(fit, parts)
     for name in terms:
         above = [term for term in terms if parts[name] < parts[term]]
-        change, count = without(name, *above) - without(*above)
-        if refits:
+
+        def added(own: Covariance, name: str = name, above: list[str] = above) -> Array:
+            return without(own, name, *above) - without(own, *above)
+
+        change, count = added(covariance)
+        if any(term not in above and cover <= {name, *above} for term, cover in covers):
+            lines.append(outcome(math.nan, 0, None))
+            remarks.append(f"{name} holds a part that a later term needs too. Test it by compare.")
+        elif refits:
             lines.append(likelihood_test(covariance, change, int(count)))
         else:
+            change = checked(change, lambda own: added(own)[0], covariance, name, remarks)
             lines.append(outcome(change, int(count), covariance.freedom))
     table = {key: [line[key] for line in lines] for key in ("df", "statistic", "p_value")}
-    notes = notes_on_test(covariance, max(table["df"], default=0))
+    notes = notes_on_test(covariance, max(table["df"], default=0)) + remarks
     if np.isnan(table["p_value"]).any():
         notes.append("A term has no test if the others explain it, or it has too many columns.")
     heading = describe("Type II {test}s", covariance, likelihood)
     return ResultTable(heading, list(terms), table, notes)
+
+
+def _covers(fit: Fit, parts: dict[str, frozenset[str]]) -> list[tuple[str, set[str]]]:
+    """Each term with a baseline level, and the earlier terms that stand for that level.
+
+    In g/x + h/x, the slope of h's baseline is in g:x, and would go if its columns did.
+    """
+    design, terms, found = fit.problem.design, list(parts), []
+    categories = {feature.category for feature in design.inputs}
+    # The intercept and absorbed effects never go.
+    staying = [{column.name} for column in fit.model.encoding.absorbed] + [set()] * design.intercept
+    for at, term in enumerate(terms):
+        for rest in (parts[term] - {own} for own in parts[term] & categories):
+            cover = {t for t in terms[:at] if rest <= parts[t] and (rest or parts[t] <= categories)}
+            if cover and rest not in staying:
+                found.append((term, cover))
+    return found
 
 
 def _lowest_loss(fit: Fit, columns: Positions) -> float:

@@ -16,7 +16,7 @@ from gradfit.terms.options import spelt
 NOT_FINITE = "values must be finite"
 NEGATIVE = "it cannot be negative"
 NO_EXPOSURE = "an exposure must be above 0; leave such rows out, or give them a weight of 0"
-NOT_SEEN = "the model has no such level, as it was not seen in training"
+NOT_SEEN = "the model has no such level, as it was not seen in training or was left out of it"
 NOT_IMPUTED = "fill it in, or fit with missing='impute' to have inputs filled"
 
 

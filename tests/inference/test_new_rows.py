@@ -326,8 +326,9 @@ def test_a_stopped_descent_warns_of_a_column_that_was_always_0():
 def test_poisson_rates_with_counts_have_the_errors_of_events_with_an_exposure():
     rng = np.random.default_rng(0)
     x, years = rng.normal(size=200), rng.integers(20, 200, 200)
-    events = rng.poisson(years / 10)
+    events = rng.poisson(years * rng.gamma(2, 2, 200))
     summary = gradfit.fit(x, events / years, counts=years, plugins=[Poisson()]).summary()
-    right = sm.GLM(events, sm.add_constant(x), sm.families.Poisson(), exposure=years).fit()
-    np.testing.assert_allclose(summary.standard_errors, right.bse, rtol=1e-6)
+    right = sm.GLM(events, sm.add_constant(x), sm.families.Poisson(), exposure=years)
+    hc1 = right.fit(cov_type="HC0").bse * (200 / 198) ** 0.5
+    np.testing.assert_allclose(summary.standard_errors, hc1, rtol=1e-6)
     assert any("for a rate" in note for note in summary.notes)

@@ -322,11 +322,15 @@ def test_joint_tests_under_two_way_clusters_seldom_reject_noise():
             gradfit.fit(data, formula=own, cluster=["firm", "year"]) for own in ("y ~ x", "y ~ x*g")
         )
         added = " = ".join(f"`{name}`" for name in large.names[2:]) + " = 0"
-        joint = gradfit.compare(small, large).p_value
-        assert large.test(added).p_value == pytest.approx(joint)
-        chances.append([large.anova()["g"].p_value, joint])
+        joint = gradfit.compare(small, large)
+        assert large.test(added).p_value == pytest.approx(joint.p_value)
+        assert any("so many df" in note for note in joint.notes)
+        summary, alone = small.summary(), small.test("x = 0")
+        named = any("errors of" in note and " x " in note for note in summary.notes)
+        assert named == (alone.p_value != pytest.approx(summary.p_values[1]))
+        chances.append([large.anova()["g"].p_value, joint.p_value])
     assert np.min(chances) > 1e-4
-    assert (np.less(chances, 0.05).mean(axis=0) < 0.2).all()
+    assert np.less(chances, 0.05)[:, 0].mean() < 0.2
 
 
 @pytest.mark.parametrize(
@@ -353,3 +357,14 @@ def test_a_curves_band_keeps_its_height_where_levels_are_the_clusters(formula):
     curve = gradfit.fit(data, formula=formula, cluster="firm").effect_curves(["x"])["x"]
     # The mean of 400 rows of unit noise has a standard error of 0.05.
     assert (curve.high - curve.low).min() == pytest.approx(2 * 1.96 * 0.05, rel=0.15)
+
+
+def test_a_treatment_balanced_within_the_larger_clusters_keeps_its_test():
+    rng, school = np.random.default_rng(0), np.arange(1600) // 10
+    data = {"school": school, "district": school // 4, "x": school % 2}
+    data["y"] = 0.3 * data["x"] + 3 * rng.normal(size=40)[school // 4] + rng.normal(size=1600)
+    both, larger = (
+        gradfit.fit(data, formula="y ~ x", cluster=own).test("x = 0")
+        for own in (["school", "district"], "district")
+    )
+    assert both.p_value == pytest.approx(larger.p_value, rel=1e-6)

@@ -9,7 +9,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Plugin, Problem, State, Stop, options
-from gradfit.numerics import centre, is_wide, scales_at
+from gradfit.numerics import centre, is_wide, penalty_diagonal, scales_at
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.separation import find_separation
 from gradfit_plugins.solver.space import TOLERANCE
@@ -92,8 +92,9 @@ def _measure(problem: Problem, theta: Array, run: _Run, is_near: Callable[[], bo
     if (wide := is_wide(working)) or theta.size > QUICK_HESSIAN:
         # The gradient in scaled columns stands in for the step. `OptimumCheck` has the last word.
         scaled, unit = WideSpace(working), scales.spread * scales.slope / scales.width + 1e-300
-        # Made this much shorter, it only tells when the Hessian is worth its time.
-        unit *= 1 if wide else theta.size
+        if not wide:  # made this much shorter, it only tells when the Hessian is worth its time
+            stiffness = np.abs(penalty_diagonal(working, theta)[0]) / scaled.scale**2
+            unit = (unit + scales.spread * stiffness.ravel()) * theta.size
         run.to_step = lambda flat: scaled.gradient(flat.reshape(theta.shape)) / unit
         if wide or not is_near():
             return

@@ -30,10 +30,11 @@ MAX_SAVED_COEFFICIENTS = 700
 NEAR_IN_ERRORS, NEAR_IN_SIZE = 0.05, 1e-10
 # Overdispersion must be at least this large, and this unlikely to arise by chance.
 OVERDISPERSED_FROM, OVERDISPERSED_P = 1.1, 1e-3
+# A variance is not believed if all of its floors are this many times as large.
+BELOW_FLOOR = 2
 COUNTED_RATES = (
-    "The target is not whole numbers, so these standard errors take it for a rate of Poisson-like "
-    "events over the counts. To allow for more variance, give the counts as weights. If they are "
-    "repeats of equal rows, ask for sandwich errors."
+    "The target is not whole numbers, so it is taken for a rate, with the counts as weights. If "
+    "they are repeats of equal rows, these errors are too large: ask for sandwich ones by name."
 )
 
 
@@ -104,10 +105,16 @@ def covariance_of(
         everything: Whether the errors of all coefficients are needed, as they are for intervals.
     """
     _require_valid(fitted.fit)
-    automatic = kind is None
+    automatic, dataset = kind is None, fitted.fit.dataset
+    if automatic and dataset.counted and fitted.fractions and fitted.rates:
+        # As repeats, one rate would pass for many equal outcomes, and the errors be far too small.
+        as_weights = attrs.evolve(fitted.fit, dataset=attrs.evolve(dataset, counted=False))
+        found = covariance_of(Fitted.of(as_weights), None, extra, everything)
+        found.notes.insert(0, COUNTED_RATES)
+        return found
     kind, notes = _default_kind(fitted) if kind is None else (kind, [])
     trusted = registry.name_of(kind.instance) == "model"
-    problem, cost, dataset = fitted.problem, fitted.cost, fitted.fit.dataset
+    problem, cost = fitted.problem, fitted.cost
     inverted = functools.partial(information_of, fitted, extra=extra, everything=everything)
     # With parameters of the cost's own, only the observed information is known jointly.
     information = inverted("expected" if trusted and not cost.parameters else "observed")
@@ -228,8 +235,6 @@ def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
     elif dispersion == "fixed" and fitted.weighted:
         why = f"weights are only relative, and {name} fixes the variance (counts are absolute)"
     elif fitted.fractions and fitted.cost.traits.target == "number":
-        if fitted.fit.dataset.counted:  # a sandwich would take one rate for many equal outcomes
-            return default_plugin("model"), [COUNTED_RATES]
         why = f"the target is not whole numbers, and {name} gives it the variance of a count"
     elif dispersion == "fixed" and fitted.fractions:
         why = "the target holds proportions, with no trials to say of how many"

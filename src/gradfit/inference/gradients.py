@@ -54,7 +54,7 @@ class Gradients:
         for_intervals: Whether the errors are for predictions, which rest on absorbed levels too.
         freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
         notes: Sentences for the user.
-        floors: Steadier estimates of variances that the true one is not below, to check tests by.
+        floors: Steadier variances, of which the true one is not below all. They check tests.
     """
 
     problem: Problem

@@ -15,15 +15,12 @@ from gradfit.core.matrix import Positions
 from gradfit.core.values import Array
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
-from gradfit.inference.covariance import Covariance, covariance_for
+from gradfit.inference.covariance import BELOW_FLOOR, Covariance, covariance_for
 from gradfit.inference.fitted import NoErrors, refit
 from gradfit.inference.information import NOT_UNIQUE
 from gradfit.inference.restrictions import read_restrictions
 from gradfit.inference.summary import Coefficient, lengths
 from gradfit.numerics.redundancy import cancelled
-
-# A variance is not believed if it makes a statistic this many times what one of its floors does.
-BELOW_FLOOR = 2
 
 
 def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> ResultTable:
@@ -60,20 +57,20 @@ def checked(
     what: str,
     notes: list[str],
 ) -> float:
-    """Wald's χ², or the least `statistic` under the covariance's floors if it is far above that.
+    """Wald's χ², or the largest `statistic` under the covariance's floors if it is far above that.
 
     A difference of variances, as under two-way clustering, can be near 0 in some direction by
     chance. A joint test finds that direction, and then finds huge effects in noise.
     """
     others = (statistic(own) for own in covariance.under_floors)
-    least = min((other for other in others if not math.isnan(other)), default=math.inf)
-    if not chi_squared > BELOW_FLOOR * least:
+    most = max((other for other in others if not math.isnan(other)), default=math.inf)
+    if not chi_squared > BELOW_FLOOR * most:
         return chi_squared
     notes.append(
-        f"For {what}, the covariance is implausibly small, so the statistic is the most cautious "
-        "one that its parts give alone, such as each way of clustering."
+        f"For {what}, the covariance is implausibly small, so the statistic is the largest that "
+        "its parts give alone, such as each way of clustering."
     )
-    return least
+    return most
 
 
 def wald(gap: Array, factor: Array, errors: str) -> float:
@@ -193,7 +190,7 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
             worse = _lowest_loss(fit, columns)
         return np.array([worse, count])
 
-    lines, remarks, covers = [], list[str](), _covers(fit, parts)
+    lines, remarks, covers, needed = [], list[str](), _covers(fit, parts), []
     for name in terms:
         above = [term for term in terms if parts[name] < parts[term]]
 
@@ -203,7 +200,7 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
         change, count = added(covariance)
         if any(term not in above and cover <= {name, *above} for term, cover in covers):
             lines.append(outcome(math.nan, 0, None))
-            remarks.append(f"{name} holds a part that a later term needs too. Test it by compare.")
+            needed.append(name)
         elif refits:
             lines.append(likelihood_test(covariance, change, int(count)))
         else:
@@ -211,7 +208,8 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
             lines.append(outcome(change, int(count), covariance.freedom))
     table = {key: [line[key] for line in lines] for key in ("df", "statistic", "p_value")}
     notes = notes_on_test(covariance, max(table["df"], default=0)) + remarks
-    if np.isnan(table["p_value"]).any():
+    notes += [f"{name} holds a part that a later term needs, so use compare." for name in needed]
+    if np.isnan(table["p_value"]).sum() > len(needed):
         notes.append("A term has no test if the others explain it, or it has too many columns.")
     heading = describe("Type II {test}s", covariance, likelihood)
     return ResultTable(heading, list(terms), table, notes)

@@ -29,7 +29,7 @@ from gradfit.inference.contrasts import (
     link_unit,
     switched,
 )
-from gradfit.inference.covariance import Covariance, covariance_of, kind_of
+from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
 from gradfit.numerics import Dense, column_sizes, weighted_quantile
@@ -156,7 +156,8 @@ def effect_curves(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The data cannot identify")  # the gap shows that
             ends = intervals(covariance, fitted.cost, means, z, level=level)
-            if _may_hide_levels(covariance):
+            # A level within one cluster has residuals that add up to 0, which hides its noise.
+            if covariance.errors == "cluster":
                 by_row = covariance_of(fitted, kind_of("sandwich"), extra)
                 _, low, high = intervals(by_row, fitted.cost, means, z, level=level)
                 ends = Interval(ends[0], np.minimum(ends.low, low), np.maximum(ends.high, high))
@@ -178,15 +179,6 @@ def effect_curves(
         heading += f"with {fixed}the other columns at their averages"
         curves[name], start = ResultTable(heading, list(grid), table, notes), start + len(grid)
     return curves
-
-
-def _may_hide_levels(covariance: Covariance) -> bool:
-    """A level within one cluster has residuals that add up to 0, which hides a curve's height."""
-    if covariance.errors != "cluster":
-        return False
-    fit = covariance.fitted.fit
-    clusters = min(count for _, count in fit.dataset.clusters)
-    return any(2 * len(column.levels) > clusters for column in fit.model.encoding.inputs)
 
 
 def _chosen(

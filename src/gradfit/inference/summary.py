@@ -13,7 +13,7 @@ from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import check_level
 from gradfit.fitting.links import RATIO_NAMES, link_of
 from gradfit.fitting.threads import threads_for
-from gradfit.inference.covariance import Covariance, covariance_of, kind_of
+from gradfit.inference.covariance import BELOW_FLOOR, Covariance, covariance_of, kind_of
 from gradfit.inference.display import score_rows
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.goodness import goodness_of_fit
@@ -193,10 +193,18 @@ def _with_errors(summary: Summary, fitted: Fitted, covariance: Covariance) -> Su
     # Reported cuts are the cost's own, less the intercept.
     cuts = [p.kind == "cuts" for p in layout.parameters.values() for _ in range(p.start.size)]
     own = lengths(covariance.parameter_factor - np.outer(cuts, whole[0])) if cuts else np.zeros(0)
+    notes = [*covariance.notes, *_notes_on_absent_errors(fitted, covariance)]
+    if floors := [lengths(each.user_factor[layout.reported]) for each in covariance.under_floors]:
+        low = (error * BELOW_FLOOR**0.5 < np.min(floors, axis=0)).reshape(len(error), -1)
+        if names := [fit.names[at] for at in np.flatnonzero(low.any(axis=1))]:
+            notes.append(
+                f"The errors of {first_few(names)} are probably too small: they are far below what "
+                "their parts give alone, such as each way of clustering."
+            )
     return attrs.evolve(
         summary,
         scores=goodness_of_fit(fitted, covariance),
-        notes=[*covariance.notes, *_notes_on_absent_errors(fitted, covariance)],
+        notes=notes,
         errors=covariance.errors,
         lags=covariance.lags,
         standard_errors=error,

@@ -14,9 +14,10 @@ from gradfit.terms.encoding import Input
 from gradfit.terms.levels import level_days
 from gradfit.terms.model_matrix import codes_of, spans_of
 
-# Past the first correlation with their place, dates clearly rise or fall. Past the second, they
-# are in order but for a few rows, which a panel whose units enter one by one is not.
-CLEAR_TREND, IN_ORDER = 0.9, 0.99
+# Past this correlation with their place, dates clearly rise or fall.
+CLEAR_TREND = 0.9
+# Dates are in order if sorting would move a typical row past less than this share of the others.
+IN_ORDER = 0.02
 
 DateReader = Callable[[Block], Array]
 
@@ -35,7 +36,8 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
         ranks = np.sort(sample).searchsorted(sample)
         net, moves = _steps(sample)
         trend = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1] * (len(ranks) >= 20)
-        readers[column.name] = read
+        if not (_is_in_order(sample) or _is_in_order(sample[::-1])):
+            readers[column.name] = read
         trends[column.name] = np.sign(net) if abs(net) == moves else trend
     if not trends:
         return []
@@ -49,7 +51,7 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
         f"{name!r} is in order only within runs of rows, as in a panel listed unit by unit. If it "
         "is the rows' time, the folds learn from the future: sort the rows by it."
         for name, read in readers.items()
-        if abs(trends[name]) <= IN_ORDER and _is_in_runs(rows, read)
+        if _is_in_runs(rows, read)
     ]
 
 
@@ -71,6 +73,11 @@ def _stored_days(span: Positions, fill: float | str | None, block: Block) -> Arr
 def _coded_days(span: Positions, by_level: Array, first_code: int, block: Block) -> Array:
     days = by_level[codes_of(block.matrix, span) - first_code]
     return np.asarray(days[~np.isnan(days)])
+
+
+def _is_in_order(days: Array) -> bool:
+    moves = np.abs(days.argsort(kind="stable") - np.arange(len(days)))
+    return bool(np.median(moves) < IN_ORDER * len(days))
 
 
 def _is_in_runs(rows: Rows, read: DateReader) -> bool:

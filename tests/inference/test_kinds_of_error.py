@@ -237,3 +237,52 @@ def test_quantile_intervals_cover_in_a_tail_with_skewed_columns():
         summary = gradfit.fit(x, y, plugins=[Quantile(0.95)]).summary()
         covered.append(abs(summary.theta[1:]) < 1.97 * summary.standard_errors[1:])
     assert 0.89 < np.mean(covered) < 0.98
+
+
+def cautioned(answer, words="too small"):
+    return any(words in note for note in answer.notes)
+
+
+@pytest.mark.parametrize(("treated", "expected"), [(10, True), (50, False)])
+def test_a_joint_test_on_few_treated_units_is_cautioned(treated, expected):
+    unit, year = np.divmod(np.arange(1100), 11)
+    y = np.random.default_rng(0).normal(size=1100)
+    data = {"unit": unit, "year": year, "treated": 1 * (unit < treated), "y": y}
+    small, large = (
+        gradfit.fit(data, formula=f"y ~ {own} | unit + year", cluster="unit")
+        for own in ("treated", "treated*C(year)")
+    )
+    test = large.test(" = ".join(f"`{name}`" for name in large.names[1:]) + " = 0")
+    for answer in test, large.anova(), gradfit.compare(small, large):
+        assert cautioned(answer) == expected
+
+
+@pytest.mark.parametrize("rows", [240, 5000])
+def test_newey_west_names_a_flag_that_is_on_for_only_a_few_windows(rows):
+    x, y = np.random.default_rng(0).normal(size=(2, rows))
+    data = {"x": x, "strike": 1 * (np.arange(rows) // 8 == 10), "y": y}
+    summary = gradfit.fit(data, "y").summary(errors="newey_west")
+    assert cautioned(summary, "far too small: strike.")
+
+
+def test_firth_names_a_treatment_in_one_cluster():
+    rng, group = np.random.default_rng(0), np.arange(900) // 30
+    data = {"treated": 1 * (group == 0), "y": rng.random(900) < 0.4}
+    result = gradfit.fit(data, "y", cluster=group, plugins=[Firth()])
+    assert cautioned(result.summary(), "far too small: treated.")
+
+
+@pytest.mark.parametrize("gaps", [0, 10])
+def test_errors_say_when_inputs_were_filled_in(gaps):
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    x[:gaps] = np.nan
+    assert cautioned(gradfit.fit(x, y, missing="impute").summary(), "filled in") == bool(gaps)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_margins_beside_absorbed_two_way_clusters_have_the_slopes_errors(seed):
+    unit, year = np.divmod(np.arange(900), 30)
+    x, z, y = np.random.default_rng(seed).normal(size=(3, 900))
+    data = {"unit": unit, "year": year, "x": x, "z": z, "y": y}
+    result = gradfit.fit(data, formula="y ~ x + z | unit + year", cluster=["unit", "year"])
+    np.testing.assert_allclose(result.margins().standard_error, result.summary().standard_errors)

@@ -33,6 +33,7 @@ class NeweyWest:
         if lags >= count:
             raise gradfit.InputError(f"lags must be less than the {count:,.0f} rows, not {lags:,}.")
         gradients.notes.append(f"Errors allow for correlation between rows up to {lags:,} apart.")
+        gradients.span = lags + 1
         whole = gradients.sweep(functools.partial(_stretch, lags), functools.partial(_join, lags))
         return np.asarray(whole.variance * (count / (count - gradients.rank)))
 

@@ -31,7 +31,7 @@ PANELS, SHOWN_LEVELS, SEPARATE_LINES = 9, 20, 5
 
 @attrs.frozen(kw_only=True)
 class EffectPlot(IntervalPicture):
-    """The prediction across each column's values, with the other columns at their averages.
+    """The prediction across each column's values, with the other terms at their averages.
 
     A column that interacts with a small category gets a line for each of that category's levels.
 
@@ -99,7 +99,7 @@ class EffectPlot(IntervalPicture):
         middle = "geometric mean" if shift and shift.kind == "exposure" else "average"
         remarks += [
             f"{shift.kind} at its {middle}" if shift else "",
-            "other columns at their averages",
+            "other terms at their averages",
         ]
         remarks.append("interactions averaged" * averaged)
         figure.supxlabel(" · ".join(filter(None, remarks)), color=GREY, fontsize=10, wrap=True)

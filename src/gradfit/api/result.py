@@ -139,7 +139,7 @@ class Result(Fit):
     ) -> "dict[str, ResultTable]":
         """For each column, the `prediction` across its values, between `low` and `high`.
 
-        The other columns are held at their averages. A table's `names` are the values or levels.
+        The other terms are held at their averages. A table's `names` are the values or levels.
 
         Args:
             columns: As for `margins`.

@@ -19,7 +19,7 @@ from gradfit.fitting.threads import threads_for
 from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
-from gradfit.inference.support import notes_on_support
+from gradfit.inference.support import Support
 from gradfit.numerics import EPSILON
 from gradfit.numerics.redundancy import null_space
 
@@ -32,6 +32,10 @@ NEAR_IN_ERRORS, NEAR_IN_SIZE = 0.05, 1e-10
 OVERDISPERSED_FROM, OVERDISPERSED_P = 1.1, 1e-3
 # A variance is not believed if all of its floors are this many times as large.
 BELOW_FLOOR = 2
+FILLED = (
+    "Missing inputs were filled in. That biases the coefficients of related columns, and the "
+    "errors do not allow for it. For tests and intervals, drop those rows instead."
+)
 COUNTED_RATES = (
     "The target is not whole numbers, so it is taken for a rate, with the counts as weights. If "
     "they are repeats of equal rows, these errors are too large: ask for sandwich ones by name."
@@ -52,6 +56,7 @@ class Covariance(Uncertainty):
     lags: int | None
     notes: list[str]
     floors: list[Array]
+    support: Support | None
 
     @functools.cached_property
     def under_floors(self) -> list["Covariance"]:
@@ -162,11 +167,17 @@ def covariance_of(
         information=information,
     )
     predicting = everything or extra is not None
+    wanted = extra if dataset.encoding.absorbed else None
     variance = _variance(information, kind, gradients)
-    factor = _factor(fitted, information, variance, notes, predicting)
+    factor = _factor(fitted, information, variance, notes, predicting, wanted)
     errors, cautions = registry.name_of(kind.instance), []
-    if not (trusted or exact or problem.penalties):
-        cautions = notes_on_support(fitted, information, errors, everything)
+    support = None
+    # Under Firth's penalty the variance has a floor, but one that knows nothing of clusters.
+    if not (trusted or exact or (problem.penalties and errors != "cluster")):
+        cautions = (support := Support(fitted, information, errors, gradients.span)).notes(
+            everything
+        )
+    cautions += [FILLED] * dataset.filled
     notes += cautions
     if exact and not (fixed and trusted):
         factor = 0 * factor
@@ -193,6 +204,7 @@ def covariance_of(
         lags=getattr(kind.instance, "lags", None),
         notes=notes,
         floors=gradients.floors,
+        support=support,
     )
 
 
@@ -297,9 +309,14 @@ def _variance(information: Information, kind: Plugin, gradients: Gradients) -> A
 
 
 def _factor(
-    fitted: Fitted, information: Information, variance: Any, notes: list[str], everything: bool
+    fitted: Fitted,
+    information: Information,
+    variance: Any,
+    notes: list[str],
+    everything: bool,
+    wanted: Array | None = None,
 ) -> Array:
-    """F, shaped like θ with one more axis."""
+    """F, shaped like θ with one more axis. It need hold only for any `wanted` sums of θ."""
     root, layout = information.root, fitted.problem.layout
 
     def shaped(flat: Array) -> Array:
@@ -324,6 +341,9 @@ def _factor(
         shown[layout.slopes.stop : layout.width] &= everything
         shown[: layout.reported.start] &= everything or bool(layout.parameters)
         user = fitted.centring.to_user(shaped(root))[shown].reshape(-1, root.shape[1])
+        if wanted is not None:  # mending the absorbed levels too would inflate the slopes' errors
+            sums = wanted.T @ shaped(root)[: layout.width].reshape(len(wanted), -1)
+            user = np.vstack([sums.reshape(-1, root.shape[1]), root[layout.width :]])
         user = user[user.any(axis=1)]  # the baseline class has no coefficients to vary
         values, vectors = np.linalg.eigh(user @ variance @ user.T)
         lengths = np.hypot.reduce(user, axis=1, keepdims=True, initial=0.0)

@@ -42,7 +42,7 @@ class GradientBlock:
 
 @attrs.define(eq=False, kw_only=True)
 class Gradients:
-    """What `gradient_variance` is given. It may add to `notes` and `floors`, and set `freedom`.
+    """What `gradient_variance` is given. It may change `freedom`, `span`, `notes` and `floors`.
 
     Attributes:
         count: The number of rows, n, each as often as it is repeated.
@@ -53,6 +53,7 @@ class Gradients:
         clusters: The name and number of codes of `side["cluster"]`, then of `side["cluster2"]`.
         for_intervals: Whether the errors are for predictions, which rest on absorbed levels too.
         freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
+        span: How many consecutive rows the variance treats as one unit.
         notes: Sentences for the user.
         floors: Steadier variances, of which the true one is not below all. They check tests.
     """
@@ -66,6 +67,7 @@ class Gradients:
     clusters: tuple[tuple[str, int], ...]
     for_intervals: bool
     freedom: float | None
+    span: int = 1
     notes: list[str]
     floors: list[Array] = attrs.Factory(list)
     _fitted: Fitted

@@ -37,7 +37,10 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
             raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
         return wald(matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, own.errors)
 
-    notes = notes_on_test(covariance, len(matrix))
+    rows = np.arange(len(fit.state.theta))[fit.problem.layout.reported][
+        np.array(used) // len(labels)
+    ]
+    notes = notes_on_test(covariance, len(matrix), rows)
     chi_squared = checked(statistic(covariance), statistic, covariance, "this test", notes)
     scaled = matrix / np.abs(matrix).max(axis=0).clip(1e-300)
     if math.isnan(chi_squared) or np.linalg.matrix_rank(scaled.T / lengths(scaled)) < len(matrix):
@@ -109,10 +112,12 @@ def describe(title: str, covariance: Covariance, likelihood: bool) -> str:
     return f"{title[0].upper()}{title[1:]} ({statistic}, {covariance.errors} errors)"
 
 
-def notes_on_test(covariance: Covariance, restrictions: float) -> list[str]:
-    """The errors' notes, and a caution if a sandwich has too little data for so large a test."""
+def notes_on_test(covariance: Covariance, restrictions: float, rows: Any) -> list[str]:
+    """The errors' notes, and a caution if a sandwich has too little data for these rows of θ."""
     units = (covariance.freedom or covariance.fitted.observations) + 1  # clusters, or else rows
     crowded = covariance.errors != "model" and restrictions > max(math.sqrt(units), 5)
+    if covariance.support and restrictions > 1 and not crowded:  # as when few units are treated
+        crowded = bool(covariance.support.below(3 * restrictions, np.array(rows, np.intp))[0].size)
     caution = (
         f"Under {covariance.errors} errors, tests of so many df give p-values that are too small."
     )
@@ -207,7 +212,8 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
             change = checked(change, lambda own: added(own)[0], covariance, name, remarks)
             lines.append(outcome(change, int(count), covariance.freedom))
     table = {key: [line[key] for line in lines] for key in ("df", "statistic", "p_value")}
-    notes = notes_on_test(covariance, max(table["df"], default=0)) + remarks
+    each = map(functools.partial(notes_on_test, covariance), table["df"], terms.values())
+    notes = list(dict.fromkeys(itertools.chain(covariance.notes, *each, remarks)))
     notes += [f"{name} holds a part that a later term needs, so use compare." for name in needed]
     if np.isnan(table["p_value"]).sum() > len(needed):
         notes.append("A term has no test if the others explain it, or it has too many columns.")

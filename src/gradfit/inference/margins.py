@@ -167,6 +167,9 @@ def effect_curves(
     else:
         if np.isnan(ends.low).any():
             notes.append("A prediction with no interval is arbitrary: the rows cannot identify it.")
+    levels = sum(len(column.levels) for column in fit.model.encoding.inputs)
+    if not fitted.least_squares and levels > 2 * math.sqrt(fitted.observations):
+        notes.append("So many small levels bias the curves' height, which the band leaves out.")
     curves, start = {}, 0
     for name, grid in grids.items():
         own = [values[start : start + len(grid)] for values in ends]
@@ -176,7 +179,7 @@ def effect_curves(
             table = {f"{label}: {k}": v[:, at] for at, label in labels for k, v in table.items()}
         fixed = "".join(f"{key} at {value} and " for key, value in held.items() if key != name)
         heading = f"{fit.model.target_name} by {name}, "
-        heading += f"with {fixed}the other columns at their averages"
+        heading += f"with {fixed}the other terms at their averages"
         curves[name], start = ResultTable(heading, list(grid), table, notes), start + len(grid)
     return curves
 

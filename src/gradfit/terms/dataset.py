@@ -29,6 +29,7 @@ class Dataset:
         clusters: The name and the number of codes of `side["cluster"]`, then of `side["cluster2"]`.
         side_columns: The trials, and each side column of the cost's.
         drops_rows: Whether incomplete rows are dropped, and not refused.
+        filled: Whether any missing input was filled in.
         rows_used: How many rows were not dropped, those of zero weight included.
         locate: Where the user finds the row with a given number.
         unfiltered: A fold's `source`, with the absorbed levels that its training rows left out.
@@ -48,6 +49,7 @@ class Dataset:
     clusters: tuple[tuple[str, int], ...] = ()
     side_columns: Mapping[str, Named] = attrs.Factory(dict)
     drops_rows: bool = False
+    filled: bool = False
     rows_used: int
     rows_dropped: int = 0
     notes: tuple[str, ...] = ()

@@ -197,6 +197,7 @@ class InputLearner:
             source=source_of(self.roles.table, encoder),
             encoding=attrs.evolve(encoding, inputs=tuple(inputs)),
             clusters=tuple(clusters),
+            filled=any(counts.gaps.values()),
             notes=tuple(dict.fromkeys(notes)),
             relearn=attrs.evolve(self, encoder=others, clusters=()).relearn,
         ), encoder

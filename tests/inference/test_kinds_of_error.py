@@ -279,10 +279,13 @@ def test_errors_say_when_inputs_were_filled_in(gaps):
     assert cautioned(gradfit.fit(x, y, missing="impute").summary(), "filled in") == bool(gaps)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.filterwarnings("ignore:There are only")
+@pytest.mark.parametrize("seed", range(12))
 def test_margins_beside_absorbed_two_way_clusters_have_the_slopes_errors(seed):
-    unit, year = np.divmod(np.arange(900), 30)
-    x, z, y = np.random.default_rng(seed).normal(size=(3, 900))
+    unit, year = np.divmod(np.arange(300) % 50, 5)
+    x, z, y = np.random.default_rng(seed).normal(size=(3, 300))
     data = {"unit": unit, "year": year, "x": x, "z": z, "y": y}
     result = gradfit.fit(data, formula="y ~ x + z | unit + year", cluster=["unit", "year"])
-    np.testing.assert_allclose(result.margins().standard_error, result.summary().standard_errors)
+    errors = result.summary().standard_errors
+    assert_allclose(result.margins().standard_error, errors)
+    assert_allclose(result.margins(["z"]).standard_error, errors[1:])

@@ -332,3 +332,9 @@ def test_poisson_rates_with_counts_have_the_errors_of_events_with_an_exposure():
     hc1 = right.fit(cov_type="HC0").bse * (200 / 198) ** 0.5
     np.testing.assert_allclose(summary.standard_errors, hc1, rtol=1e-6)
     assert any("for a rate" in note for note in summary.notes)
+
+
+def test_a_small_table_of_rates_has_poisson_errors():
+    years, events = np.array([1000, 3000]), np.array([25, 100])
+    summary = gradfit.fit([0, 1], events / years, counts=years, plugins=[Poisson()]).summary()
+    assert summary.standard_errors[1] == pytest.approx((1 / 25 + 1 / 100) ** 0.5)

@@ -36,9 +36,11 @@ FILLED = (
     "Missing inputs were filled in. That biases the coefficients of related columns, and the "
     "errors do not allow for it. For tests and intervals, drop those rows instead."
 )
+# A table of rates with fewer residual degrees of freedom cannot measure its own noise.
+FEWEST_FOR_SANDWICH = 30
 COUNTED_RATES = (
     "The target is not whole numbers, so it is taken for a rate, with the counts as weights. If "
-    "they are repeats of equal rows, these errors are too large: ask for sandwich ones by name."
+    "they are repeats of equal rows, ask for sandwich errors by name instead."
 )
 
 
@@ -111,10 +113,12 @@ def covariance_of(
     """
     _require_valid(fitted.fit)
     automatic, dataset = kind is None, fitted.fit.dataset
-    if automatic and dataset.counted and fitted.fractions and fitted.rates:
+    if automatic and dataset.counted and fitted.fractions and fitted.rates and not dataset.clusters:
         # As repeats, one rate would pass for many equal outcomes, and the errors be far too small.
         as_weights = attrs.evolve(fitted.fit, dataset=attrs.evolve(dataset, counted=False))
-        found = covariance_of(Fitted.of(as_weights), None, extra, everything)
+        rows = Fitted.of(as_weights)
+        few = rows.observations - len(rows.theta) < FEWEST_FOR_SANDWICH
+        found = covariance_of(rows, kind_of("model" if few else "sandwich"), extra, everything)
         found.notes.insert(0, COUNTED_RATES)
         return found
     kind, notes = _default_kind(fitted) if kind is None else (kind, [])
@@ -167,9 +171,10 @@ def covariance_of(
         information=information,
     )
     predicting = everything or extra is not None
+    # Mending the absorbed levels' covariance too would inflate the slopes' errors.
     wanted = extra if dataset.encoding.absorbed else None
     variance = _variance(information, kind, gradients)
-    factor = _factor(fitted, information, variance, notes, predicting, wanted)
+    factor = _factor(fitted, information, variance, notes, predicting and wanted is None, wanted)
     errors, cautions = registry.name_of(kind.instance), []
     support = None
     # Under Firth's penalty the variance has a floor, but one that knows nothing of clusters.
@@ -341,9 +346,11 @@ def _factor(
         shown[layout.slopes.stop : layout.width] &= everything
         shown[: layout.reported.start] &= everything or bool(layout.parameters)
         user = fitted.centring.to_user(shaped(root))[shown].reshape(-1, root.shape[1])
-        if wanted is not None:  # mending the absorbed levels too would inflate the slopes' errors
+        if wanted is not None:  # those that rest on absorbed levels are mended with the rest
             sums = wanted.T @ shaped(root)[: layout.width].reshape(len(wanted), -1)
-            user = np.vstack([sums.reshape(-1, root.shape[1]), root[layout.width :]])
+            sums, within = sums.reshape(-1, root.shape[1]), np.linalg.qr(user.T)[0]
+            beyond = np.linalg.norm(sums - sums @ within @ within.T, axis=1)
+            user = np.vstack([user, sums[beyond > 1e-6 * np.linalg.norm(sums, axis=1)]])
         user = user[user.any(axis=1)]  # the baseline class has no coefficients to vary
         values, vectors = np.linalg.eigh(user @ variance @ user.T)
         lengths = np.hypot.reduce(user, axis=1, keepdims=True, initial=0.0)

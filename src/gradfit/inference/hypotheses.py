@@ -115,7 +115,9 @@ def describe(title: str, covariance: Covariance, likelihood: bool) -> str:
 def notes_on_test(covariance: Covariance, restrictions: float, rows: Any) -> list[str]:
     """The errors' notes, and a caution if a sandwich has too little data for these rows of θ."""
     units = (covariance.freedom or covariance.fitted.observations) + 1  # clusters, or else rows
-    crowded = covariance.errors != "model" and restrictions > max(math.sqrt(units), 5)
+    # A difference of variances, which is what has floors, is noisier than any one of them.
+    most = max(math.sqrt(units), 5) / (2 if covariance.floors else 1)
+    crowded = covariance.errors != "model" and restrictions > most
     if covariance.support and restrictions > 1 and not crowded:  # as when few units are treated
         crowded = bool(covariance.support.below(3 * restrictions, np.array(rows, np.intp))[0].size)
     caution = (

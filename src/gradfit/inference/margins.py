@@ -19,6 +19,7 @@ from gradfit.core.matrix import Positions, affine
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Interval, check_level, intervals
+from gradfit.fitting.links import link_of, quantile_of
 from gradfit.inference.contrasts import (
     Change,
     Contrast,
@@ -168,7 +169,8 @@ def effect_curves(
         if np.isnan(ends.low).any():
             notes.append("A prediction with no interval is arbitrary: the rows cannot identify it.")
     levels = sum(len(column.levels) for column in fit.model.encoding.inputs)
-    if not fitted.least_squares and levels > 2 * math.sqrt(fitted.observations):
+    symmetric = link_of(fitted.cost) == "identity" and quantile_of(fitted.cost) in (None, 0.5)
+    if not symmetric and levels > 2 * math.sqrt(fitted.observations):
         notes.append("So many small levels bias the curves' height, which the band leaves out.")
     curves, start = {}, 0
     for name, grid in grids.items():

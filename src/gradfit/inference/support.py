@@ -17,7 +17,6 @@ from gradfit.terms.dataset import CLUSTER_SIDES
 # In simulations, the 95% interval of a level with 4 rows covers about 82% of the time.
 FEWEST_UNITS = 5
 SAMPLE_ROWS, MOST_NAMED = 2_000, 8
-RUNS = "runs"
 
 
 @attrs.frozen(eq=False)
@@ -53,8 +52,6 @@ class Support:
             return tested[:0], False
         sizes = [size for _, size in self.fitted.fit.dataset.clusters if self.errors == "cluster"]
         ways = dict(zip(CLUSTER_SIDES, sizes, strict=False))
-        if self.span > 1:
-            ways[RUNS] = problem.rows.source.count // self.span + 1
         columns = information.root[: problem.layout.width] @ information.root[tested].T
         variance = columns[tested, np.arange(len(tested))]
         columns /= np.sqrt(variance)
@@ -85,9 +82,12 @@ def _share_sums(
     shares = affine(block.matrix, columns) ** 2 * derivatives.weighted_curvature(block)[:, None]
     counts = row_counts(block, derivatives.counted)
     squares = shares**2 if counts is None else shares**2 / counts[:, None]
+    if span > 1:
+        starts = np.flatnonzero(np.diff(block.numbers // span, prepend=-1))
+        squares = np.add.reduceat(shares, starts) ** 2
     by_cluster = []
     for way, size in ways.items():
-        codes = block.numbers // span if way == RUNS else block.side[way].astype(np.intp)
+        codes = block.side[way].astype(np.intp)
         codes = codes if size else np.unique(codes, return_inverse=True)[1]
         by_cluster.append(Coded(codes, (size or len(codes)) - 1).totals(shares))
     return shares.sum(axis=0), squares.sum(axis=0), *by_cluster

@@ -45,8 +45,8 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
     if (restrictions := covariance.information.rank - both[0].information.rank) <= 0:
         raise InputError(NOT_NESTED)
     old = {"intercept", *smaller.names}
-    added = [at for at, name in enumerate(larger.names) if name not in old]
-    added = np.arange(len(large.theta))[large.problem.layout.reported][added].tolist()
+    rows = enumerate(larger.names, large.problem.layout.reported.start)
+    added = [at for at, name in rows if name not in old]
     notes = hypotheses.notes_on_test(covariance, restrictions, added)
     chi_squared, tested = _wald_of_added(small, covariance, size, notes)
     if likelihood := hypotheses.by_likelihood(covariance):

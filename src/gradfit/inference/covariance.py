@@ -16,6 +16,7 @@ from gradfit.fitting.assembly import default_plugin, shrinks
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Uncertainty
 from gradfit.fitting.threads import threads_for
+from gradfit.inference.factor import factor_of
 from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
 from gradfit.inference.information import MAX_REPORTED, Information, information_of
@@ -62,7 +63,7 @@ class Covariance(Uncertainty):
 
     @functools.cached_property
     def under_floors(self) -> list["Covariance"]:
-        factors = (_factor(self.fitted, self.information, own, [], False) for own in self.floors)
+        factors = (factor_of(self.fitted, self.information, own, []) for own in self.floors)
         return [attrs.evolve(self, factor=own[: len(self.factor)], floors=[]) for own in factors]
 
     @functools.cached_property
@@ -171,17 +172,13 @@ def covariance_of(
         information=information,
     )
     predicting = everything or extra is not None
-    # Mending the absorbed levels' covariance too would inflate the slopes' errors.
-    wanted = extra if dataset.encoding.absorbed else None
     variance = _variance(information, kind, gradients)
-    factor = _factor(fitted, information, variance, notes, predicting and wanted is None, wanted)
-    errors, cautions = registry.name_of(kind.instance), []
-    support = None
+    factor = factor_of(fitted, information, variance, notes, extra, everything)
+    errors, support, cautions = registry.name_of(kind.instance), None, []
     # Under Firth's penalty the variance has a floor, but one that knows nothing of clusters.
     if not (trusted or exact or (problem.penalties and errors != "cluster")):
-        cautions = (support := Support(fitted, information, errors, gradients.span)).notes(
-            everything
-        )
+        support = Support(fitted, information, errors, gradients.span)
+        cautions = support.notes(everything)
     cautions += [FILLED] * dataset.filled
     notes += cautions
     if exact and not (fixed and trusted):
@@ -311,50 +308,3 @@ def _variance(information: Information, kind: Plugin, gradients: Gradients) -> A
     if np.atleast_2d(variance).diagonal().max() < 0:
         raise NoErrors(f"{kind.name} gives them only negative variances")
     return variance
-
-
-def _factor(
-    fitted: Fitted,
-    information: Information,
-    variance: Any,
-    notes: list[str],
-    everything: bool,
-    wanted: Array | None = None,
-) -> Array:
-    """F, shaped like θ with one more axis. It need hold only for any `wanted` sums of θ."""
-    root, layout = information.root, fitted.problem.layout
-
-    def shaped(flat: Array) -> Array:
-        if not layout.classes:
-            return flat
-        return np.pad(flat.reshape(layout.width, layout.classes - 1, -1), [(0, 0), (1, 0), (0, 0)])
-
-    if np.ndim(variance) == 0:
-        return shaped(root * math.sqrt(variance))
-    variance = root.T @ variance @ root if information.sum_first else variance
-    if fitted.problem.penalties:  # in a level that only Firth's holds, residuals are all near 0
-        values, vectors = np.linalg.eigh(variance)
-        pooled = information.sums.slope_variance / information.sums.curvature
-        return shaped(root @ (vectors * np.sqrt(values.clip(pooled))))
-    try:
-        return shaped(root @ np.linalg.cholesky(variance))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(variance)
-    if values[0] < -1e-9 * values[-1]:
-        # The custom is to mend the covariance of the reported coefficients, in their own units.
-        shown = information.covered.copy()
-        shown[layout.slopes.stop : layout.width] &= everything
-        shown[: layout.reported.start] &= everything or bool(layout.parameters)
-        user = fitted.centring.to_user(shaped(root))[shown].reshape(-1, root.shape[1])
-        if wanted is not None:  # those that rest on absorbed levels are mended with the rest
-            sums = wanted.T @ shaped(root)[: layout.width].reshape(len(wanted), -1)
-            sums, within = sums.reshape(-1, root.shape[1]), np.linalg.qr(user.T)[0]
-            beyond = np.linalg.norm(sums - sums @ within @ within.T, axis=1)
-            user = np.vstack([user, sums[beyond > 1e-6 * np.linalg.norm(sums, axis=1)]])
-        user = user[user.any(axis=1)]  # the baseline class has no coefficients to vary
-        values, vectors = np.linalg.eigh(user @ variance @ user.T)
-        lengths = np.hypot.reduce(user, axis=1, keepdims=True, initial=0.0)
-        vectors = np.linalg.pinv(user / lengths) @ (vectors / lengths)
-        if values[0] < 0:
-            notes.append("The covariance had negative eigenvalues, which were set to 0.")
-    return shaped(root @ (vectors * np.sqrt(values.clip(0))))

@@ -37,9 +37,7 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
             raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
         return wald(matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, own.errors)
 
-    rows = np.arange(len(fit.state.theta))[fit.problem.layout.reported][
-        np.array(used) // len(labels)
-    ]
+    rows = [fit.problem.layout.reported.start + at // len(labels) for at in used]
     notes = notes_on_test(covariance, len(matrix), rows)
     chi_squared = checked(statistic(covariance), statistic, covariance, "this test", notes)
     scaled = matrix / np.abs(matrix).max(axis=0).clip(1e-300)
@@ -112,7 +110,7 @@ def describe(title: str, covariance: Covariance, likelihood: bool) -> str:
     return f"{title[0].upper()}{title[1:]} ({statistic}, {covariance.errors} errors)"
 
 
-def notes_on_test(covariance: Covariance, restrictions: float, rows: Any) -> list[str]:
+def notes_on_test(covariance: Covariance, restrictions: float, rows: list[int]) -> list[str]:
     """The errors' notes, and a caution if a sandwich has too little data for these rows of θ."""
     units = (covariance.freedom or covariance.fitted.observations) + 1  # clusters, or else rows
     # A difference of variances, which is what has floors, is noisier than any one of them.
@@ -200,15 +198,16 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
     lines, remarks, covers, needed = [], list[str](), _covers(fit, parts), []
     for name in terms:
         above = [term for term in terms if parts[name] < parts[term]]
+        if any(term not in above and cover <= {name, *above} for term, cover in covers):
+            lines.append(outcome(math.nan, 0, None))
+            needed.append(name)
+            continue
 
         def added(own: Covariance, name: str = name, above: list[str] = above) -> Array:
             return without(own, name, *above) - without(own, *above)
 
         change, count = added(covariance)
-        if any(term not in above and cover <= {name, *above} for term, cover in covers):
-            lines.append(outcome(math.nan, 0, None))
-            needed.append(name)
-        elif refits:
+        if refits:
             lines.append(likelihood_test(covariance, change, int(count)))
         else:
             change = checked(change, lambda own: added(own)[0], covariance, name, remarks)

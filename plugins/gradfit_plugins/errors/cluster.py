@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 FEW_CLUSTERS = 30
 SIDE_COLUMNS = ("cluster", "cluster2")
 
-# Clusters' codes, and an array or a sparse matrix with a row for each.
+# Up to this many sums, a block keeps a row for every cluster, so that blocks are simply added.
+MAX_TABLE = 1 << 19
+
+# Clusters' codes, and an array or a sparse matrix with a row for each. If every cluster has a row,
+# a mask of those that occur stands in for the codes.
 Totals = tuple[NDArray[Any], Any]
 
 
@@ -36,8 +40,8 @@ class Cluster:
             raise gradfit.InputError("Clustered errors need a fit given cluster= or --cluster.")
         names, sizes = zip(*gradients.clusters, strict=True)
         parts = gradients.sweep(functools.partial(_block_totals, sizes), _combine)
-        totals = [_merged(part)[1] for part in parts]
-        groups = [total.shape[0] for total in totals]
+        found, totals = zip(*map(_merged, parts), strict=True)
+        groups = [int(own.sum()) if own.dtype == bool else len(own) for own in found]
         if (fewest := min(groups)) < 2:
             return "there is only one cluster"
         layout, rank = gradients.problem.layout, gradients.rank
@@ -79,17 +83,19 @@ def _block_totals(sizes: tuple[int, ...], rows: "GradientBlock") -> tuple[list[T
     if len(codes) == 2:
         codes.append(codes[0].astype(np.int64) * sizes[1] + codes[1])
     values = rows.matrix.x if isinstance(rows.matrix, Dense) else to_sparse(rows.matrix)
-    return tuple([_totals(own, values, rows.counts)] for own in codes)
+    most = MAX_TABLE // values.shape[1] if isinstance(values, np.ndarray) else 0
+    tables = [size if size <= most else 0 for size in sizes] + [0]
+    return tuple([_totals(own, values, rows.counts, tables[way])] for way, own in enumerate(codes))
 
 
-def _totals(codes: NDArray[Any], values: Any, counts: Array | None = None) -> Totals:
-    """The sum of the rows of each code."""
+def _totals(codes: NDArray[Any], values: Any, counts: Array | None, table: int = 0) -> Totals:
+    """The sum of the rows of each code that occurs, or of each that is less than `table`."""
     from scipy.sparse import csc_array
 
     present = None
-    if (top := codes.max()) >= 8 * len(codes):  # sorting is then quicker than counting
-        present, codes = np.unique(codes, return_inverse=True)
-    seen = np.zeros(top + 1 if present is None else len(present), bool)
+    if (size := table or codes.max() + 1) > 8 * len(codes) and not table:
+        present, codes = np.unique(codes, return_inverse=True)  # then quicker than counting
+    seen = np.zeros(size if present is None else len(present), bool)
     seen[codes.astype(np.intp)] = True
     if isinstance(values, np.ndarray) and values.flags.f_contiguous:
         sums = Coded(codes, len(seen) - 1, counts).totals(values)
@@ -97,6 +103,8 @@ def _totals(codes: NDArray[Any], values: Any, counts: Array | None = None) -> To
         weights = np.ones(len(codes)) if counts is None else counts
         shape = len(seen), len(codes)
         sums = csc_array((weights, codes, np.arange(len(codes) + 1)), shape) @ values
+    if table:
+        return seen, sums
     rows = np.flatnonzero(seen)
     return rows if present is None else present, sums if seen.all() else sums[rows]
 
@@ -107,8 +115,10 @@ def _merged(parts: list[Totals]) -> Totals:
     if len(parts) == 1:
         return parts[0]
     codes, values = zip(*parts, strict=True)
+    if codes[0].dtype == bool:
+        return np.any(codes, axis=0), sum(values)
     stacked = np.vstack(values) if isinstance(values[0], np.ndarray) else vstack(values)
-    return _totals(np.concatenate(codes), stacked)
+    return _totals(np.concatenate(codes), stacked, None)
 
 
 def _combine(*both: tuple[list[Totals], ...]) -> tuple[list[Totals], ...]:

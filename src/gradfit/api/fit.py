@@ -18,6 +18,7 @@ from gradfit.core.values import Array
 from gradfit.fitting.assembly import build_problem, starting_theta, with_defaults
 from gradfit.fitting.composing import compose
 from gradfit.fitting.descent import Descent
+from gradfit.fitting.memory import reuse_freed_memory
 from gradfit.fitting.output import Output
 from gradfit.fitting.threads import threads_for
 from gradfit.terms import DataOptions, Dataset, prepare
@@ -81,6 +82,7 @@ def set_up(
 def dataset_for(
     composition: Composition, x: Any, y: Any, options: dict[str, Any], fit_intercept: bool = True
 ) -> Dataset:
+    reuse_freed_memory()
     cost = composition.sole("pointwise_cost")
     named = Cost(cost) if cost else None
     return prepare(x, y, DataOptions(**options) if options else _NO_OPTIONS, named, fit_intercept)

@@ -57,7 +57,11 @@ class Dense(Matrix):
         x = self.x
         by_columns = isinstance(x, np.ndarray) and x.strides[0] < x.strides[1]
         if by_columns and not isinstance(rows, slice) and len(rows) > 4096 * self.cells > 0:
-            return Dense(np.array([column[rows] for column in x.T]).T)  # and so they stay
+            count = np.count_nonzero(rows) if rows.dtype == bool else len(rows)
+            picked = np.empty((count, self.cells), x.dtype, "F")
+            for column, out in zip(x.T, picked.T, strict=True):
+                out[:] = column[rows]
+            return Dense(picked)
         return Dense(x[rows])
 
     def columns(self, positions: Positions) -> "Dense":

@@ -99,6 +99,8 @@ class Coded(_MostlyZero):
         return Coded(np.concatenate([part.codes for part in parts]), self.shape[1], values)
 
     def loaded(self) -> "Coded":
+        if len(self.codes) > LONG:  # scipy sums these, and needs no wider codes
+            return self
         loaded = Coded(self.stored, self.shape[1], self.values)
         loaded.codes = self.codes.astype(np.intp, copy=False)
         return loaded
@@ -343,7 +345,9 @@ def cross_product(left: Matrix, right: Matrix, weights: Array | None) -> Array:
             if values is not None:
                 weights = values if weights is None else weights * values
         shape = left.shape[1] + 1, right.shape[1] + 1
-        pairs = np.bincount(left.codes * shape[1] + right.codes, weights, shape[0] * shape[1])
+        cells = np.multiply(left.codes, shape[1], dtype=np.intp)
+        cells += right.codes
+        pairs = np.bincount(cells, weights, shape[0] * shape[1])
         return np.asarray(pairs.reshape(shape)[1:, 1:], float)
     other = to_sparse(right)
     other = other if weights is None else other.multiply(weights[:, None])

@@ -78,7 +78,8 @@ class Reader:
             at[np.append(self.keys, np.nan).take(at) != found] = -1
             results = np.where(np.isnan(found), np.nan, self.lookup.take(at))
         whole = self.levelled and np.isfinite(results).all()
-        return (results.astype(np.int32) if whole else results).take(places)
+        # `take` would first copy a frame's column, since that is read-only.
+        return np.asarray((results.astype(np.int32) if whole else results)[places])
 
     @functools.cached_property
     def _keeps_codes(self) -> bool:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 
 from gradfit.core.blocks import ArraySource, Block, Source
-from gradfit.core.threads import own_threads
+from gradfit.core.threads import map_in_order, own_threads
 from gradfit.tables.table import Chunk, MemoryTable, T, Table
 from gradfit.tables.threads import map_ahead
 from gradfit.terms.encoder import Encoder
@@ -24,10 +24,11 @@ class _Compact(ArraySource):
 
     def __init__(self, whole: Block, encoder: Encoder) -> None:
         super().__init__(whole)
-        self._picked = _with_weight(encoder, whole)
+        picked = super().map_partitions(functools.partial(_with_weight, encoder))
+        self._partitions = [block for block in picked if len(block.y)]
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
-        return ArraySource(self._picked).map_partitions(work) if len(self._picked.y) else ()
+        return map_in_order(work, self._partitions)
 
 
 class TableSource(Source):

@@ -1,5 +1,6 @@
 """When there are no standard errors, awkward data, and how a summary is shown."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -121,6 +122,30 @@ def test_overdispersion_brings_the_sandwich_and_says_so(trials):
     assert "sandwich ones, because the target's variance" in uneven.summary().notes[0]
     assert_allclose(uneven.summary().covariance, uneven.summary(errors="sandwich").covariance)
     assert "too small" in uneven.summary(errors="model").notes[0]
+
+
+def _claims(seed, shock):
+    """Most rows expect next to no claim, and a few expect many."""
+    random = np.random.default_rng(seed)
+    x, size, noise = random.normal(size=(3, 2000))
+    exposure = np.exp(2.5 * size)
+    return {"x": x, "e": exposure, "n": random.poisson(exposure * np.exp(shock * noise - 5))}
+
+
+@pytest.mark.parametrize(("shock", "fewest", "most"), [(0.0, 0, 1), (0.8, 34, 40)])
+def test_overdispersion_is_judged_rightly_under_unequal_exposure(shock, fewest, most):
+    fits = (
+        gradfit.fit(_claims(s, shock), "n", exposure="e", plugins=[Poisson()]) for s in range(40)
+    )
+    assert fewest <= sum(fit.summary().errors == "sandwich" for fit in fits) <= most
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_overdispersion_is_judged_alike_for_counted_and_repeated_rows(seed):
+    data, counts = _claims(seed, 0.15), 1 + np.arange(2000) % 3
+    repeated = {name: np.repeat(values, counts) for name, values in data.items()}
+    fit = functools.partial(gradfit.fit, y="n", exposure="e", plugins=[Poisson()])
+    assert fit(data, counts=counts).summary().notes == fit(repeated).summary().notes
 
 
 @pytest.mark.parametrize("errors", ["model", "sandwich", "hc3", "newey_west"])

@@ -19,7 +19,7 @@ from gradfit.fitting.threads import threads_for
 from gradfit.inference.factor import factor_of
 from gradfit.inference.fitted import Fitted, NoErrors, term_size
 from gradfit.inference.gradients import Gradients
-from gradfit.inference.information import MAX_REPORTED, Information, information_of
+from gradfit.inference.information import MAX_REPORTED, Information, RowSums, information_of
 from gradfit.inference.support import Support
 from gradfit.numerics import EPSILON
 from gradfit.numerics.redundancy import null_space
@@ -137,9 +137,9 @@ def covariance_of(
     size = term_size(problem, fitted.coefficients)
     exact = _is_exact(fitted, information, size)
     pearson = 0.0 if exact or freedom <= 0 else float(sums.pearson / freedom)
-    overdispersed = _overdispersed(fitted, pearson, freedom)
-    if overdispersed and trusted:
-        excess = f"variance is {pearson:.3g} times what {fitted.fit.cost_name} assumes"
+    ratio = _overdispersion(fitted, sums, freedom) if pearson else None
+    if ratio and trusted:
+        excess = f"variance is {ratio:.3g} times what {fitted.fit.cost_name} assumes"
         if automatic:
             kind, trusted = default_plugin("sandwich"), False
             notes.append(f"Standard errors are sandwich ones, because the target's {excess}.")
@@ -198,7 +198,7 @@ def covariance_of(
         freedom=gradients.freedom,
         pearson=pearson * unit,
         residual_sd=math.sqrt(pearson * unit / curvature) if normal else None,
-        overdispersed=overdispersed,
+        overdispersed=bool(ratio) and pearson > OVERDISPERSED_FROM,
         weighted=fitted.weighted or fitted.rates,
         cautions=cautions,
         fitted=fitted,
@@ -282,16 +282,32 @@ def _require_optimum(information: Information, size: float) -> None:
         )
 
 
-def _overdispersed(fitted: Fitted, pearson: float, freedom: float) -> bool:
-    """Pearson's χ² test, for counts and trials: a single 0 or 1 cannot vary too much."""
-    cost = fitted.cost
-    trials = fitted.fit.dataset.trials and fitted.totals.weight > fitted.observations
-    if cost.traits.dispersion != "fixed" or fitted.weighted or cost.parameters or cost.retuned:
-        return False
+def _overdispersion(fitted: Fitted, sums: RowSums, freedom: float) -> float | None:
+    """How many times too much counts or trials vary, if they surely do. A lone 0 or 1 cannot.
+
+    Pearson's estimate counts all rows alike, so rows that expect next to nothing make it noisy. The
+    second, as in Dean and Lawless's score test, weighs rows by their variance, as θ does.
+    """
+    cost, rows = fitted.cost, fitted.observations
+    trials = fitted.fit.dataset.trials and fitted.totals.weight > rows
+    fixed = cost.traits.dispersion == "fixed" and not (cost.parameters or cost.retuned)
+    if fitted.weighted or not fixed or not (cost.traits.target == "number" or trials):
+        return None
     from scipy.special import chdtrc
 
-    large = (cost.traits.target == "number" or trials) and pearson > OVERDISPERSED_FROM
-    return bool(large and chdtrc(freedom, pearson * freedom) < OVERDISPERSED_P)
+    # Each estimate's mean, its sampling variance, and the degrees of freedom of a χ² as skewed.
+    spread = (2 + sums.inverse_curvature / rows) / rows
+    total, squares = sums.curvature, sums.curvature_variance
+    estimates = [
+        (sums.pearson / rows, spread, 2 / spread),
+        (sums.slope_variance / total, 2 * squares / total**2, min(total**2 / squares, 4 * squares)),
+    ]
+    for mean, variance, shape in estimates:
+        ratio, shape = mean * rows / freedom, shape * freedom / rows
+        excess = (ratio - 1) * math.sqrt(2 * shape * freedom / (variance * rows))
+        if ratio > OVERDISPERSED_FROM and chdtrc(shape, shape + excess) < OVERDISPERSED_P:
+            return float(ratio)
+    return None
 
 
 def _variance(information: Information, kind: Plugin, gradients: Gradients) -> Any:

@@ -49,6 +49,7 @@ class RowSums(NamedTuple):
     Attributes:
         pearson: Of the squared slope over the expected curvature.
         slope_variance: Of the slope, squared with its weight. So is `curvature_variance`.
+        inverse_curvature: Of 1 over one row's weighted curvature, if the dispersion is fixed.
         concave: How many blocks have a row of negative curvature.
     """
 
@@ -58,6 +59,7 @@ class RowSums(NamedTuple):
     curvature: float
     slope_variance: float
     curvature_variance: float
+    inverse_curvature: float
     concave: int
 
 
@@ -202,8 +204,11 @@ def _row_sums(
     # Repeated rows vary apart, so a count enters once where a weight enters squared.
     counts = row_counts(block, derivatives.counted)
     variances = [v @ (v if counts is None else v / counts) for v in (pull, weighted)]
+    inverse = 0.0
+    if derivatives.cost.traits.dispersion == "fixed":
+        inverse = np.sum((1 if counts is None else counts**2) / np.abs(weighted).clip(1e-100))
     concave = int(weighted.min() < -1e-6 * weighted.max())
-    return total, gradient, pearson, weighted.sum(), *variances, concave
+    return total, gradient, pearson, weighted.sum(), *variances, inverse, concave
 
 
 def _partial_basis(

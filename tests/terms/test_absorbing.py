@@ -114,6 +114,16 @@ def test_few_rows_a_level_are_refused_unless_allowed():
     assert gradfit.fit(data.assign(m=20), formula="n ~ x | firm", trials="m").names == ["x"]
 
 
+@pytest.mark.parametrize("term", ["x", "C(arm)"])
+def test_a_large_level_excuses_small_ones_only_if_the_input_varies_in_it(term):
+    pairs, large = panel(200, 2), panel(1, 6000).assign(firm=0)
+    still = pd.concat([pairs, large.assign(x=1.0)]).eval("arm = x > 0")
+    with pytest.raises(InputError, match=r"within which '(x|arm)' varies have 2 rows"):
+        gradfit.fit(still, formula=f"won ~ {term} | firm")
+    varying = pd.concat([pairs, large]).eval("arm = x > 0")
+    assert gradfit.fit(varying, formula=f"won ~ {term} | firm").status == "converged"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_cost_that_is_least_squares_in_only_some_rows_is_refused_in_any_order(seed):
     def censored(z, y):

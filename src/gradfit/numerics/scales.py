@@ -1,10 +1,13 @@
 """The natural scales of a problem, from a few rows."""
 
+import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import NO_SIDE, Cost, Side
@@ -127,23 +130,38 @@ def escape_directions(cost: Cost, block: Block) -> Array:
     sides = block.side if cost.traits.side_columns else NO_SIDE
     y = block.y if sides else np.unique(block.y)
 
-    def falling(rows: Positions, way: int, z: float) -> Array:
+    def falling(way: int, origin: Array, rows: Positions, distance: Array | float) -> Array:
         side = {name: values[rows] for name, values in sides.items()}
-        return -way * cost(np.full(len(rows), way * z), y[rows], side)[1]
+        return -way * cost(origin[rows] + way * distance, y[rows], side)[1]
 
-    ways = np.zeros(len(y))
+    ways, every, zero = np.zeros(len(y)), np.arange(len(y)), np.zeros(len(y))
     with np.errstate(all="ignore"):
         for way in (1, -1):
-            at_zero = falling(np.arange(len(ways)), way, 0.0)
-            rows, fading = np.flatnonzero(at_zero > 0), np.zeros(len(ways), dtype=bool)
-            for z in [700.0, *np.arange(0.5, 60, 0.5)]:
-                if not len(rows) or fading[rows].all():
-                    break
-                now = falling(rows, way, z)
-                # A hinge also flattens, but at a finite z: its slope is never tiny without being 0.
-                fading[rows[(now > 0) & (now < 1e-6 * at_zero[rows])]] = True
-                rows = rows[~(now < 0)]
+            at_zero, at_target = (falling(way, start, every, 0.0) for start in (zero, y))
+            # A censored row's slope fades near its target, which may be far from 0.
+            moved = (at_target > 0) & (at_zero >= 0)
+            along = functools.partial(falling, way, np.where(moved, y, 0.0))
+            first = np.where(moved, at_target, at_zero)
+            if len(rows := np.flatnonzero(first > 0)):
+                far = along(rows, 1e100)
+                rows = rows[~((far < 0) | (far > 1e-30 * first[rows]))]
             if len(rows):
-                flat = ~(np.abs(falling(rows, way, 1e100)) > 1e-30 * at_zero[rows])
-                ways[rows[fading[rows] & flat]] = way
+                ways[rows[_fades(functools.partial(along, rows), first[rows])]] = way
     return ways if sides else np.isin(block.y, y[ways > 0]) * 1.0 - np.isin(block.y, y[ways < 0])
+
+
+def _fades(slope: Callable[[Array | float], Array], first: Array) -> NDArray[np.bool_]:
+    """Whether each slope gets tiny with distance, and yet stays above 0, as a hinge's does not."""
+    if (usual := (slope(20.0) < 1e-6 * first) & (slope(30.0) > 0)).all():
+        return usual
+
+    def distance_to(share: float) -> Array:
+        """Two distances between which each slope falls below this share, in any units."""
+        low, high = np.full((2, len(first)), [[-330.0], [330.0]])
+        for _ in range(16):
+            above = slope(np.exp2(middle := (low + high) / 2)) > share * first
+            low, high = np.where(above, middle, low), np.where(above, high, middle)
+        return np.exp2([low, high])
+
+    small, tiny = distance_to(1e-3)[0], distance_to(1e-6)[1]
+    return np.asarray(usual | (slope(tiny + (tiny - small) / 2) > 0))

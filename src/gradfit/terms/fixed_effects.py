@@ -22,7 +22,9 @@ Mask = NDArray[np.bool_]
 
 # With fewer rows a level, simulated logistic slopes come out more than a tenth too large.
 MIN_ROWS_A_LEVEL = 12
-SAMPLE_ROWS = 50_000
+# A slope that rests on fewer levels is too noisy for that bias to matter.
+MANY_LEVELS = 30
+SAMPLE_ROWS, INPUTS_A_PASS = 50_000, 16
 
 
 def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> tuple[list[Mask], bool]:
@@ -93,23 +95,51 @@ def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: boo
     """The noise in effects that rest on few rows biases the slopes of most costs."""
     if cost.traits.quadratic or _is_unbiased(cost, rows.sample(255)):
         return
-    absorbed = dataset.encoding.absorbed
-    count = rows.sweep(functools.partial(_repeats, dataset.counted))
-    each = count / (1 + sum(column.width for column in absorbed))
-    if each < MIN_ROWS_A_LEVEL:
-        widest = max(absorbed, key=lambda column: column.width)
-        raise InputError(
-            f"The absorbed levels, such as those of {widest.name!r}, have {int(each * 10) / 10:g} "
-            f"rows each on average. Under {cost.plugin.name}, fewer than {MIN_ROWS_A_LEVEL} bias "
-            "the slopes: at two rows a level, a logistic slope doubles. Use the squared_error or "
-            "poisson cost, which have no such bias, or absorb a coarser column. To fit it all the "
-            f"same, give {spelt(from_file, 'few_rows', 'allow')}."
-        )
+    for which, each in _rows_a_level(dataset, rows):
+        if each < MIN_ROWS_A_LEVEL:
+            raise InputError(
+                f"{which} have {int(each * 10) / 10:g} rows each on average. Under "
+                f"{cost.plugin.name}, fewer than {MIN_ROWS_A_LEVEL} bias the slopes: at two rows a "
+                "level, a logistic slope doubles. Use the squared_error or poisson cost, which "
+                "have no such bias, or absorb a coarser column. To fit it all the same, give "
+                f"{spelt(from_file, 'few_rows', 'allow')}."
+            )
 
 
-def _repeats(counted: bool, block: Block) -> float:
+def _rows_a_level(dataset: Dataset, rows: Rows) -> Iterator[tuple[str, float]]:
+    """The mean size of all the levels, and then of those on which each input's slope rests."""
+    inputs, absorbed = dataset.encoding.inputs, dataset.encoding.absorbed
+    spans, own = spans_of(inputs), len(inputs) - len(absorbed)
+    sizes = rows.sweep(functools.partial(_level_sizes, dataset.counted, spans[own:]))
+    widest = max(absorbed, key=lambda column: column.width)
+    each = sizes[0].sum() / (1 + sum(column.width for column in absorbed))
+    yield f"The absorbed levels, such as those of {widest.name!r},", each
+    for column, span, size in zip(absorbed, spans[own:], sizes, strict=True):
+        if np.count_nonzero(size < MIN_ROWS_A_LEVEL) < MANY_LEVELS:
+            continue
+        for start in range(0, own, INPUTS_A_PASS):
+            kernel = functools.partial(_ranges, span, spans[:own][start:][:INPUTS_A_PASS])
+            ranges: Array = rows.sweep(kernel, np.maximum)
+            for at, (high, negated_low) in enumerate(ranges, start):
+                if (varies := high > -negated_low).sum() >= MANY_LEVELS:
+                    which = f"The levels of {column.name!r} within which {inputs[at].name!r} varies"
+                    yield which, size[varies].mean()
+
+
+def _level_sizes(counted: bool, spans: Sequence[Positions], block: Block) -> tuple[Array, ...]:
     repeats = block.weight if counted else block.side.get("trials")
-    return float(len(block.y) if repeats is None else repeats.sum())
+    repeats = np.ones(len(block.y)) if repeats is None else repeats
+    return tuple(part.totals(repeats) for part in _categories(block, spans))
+
+
+def _ranges(span: Positions, inputs: Sequence[Positions], block: Block) -> Array:
+    """By input and level: the highest value, and the lowest negated. A category is numbered."""
+    ends, codes = np.full((len(inputs), 2, len(span) + 1), -np.inf), codes_of(block.matrix, span)
+    for columns, (high, negated_low) in zip(inputs, ends, strict=True):
+        values = block.matrix.columns(columns).matvec(np.arange(1.0, len(columns) + 1))
+        np.maximum.at(high, codes, values)
+        np.maximum.at(negated_low, codes, -values)
+    return ends
 
 
 def _is_unbiased(cost: Cost, block: Block) -> bool:

@@ -1,5 +1,7 @@
 """These need the package installed, since they find it by its entry point."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import gradfit
+from gradfit.specs import load_spec, run_spec
 from gradfit.testing import check_cost
 from gradfit_plugins import Lasso
 
@@ -71,6 +74,25 @@ def test_data_with_no_optimum_is_named():
         gradfit.fit(np.column_stack([X, group]), LATENT.clip(0), plugins=[Tobit(lower=0)])
     with pytest.raises(gradfit.FitError, match="scale shrinks to nothing"):
         gradfit.fit(X, X[:, 0].clip(0), plugins=[Tobit(lower=0)])
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize(("unit", "limit"), [(1e-6, 0), (1, 0), (1e6, 0), (1, 1e5), (1, -1e5)])
+def test_a_level_that_is_wholly_censored_is_left_out_in_any_units(unit, limit, way):
+    group = np.arange(len(X)) % 5
+    y = limit + way * unit * np.where(group == 2, 0, LATENT.clip(0))
+    frame = pd.DataFrame({"a": X[:, 0], "g": group, "y": y})
+    plugins = [Tobit(**{"lower" if way > 0 else "upper": np.int64(limit)})]
+    result = gradfit.fit(frame, formula="y ~ a | g", plugins=plugins)
+    expected = gradfit.fit(frame[group != 2], formula="y ~ a + C(g)", plugins=plugins)
+    assert result.rows_dropped == 60
+    assert_allclose(result.theta, expected.theta[1], rtol=1e-6)
+    with pytest.raises(gradfit.FitError, match=r"No finite optimum.*g=2"):
+        gradfit.fit(frame, formula="y ~ a + C(g)", plugins=plugins)
+
+
+def test_the_reference_spec(tmp_path):
+    assert run_spec(load_spec(Path(__file__).parents[1] / "censored.yaml"), tmp_path).passed
 
 
 def test_a_saved_model_finds_it_by_name(tmp_path):

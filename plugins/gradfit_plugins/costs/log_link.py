@@ -1,5 +1,7 @@
 """Costs for counts and for positive amounts. All predict eᶻ."""
 
+from numbers import Real
+
 import attrs
 import numpy as np
 from numpy.typing import NDArray
@@ -142,10 +144,10 @@ class Tweedie(LogLink):
 
     power: float = attrs.field(
         default=1.5,
-        validator=[
-            options.positive,
-            options.requiring(lambda power: 1 < power < 2, "above 1 (Poisson) and below 2 (Gamma)"),
-        ],
+        validator=options.requiring(
+            lambda power: isinstance(power, Real) and 1 < float(power) < 2,
+            "above 1 (Poisson) and below 2 (Gamma)",
+        ),
     )
 
     @gradfit.hookimpl

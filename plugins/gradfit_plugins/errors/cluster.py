@@ -52,7 +52,8 @@ class Cluster:
             if gradients.for_intervals:
                 return (
                     f"all or most levels of {name} lie within one cluster each, so clustered "
-                    "intervals would be too tight; use errors='sandwich'"
+                    "intervals would be too tight; ask for them, or save the model, with "
+                    "errors='sandwich' (--errors sandwich)"
                 )
             if rows.start >= layout.slopes.stop:  # absorbed, and by custom not counted
                 rank -= int(gradients.estimated[rows].sum())

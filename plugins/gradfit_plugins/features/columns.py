@@ -11,7 +11,8 @@ Names = tuple[str, ...] | None
 def as_names(given: Any) -> Names:
     if given is None:
         return None
-    names = tuple(given) if isinstance(given, list | tuple) else (given,)
+    several = isinstance(given, list | tuple) or getattr(given, "ndim", 0) == 1
+    names = tuple(given) if several else (given,)
     if not names or not all(isinstance(name, str) for name in names):
         raise gradfit.InputError(f"columns must be a name or a list of names, not {given!r}.")
     return names

@@ -22,7 +22,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.specs import Spec, load_spec
 from gradfit.specs.data import Data, Tables
 from gradfit.specs.loading import SUFFIXES
-from gradfit.specs.running import fit_alone
+from gradfit.specs.running import fit_alone, with_choice
 from gradfit.specs.spec import VERSION
 from gradfit.specs.sweep import expand, inputs_of
 
@@ -60,7 +60,7 @@ def explore(
     rates = any(setting.endswith(".learning_rate") for setting in spec.sweep)
     chosen = variants[(len(variants) - 1) // 2 if rates else 0]
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
-        result = fit_alone(chosen, tables)
+        result = fit_alone(with_choice(chosen, tables)[0] if chosen.choose else chosen, tables)
         swept = _swept_choices(variants)
         choices = swept | ({} if steps is None else {"steps": steps})
         page = result.explore(coefficients=listed(coefficients), title=spec.heading, **choices)

@@ -24,7 +24,7 @@ from gradfit.cli.arguments import (
     numbers,
 )
 from gradfit.cli.model_options import model_plugins
-from gradfit.core.errors import FitError, InputError
+from gradfit.core.errors import InputError
 from gradfit.core.markers import hookimpl
 from gradfit.files import write_whole
 from gradfit.fitting.output import Output
@@ -34,12 +34,10 @@ from gradfit.specs.data import STANDARD_INPUT, Data, Tables
 from gradfit.specs.expectations import FINISHED
 from gradfit.specs.keys import keys_for
 from gradfit.specs.pinning import MOST_PINNED, pinned
-from gradfit.specs.plugin_entry import PluginEntry
 from gradfit.specs.questions import Questions
-from gradfit.specs.running import DEFAULT_OUTPUT, fit_spec, validate
-from gradfit.specs.spec import SUMMARY_KEYS, VERSION
+from gradfit.specs.running import DEFAULT_OUTPUT, choose_and_fit
+from gradfit.specs.spec import DEFAULT_FOLDS, SUMMARY_KEYS, VERSION, Choose
 
-DEFAULT_FOLDS = 5
 _JUDGING_KEYS = {k: keys_for(Spec)[k] for k in (*SUMMARY_KEYS, "cv", "holdout", "split", "seed")}
 _RULES = "Choose the lowest held-out loss, or the simplest model within one standard error of it."
 
@@ -79,8 +77,7 @@ def fit(
     plugins, grid = model_plugins(cost, quantile, degree, ridge, lasso, plugin or [])
     if rule is not None and not grid:
         raise InputError("--rule needs several values of --degree, --ridge or --lasso.")
-    grid |= {} if rule is None else {"rule": rule}
-    if (grid or "split" in judging) and "holdout" not in judging:
+    if "split" in judging and "holdout" not in judging:
         judging.setdefault("cv", DEFAULT_FOLDS)
     first = Path("standard input") if str(files[0]) == STANDARD_INPUT else files[0].absolute()
     spec = Spec(
@@ -90,6 +87,7 @@ def fit(
         fit_intercept=not no_intercept,
         initial_theta=None if initial_theta is None else numbers("--initial-theta", initial_theta),
         plugins=plugins,
+        choose=Choose(**grid, rule=rule) if grid else None,
         questions=Questions(**questions),
         **judging,
     )
@@ -106,7 +104,8 @@ def fit(
 
     with Tables(_reader(scheduler)) as tables:
         with terminal.stdout_kept_clean():
-            spec, run = _fit(spec, grid, tables, written, observers)
+            waiting = terminal.progress("Cross-validating")
+            spec, run = choose_and_fit(spec, tables, written, observers, waiting)
         try:
             with terminal.stdout_kept_clean():
                 _write_files(spec, run, save, save_spec, report)
@@ -129,28 +128,6 @@ class UsualPictures:
     def on_finish(self, result: Result, output: Output) -> None:
         for picture in pictures_for(result, self.summary_options):
             picture.on_finish(result, output, picture.on_start(result.problem, output))
-
-
-def _fit(
-    spec: Spec, grid: dict[str, Any], tables: Tables, output: Output, observers: list[object]
-) -> tuple[Spec, Run]:
-    """The fit, and its spec with whatever cross-validation chose from the grid."""
-    if not grid:
-        return spec, fit_spec(spec, tables, output, observers)
-    try:
-        with terminal.progress("Cross-validating"):
-            validation = validate(spec, tables, **grid)
-    except FitError as error:
-        run = Run(result=error.result, summary=error.result.summary())
-        if run.has_model:  # of one fold only, so it must not pass for the answer
-            raise InputError(f"No candidate could be scored. {error}") from None
-        run.result.notes.append("No candidate could be fitted; this is the first that failed.")
-        return attrs.evolve(spec, plugins=list(map(PluginEntry.of, run.result.plugins))), run
-    # The given entries stay as they were written: an option at its default may override the spec's.
-    entries, maps = list(map(PluginEntry.of, validation.plugins)), int("degree" in grid)
-    entries[maps : maps + len(spec.plugins)] = spec.plugins
-    spec = attrs.evolve(spec, plugins=entries)
-    return spec, fit_spec(spec, tables, output, observers, validation)
 
 
 def _reader(scheduler: str | None) -> Any:
@@ -181,7 +158,8 @@ def _write_files(
         page = Report(spec.heading)
         # The page may be mailed, so it names the data without the folders around it.
         shared = pinned(spec, run, Path(spec.data.files[0]).parent)
-        presenting.add_to_report(page, SpecRun(shared, [run]))
+        asked = attrs.evolve(run, checks=run.unanswered)
+        presenting.add_to_report(page, SpecRun(shared, [asked]))
         page.write(report)
         result.files.append(report)
 

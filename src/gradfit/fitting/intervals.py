@@ -103,7 +103,8 @@ class Uncertainty:
             why = (
                 data["absent"]
                 if data
-                else "they come from a result, or from a file that result.save() wrote"
+                else "they come from a result, or from a file that result.save() or --save wrote. "
+                "A version 1 file lacks them, so fit and save again"
             )
             raise InputError(f"This model has no intervals: {why}.")
         own, columns = dict(data), np.shape(data["factor"])[-1]  # the file's checksum covers it

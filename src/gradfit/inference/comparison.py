@@ -10,7 +10,7 @@ from gradfit.core.blocks import Block, linear
 from gradfit.core.errors import InputError
 from gradfit.core.matrix import Array, affine
 from gradfit.core.problem import Problem
-from gradfit.display import ResultTable
+from gradfit.display import ResultTable, first_few
 from gradfit.fitting.fit import Fit
 from gradfit.inference import hypotheses
 from gradfit.inference.covariance import Covariance, covariance_of, kind_of
@@ -49,6 +49,8 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
     added = [at for at, name in rows if name not in old]
     notes = hypotheses.notes_on_test(covariance, restrictions, added)
     chi_squared, tested = _wald_of_added(small, covariance, size, notes)
+    if new := [name for name in larger.names if name not in old]:
+        notes.append(f"Only the larger fit has {first_few(new)}.")
     if likelihood := hypotheses.by_likelihood(covariance):
         test = hypotheses.likelihood_test(covariance, smaller.cost - larger.cost, restrictions)
     elif tested == restrictions and not math.isnan(chi_squared):

@@ -48,7 +48,7 @@ def diagnostics(fit: Fit) -> ResultTable:
         residuals = residuals * np.nan
         notes.append(f"{name} has no inverse_link, so it has no residuals on the target's scale.")
     columns = {"residuals": residuals, "leverage": hat, "cooks_distance": distance}
-    heading = f"Diagnostics of {fit.model.target_name}, by row from 0"
+    heading = f"Diagnostics of {fitted.predicted_name}, by row from 0"
     return ResultTable(heading, numbers, columns, notes, {"vif": vif})  # type: ignore[arg-type]
 
 

@@ -99,6 +99,10 @@ class Fitted:
         return self.cost.traits.target == "number" and (self.fractions or self.fit.dataset.trials)
 
     @property
+    def predicted_name(self) -> str:
+        return self.fit.model.target_name + " per trial" * self.fit.dataset.trials
+
+    @property
     def least_squares(self) -> bool:
         return self.cost.traits.quadratic and self.cost.traits.dispersion == "estimated"
 

@@ -43,8 +43,8 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     scaled = matrix / np.abs(matrix).max(axis=0).clip(1e-300)
     if math.isnan(chi_squared) or np.linalg.matrix_rank(scaled.T / lengths(scaled)) < len(matrix):
         raise InputError(
-            "These restrictions have no joint test: some follow from the others, or they outnumber "
-            "the clusters, or the fit is exact."
+            "These restrictions have no joint test: some follow from the others or contradict "
+            "them, or they outnumber the clusters, or the fit is exact."
         )
     values = outcome(chi_squared, len(matrix), covariance.freedom)
     heading = describe("{test}", covariance, likelihood=False)

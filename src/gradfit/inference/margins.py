@@ -108,7 +108,7 @@ def margins(
         "p_value": covariance.p_value(estimate / np.where(error > 0, error, np.nan)),
     }
     how = f"{covariance.errors} errors, {100 * level:.10g}% intervals"
-    heading = f"Average marginal effects on {fit.model.target_name} ({how})"
+    heading = f"Average marginal effects on {fitted.predicted_name} ({how})"
     return ResultTable(heading, names, table, [*covariance.notes, *notes])
 
 

@@ -71,7 +71,7 @@ class Validation(Printable):
         chosen = f" chose {self.best.title}" if len(self.candidates) > 1 else ""
         chosen += " by the one-standard-error rule" * bool(chosen and self.rule == "one_se")
         dealt = "by cluster, " if self.split == "cluster" else "stratified, " * self.stratified
-        order = "forward in time" if self.split == "forward" else f"{dealt}seed {self.seed}"
+        order = "forward in row order" if self.split == "forward" else f"{dealt}seed {self.seed}"
         return f"{how} ({order}){chosen}"
 
     def table(self) -> Cells:

@@ -57,22 +57,26 @@ class Draw:
 
 @attrs.frozen(kw_only=True)
 class Outcome:
-    """A random target whose linear prediction is the polynomial. Give one of these.
+    """A target whose linear prediction is the polynomial. Give one of these.
 
     Attributes:
         negative_binomial: The shape of counts, with a log link.
         tweedie: The [power, dispersion] of amounts, with a log link.
         ordinal: The rising cuts between classes 0, 1, 2 and so on.
+        censored: The [lowest, highest] value that is recorded. Any beyond shows as that limit.
     """
 
     negative_binomial: float | None = None
     tweedie: list[float] | None = None
     ordinal: list[float] | None = None
+    censored: list[float] | None = None
 
     def __attrs_post_init__(self) -> None:
         shape, tweedie, cuts = given = self.negative_binomial, self.tweedie, self.ordinal
-        if given.count(None) != 2:
-            raise InputError("Give exactly one of negative_binomial, tweedie and ordinal.")
+        if (*given, limits := self.censored).count(None) != 3:
+            raise InputError("Give just one of negative_binomial, tweedie, ordinal and censored.")
+        if limits is not None and not (len(limits) == 2 and limits[0] < limits[1]):
+            raise Fault(("censored",), "Give [lowest, highest], with .inf for no limit.")
         if shape is not None and not 1e-3 <= shape <= 1e9:
             raise Fault(("negative_binomial",), "The shape must be from 0.001 to 1e9.")
         if tweedie is not None and not (
@@ -83,6 +87,8 @@ class Outcome:
             raise Fault(("ordinal",), "Give one or more cuts, in rising order.")
 
     def values(self, z: Array, random: "np.random.Generator") -> Array:
+        if self.censored:
+            return z.clip(float(self.censored[0]), float(self.censored[1]))
         if not (np.abs(z) <= 25).all():
             raise InputError("For an 'outcome', the polynomial must stay between -25 and 25.")
         if self.ordinal:

@@ -1,5 +1,6 @@
 """Fit each run of a spec, and check it."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Sequence
@@ -16,7 +17,9 @@ from gradfit.inference import score_model
 from gradfit.specs.data import Tables
 from gradfit.specs.expectations import check_run
 from gradfit.specs.outcome import Check, Run
-from gradfit.specs.spec import Spec
+from gradfit.specs.plugin_entry import PluginEntry
+from gradfit.specs.spec import DEFAULT_FOLDS, Spec
+from gradfit.specs.structure import unstructure
 from gradfit.specs.sweep import ADDED_PLUGIN, expand, inputs_of, short_names
 
 if TYPE_CHECKING:
@@ -101,7 +104,7 @@ def run_spec(
         own = attrs.evolve(whole, files=[])
         try:
             own.folder = whole.path(f"run-{number}") if spec.sweep else folder
-            run = fit_spec(variant.spec, tables, own, observers)
+            run = choose_and_fit(variant.spec, tables, own, observers)[1]
         except InputError as error:
             where = ", ".join(filter(None, [str(spec.path or spec.name), variant.label]))
             old = _had_more_powers(variant.spec) and "initial_theta" in str(error)
@@ -122,7 +125,45 @@ def run_spec(
     return outcome
 
 
-def fit_spec(
+def choose_and_fit(
+    spec: Spec,
+    tables: Tables,
+    output: Output,
+    observers: Sequence[object],
+    while_choosing: contextlib.AbstractContextManager[object] | None = None,
+) -> tuple[Spec, Run]:
+    """The spec with whatever it chose among its plugins, and its one fit."""
+    if not spec.choose:
+        return spec, _fit_spec(spec, tables, output, observers)
+    try:
+        with while_choosing or contextlib.nullcontext():
+            chosen, validation = with_choice(spec, tables)
+    except FitError as error:
+        run = Run(result=error.result, summary=error.result.summary())
+        if run.has_model:  # of one fold only, so it must not pass for the answer
+            raise InputError(f"No candidate could be scored. {error}") from None
+        run.result.notes.append("No candidate could be fitted; this is the first that failed.")
+        entries = list(map(PluginEntry.of, run.result.plugins))
+        return attrs.evolve(spec, plugins=entries, choose=None, cv=_folds(spec)), run
+    return chosen, _fit_spec(chosen, tables, output, observers, validation)
+
+
+def with_choice(spec: Spec, tables: Tables) -> tuple[Spec, "Validation"]:
+    """A spec with the best of what it says to `choose` among its plugins, and the scores."""
+    grid = unstructure(spec.choose)
+    spec = attrs.evolve(spec, choose=None, cv=_folds(spec))
+    validation = _validate(spec, tables, **grid)
+    # The given entries stay as they were written: an option at its default may override the spec's.
+    entries, maps = list(map(PluginEntry.of, validation.plugins)), int("degree" in grid)
+    entries[maps : maps + len(spec.plugins)] = spec.plugins
+    return attrs.evolve(spec, plugins=entries), validation
+
+
+def _folds(spec: Spec) -> int | None:
+    return None if spec.holdout else spec.cv or DEFAULT_FOLDS
+
+
+def _fit_spec(
     spec: Spec,
     tables: Tables,
     output: Output,
@@ -153,7 +194,7 @@ def fit_spec(
             run.unanswered.append(Check(question, "an answer", str(error), False))
     if (spec.holdout or spec.cv) and not validation:
         try:
-            run.validation = validate(spec, tables)
+            run.validation = _validate(spec, tables)
             if spec.initial_theta is not None and result.status != "converged":
                 result.notes.append("The fits for held-out scores do not start at initial_theta.")
         except FitError as error:
@@ -170,7 +211,7 @@ def fit_alone(spec: Spec, tables: Tables, **options: Any) -> Result:
     return _fit_to_the_end(**arguments, initial_theta=spec.initial_theta)
 
 
-def validate(spec: Spec, tables: Tables, **grid: Any) -> "Validation":
+def _validate(spec: Spec, tables: Tables, **grid: Any) -> "Validation":
     """Score a spec's model, or a grid of variations on it, on held-out rows."""
     from gradfit.selection import cross_validate
 

@@ -18,6 +18,7 @@ from gradfit.specs.structure import Fault, unstructure
 
 # Version 2 only added keys, so a version 1 spec is read as it stands.
 VERSION: Final = 2
+DEFAULT_FOLDS = 5
 SUMMARY_KEYS = ("errors", "level", "lags", "exponentiate")
 _INTERNAL = {"internal": True}
 
@@ -35,6 +36,27 @@ class RunEntry:
     when: dict[str, Any]
     label: str | None = None
     expect: Expect | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Choose:
+    """What cross-validation chooses among.
+
+    Attributes:
+        degree: The degrees of a polynomial.
+        ridge: A ridge's strengths, or auto.
+        lasso: A lasso's strengths, or auto.
+        rule: The lowest held-out loss, or the simplest model within one standard error of it.
+    """
+
+    degree: list[int] | None = None
+    ridge: list[float] | Literal["auto"] | None = None
+    lasso: list[float] | Literal["auto"] | None = None
+    rule: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.degree is None and self.ridge is None and self.lasso is None:
+            raise InputError("Give degree, ridge or lasso to choose among.")
 
 
 @attrs.frozen(kw_only=True)
@@ -61,6 +83,7 @@ class Spec:
         cv: Also score the model by cross-validation with this many folds.
         split: Which rows are held out: random ones, with clusters kept whole, or later ones, going
             forward in time. Left out, random.
+        choose: Degrees and penalty strengths, of which held-out rows pick the best.
         questions: What to ask of the fit.
         expect: What must be true of every run.
         sweep: Settings, each with a list of values. There is a run for each combination.
@@ -84,6 +107,7 @@ class Spec:
     holdout: float | None = None
     cv: int | None = None
     split: Literal["random", "forward"] | None = None
+    choose: Choose | None = None
     questions: Questions = attrs.Factory(Questions)
     expect: Expect | None = None
     sweep: dict[str, list[Any]] = attrs.Factory(dict)
@@ -105,7 +129,8 @@ class Spec:
             raise Fault(("cv",), "cv must be 2 or more folds.")
         if self.cv and self.holdout:
             raise Fault(("cv",), "Give holdout or cv, not both.")
-        if self.split and not (self.cv or self.holdout or {"cv", "holdout"} & self.sweep.keys()):
+        held_out = self.cv or self.holdout or self.choose or {"cv", "holdout"} & self.sweep.keys()
+        if self.split and not held_out:
             raise Fault(("split",), "split needs holdout or cv.")
         composition = Composition()
         for at, entry in enumerate(self.plugins):

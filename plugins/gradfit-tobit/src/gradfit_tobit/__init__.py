@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from numbers import Real
 
 import attrs
 import numpy as np
@@ -16,7 +17,7 @@ Side = Mapping[str, Array]
 
 _limit = options.optional(
     options.requiring(
-        lambda limit: isinstance(limit, int | float) and math.isfinite(limit), "a finite number"
+        lambda limit: isinstance(limit, Real) and math.isfinite(limit), "a finite number"
     )
 )
 

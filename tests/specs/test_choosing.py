@@ -1,0 +1,58 @@
+"""A spec's `choose`, against `cross_validate`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gradfit
+from gradfit.specs import load_spec, run_spec
+
+X, NOISE = np.random.default_rng(0).normal(size=(2, 80))
+FRAME = pd.DataFrame({"x": X, "y": X + X**2 / 2 + NOISE})
+
+
+def run(folder, keys):
+    FRAME.to_csv(folder / "rows.csv", index=False)
+    (folder / "spec.yaml").write_text("version: 2\ndata: {file: rows.csv}\n" + keys)
+    return run_spec(load_spec(folder / "spec.yaml"), folder).runs
+
+
+@pytest.mark.parametrize(
+    ("keys", "options"),
+    [
+        ("", {}),
+        ("cv: 4\nseed: 3", {"folds": 4, "seed": 3}),
+        ("split: forward", {"split": "forward"}),
+    ],
+)
+def test_it_chooses_as_cross_validate_does(tmp_path, keys, options):
+    thetas = []
+    for rule in ("lowest", "one_se"):
+        (own,) = run(tmp_path, f"choose: {{degree: [1, 2, 5], lasso: auto, rule: {rule}}}\n{keys}")
+        found = gradfit.cross_validate(
+            FRAME, "y", degree=[1, 2, 5], lasso="auto", rule=rule, **options
+        )
+        assert own.held_out == pytest.approx(found.scores)
+        assert_allclose(own.result.theta, gradfit.fit(FRAME, "y", plugins=found.plugins).theta)
+        thetas.append(own.result.theta.tolist())
+    assert thetas[0] != thetas[1]
+
+
+def test_each_run_of_a_sweep_chooses(tmp_path):
+    runs = run(tmp_path, "choose: {degree: [1, 2]}\nsweep: {seed: [1, 2]}")
+    assert [own.result.names for own in runs] == [["intercept", "x", "x^2"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("choose: {rule: one_se}", "Give degree, ridge or lasso"),
+        ("choose: {ridge: often}", "ridge"),
+        ("choose: {ridge: auto, rule: best}", "one_se"),
+        ("choose: {degree: [1, 2]}\nplugins: [polynomial]", "leave polynomial out"),
+    ],
+)
+def test_mistakes(tmp_path, keys, message):
+    with pytest.raises(gradfit.InputError, match=message):
+        run(tmp_path, keys)

@@ -21,8 +21,8 @@ from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.specs import Spec, load_spec
 from gradfit.specs.data import Data, Tables
+from gradfit.specs.fitting import fit_alone, with_choice
 from gradfit.specs.loading import SUFFIXES
-from gradfit.specs.running import fit_alone, with_choice
 from gradfit.specs.spec import VERSION
 from gradfit.specs.sweep import expand, inputs_of
 

@@ -32,10 +32,11 @@ from gradfit.report.page import Report, pictures_for
 from gradfit.specs import Run, Spec, SpecRun
 from gradfit.specs.data import STANDARD_INPUT, Data, Tables
 from gradfit.specs.expectations import FINISHED
+from gradfit.specs.fitting import choose_and_fit
 from gradfit.specs.keys import keys_for
 from gradfit.specs.pinning import MOST_PINNED, pinned
 from gradfit.specs.questions import Questions
-from gradfit.specs.running import DEFAULT_OUTPUT, choose_and_fit
+from gradfit.specs.running import DEFAULT_OUTPUT
 from gradfit.specs.spec import DEFAULT_FOLDS, SUMMARY_KEYS, VERSION, Choose
 
 _JUDGING_KEYS = {k: keys_for(Spec)[k] for k in (*SUMMARY_KEYS, "cv", "holdout", "split", "seed")}

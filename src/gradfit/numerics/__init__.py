@@ -13,6 +13,7 @@ from gradfit.numerics.curvature import (
 )
 from gradfit.numerics.dense import Dense
 from gradfit.numerics.eigenvalues import curvatures, largest_eigenvalue, stable_limit
+from gradfit.numerics.escapes import escape_directions
 from gradfit.numerics.few_rows import row_products
 from gradfit.numerics.line_search import search_line
 from gradfit.numerics.lost_slopes import LOST_SLOPES, loses_slopes
@@ -23,7 +24,6 @@ from gradfit.numerics.scales import (
     EPSILON,
     Scales,
     column_sizes,
-    escape_directions,
     norm,
     scales_at,
 )

@@ -140,6 +140,13 @@ def test_overdispersion_is_judged_rightly_under_unequal_exposure(shock, fewest, 
     assert fewest <= sum(fit.summary().errors == "sandwich" for fit in fits) <= most
 
 
+def test_many_small_absorbed_levels_are_no_sign_of_overdispersion():
+    random, sizes = np.random.default_rng(0), np.repeat([2, 100], [1000, 20])
+    g, x = np.repeat(np.arange(len(sizes)), sizes), random.normal(size=sizes.sum())
+    data = {"g": g, "x": x, "y": random.poisson(sizes[g] * np.exp(0.3 * x))}
+    assert gradfit.fit(data, formula="y ~ x | g", plugins=[Poisson()]).summary().errors == "model"
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_overdispersion_is_judged_alike_for_counted_and_repeated_rows(seed):
     data, counts = _claims(seed, 0.15), 1 + np.arange(2000) % 3

@@ -31,3 +31,23 @@ def test_escapes_do_not_depend_on_the_unit_of_z(name, unit):
     y = np.array([1.0, -1.0, 1.0])
     block = Block(Dense(np.empty((3, 0))), y, None, None, range(3))
     assert escape_directions(cost, block).tolist() == (y * escapes).tolist()
+
+
+# Each slope as a function of z and the target, and the way in which all targets above 0 escape.
+OF_TARGETS = {
+    "censored log-logistic": (lambda z, y: expit(z - np.log(y)) - 1, 1),
+    "censored exponential": (lambda z, y: -y * np.exp(-z), 1),
+    "censored normal": (lambda z, y: ndtr(z - y), -1),
+    "least squares on a log link": (lambda z, y: (np.exp(z) - y) * np.exp(z), 0),
+    "counts that overflow": (lambda z, y: (y + 1) * np.exp(z) / (1 + np.exp(z)) - y, 0),
+    "Poisson": (lambda z, y: np.exp(z) - y, 0),
+}
+
+
+@pytest.mark.parametrize("name", list(OF_TARGETS))
+def test_escapes_do_not_depend_on_the_size_of_the_target(name):
+    slope, way = OF_TARGETS[name]
+    cost = Cost(Plugin(own_cost(lambda z, y: (0 * z, slope(z, y)))))
+    y = np.concatenate([np.logspace(-12, 12, 49), np.arange(1.0, 800)])
+    block = Block(Dense(np.empty((len(y), 0))), y, None, None, range(len(y)))
+    assert y[escape_directions(cost, block) != way].tolist() == []

@@ -41,7 +41,14 @@ def test_it_chooses_as_cross_validate_does(tmp_path, keys, options):
 
 def test_each_run_of_a_sweep_chooses(tmp_path):
     runs = run(tmp_path, "choose: {degree: [1, 2]}\nsweep: {seed: [1, 2]}")
+    assert all("degree" in own.notes[0] for own in runs)
     assert [own.result.names for own in runs] == [["intercept", "x", "x^2"]] * 2
+
+
+def test_held_out_scores_can_be_expected(tmp_path):
+    (own,) = run(tmp_path, "choose: {degree: [1, 2]}\nexpect: {held_out: {rmse: [0.7, 1.3]}}")
+    assert own.checks
+    assert own.passed
 
 
 @pytest.mark.parametrize(

@@ -93,9 +93,9 @@ def _totals(codes: NDArray[Any], values: Any, counts: Array | None, table: int =
     """The sum of the rows of each code that occurs, or of each that is less than `table`."""
     from scipy.sparse import csc_array
 
-    present = None
-    if (size := table or codes.max() + 1) > 8 * len(codes) and not table:
-        present, codes = np.unique(codes, return_inverse=True)  # then quicker than counting
+    present, size = None, table or codes.max() + 1
+    if not table and size > 8 * len(codes):  # sorting is then quicker than counting
+        present, codes = np.unique(codes, return_inverse=True)
     seen = np.zeros(size if present is None else len(present), bool)
     seen[codes.astype(np.intp)] = True
     if isinstance(values, np.ndarray) and values.flags.f_contiguous:
@@ -169,10 +169,7 @@ def _cluster_ranges(terms: list[NDArray[np.intp]], ways: int, block: Block) -> l
     for columns in terms:
         numbering = np.arange(1.0, len(columns) + 1)
         levels = block.matrix.columns(columns).matvec(numbering).astype(np.intp)
-        levels = levels.clip(0, len(columns))
-        found.append(np.full((2, ways, len(columns) + 1), -np.inf))
-        for way, name in enumerate(SIDE_COLUMNS[:ways]):
-            codes = block.side[name].astype(np.float64)
-            np.maximum.at(found[-1][0, way], levels, codes)
-            np.maximum.at(found[-1][1, way], levels, -codes)
+        coded = Coded(levels.clip(0, len(columns)), len(columns))
+        sides = (block.side[name].astype(np.float64) for name in SIDE_COLUMNS[:ways])
+        found.append(np.stack(list(map(coded.extremes, sides)), axis=1))
     return found

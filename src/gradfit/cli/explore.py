@@ -17,7 +17,7 @@ from gradfit.cli.arguments import (
     listed,
 )
 from gradfit.cli.model_options import model_plugins
-from gradfit.core.errors import InputError
+from gradfit.core.errors import FitError, InputError
 from gradfit.core.plugin import Plugin
 from gradfit.specs import Spec, load_spec
 from gradfit.specs.data import Data, Tables
@@ -60,7 +60,11 @@ def explore(
     rates = any(setting.endswith(".learning_rate") for setting in spec.sweep)
     chosen = variants[(len(variants) - 1) // 2 if rates else 0]
     with Tables(terminal.read_showing_progress) as tables, terminal.stdout_kept_clean():
-        result = fit_alone(with_choice(chosen, tables)[0] if chosen.choose else chosen, tables)
+        try:
+            chosen = with_choice(chosen, tables)[0] if chosen.choose else chosen
+        except FitError as error:
+            raise InputError(f"No candidate could be scored. {error}") from None
+        result = fit_alone(chosen, tables)
         swept = _swept_choices(variants)
         choices = swept | ({} if steps is None else {"steps": steps})
         page = result.explore(coefficients=listed(coefficients), title=spec.heading, **choices)

@@ -78,6 +78,7 @@ def fit(
     plugins, grid = model_plugins(cost, quantile, degree, ridge, lasso, plugin or [])
     if rule is not None and not grid:
         raise InputError("--rule needs several values of --degree, --ridge or --lasso.")
+    grid |= {} if rule is None else {"rule": rule}
     if "split" in judging and "holdout" not in judging:
         judging.setdefault("cv", DEFAULT_FOLDS)
     first = Path("standard input") if str(files[0]) == STANDARD_INPUT else files[0].absolute()
@@ -88,7 +89,7 @@ def fit(
         fit_intercept=not no_intercept,
         initial_theta=None if initial_theta is None else numbers("--initial-theta", initial_theta),
         plugins=plugins,
-        choose=Choose(**grid, rule=rule) if grid else None,
+        choose=Choose(**grid) if grid else None,
         questions=Questions(**questions),
         **judging,
     )

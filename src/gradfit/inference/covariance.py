@@ -295,17 +295,17 @@ def _overdispersion(fitted: Fitted, sums: RowSums, freedom: float) -> float | No
         return None
     from scipy.special import chdtrc
 
-    # Each estimate's mean, its sampling variance, and the degrees of freedom of a χ² as skewed.
-    spread = (2 + sums.inverse_curvature / rows) / rows
     total, squares = sums.curvature, sums.curvature_variance
-    estimates = [
-        (sums.pearson / rows, spread, 2 / spread),
-        (sums.slope_variance / total, 2 * squares / total**2, min(total**2 / squares, 4 * squares)),
-    ]
-    for mean, variance, shape in estimates:
-        ratio, shape = mean * rows / freedom, shape * freedom / rows
-        excess = (ratio - 1) * math.sqrt(2 * shape * freedom / (variance * rows))
-        if ratio > OVERDISPERSED_FROM and chdtrc(shape, shape + excess) < OVERDISPERSED_P:
+    spread = (2 + sums.inverse_curvature / rows) / freedom
+    # The second is skewed by a few large rows, or by how few rows expect two events.
+    effective_rows = min(total**2 / squares, 4 * squares)
+    # Each estimate, its sampling variance, and the degrees of freedom of a χ² that is as skewed.
+    for ratio, variance, shape in [
+        (sums.pearson / freedom, spread, 2 / spread),
+        (sums.slope_variance / total, 2 * squares / total**2, effective_rows),
+    ]:
+        chi_squared = shape + (ratio - 1) * math.sqrt(2 * shape / variance)
+        if ratio > OVERDISPERSED_FROM and chdtrc(shape, chi_squared) < OVERDISPERSED_P:
             return float(ratio)
     return None
 

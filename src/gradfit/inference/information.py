@@ -49,7 +49,7 @@ class RowSums(NamedTuple):
     Attributes:
         pearson: Of the squared slope over the expected curvature.
         slope_variance: Of the slope, squared with its weight. So is `curvature_variance`.
-        inverse_curvature: Of 1 over one row's weighted curvature, if the dispersion is fixed.
+        inverse_curvature: Of 1 over one row's weighted curvature, if overdispersion is tested.
         concave: How many blocks have a row of negative curvature.
     """
 
@@ -205,7 +205,7 @@ def _row_sums(
     counts = row_counts(block, derivatives.counted)
     variances = [v @ (v if counts is None else v / counts) for v in (pull, weighted)]
     inverse = 0.0
-    if derivatives.cost.traits.dispersion == "fixed":
+    if derivatives.cost.traits.dispersion == "fixed" and not derivatives.cost.parameters:
         inverse = np.sum((1 if counts is None else counts**2) / np.abs(weighted).clip(1e-100))
     concave = int(weighted.min() < -1e-6 * weighted.max())
     return total, gradient, pearson, weighted.sum(), *variances, inverse, concave

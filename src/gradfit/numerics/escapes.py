@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,17 @@ from gradfit.core.cost import NO_SIDE, Cost
 from gradfit.core.matrix import Positions
 from gradfit.core.values import Array
 
+# How fast some rows' losses fall, at these distances along their way.
+Fall = Callable[[Any], Array]
 
+# In log odds or logs, a slope has faded by the first distance and is not yet rounded to 0 by the
+# second. At the third, an exponential is about to overflow.
+FADED, STILL_THERE, LAST_FINITE = 20.0, 30.0, 700.0
+# A slope has faded once it is this share of what it was.
+TINY = 1e-6
+
+
+@np.errstate(all="ignore")
 def escape_directions(cost: Cost, block: Block) -> Array:
     """For each row: 1 or −1 if its loss keeps falling for ever as z goes that way, and else 0.
 
@@ -21,38 +32,40 @@ def escape_directions(cost: Cost, block: Block) -> Array:
     sides = block.side if cost.traits.side_columns else NO_SIDE
     y = block.y if sides else np.unique(block.y)
 
-    def falling(way: int, origin: Array, rows: Positions, distance: Array | float) -> Array:
+    def fall(way: int, origin: Array, rows: Positions, distance: Any) -> Array:
         side = {name: values[rows] for name, values in sides.items()}
         return -way * cost(origin[rows] + way * distance, y[rows], side)[1]
 
-    ways, every, zero = np.zeros(len(y)), np.arange(len(y)), np.zeros(len(y))
-    with np.errstate(all="ignore"):
-        for way in (1, -1):
-            at_zero, at_target = (falling(way, start, every, 0.0) for start in (zero, y))
-            # A censored row's slope fades near its target, which may be far from 0.
-            moved = (at_target > 0) & (at_zero >= 0)
-            along = functools.partial(falling, way, np.where(moved, y, 0.0))
-            first = np.where(moved, at_target, at_zero)
-            if len(rows := np.flatnonzero(first > 0)):
-                far = along(rows, 1e100)
-                rows = rows[~((far < 0) | (far > 1e-30 * first[rows]))]
-            if len(rows):
-                ways[rows[_fades(functools.partial(along, rows), first[rows])]] = way
+    ways, zero = np.zeros(len(y)), np.zeros(len(y))
+    for way in (1, -1):
+        rows = np.flatnonzero(fall(way, zero, np.arange(len(y)), 0.0) >= 0)
+        rows = rows[~(fall(way, zero, rows, 1e100) < 0)] if len(rows) else rows
+        # A censored row's slope fades near its target or the log of it, which may be far from 0.
+        for origin in (zero, y, np.log(np.where(y > 0, y, 1.0))):
+            if len(rows := rows[ways[rows] == 0]):
+                ways[rows[_fades(functools.partial(fall, way, origin, rows))]] = way
     return ways if sides else np.isin(block.y, y[ways > 0]) * 1.0 - np.isin(block.y, y[ways < 0])
 
 
-def _fades(slope: Callable[[Array | float], Array], first: Array) -> NDArray[np.bool_]:
-    """Whether each slope gets tiny with distance, and yet stays above 0, as a hinge's does not."""
-    if (usual := (slope(20.0) < 1e-6 * first) & (slope(30.0) > 0)).all():
-        return usual
+def _fades(fall: Fall) -> NDArray[np.bool_]:
+    """Whether each fall gets tiny and yet goes on, where a hinge's ends and others turn upwards."""
+    first = fall(0.0)
+    possible = (first > 0) & (first < np.inf) & ~(fall(1e100) > 1e-30 * first)
+    possible &= ~(fall(LAST_FINITE) < 0)
+    fades = (fall(FADED) < TINY * first) & (fall(STILL_THERE) > 0)
+    if (possible & ~fades).any():  # z may have other units
+        small, tiny = _crossing(fall, TINY**0.5 * first)[0], _crossing(fall, TINY * first)[1]
+        goes_on = fall(tiny + (tiny - small) / 2) > 0
+        for doublings in range(1, 12):
+            goes_on &= ~(fall(tiny * 2**doublings) < 0)
+        fades |= goes_on
+    return np.asarray(possible & fades)
 
-    def distance_to(share: float) -> Array:
-        """Two distances between which each slope falls below this share, in any units."""
-        low, high = np.full((2, len(first)), [[-330.0], [330.0]])
-        for _ in range(16):
-            above = slope(np.exp2(middle := (low + high) / 2)) > share * first
-            low, high = np.where(above, middle, low), np.where(above, high, middle)
-        return np.exp2([low, high])
 
-    small, tiny = distance_to(1e-3)[0], distance_to(1e-6)[1]
-    return np.asarray(usual | (slope(tiny + (tiny - small) / 2) > 0))
+def _crossing(fall: Fall, level: Array) -> Array:
+    """Two distances, 1% apart and from 1e-100 to 1e100, between which each fall passes `level`."""
+    low, high = np.full((2, len(level)), [[-100.0], [100.0]])
+    for _ in range(16):
+        above = fall(10 ** (middle := (low + high) / 2)) > level
+        low, high = np.where(above, middle, low), np.where(above, high, middle)
+    return np.asarray(10 ** np.array([low, high]))

@@ -78,13 +78,11 @@ def _level_sums(numbers: tuple[int, ...], block: Block) -> tuple[Array, Array]:
     parts = [_slopes(block)[number][0] for number in numbers]
     widest = max(parts, key=lambda part: part.shape[1])
     levels, ones = Coded(widest.codes, widest.shape[1]), np.ones(len(block.y))
-    sums, ends = [], np.full((2, len(parts), levels.shape[1] + 1), -np.inf)
-    for at, values in enumerate(part.values for part in parts):
+    sums = []
+    for values in (part.values for part in parts):
         weighed = map(block.weigh, (ones, values, values**2))
         sums.append([levels.totals(column) for column in (ones, *weighed)])
-        np.maximum.at(ends[0, at], levels.codes, values)
-        np.maximum.at(ends[1, at], levels.codes, -values)
-    return np.swapaxes(sums, 0, 1), ends
+    return np.swapaxes(sums, 0, 1), np.stack([levels.extremes(p.values) for p in parts], axis=1)
 
 
 def _slopes(block: Block) -> list[tuple[Any, Any]]:

@@ -74,6 +74,13 @@ class Coded(_MostlyZero):
         np.add.at(total := np.zeros(size), self.codes, values)
         return total
 
+    def extremes(self, values: Array) -> Array:
+        """By code: the highest value, then the lowest negated, so that `maximum` merges both."""
+        ends = np.full((2, self.shape[1] + 1), -np.inf)
+        np.maximum.at(ends[0], self.codes, values)
+        np.maximum.at(ends[1], self.codes, -values)
+        return ends
+
     def gram(self, weights: Array | None) -> Array:
         return np.diag(
             self.squared().rmatvec(np.ones(self.shape[0]) if weights is None else weights)

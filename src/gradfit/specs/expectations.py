@@ -94,7 +94,7 @@ class Expect:
         iterations: The number of steps.
         rows_used: The number of rows in the fit.
         scores: Ranges for scores on the training rows, such as `r_squared` or `deviance`.
-        held_out: Ranges for scores on held-out rows. It needs `holdout` or `cv`.
+        held_out: Ranges for scores on held-out rows. It needs `holdout`, `cv` or `choose`.
         cost_never_rises: If true, no step raises the cost beyond rounding. If false, one does.
         optimum_within: How far any coefficient may be from the optimum that numpy or scipy finds.
     """

@@ -88,7 +88,7 @@ def _fit_spec(
             run.answers.append((question, answer()))
         except (InputError, FitError) as error:  # the fit and the other answers still stand
             run.unanswered.append(Check(question, "an answer", str(error), False))
-    if (spec.holdout or spec.cv) and not validation:
+    if spec.validates and not validation:
         try:
             run.validation = _validate(spec, tables)
             if spec.initial_theta is not None and result.status != "converged":

@@ -72,8 +72,8 @@ class Outcome:
     censored: list[float] | None = None
 
     def __attrs_post_init__(self) -> None:
-        shape, tweedie, cuts = given = self.negative_binomial, self.tweedie, self.ordinal
-        if (*given, limits := self.censored).count(None) != 3:
+        shape, tweedie, cuts, limits = given = attrs.astuple(self, recurse=False)
+        if given.count(None) != 3:
             raise InputError("Give just one of negative_binomial, tweedie, ordinal and censored.")
         if limits is not None and not (len(limits) == 2 and limits[0] < limits[1]):
             raise Fault(("censored",), "Give [lowest, highest], with .inf for no limit.")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import attrs
 
@@ -16,9 +16,6 @@ from gradfit.specs.fitting import choose_and_fit
 from gradfit.specs.outcome import Check, Run
 from gradfit.specs.spec import Spec
 from gradfit.specs.sweep import ADDED_PLUGIN, expand, inputs_of, short_names
-
-if TYPE_CHECKING:
-    pass
 
 DEFAULT_OUTPUT = Path("gradfit-output")
 _FEWER_POWERS = (
@@ -107,6 +104,7 @@ def run_spec(
         run.label, run.settings = variant.label, variant.settings
         if spec.sweep and run.validation:
             run.errors = _errors(run)
+            run.result.notes.extend([f"{run.validation.heading}."] * bool(spec.choose))
         outcome.runs.append(run)
         if run.interrupted:
             return outcome

@@ -52,7 +52,7 @@ class Choose:
     degree: list[int] | None = None
     ridge: list[float] | Literal["auto"] | None = None
     lasso: list[float] | Literal["auto"] | None = None
-    rule: str | None = None
+    rule: Literal["lowest", "one_se"] | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.degree is None and self.ridge is None and self.lasso is None:
@@ -129,8 +129,7 @@ class Spec:
             raise Fault(("cv",), "cv must be 2 or more folds.")
         if self.cv and self.holdout:
             raise Fault(("cv",), "Give holdout or cv, not both.")
-        held_out = self.cv or self.holdout or self.choose or {"cv", "holdout"} & self.sweep.keys()
-        if self.split and not held_out:
+        if self.split and not (self.validates or {"cv", "holdout"} & self.sweep.keys()):
             raise Fault(("split",), "split needs holdout or cv.")
         composition = Composition()
         for at, entry in enumerate(self.plugins):
@@ -148,6 +147,11 @@ class Spec:
     def name(self) -> str:
         # It names the output folder, so "..", from a file called "...yaml", will not do.
         return (self.path.stem.strip(".") or "spec") if self.path else "fit"
+
+    @property
+    def validates(self) -> bool:
+        """Whether it scores held-out rows."""
+        return bool(self.cv or self.holdout or self.choose)
 
     @property
     def heading(self) -> str:

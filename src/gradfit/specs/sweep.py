@@ -151,7 +151,7 @@ def _check_expectations(spec: Spec, variants: list[Variant]) -> None:
     for label in labels:
         if labels.count(label) > 1:
             raise Fault(("sweep",), f"Two runs of the sweep are both {label!r}.")
-    validates = any(variant.spec.holdout or variant.spec.cv for variant in variants)
+    validates = any(variant.spec.validates for variant in variants)
     places: dict[Place, Expect | None] = {("expect",): spec.expect}
     places |= {("runs", at, "expect"): entry.expect for at, entry in enumerate(spec.runs)}
     for outer, expect in places.items():

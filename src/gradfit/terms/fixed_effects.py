@@ -133,13 +133,10 @@ def _level_sizes(counted: bool, spans: Sequence[Positions], block: Block) -> tup
 
 
 def _ranges(span: Positions, inputs: Sequence[Positions], block: Block) -> Array:
-    """By input and level: the highest value, and the lowest negated. A category is numbered."""
-    ends, codes = np.full((len(inputs), 2, len(span) + 1), -np.inf), codes_of(block.matrix, span)
-    for columns, (high, negated_low) in zip(inputs, ends, strict=True):
-        values = block.matrix.columns(columns).matvec(np.arange(1.0, len(columns) + 1))
-        np.maximum.at(high, codes, values)
-        np.maximum.at(negated_low, codes, -values)
-    return ends
+    """Each input's `extremes` by level. A category's are those of its codes."""
+    [levels] = _categories(block, [span])
+    values = (block.matrix.columns(at).matvec(np.arange(1.0, len(at) + 1)) for at in inputs)
+    return np.array(list(map(levels.extremes, values)))
 
 
 def _is_unbiased(cost: Cost, block: Block) -> bool:

@@ -46,11 +46,11 @@ def compare_fits(smaller: Fit, larger: Fit, errors: Any, lags: int | None) -> Re
         raise InputError(NOT_NESTED)
     old = {"intercept", *smaller.names}
     rows = enumerate(larger.names, large.problem.layout.reported.start)
-    added = [at for at, name in rows if name not in old]
-    notes = hypotheses.notes_on_test(covariance, restrictions, added)
+    added = {at: name for at, name in rows if name not in old}
+    notes = hypotheses.notes_on_test(covariance, restrictions, list(added))
     chi_squared, tested = _wald_of_added(small, covariance, size, notes)
-    if new := [name for name in larger.names if name not in old]:
-        notes.append(f"Only the larger fit has {first_few(new)}.")
+    if added:
+        notes.append(f"Only the larger fit has {first_few(added.values())}.")
     if likelihood := hypotheses.by_likelihood(covariance):
         test = hypotheses.likelihood_test(covariance, smaller.cost - larger.cost, restrictions)
     elif tested == restrictions and not math.isnan(chi_squared):

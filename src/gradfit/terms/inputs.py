@@ -15,7 +15,7 @@ from gradfit.tables.names import listed, quoted
 from gradfit.terms.dataset import CLUSTER_SIDES, Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
-from gradfit.terms.fixed_effects import require_enough_rows, separated_groups, unbounded_levels
+from gradfit.terms.fixed_effects import separated_groups, unbounded_levels
 from gradfit.terms.levels import (
     baseline_note,
     equal_values_note,
@@ -25,6 +25,7 @@ from gradfit.terms.levels import (
 )
 from gradfit.terms.readers import Reader, SameGroup, input_reader
 from gradfit.terms.roles import Roles
+from gradfit.terms.short_levels import require_enough_rows
 from gradfit.terms.sources import source_of
 from gradfit.terms.statistics import Counts, RowCounter, Tally
 from gradfit.terms.validation import guarded_rows, start_cost

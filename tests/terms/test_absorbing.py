@@ -124,6 +124,19 @@ def test_a_large_level_excuses_small_ones_only_if_the_input_varies_in_it(term):
     assert gradfit.fit(varying, formula=f"won ~ {term} | firm").status == "converged"
 
 
+def test_small_levels_are_judged_by_the_terms_and_by_how_much_they_vary():
+    pairs, large = panel(200, 2), panel(1, 6000).assign(firm=0)
+    both = pd.concat([pairs, large]).eval("small = 1 * (firm > 0)")
+    with pytest.raises(InputError, match=r"within which 'x\*small' varies have 2 rows"):
+        gradfit.fit(both, formula="won ~ x + x:small | firm")
+    one_odd_row = pd.concat([pairs, large.assign(x=np.r_[2.0, np.full(5999, 1.1)])])
+    for offset in (0, 1e7):
+        with pytest.raises(InputError, match="within which 'x' varies have 2 rows"):
+            gradfit.fit(one_odd_row.assign(x=one_odd_row.x + offset), formula="won ~ x | firm")
+    # Here x has a slope only in the large level.
+    assert gradfit.fit(both, formula="won ~ I(x * (1 - small)) | firm").status == "converged"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_cost_that_is_least_squares_in_only_some_rows_is_refused_in_any_order(seed):
     def censored(z, y):

@@ -158,7 +158,8 @@ class Result(Fit):
     def score(self, x: Any, y: Any = None, **data_options: Any) -> dict[str, float]:
         """R², RMSE and mean absolute error, or accuracy, log loss and AUC, and any deviance.
 
-        The target, weights and offset default to the columns that the fit took them from.
+        The target, weights and offset default to the columns that the fit took them from. Rows
+        that come without a column of weights count equally.
         """
         from gradfit.inference import score_on
 

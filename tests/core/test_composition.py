@@ -318,3 +318,18 @@ def test_a_wrapper_can_change_where_a_costs_parameters_start():
     plugins = [gp.NegativeBinomial(), StartsAtSeven(), gp.GradientDescent(1e-12), gp.Steps(1)]
     result = gradfit.fit([0, 1, 2, 3, 4], [0, 9, 1, 30, 2], plugins=plugins)
     assert [*result.parameters.values()] == pytest.approx([7.0])
+
+
+@pytest.mark.parametrize("plugins", [[], [gp.Newton()], [gp.Lasso(0.01)], [gp.Quantile()]])
+def test_a_solver_goes_on_from_where_a_wrapper_puts_it(plugins):
+    class ShortSteps:
+        @hookimpl(wrapper=True)
+        def take_step(self, state):
+            if isinstance(taken := (yield), gradfit.Stop):
+                return taken
+            return state.theta + np.clip(taken.theta - state.theta, -0.1, 0.1)
+
+    result = gradfit.fit(X, Y, plugins=[ShortSteps(), *plugins])
+    assert result.status == "converged"
+    assert result.iterations >= np.abs(result.theta).max() / 0.1 > 5
+    np.testing.assert_allclose(result.theta, gradfit.fit(X, Y, plugins=plugins).theta, 1e-8)

@@ -443,3 +443,15 @@ def test_a_roughly_rising_date_does_not_excuse_one_that_always_falls():
     data = {"t": dates[::-1], "other": dates[[1, 0, *range(2, 60)]], "y": np.arange(60) % 7}
     with pytest.raises(gradfit.InputError, match="oldest rows first"):
         gradfit.cross_validate(data, "y", split="forward")
+
+
+def test_folds_that_stop_short_with_a_warning_are_counted_in_a_note():
+    class GivesUp:
+        @gradfit.hookimpl
+        def should_stop(self, state):
+            return gradfit.Stop("No progress.", warn=True) if state.iteration else None
+
+    x = np.linspace(-1, 1, 50)
+    plugins = [GradientDescent(0.01), GivesUp()]
+    [note] = gradfit.cross_validate(x, x**3, plugins=plugins).notes
+    assert note.startswith("5 fits reached the iteration cap or stopped short")

@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 import gradfit
 import gradfit_plugins as gp
 from gradfit.terms import fixed_effects
+from gradfit_plugins.solver import separation_check
 
 
 def separated(dummies, way):
@@ -65,3 +66,15 @@ def test_the_advice_on_rows_that_three_categories_separate_works(groups):
             gradfit.fit(frame, formula="y ~ x | a + b + c", plugins=[gp.Poisson(), *penalties])
     advised = gradfit.fit(frame, formula="y ~ x + C(c) | a + b", plugins=[gp.Poisson(), *penalties])
     assert advised.status == "converged"
+
+
+def test_the_linear_programme_of_a_wide_model_takes_the_columns_that_ran_off(monkeypatch):
+    # As if inexact steps had left some rows behind, so that θ itself is no unbounded direction.
+    monkeypatch.setattr(separation_check, "unbounded_along", lambda *_: None)
+    random = np.random.default_rng(0)
+    x, y = sparse.random_array((5000, 200), density=0.02, rng=random), random.poisson(1, 5000)
+    a, b = (random.random((2, 5000)) < 0.05) * random.normal(size=(2, 5000))
+    total = a + b
+    total[np.flatnonzero(y == 0)[:6]] += [0.2, 0.5, 1, 1, 1.5, 2]
+    with pytest.raises(gradfit.FitError, match=r"all 6 rows.*'x201', 'x202', 'x203'"):
+        gradfit.fit(sparse.hstack([x, np.c_[total, a, b]]), y, plugins=[gp.Poisson()])

@@ -12,6 +12,7 @@ import numpy as np
 import gradfit
 from gradfit import Array, Block, InputError, Point, Problem, Rows, RuleTraits, State, options
 from gradfit_plugins.rules.fixed_rate import RateRule
+from gradfit_plugins.solver.automatic import SearchRule
 
 # Shuffled rows are fetched in loads, since fetching from a file or a cluster takes a whole pass.
 LOAD_ROWS, LOAD_CELLS = 16_384, 1 << 21
@@ -63,8 +64,9 @@ class Batches:
     def on_start(self, problem: Problem, saved: dict[str, Any] | None) -> _Position:
         rule = problem.rule
         assert rule
-        searches = "state" not in rule.methods["take_step"].arguments
-        if searches or not problem.rule_traits.takes_kinks or isinstance(rule.instance, MiniBatch):
+        reads_rows = "state" not in rule.methods["take_step"].arguments
+        reads_rows |= isinstance(rule.instance, MiniBatch | SearchRule)
+        if reads_rows or not problem.rule_traits.takes_kinks:
             raise InputError(
                 f"Batches needs an update rule that steps by the gradient it is shown, and "
                 f"{rule.name} reads the rows itself. Name one such as GradientDescent or Adam."

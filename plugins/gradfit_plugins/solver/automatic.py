@@ -1,9 +1,11 @@
 """The update rule that is used when none is named."""
 
 import attrs
+import numpy as np
 
 import gradfit
-from gradfit import Array, Centred, Point, Problem, Rows, RuleTraits, Stop
+from gradfit import Array, Centred, Point, Problem, Rows, RuleTraits, State, Stop
+from gradfit.numerics import centre
 from gradfit_plugins.solver.many_penalties import quadratic_optima
 from gradfit_plugins.solver.starting import Start
 from gradfit_plugins.solver.strategy import Search, search_for_optimum
@@ -14,6 +16,12 @@ DEFAULT_CAP = 2_000
 @attrs.define
 class _Run:
     search: Search = attrs.field(init=False)
+    theta: Array = attrs.field(init=False)  # where the search last was
+
+    def advance(self) -> Point:
+        point = next(self.search)
+        self.theta = point.theta
+        return point
 
 
 class SearchRule:
@@ -33,12 +41,17 @@ class SearchRule:
         self, theta: Array | None, centred: Centred | None, problem: Problem, run: _Run
     ) -> Point:
         run.search = self.search(problem, (theta, centred))
-        return next(run.search)
+        return run.advance()
 
     @gradfit.hookimpl
-    def take_step(self, run: _Run) -> Point | Stop:
+    def take_step(self, state: State, problem: Problem, run: _Run) -> Point | Stop:
         try:
-            return next(run.search)
+            if state.theta is not run.theta and not np.allclose(state.theta, run.theta, 1e-12, 0):
+                # Another plugin moved θ, so what the search has found no longer holds.
+                centring = centre(problem)
+                moved = Centred(centring.problem.design, centring.from_user(state.theta))
+                self.first_point(state.theta, moved, problem, run)
+            return run.advance()
         except StopIteration as end:
             stop: Stop = end.value
             return stop

@@ -37,13 +37,16 @@ VANISHED = 1e-6
 WIDE_COLUMNS = 50
 
 
-def find_separation(problem: Problem) -> Stop | None:
+def find_separation(problem: Problem, theta: Array | None = None) -> Stop | None:
     """The `unbounded` ending for this problem, or None if it has a finite optimum.
 
-    In a wide model it looks only at single levels and columns, and at the terms with few columns.
+    In a wide model it looks only at single levels and columns, and at those columns of small terms
+    along which θ has gone furthest.
     """
     levels = problem.memo(separated_levels, problem.cost, *problem.penalties)
-    return levels or problem.memo(_by_linear_programme, problem.cost, *problem.penalties)
+    return levels or problem.memo(
+        _by_linear_programme, _movable(problem, theta), problem.cost, *problem.penalties
+    )
 
 
 def rests_on_flat_rows(problem: Problem, search: NewtonSearch) -> bool:
@@ -53,7 +56,7 @@ def rests_on_flat_rows(problem: Problem, search: NewtonSearch) -> bool:
     if not working.rows.sweep(lambda block: bool(flat(block).any()), max):
         return False
     block, sizes = working.rows.sample(2000), working.memo(_typical_sizes)
-    axes = _axes(sizes, np.flatnonzero(_movable(problem)).tolist())
+    axes = _axes(sizes, list(_movable(problem, search.point.theta)))
     x = affine(block.matrix, axes)[~flat(block)]
     return bool((np.linalg.eigvalsh(x.T @ x) <= 1e-10 * len(block.y)).any())
 
@@ -141,7 +144,7 @@ def _count_escapes(
 ) -> tuple[int, int]:
     """How many rows move the wrong way, and how many the right way."""
     move = affine(block.matrix, direction / sizes[:, None])
-    if not wide:  # at one length, no row's violation can hide beside a wild one
+    if not wide:  # rows are normalised, so that an outlier cannot mask a violation
         lengths = np.abs(affine(block.matrix, np.diag(1 / sizes))).max(axis=1, keepdims=True)
         move /= np.maximum(lengths, 1e-300)
     if move.shape[1] > 1:
@@ -152,8 +155,8 @@ def _count_escapes(
     return int((gain.min(axis=1) < -SLACK).sum()), int((gain.max(axis=1) > STRICT).sum())
 
 
-def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
-    moves, escaped = escapes(problem)
+def _by_linear_programme(problem: Problem, movable: tuple[int, ...], *_: object) -> Stop | None:
+    moves, escaped = escapes(problem, movable)
     if escaped and problem.penalties:
         whole = np.pad(moves, [(0, 0), (0, 0), (bool(problem.layout.classes), 0)])
         escaped *= any(_is_unpenalised(problem, move) for move in whole)
@@ -161,14 +164,14 @@ def _by_linear_programme(problem: Problem, *_: object) -> Stop | None:
     return _blame(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
 
 
-def escapes(problem: Problem) -> tuple[Array, int]:
+def escapes(problem: Problem, movable: tuple[int, ...] | None = None) -> tuple[Array, int]:
     """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
     working, classes, wide = centre(problem).problem, problem.layout.classes, is_wide(problem)
     sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general
-    movable = _movable(problem)
+    chosen = list(movable or _movable(problem))
     if not (wide or general):  # under a constraint, a redundant column may be free and its twin not
-        movable &= working.memo(whiten).kept
-    axes, signs = _axes(sizes, np.flatnonzero(movable).tolist()), None
+        chosen = [at for at in chosen if working.memo(whiten).kept[at]]
+    axes, signs = _axes(sizes, chosen), None
     if tied := not (wide or classes or penalty_diagonal(problem, np.ones(problem.shape))[1]):
         axes = _flat_moves(problem, sizes)
     if (general or tied) and axes.size:
@@ -195,15 +198,20 @@ def _flat_moves(problem: Problem, sizes: Array) -> Array:
     return np.asarray(np.linalg.qr(flat * sizes[:, None])[0] / sizes[:, None])
 
 
-def _movable(problem: Problem) -> NDArray[np.bool_]:
+def _movable(problem: Problem, theta: Array | None = None) -> tuple[int, ...]:
     """The rows of θ that the linear programme takes."""
     layout = problem.layout
     movable = ~held_rows(problem)[: layout.width]
-    if is_wide(problem):
-        for rows in layout.terms.values():
-            movable[rows] &= len(rows) < WIDE_COLUMNS
-        movable &= movable.cumsum() * max(layout.classes / 3, 1) ** 2 <= WIDE_COLUMNS
-    return movable
+    if not is_wide(problem):
+        return tuple(np.flatnonzero(movable).tolist())
+    for term in layout.terms.values():
+        movable[term] &= len(term) < WIDE_COLUMNS
+    rows = np.flatnonzero(movable)
+    if theta is not None:
+        gone = np.abs(theta).reshape(len(theta), -1).max(axis=1)[rows]
+        gone *= centre(problem).problem.memo(_typical_sizes)[rows]
+        rows = rows[np.argsort(np.where(rows < layout.intercept, -np.inf, -gone), kind="stable")]
+    return tuple(sorted(rows[: int(WIDE_COLUMNS / max(layout.classes / 3, 1) ** 2)].tolist()))
 
 
 def _axes(sizes: Array, chosen: list[int]) -> Array:

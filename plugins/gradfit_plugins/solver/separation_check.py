@@ -49,7 +49,7 @@ class SeparationCheck:
             suspect = wide and (lost or steps >= SUSPECT_AT)
             unbounded = self._cheaply(refresh=False) if suspect else None
             if wide and not unbounded and (lost or rests_on_flat_rows(self._problem, search)):
-                unbounded = find_separation(self._problem)
+                unbounded = find_separation(self._problem, search.point.theta)
             self.bounded = not unbounded
             return unbounded
         if close or steps == LINEAR_PROGRAMME_AT:
@@ -63,7 +63,8 @@ class SeparationCheck:
         if not problem.memo(_can_escape, problem.cost):
             self.bounded = True
             return None
-        if unbounded := self._cheaply(refresh=True) or find_separation(problem):
+        theta = self._search.point.theta
+        if unbounded := self._cheaply(refresh=True) or find_separation(problem, theta):
             return unbounded
         # For these, a linear programme that names nothing has not ruled everything out.
         general = problem.penalties and problem.penalty.general
@@ -103,7 +104,7 @@ class SeparationCheck:
         running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
         if running[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
             row = width + int(running[width:].argmax())
-            return find_separation(problem) or explain_parameter(problem, theta, row)
+            return find_separation(problem, theta) or explain_parameter(problem, theta, row)
         return None
 
 

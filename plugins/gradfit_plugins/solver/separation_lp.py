@@ -63,7 +63,7 @@ def _conditions(
 
 
 def _unit_rows(x: Array) -> Array:
-    """At one length, no row's violation can hide below the tolerance beside a wild one."""
+    """Normalised rows share one tolerance, so that an outlier cannot mask a violation."""
     return np.asarray(x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300))
 
 

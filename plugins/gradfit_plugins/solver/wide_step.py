@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Point, Problem, linear
 from gradfit.numerics import (
@@ -39,6 +40,9 @@ class ScaledSpace(Space):
         self.problem, self.size = problem, size
         plain = design.centre is None or design.centre_inputs
         self.kept = size > 1e-14 * np.abs(0 if plain else np.append(0.0, design.centre))  # type: ignore[arg-type]
+        if not self.kept.all() and self.kept.any():
+            size = np.where(self.kept, size, np.median(size[self.kept]))
+            self.kept |= _moved_by_penalty(problem, ~self.kept)
         scale = np.append(np.where(self.kept, size, 1.0), np.ones(problem.shape[0] - len(size)))
         self.scale = np.exp2(np.round(np.log2(scale))).reshape((-1, 1)[: len(self.problem.shape)])
 
@@ -158,6 +162,22 @@ class WideStep(Step):
     def update(self, move: Array, change: Array) -> None:
         if np.vdot(move, change) > 0:
             self._pairs = [*self._pairs, (move, change)][-MEMORY:]
+
+
+def _moved_by_penalty(problem: Problem, constant: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which constant columns have a coefficient that a penalty would not leave at 0.
+
+    The loss has no say in them, but a constraint on a sum or a penalty on differences has.
+    """
+    moved, penalty = np.zeros(len(constant), bool), problem.penalty
+    if not (penalty.general or penalty.smooth_parts):
+        return moved
+    point = np.sin(np.arange(1.0, math.prod(problem.shape) + 1)).reshape(problem.shape)
+    point[: len(constant)][constant] = 0.0
+    for probe in (1e-5 * point, 1e5 * point, 1e5 * np.abs(point), -1e5 * np.abs(point)):
+        ends = penalty.proximal_step(probe - penalty.smooth(probe)[1], 1.0)
+        moved |= ends[: len(constant)].reshape(len(constant), -1).any(axis=1)
+    return moved & constant
 
 
 def _curvature(cost: Cost, theta: Array, width: float, block: Block, damping: float = 0.0) -> Array:

@@ -115,7 +115,7 @@ def conclude(
         warnings.warn(failure, stacklevel=stacklevel)
     if stop.status in ("diverged", "unbounded"):
         raise FitError(stop.reason, result)
-    if stop.warn or stop.status == "capped":
+    if result.fell_short:
         warnings.warn(stop.reason, ConvergenceWarning, stacklevel=stacklevel)
     return result
 

@@ -33,6 +33,7 @@ class Fit:
         parameters: What the cost estimated of its own, by name.
         status: `converged`, `stopped`, `capped`, `diverged` or `unbounded`.
         message: Why the fit ended and, if it fell short, what to do.
+        fell_short: Whether it ended at the cap, or with a warning that it is not at the optimum.
         cost: The objective at `theta`, penalties included.
         cost_name: The cost that was used, as a spec names it.
         notes: What was left out, assumed or aliased.
@@ -52,6 +53,7 @@ class Fit:
     cost: float
     cost_name: str
     notes: list[str]
+    fell_short: bool = attrs.field(repr=False)
     gradient: Array = attrs.field(repr=False)
     redundant: NDArray[np.bool_] = attrs.field(repr=False)
     history: History = attrs.field(repr=False)
@@ -97,6 +99,7 @@ class Fit:
             parameters=model.parameters,
             status=stop.status,
             message=stop.reason,
+            fell_short=stop.warn or stop.status == "capped",
             iterations=state.iteration,
             cost=state.cost,
             cost_name=registry.name_of(cost.plugin.instance),

@@ -139,7 +139,8 @@ class Iterative:
             total, mean, square = (part / rows.total_weight for part in self._sum(_moment_sums))
         self.weight, self._mean = total, mean / total * first
         variance = np.maximum(square - self._mean * mean, 1e-13 * square)
-        self.kept = np.append([True] * first, square > 0).astype(bool) if kept is None else kept
+        curved = square > 0 if ridge is None else square + ridge[first:] > 0
+        self.kept = np.append([True] * first, curved).astype(bool) if kept is None else kept
         if ridge is not None:  # mostly the ridge, since it is all that most directions have
             variance = np.where(
                 ridge[first:] > 0, np.maximum(variance / 100, ridge[first:]), variance

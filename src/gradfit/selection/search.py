@@ -200,7 +200,7 @@ class Search:
                     result,
                 )
         _require_bounded(result)
-        record.unfinished += result.status == "capped"
+        record.unfinished += result.fell_short
         return result
 
     def notes(self, best: Candidate, grid: Options) -> list[str]:
@@ -219,9 +219,10 @@ class Search:
                 f"In {at_limit:,} of the folds' fits, a parameter of {self.cost.plugin.name} has "
                 "no finite optimum. They were scored at its limit."
             )
-        if capped := sum(record.unfinished for record in self.records):
+        if short := sum(record.unfinished for record in self.records):
             notes.append(
-                f"{capped:,} fits reached the iteration cap, and were scored as they stood."
+                f"{short:,} fits reached the iteration cap or stopped short of the optimum, and "
+                "were scored as they stood. Fit all the rows to see why."
             )
         for name in ("ridge", "lasso"):
             if grid.get(name) == "auto":

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -24,12 +24,16 @@ def _built_in() -> dict[str, "EntryPoint"]:
     return {entry.name: entry for entry in entries}
 
 
-def installed() -> list["EntryPoint"]:
-    """Every plugin on offer, built-in ones first. Two packages may offer the same name."""
+def installed() -> Iterator["EntryPoint"]:
+    """Every plugin on offer. Two packages may offer the same name.
+
+    Built-in ones come first, since finding the others means reading every installed package.
+    """
     from importlib import metadata
 
+    yield from _built_in().values()
     others = [e for e in metadata.entry_points(group=GROUP) if e not in _built_in().values()]
-    return [*_built_in().values(), *sorted(others, key=lambda entry: entry.name)]
+    yield from sorted(others, key=lambda entry: entry.name)
 
 
 def package_of(entry: "EntryPoint") -> str:
@@ -59,7 +63,7 @@ def find(name: str) -> type:
     """The class with this name. No other package can take over a built-in name."""
     if name in _built_in():
         return load(_built_in()[name])
-    entries = installed()
+    entries = list(installed())
     offers = [entry for entry in entries if entry.name == name]
     if not offers:
         hint = did_you_mean(name, [entry.name for entry in entries])

@@ -7,7 +7,8 @@ import statsmodels.api as sm
 
 import gradfit
 from gradfit.numerics import is_wide, matrices
-from gradfit_plugins import Logistic, SquaredError
+from gradfit_plugins import Logistic, Quantile, SquaredError
+from oracles import lowest_pinball_loss
 
 
 @pytest.mark.parametrize(
@@ -27,3 +28,16 @@ def test_they_agree_with_statsmodels(cost, family, monkeypatch):
     assert not is_wide(result.problem)
     np.testing.assert_allclose(result.theta, expected.params, rtol=1e-7)
     np.testing.assert_allclose(result.summary().standard_errors, expected.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("seed", "quantile"), [(0, 0.5), (1, 0.9), (2, 0.25)])
+def test_a_quantile_with_several_categories_reaches_the_linear_programme(seed, quantile):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(1500, 3))).add_prefix("x")
+    y = data.x0.to_numpy() + rng.normal(size=1500)
+    for levels in (5, 10, 30, 50, 100):
+        data[f"g{levels}"] = pd.Categorical(codes := rng.integers(levels, size=1500))
+        y += rng.normal(size=levels)[codes]
+    lowest = lowest_pinball_loss(pd.get_dummies(data, drop_first=True).astype(float), y, quantile)
+    result = gradfit.fit(data, y, plugins=[Quantile(quantile)])
+    assert result.cost == pytest.approx(lowest, rel=1e-11)

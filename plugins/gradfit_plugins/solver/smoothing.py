@@ -74,9 +74,10 @@ class _BlurredSearch(NewtonSearch):
                 return True
             aimed = self.length
             moved = self.moved if self.advance() else 0.0
-            # In a blur that is barely wider than rounding, the slopes are too noisy to aim by.
+            # At a width near rounding error, the gradient is unreliable.
             rounding = 4 * self.space.rounding(self.point.theta)
-            close = 1e-2 * scales.width + rounding
+            # Lengths are averaged over all rows, and one level's coefficient moves only a few.
+            close = 1e-2 * scales.width / math.sqrt(self.point.theta.size) + rounding
             if moved <= rounding or max(aimed, moved) <= close:
                 return self.gradient_size <= 10 * close * self.hessian.largest + 1e-9 * scales.slope
         return False

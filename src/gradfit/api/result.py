@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 class Result(Fit):
     """A finished `Fit`, with all that can be asked of it."""
 
+    _uncertainties: dict[str, Any] = attrs.field(factory=dict, init=False, repr=False)
+
     def predict(self, x: Any, **options: Any) -> NDArray[Any]:
         """A value, an expected count or a class label for each row. See `Model.predict`."""
         return self.model.predict(x, **options)
@@ -81,10 +83,17 @@ class Result(Fit):
             errors: As for `summary`, like `lags`.
             **options: `level`, `sample_weight`, `offset` or `exposure`, as for `Model.interval`.
         """
+        from gradfit.fitting.intervals import Uncertainty
         from gradfit.inference.covariance import covariance_for
 
-        uncertainty = covariance_for(self, errors, lags, everything=True)
-        return attrs.evolve(self.model, uncertainty=uncertainty).interval(x, kind, **options)
+        # The training rows are read once for each name. A plugin's options may change meanwhile.
+        known, key = self._uncertainties if isinstance(errors, str) else {}, repr((errors, lags))
+        if key not in known:
+            found = covariance_for(self, errors, lags, everything=True)
+            known[key] = Uncertainty(
+                **{f: getattr(found, f) for f in attrs.fields_dict(Uncertainty)}
+            )
+        return attrs.evolve(self.model, uncertainty=known[key]).interval(x, kind, **options)
 
     def test(
         self, hypothesis: str, *, errors: Any = "auto", lags: int | None = None

@@ -122,14 +122,20 @@ class LevelSolver:
             return sparse.hstack(list(map(sparse.csr_array, arrays)), format="csr")
 
         size, squares, kept = self._size, self._squares, self.kept[self._size :]
-        cross, width = side_by_side(self._cross, size), len(squares)
-        lines = [side_by_side(row, row[0].shape[0]) for row in self._rest]
-        rest = sparse.vstack([sparse.csr_array((0, width)), *lines], format="csr")
-        scaled = (sparse.diags_array(self._inverse[:size]) @ cross).T.tocsr()
+        width, tables = len(squares), all(isinstance(b, np.ndarray) for b in self._cross)
+        cross: Any
+        if tables and 0 < width <= SLOW_TO_FACTORISE:  # making small blocks sparse takes longer
+            cross, rest = np.hstack(self._cross), np.block([[*map(_array, r)] for r in self._rest])
+            scaled = cross.T * self._inverse[:size]
+        else:
+            cross = side_by_side(self._cross, size)
+            lines = [side_by_side(row, row[0].shape[0]) for row in self._rest]
+            rest = sparse.vstack([sparse.csr_array((0, width)), *lines], format="csr")
+            scaled = (sparse.diags_array(self._inverse[:size]) @ cross).T.tocsr()
         self._cross, self._across, self._spans = [cross], [cross.T], [slice(None)]
         self._rest, self.quick, self._formed = [[rest]], False, True
         if width <= MAX_DENSE:
-            self._cholesky = Cholesky((rest - scaled @ cross).toarray(), squares, kept, search)
+            self._cholesky = Cholesky(_array(rest - scaled @ cross), squares, kept, search)
             kept[:] = self._cholesky.kept
             return
         # Where few levels meet, as when workers seldom change firm, the product is the smaller.
@@ -190,6 +196,11 @@ class LevelSolver:
         """Divide each level by its weight. Leaving out the baselines would double the work."""
         solved = (right.T * self._inverse[self._size :]).T
         return np.asarray(solved + self._baselines.T @ (self._baselines @ right))
+
+
+def _array(block: Any) -> Any:
+    block = block.tocsr() if isinstance(block, Pairs) else block
+    return block if isinstance(block, np.ndarray) else block.toarray()
 
 
 class Cholesky:

@@ -3,10 +3,12 @@
 import functools
 
 import numpy as np
+import pandas as pd
 
 import gradfit
 from benchmarks import reference, workloads
 from benchmarks.contenders import (
+    MANY,
     SKLEARN_LOGISTIC,
     SKLEARN_SQUARES,
     by_columns,
@@ -69,6 +71,25 @@ def pinball(method: str, data: Data, tolerance: float) -> np.ndarray:
     return fitted(QuantileRegressor(method=method, solver_options={"eps": tolerance}), data)
 
 
+def sklearn_multinomial(solver: str, data: Data, tolerance: float) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=np.inf, solver=solver, tol=tolerance, max_iter=MANY)
+    theta = np.vstack([model.fit(data.x, data.y).intercept_, model.coef_.T])
+    return theta - theta[:, :1]
+
+
+def statsmodels_huber(data: Data, tolerance: float) -> np.ndarray:
+    import statsmodels.api as sm
+
+    model = sm.RLM(data.y, np.c_[np.ones(len(data.y)), data.x])
+    return model.fit(tol=tolerance, conv="coefs", maxiter=1000).params
+
+
+def as_pandas(data: Data) -> Data:
+    return data._replace(x=pd.DataFrame(data.x).add_prefix("x"))
+
+
 LEAST_SQUARES = {
     **SKLEARN_SQUARES,
     "glum irls-ls": glum("normal", "irls-ls"),
@@ -94,6 +115,14 @@ POISSON = {
     },
     "statsmodels Poisson": statsmodels("Poisson", disp=False),
     "statsmodels GLM": statsmodels("GLM", "Poisson"),
+}
+GAMMA = {
+    f"scikit-learn {solver}": sklearn("GammaRegressor", alpha=0, solver=solver)
+    for solver in ["lbfgs", "newton-cholesky"]
+} | {"glum irls-ls": glum("gamma", "irls-ls")}
+MULTINOMIAL = {
+    f"scikit-learn {solver}": Contender(functools.partial(sklearn_multinomial, solver))
+    for solver in ["lbfgs", "newton-cg", "newton-cholesky"]
 }
 POLARS_DS = {
     f"polars-ds {name} {solver}": Contender(functools.partial(fit, solver), form, tolerant=False)
@@ -140,6 +169,33 @@ RACES = {
     "quantile": tall(
         "median", 1, SQUARES, (100_000, 20), False, PINBALL, contender=ours("Quantile")
     )._replace(answer=(reference.median,)),
+    "gamma": tall("gamma", None, "gamma", (3000, 200), False, GAMMA, contender=ours("Gamma")),
+    "huber": tall(
+        "Huber",
+        None,
+        "heavy_tails",
+        (20_000, 50),
+        False,
+        {"statsmodels RLM": Contender(statsmodels_huber)},
+        contender=ours("Huber"),
+    )._replace(answer=(reference.huber,)),
+    "multinomial": Race(
+        "multinomial, 10,000 × 200, 5 classes",
+        None,
+        (workloads.classes, 10_000, 200, 5),
+        (reference.multinomial,),
+        ours("Multinomial"),
+        MULTINOMIAL,
+    ),
+    "frame": tall(
+        "least squares on a pandas frame",
+        None,
+        SQUARES,
+        (3000, 200),
+        False,
+        {name: rival._replace(form=as_pandas) for name, rival in SKLEARN_SQUARES.items()},
+        contender=ours()._replace(form=as_pandas),
+    ),
     "own-cost": tall(
         "a user's logistic cost",
         1 / 1.5,

@@ -204,6 +204,9 @@ TALL = (100_000, 200)
 RACES = {
     "lasso": tall("lasso", 1, SQUARES, TALL, False, LASSO, *list(LASSO)[:3], strengths=1),
     "path": tall("50-value lasso path", 1, SQUARES, TALL, False, LASSO_PATH, strengths=50),
+    "small-path": tall(
+        "50-value lasso path", None, SQUARES, (5000, 20), False, LASSO_PATH, strengths=50
+    ),
     "wide-lasso": _wide_lasso("lasso", 1, 1),
     "wide-path": _wide_lasso("50-value lasso path", 1.5, 50),
     "logistic-path": tall(

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 from scipy.optimize import brentq, linprog
 from scipy.sparse.linalg import LinearOperator, cg
-from scipy.special import digamma, expit
+from scipy.special import digamma, expit, ndtri
 
 from benchmarks.workloads import Data
 
@@ -42,6 +42,8 @@ def _derivatives(family: str, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
     mean = np.exp(z)
     if family == "poisson":
         return mean - y, mean
+    if family == "gamma":  # Fisher scoring, which needs no line search
+        return 1 - y / mean, np.ones(len(z))
     if family == "tweedie":
         return (mean - y) / np.sqrt(mean), (mean + y) / np.sqrt(mean) / 2
     shape = best_shape(mean, y)
@@ -111,6 +113,27 @@ def optimum(data: Data, family: str) -> np.ndarray:
     theta[1:] /= spread[:, None]
     theta[0] -= mean @ theta[1:]
     return theta
+
+
+def multinomial(data: Data) -> np.ndarray:
+    """θ for each class, less the first's."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-14).fit(data.x, data.y)
+    theta = np.vstack([model.intercept_, model.coef_.T])
+    return theta - theta[:, :1]
+
+
+def huber(data: Data) -> np.ndarray:
+    """Reweighted least squares, with the scale from the median absolute residual."""
+    a = np.c_[np.ones(len(data.y)), data.x]
+
+    def update(theta: np.ndarray) -> np.ndarray:
+        miss = np.abs(data.y - a @ theta)
+        weighed = a.T * np.minimum(1, 1.345 * np.median(miss) / ndtri(0.75) / miss)
+        return np.linalg.solve(weighed @ a, weighed @ data.y)
+
+    return _iterate(update, np.zeros(a.shape[1]), 1e-13)
 
 
 def wide_lasso(data: Data) -> np.ndarray:

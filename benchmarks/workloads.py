@@ -40,6 +40,8 @@ def _target(rng: np.random.Generator, family: str, z: np.ndarray) -> np.ndarray:
         "squared_error": lambda: 1 + z + rng.standard_normal(rows),
         "logistic": lambda: rng.random(rows) < expit(0.3 + 1.5 * z),
         "poisson": lambda: rng.poisson(mean),
+        "gamma": lambda: rng.gamma(2, mean / 2),
+        "heavy_tails": lambda: 1 + z + rng.standard_t(3, rows),
         "negative_binomial": lambda: rng.poisson(rng.gamma(2, mean / 2)),
         # A Poisson number of exponential claims, which is a Tweedie of power 1.5.
         "tweedie": lambda: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),
@@ -70,6 +72,13 @@ def tall(draw: Draw, family: str, rows: int, columns: int, raw: bool, strengths:
         x += rng.uniform(-50, 50, (columns, 1))
     y = _target(rng, family, z)
     return Data(np.ascontiguousarray(x.T), y, _lasso_strengths(x.T, y, strengths, 0.01, 1e-3))
+
+
+def classes(draw: Draw, rows: int, columns: int, count: int) -> Data:
+    rng = np.random.default_rng(draw.seed)
+    x = rng.standard_normal((draw.size(rows, 1000), columns := draw.size(columns, 10)))
+    z = x @ rng.standard_normal((columns, count)) / np.sqrt(columns)
+    return Data(x, (z + rng.gumbel(size=z.shape)).argmax(axis=1))
 
 
 def wide(draw: Draw, rows: int, columns: int, penalty: str, strengths: int = 1) -> Data:

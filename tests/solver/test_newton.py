@@ -6,6 +6,7 @@ import statsmodels.api as sm
 
 import gradfit
 import gradfit_plugins as gp
+from gradfit_plugins.solver.dense_step import WhitenedSpace
 from oracles import own_cost, sample, with_ones
 
 X, Y = sample("binary")
@@ -122,3 +123,25 @@ def test_a_subclass_of_a_tested_cost_is_checked():
 
     with pytest.raises(gradfit.InputError, match="curvature is not"):
         gradfit.fit(X, Y, plugins=[Stiff()])
+
+
+@pytest.mark.parametrize(
+    ("cost", "family"),
+    [
+        (gp.Logistic(), sm.families.Binomial()),
+        (gp.Poisson(), sm.families.Poisson()),
+        (own_cost(lambda z, y: (np.exp(z) - y * z, np.exp(z) - y)), sm.families.Poisson()),
+    ],
+)
+def test_many_columns_need_no_hessian_but_separation_is_still_found(cost, family, monkeypatch):
+    random = np.random.default_rng(0)
+    x, weight = random.normal(size=(3000, 130)), random.uniform(1, 2, 3000)
+    y = 1.0 * (x[:, 0] / 2 + random.logistic(size=3000) > 0)
+    expected = sm.GLM(y, with_ones(x), family, var_weights=weight).fit(tol=1e-13).params
+    with monkeypatch.context() as patch:
+        patch.delattr(WhitenedSpace, "hessian_matrix")
+        result = gradfit.fit(x, y, plugins=[cost], sample_weight=weight)
+    np.testing.assert_allclose(result.theta, expected, atol=1e-10)
+    x[:, 5] = np.arange(3000) == y.argmin()
+    with pytest.raises(gradfit.FitError, match="'x6'"):
+        gradfit.fit(x, y, plugins=[cost], sample_weight=weight)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gradfit import Array, Block, InputError, Point, Problem
+from gradfit import Array, Block, Cost, InputError, Point, Problem, linear
 from gradfit.numerics import (
     EPSILON,
     LOST_SLOPES,
@@ -28,13 +28,15 @@ from gradfit_plugins.solver.many_columns import iterates_quickly
 from gradfit_plugins.solver.proximal_step import MAX_SQUARE, SMALL_SQUARE, ProximalSpace
 from gradfit_plugins.solver.reduced_step import reduced_instead
 from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
-from gradfit_plugins.solver.space import TOLERANCE, Space, Step
+from gradfit_plugins.solver.space import TOLERANCE, Space, Step, mean_curvature
 from gradfit_plugins.solver.wide_step import WideSpace
 
 # The solver reports a distance below this only once it knows that a finite optimum exists.
 PROVEN = 1e-6
 # From this near the optimum, two steps with the Hessian there reach it.
 SINGLE_PRECISION_WITHIN = 4e-4
+# A Hessian that takes more passes than this is worth several quasi-Newton steps to avoid.
+COSTLY_HESSIAN = 6
 
 
 def space_for(problem: Problem) -> Space:
@@ -94,11 +96,21 @@ class NewtonSearch:
             pull = pull[self.problem.design.intercept :] / slope
             left = 1.0 if self.problem.layout.classes else max(1 - norm(pull) ** 2, 0.25)
             hessian = space.first_estimate(left * slope / self.scales.width / 2)
+        elif not (hessian or exact) and isinstance(space, WhitenedSpace) and self._defers_hessian:
+            hessian = space.first_estimate(mean_curvature(self.problem, point.theta, self.scales))
         if hessian is None:
             self.refresh()
         else:
             self.hessian = hessian
             self._aim()
+
+    @property
+    def _defers_hessian(self) -> bool:
+        """With many rows a column, a whitened Hessian is near a multiple of the identity."""
+        problem = self.problem
+        plain = not (problem.parameters or problem.cost.traits.quadratic)
+        tall = problem.rows.count > 10 * problem.shape[0]
+        return self.space.price > COSTLY_HESSIAN and plain and tall
 
     def advance(self) -> bool:
         """Take a step, or say that no step can improve on this point."""
@@ -165,6 +177,26 @@ class NewtonSearch:
         if self.problem.parameters or self.space.has_flattened(then, now, self.scales.width):
             self.refresh()
         return self.remaining <= 10 * PROVEN and self._longest(self.direction) < near / 100
+
+    def gradient_for_proof(self) -> float:
+        """A `gradient_size` below which the optimum is surely finite, or 0 to use a Hessian.
+
+        Along an unbounded direction no row's slope cancels another's, so the whitened gradient
+        would be at least the smallest slope over the root of the number of rows.
+        """
+        space, problem = self.space, self.problem
+        if self._fresh or problem.penalties or space.price < 2 * COSTLY_HESSIAN:
+            return 0.0
+        whitened = isinstance(space, WhitenedSpace) and self._step_space is space
+        if not (whitened and self._defers_hessian):
+            return 0.0
+        theta, typical = self.point.theta, self.scales.slope
+        least = problem.rows.sweep(functools.partial(_least_slope, problem.cost, theta), min)
+        terms = problem.rows.total_weight * theta.size * (problem.layout.classes or 1)
+        bound = least / math.sqrt(terms) / 2
+        # Where some rows are all but flat, only a Hessian can say how far the optimum is.
+        usable = least > 1e-6 * typical and bound > 100 * EPSILON * typical * space.condition
+        return bound if usable else 0.0
 
     def _longest(self, move: Array) -> float:
         """The most that a move changes any row's z, or any of the cost's parameters."""
@@ -274,6 +306,11 @@ class NewtonSearch:
             return False
         digits_a_step = float(np.log10(self._recent[-4] / self.remaining)) / 3
         return digits_a_step * (self.space.price + 6) < math.log10(self.remaining / self._goal)
+
+
+def _least_slope(cost: Cost, theta: Array, block: Block) -> float:
+    slopes = np.abs(cost(linear(block, theta), block.y, block.side)[1]).T
+    return float((slopes if block.weight is None else slopes * np.sqrt(block.weight)).min())
 
 
 def _farthest(move: Array, block: Block) -> float:

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Point, Problem, linear
+from gradfit import Array, Point, Problem
 from gradfit.numerics import Scales, is_wide, norm, penalty_diagonal, storage
 from gradfit_plugins.solver.proximal_step import ProximalSpace
-from gradfit_plugins.solver.space import Space, Step, curvature_floor
+from gradfit_plugins.solver.space import Space, Step, curvature_floor, mean_curvature
 from gradfit_plugins.solver.wide_step import WideSpace, WideStep
 
 # With more penalised columns than this, a working set of them is quicker than solving for each.
@@ -65,9 +65,7 @@ class ReducedSpace(ProximalSpace):
 
     def hessian(self, point: Point, scales: Scales, radius: float) -> "ReducedStep":
         self.set_parameter_unit(scales.width)
-        (cost, theta), rows = self.problem.split(point.theta), self.problem.rows.sample(255)
-        each = cost.curvature(linear(rows, theta), rows.y, scales.width, rows.side)
-        curvature = float(np.abs(each).mean()) or scales.slope / scales.width
+        curvature = mean_curvature(self.problem, point.theta, scales)
         ridge = RIDGE * curvature * self.penalised * self.scale**2
         step = self.wide.hessian(point, scales, radius, ridge[: len(self.size)])
         wide = self.wide

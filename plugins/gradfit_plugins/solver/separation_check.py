@@ -22,6 +22,7 @@ from gradfit_plugins.solver.separation import (
     unbounded_along,
 )
 from gradfit_plugins.solver.separation_message import explain_parameter
+from gradfit_plugins.solver.space import TOLERANCE
 
 # Newton's method seldom needs the first number of steps unless the data is separated.
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
@@ -35,10 +36,18 @@ class SeparationCheck:
     def __init__(self, problem: Problem, search: NewtonSearch, bounded: bool) -> None:
         self._problem, self._search = problem, search
         self.bounded = bounded or problem.cost.traits.quadratic or _is_held(problem)
-        self._earlier_cost = search.point.cost
+        self._earlier_cost, self._enough = search.point.cost, math.inf
 
     def after(self, steps: int) -> Stop | None:
         search, close = self._search, self._search.remaining <= PROVEN
+        if close and steps < LINEAR_PROGRAMME_AT and self._enough:
+            if search.gradient_size < self._enough:  # the bound must come from this very point
+                self._enough = search.gradient_for_proof()
+            self.bounded = search.gradient_size < self._enough
+            # The search goes on to its tolerance anyway, and its gradient may then be the proof.
+            reachable = search.gradient_size * TOLERANCE < self._enough * search.remaining
+            if self.bounded or (reachable and not search.at_rounding):
+                return None
         if (
             (close or steps == LINEAR_PROGRAMME_AT)
             and not self._ran_off

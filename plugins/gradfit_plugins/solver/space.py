@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Point, Problem
+from gradfit import Array, Point, Problem, linear
 from gradfit.numerics import EPSILON, Scales, scales_at
 
 # The relative distance from the optimum that counts as none.
@@ -110,6 +110,14 @@ def typical_curvature(problem: Problem) -> float:
     """The size of the loss's second derivative at θ = 0."""
     scales = scales_at(problem, np.zeros(problem.shape))
     return scales.slope / scales.width / 2 or 1.0
+
+
+def mean_curvature(problem: Problem, theta: Array, scales: Scales) -> float:
+    """The mean size of the loss's second derivative at θ, in a few rows."""
+    (cost, theta), rows = problem.split(theta), problem.rows.sample(255)
+    each = cost.curvature(linear(rows, theta), rows.y, scales.width, rows.side)
+    each = each.diagonal(0, 1, 2) if each.ndim > 1 else each
+    return float(np.abs(each).mean()) or scales.slope / scales.width
 
 
 def curvature_floor(largest: float, scales: Scales) -> float:

@@ -124,7 +124,7 @@ class LevelSolver:
         size, squares, kept = self._size, self._squares, self.kept[self._size :]
         width, tables = len(squares), all(isinstance(b, np.ndarray) for b in self._cross)
         cross: Any
-        if tables and 0 < width <= SLOW_TO_FACTORISE:  # making small blocks sparse takes longer
+        if tables and 0 < width <= min(SLOW_TO_FACTORISE, MAX_DENSE):  # quicker than sparse ones
             cross, rest = np.hstack(self._cross), np.block([[*map(_array, r)] for r in self._rest])
             scaled = cross.T * self._inverse[:size]
         else:

@@ -1,7 +1,7 @@
 """Steps under a nonsmooth penalty, where columns are too nearly collinear for their Gram matrix.
 
-Whitening all columns would mix the coefficients that the penalty acts on. So those for which it is
-a straight line along the step are eliminated by QR, and only the rest take a proximal step.
+Whitening all columns would mix the coefficients that the penalty acts on. So those in which it is
+linear along the step are eliminated by QR, and only the rest take a proximal step.
 """
 
 import math
@@ -18,14 +18,14 @@ from gradfit_plugins.solver.space import Step, curvature_floor, typical_curvatur
 Mask = NDArray[np.bool_]
 
 
-def straight_entries(space: ProximalSpace, theta: Array, end: Array, pushed: Array) -> Mask:
-    """Which meet no lasso's zero on the way to `end`, and feel no other penalty when `pushed`."""
+def linear_entries(space: ProximalSpace, theta: Array, end: Array, stepped: Array) -> Mask:
+    """Which meet no lasso kink on the way to `end`, and no other penalty moves from `stepped`."""
     penalty, step = space.problem.penalty, np.broadcast_to(space.scale**-2.0, theta.shape)
-    straight = (theta * end > 0) | (True if penalty.absolute is None else penalty.absolute == 0)
+    linear = (theta * end > 0) | (True if penalty.absolute is None else penalty.absolute == 0)
     for plugin in penalty.general:
-        rows, moved = penalty.call(plugin, "proximal_step", theta=pushed, step=step)
-        straight[rows] &= moved == pushed[rows]
-    return np.asarray(straight)
+        rows, moved = penalty.call(plugin, "proximal_step", theta=stepped, step=step)
+        linear[rows] &= moved == stepped[rows]
+    return np.asarray(linear)
 
 
 class CollinearSpace(ProximalSpace):
@@ -34,7 +34,7 @@ class CollinearSpace(ProximalSpace):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.whitened = WhitenedSpace.of(problem)
-        self.condition, self.price = self.whitened.condition, 0.0
+        self.condition, self.hessian_passes = self.whitened.condition, 0.0
         self._independent = np.append(self.whitened.kept, self.free[len(self.kept) :])
         self._curvature = typical_curvature(problem)
 
@@ -45,44 +45,44 @@ class CollinearSpace(ProximalSpace):
         return CollinearStep(self, matrix)
 
     def gradient_size(self, point: Point) -> float:
-        """That of a proximal gradient step in whitened columns."""
+        """The norm of the proximal gradient mapping, in whitened columns."""
         unit, root = math.sqrt(self._curvature), self.whitened.root
-        end, _ = self.lowest(
+        end, _ = self.minimise(
             point, unit * root, self.whitened.gradient(point.smooth_gradient) / unit
         )
         return self._curvature * norm(root @ (end - point.theta))
 
-    def lowest(self, point: Point, root: Array, residual: Array) -> tuple[Array, float]:
-        """Where ‖root @ step + residual‖² / 2 plus the penalty is least, and the latter's slope."""
+    def minimise(self, point: Point, root: Array, residual: Array) -> tuple[Array, float]:
+        """Minimise ‖root @ step + residual‖² / 2 + penalty. Returns θ and the penalty's slope."""
         theta, absolute = point.theta, self.problem.penalty.absolute
         if not math.isfinite(residual.sum()):
             return theta, 0.0
         factor = np.zeros(len(theta)) if absolute is None else absolute
-        straight = straight_entries(self, theta, theta, theta) & self._independent & self.free
+        linear = linear_entries(self, theta, theta, theta) & self._independent & self.free
         while True:
-            end, slope = self._eliminated(theta, root / self.scale, residual, factor, straight)
-            pushed = end - ~straight * (root.T @ (root @ (end - theta) + residual)) / self.scale**2
-            if (still := straight_entries(self, theta, end, pushed))[straight].all():
+            end, slope = self._eliminated(theta, root / self.scale, residual, factor, linear)
+            stepped = end - ~linear * (root.T @ (root @ (end - theta) + residual)) / self.scale**2
+            if (still := linear_entries(self, theta, end, stepped))[linear].all():
                 return end, slope
-            straight &= still
+            linear &= still
 
     def _eliminated(
-        self, theta: Array, root: Array, residual: Array, factor: Array, straight: Mask
+        self, theta: Array, root: Array, residual: Array, factor: Array, linear: Mask
     ) -> tuple[Array, float]:
-        """As `lowest`, for a scaled root, if the penalty is `straight` in those entries."""
-        held, scale, factor = self.free & ~straight, self.scale, factor / self.scale
-        directions, triangle = np.linalg.qr(root[:, straight])
-        line = (factor * np.sign(theta))[straight]
-        tilt, across = np.linalg.solve(triangle.T, line), directions.T @ root[:, held]
-        left = root[:, held] - directions @ across
-        # A column of which only rounding is left is damped by its whole size, or it would drift.
-        own, whole = (left**2).sum(axis=0), (root[:, held] ** 2).sum(axis=0)
+        """As `minimise`, for a scaled root, if the penalty is `linear` in those entries."""
+        rest, scale, factor = self.free & ~linear, self.scale, factor / self.scale
+        directions, triangle = np.linalg.qr(root[:, linear])
+        line = (factor * np.sign(theta))[linear]
+        dual, across = np.linalg.solve(triangle.T, line), directions.T @ root[:, rest]
+        left = root[:, rest] - directions @ across
+        # A column whose residual is only rounding is damped by its full norm, or it would drift.
+        own, whole = (left**2).sum(axis=0), (root[:, rest] ** 2).sum(axis=0)
         matrix = with_diagonal(left.T @ left, 1e-12 * np.where(own > 1e-24 * whole, own, whole))
-        start, gradient = (theta * scale)[held], left.T @ residual - across.T @ tilt
-        target, slope = self.target(theta, held, matrix, gradient, start)
-        move = np.linalg.solve(triangle, directions.T @ residual + tilt + across @ (target - start))
+        start, gradient = (theta * scale)[rest], left.T @ residual - across.T @ dual
+        target, slope = self.target(theta, rest, matrix, gradient, start)
+        move = np.linalg.solve(triangle, directions.T @ residual + dual + across @ (target - start))
         end = theta.copy()
-        end[held], end[straight] = target / scale[held], theta[straight] - move / scale[straight]
+        end[rest], end[linear] = target / scale[rest], theta[linear] - move / scale[linear]
         return end, float(slope - line @ move)
 
 
@@ -96,15 +96,15 @@ class CollinearStep(Step):
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
         space, whitened = self._space, self._space.whitened
-        # Levenberg's damping, which fades with the gradient.
+        # Levenberg damping, which shrinks with the gradient.
         damping = space.gradient_size(point) / radius if radius < math.inf else 0.0
         sizes = np.sqrt(
             np.abs(self._values) + 100 * curvature_floor(self.largest, scales) + damping
         )
         residual = whitened.gradient(point.smooth_gradient) @ self._vectors / sizes
-        self.proximal = space.lowest(point, (self._vectors * sizes).T @ whitened.root, residual)
+        self.proximal = space.minimise(point, (self._vectors * sizes).T @ whitened.root, residual)
         step = self.proximal[0] - point.theta
         return step, norm(whitened.root @ step)
 
     def update(self, move: Array, change: Array) -> None:
-        raise NotImplementedError  # at a price of 0, every step gets a fresh Hessian
+        raise NotImplementedError  # `hessian_passes` is 0: every step gets a fresh Hessian

@@ -1,4 +1,4 @@
-"""Whether nearly collinear columns are hiding the optimum from steps in scaled columns."""
+"""Detect near collinearity that keeps steps in scaled columns from reaching the optimum."""
 
 import math
 import operator
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from gradfit import Point, Problem, Stop
 from gradfit.numerics import Scales, gram_of, whiten
-from gradfit_plugins.solver.collinear_step import CollinearSpace, straight_entries
-from gradfit_plugins.solver.proximal_step import MAX_SQUARE, ProximalSpace
+from gradfit_plugins.solver.collinear_step import CollinearSpace, linear_entries
+from gradfit_plugins.solver.proximal_step import MAX_DENSE, ProximalSpace
 from gradfit_plugins.solver.reduced_step import ReducedSpace
 from gradfit_plugins.solver.space import Space, is_positive
 
@@ -19,26 +19,26 @@ TOO_COLLINEAR = Stop(
     "of two columns that are nearly alike.",
     warn=True,
 )
-# Where terms are this many times the fitted values, rounding leaves errors of 1e-9 and of 1e-5.
+# When terms are this many times the fitted values, cancellation leaves errors of 1e-9 and 1e-5.
 MILD, SEVERE = 300.0, 3e4
-# Up to this many coefficients, a search that is merely slow is worth a look at the columns.
+# Up to this many coefficients, slow convergence alone justifies a collinearity check.
 QUICK_TO_CHECK = 1_000
 
 
 class CollinearityCheck:
-    """Watches a search under a nonsmooth penalty. It passes any other.
+    """Monitors a search under a nonsmooth penalty, and does nothing for any other.
 
     Attributes:
-        cancellation: How many times the fitted values are exceeded by the largest term whose
-            columns are nearly collinear in a way that no space can mend.
+        cancellation: The ratio to the fitted values of the largest term whose columns are nearly
+            collinear in a way that no change of space can fix.
     """
 
     def __init__(self, space: Space) -> None:
         self._space, self._due = space, MILD
-        self.cancellation, self._incurable = 0.0, np.zeros(space.problem.layout.width, bool)
+        self.cancellation, self._unfixable = 0.0, np.zeros(space.problem.layout.width, bool)
 
     def better_space(self, point: Point, scales: Scales, suspect: bool) -> Space | None:
-        """One to go on in. It looks at the columns if terms cancel or the search is `suspect`."""
+        """A space to switch to, if any. Checks the columns if terms cancel or if `suspect`."""
         space, problem = self._space, self._space.problem
         if not isinstance(space, ProximalSpace):
             return None
@@ -51,37 +51,37 @@ class CollinearityCheck:
         if (
             suspect and width <= min(QUICK_TO_CHECK, problem.rows.count)
         ) or self._due < largest < math.inf:
-            self._due, better = max(10 * largest, MILD), self._look(space, point)
+            self._due, better = max(10 * largest, MILD), self._inspect(space, point)
         if self._due > MILD:
-            self.cancellation = terms.max(initial=0, where=self._incurable[first:])
+            self.cancellation = terms.max(initial=0, where=self._unfixable[first:])
         return better
 
-    def _look(self, space: ProximalSpace, point: Point) -> Space | None:
+    def _inspect(self, space: ProximalSpace, point: Point) -> Space | None:
         problem, width = space.problem, space.problem.layout.width
-        pushed = point.theta - point.smooth_gradient / space.scale**2
-        each = straight_entries(space, point.theta, point.theta, pushed), point.theta != 0
-        straight, used = np.reshape(each, (2, len(pushed), -1))[:, :width].max(axis=2)
-        if not self._are_collinear(straight | used) or _only_repeat(problem):
-            self._incurable[:] = False
+        stepped = point.theta - point.smooth_gradient / space.scale**2
+        each = linear_entries(space, point.theta, point.theta, stepped), point.theta != 0
+        linear, used = np.reshape(each, (2, len(stepped), -1))[:, :width].max(axis=2)
+        if not self._are_collinear(linear | used) or _only_redundant(problem):
+            self._unfixable[:] = False
             return None
-        held = bool(problem.penalty.general) and self._are_collinear(used & ~straight)
-        whitens = not problem.layout.classes and width <= MAX_SQUARE
-        self._incurable = (used & ~straight & held) | (not whitens)
+        nonlinear = bool(problem.penalty.general) and self._are_collinear(used & ~linear)
+        whitens = not problem.layout.classes and width <= MAX_DENSE
+        self._unfixable = (used & ~linear & nonlinear) | (not whitens)
         if whitens and not isinstance(space, CollinearSpace):
-            return CollinearSpace(problem) if not held or self._are_collinear(straight) else None
+            return CollinearSpace(problem) if not nonlinear or self._are_collinear(linear) else None
         return None
 
     def _are_collinear(self, chosen: NDArray[np.bool_]) -> bool:
         rows, first = self._space.problem.rows, self._space.problem.design.intercept
         at = np.flatnonzero((chosen & self._space.kept)[first:])
-        if not 0 < len(at) <= MAX_SQUARE:
+        if not 0 < len(at) <= MAX_DENSE:
             return bool(len(at))
-        square = gram_of(rows.mapped(operator.methodcaller("columns", at), len(at)), first)
-        size = np.sqrt(square.diagonal())
-        return not is_positive(square / size / size[:, None], -1e-8)
+        gram = gram_of(rows.mapped(operator.methodcaller("columns", at), len(at)), first)
+        size = np.sqrt(gram.diagonal())
+        return not is_positive(gram / size / size[:, None], -1e-8)
 
 
-def _only_repeat(problem: Problem) -> bool:
+def _only_redundant(problem: Problem) -> bool:
     """Whether the columns are well conditioned but for redundant ones, which do no harm."""
     width = problem.layout.width
-    return width <= MAX_SQUARE and whiten(problem.on_sample(2000 + 4 * width)).condition < 3e3
+    return width <= MAX_DENSE and whiten(problem.on_sample(2000 + 4 * width)).condition < 3e3

@@ -1,4 +1,4 @@
-"""Newton steps from a square Hessian in whitened columns: the way for most models."""
+"""Newton steps from a dense Hessian in whitened columns, which most models use."""
 
 import functools
 import math
@@ -23,9 +23,9 @@ from gradfit_plugins.solver.space import (
     Step,
     curvature_floor,
     free_entries,
-    hessian_price,
     is_credible,
     is_positive,
+    passes_per_hessian,
     submatrix,
     two_loops,
     typical_curvature,
@@ -55,7 +55,7 @@ class WhitenedSpace(Space):
         self.free = np.arange(len(self.root))
         if self._classes:
             self.free = np.flatnonzero(free_entries(problem, np.ones(len(self.root), bool)))
-        self.price = hessian_price(problem, problem.shape[0])
+        self.hessian_passes = passes_per_hessian(problem, problem.shape[0])
         sizes = [*filter(None, self.size.tolist()), 1.0]
         squarable = min(sizes) > 1e-100 and max(sizes) < 1e100
         self._sums_first = squarable and self.condition <= SUM_THEN_WHITEN_UP_TO
@@ -147,9 +147,9 @@ class WhitenedSpace(Space):
         return DenseStep(self, self.penalised(curvature * gram, theta), self)
 
     def reweighted(self, theta: Array, width: float) -> "DenseStep | None":
-        """The Hessian in columns whitened by each row's curvature at θ, unless that loses one.
+        """The Hessian in columns whitened with curvature weights at θ. None if the rank changes.
 
-        It is for when some rows weigh so much more than others that a Hessian loses the rest.
+        For when some rows weigh so much more than others that the rest are lost in rounding.
         """
         problem = self.problem
         weigh = functools.partial(_curvature_weight, *problem.split(theta), width)
@@ -209,7 +209,7 @@ class DenseStep(Step):
     @functools.cached_property
     def _inverse(self) -> Callable[[Array], Array]:
         if np.count_nonzero(self.matrix) == len(diagonal := self.matrix.diagonal()):
-            return lambda right: right / diagonal  # as a first estimate is
+            return lambda right: right / diagonal  # `first_estimate` is usually diagonal
         return InverseRoot(self.matrix).solve
 
 
@@ -226,7 +226,7 @@ def _ridge(problem: Problem) -> Array:
 
 
 def _curvature_weight(cost: Cost, theta: Array, width: float, unit: float, block: Block) -> Array:
-    """Each row's weighted curvature, and a little more where it still has a slope."""
+    """Each row's weighted curvature, plus a small multiple of its absolute slope."""
     z, y, side = linear(block, theta), block.y, block.side
     weight = np.abs(cost.curvature(z, y, width, side)).reshape(len(z), -1).sum(axis=1)
     weight += np.abs(cost(z, y, side)[1]).reshape(len(z), -1).sum(axis=1) / (1e6 * width)

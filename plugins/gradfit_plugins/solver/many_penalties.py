@@ -33,7 +33,7 @@ def quadratic_optima(
         hessian = (hessian - loss.curvature * own / problem.inputs.total_weight) / (1 - share)
         at_zero = (at_zero - share * part.evaluate(0 * ones).gradient) / (1 - share)
         loss = attrs.evolve(loss, gram=hessian / loss.curvature)
-        # Where the left-out rows hold nearly all of a column, subtracting them cancels its digits.
+        # Where the left-out rows hold nearly all of a column's sum of squares, downdating cancels.
         if loss.spread is None or not (hessian.diagonal() * (1 - share) > whole / 100).all():
             return None
     size = np.sqrt(hessian.diagonal())

@@ -9,12 +9,12 @@ from gradfit.numerics import centre, norm, row_products, storage
 
 # Up to this condition number, a solution from eigenvectors is good to about nine digits.
 MOST_CONDITION = 1e7
-# With more rows, their square takes longer to decompose than each ridge does to fit.
+# With more rows, decomposing XXᵀ takes longer than fitting each ridge separately.
 MAX_ROWS = 3_000
 
 
 def through_rows(problem: Problem, strengths: Array) -> list[Centred] | None:
-    """Under ridges on more columns than rows, θ is a combination of the rows."""
+    """The dual form: with more columns than rows, a ridge's θ is a combination of the rows."""
     cost, first, count = problem.cost, int(problem.design.intercept), problem.rows.count
     if (
         not cost.traits.quadratic
@@ -33,7 +33,7 @@ def through_rows(problem: Problem, strengths: Array) -> list[Centred] | None:
     curvature = cost.curvature(z, block.y, 1e5 * (np.abs(block.y).max() or 1.0), block.side)
     target = -cost(z, block.y, block.side)[1] / curvature
     root = np.sqrt(block.weigh(curvature) / problem.rows.total_weight)
-    square, mean = (
+    gram, mean = (
         row_products(block.matrix, ridge) * root * root[:, None],
         first * root / norm(root),
     )
@@ -41,10 +41,10 @@ def through_rows(problem: Problem, strengths: Array) -> list[Centred] | None:
     def less_mean(values: Array) -> Array:
         return np.asarray(values - np.multiply.outer(mean, mean @ values))
 
-    # The intercept takes that direction, so any curvature will do there.
-    square = less_mean(less_mean(square).T)
-    square += np.outer(mean, mean * square.diagonal().mean())
-    if (shares := _shifted_solutions(square, less_mean(root * target), strengths)) is None:
+    # The intercept fits the direction of the mean, so any eigenvalue will do there.
+    gram = less_mean(less_mean(gram).T)
+    gram += np.outer(mean, mean * gram.diagonal().mean())
+    if (shares := _shifted_solutions(gram, less_mean(root * target), strengths)) is None:
         return None
     slopes = block.matrix.rmatvec(less_mean(shares.T) * root[:, None]).T / np.where(
         ridge, ridge, np.inf
@@ -58,18 +58,18 @@ def through_columns(hessian: Array, at_zero: Array, ridge: Array, strengths: Arr
     """A θ for each multiple of a ridge, for a Hessian with a diagonal of ones."""
     first = int(ridge[0] == 0)  # an intercept, which is eliminated
     means, unit = hessian[:first, first:], np.sqrt(ridge[first:])
-    square = (hessian[first:, first:] - means.T @ means) / unit / unit[:, None]
+    gram = (hessian[first:, first:] - means.T @ means) / unit / unit[:, None]
     right = (at_zero[:first] @ means - at_zero[first:]) / unit
-    if (slopes := _shifted_solutions(square, right, strengths)) is None:
+    if (slopes := _shifted_solutions(gram, right, strengths)) is None:
         return None
     return np.hstack([-at_zero[:first] - (slopes / unit) @ means.T, slopes / unit])
 
 
-def _shifted_solutions(square: Array, right: Array, shifts: Array) -> Array | None:
-    """A row of (square + shift I)⁻¹ @ right for each shift, if all are accurate."""
-    if not (square.size and math.isfinite(square.sum() + right.sum())):
+def _shifted_solutions(gram: Array, right: Array, shifts: Array) -> Array | None:
+    """A row of (gram + shift I)⁻¹ @ right for each shift, if all are accurate."""
+    if not (gram.size and math.isfinite(gram.sum() + right.sum())):
         return None
-    values, vectors = np.linalg.eigh(square)
+    values, vectors = np.linalg.eigh(gram)
     if not (values[0] + shifts.min()) * MOST_CONDITION > values[-1]:
         return None
     return np.asarray(right @ vectors / (values + shifts[:, None]) @ vectors.T)

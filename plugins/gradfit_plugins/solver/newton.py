@@ -25,9 +25,9 @@ from gradfit.numerics import (
 from gradfit_plugins.solver.collinear_step import CollinearSpace
 from gradfit_plugins.solver.dense_step import DenseStep, WhitenedSpace
 from gradfit_plugins.solver.many_columns import iterates_quickly
-from gradfit_plugins.solver.proximal_step import MAX_SQUARE, SMALL_SQUARE, ProximalSpace
+from gradfit_plugins.solver.proximal_step import MAX_DENSE, SMALL_DENSE, ProximalSpace
 from gradfit_plugins.solver.reduced_step import reduced_instead
-from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_price
+from gradfit_plugins.solver.single_precision import SinglePrecisionHessian, single_precision_passes
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step, mean_curvature
 from gradfit_plugins.solver.wide_step import WideSpace
 
@@ -35,7 +35,7 @@ from gradfit_plugins.solver.wide_step import WideSpace
 PROVEN = 1e-6
 # From this near the optimum, two steps with the Hessian there reach it.
 SINGLE_PRECISION_WITHIN = 4e-4
-# A Hessian that takes more passes than this is worth several quasi-Newton steps to avoid.
+# A Hessian that costs more passes over the rows than this is worth several quasi-Newton steps.
 COSTLY_HESSIAN = 6
 
 
@@ -44,7 +44,7 @@ def space_for(problem: Problem) -> Space:
     if problem.penalties and not problem.penalty.smooth_only:
         if loses_slopes(problem):
             classes = problem.layout.classes
-            if is_wide(problem) or problem.layout.width > (SMALL_SQUARE if classes else MAX_SQUARE):
+            if is_wide(problem) or problem.layout.width > (SMALL_DENSE if classes else MAX_DENSE):
                 raise InputError(LOST_SLOPES)
             if not classes:
                 return CollinearSpace(problem)
@@ -55,12 +55,12 @@ def space_for(problem: Problem) -> Space:
 
 
 class NewtonSearch:
-    """A search that knows, at each point, its next step and so how far it has to go.
+    """A Newton search. At each point it has the next step, which estimates the distance left.
 
     Attributes:
         direction: The next step.
         length: How far it would move a typical fitted value. `moved` is how far the last one did.
-        remaining: That, relative to the spread of the fitted values.
+        remaining: `length`, relative to the spread of the fitted values.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class NewtonSearch:
         """Begin at `point`.
 
         Args:
-            hessian: A first estimate of it.
+            hessian: An initial estimate of the Hessian.
             shortcut: A quicker `problem.evaluate`, for a problem whose Hessian is always that one.
             goal: The `remaining` at which the caller will stop.
             exact: Whether every step gets a fresh Hessian, whatever it costs.
@@ -86,34 +86,34 @@ class NewtonSearch:
         self._recent: list[float] = []
         self.moved = self._since_scales = self._since_hessian = 0.0
         self._fresh, self._stalled = bool(shortcut and hessian), False
-        self._may_round = not exact  # a single-precision Hessian is considered once
+        self._may_use_single = not exact  # a single-precision Hessian is considered once
         self._hessian_at = point.theta
         classifies = self.problem.cost.traits.target in ("binary", "classes")
         at_zero = classifies and not (hessian or exact or point.theta.any())
         if at_zero and isinstance(space, WhitenedSpace) and not self.problem.parameters:
-            # At the optimum a row's curvature is about the variance that a line leaves over.
-            slope, pull = self.scales.slope or 1.0, space.gradient(point.gradient)
-            pull = pull[self.problem.design.intercept :] / slope
-            left = 1.0 if self.problem.layout.classes else max(1 - norm(pull) ** 2, 0.25)
-            hessian = space.first_estimate(left * slope / self.scales.width / 2)
+            # At the optimum a row's curvature is about the residual variance of a linear fit.
+            slope, gradient = self.scales.slope or 1.0, space.gradient(point.gradient)
+            gradient = gradient[self.problem.design.intercept :] / slope
+            residual = 1.0 if self.problem.layout.classes else max(1 - norm(gradient) ** 2, 0.25)
+            hessian = space.first_estimate(residual * slope / self.scales.width / 2)
         elif not (hessian or exact) and isinstance(space, WhitenedSpace) and self._defers_hessian:
             hessian = space.first_estimate(mean_curvature(self.problem, point.theta, self.scales))
         if hessian is None:
             self.refresh()
         else:
             self.hessian = hessian
-            self._aim()
+            self._compute_step()
 
     @property
     def _defers_hessian(self) -> bool:
-        """With many rows a column, a whitened Hessian is near a multiple of the identity."""
+        """With many rows per column, a whitened Hessian is near a multiple of the identity."""
         problem = self.problem
         plain = not (problem.parameters or problem.cost.traits.quadratic)
         tall = problem.rows.count > 10 * problem.shape[0]
-        return self.space.price > COSTLY_HESSIAN and plain and tall
+        return self.space.hessian_passes > COSTLY_HESSIAN and plain and tall
 
     def advance(self) -> bool:
-        """Take a step, or say that no step can improve on this point."""
+        """Take a step. Returns False if no step can improve on this point."""
         single = self._single_precision_hessian()
         while self._stalled or not (point := self._search(single or self.problem.evaluate)):
             single = None
@@ -130,11 +130,11 @@ class NewtonSearch:
             self.scales, self._since_scales = self._scales_here(scales.width), 0.0
         barely_moved = self.hessian.definite and self._since_hessian < 1e-5 * scales.width
         self._fresh = (self._fresh and barely_moved) or self._shortcut is not None
-        if not self._fresh and (self._exact or not self.space.price):
-            # A wide step is solved for only a few digits, which an old Hessian may still give.
-            serves = isinstance(self.space, WideSpace) and self._since_hessian < 1e-4 * scales.width
-            if serves and not self._exact:
-                self._aim()
+        if not self._fresh and (self._exact or not self.space.hessian_passes):
+            # A wide model's Newton step is inexact, so a slightly stale Hessian may still do.
+            reuse = isinstance(self.space, WideSpace) and self._since_hessian < 1e-4 * scales.width
+            if reuse and not self._exact:
+                self._compute_step()
             else:
                 self.refresh()
         else:
@@ -142,7 +142,7 @@ class NewtonSearch:
                 self.hessian, self._recent = hessian, []
             elif not self._fresh:
                 self.hessian.update(move, point.smooth_gradient - previous.smooth_gradient)
-            self._aim()
+            self._compute_step()
         self._stalled = self.remaining > before / 2 and self.at_rounding
         if not self._stalled and self._is_slow():
             self.refresh()
@@ -157,26 +157,26 @@ class NewtonSearch:
         if not self.hessian.definite and isinstance(space, WhitenedSpace) and self._reweights:
             self.hessian = space.reweighted(theta, self.scales.width) or self.hessian
         self._fresh, self._recent, self._since_hessian, self._hessian_at = True, [], 0.0, theta
-        self._aim()
+        self._compute_step()
 
     def proves_optimum(self) -> bool:
         """Whether the optimum is surely finite.
 
-        It is if the step is short in every row, under a Hessian that is right and not singular.
+        It is if the step is short in every row, under an up-to-date, nonsingular Hessian.
         """
         near = self.scales.width / 10
         if not isinstance(self.space, WideSpace):
             self.refresh()
-            # Levels may repeat each other, as nested ones do, and then only the rows can judge.
+            # Levels may be collinear, as nested ones are, so the step is checked row by row.
             if self.hessian.implicit or (not self.hessian.definite and is_wide(self.problem)):
                 move = self.hessian.solve(self.point, self.scales, self._radius())[0]
-                return self.remaining <= 10 * PROVEN and self._longest(move) < near / 100
+                return self.remaining <= 10 * PROVEN and self._max_change(move) < near / 100
             longest = self.length * math.sqrt(self.problem.rows.count)
             return self.hessian.definite and self.remaining <= 10 * PROVEN and longest < near
         then, now = self._hessian_at, self.point.theta
         if self.problem.parameters or self.space.has_flattened(then, now, self.scales.width):
             self.refresh()
-        return self.remaining <= 10 * PROVEN and self._longest(self.direction) < near / 100
+        return self.remaining <= 10 * PROVEN and self._max_change(self.direction) < near / 100
 
     def gradient_for_proof(self) -> float:
         """A `gradient_size` below which the optimum is surely finite, or 0 to use a Hessian.
@@ -185,7 +185,7 @@ class NewtonSearch:
         would be at least the smallest slope over the root of the number of rows.
         """
         space, problem = self.space, self.problem
-        if self._fresh or problem.penalties or space.price < 2 * COSTLY_HESSIAN:
+        if self._fresh or problem.penalties or space.hessian_passes < 2 * COSTLY_HESSIAN:
             return 0.0
         whitened = isinstance(space, WhitenedSpace) and self._step_space is space
         if not (whitened and self._defers_hessian):
@@ -194,15 +194,15 @@ class NewtonSearch:
         least = problem.rows.sweep(functools.partial(_least_slope, problem.cost, theta), min)
         terms = problem.rows.total_weight * theta.size * (problem.layout.classes or 1)
         bound = least / math.sqrt(terms) / 2
-        # Where some rows are all but flat, only a Hessian can say how far the optimum is.
+        # If some rows' slopes are nearly 0, only a Hessian can say how far the optimum is.
         usable = least > 1e-6 * typical and bound > 100 * EPSILON * typical * space.condition
         return bound if usable else 0.0
 
-    def _longest(self, move: Array) -> float:
+    def _max_change(self, move: Array) -> float:
         """The most that a move changes any row's z, or any of the cost's parameters."""
         width = self.problem.layout.width
         own = self.scales.width * float(np.abs(move[width:]).max(initial=0))
-        return max(own, self.problem.rows.sweep(functools.partial(_farthest, move[:width]), max))
+        return max(own, self.problem.rows.sweep(functools.partial(_max_dz, move[:width]), max))
 
     @property
     def is_settled(self) -> bool:
@@ -214,13 +214,13 @@ class NewtonSearch:
 
     @property
     def at_rounding(self) -> bool:
-        """Whether the gradient could be the work of rounding alone."""
+        """Whether rounding error alone could explain the gradient."""
         from_sums = EPSILON * self.scales.slope * self._step_space.condition
 
         def explained_by(rounding_in_z: float) -> bool:
             return self.gradient_size <= 30 * (from_sums + self.hessian.largest * rounding_in_z)
 
-        # A θ that has run so far off that z has no digits left is no excuse.
+        # Rounding in z does not count if θ has diverged so far that z has no digits left.
         return explained_by(self._step_space.rounding(self.point.theta)) and (
             explained_by(0.0) or explained_by(1e-6 * self._unit_of_z)
         )
@@ -243,15 +243,15 @@ class NewtonSearch:
         return scales_at(self.problem, self.point.theta, guess)
 
     def _radius(self) -> float:
-        """How far a step may move a typical fitted value."""
+        """The trust radius: how far a step may move a typical fitted value."""
         spread, _, _, width = self.scales
         if self.problem.cost.traits.quadratic:
             return math.inf
         # In columns that are only scaled, a long step can move the fitted values very little.
-        earned = 4 * self.moved if isinstance(self.space, ProximalSpace) else 0.0
-        return max(10 * width * (1 + math.log1p(spread / width)), earned)
+        expanded = 4 * self.moved if isinstance(self.space, ProximalSpace) else 0.0
+        return max(10 * width * (1 + math.log1p(spread / width)), expanded)
 
-    def _aim(self) -> None:
+    def _compute_step(self) -> None:
         scales, point = self.scales, self.point
         self.gradient_size = size = self._step_space.gradient_size(point)
         # Between collinear columns under a lasso, rounding alone would make long steps.
@@ -265,7 +265,7 @@ class NewtonSearch:
             )
             self.length = max(self.length, norm(moves) / math.sqrt(moves.size))
         self.remaining = self.length / scales.spread
-        # A wrong Hessian can make any step look short, but not make the rows' slopes cancel.
+        # A wrong Hessian can make any step look short, so the gradient must be small too.
         if not size <= 1e4 * self.remaining * scales.slope:
             self.remaining = max(
                 self.remaining, (size / scales.slope if size < scales.slope else 1) / 1e4
@@ -280,32 +280,32 @@ class NewtonSearch:
             self.point,
             self.direction,
             proximal=self.hessian.proximal,
-            flatten_to=0.15 if not self.space.price else 0.35 if self._fresh else 0.6,
+            flatten_to=0.15 if not self.space.hessian_passes else 0.35 if self._fresh else 0.6,
             cost_scale=self.scales.slope * (self.scales.width + 1e-8 * self.scales.size),
         )
 
     def _single_precision_hessian(self) -> SinglePrecisionHessian | None:
-        """One for the next pass, if that ends near enough for it to save more than it takes."""
-        if not (self._may_round and len(self._recent) > 1 and self.remaining > self._goal):
+        """One to sum on the next pass, if that ends near enough to the optimum to save time."""
+        if not (self._may_use_single and len(self._recent) > 1 and self.remaining > self._goal):
             return None
         rate = self.remaining / self._recent[-2]
         if (
-            not self.space.price
+            not self.space.hessian_passes
             or rate * self.remaining > SINGLE_PRECISION_WITHIN
             or not rate < 0.5
         ):
             return None
-        self._may_round = False
+        self._may_use_single = False
         steps_after = math.log(self._goal / self.remaining) / math.log(rate) - 1
-        pays = steps_after - 2 > single_precision_price(self.point.theta.size)
+        pays = steps_after - 2 > single_precision_passes(self.point.theta.size)
         return SinglePrecisionHessian.of(self.space, self.scales.width) if pays else None
 
     def _is_slow(self) -> bool:
         """Whether, at the recent rate, the steps to come would cost more than a fresh Hessian."""
         if self._fresh or len(self._recent) < 4 or self.remaining <= self._goal:
             return False
-        digits_a_step = float(np.log10(self._recent[-4] / self.remaining)) / 3
-        return digits_a_step * (self.space.price + 6) < math.log10(self.remaining / self._goal)
+        gain = float(np.log10(self._recent[-4] / self.remaining)) / 3
+        return gain * (self.space.hessian_passes + 6) < math.log10(self.remaining / self._goal)
 
 
 def _least_slope(cost: Cost, theta: Array, block: Block) -> float:
@@ -313,7 +313,7 @@ def _least_slope(cost: Cost, theta: Array, block: Block) -> float:
     return float((slopes if block.weight is None else slopes * np.sqrt(block.weight)).min())
 
 
-def _farthest(move: Array, block: Block) -> float:
+def _max_dz(move: Array, block: Block) -> float:
     change = affine(block.matrix, move)
     return float((np.abs(change) if change.ndim == 1 else np.ptp(change, axis=1)).max())
 

@@ -1,4 +1,4 @@
-"""Newton steps under a nonsmooth penalty: to the lowest point of the local quadratic plus it."""
+"""Proximal Newton steps: each minimises the local quadratic model plus the nonsmooth penalty."""
 
 import copy
 import functools
@@ -19,18 +19,18 @@ from gradfit_plugins.solver.space import (
     bfgs,
     curvature_floor,
     free_entries,
-    hessian_price,
     is_positive,
+    passes_per_hessian,
     submatrix,
     with_diagonal,
 )
 from gradfit_plugins.solver.wide_step import ScaledSpace
 from gradfit_plugins.solver.working_set import WorkingSet, stored_cells
 
-# Up to the first number of entries a Hessian is quick to solve with, and past the second it is
-# never formed.
-SMALL_SQUARE, MAX_SQUARE = 64, 3_000
-# While a step changes more signs than this, the next is likely to undo an exact answer.
+# Up to the first number of coefficients a dense Hessian is quick to solve with, and past the
+# second it is never formed.
+SMALL_DENSE, MAX_DENSE = 64, 3_000
+# While a step changes more signs than this, solving exactly is wasted: the next will undo it.
 FEW_SIGNS = 16
 
 
@@ -40,7 +40,7 @@ class ProximalSpace(ScaledSpace):
     Attributes:
         constant: The loss's whole Hessian, if that is known and never changes.
         iterates: Whether conjugate gradients are worth trying. They are not once they have failed.
-        products: The work done so far, counted in products with a Hessian on the rows.
+        products: The work done so far, counted in matrix-free Hessian-vector products.
     """
 
     def __init__(
@@ -50,13 +50,13 @@ class ProximalSpace(ScaledSpace):
         self.constant, self.iterates, self.products = constant, problem.smooth, 0
         kept = np.append(self.kept, np.ones(problem.shape[0] - len(self.kept), bool))
         self.free = free_entries(problem, kept)
-        self.price = hessian_price(problem, problem.shape[0])
+        self.hessian_passes = passes_per_hessian(problem, problem.shape[0])
 
     def gradient(self, gradient: Array) -> Array:
         return (gradient / self.scale)[self.free]
 
     def enter(self, theta: Array) -> Array:
-        """It must also obey any constraint."""
+        """The starting θ must also satisfy any constraint."""
         theta, penalty = super().enter(theta), self.problem.penalty
         inside = math.isfinite(penalty.nonsmooth(theta))
         return theta if inside else penalty.proximal_step(theta, 1e-12 / self.scale**2)
@@ -99,36 +99,36 @@ class ProximalSpace(ScaledSpace):
         return target, -float((gradient + times(target - start)) @ (target - start))
 
     def working_set(self, point: Point) -> NDArray[np.bool_]:
-        """The rows of θ that are in use or unpenalised, and those that most want to join them."""
+        """The rows of θ that are nonzero or unpenalised, and the largest KKT violators."""
         penalty, rows = self.problem.penalty, len(point.theta)
         free = self.free.reshape(rows, -1).any(axis=1)
-        if self.constant is not None or rows <= SMALL_SQUARE:
+        if self.constant is not None or rows <= SMALL_DENSE:
             return np.asarray(free)
         if penalty.general:
             return self._moved_by_gradient(point, np.asarray(free))
         used = free & ((point.theta != 0) | (penalty.absolute == 0)).reshape(rows, -1).any(axis=1)
-        pull = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
-        pull = np.where(free & ~used, pull.reshape(rows, -1).max(axis=1), -np.inf)
-        count, wanting = int(used.sum()), int((pull > 0).sum())
-        spare = SMALL_SQUARE // 2 // (self.problem.layout.classes or 1)  # a row holds every class
-        room = min(max(count, 2 * SMALL_SQUARE), wanting + spare, rows - 1)
+        grad = (np.abs(point.smooth_gradient) - penalty.absolute) / self.scale
+        grad = np.where(free & ~used, grad.reshape(rows, -1).max(axis=1), -np.inf)
+        count, violators = int(used.sum()), int((grad > 0).sum())
+        spare = SMALL_DENSE // 2 // (self.problem.layout.classes or 1)  # a row holds every class
+        room = min(max(count, 2 * SMALL_DENSE), violators + spare, rows - 1)
         if 3 * (count + room) > rows and self.problem.rows.count > 10 * rows:
             return np.asarray(free)  # one Hessian of them all is cheaper than many that grow
-        used[np.argpartition(-pull, room)[:room]] = True
+        used[np.argpartition(-grad, room)[:room]] = True
         return np.asarray(used & free)
 
     def _moved_by_gradient(self, point: Point, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Under any penalty: the rows in use, and those that a stronger pull would bring in."""
+        """Under any penalty: the nonzero rows, and those a slightly larger gradient would add."""
         penalty, theta, step = self.problem.penalty, point.theta, self.scale**-2.0
 
         def entering(share: float) -> NDArray[np.bool_]:
-            pull = np.where(theta == 0, share, 1.0) * point.smooth_gradient
-            moved = penalty.proximal_step(theta - step * pull, step)
+            grad = np.where(theta == 0, share, 1.0) * point.smooth_gradient
+            moved = penalty.proximal_step(theta - step * grad, step)
             return np.asarray(free & ((moved != 0) | (theta != 0)).reshape(len(theta), -1).any(1))
 
-        # Weakening the pull leaves the keenest, and keeps any groups whole.
+        # Scaling the gradient down leaves the largest violators, and keeps any groups whole.
         used, chosen = entering(0.0), entering(1.1)
-        room = max(2 * used.sum(), used.sum() + SMALL_SQUARE)
+        room = max(2 * used.sum(), used.sum() + SMALL_DENSE)
         for share in 0.9 ** np.arange(40):
             if chosen.sum() <= room or not ((fewer := entering(share)) & ~used).any():
                 break
@@ -161,15 +161,17 @@ class ProximalStep(Step):
         if space.constant is not None:
             matrix = submatrix(space.constant, np.flatnonzero(rows))
         else:
-            iterates = size > MAX_SQUARE or (space.iterates and self._products_pay(point))
+            iterates = size > MAX_DENSE or (space.iterates and self._prefers_products(point))
             self._set = WorkingSet(problem, rows, must_copy=iterates)
-            if iterates and (self._set.copy or size > MAX_SQUARE):
+            if iterates and (self._set.copy or size > MAX_DENSE):
                 self._use_products(self._set, theta, scales)
                 return
             # A pass reads every column, and this Hessian only some. With few rows, solving with
             # it costs more than making it.
             tall = problem.rows.count > 4 * size
-            space.price = hessian_price(problem, rows.sum() ** 2 / len(rows) if tall else 0)
+            space.hessian_passes = passes_per_hessian(
+                problem, rows.sum() ** 2 / len(rows) if tall else 0
+            )
             matrix = self._set.hessian(theta, scales.width)
             space.products += size**3 // (1000 * problem.rows.count)
         matrix = submatrix(matrix, np.flatnonzero(space.free[rows]))
@@ -190,20 +192,20 @@ class ProximalStep(Step):
         convex = self.space.problem.cost.traits.quadratic or is_positive(
             matrix, 1e-12 * self.largest
         )
-        if not convex:  # only the directions that bend down are changed, so the rest stay quick
+        if not convex:  # only negative eigenvalues are flipped, so other directions stay quick
             values, vectors = np.linalg.eigh(matrix)
             self.matrix = (vectors * np.abs(values)) @ vectors.T
-        # It need be far from singular only in the directions that no lasso holds.
-        unheld = np.flatnonzero(self._factor() == 0)
+        # It need be far from singular only in the coefficients that no lasso penalises.
+        unpenalised = np.flatnonzero(self._factor() == 0)
         self.definite = bool((diagonal > 1e-8 * self.largest).all()) and is_positive(
-            matrix if penalty.general else submatrix(matrix, unheld), -1e-8 * self.largest
+            matrix if penalty.general else submatrix(matrix, unpenalised), -1e-8 * self.largest
         )
 
     def carried_to(self, space: Space) -> "ProximalStep | None":
         """The same Hessian under another strength of the penalty, if that does not change it."""
         smooth = self.space.problem.penalty.smooth_parts or space.problem.penalty.smooth_parts
         same = isinstance(space, ProximalSpace) and np.array_equal(space.scale, self.space.scale)
-        if smooth or not same or not space.price or self.matrix is None:
+        if smooth or not same or not space.hessian_passes or self.matrix is None:
             return None
         step = copy.copy(self)
         step.space = space  # type: ignore[assignment]
@@ -213,10 +215,10 @@ class ProximalStep(Step):
         absolute = self.space.problem.penalty.absolute
         return np.asarray((0 if absolute is None else absolute[self.members]) / self._scale)
 
-    def _products_pay(self, point: Point) -> bool:
-        """Whether products with the rows will beat a matrix, whose steps are exact."""
+    def _prefers_products(self, point: Point) -> bool:
+        """Whether matrix-free products will beat a dense Hessian, whose steps are exact."""
         problem, size = self.space.problem, len(self._scale)
-        if size <= SMALL_SQUARE or problem.parameters:
+        if size <= SMALL_DENSE or problem.parameters:
             return False
         if not penalty_diagonal(problem, point.theta)[1]:
             return False
@@ -237,11 +239,11 @@ class ProximalStep(Step):
         scale, free = self._scale, self.members[chosen.rows]
         product, diagonal = chosen.hessian_product(theta, scales.width)
         ridge = np.abs(penalty_diagonal(self.space.problem, theta)[0][self.members]) / scale**2
-        self.largest, self.space.price = scales.slope / scales.width, 0.0
+        self.largest, self.space.hessian_passes = scales.slope / scales.width, 0.0
         self._diagonal = ridge + (self.largest if diagonal is None else diagonal / scale**2)
-        unheld = self._diagonal[self._factor() == 0]
-        firm = len(unheld) <= 1 and bool((unheld > 1e-8 * self.largest).all())
-        self.definite, self.implicit = firm and diagonal is not None, True
+        unpenalised = self._diagonal[self._factor() == 0]
+        nonsingular = len(unpenalised) <= 1 and bool((unpenalised > 1e-8 * self.largest).all())
+        self.definite, self.implicit = nonsingular and diagonal is not None, True
 
         def times(step: Array) -> Array:
             self.space.products += 1
@@ -252,24 +254,26 @@ class ProximalStep(Step):
         self._product = times
 
     def solve(self, point: Point, scales: Scales, radius: float) -> tuple[Array, float]:
-        pulls = np.abs(point.gradient / self.space.scale) * self.space.free
-        if not 0 < (hardest := float(pulls.max())) < math.inf:
-            return np.zeros(pulls.shape), 0.0
-        if point is not self._formed_at and pulls[~self.members].max(initial=0) > hardest / 4:
+        violations = np.abs(point.gradient / self.space.scale) * self.space.free
+        if not 0 < (worst := float(violations.max())) < math.inf:
+            return np.zeros(violations.shape), 0.0
+        if point is not self._formed_at and violations[~self.members].max(initial=0) > worst / 4:
             self._form(point, scales)
         scale, theta = self._scale, point.theta
         start, gradient = theta[self.members] * scale, point.smooth_gradient[self.members] / scale
         floor = 100 * curvature_floor(self.largest, scales)
-        # Levenberg's damping, which fades with the gradient.
-        target, slope = self._target(theta, start, gradient, floor + hardest / radius)
+        # Levenberg damping, which shrinks with the gradient.
+        target, slope = self._target(theta, start, gradient, floor + worst / radius)
         # On a copy of a few columns, further steps cost little beside a pass over them all.
-        last, pull, placed = start, gradient, functools.partial(_placed, theta, self.members, scale)
-        while self._set and self._set.copy and self.space.price and self.matrix is not None:
+        last, grad, placed = start, gradient, functools.partial(_placed, theta, self.members, scale)
+        while (
+            self._set and self._set.copy and self.space.hessian_passes and self.matrix is not None
+        ):
             if not (length := norm(target - last)) > TOLERANCE * scales.spread:
                 break
-            before, pull = pull, self._gradient(self._set, placed(target))
-            self.matrix = bfgs(self.matrix, (target - last) / length, (pull - before) / length)
-            further, more = self._target(theta, target, pull, floor)
+            before, grad = grad, self._gradient(self._set, placed(target))
+            self.matrix = bfgs(self.matrix, (target - last) / length, (grad - before) / length)
+            further, more = self._target(theta, target, grad, floor)
             downhill = gradient @ (further - start) + slope + more < 0
             if not (downhill and norm(further - target) < length / 4):
                 break
@@ -299,7 +303,7 @@ class ProximalStep(Step):
             return self.space.general_target(theta, self.members, times, known, gradient, start)
         factor, target, slope, reached = self._factor(), start, gradient, False
         approach = functools.partial(approach_lasso_target, times, diagonal, factor)
-        entering = len(start) > SMALL_SQUARE and (np.abs(gradient) > factor)[start == 0].any()
+        entering = len(start) > SMALL_DENSE and (np.abs(gradient) > factor)[start == 0].any()
         if matrix is None or (entering and self.space.iterates):
             target, slope, reached = approach(slope, target, 0.1)
             self.space.iterates &= reached

@@ -25,8 +25,8 @@ from gradfit_plugins.solver import compensated
 SMALL_CELLS = 50_000
 # From this size on, a fit to a sample takes less time than the pass that it saves.
 SAMPLED_CELLS = 1_000_000
-# Up to the first condition number the Gram matrix alone is accurate. Past the second, so little is
-# left of a plain gradient that it is worth computing in extra precision at any size.
+# Up to the first condition number the Gram matrix alone is accurate. Past the second, a gradient
+# in double precision has so few correct digits that extra precision is worth it at any size.
 WELL_CONDITIONED, ILL_CONDITIONED = 300.0, 1e4
 MAX_REFINEMENTS = 12
 
@@ -68,18 +68,18 @@ class QuadraticLoss:
 
     @functools.cached_property
     def optimum(self) -> tuple[Point, Array]:
-        """The lowest point, and the digits of its θ that do not fit in a double."""
+        """The minimum, and the low-order digits of its θ that do not fit in a double."""
         whitening, rows = self.whitening, self.problem.rows
         basis, root = whitening.basis, whitening.root
 
         def step(gradient: Array) -> Array:
             return -(basis @ (basis.T @ gradient)) / self.curvature
 
-        # The origin may lean on a column that all the rows show to be redundant.
+        # The origin, fitted to a sample, may be nonzero in a column that is redundant in all rows.
         origin = self.origin if whitening.kept.all() else basis @ (root @ self.origin)
         theta = compensated.exact_sum(origin, step(self.gradient))
         small = rows.count * len(origin) <= SMALL_CELLS
-        # The error is a share of the step, which is far longer from 0 than from a sample's optimum.
+        # The error is proportional to the step, which is far shorter from a sample's optimum.
         if not small and whitening.condition <= WELL_CONDITIONED / (1 if origin.any() else 10):
             loss, gradient = self.at(theta[0])
             close = loss > self.loss / 100 and np.isfinite(gradient).all()

@@ -1,4 +1,4 @@
-"""Steps under a nonsmooth penalty on a few columns, beside many levels that it leaves alone.
+"""Steps under a nonsmooth penalty on a few columns, beside many unpenalised levels.
 
 The levels are eliminated as in any wide model, which leaves a small proximal step.
 """
@@ -24,7 +24,7 @@ PRODUCTS = 120
 
 
 def penalised_rows(problem: Problem) -> NDArray[np.bool_]:
-    """Which rows of θ the nonsmooth penalties see."""
+    """Which rows of θ the nonsmooth penalties act on."""
     penalty, zero = problem.penalty, np.zeros(problem.shape)
     seen = zero > 0 if penalty.absolute is None else penalty.absolute > 0
     for plugin in penalty.general:
@@ -33,7 +33,7 @@ def penalised_rows(problem: Problem) -> NDArray[np.bool_]:
 
 
 def reduced_instead(space: Space, latest: Step | None = None) -> "ReducedSpace | None":
-    """A space to go on in, if it would now be quicker, or if the `latest` Hessian is singular.
+    """A space to switch to, if it would now be quicker, or if the `latest` Hessian is singular.
 
     A lasso's conjugate gradients are quick on well connected levels, so they get a first try.
     """
@@ -55,7 +55,7 @@ class ReducedSpace(ProximalSpace):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.wide, self.price = WideSpace(problem), 0.0
+        self.wide, self.hessian_passes = WideSpace(problem), 0.0
         self.penalised = penalised_rows(problem) & self.free
 
     def on(self, problem: Problem) -> Self:
@@ -75,7 +75,7 @@ class ReducedSpace(ProximalSpace):
 
 
 class ReducedStep(Step):
-    """What the other columns leave of the penalised ones' Hessian, and how they follow them."""
+    """The Schur complement for the penalised coefficients, and how the others respond to them."""
 
     definite, implicit = False, True
 
@@ -87,7 +87,7 @@ class ReducedStep(Step):
         units[own] = np.diag(scale)
         columns = self._inverse(units, 1e-10)
         left = np.linalg.pinv(columns[own] * scale[:, None])
-        self._following = columns @ left
+        self._response = columns @ left
         values, vectors = np.linalg.eigh(left - np.diag(ridge[own] / scale**2))
         values = np.abs(values) + 100 * curvature_floor(self.largest, scales)
         self._matrix = vectors * values @ vectors.T
@@ -99,11 +99,11 @@ class ReducedStep(Step):
         # Only the other columns' gradient is solved for, since it alone vanishes at the optimum.
         scale, rest = space.scale[own], np.where(own, 0.0, point.smooth_gradient)
         step = -self._inverse(rest, space.wide.tolerance(point.gradient))
-        step -= self._following @ (step[own] * scale)
-        start, gradient = theta[own] * scale, point.smooth_gradient @ self._following
+        step -= self._response @ (step[own] * scale)
+        start, gradient = theta[own] * scale, point.smooth_gradient @ self._response
         target, slope = space.target(theta, own, self._matrix, gradient, start)
         move = target - start
-        end = theta + step + self._following @ move
+        end = theta + step + self._response @ move
         end[own] = target / scale
         self.proximal = end, slope
         gain = norm(np.sqrt(np.abs([rest @ step, move @ self._matrix @ move])))
@@ -112,4 +112,4 @@ class ReducedStep(Step):
         return end - theta, length
 
     def update(self, move: Array, change: Array) -> None:
-        raise NotImplementedError  # at a price of 0, every step gets a fresh Hessian
+        raise NotImplementedError  # `hessian_passes` is 0: every step gets a fresh Hessian

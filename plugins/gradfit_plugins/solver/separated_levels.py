@@ -1,4 +1,4 @@
-"""The commonest cause of an unbounded fit: a level or a sparse column whose rows all agree."""
+"""The commonest separation: a level or a sparse column whose rows all have the same outcome."""
 
 import functools
 from collections.abc import Iterator
@@ -12,47 +12,49 @@ from gradfit_plugins.solver.separation_message import explain_levels
 
 
 def separated_levels(problem: Problem, *_: object) -> Stop | None:
-    """The `unbounded` ending that names every such level, or None if there is none."""
+    """The `unbounded` stop that names every such level, or None if there is none."""
     layout, parts = problem.layout, parts_of(problem.rows.sample(3).matrix)
     places = [at for part, at in parts if not isinstance(part, Dense)]
     if not places or (problem.penalties and problem.penalty.general):
         return None
-    held = held_rows(problem)[int(layout.intercept) :]
+    bounded = bounded_rows(problem)[int(layout.intercept) :]
     counts = problem.rows.sweep(functools.partial(_count_rows, problem.cost, layout.classes))
     names, categories, pooled, rows = [], set(), 0, []
     for at, count in zip(places, counts, strict=True):
         category = layout.features[at[0]].category
         # The first line counts the rows with no column of this part: a category's baseline.
-        free = np.append(bool(category) and layout.intercept and not held[at].any(), ~held[at])
-        if not (faulty := free & _is_faulty(count)).any():
+        free = np.append(
+            bool(category) and layout.intercept and not bounded[at].any(), ~bounded[at]
+        )
+        if not (separated := free & _is_separated(count)).any():
             continue
-        names += [f"the baseline of {category!r}"] * bool(faulty[0])
-        names += [repr(layout.features[j].name) for j in at[faulty[1:]]]
-        rows.append(int(count[faulty, 0].sum() if category else count[faulty, 0].max()))
+        names += [f"the baseline of {category!r}"] * bool(separated[0])
+        names += [repr(layout.features[j].name) for j in at[separated[1:]]]
+        rows.append(int(count[separated, 0].sum() if category else count[separated, 0].max()))
         categories.add(category)
         pools = category and len(layout.features[at[0]].columns) < 2  # not an interaction
-        enough = _rows_to_pool(count, faulty) if pools else 0
+        enough = _rows_to_pool(count, separated) if pools else 0
         pooled = max(pooled, enough) if enough and pooled >= 0 else -1
     if not names:
         return None
     return explain_levels(problem, names, None not in categories, rows, max(pooled, 0))
 
 
-def held_rows(problem: Problem) -> NDArray[np.bool_]:
-    """Which rows of θ a ridge or a lasso keeps from running off."""
-    held = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
+def bounded_rows(problem: Problem) -> NDArray[np.bool_]:
+    """Which rows of θ a ridge or a lasso penalises, and so keeps finite."""
+    bounded = penalty_diagonal(problem, np.ones(problem.shape))[0] != 0
     if problem.penalties and problem.penalty.absolute is not None:
-        held |= problem.penalty.absolute > 0
-    return np.asarray(held.reshape(len(held), -1).any(axis=1))
+        bounded |= problem.penalty.absolute > 0
+    return np.asarray(bounded.reshape(len(bounded), -1).any(axis=1))
 
 
 def _count_rows(cost: Cost, classes: int, block: Block) -> tuple[Array, ...]:
-    """For each column: its rows, then those that would lose if its coefficient went each way."""
+    """For each column: its row count, then how many rows block its coefficient going each way."""
     if classes:  # a class's coefficient can fall for ever unless that class has a row here
-        losers = block.y[:, None] == np.arange(classes)
+        blocking = block.y[:, None] == np.arange(classes)
     else:
-        losers = escape_directions(cost, block)[:, None] != [1, -1]
-    values = np.column_stack([np.ones(len(losers)), losers])
+        blocking = escape_directions(cost, block)[:, None] != [1, -1]
+    values = np.column_stack([np.ones(len(blocking)), blocking])
     return tuple(_by_column(block, values, bool(classes)))
 
 
@@ -61,19 +63,19 @@ def _by_column(block: Block, values: Array, classes: bool) -> Iterator[Array]:
         if isinstance(part, Coded) and part.values is None:
             yield part.totals(values)
         elif not isinstance(part, Dense):
-            # Where a value is negative, the two ways change places.
+            # Where a value is negative, the two directions are swapped.
             x, other = to_sparse(part).T, values[:, [0] * values.shape[1] if classes else [0, 2, 1]]
             yield np.pad((x > 0) @ values + (x < 0) @ other, [(1, 0), (0, 0)])
 
 
-def _is_faulty(count: Array) -> NDArray[np.bool_]:
+def _is_separated(count: Array) -> NDArray[np.bool_]:
     return np.asarray((count[..., 0] > 0) & (count[..., 1:] == 0).any(axis=-1))
 
 
-def _rows_to_pool(count: Array, faulty: NDArray[np.bool_]) -> int:
-    """The least `rare_levels` that puts the faulty levels in a pool that is sound, or 0."""
+def _rows_to_pool(count: Array, separated: NDArray[np.bool_]) -> int:
+    """The least `rare_levels` that pools the separated levels into one that is not, or 0."""
     sizes = np.unique(count[:, 0])
-    for size in sizes[sizes >= count[faulty, 0].max()][:-1].tolist():
-        if not _is_faulty(count[count[:, 0] <= size].sum(axis=0)):
+    for size in sizes[sizes >= count[separated, 0].max()][:-1].tolist():
+        if not _is_separated(count[count[:, 0] <= size].sum(axis=0)):
             return int(size) + 1
     return 0

@@ -27,7 +27,7 @@ from gradfit.numerics import (
     whiten,
 )
 from gradfit_plugins.solver.newton import NewtonSearch
-from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
+from gradfit_plugins.solver.separated_levels import bounded_rows, separated_levels
 from gradfit_plugins.solver.separation_lp import SLACK, STRICT, unbounded_moves
 from gradfit_plugins.solver.separation_message import explain_columns
 
@@ -38,7 +38,7 @@ WIDE_COLUMNS = 50
 
 
 def find_separation(problem: Problem, theta: Array | None = None) -> Stop | None:
-    """The `unbounded` ending for this problem, or None if it has a finite optimum.
+    """The `unbounded` stop for this problem, or None if it has a finite optimum.
 
     In a wide model it looks only at single levels and columns, and at those columns of small terms
     along which θ has gone furthest.
@@ -50,7 +50,7 @@ def find_separation(problem: Problem, theta: Array | None = None) -> Stop | None
 
 
 def rests_on_flat_rows(problem: Problem, search: NewtonSearch) -> bool:
-    """Whether some slopes have vanished, and a sample's other rows leave a direction free."""
+    """Whether some rows' slopes have vanished, and a sample's other rows are rank deficient."""
     working, least = search.problem, VANISHED * search.scales.slope
     flat = functools.partial(_flat_rows, *working.split(search.point.theta), least)
     if not working.rows.sweep(lambda block: bool(flat(block).any()), max):
@@ -62,7 +62,7 @@ def rests_on_flat_rows(problem: Problem, search: NewtonSearch) -> bool:
 
 
 def _typical_sizes(problem: Problem) -> Array:
-    """The median size of each column's values that are not 0, which no outlier can set."""
+    """The median size of each column's nonzero values, which is robust to outliers."""
     first = int(problem.design.intercept)
     sizes = column_sizes(problem)
     sizes[sizes == 0] = 1.0
@@ -74,28 +74,28 @@ def _typical_sizes(problem: Problem) -> Array:
 
 
 def unbounded_along(
-    problem: Problem, theta: Array, step: Array, settled: float = 1e-4
+    problem: Problem, theta: Array, step: Array, saturated: float = 1e-4
 ) -> Stop | None:
-    """The `unbounded` ending if Newton's centred θ or its next step is an unbounded direction.
+    """The `unbounded` stop if Newton's centred θ or its next step is an unbounded direction.
 
-    On separated data θ soon is one, or else the part of it that moves no row which is in doubt.
+    On separated data θ soon is one, or else its projection on the unsaturated rows' null space is.
     """
     working, wide = centre(problem).problem, is_wide(problem)
     (cost, coefficients), sizes = working.split(theta), working.memo(_typical_sizes)
     step = step[: len(sizes)]
     if theta.ndim == 1 and (not problem.penalties or (wide and problem.layout.reported.start)):
-        doubtful = settled * scales_at(working, theta).slope
-        weigh = functools.partial(_in_doubt, cost, coefficients, doubtful)
+        threshold = saturated * scales_at(working, theta).slope
+        weigh = functools.partial(_unsaturated, cost, coefficients, threshold)
         if not wide:
             pinned = whiten(working, row_weight=weigh)
             step = coefficients - pinned.basis @ (pinned.root @ coefficients)
-        elif working.rows.sweep(functools.partial(_any_settled, weigh), max):
-            held = held_rows(problem)[: len(sizes)]
-            ridge, step = held * sizes**2, np.where(held, 0.0, coefficients)
-            factor = factorise(working, weigh, ridge if held.any() else None)
-            for _ in range(2):  # the second round removes what rounding left
-                pull = gram_product(working.rows, weigh, step)
-                step = step - factor.solve(pull / working.rows.total_weight + ridge * step)
+        elif working.rows.sweep(functools.partial(_any_saturated, weigh), max):
+            penalised = bounded_rows(problem)[: len(sizes)]
+            ridge, step = penalised * sizes**2, np.where(penalised, 0.0, coefficients)
+            factor = factorise(working, weigh, ridge if penalised.any() else None)
+            for _ in range(2):  # one round of iterative refinement
+                product = gram_product(working.rows, weigh, step)
+                step = step - factor.solve(product / working.rows.total_weight + ridge * step)
     for direction in (coefficients, step):
         scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
         if not 0 < (largest := np.abs(scaled).max()) < np.inf:
@@ -106,7 +106,7 @@ def unbounded_along(
         if plausible and _is_unpenalised(problem, scaled / sizes[:, None]):
             violated, escaped = working.rows.sweep(kernel)
             if escaped and not violated:
-                return _blame(problem, sizes, scaled[None], escaped)
+                return _explain(problem, sizes, scaled[None], escaped)
     return None
 
 
@@ -122,9 +122,9 @@ def _is_unpenalised(problem: Problem, direction: Array) -> bool:
     return bool(there <= near + 1e-12 * (1 + abs(near)))
 
 
-def _in_doubt(cost: Cost, theta: Array, doubtful: float, block: Block) -> Array:
+def _unsaturated(cost: Cost, theta: Array, threshold: float, block: Block) -> Array:
     slope = cost(linear(block, theta), block.y, block.side)[1]
-    return np.where((np.abs(slope) > doubtful) | (escape_directions(cost, block) == 0), 1.0, 0.0)
+    return np.where((np.abs(slope) > threshold) | (escape_directions(cost, block) == 0), 1.0, 0.0)
 
 
 def _flat_rows(cost: Cost, theta: Array, least: float, block: Block) -> NDArray[np.bool_]:
@@ -135,7 +135,7 @@ def _flat_rows(cost: Cost, theta: Array, least: float, block: Block) -> NDArray[
     return np.asarray(flat if flat.ndim == 1 else flat.any(axis=1))
 
 
-def _any_settled(weigh: Callable[[Block], Array], block: Block) -> bool:
+def _any_saturated(weigh: Callable[[Block], Array], block: Block) -> bool:
     return not weigh(block).all()
 
 
@@ -161,11 +161,11 @@ def _by_linear_programme(problem: Problem, movable: tuple[int, ...], *_: object)
         whole = np.pad(moves, [(0, 0), (0, 0), (bool(problem.layout.classes), 0)])
         escaped *= any(_is_unpenalised(problem, move) for move in whole)
     sizes = centre(problem).problem.memo(_typical_sizes)
-    return _blame(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
+    return _explain(problem, sizes, moves * sizes[:, None], escaped) if escaped else None
 
 
 def escapes(problem: Problem, movable: tuple[int, ...] | None = None) -> tuple[Array, int]:
-    """Unbounded moves that no penalty stops in any one coefficient, and how many rows escape."""
+    """Unbounded moves, checked against penalties axis by axis, and how many rows escape."""
     working, classes, wide = centre(problem).problem, problem.layout.classes, is_wide(problem)
     sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general
     chosen = list(movable or _movable(problem))
@@ -173,7 +173,7 @@ def escapes(problem: Problem, movable: tuple[int, ...] | None = None) -> tuple[A
         chosen = [at for at in chosen if working.memo(whiten).kept[at]]
     axes, signs = _axes(sizes, chosen), None
     if tied := not (wide or classes or penalty_diagonal(problem, np.ones(problem.shape))[1]):
-        axes = _flat_moves(problem, sizes)
+        axes = _unpenalised_moves(problem, sizes)
     if (general or tied) and axes.size:
         moves = axes.T[:, :, None] * np.ones(classes or 1)
         up, down = np.array([[_is_unpenalised(problem, way * m) for m in moves] for way in (1, -1)])
@@ -186,8 +186,8 @@ def escapes(problem: Problem, movable: tuple[int, ...] | None = None) -> tuple[A
     return unbounded_moves(working, axes, signs)
 
 
-def _flat_moves(problem: Problem, sizes: Array) -> Array:
-    """The moves that a penalty which ties coefficients together leaves free, if no lasso holds."""
+def _unpenalised_moves(problem: Problem, sizes: Array) -> Array:
+    """The null space of a penalty that couples coefficients, within those that have no lasso."""
     width, absolute = len(sizes), problem.penalty.absolute
     hessian = penalty_hessian(problem, np.ones(problem.shape))[:width, :width]
     largest = np.abs(hessian).max()
@@ -201,7 +201,7 @@ def _flat_moves(problem: Problem, sizes: Array) -> Array:
 def _movable(problem: Problem, theta: Array | None = None) -> tuple[int, ...]:
     """The rows of θ that the linear programme takes."""
     layout = problem.layout
-    movable = ~held_rows(problem)[: layout.width]
+    movable = ~bounded_rows(problem)[: layout.width]
     if not is_wide(problem):
         return tuple(np.flatnonzero(movable).tolist())
     for term in layout.terms.values():
@@ -221,13 +221,13 @@ def _axes(sizes: Array, chosen: list[int]) -> Array:
     return axes
 
 
-def _blame(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
+def _explain(problem: Problem, sizes: Array, moves: Array, escaped: int) -> Stop:
     """Name the columns behind these unbounded moves of the scaled θ."""
-    pull = np.abs(moves).max(axis=2)
-    pull = (pull / pull.max(axis=1, keepdims=True)).sum(axis=0)
+    share = np.abs(moves).max(axis=2)
+    share = (share / share.max(axis=1, keepdims=True)).sum(axis=0)
     first = int(problem.design.intercept)
-    blamed = [j for j in np.argsort(-pull).tolist() if j >= first and pull[j] > 1e-6]
-    for count in range(min(len(blamed), 4)):  # the few that pull hardest may be enough
+    blamed = [j for j in np.argsort(-share).tolist() if j >= first and share[j] > 1e-6]
+    for count in range(min(len(blamed), 4)):  # the few largest components may be enough
         chosen = [0] * first + blamed[:count]
         if chosen and unbounded_moves(centre(problem).problem, _axes(sizes, chosen))[1] >= escaped:
             del blamed[count:]

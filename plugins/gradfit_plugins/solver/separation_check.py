@@ -14,7 +14,7 @@ from gradfit.numerics import (
     penalty_diagonal,
 )
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch
-from gradfit_plugins.solver.separated_levels import held_rows, separated_levels
+from gradfit_plugins.solver.separated_levels import bounded_rows, separated_levels
 from gradfit_plugins.solver.separation import (
     escapes,
     find_separation,
@@ -31,32 +31,32 @@ RUNAWAY = 12
 
 
 class SeparationCheck:
-    """Watches a search until it has proved, one way or the other, whether it is `bounded`."""
+    """Monitors a search until it has proved, one way or the other, whether it is `bounded`."""
 
     def __init__(self, problem: Problem, search: NewtonSearch, bounded: bool) -> None:
         self._problem, self._search = problem, search
-        self.bounded = bounded or problem.cost.traits.quadratic or _is_held(problem)
-        self._earlier_cost, self._enough = search.point.cost, math.inf
+        self.bounded = bounded or problem.cost.traits.quadratic or _is_bounded_by_penalty(problem)
+        self._earlier_cost, self._proof_bound = search.point.cost, math.inf
 
     def after(self, steps: int) -> Stop | None:
         search, close = self._search, self._search.remaining <= PROVEN
-        if close and steps < LINEAR_PROGRAMME_AT and self._enough:
-            if search.gradient_size < self._enough:  # the bound must come from this very point
-                self._enough = search.gradient_for_proof()
-            self.bounded = search.gradient_size < self._enough
+        if close and steps < LINEAR_PROGRAMME_AT and self._proof_bound:
+            if search.gradient_size < self._proof_bound:  # the bound must come from this very point
+                self._proof_bound = search.gradient_for_proof()
+            self.bounded = search.gradient_size < self._proof_bound
             # The search goes on to its tolerance anyway, and its gradient may then be the proof.
-            reachable = search.gradient_size * TOLERANCE < self._enough * search.remaining
+            reachable = search.gradient_size * TOLERANCE < self._proof_bound * search.remaining
             if self.bounded or (reachable and not search.at_rounding):
                 return None
         if (
             (close or steps == LINEAR_PROGRAMME_AT)
-            and not self._ran_off
+            and not self._diverged
             and search.proves_optimum()
         ):
             # A wide step is damped, so it is also short once the escaping rows' slopes vanish.
             wide, lost = is_wide(self._problem), search.space.lost_column
             suspect = wide and (lost or steps >= SUSPECT_AT)
-            unbounded = self._cheaply(refresh=False) if suspect else None
+            unbounded = self._quick_check(refresh=False) if suspect else None
             if wide and not unbounded and (lost or rests_on_flat_rows(self._problem, search)):
                 unbounded = find_separation(self._problem, search.point.theta)
             self.bounded = not unbounded
@@ -65,7 +65,7 @@ class SeparationCheck:
             return self.at_the_end()
         if steps < SUSPECT_AT or steps % 5:
             return None
-        return self._cheaply(refresh=not search.space.price or steps >= 2 * SUSPECT_AT)
+        return self._quick_check(refresh=not search.space.hessian_passes or steps >= 2 * SUSPECT_AT)
 
     def at_the_end(self) -> Stop | None:
         problem = self._problem
@@ -73,27 +73,27 @@ class SeparationCheck:
             self.bounded = True
             return None
         theta = self._search.point.theta
-        if unbounded := self._cheaply(refresh=True) or find_separation(problem, theta):
+        if unbounded := self._quick_check(refresh=True) or find_separation(problem, theta):
             return unbounded
-        # For these, a linear programme that names nothing has not ruled everything out.
+        # In these cases, a linear programme that finds no direction is not conclusive.
         general = problem.penalties and problem.penalty.general
-        unsure = is_wide(problem) or self._parameters_may_run or (general and escapes(problem)[1])
+        unsure = is_wide(problem) or self._may_diverge or (general and escapes(problem)[1])
         self.bounded = not unsure or self._search.proves_optimum()
         return None
 
     @property
-    def _ran_off(self) -> bool:
+    def _diverged(self) -> bool:
         """Whether a parameter is so far out that a step can be short through rounding alone."""
         own = self._search.point.theta[self._problem.layout.width :]
         return bool(own.size and np.abs(own).max() > 2 * RUNAWAY)
 
     @property
-    def _parameters_may_run(self) -> bool:
+    def _may_diverge(self) -> bool:
         """A parameter has settled if its step is tiny, and not merely lost in rounding."""
         moving = np.abs(self._search.direction[self._problem.layout.width :])
-        return self._ran_off or bool((moving > 1e-4).any())
+        return self._diverged or bool((moving > 1e-4).any())
 
-    def _cheaply(self, refresh: bool) -> Stop | None:
+    def _quick_check(self, refresh: bool) -> Stop | None:
         problem, search = self._problem, self._search
         if not problem.memo(_can_escape, problem.cost):
             return None
@@ -106,40 +106,40 @@ class SeparationCheck:
         centred = centre(problem).from_user if search.problem is problem else np.asarray
         along = functools.partial(unbounded_along, problem, centred(theta), centred(step))
         if unbounded := along():
-            # With no linear programme to count them, rows that lag behind the others are sought.
+            # No linear programme counts the rows here, so a looser threshold finds slower ones.
             return (is_wide(problem) and along(1e-2)) or unbounded
-        # Towards a finite best value the steps shrink. Along an endless slope they stay long, until
-        # the parameter is so far out that rounding hides the slope.
-        running = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
-        if running[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
-            row = width + int(running[width:].argmax())
+        # Towards a finite optimum the steps shrink. In an unbounded direction they stay long,
+        # until the parameter is so far out that rounding hides the gradient.
+        runaway = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
+        if runaway[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
+            row = width + int(runaway[width:].argmax())
             return find_separation(problem, theta) or explain_parameter(problem, theta, row)
         return None
 
 
-def _is_held(problem: Problem) -> bool:
-    """Whether penalties hold every slope, and the rows pull the intercept both ways."""
+def _is_bounded_by_penalty(problem: Problem) -> bool:
+    """Whether there is a row penalty, or penalties bound every slope and the data the intercept."""
     if any("row_penalty" in plugin for plugin in problem.penalties):
         return True
     if not problem.penalties or problem.parameters:
         return False
     if not penalty_diagonal(problem, np.ones(problem.shape))[1]:
         return False
-    held, first = held_rows(problem), problem.design.intercept
+    covered, first = bounded_rows(problem), problem.design.intercept
     # A standardised penalty leaves a constant column free, but that only repeats the intercept.
-    if first and not held[1:].all():
-        held[1:] |= problem.spread.ravel() == 0
-    held[:first] = True
-    if not (held.all() or (problem.penalty.general and _pulls_back(problem, ~held))):
+    if first and not covered[1:].all():
+        covered[1:] |= problem.spread.ravel() == 0
+    covered[:first] = True
+    if not (covered.all() or (problem.penalty.general and _is_coercive(problem, ~covered))):
         return False
-    return not first or problem.memo(_pulled_both_ways, problem.cost)
+    return not first or problem.memo(_intercept_is_bounded, problem.cost)
 
 
-def _pulls_back(problem: Problem, rows: NDArray[np.bool_]) -> bool:
-    """Whether a penalty grows without end in these rows, whichever way they go.
+def _is_coercive(problem: Problem, rows: NDArray[np.bool_]) -> bool:
+    """Whether the penalty is coercive in these rows of θ: unbounded above in every direction.
 
-    A long proximal step ends where the penalty is least. If it takes both an arbitrary point and
-    its opposite to 0, the penalty is least nowhere else.
+    A long proximal step ends at a minimiser of the penalty. If it takes both an arbitrary point
+    and its negative to 0, then 0 is the only minimiser.
     """
     penalty, shape = problem.penalty, problem.shape
     point = (np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
@@ -150,16 +150,16 @@ def _pulls_back(problem: Problem, rows: NDArray[np.bool_]) -> bool:
     )
 
 
-def _pulled_both_ways(problem: Problem, cost: Cost) -> bool:
-    def pulls(block: Block) -> Array:
-        """How many rows there are of each class, or else that resist each way of escape."""
+def _intercept_is_bounded(problem: Problem, cost: Cost) -> bool:
+    def counts(block: Block) -> Array:
+        """How many rows there are of each class, or else that block each direction of escape."""
         if classes := problem.layout.classes:
             return np.bincount(block.y.astype(np.intp), minlength=classes).astype(np.float64)
         ways = escape_directions(cost, block)
         return np.array([(ways < 1).sum(), (ways > -1).sum()], float)
 
     # A sample can miss a rare class.
-    return bool(pulls(problem.inputs.sample(255)).all() or problem.inputs.sweep(pulls).all())
+    return bool(counts(problem.inputs.sample(255)).all() or problem.inputs.sweep(counts).all())
 
 
 def _can_escape(problem: Problem, cost: Cost) -> bool:

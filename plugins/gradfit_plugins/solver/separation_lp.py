@@ -1,4 +1,4 @@
-"""Unbounded directions as a linear programme, solved on the rows that turn out to matter."""
+"""Find unbounded directions by a linear programme, adding violated rows as constraints."""
 
 import functools
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def _conditions(
     """Unit rows a with a·d ≥ 0 for every unbounded direction d, and the row that each came from."""
     x, numbers = affine(block.matrix, axes), np.arange(len(block.y))
     if cost.traits.target == "ordered":
-        # A row must stay between its cuts. They may move too, but the first is held at 0.
+        # A row must stay between its cuts. They may move too, but the first is fixed at 0.
         cuts = np.eye(sum(map(np.size, cost.parameters.values())))[:, 1:]
         label = block.y.astype(np.intp)
         low, high = numbers[label > 0], numbers[label < len(cuts)]
@@ -75,14 +75,14 @@ def _unexplained(conditions: Conditions, found: list[Array], block: Block) -> tu
 
 
 def _direction(
-    problem: Problem, conditions: Conditions, known: Array, aim: Array
+    problem: Problem, conditions: Conditions, known: Array, objective: Array
 ) -> tuple[Array | None, Array]:
-    """The direction that gains most on `aim` for its 1-norm, which favours few columns."""
-    if (largest := np.abs(aim).max()) < 1e-13:
+    """The direction that maximises `objective` in the 1-norm ball, which favours few columns."""
+    if (largest := np.abs(objective).max()) < 1e-13:
         return None, known
     from scipy.optimize import linprog
 
-    gain = np.concatenate([aim, -aim]) / largest
+    gain = np.concatenate([objective, -objective]) / largest
     for _ in range(MAX_ROUNDS):
         solution = linprog(
             -gain,
@@ -92,7 +92,7 @@ def _direction(
         )
         if solution.status != 0 or -solution.fun * largest * problem.rows.count < 1e-6:
             return None, known
-        direction = solution.x[: len(aim)] - solution.x[len(aim) :]
+        direction = solution.x[: len(objective)] - solution.x[len(objective) :]
         kernel = functools.partial(_violated, conditions, direction)
         violated = problem.rows.sweep(kernel, functools.partial(_worst, direction))
         if not len(violated):

@@ -35,14 +35,14 @@ def explain_columns(problem: Problem, blamed: list[int], escaped: int) -> Stop:
             f"the classes of {target!r} are separated by {columns} in {escaped:,} of {count:,} rows"
         )
     if min(blamed) >= problem.layout.slopes.stop:
-        return _ending(cause, _ABSORB_FEWER)
-    return _ending(cause, f"{_penalise(problem)}, or drop or merge these columns.")
+        return _unbounded(cause, _ABSORB_FEWER)
+    return _unbounded(cause, f"{_penalise(problem)}, or drop or merge these columns.")
 
 
 def explain_levels(
     problem: Problem, names: list[str], levels: bool, rows: list[int], pooled: int
 ) -> Stop:
-    """`rows` counts those at fault in each category. `pooled` is a `rare_levels` to try, or 0."""
+    """`rows` counts each category's separated rows. `pooled` is a `rare_levels` to try, or 0."""
     target, kind = problem.target_name, "level" if levels else "column"
     which = f"{len(names):,} {kind}{'s' * (len(names) > 1)}: {_some(names)}"
     count = "at least " * (len(rows) > 1 or not levels) + f"{max(rows):,}"
@@ -54,9 +54,9 @@ def explain_levels(
     else:
         cause = f"the classes of {target!r} are separated in {count} by {which}"
     if not pooled or problem.inputs.source.weighted:
-        return _ending(cause, f"{_penalise(problem)}.")
+        return _unbounded(cause, f"{_penalise(problem)}.")
     pool = f"Pool the small levels with rare_levels={pooled} (--rare-levels {pooled})."
-    return _ending(cause, f"{pool} Or: {_penalise(problem)}.")
+    return _unbounded(cause, f"{pool} Or: {_penalise(problem)}.")
 
 
 def explain_parameter(problem: Problem, theta: Array, row: int) -> Stop:
@@ -78,7 +78,7 @@ def explain_parameter(problem: Problem, theta: Array, row: int) -> Stop:
     return Stop(f"{reason} {remedy}", "unbounded")
 
 
-def _ending(cause: str, remedy: str) -> Stop:
+def _unbounded(cause: str, remedy: str) -> Stop:
     reason = f"No finite optimum exists: {cause}, so the cost falls for ever as the coefficients"
     return Stop(f"{reason} grow. {remedy}", "unbounded")
 

@@ -1,6 +1,6 @@
 """A Hessian of all the rows in single precision, summed on a pass that is being made anyway.
 
-It only steers: costs and gradients keep every digit, so the optimum does too.
+It affects only the step: costs and gradients stay in double precision, so the optimum does too.
 """
 
 import functools
@@ -68,7 +68,7 @@ class SinglePrecisionHessian:
         return None
 
 
-def single_precision_price(size: int) -> float:
+def single_precision_passes(size: int) -> float:
     """About how many passes' time it adds, for this many coefficients."""
     return 0.9 + size / 60
 

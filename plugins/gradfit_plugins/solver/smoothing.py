@@ -1,4 +1,4 @@
-"""Costs with kinks: round the kinks off, solve, and sharpen them again until nothing is left."""
+"""Costs with kinks, by continuation: smooth the cost, solve, and shrink the smoothing width."""
 
 import functools
 import math
@@ -15,14 +15,14 @@ from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.newton import NewtonSearch
 from gradfit_plugins.solver.space import Space
 
-SHARPENING = 8.0
+WIDTH_RATIO = 8.0
 # The rows near a kink are gathered in memory, up to this many numbers.
-MAX_LUMPED_CELLS = 4_000_000
+MAX_NEAR_CELLS = 4_000_000
 
 
 @attrs.frozen
-class _Blurred:
-    """A cost averaged over z ± width. Slope and curvature are exact; the loss is only near."""
+class _Smoothed:
+    """A cost averaged over z ± width. Slope and curvature are exact; the loss is approximate."""
 
     cost: Cost
     width: float
@@ -41,8 +41,8 @@ class _Blurred:
         return (high - low) / (2 * self.width)
 
 
-class _BlurredSearch(NewtonSearch):
-    """The Hessian holds only within the blur, and the loss is too rough to judge a step by."""
+class _SmoothedSearch(NewtonSearch):
+    """The Hessian is valid only within the width, and the loss too inexact for a line search."""
 
     _reweights = False
 
@@ -72,52 +72,52 @@ class _BlurredSearch(NewtonSearch):
         for _ in range(100 + 10 * min(self.point.theta.size, 1000)):
             if self.gradient_size <= 1e-14 * scales.slope:
                 return True
-            aimed = self.length
+            proposed = self.length
             moved = self.moved if self.advance() else 0.0
             # At a width near rounding error, the gradient is unreliable.
             rounding = 4 * self.space.rounding(self.point.theta)
             # Lengths are averaged over all rows, and one level's coefficient moves only a few.
             close = 1e-2 * scales.width / math.sqrt(self.point.theta.size) + rounding
-            if moved <= rounding or max(aimed, moved) <= close:
+            if moved <= rounding or max(proposed, moved) <= close:
                 return self.gradient_size <= 10 * close * self.hessian.largest + 1e-9 * scales.slope
         return False
 
 
-def sharpen(space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
-    """Yield θ for ever narrower blurs, with how far it may be from the optimum: 0 at the last."""
+def smoothing_path(space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
+    """Yield θ for shrinking widths, with how far it may be from the optimum: 0 at the last."""
     problem = space.problem
-    widest = 2 * max(_typical_miss(problem, theta), 1e-3 * scales_at(problem, theta).spread)
-    may_lump = isinstance(space, WhitenedSpace) and not problem.penalties
-    for level, (blurred, remaining, width) in enumerate(_narrowing(space, theta, widest)):
-        yield blurred, remaining
+    widest = 2 * max(_kink_distance(problem, theta), 1e-3 * scales_at(problem, theta).spread)
+    may_preprocess = isinstance(space, WhitenedSpace) and not problem.penalties
+    for level, (smoothed, remaining, width) in enumerate(_continuation(space, theta, widest)):
+        yield smoothed, remaining
         if (
-            may_lump
+            may_preprocess
             and level in (1, 2, 3)
-            and (exact := _by_lumping(space, blurred, width)) is not None
+            and (exact := _by_preprocessing(space, smoothed, width)) is not None
         ):
             yield exact, 0.0
             return
 
 
-def _narrowing(
+def _continuation(
     space: Space, theta: Array, width: float, like: Problem | None = None
 ) -> Iterator[tuple[Array, float, float]]:
-    """Each blur's θ, distance and width. Scales come from the problem `like` this one, if given.
+    """Yield θ, distance and width at each stage. Scales come from the problem `like`, if given.
 
-    A blur of width h moves the optimum by about h, along a path that ends as a straight line.
+    Smoothing of width h moves the optimum by about h, along a path that is linear for small h.
     """
     problem, widest, earlier = space.problem, width, None
     scales = scales_at(like or problem, theta)
     while True:
         start = theta
         if earlier is not None:
-            start = theta + (theta - earlier) / SHARPENING
+            start = theta + (theta - earlier) / WIDTH_RATIO
             if problem.penalties and not problem.penalty.smooth_only:
                 start = space.enter(np.where(theta * start > 0, start, 0.0))
-        blurred = space.on(attrs.evolve(problem, cost=Cost(_Blurred(problem.cost, width))))
-        search = _BlurredSearch(blurred, start, scales._replace(width=width))
+        smoothed = space.on(attrs.evolve(problem, cost=Cost(_Smoothed(problem.cost, width))))
+        search = _SmoothedSearch(smoothed, start, scales._replace(width=width))
         settled = search.settle()
-        space.kept = blurred.kept
+        space.kept = smoothed.kept
         earlier, theta = None if width == widest else theta, search.point.theta
         scales = scales if like else scales_at(problem, theta, width)
         last = width <= max(1e-10 * scales.width, 50 * space.rounding(theta), 1e-16 * widest)
@@ -125,32 +125,32 @@ def _narrowing(
             yield theta, 0.0 if settled else math.inf, width
             return
         yield theta, max(width / scales.spread, 1e-5), width
-        width /= SHARPENING
+        width /= WIDTH_RATIO
 
 
-def _by_lumping(space: Space, theta: Array, width: float) -> Array | None:
-    """The optimum from the rows near a kink alone, if that works (Portnoy and Koenker, 1997).
+def _by_preprocessing(space: Space, theta: Array, width: float) -> Array | None:
+    """The optimum by Portnoy and Koenker's (1997) preprocessing, or None if that fails.
 
-    Where the loss is straight between kinks, the other rows add up to one straight term for as
-    long as none of them crosses a kink.
+    Only the rows near a kink are kept. Where the loss is piecewise linear, the others add up to
+    one linear term, as long as none of them crosses a kink.
     """
     problem, margin = space.problem, width / 3
     cost, rows = problem.cost, problem.rows
     share = _slopes_and_nearness(cost, theta, margin, rows.sample(1000))[1].mean()
-    if not (share < 0.15 and 20 * len(theta) < share * rows.count < MAX_LUMPED_CELLS / len(theta)):
+    if not (share < 0.15 and 20 * len(theta) < share * rows.count < MAX_NEAR_CELLS / len(theta)):
         return None
-    blocks, gradient = rows.sweep(functools.partial(_lump, cost, theta, margin))
+    blocks, gradient = rows.sweep(functools.partial(_split_rows, cost, theta, margin))
     near = gradfit.Rows.of(*blocks)
-    rest = gradfit.Plugin(_Straight(gradient / near.total_weight))
+    rest = gradfit.Plugin(_LinearTerm(gradient / near.total_weight))
     design = gradfit.Design((), (), problem.design.features, problem.design.intercept)
     few = attrs.evolve(problem, inputs=near, design=design, penalties=[rest])
-    *_, (found, remaining, _) = _narrowing(space.on(few), theta, width / SHARPENING, problem)
+    *_, (found, remaining, _) = _continuation(space.on(few), theta, width / WIDTH_RATIO, problem)
     crossed = remaining or rows.sweep(functools.partial(_crossings, cost, theta, margin, found))
     return None if crossed else found
 
 
 @attrs.frozen(eq=False)
-class _Straight:
+class _LinearTerm:
     gradient: Array
 
     @gradfit.hookimpl
@@ -166,7 +166,7 @@ def _slopes_and_nearness(
     return below, below != above
 
 
-def _lump(cost: Cost, theta: Array, margin: float, block: Block) -> tuple[list[Block], Array]:
+def _split_rows(cost: Cost, theta: Array, margin: float, block: Block) -> tuple[list[Block], Array]:
     slope, near = _slopes_and_nearness(cost, theta, margin, block)
     intercept = len(theta) > block.matrix.shape[1]
     return [block.pick(near)], affine_transposed(
@@ -181,9 +181,9 @@ def _crossings(cost: Cost, theta: Array, margin: float, found: Array, block: Blo
     )
 
 
-def _typical_miss(problem: Problem, theta: Array) -> float:
+def _kink_distance(problem: Problem, theta: Array) -> float:
     """How far from their kinks the rows typically are, not counting those that sit on one."""
     block = problem.rows.sample(1000)
     loss, slope = problem.cost(gradfit.linear(block, theta), block.y, block.side)
-    missed = (loss != 0) & (slope != 0)
-    return float(np.median(np.abs(loss[missed] / slope[missed]))) if missed.any() else 1.0
+    off_kink = (loss != 0) & (slope != 0)
+    return float(np.median(np.abs(loss[off_kink] / slope[off_kink]))) if off_kink.any() else 1.0

@@ -18,7 +18,7 @@ class Step(Protocol):
     """One way to solve for a Newton step, from a Hessian that it holds in its own form.
 
     Attributes:
-        definite: Whether the Hessian is far from singular, so that a short step means something.
+        definite: Whether the Hessian is far from singular, so that a short step shows convergence.
         implicit: Whether it is never formed whole, so that it may be singular unnoticed.
         largest: Its largest diagonal entry, in the coordinates of its space.
         proximal: After `solve`, what a line search needs to know of a nonsmooth penalty.
@@ -33,7 +33,7 @@ class Step(Protocol):
         """The step in θ, damped to about `radius`, and how far it moves a typical fitted value."""
 
     def update(self, move: Array, change: Array) -> None:
-        """Learn from the change in the gradient over a move: a quasi-Newton update."""
+        """A quasi-Newton update, from the change in the gradient over a move."""
 
 
 class Space:
@@ -42,10 +42,10 @@ class Space:
     Attributes:
         kept: Which columns are not redundant.
         tied: Kept columns that are collinear with each other, in a model too wide to say which.
-        lost_column: Whether the latest Hessian has flattened until a kept column looks redundant.
+        lost_column: Whether a kept column has so little curvature left that it looks redundant.
         size: Each column's root mean square.
         condition: About how much rounding in a gradient is magnified here.
-        price: About how many passes a Hessian is worth. At 0, every step gets a fresh one.
+        hessian_passes: A Hessian's cost in passes over the rows. At 0, every step gets a fresh one.
     """
 
     problem: Problem
@@ -54,7 +54,7 @@ class Space:
     lost_column = False
     size: Array
     condition = 1.0
-    price = 0.0
+    hessian_passes = 0.0
 
     def on(self, problem: Problem) -> Self:
         """The same coordinates, for a problem with the same columns."""
@@ -96,7 +96,7 @@ class Space:
 
 
 def free_entries(problem: Problem, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Adding the same to every class changes nothing, so some of the first class's entries stay."""
+    """Adding the same to every class changes nothing, so some first-class entries are fixed."""
     free = np.ones((len(kept), *problem.shape[1:]), dtype=bool)
     free[~kept] = False
     if free.ndim == 2 and not problem.penalties:
@@ -121,7 +121,7 @@ def mean_curvature(problem: Problem, theta: Array, scales: Scales) -> float:
 
 
 def curvature_floor(largest: float, scales: Scales) -> float:
-    """A curvature that is only rounding."""
+    """The curvature below which there is only rounding error."""
     return max(1e-14 * largest, 1e-14 * scales.slope / scales.width, 1e-300)
 
 
@@ -161,7 +161,7 @@ def bfgs(hessian: Array, move: Array, change: Array) -> Array:
 def two_loops(
     gradient: Array, pairs: Sequence[tuple[Array, Array]], solve: Callable[[Array], Array]
 ) -> Array:
-    """L-BFGS's H⁻¹ @ gradient, from a first inverse and pairs of moves and changes of gradient."""
+    """The L-BFGS two-loop recursion for H⁻¹ @ gradient. `solve` applies the initial inverse."""
     shares = []
     for move, change in reversed(pairs):
         shares.append(np.vdot(move, gradient) / np.vdot(move, change))
@@ -172,7 +172,7 @@ def two_loops(
     return step
 
 
-def hessian_price(problem: Problem, cells: float) -> float:
+def passes_per_hessian(problem: Problem, cells: float) -> float:
     """About how many passes a Hessian takes. On small data it is too cheap to count."""
     if any("row_penalty" in plugin for plugin in problem.penalties):
         return 2.0  # only quasi-Newton updates learn such a penalty's curvature

@@ -1,4 +1,4 @@
-"""Where to begin. Far out on an exponential or a plateau, Newton steps crawl or vanish."""
+"""Starting values. Far out on an exponential or a plateau, Newton steps are slow or vanish."""
 
 import functools
 from typing import Any
@@ -15,7 +15,7 @@ from gradfit_plugins.solver.space import Space
 # A θ or None, and its centred form if known.
 Start = tuple[Array | None, Centred | None]
 ANYWHERE: Start = (None, None)
-# With a link, a start this far from the targets takes many steps to come down from.
+# With a link, a start this far from the targets takes many Newton steps.
 FAR_ON_A_LINK = 8
 # The most slopes that a sample gives a wide model to start from.
 MOST_SLOPES = 50
@@ -35,7 +35,7 @@ def _loss_at_zero(problem: Problem, *_: object) -> float:
 
 
 def first_guess(space: Space) -> Array:
-    """The lowest of 0, a level and a line through the z at which each row's own loss is least."""
+    """The best of 0, a constant and a linear fit to the z that minimise each row's own loss."""
     problem = space.problem
     zero, cost, first = np.zeros(problem.shape), problem.cost, int(problem.design.intercept)
     linked, wide = "inverse_link" in cost.plugin, not isinstance(space, WhitenedSpace)
@@ -44,13 +44,13 @@ def first_guess(space: Space) -> Array:
     if wide and first and problem.smooth and not cost.traits.quadratic:
         if (matched := _matching_totals(problem)) is not None:
             return matched
-        zero[0] = _best_intercept(problem)  # it saves one of the Hessians, which are dear here
+        zero[0] = _best_intercept(problem)  # it saves a Hessian, which is expensive here
     if cost.traits.target != "number" or cost.traits.quadratic:
         return zero
     if linked and scales_at(problem, 0 * zero).width < FAR_ON_A_LINK:
         return zero
     block = problem.rows.sample(200 + 4 * min(len(zero), 500))
-    target = _linked(cost, block) if linked else block.y
+    target = _best_z(cost, block) if linked else block.y
     target = target if block.offset is None else target - block.offset
     level = zero.copy()
     level[:first] = np.median(target)
@@ -59,10 +59,10 @@ def first_guess(space: Space) -> Array:
         basis = space.whitening.basis
         line = np.linalg.lstsq(affine(block.matrix, basis), target - level[0], rcond=1e-6)[0]
         guesses.append(level + np.pad(basis @ line, (0, len(zero) - len(basis))))
-    if linked and first:  # the safe side of an exponential, however wild the targets
+    if linked and first:  # start above every target, where an exponential is safe
         guesses.append(np.zeros(problem.shape))
         largest = problem.rows.sweep(lambda rows: rows.y.max(), max)
-        guesses[-1][0] = _linked(cost, block.pick(slice(1))._replace(y=np.array([largest])))[0]
+        guesses[-1][0] = _best_z(cost, block.pick(slice(1))._replace(y=np.array([largest])))[0]
     costs = [problem.evaluate(guess).cost for guess in guesses]  # a sample could miss an outlier
     return guesses[int(np.nan_to_num(costs, nan=np.inf).argmin())]
 
@@ -70,7 +70,7 @@ def first_guess(space: Space) -> Array:
 def _matching_totals(problem: Problem) -> Array | None:
     """Under a log link: a sample's slopes, and effects that give each level its targets' total.
 
-    Newton's method would take several steps and Hessians to bring the farthest levels in.
+    Newton's method would take several steps and Hessians to fit the most extreme levels.
     """
     parts = parts_of(problem.rows.sample(3).matrix)
     plain = [n for n, (p, _) in enumerate(parts) if isinstance(p, Coded) and p.values is None]
@@ -108,7 +108,7 @@ def _has_log_link(cost: Cost, block: Block) -> bool:
 
 
 def _poisson_fit(block: Block, columns: NDArray[np.intp], offset: Array) -> Array:
-    """A rough intercept and slopes, by reweighted least squares. They suit any cost of a mean."""
+    """A rough intercept and slopes by Poisson IRLS. They suit any cost that models a mean."""
     x = np.column_stack([np.ones(len(block.y)), block.matrix.columns(columns).toarray()])
     size, y = np.abs(x).max(axis=0).clip(1e-300), block.y / block.y.mean()
     offset = offset - np.log(block.y.mean())
@@ -128,7 +128,7 @@ def _level_totals(chosen: list[int], theta: Array, block: Block) -> tuple[Array,
 
 
 def _best_intercept(problem: Problem) -> float:
-    """Where the slopes of a sample cancel with no other coefficient, or 0 if they never do."""
+    """The intercept-only fit to a sample, by bisection, or 0 if it has no finite optimum."""
     block = problem.inputs.sample(2000)
     offset = np.zeros(len(block.y)) if block.offset is None else block.offset
     level, width = 0.0, scales_at(problem, np.zeros(problem.shape)).width
@@ -137,8 +137,8 @@ def _best_intercept(problem: Problem) -> float:
     return level if abs(level) < 15.9 * width else 0.0
 
 
-def _linked(cost: Cost, block: Block) -> Array:
-    """Where each slope changes sign. Rows where it never does get the lowest of the others."""
+def _best_z(cost: Cost, block: Block) -> Array:
+    """The z that minimises each row's loss. A row with none gets the lowest of the others."""
     z = np.zeros(len(block.y))
     for step in 256 / 2.0 ** np.arange(14):
         z -= step * np.sign(cost(z, block.y, block.side)[1])

@@ -1,4 +1,4 @@
-"""How the solver sets about each kind of problem. A search yields points and ends with a `Stop`."""
+"""Which method solves each kind of problem. A search yields points and ends with a `Stop`."""
 
 import math
 from collections.abc import Generator
@@ -26,7 +26,7 @@ from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
 from gradfit_plugins.solver.quadratic import WELL_CONDITIONED, QuadraticLoss, quadratic_loss
 from gradfit_plugins.solver.reduced_step import reduced_instead
 from gradfit_plugins.solver.separation_check import SeparationCheck
-from gradfit_plugins.solver.smoothing import sharpen
+from gradfit_plugins.solver.smoothing import smoothing_path
 from gradfit_plugins.solver.space import Space
 from gradfit_plugins.solver.starting import ANYWHERE, Start, first_guess, is_sound
 from gradfit_plugins.solver.warm_start import start_from_sample
@@ -40,10 +40,10 @@ STUCK = Stop(
     "the cost has a lowest point and stays finite.",
     warn=True,
 )
-# A search that takes this many steps with a nearly singular Hessian has its columns looked at.
+# After this many steps with a nearly singular Hessian, the columns are checked for collinearity.
 SUSPECT_COLLINEAR_AT = 15
-# Newton's method needs more steps than this only on a cost with near kinks, or coming down a steep
-# exponential, where the cost keeps falling fast.
+# Newton's method needs more steps than this only on a nearly nonsmooth cost, or coming down a
+# steep exponential, where the cost keeps falling fast.
 SUSPECT_KINKS_AT, MAX_NEWTON_STEPS = 80, 500
 # Centring is a large part of a small fit. Up to this condition number, offsets included, at most
 # four digits are lost without it.
@@ -61,7 +61,7 @@ def search_for_optimum(problem: Problem, start: Start) -> Search:
         centring = centre(problem)
         return _through_kinks(problem, centring, *enter(centring, start))
     if warm := start_from_sample(problem, start):
-        return _follow(problem, *warm, bounded=True)
+        return _newton(problem, *warm, bounded=True)
     return newton_search(problem, start)
 
 
@@ -93,7 +93,7 @@ def _from_given(problem: Problem, theta: Array) -> Search:
         )
     space = space_for(working)
     carried = hessian.carried_to(space) if isinstance(hessian, ProximalStep) else None
-    return (yield from _follow(problem, centring, NewtonSearch(space, point, carried), False))
+    return (yield from _newton(problem, centring, NewtonSearch(space, point, carried), False))
 
 
 def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search:
@@ -103,7 +103,7 @@ def newton_search(problem: Problem, start: Start, exact: bool = False) -> Search
     harmless = whitening and whitening.condition <= MILD_CONDITION and whitening.kept.all()
     centring = uncentred(problem) if harmless else centre(problem)
     space, theta = enter(centring, start)
-    return _follow(problem, centring, _begin(space, theta, exact), bounded=False)
+    return _newton(problem, centring, _begin(space, theta, exact), bounded=False)
 
 
 def _begin(space: Space, theta: Array, exact: bool = False) -> NewtonSearch:
@@ -122,10 +122,10 @@ def enter(centring: Centring, start: Start) -> tuple[Space, Array]:
     )
 
 
-def _follow(
-    problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool, may_blur: bool = True
+def _newton(
+    problem: Problem, centring: Centring, search: NewtonSearch, bounded: bool, fallback: bool = True
 ) -> Search:
-    """Take Newton steps, making sure on the way that there is an optimum to reach."""
+    """Take Newton steps, checking that an optimum exists. `fallback` allows smoothing if stuck."""
     space, costs, check = search.space, [], SeparationCheck(problem, search, bounded)
     columns = CollinearityCheck(space)
     note_redundant(problem, space)
@@ -136,11 +136,11 @@ def _follow(
         costs.append(search.point.cost)
         if steps >= SUSPECT_KINKS_AT + allowance and costs[-10] - costs[-1] < abs(costs[-1]) / 10:
             break
-        crawls = steps == SUSPECT_COLLINEAR_AT and not search.hessian.definite
+        slow = steps == SUSPECT_COLLINEAR_AT and not search.hessian.definite
         reduced = reduced_instead(space, search.hessian)
-        if better := reduced or columns.better_space(search.point, search.scales, crawls):
+        if better := reduced or columns.better_space(search.point, search.scales, slow):
             search = _begin(better, search.point.theta)
-            return (yield from _follow(problem, centring, search, check.bounded, may_blur))
+            return (yield from _newton(problem, centring, search, check.bounded, fallback))
         unbounded = None if check.bounded else check.after(steps)
         trusted = check.bounded and columns.cancellation <= SEVERE
         remaining = search.remaining if trusted else max(search.remaining, 2 * PROVEN)
@@ -156,14 +156,14 @@ def _follow(
     if columns.cancellation > SEVERE:  # the cost so far may have come from the Gram matrix
         yield centring.user_point(centring.problem.evaluate(search.point.theta), np.inf)
         return TOO_COLLINEAR
-    if problem.layout.classes or problem.parameters or not may_blur or not check.bounded:
+    if problem.layout.classes or problem.parameters or not fallback or not check.bounded:
         return STUCK
-    # Blurring gets past near kinks, but on a smooth cost only the true gradient gives the verdict.
+    # Smoothing gets past near kinks, but convergence on a smooth cost needs the true gradient.
     point = search.point
-    for theta, _ in sharpen(space, point.theta):
+    for theta, _ in smoothing_path(space, point.theta):
         point = min(point, centring.problem.evaluate(theta), key=lambda found: found.cost)
         yield centring.user_point(point, np.inf)
-    return (yield from _follow(problem, centring, NewtonSearch(space, point), True, may_blur=False))
+    return (yield from _newton(problem, centring, NewtonSearch(space, point), True, fallback=False))
 
 
 def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Array) -> Search:
@@ -171,15 +171,15 @@ def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Ar
     best = working.evaluate(start)
     yield centring.user_point(best, np.inf)
     columns = CollinearityCheck(space)
-    # Steps through kinks can stall before any term has grown large, so both ends are suspect.
+    # These steps can stall before any term is large, so the first and last θ are always checked.
     if better := columns.better_space(best, scales_at(working, start), True):
         return (yield from _through_kinks(problem, centring, better, start))
-    for theta, remaining in sharpen(space, start):
+    for theta, remaining in smoothing_path(space, start):
         note_redundant(problem, space)
         point, scales = working.evaluate(theta), scales_at(working, theta)
         slack = 1e-6 * (abs(best.cost) + scales.slope * (scales.size + scales.width))
         if not (remaining or point.cost <= best.cost + slack):
-            return STUCK  # the search has gone astray, so its verdict means nothing
+            return STUCK  # the cost has risen, so the claim of convergence is false
         best = min(point, best, key=lambda found: found.cost)
         if better := columns.better_space(best, scales, not remaining):
             return (yield from _through_kinks(problem, centring, better, theta))
@@ -226,7 +226,7 @@ def _penalised_least_squares(
         space = ProximalSpace(working, np.sqrt(loss.gram.diagonal()), loss.curvature * loss.gram)
     theta = space.enter(centring.from_user(*start))
     if space.condition > WELL_CONDITIONED:
-        return _follow(problem, centring, NewtonSearch(space, working.evaluate(theta)), True)
+        return _newton(problem, centring, NewtonSearch(space, working.evaluate(theta)), True)
 
     def evaluate(theta: Array) -> Point:
         return working.penalise(theta, *loss.at(theta))
@@ -234,7 +234,7 @@ def _penalised_least_squares(
     hessian = None
     if isinstance(space, WhitenedSpace):
         hessian = space.quadratic_hessian(loss.gram, loss.curvature, theta)
-    return _follow(problem, centring, NewtonSearch(space, evaluate(theta), hessian, evaluate), True)
+    return _newton(problem, centring, NewtonSearch(space, evaluate(theta), hessian, evaluate), True)
 
 
 def note_redundant(problem: Problem, space: Space) -> None:

@@ -6,12 +6,12 @@ from gradfit import Problem
 from gradfit.numerics import Centring, centre, is_wide
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
-from gradfit_plugins.solver.space import hessian_price, typical_curvature
+from gradfit_plugins.solver.space import passes_per_hessian, typical_curvature
 from gradfit_plugins.solver.starting import Start, first_guess
 
 ONE_ROW_IN, MAX_CELLS = 32, 4_000_000
 MAX_STEPS = 75
-# Offsets of up to this many deviations cost fewer digits than are worth a subtraction in each pass,
+# Offsets of up to this many deviations lose too few digits to be worth centring on each pass,
 # as long as they leave the columns' condition number below the second figure.
 HARMLESS_OFFSET, HARMLESS_CONDITION = 2e3, 1e5
 
@@ -24,7 +24,7 @@ def start_from_sample(problem: Problem, start: Start) -> tuple[Centring, NewtonS
     """
     count, size = problem.rows.count, math.prod(problem.shape)
     rows = min(max(count // ONE_ROW_IN, 40 * size, 4000), MAX_CELLS // problem.shape[0])
-    if count < 4 * rows or rows < 10 * size or not hessian_price(problem, problem.shape[0]):
+    if count < 4 * rows or rows < 10 * size or not passes_per_hessian(problem, problem.shape[0]):
         return None
     if is_wide(problem) or any("row_penalty" in plugin for plugin in problem.penalties):
         return None
@@ -36,7 +36,7 @@ def start_from_sample(problem: Problem, start: Start) -> tuple[Centring, NewtonS
     if not space.kept.all():
         return None
     guess = None
-    if space.price and isinstance(space, WhitenedSpace):
+    if space.hessian_passes and isinstance(space, WhitenedSpace):
         guess = space.first_estimate(typical_curvature(sample))
     first = sample.evaluate(space.enter(first_guess(space)))
     search = NewtonSearch(space, first, guess, goal=PROVEN)
@@ -50,5 +50,5 @@ def start_from_sample(problem: Problem, start: Start) -> tuple[Centring, NewtonS
     # An outlier that the sample missed can make its optimum a terrible start.
     if not (point.cost <= first.cost or point.cost <= working.evaluate(first.theta).cost):
         return None
-    space.problem, space.price = working, hessian_price(working, working.shape[0])
+    space.problem, space.hessian_passes = working, passes_per_hessian(working, working.shape[0])
     return centring, NewtonSearch(space, point, search.hessian)

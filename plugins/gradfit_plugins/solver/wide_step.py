@@ -22,7 +22,7 @@ from gradfit.numerics import (
 )
 from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor, two_loops
 
-# How many of the latest moves correct a Hessian.
+# The L-BFGS memory: how many of the latest steps update a Hessian.
 MEMORY = 20
 
 
@@ -77,7 +77,7 @@ class WideSpace(ScaledSpace):
         self._iterates = iterates
 
     def tolerance(self, gradient: Array) -> float:
-        """How accurately a step is worth solving for, as far as its quadratic model holds."""
+        """The inexact Newton forcing term: solve only as accurately as the quadratic model is."""
         distance = max(self.distance_per_gradient * norm(gradient), 1e-300)
         model_error = TOLERANCE / 2 if self.problem.cost.traits.quadratic else math.sqrt(distance)
         return min(0.1, max(model_error, TOLERANCE / distance / 10))
@@ -97,7 +97,7 @@ class WideSpace(ScaledSpace):
         """`added` is a further ridge, under which the factor is always exact."""
         problem, theta, width = self.problem, point.theta, self.problem.layout.width
         self.set_parameter_unit(scales.width)
-        # Levenberg's damping, as a curvature added to every row. It fades with the gradient.
+        # Levenberg damping, as a curvature added to every row. It shrinks with the gradient.
         damping = self.gradient_size(point) / radius
         if problem.penalties:  # with few rows the penalty already keeps steps short
             damping *= min(1.0, problem.rows.count / width) ** 2
@@ -116,13 +116,13 @@ class WideSpace(ScaledSpace):
             curvature = factor.weight
         else:
             unchanged = self._first if problem.layout.classes else None
-            steers = not quadratic and added is None
-            factor = unchanged or factorise(problem, weigh, ridge, self._first, rough=steers)
+            inexact = not quadratic and added is None
+            factor = unchanged or factorise(problem, weigh, ridge, self._first, rough=inexact)
             curvature = factor.weight
         if self._first is None:
             self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
         self.lost_column = bool((self.kept & ~factor.kept).any())
-        self.price = 0.0 if problem.layout.classes else 5.0 if quadratic else factor.price
+        self.hessian_passes = 0.0 if problem.layout.classes else 5.0 if quadratic else factor.price
         solve: Solve = factor.solve
         if problem.layout.classes:
             product = loss_hessian_product(problem, theta, scales.width)
@@ -139,9 +139,9 @@ Solve = Callable[[Array, float], Array]
 
 
 class WideStep(Step):
-    """A way to solve with a Hessian, which the latest moves correct as in L-BFGS."""
+    """A solver for a Hessian, with L-BFGS updates from the latest steps."""
 
-    definite = False  # it is damped, so only the rows can show that a short step is real
+    definite = False  # it is damped, so a short step must be confirmed row by row
 
     def __init__(self, space: WideSpace, solve: Solve, curvature: float) -> None:
         self._space, self.inverse, self.largest = space, solve, curvature
@@ -152,7 +152,7 @@ class WideStep(Step):
             return np.zeros(point.theta.shape), 0.0
         tolerance = self._space.tolerance(point.gradient)
         if self._pairs and not self._space.problem.cost.traits.quadratic:
-            tolerance = max(tolerance, 3e-2)  # the Hessian is no longer that good
+            tolerance = max(tolerance, 3e-2)  # a stale Hessian justifies no more
         step = two_loops(point.gradient, self._pairs, lambda right: self.inverse(right, tolerance))
         gain = float(np.vdot(step / (size := norm(step) or 1.0), point.gradient))
         length = math.sqrt(size) * math.sqrt(abs(gain) / self.largest)
@@ -167,7 +167,7 @@ class WideStep(Step):
 def _moved_by_penalty(problem: Problem, constant: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Which constant columns have a coefficient that a penalty would not leave at 0.
 
-    The loss has no say in them, but a constraint on a sum or a penalty on differences has.
+    The loss does not depend on them, but a constraint on a sum or a penalty on differences does.
     """
     moved, penalty = np.zeros(len(constant), bool), problem.penalty
     if not (penalty.general or penalty.smooth_parts):
@@ -198,21 +198,21 @@ def _solve_classes(
         move = flat.reshape(right.shape)
         return (product(move) + ridge * move).ravel()
 
-    def roughly(flat: Array) -> Array:
+    def preconditioned(flat: Array) -> Array:
         solved = precondition(flat.reshape(right.shape))
         return np.ravel(solved - (solved @ shares)[:, None])
 
-    # What all classes share moves no prediction, and only a penalty has a say in it.
+    # A shift common to all classes changes no prediction, so only a penalty determines it.
     shares = np.full(right.shape[1], 1 / right.shape[1])
     shared = (right @ shares)[:, None]
-    step = conjugate_gradients(times, (right - shared).ravel(), roughly, tolerance)[0]
+    step = conjugate_gradients(times, (right - shared).ravel(), preconditioned, tolerance)[0]
     return np.asarray(step.reshape(right.shape) + shared / np.where(ridge > 0, ridge, np.inf))
 
 
 def _with_parameters(
     solve: Solve, cross: Array, corner: Array, damping: float, space: ScaledSpace
 ) -> Solve:
-    """Eliminate the coefficients, which leaves a small system in the cost's own parameters."""
+    """Eliminate the coefficients, leaving a small Schur complement in the cost's parameters."""
     explained = solve(cross, 1e-6)
     values, vectors = np.linalg.eigh(corner - cross.T @ explained)
     inverse = vectors / (np.abs(values) + damping * space.scale[-1] ** 2) @ vectors.T

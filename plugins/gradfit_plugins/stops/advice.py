@@ -12,7 +12,7 @@ from gradfit_plugins.rules.fixed_rate import AdaptiveRule, RateRule
 from gradfit_plugins.stops.simple import counts_steps
 
 WELL_CONDITIONED = 100
-# A pace is hopeless if halving the gap would take this many times the steps taken so far.
+# Convergence is too slow if halving the gap would take this many times the steps taken so far.
 FAR_MORE = 5
 # A schedule has run out when it leaves less than this share of the rate.
 SPENT = 1e-3
@@ -36,8 +36,8 @@ def _rate_factor(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> f
     return float(math.prod(p.call("rate_factor", 1, run=runs[p], **offered) for p in runs))
 
 
-def _rate_has_faded(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> bool:
-    """Whether a schedule or the rule's own decay has left a tenth of the rate, and takes more."""
+def _rate_has_decayed(problem: Problem, iteration: int, runs: dict[Plugin, Any]) -> bool:
+    """Whether a schedule or the rule's decay has the rate below a tenth and still falling."""
     rule = problem.rule and problem.rule.instance
     decay = rule.decay if isinstance(rule, RateRule) else 0.0
     now, before = (
@@ -50,17 +50,17 @@ def diagnose(
     problem: Problem, optimum: Point, stop: Stop, history: History, runs: dict[Plugin, Any]
 ) -> list[str]:
     """The cause, and the remedies that suit what this run did."""
-    course, halving = _course(history, optimum.cost)
+    trend, halving = _trend(history, optimum.cost)
     steps = int(history.iteration[-1])
     met_tolerance = stop.status == "converged" and stop is not STALLED
-    if course != "rising" and steps and schedule_ran_out(problem, steps, runs):
+    if trend != "rising" and steps and schedule_ran_out(problem, steps, runs):
         ran_out = "The schedule has brought the learning rate down to almost nothing."
         return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
-    faded = course == "falling" and halving > steps and _rate_has_faded(problem, steps, runs)
+    decayed = trend == "falling" and halving > steps and _rate_has_decayed(problem, steps, runs)
     slower = "make the rate's decay slower"
     if not problem.smooth:
-        if course == "falling":
-            remedy = slower if faded else "allow more iterations"
+        if trend == "falling":
+            remedy = slower if decayed else "allow more iterations"
             return [f"To get there, {remedy}, or {AUTOMATIC}."]
         return ["Fixed steps circle a kink without settling. Leave the update rule out."]
     values = curvatures(problem, optimum.theta)
@@ -73,40 +73,40 @@ def diagnose(
     rule = problem.rule.instance
     rate, stability = problem.rule_traits.learning_rate, problem.rule_traits.stability
     if isinstance(rule, AdaptiveRule) and halving > FAR_MORE * steps > 0:
-        # Its steps are about as long as its rate, so it may hop across the optimum at one height.
+        # Its steps are about as long as its rate, so it may oscillate with no change in cost.
         hops = np.abs(history.theta[-1] - optimum.theta).max() < rule.learning_rate
-        course = "bouncing" if hops else course
+        trend = "bouncing" if hops else trend
     noisy = isinstance(rule, MiniBatch) or any("prepare_step" in plugin for plugin in runs)
     if rate and stability and not noisy and rate * values[-1] > stability * (1 - 1e-9):
         limit = f"The steps overshoot: the largest stable rate is {stability / values[-1]:.6g}."
-        if course != "falling" or halving > 1e9:
+        if trend != "falling" or halving > 1e9:
             return [limit, f"To get there, lower the learning rate, or {AUTOMATIC}."]
     cause, remedies = _conditioning(problem, values, steepest, noisy)
     # Below its stable limit, a rule without noise does settle in the end.
     settles = rate and stability and not noisy and rate * values[-1] < stability
-    if stuck := course in ("rising", "bouncing") and not settles:
+    if stuck := trend in ("rising", "bouncing") and not settles:
         calm = "lower the learning rate or let it decay" if rate else "shorten the steps"
         remedies = [calm] if noisy else [*remedies, calm]
-    elif course != "falling" and getattr(rule, "momentum", False) and not noisy:
+    elif trend != "falling" and getattr(rule, "momentum", False) and not noisy:
         remedies.append("lower the momentum")
     elif met_tolerance or not rate:
         pass  # another rate would meet the same test at the same place
     elif isinstance(rule, AdaptiveRule):
-        remedies += ["raise the learning rate"] * (course == "falling")
-    elif course == "falling" and 0 < (used := rate * steepest) < 1 / 3:
+        remedies += ["raise the learning rate"] * (trend == "falling")
+    elif trend == "falling" and 0 < (used := rate * steepest) < 1 / 3:
         towards = "" if noisy else f" towards {round_down(1 / steepest):g}"
-        # The fall would be 1 / used times as fast, which is no help if it is next to nothing.
-        worthwhile = not steps or faded or stop is STALLED or halving * used < FAR_MORE * steps
+        # That is 1 / used times as fast, which is no help if progress is next to nothing.
+        worthwhile = not steps or decayed or stop is STALLED or halving * used < FAR_MORE * steps
         remedies += [f"raise the learning rate{towards}"] * bool(worthwhile)
-    elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it jumps from side to side
+    elif stability == 2 and rate * (values[0] + values[-1]) > 2.02:  # it oscillates
         remedies.append(f"lower the learning rate to {2 / (values[0] + values[-1]):.3g}")
 
     if met_tolerance:
         remedies.append("drop the stop that was met, whose tolerance does not suit this data")
-    elif faded:
+    elif decayed:
         remedies.append(slower)
     elif not stuck and (stop.status == "capped" or counts_steps(runs)):
-        if course == "falling" and FAR_MORE * steps < halving < math.inf:
+        if trend == "falling" and FAR_MORE * steps < halving < math.inf:
             many = f"at least {round_down(halving):,.0f} just to halve the excess cost"
             remedies.append(f"allow far more iterations ({many})")
         else:
@@ -138,10 +138,10 @@ def _conditioning(
     return cause, [f"add Standardize() with a learning rate of {rate:g}"]
 
 
-def _course(history: History, lowest: float) -> tuple[str, float]:
-    """How the cost above the lowest went lately, and how many steps it takes to halve at that pace.
+def _trend(history: History, lowest: float) -> tuple[str, float]:
+    """The recent trend of the excess cost, and how many steps it takes to halve at that pace.
 
-    The course is `falling`, `uneven` (falling by fits and starts), `bouncing` or `rising`.
+    The trend is `falling`, `uneven` (falling, but not steadily), `bouncing` or `rising`.
     """
     cost, half = history.cost, (len(history) - 1) // 2
     if cost[-1] > cost[0]:
@@ -150,18 +150,18 @@ def _course(history: History, lowest: float) -> tuple[str, float]:
     if (fall := late[0] - late[-1]) >= np.abs(np.diff(late)).sum() / 2:
         return "falling", np.ptp(history.iteration[half:]) / fall if fall else math.inf
     earlier, later = np.array_split(late, 2)
-    # An even fall would make the gap between the halves 3.5 times the spread within one.
+    # A steady fall would make the gap between the halves 3.5 times the deviation within one.
     return "uneven" if earlier.mean() - later.mean() > 2 * later.std() else "bouncing", math.inf
 
 
 def _culprits(problem: Problem, whitening: Whitening) -> tuple[list[str], list[str]]:
-    """The columns to blame: first for what standardising would mend, then for what it would not."""
+    """The columns to blame: first for what standardising would fix, then for what it would not."""
     design = problem.design
     mean, spread = problem.rows.moments
     size = np.hypot(mean, spread)
 
-    def blame(guilt: Array, fault: str) -> list[str]:
-        worst = [repr(design.features[j].name) for j in np.argsort(-guilt)[:4] if guilt[j] > 1]
+    def blame(score: Array, fault: str) -> list[str]:
+        worst = [repr(design.features[j].name) for j in np.argsort(-score)[:4] if score[j] > 1]
         return [f"{fault} ({', '.join(worst)})"] if worst else []
 
     usual = 1.0 if design.intercept else float(np.median(size))

@@ -15,9 +15,9 @@ from gradfit_plugins.solver.optimum import find_optimum
 from gradfit_plugins.stops.advice import round_down
 from gradfit_plugins.stops.simple import Steps, counts_steps
 
-# So many rises in the cost prompt a look at the rate. A quadratic's limit is exact and cheap.
+# This many rises in the cost prompt a check of the rate. A quadratic's limit is exact and cheap.
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
-# Without a known limit: so many record highs, this far above the starting cost.
+# Without a known limit, divergence is this many record highs, this far above the starting cost.
 RUNAWAY_RECORDS, RUNAWAY_FACTOR = 5, 1e6
 TRIAL_ROWS, TRIAL_STEPS = 2000, 40
 
@@ -116,7 +116,7 @@ def _optimum(problem: Problem, *_: object) -> Array | None:
 def _working_rate(
     problem: Problem, start: Array, too_large: float, plugins: Iterable[Plugin]
 ) -> float | None:
-    """A round rate at which a trial of the same rule, from the same start, does go down."""
+    """A round rate at which a trial of the same rule, from the same start, does not diverge."""
     largest = float(curvatures(problem, start)[-1])
     rate = min(too_large / 2, 1 / largest if 0 < largest < math.inf else math.inf)
     sample = problem.on_sample(TRIAL_ROWS)

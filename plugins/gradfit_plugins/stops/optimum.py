@@ -15,7 +15,7 @@ from gradfit_plugins.stops.advice import diagnose
 from gradfit_plugins.stops.simple import counts_steps
 
 NEAR_ENOUGH = 0.01
-# A fit that was stopped on purpose is measured only if that takes a moment.
+# A fit that was stopped on purpose is measured only up to this size, where that is quick.
 QUICK_CELLS = 2_000_000
 # With more coefficients, factorising the columns would take longer than the fit.
 MOST_TO_FACTORISE = 2_000
@@ -60,7 +60,7 @@ class OptimumCheck:
         fault: str | None = f"its fitted values are off by {_percent(gap)} of their spread"
         if gap < NEAR_ENOUGH:
             claimed = stop.status == "converged"
-            fault = _misplaced(problem, state.theta, optimum.theta) if claimed else None
+            fault = _far_coefficient(problem, state.theta, optimum.theta) if claimed else None
         if not fault:
             near = f"The fitted values differ from the optimum's by {gap:.2g} of their spread."
             return attrs.evolve(stop, reason=f"{stop.reason} {near}")
@@ -79,7 +79,7 @@ def _percent(share: float) -> str:
 
 
 def _short(stop: Stop) -> Stop:
-    """A convergence test that was met far from the optimum only stopped the fit."""
+    """Downgrade `converged` to `stopped`, for a test that was met far from the optimum."""
     return attrs.evolve(stop, status="stopped", warn=True) if stop.status == "converged" else stop
 
 
@@ -94,7 +94,7 @@ def _note_collinear(problem: Problem) -> None:
         )
 
 
-def _misplaced(problem: Problem, theta: Array, optimum: Array) -> str | None:
+def _far_coefficient(problem: Problem, theta: Array, optimum: Array) -> str | None:
     """Name a coefficient that is far from its optimum, though the fitted values are near theirs."""
     design, classes = problem.design, theta.shape[1] if theta.ndim == 2 else 1
     size, scales = len(design.names), scales_at(problem, optimum)
@@ -111,7 +111,7 @@ def _misplaced(problem: Problem, theta: Array, optimum: Array) -> str | None:
         return None
     errors: Array | float = 0.0
     if theta.size <= MOST_TO_FACTORISE:
-        # Redundant columns give many optima. Only the way to the nearest is still to go.
+        # Redundant columns give many optima, so the move is measured to the nearest.
         whitening = whiten(problem)
         unit = np.where(whitening.size > 0, whitening.size, 1)
         shortest = np.linalg.pinv(whitening.root / unit) / unit[:, None]

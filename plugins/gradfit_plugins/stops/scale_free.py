@@ -17,7 +17,7 @@ from gradfit_plugins.solver.wide_step import WideSpace
 from gradfit_plugins.stops.advice import STALLED, schedule_ran_out
 from gradfit_plugins.stops.simple import ConvergenceTest
 
-# A run this long may be chasing an optimum that does not exist.
+# After this many steps, check whether a finite optimum exists.
 SUSPECT_SEPARATION_AT = 4096
 # A rule may skip a step or two, so θ must stand still for this many in a row.
 STALL_STEPS = 64
@@ -65,7 +65,7 @@ class ScaleFreeStop(ConvergenceTest):
             return unbounded
         if not problem.smooth:  # at a kink the gradient says nothing of the distance
             return None
-        # The curvature is measured again at 1, 2, 4, ... steps, and before any verdict.
+        # The curvature is measured again at 1, 2, 4, ... steps, and before declaring convergence.
         stale = run.to_step is None or not step & (step - 1)
         if not stale and not self._is_near(state, run):
             return None
@@ -90,9 +90,9 @@ def _measure(problem: Problem, theta: Array, run: _Run, is_near: Callable[[], bo
     scales = scales_at(working, theta)
     run.rounding = 1e-14 * scales.size / scales.spread
     if (wide := is_wide(working)) or theta.size > QUICK_HESSIAN:
-        # The gradient in scaled columns stands in for the step. `OptimumCheck` has the last word.
+        # The gradient in scaled columns approximates the step. `OptimumCheck` verifies the result.
         scaled, unit = WideSpace(working), scales.spread * scales.slope / scales.width + 1e-300
-        if not wide:  # made this much shorter, it only tells when the Hessian is worth its time
+        if not wide:  # a deliberate underestimate, which only decides when to form the Hessian
             stiffness = np.abs(penalty_diagonal(working, theta)[0]) / scaled.scale**2
             unit = (unit + scales.spread * stiffness.ravel()) * theta.size
         run.to_step = lambda flat: scaled.gradient(flat.reshape(theta.shape)) / unit

@@ -46,7 +46,7 @@ class _Shift(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Centring:
-    """A problem in centred columns, with the way between its θ and the user's.
+    """A problem in centred columns, with the conversions between its θ and the user's.
 
     The conversions are linear and act on the first axis, so they also take matrices.
 
@@ -154,7 +154,7 @@ def _centred_design(
     harmless = np.where(varies, max(beyond, 0.5) * deviation, 1e-3 * beyond)
     if not inputs and (np.abs(middle) <= harmless).all():
         return unchanged
-    # A round centre is no row's private value, and whole numbers less it are still exact.
+    # A rounded centre reveals no row's value, and integers stay exact when it is subtracted.
     # A constant column keeps its own value, and so becomes exactly 0.
     unit = np.ldexp(1 / 16, np.frexp(deviation)[1])
     middle = np.where(varies, np.rint(middle / unit) * unit, middle)

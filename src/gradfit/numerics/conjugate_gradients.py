@@ -1,4 +1,4 @@
-"""Solving a positive semi-definite system from products alone."""
+"""Solving a positive semi-definite system from matrix-vector products alone."""
 
 from collections.abc import Callable
 
@@ -29,40 +29,40 @@ def conjugate_gradients(
         return np.asarray(a.dot(b) if a.ndim == 1 else np.einsum("ij,ij->j", a, b))
 
     x, residual = np.zeros(right.shape), right
-    heading = precondition(residual)
-    size = dot(residual, heading)
-    first, going = size, size > 0
+    direction = precondition(residual)
+    size = dot(residual, direction)
+    first, active = size, size > 0
     for done in range(MAX_ITERATIONS):
-        product = times(heading)
-        curvature = dot(heading, product)
-        going &= curvature > 0
-        length = going * size / np.where(going, curvature, 1.0)
-        x += length * heading
+        product = times(direction)
+        curvature = dot(direction, product)
+        active &= curvature > 0
+        length = active * size / np.where(active, curvature, 1.0)
+        x += length * direction
         residual = residual - length * product
-        guess, before = precondition(residual), size
-        size = dot(residual, guess)
-        going &= size > tolerance**2 * first
-        slow = per_digit and (going & (size > 100 ** (1 - done / per_digit) * first)).any()
-        if slow or not going.any():
+        scaled, before = precondition(residual), size
+        size = dot(residual, scaled)
+        active &= size > tolerance**2 * first
+        slow = per_digit and (active & (size > 100 ** (1 - done / per_digit) * first)).any()
+        if slow or not active.any():
             break
-        heading = guess + going * (rate := size / np.where(going, before, 1.0)) * heading
-        # Where a step gains digits, all have nearly one length, so the last needs no product.
+        direction = scaled + active * (rate := size / np.where(active, before, 1.0)) * direction
+        # At so fast a rate the step lengths are nearly equal, so the last step needs no product.
         if (
             per_digit
-            and (~going | ((rate < 1e-3) & (4 * rate * size <= tolerance**2 * first))).all()
+            and (~active | ((rate < 1e-3) & (4 * rate * size <= tolerance**2 * first))).all()
         ):
-            return x + going * length * heading, True
-    return x, not going.any()
+            return x + active * length * direction, True
+    return x, not active.any()
 
 
 def probe(size: Array) -> Array:
-    """A random answer for columns of these sizes.
+    """A random solution for columns of these sizes, to test for rank deficiency.
 
-    Solving for it recovers it, except along a combination of columns that is 0 in every row.
+    Solving with its product recovers it, except for its component in the null space.
     """
     return np.random.default_rng(0).normal(size=len(size)) / np.where(size > 0, size, np.inf)
 
 
 def unrecovered(found: Array, known: Array, size: Array) -> np.typing.NDArray[np.bool_]:
-    """Which columns take part in such a combination."""
+    """Which columns are involved in the null space, given what was `found` for a `probe`."""
     return np.asarray(np.abs(found - known) * size > 1e-4)

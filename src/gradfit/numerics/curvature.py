@@ -35,7 +35,7 @@ def loss_hessian(problem: Problem, theta: Array, width: float, basis: Array | No
 
     Args:
         width: From `scales_at`.
-        basis: Each row is moved into it first. That takes longer than converting the sum, but
+        basis: Each row is transformed to it first. That takes longer than converting the sum, but
             does not square the condition number.
     """
     if basis is None and problem.cost.traits.quadratic and not problem.parameters:
@@ -105,15 +105,15 @@ def _block_product(
         )
     (z, derivative), change = kept[block.index[0]], affine(block.matrix, move)
     if z.ndim == 1:
-        bent = derivative * change
+        product = derivative * change
     else:  # a difference of slopes, which needs no matrix for each row
         unit = np.maximum(np.abs(change) @ np.ones(z.shape[1]), 1e-300)[:, None] / (1e-6 * width)
-        bent = (cost(z + change / unit, y, side)[1] - derivative) * unit
-    return affine_transposed(block.matrix, block.weigh(bent), len(theta) > block.matrix.shape[1])
+        product = (cost(z + change / unit, y, side)[1] - derivative) * unit
+    return affine_transposed(block.matrix, block.weigh(product), len(theta) > block.matrix.shape[1])
 
 
 def parameter_hessian(problem: Problem, theta: Array) -> tuple[Array, Array]:
-    """The mean loss's Hessian in the cost's own parameters: with the coefficients, and alone."""
+    """The mean loss's Hessian blocks for the cost's parameters: cross terms, and their own."""
     layout, step = problem.layout, 1e-4
     first, nudged = layout.width, []
     for at, side in itertools.product(range(first, len(theta)), (step, -step)):
@@ -128,7 +128,7 @@ def parameter_hessian(problem: Problem, theta: Array) -> tuple[Array, Array]:
 def _gradient_changes(
     nudged: list[tuple[Cost, dict[str, Array]]], theta: Array, block: Block
 ) -> Array:
-    """Between each pair of costs, whose parameters lie either side of the true ones."""
+    """Gradient differences between pairs of costs, with parameters either side of the true ones."""
     z, intercept = linear(block, theta), len(theta) > block.matrix.shape[1]
 
     def slopes(cost: Cost, jacobians: dict[str, Array]) -> tuple[Array, Array]:
@@ -147,7 +147,7 @@ def _gradient_changes(
 def penalty_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
     """The smooth penalties' curvature in each entry of θ, and whether that is their whole Hessian.
 
-    Most penalties treat each coefficient alone, which two probes confirm. For any other, the
+    Most penalties are separable, which two probes confirm. For any other, the
     curvature is only a rough size.
     """
     if not problem.penalties or not problem.penalty.smooth_parts:
@@ -159,10 +159,10 @@ def penalty_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
 def _ridge(problem: Problem, *_: object) -> Array | None:
     """Each entry's curvature if that is constant, as a ridge's is, and else None."""
     ridge = problem.penalty.smooth(np.ones(problem.shape))[1]
-    wobble = np.arange(1.0, ridge.size + 1).reshape(ridge.shape) * 0.6180339887498949 % 1 - 0.4
-    for probe in (1e-5 * wobble, 1e5 * wobble, -1e5 * wobble):
-        pull = problem.penalty.smooth(probe)[1]
-        if not (np.abs(pull - ridge * probe) <= 1e-10 * np.abs(pull)).all():
+    pattern = np.arange(1.0, ridge.size + 1).reshape(ridge.shape) * 0.6180339887498949 % 1 - 0.4
+    for probe in (1e-5 * pattern, 1e5 * pattern, -1e5 * pattern):
+        gradient = problem.penalty.smooth(probe)[1]
+        if not (np.abs(gradient - ridge * probe) <= 1e-10 * np.abs(gradient)).all():
             return None
     return ridge
 
@@ -170,10 +170,13 @@ def _ridge(problem: Problem, *_: object) -> Array | None:
 def _probed_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
     step = _penalty_steps(theta)
     other = step * np.sin(np.arange(1.0, theta.size + 1)).reshape(theta.shape)
-    diagonal, change = _pull(problem, theta, step) / step, _pull(problem, theta, other)
+    diagonal, change = (
+        _difference(problem, theta, step) / step,
+        _difference(problem, theta, other),
+    )
     if (np.abs(change - diagonal * other) <= 1e-4 * np.abs(change)).all():
         return diagonal, True
-    return np.abs(_pull(problem, theta, step * np.sign(other))) / step + np.abs(
+    return np.abs(_difference(problem, theta, step * np.sign(other))) / step + np.abs(
         change
     ) / step, False
 
@@ -184,8 +187,10 @@ def penalty_hessian(problem: Problem, theta: Array) -> Array:
     if whole:
         return np.diag(diagonal.ravel())
     steps = _penalty_steps(theta).ravel()
-    pulls = [_pull(problem, theta, nudge.reshape(theta.shape)).ravel() for nudge in np.diag(steps)]
-    hessian = np.array(pulls) / steps[:, None]
+    changes = [
+        _difference(problem, theta, nudge.reshape(theta.shape)).ravel() for nudge in np.diag(steps)
+    ]
+    hessian = np.array(changes) / steps[:, None]
     return np.asarray(hessian + hessian.T) / 2
 
 
@@ -193,6 +198,6 @@ def _penalty_steps(theta: Array) -> Array:
     return np.asarray(1e-4 * np.abs(theta) + 1e-4 * (np.abs(theta).max() or 1.0))
 
 
-def _pull(problem: Problem, theta: Array, nudge: Array) -> Array:
+def _difference(problem: Problem, theta: Array, nudge: Array) -> Array:
     smooth = problem.penalty.smooth
     return (smooth(theta + nudge)[1] - smooth(theta - nudge)[1]) / 2

@@ -72,7 +72,7 @@ class Dense(Matrix):
             mean, square = self.rmatvec(shares), np.einsum("ij,ij->j", self.x, self.x) * shares[0]
             if ((2 * mean**2 < square) & (square > 1e-280) & (square < 1e280)).all():
                 return Moments(mean, np.sqrt(square - mean**2))
-        # About one of its own values, a column's offset cannot cancel and a constant is exactly 0.
+        # Shifted by one of its own values, a column's offset cannot cancel, and a constant is 0.
         origin = self.x[shares.argmax()]
         centred = self.shifted(origin)
         shift, deviation = centred.rmatvec(shares), centred.x
@@ -89,7 +89,7 @@ class Dense(Matrix):
         x = self.x
         if x.size < 1 << 15 or not x.flags.c_contiguous:
             return Dense(x - centre)
-        # numpy pays for each row that it starts, so many rows are treated as one long one.
+        # numpy has an overhead for each row, so many rows are treated as one long one.
         line = np.tile(centre, 8192 // len(centre) + 1)
         result = np.empty(x.size, np.result_type(x, centre))
         even, cells = x.size - x.size % len(line), x.ravel()

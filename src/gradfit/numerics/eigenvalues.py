@@ -43,7 +43,7 @@ def curvatures(problem: Problem, theta: Array, among: NDArray[np.bool_] | None =
 
 
 def stable_limit(problem: Problem, optimum: Callable[[], Array | None]) -> float | None:
-    """The learning rate above which the optimum repels the problem's rule, if there is one.
+    """The learning rate above which the problem's rule is unstable at the optimum, if any.
 
     `optimum` gives that θ, or None if it is unknown. It is called only if the limit depends on it.
     """
@@ -53,7 +53,7 @@ def stable_limit(problem: Problem, optimum: Callable[[], Array | None]) -> float
     constant = problem.cost.traits.quadratic and penalty.smooth_only
     if (theta := np.zeros(problem.shape) if constant else optimum()) is None:
         return None
-    # A coefficient that a lasso holds at 0 cannot be repelled.
+    # A coefficient that a lasso keeps at 0 cannot become unstable.
     moving = None if penalty.absolute is None else ~((penalty.absolute > 0) & (theta == 0)).ravel()
     largest = float(curvatures(problem, theta, moving).max(initial=0))
     return stability / largest if 0 < largest < np.inf else None

@@ -1,4 +1,4 @@
-"""A direct solution for a Gram matrix with many levels, in three stages.
+"""A direct solver for a Gram matrix with many levels, by block elimination in three stages.
 
 The largest category's block is diagonal, so it is eliminated first. The other coded or sparse
 columns come next, and the dense ones last. A column is redundant if earlier ones explain it.
@@ -28,9 +28,9 @@ Places = dict[int, tuple[Matrix, Positions]]
 
 # Up to this many pairs of levels are counted in a table. More are listed.
 MAX_TABLE = 300_000
-# Where the levels leave less than this share of a dense column's square, it is summed again.
+# If a dense column's residual on the levels has less of its sum of squares, it is summed again.
 RESUM_BELOW = 1e-4
-# Below this share, squares cannot tell a column from a redundant one, so the rows go through a QR.
+# Below this share, a Gram matrix cannot tell a column from a redundant one, so QR is used.
 QR_BELOW = 1e-6
 
 
@@ -39,7 +39,7 @@ class Elimination:
 
     Attributes:
         dense: Which rows of θ belong to dense columns.
-        root: Whitened combinations of the dense columns, each less all that the levels explain.
+        root: Whitened combinations of the dense columns, with the levels partialled out.
     """
 
     price = 5.0
@@ -59,7 +59,7 @@ class Elimination:
         # Dense columns are whitened first if they need it, as powers of a year do.
         mixed, whole = np.append(np.arange(first), dense), np.zeros((width, len(dense)))
         basis = sample_basis(problem, mixed, self.kept & (added == 0))[:, first:]
-        as_they_are = self.kept[dense].all() and _is_tame(basis)
+        as_they_are = self.kept[dense].all() and _is_well_scaled(basis)
         whole[mixed] = np.eye(len(basis))[:, first:] if as_they_are else basis
         numbers = functools.partial(_dense_columns, None if as_they_are else basis)
         sums, across, square = columns.summed(whole, numbers)
@@ -77,7 +77,7 @@ class Elimination:
             explained = levels.solve(across, tolerance)
         factor = Cholesky(square - across.T @ explained, square.diagonal(), self.kept[dense])
         if rough and factor.least_share < 1000 * ROUGH:
-            # The levels leave too little of some dense column for a rough answer to show.
+            # Some dense column's residual on the levels is too small for an inexact solve.
             vars(self).update(vars(Elimination(problem, weigh, ridge, earlier, rough=False)))
             return
         whole[self._levels] -= explained
@@ -120,25 +120,25 @@ class _Columns(NamedTuple):
         kernel = functools.partial(_block_sums, self.weigh, list(self.places), numbers)
         _, across, square = sums = self.problem.rows.sweep(kernel)
         leading = any(isinstance(part, Coded) for part, _ in self.places.values())
-        first, held = self.problem.design.intercept, np.flatnonzero(self.added)
+        first, at = self.problem.design.intercept, np.flatnonzero(self.added)
         with_levels = np.vstack([*across[:leading], square[:first], *across[leading:]])[:, 1:]
-        if len(held):
+        if len(at):
             with_levels += self.added[self.levels, None] * whole[self.levels]
-        return sums, with_levels, square[1:, 1:] + (whole[held].T * self.added[held]) @ whole[held]
+        return sums, with_levels, square[1:, 1:] + (whole[at].T * self.added[at]) @ whole[at]
 
     def whitened(self, whole: Array, factor: Cholesky, levels: LevelSolver) -> tuple[Array, Mask]:
-        """Given what the levels leave and its first `factor`: `root`, and which columns to keep."""
-        total, doubtful = self.problem.rows.total_weight, factor.least_share < QR_BELOW
-        if not (doubtful or (self.places and factor.least_share < RESUM_BELOW)):
+        """`root` and the kept columns, from the residuals on the levels and a first `factor`."""
+        total, needs_qr = self.problem.rows.total_weight, factor.least_share < QR_BELOW
+        if not (needs_qr or (self.places and factor.least_share < RESUM_BELOW)):
             return whole @ (factor.root * np.sqrt(total)), factor.kept
-        if doubtful:  # no column may lean on one that turns out to be redundant
+        if needs_qr:  # no combination may depend on a column that turns out to be redundant
             own = whole[self.dense]
             whole = np.linalg.solve(own.T, whole.T).T * own.diagonal()
             whole[self.dense] = np.diag(own.diagonal())
-        # Subtracting squares has cancelled digits, so what the levels leave is summed itself.
+        # The Schur complement has cancelled digits, so the residuals are summed directly.
         sums, across, square = self.summed(whole, functools.partial(_combinations, whole))
         whole[self.levels] -= (explained := levels.solve(across, EXACT))
-        if not doubtful:
+        if not needs_qr:
             root = Cholesky(square - across.T @ explained, square.diagonal(), factor.kept).root
             return whole @ (root * np.sqrt(total)), factor.kept
         weight, order = sums[-1][0, 0] / total, np.flatnonzero(factor.kept)
@@ -176,7 +176,7 @@ def _level_parts(problem: Problem) -> tuple[Places, Positions]:
     return {n: places[n] for n in order}, np.concatenate(rows)
 
 
-def _is_tame(basis: Array) -> bool:
+def _is_well_scaled(basis: Array) -> bool:
     """Whether the columns that this whitens can be summed as they are, and lose no digit."""
     size = np.abs(basis[len(basis) - basis.shape[1] :]).max(axis=1, initial=0)
     if not len(size) or not 1e-50 < size.min() <= size.max() < 1e50:
@@ -192,7 +192,7 @@ def _shared_rows(pair: tuple[int, int], block: Block) -> Pairs:
 
 
 def _dense_columns(basis: Array | None, matrix: Matrix) -> Array:
-    """A row for each, which is how they are summed by level."""
+    """The dense columns, transposed, which is how they are summed by level."""
     found = (part.x.T for part, _ in parts_of(matrix) if isinstance(part, Dense))
     dense = next(found, np.empty((0, matrix.shape[0])))
     if basis is None:
@@ -208,9 +208,9 @@ def _combinations(basis: Array, matrix: Matrix) -> Array:
 def _block_sums(
     weigh: RowWeight, order: list[int], numbers: Callable[[Matrix], Array], block: Block
 ) -> tuple[tuple[Any, ...], tuple[Array, ...], Array]:
-    """The products of each pair of level parts, of those with the dense columns, and of these.
+    """The Gram matrix's blocks: levels by levels, levels by dense columns, and dense by dense.
 
-    The dense columns begin with one of ones. A category's product with itself is only a diagonal.
+    The first dense column is all ones. A category's product with itself is only a diagonal.
     """
     weight, count = weigh(block), len(block.y)
     parts = [part for part, _ in parts_of(block.matrix)]

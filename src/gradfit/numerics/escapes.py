@@ -12,8 +12,8 @@ from gradfit.core.cost import NO_SIDE, Cost
 from gradfit.core.matrix import Positions
 from gradfit.core.values import Array
 
-# How fast some rows' losses fall, at these distances along their way.
-Fall = Callable[[Any], Array]
+# How fast some rows' losses fall, at these distances along their direction of escape.
+Descent = Callable[[Any], Array]
 
 # In log odds or logs, a slope has faded by the first distance and is not yet rounded to 0 by the
 # second. At the third, an exponential is about to overflow.
@@ -32,40 +32,40 @@ def escape_directions(cost: Cost, block: Block) -> Array:
     sides = block.side if cost.traits.side_columns else NO_SIDE
     y = block.y if sides else np.unique(block.y)
 
-    def fall(way: int, origin: Array, rows: Positions, distance: Any) -> Array:
+    def descent(way: int, origin: Array, rows: Positions, distance: Any) -> Array:
         side = {name: values[rows] for name, values in sides.items()}
         return -way * cost(origin[rows] + way * distance, y[rows], side)[1]
 
     ways, zero = np.zeros(len(y)), np.zeros(len(y))
     for way in (1, -1):
-        rows = np.flatnonzero(fall(way, zero, np.arange(len(y)), 0.0) >= 0)
-        rows = rows[~(fall(way, zero, rows, 1e100) < 0)] if len(rows) else rows
+        rows = np.flatnonzero(descent(way, zero, np.arange(len(y)), 0.0) >= 0)
+        rows = rows[~(descent(way, zero, rows, 1e100) < 0)] if len(rows) else rows
         # A censored row's slope fades near its target or the log of it, which may be far from 0.
         for origin in (zero, y, np.log(np.where(y > 0, y, 1.0))):
             if len(rows := rows[ways[rows] == 0]):
-                ways[rows[_fades(functools.partial(fall, way, origin, rows))]] = way
+                ways[rows[_is_asymptotic(functools.partial(descent, way, origin, rows))]] = way
     return ways if sides else np.isin(block.y, y[ways > 0]) * 1.0 - np.isin(block.y, y[ways < 0])
 
 
-def _fades(fall: Fall) -> NDArray[np.bool_]:
-    """Whether each fall gets tiny and yet goes on, where a hinge's ends and others turn upwards."""
-    first = fall(0.0)
-    possible = (first > 0) & (first < np.inf) & ~(fall(1e100) > 1e-30 * first)
-    possible &= ~(fall(LAST_FINITE) < 0)
-    fades = (fall(FADED) < TINY * first) & (fall(STILL_THERE) > 0)
+def _is_asymptotic(descent: Descent) -> NDArray[np.bool_]:
+    """Whether each descent gets tiny but stays positive. A hinge's reaches 0; others reverse."""
+    first = descent(0.0)
+    possible = (first > 0) & (first < np.inf) & ~(descent(1e100) > 1e-30 * first)
+    possible &= ~(descent(LAST_FINITE) < 0)
+    fades = (descent(FADED) < TINY * first) & (descent(STILL_THERE) > 0)
     if (possible & ~fades).any():  # z may have other units
-        small, tiny = _crossing(fall, TINY**0.5 * first)[0], _crossing(fall, TINY * first)[1]
-        goes_on = fall(tiny + (tiny - small) / 2) > 0
+        small, tiny = _crossing(descent, TINY**0.5 * first)[0], _crossing(descent, TINY * first)[1]
+        goes_on = descent(tiny + (tiny - small) / 2) > 0
         for doublings in range(1, 12):
-            goes_on &= ~(fall(tiny * 2**doublings) < 0)
+            goes_on &= ~(descent(tiny * 2**doublings) < 0)
         fades |= goes_on
     return np.asarray(possible & fades)
 
 
-def _crossing(fall: Fall, level: Array) -> Array:
-    """Two distances, 1% apart and from 1e-100 to 1e100, between which each fall passes `level`."""
+def _crossing(descent: Descent, level: Array) -> Array:
+    """Two distances, 1% apart and from 1e-100 to 1e100, that bracket where a descent is `level`."""
     low, high = np.full((2, len(level)), [[-100.0], [100.0]])
     for _ in range(16):
-        above = fall(10 ** (middle := (low + high) / 2)) > level
+        above = descent(10 ** (middle := (low + high) / 2)) > level
         low, high = np.where(above, middle, low), np.where(above, high, middle)
     return np.asarray(10 ** np.array([low, high]))

@@ -1,4 +1,4 @@
-"""A ridge on more columns than rows, solved through a square of the rows (Woodbury's identity)."""
+"""A ridge on more columns than rows, solved through the rows' Gram matrix (Woodbury's identity)."""
 
 from typing import Any
 
@@ -18,14 +18,14 @@ MAX_ROWS = 5_000
 COLUMNS_AT_ONCE = 1024
 # A ridge that is weaker than this share of the columns' curvature would be lost in rounding.
 WEAKEST = 1e-12
-# A column whose square, beside its ridge, is this many times the usual would swamp the others.
+# A column whose mean square over its ridge is this many times the median would swamp the others.
 SWAMPING = 1e6
 
 
 class FewRows:
     """A `Factor` whose time does not depend on how the columns are correlated.
 
-    With S the roots of the weights, X the columns that their ridge D holds, and F the free ones,
+    With S the roots of the weights, X the columns penalised by a ridge D, and F the free ones,
     it factorises M = I + SXD⁻¹XᵀS, and then FᵀSM⁻¹SF plus any ridge of F.
     """
 
@@ -37,15 +37,15 @@ class FewRows:
         root /= np.sqrt(rows.total_weight)
         self.weight, self.price = float(root @ root), rows.count**2 // (70.0 * rows.width)
         self._free = free = np.flatnonzero(_free_columns(problem, ridge))
-        # Ridges of the same shape share one square, whatever their strength.
+        # Ridges that differ only by a factor share one kernel matrix XD⁻¹Xᵀ.
         strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)
         shape[free] = 0.0
-        square = problem.memo(_square, shape[self._intercept :].tobytes())
-        strength = max(strength, WEAKEST * (square.diagonal() @ root**2))
-        square = square * (root / strength)
-        square *= root[:, None]
-        square.flat[:: len(square) + 1] += 1
-        self._basis = basis = InverseRoot(square)
+        kernel = problem.memo(_kernel, shape[self._intercept :].tobytes())
+        strength = max(strength, WEAKEST * (kernel.diagonal() @ root**2))
+        kernel = kernel * (root / strength)
+        kernel *= root[:, None]
+        kernel.flat[:: len(kernel) + 1] += 1
+        self._basis = basis = InverseRoot(kernel)
         self._inverse = np.where(shape > 0, 1 / (strength * shape.astype(np.float64)), 0.0)
         columns = block.matrix.columns(free[self._intercept :] - self._intercept)
         self._columns = basis.transposed_times(affine(columns, np.eye(len(free))) * root[:, None])
@@ -77,17 +77,17 @@ def has_few_rows(problem: Problem, ridge: Array, dense: int) -> bool:
 def _free_columns(problem: Problem, ridge: Array) -> Array:
     """Which columns have no ridge, or next to none for their size, and are not all 0."""
     size = column_sizes(problem)
-    held = (ridge > 1e-37 * ridge.max()) & (size > 0)
+    penalised = (ridge > 1e-37 * ridge.max()) & (size > 0)
     load = size**2 / ridge
-    usual = np.median(load[held][:: len(load) // 1000 + 1]) if held.any() else 0.0
-    return np.asarray((size > 0) & ~(held & (load <= SWAMPING * usual)))
+    usual = np.median(load[penalised][:: len(load) // 1000 + 1]) if penalised.any() else 0.0
+    return np.asarray((size > 0) & ~(penalised & (load <= SWAMPING * usual)))
 
 
 def _all_rows(problem: Problem) -> Block:
     return problem.rows.sample(problem.rows.count)
 
 
-def _square(problem: Problem, ridge: bytes) -> Array:
+def _kernel(problem: Problem, ridge: bytes) -> Array:
     return row_products(problem.memo(_all_rows).matrix, np.frombuffer(ridge, np.float32))
 
 
@@ -96,9 +96,9 @@ def row_products(matrix: Matrix, ridge: NDArray[Any]) -> Array:
     if isinstance(matrix, Dense) and (ridge == 1).all():
         return np.asarray(matrix.x @ matrix.x.T)
     scale = np.where(ridge > 0, ridge.astype(np.float64) ** -0.5, 0.0)
-    square = np.zeros((matrix.shape[0], matrix.shape[0]))
+    kernel = np.zeros((matrix.shape[0], matrix.shape[0]))
     for start in range(0, len(scale), COLUMNS_AT_ONCE):
         at = np.arange(start, min(start + COLUMNS_AT_ONCE, len(scale)))
         part = matrix.columns(at).toarray() * scale[at]
-        square += part @ part.T
-    return square
+        kernel += part @ part.T
+    return kernel

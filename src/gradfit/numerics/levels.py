@@ -22,16 +22,16 @@ Mask = NDArray[np.bool_]
 SLOW_TO_FACTORISE, MAX_DENSE = 1_000, 3_000
 # Well connected levels gain a digit in this many iterations, which is quicker than factorising
 # unless the right-hand sides are more than the second number.
-ITERATIONS_A_DIGIT, QUICK_COLUMNS = 1.5, 16
-# The tolerances of a solution that counts as exact, and of one that only steers.
+ITERATIONS_PER_DIGIT, QUICK_COLUMNS = 1.5, 16
+# The tolerances of a solution that counts as exact, and of one for an inexact Newton step.
 EXACT, ROUGH = 1e-11, 1e-6
 
 
 class LevelSolver:
     """Solves with the Gram matrix of coded and sparse parts, of which the first is `diagonal`.
 
-    That one is eliminated. What it leaves of the rest is first tried by conjugate gradients on the
-    blocks as they are. If those are slow, it is formed, and factorised unless it is too large.
+    That one is eliminated. Conjugate gradients are first tried on the Schur complement, without
+    forming it. If they are slow, it is formed, and factorised unless it is too large.
 
     Attributes:
         kept: Which columns are not redundant.
@@ -64,15 +64,15 @@ class LevelSolver:
         self.quick = quick and len(self._squares) > 10 * QUICK_COLUMNS
         self._formed, self._product = False, None
         # Where levels are well connected, a multiple of the preconditioner is a rough solution.
-        self._stretch, self._guess_error = 1.0, np.inf
+        self._guess_scale, self._guess_error = 1.0, np.inf
         self._cholesky: Cholesky | None = None
 
     def search(self, right: Array, tolerance: float, repeated: Callable[[], Mask] | None) -> Array:
         """Solve, and find the redundant columns.
 
-        `repeated` names some without factorising. It is None under a ridge, which leaves none.
+        `repeated` finds some without factorising. It is None under a ridge, where there are none.
         """
-        # Sizes as the preconditioner has them: the first part leaves little of an intercept.
+        # The preconditioner's sizes, since elimination leaves little of an intercept's norm.
         inverse = self._inverse[self._size :] + (self._baselines**2).sum(axis=0)
         size = np.where(inverse > 0, inverse**-0.5, 0.0)
         known = probe(size)
@@ -81,13 +81,13 @@ class LevelSolver:
             jobs = [functools.partial(self._whole, column, tried) for column in right.T]
             # The probe needs only the digits that show whether it is recovered.
             jobs.append(functools.partial(self._iterated, product, ROUGH if at == 0 else EXACT))
-            if (found := self._quickly(jobs)) is None:
+            if (found := self._try_cg(jobs)) is None:
                 break
             if not unrecovered(found.pop(), known, size).any():
                 guess = self._precondition(product)
-                self._stretch = float(known @ product) / float(guess @ product)
-                miss = self._stretch * guess - known
-                self._guess_error = norm(miss * size) / norm(known * size)
+                self._guess_scale = float(known @ product) / float(guess @ product)
+                error = self._guess_scale * guess - known
+                self._guess_error = norm(error * size) / norm(known * size)
                 return np.reshape(found, right.T.shape).T
         if repeated and len(size) > MAX_DENSE:
             self.kept &= ~repeated()
@@ -104,7 +104,7 @@ class LevelSolver:
         if not right.any():
             return np.zeros(right.shape)
         columns = right.reshape(len(right), -1).T
-        if found := self._quickly([functools.partial(self._whole, c, tolerance) for c in columns]):
+        if found := self._try_cg([functools.partial(self._whole, c, tolerance) for c in columns]):
             return np.array(found).T.reshape(right.shape)
         if not self._formed:
             self.form(search=False)
@@ -114,7 +114,7 @@ class LevelSolver:
         return self._expanded(right, rest)
 
     def form(self, search: bool) -> None:
-        """Form what the first part leaves of the rest, and factorise it or else scale it."""
+        """Form the Schur complement, and factorise it or else precondition by its diagonal."""
         from scipy import sparse
 
         def side_by_side(blocks: Sequence[Any], rows: int) -> Any:
@@ -138,7 +138,7 @@ class LevelSolver:
             self._cholesky = Cholesky(_array(rest - scaled @ cross), squares, kept, search)
             kept[:] = self._cholesky.kept
             return
-        # Where few levels meet, as when workers seldom change firm, the product is the smaller.
+        # If few levels share rows, as when workers seldom change firm, the complement is sparser.
         if (np.diff(cross.indptr) ** 2.0).sum() < 8 * cross.nnz:
             self._product = rest - scaled @ cross
         left = squares - scaled.multiply(cross.T).sum(axis=1)
@@ -147,7 +147,7 @@ class LevelSolver:
         self._baselines *= kept
         self._inverse[size:] = np.where(kept, 1 / np.maximum(left, 1e-14 * squares), 0.0)
 
-    def _quickly(self, jobs: Sequence[Callable[[], Array | None]]) -> list[Array] | None:
+    def _try_cg(self, jobs: Sequence[Callable[[], Array | None]]) -> list[Array] | None:
         """Each job's solution, unless conjugate gradients are slow on any."""
         if not self.quick or len(jobs) > QUICK_COLUMNS:
             return None
@@ -163,9 +163,9 @@ class LevelSolver:
     @np.errstate(all="ignore")
     def _iterated(self, left: Array, tolerance: float) -> Array | None:
         if tolerance > self._guess_error:
-            return self._stretch * self._precondition(left)
+            return self._guess_scale * self._precondition(left)
         slow_to_form = SLOW_TO_FACTORISE < len(self._squares) <= MAX_DENSE
-        patience = ITERATIONS_A_DIGIT * (2 if slow_to_form else 1)
+        patience = ITERATIONS_PER_DIGIT * (2 if slow_to_form else 1)
         system = self._times, left, self._precondition
         rest, solved = conjugate_gradients(*system, tolerance, patience)
         return rest if solved else None
@@ -175,7 +175,7 @@ class LevelSolver:
         return functools.reduce(operator.iadd, products) if products else 0.0
 
     def _explained(self, first: Array) -> Array:
-        """The rest's products with the combination of the first part that has these products."""
+        """BᵀD⁻¹ @ first, where D is the diagonal block and B its products with the rest."""
         solved = (first.T * self._inverse[: self._size]).T
         return np.concatenate([first[:0], *(block @ solved for block in self._across)])
 
@@ -204,14 +204,14 @@ def _array(block: Any) -> Any:
 
 
 class Cholesky:
-    """The inverse of what is left of some columns whose squares were `squares` to begin with."""
+    """The inverse of a Schur complement. `squares` is its diagonal before the elimination."""
 
     def __init__(self, matrix: Array, squares: Array, kept: Mask, search: bool = False) -> None:
         self.kept = kept & (squares > 0)
         self._scale = np.sqrt(np.where(self.kept, squares, 1.0))
         scaled = matrix / self._scale / self._scale[:, None]
         root, shift = self._root(scaled, 1e-14)
-        # A redundant column's pivot is all shift, so it grows with it. Any other hardly changes.
+        # A redundant column's pivot comes from the shift and grows with it. Others hardly change.
         if search and root.diagonal().min(initial=1) < 1e-2:
             root, shift = self._root(scaled, 100 * shift)
             self.kept[self.kept] = self._root(scaled, 9 * shift)[0].diagonal() < 2 * root.diagonal()
@@ -220,7 +220,7 @@ class Cholesky:
 
     @property
     def least_share(self) -> float:
-        """About the least share of its square that is left of any combination of the columns."""
+        """About the smallest eigenvalue of the matrix scaled by `squares`, and at most 1."""
         return 1 / max(float(np.vdot(self._inverse, self._inverse)), 1.0)
 
     @property

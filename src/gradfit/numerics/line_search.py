@@ -26,13 +26,13 @@ def search_line(
             The step is then never lengthened, so that it can end on exact zeros or bounds.
         flatten_to: Accept a point whose slope is at most this share of the starting one.
         cost_scale: The size of the terms in the cost. Changes far below it are lost in rounding,
-            so slopes alone judge them. Infinity leaves everything to the slopes.
+            so only slopes are compared there. With infinity, only slopes are ever compared.
     """
     end, added = proximal or (None, 0.0)
     first = float(np.vdot(start.smooth_gradient, direction)) + added
     if not first < 0:
         return None
-    blur = 1e-7 * (abs(start.cost) + cost_scale)
+    noise = 1e-7 * (abs(start.cost) + cost_scale)
     best, step = None, 1.0
     low, low_slope, high, high_slope = 0.0, first, math.inf, math.nan
     for trial in range(MAX_TRIALS):
@@ -44,7 +44,7 @@ def search_line(
             float(np.vdot(point.smooth_gradient, direction)) + added,
             start.cost - point.cost,
         )
-        lower = gain >= -1e-4 * step * first or (-step * first < blur and gain > -blur)
+        lower = gain >= -1e-4 * step * first or (-step * first < noise and gain > -noise)
         if lower and abs(slope) <= -flatten_to * first:
             return point
         if lower and slope < 0:
@@ -59,6 +59,6 @@ def search_line(
             break
         else:
             share = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.1
-            bisect = trial % 3 == 2 and low > 0  # secants alone can creep along one end
+            bisect = trial % 3 == 2 and low > 0  # regula falsi alone can stall at one end
             step = low + (high - low) * (0.5 if bisect else min(0.9, max(0.1, share)))
     return best

@@ -13,7 +13,7 @@ from gradfit.numerics.curvature import penalty_diagonal
 from gradfit.numerics.levels import MAX_DENSE
 from gradfit.numerics.matrices import Coded, parts_of
 
-# Eliminating works on squares, so it takes a column with much less than this left for redundant.
+# Elimination uses the Gram matrix, so a column with a much smaller residual share looks redundant.
 LEAST_SHARE = 1e-9
 LOST_SLOPES = (
     "A number that multiplies a category varies too little within some level, beside its size, for "
@@ -28,9 +28,10 @@ def loses_slopes(problem: Problem) -> bool:
 
 
 def _least_share(problem: Problem, *_: object) -> float:
-    """About how much of their square the levels and any penalty leave of the numbers they multiply.
+    """About the share of a number's sum of squares that levels and any penalty leave unexplained.
 
-    It is tiny for a slope on a timestamp in a level, and tinier for each further power.
+    The numbers are those that multiply a category. The share is tiny for a slope on a timestamp
+    in a level, and tinier for each further power.
     """
     if not (slopes := _slopes(problem.rows.sample(3))):
         return 1.0
@@ -50,9 +51,9 @@ def _least_share(problem: Problem, *_: object) -> float:
         # A level with two rows has only one slope to lose.
         estimable = np.arange(sum(free))[:, None] < rows - 1
         share = np.sort(shares[free], axis=0).prod(axis=0, where=estimable)
-        # The baseline has no column: it is the little that the other levels leave of the intercept.
+        # The baseline has no column: it is the intercept's small residual on the other levels.
         narrowest = min(share.min(), share[0] / min(len(share), MAX_DENSE))
-        # A few narrow levels cost only digits, until they are far narrower than that.
+        # A few levels of low variance only lose digits, until their shares are far smaller.
         least = min(least, float(np.median(share)), 30 * narrowest)
     return least
 

@@ -176,7 +176,7 @@ class Sparse(_MostlyZero):
             return self
         # Converting sorts faster than scipy's own sort, and leaves the user's matrix as it is.
         x = (self.x if self.x.dtype == bool else self.x.astype(np.float64, copy=False)).tocsc()
-        x.sum_duplicates()  # true and true is true
+        x.sum_duplicates()  # duplicate booleans combine by logical or
         return Sparse(x.astype(np.float64, copy=False))
 
     def toarray(self) -> Array:

@@ -1,4 +1,4 @@
-"""How much weight each pair of two categories' levels shares, where a table would be too large."""
+"""The weighted cross-tabulation of two categories, where a dense table would be too large."""
 
 import functools
 import operator
@@ -18,7 +18,7 @@ MAX_PIECES = 32
 
 
 class Pairs:
-    """leftᵀ W right, as a sum of scipy arrays in coordinates, one for each block of rows.
+    """leftᵀ W right, as a sum of scipy COO arrays, one for each block of rows.
 
     The pieces have a first row and column for the baselines, so that codes serve as they are.
     """
@@ -70,10 +70,10 @@ class Pairs:
 
 
 def last_of_each_group(pairs: Pairs, intercept: bool) -> NDArray[np.intp]:
-    """The second category's columns that repeat earlier ones.
+    """The second category's columns that are redundant given earlier ones.
 
-    Levels that share rows form a group, such as firms and the workers who move among them. A
-    group's levels of either category cover the same rows, so its last level adds nothing.
+    Levels that share rows form a connected component, such as firms and the workers who move among
+    them. Its levels of either category cover the same rows, so its last level is redundant.
     """
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components

@@ -1,4 +1,4 @@
-"""The changes to θ that redundant columns allow, and centring that leaves them their 0.
+"""The null space that redundant columns give, and centring that keeps their coefficients at 0.
 
 Centring b turns a·b into a·b − c·a. If a is redundant, as a group's indicator is beside its
 members' effects, its 0 would then be reported as a multiple of the coefficient of a·b. So that
@@ -21,7 +21,7 @@ from gradfit.numerics.whitening import own_weight, whiten
 from gradfit.numerics.wide import factorise, gram_product, is_wide, narrower_blocks
 
 SAMPLE_ROWS = 2_000
-# A row that the null space moves further than this breaks a relation between the columns.
+# A row whose z moves more than this along the null space is not estimable.
 NOTICED = 1e-6
 
 
@@ -47,7 +47,7 @@ def _kept(problem: Problem) -> NDArray[np.bool_]:
 
 
 def null_space(problem: Problem, redundant: NDArray[np.bool_]) -> Array:
-    """Two arbitrary mixtures of the redundant columns stand for them all, however many they are."""
+    """Two arbitrary null vectors, which stand for all the redundant columns, however many."""
     if not redundant.any():
         return np.empty((len(redundant), 0))
     size = column_sizes(problem)
@@ -59,7 +59,7 @@ def null_space(problem: Problem, redundant: NDArray[np.bool_]) -> Array:
     changes = mixtures * (redundant / size.clip(1e-100))[:, None]
     if not size[redundant].any():
         return np.asarray(changes)
-    # Rounding in the solution still moves the rows a little, which must stay far below notice.
+    # Rounding in the solution still moves the rows a little, which must stay far below `NOTICED`.
     changes = cancelled(problem, changes)
     most = problem.rows.sweep(functools.partial(_largest_move, changes), max)
     return np.asarray(changes / max(100 * most / NOTICED, 1.0))

@@ -98,7 +98,7 @@ def slope_and_width(
     slope, (short_is_enough, long_is_enough) = try_widths(short, long)
     if not 0 < slope < np.inf:
         return 0.0, max(least, 1e-300)
-    if short_is_enough or not long_is_enough:  # gallop to a bracket of exponents, then halve it
+    if short_is_enough or not long_is_enough:  # bracket the exponent by doubling, then bisect
         upward, size = not long_is_enough, math.frexp(max(np.abs(y).max(), np.abs(z).max()))[1]
         for leap in (1 << k for k in range(11)):
             short, long = (long, long + leap) if upward else (max(short - leap, -1000), short)

@@ -1,4 +1,4 @@
-"""Dividing by triangular matrices. numpy has no routine for it, and scipy's is slow to import."""
+"""Triangular solves. numpy has no routine for them, and scipy's is slow to import."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ BLOCK = 192
 
 
 def invert_triangle(upper: Array) -> Array:
-    """By halves, which is several times quicker than a general inverse."""
+    """By recursive 2 × 2 blocks, which is several times quicker than a general inverse."""
     if (half := len(upper) // 2) < 24:
         return np.asarray(np.linalg.inv(upper))
     inverse = np.zeros(upper.shape)

@@ -23,8 +23,8 @@ from gradfit.numerics.triangles import invert_triangle
 
 RowWeight = Callable[[Block], Array | None]
 
-# A column is redundant if what is new in it could be rounding: from the factorisation, relative to
-# the centred values, or from writing the data down, relative to the values as given.
+# A column is redundant if its residual could be rounding: from the factorisation, relative to
+# the centred values, or from storing the data, relative to the values as given.
 FACTORING_NOISE, DATA_NOISE = 2e-13, 4e-15
 # The rounding of float32, and the most of a centred column that is ever put down to rounding.
 SINGLE_NOISE, MOST_NOISE = 6e-8, 1e-6
@@ -164,7 +164,7 @@ def gram_of(rows: Rows, intercept: bool, weigh: RowWeight = own_weight) -> Array
 def precedence(groups: Sequence[tuple[Feature, int]]) -> list[tuple[bool, int, bool]]:
     """A sort key for each category, given as its first feature and its number of levels.
 
-    What earlier columns explain is what is redundant. So absorbed and finer categories come first,
+    A column is redundant if earlier ones explain it. So absorbed and finer categories come first,
     but an interaction follows its parts, as in R, unless it is too large not to be eliminated.
     """
     keys = []
@@ -239,7 +239,7 @@ def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
 
 
 def _by_triangle(triangle: Array, noise: Array, order: Iterable[int]) -> Whitening:
-    """Orthogonalise the columns in this order, passing over those that add nothing."""
+    """Gram-Schmidt on the columns in this order, skipping those that are redundant."""
     size = _column_sizes(triangle)
     scale = np.where(size > 0, size, 1.0)
     columns = (triangle / scale).T
@@ -253,13 +253,13 @@ def _by_triangle(triangle: Array, noise: Array, order: Iterable[int]) -> Whiteni
         along = directions[:rank] @ column
         new = column - along @ directions[:rank]
         new -= (directions[:rank] @ new) @ directions[:rank]
-        recipe = -along @ basis[:rank]
-        recipe[j] = 1.0
-        if (length := np.linalg.norm(new)) > noise @ np.abs(recipe):
-            directions[rank], basis[rank] = new / length, recipe / length
+        combination = -along @ basis[:rank]
+        combination[j] = 1.0
+        if (length := np.linalg.norm(new)) > noise @ np.abs(combination):
+            directions[rank], basis[rank] = new / length, combination / length
             chosen.append(j)
     rank, kept = len(chosen), np.isin(np.arange(len(size)), chosen)
-    # The recipes are only rough. Back substitution makes RW = I to rounding.
+    # The combinations above are approximate. Back substitution makes RW = I to rounding.
     root, basis = directions[:rank] @ columns.T, np.zeros((len(size), rank))
     basis[chosen] = np.linalg.solve(np.triu(root[:, chosen]), np.eye(rank))
     whitening = _scaled_back(root, basis, kept, scale)

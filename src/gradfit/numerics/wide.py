@@ -29,9 +29,9 @@ from gradfit.numerics.whitening import RowWeight, own_weight
 
 Mask = NDArray[np.bool_]
 
-# Up to the first size a square of the coefficients is always quick, and past the second too large.
+# Up to the first size a dense Hessian is always quick, and past the second too large.
 ALWAYS_SQUARE, NEVER_SQUARE = 128, 5_000
-# A penalty such as Firth's needs the square at every step, which is bearable up to this size.
+# A penalty such as Firth's needs a dense Hessian at every step, which is bearable up to this size.
 ROW_PENALTY_SQUARE = 500
 # A Hessian over classes takes a Gram matrix for each pair of them.
 MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
@@ -44,7 +44,7 @@ class Factor(Protocol):
         kept: Which columns are not redundant. The others get 0 in every solution.
         tied: Kept columns that are collinear with each other, in a model too wide to say which.
         weight: The rows' mean weight.
-        price: About how many solves and passes it takes to factorise, or 0 if that is no extra.
+        price: The cost of factorising, in solves and passes over the rows, or 0 if it adds none.
     """
 
     kept: Mask
@@ -70,7 +70,7 @@ def storage(problem: Problem) -> Storage:
 
 
 def is_wide(problem: Problem) -> bool:
-    """Whether a square matrix of the coefficients is to be avoided."""
+    """Whether the model is wide: a dense Hessian or Gram matrix is to be avoided."""
     size, classes = math.prod(problem.shape), problem.layout.classes
     if size <= ALWAYS_SQUARE or size > NEVER_SQUARE:
         return size > NEVER_SQUARE
@@ -79,7 +79,7 @@ def is_wide(problem: Problem) -> bool:
         return False
     if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
         return True
-    # Eliminating takes a while for each pair of categories, so many small ones go in the square.
+    # Elimination costs time for each pair of categories, so many small ones are treated as dense.
     narrow = len(many_narrow(problem.rows.sample(3).matrix))
     dense, levels = storage(problem)
     if dense < problem.rows.width and (levels > 2 * narrow or size**3 > 1e6 * narrow**2):
@@ -100,7 +100,7 @@ def factorise(
         row_weight: Each row's weight in a block, in place of the block's own. None may be negative.
         ridge: Added to the diagonal.
         earlier: A factor of the same columns, whose redundant ones are not sought again.
-        rough: Whether a few digits will do, as for a Hessian that only steers.
+        rough: Whether a few digits will do, as for an inexact Newton step.
     """
     (dense, levels), width = storage(problem), problem.layout.width
     # A ridge makes iterating quick. Without one, only a direct method names redundant columns.
@@ -120,7 +120,7 @@ def factorise(
 
 
 class Iterative:
-    """Conjugate gradients on the rows themselves."""
+    """Matrix-free conjugate gradients, at one pass over the rows for each iteration."""
 
     price = 0.0
 
@@ -141,7 +141,7 @@ class Iterative:
         variance = np.maximum(square - self._mean * mean, 1e-13 * square)
         curved = square > 0 if ridge is None else square + ridge[first:] > 0
         self.kept = np.append([True] * first, curved).astype(bool) if kept is None else kept
-        if ridge is not None:  # mostly the ridge, since it is all that most directions have
+        if ridge is not None:  # mostly the ridge, the only curvature in most directions
             variance = np.where(
                 ridge[first:] > 0, np.maximum(variance / 100, ridge[first:]), variance
             )
@@ -163,7 +163,7 @@ class Iterative:
         return product if self._ridge is None else product + (vector.T * self._ridge).T
 
     def precondition(self, right: Array) -> Array:
-        """The solution if the centred columns were uncorrelated."""
+        """Jacobi's preconditioner: the solution if the centred columns were uncorrelated."""
         if not self._first:
             return (right.T * self._inverse).T
         solved = np.empty(right.shape)
@@ -174,7 +174,7 @@ class Iterative:
         return solved
 
     def is_quick(self, per_digit: float) -> bool:
-        """Whether it finds a known answer's first digits, in at most this many iterations each."""
+        """Whether it recovers a known solution's first digits, in this many iterations each."""
         size = np.append([self.weight] * self._first, 1 / self._inverse) ** 0.5
         known = probe(size)
         found = conjugate_gradients(

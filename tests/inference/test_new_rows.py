@@ -338,3 +338,16 @@ def test_a_small_table_of_rates_has_poisson_errors():
     years, events = np.array([1000, 3000]), np.array([25, 100])
     summary = gradfit.fit([0, 1], events / years, counts=years, plugins=[Poisson()]).summary()
     assert summary.standard_errors[1] == pytest.approx((1 / 25 + 1 / 100) ** 0.5)
+
+
+def test_intervals_read_the_training_rows_once_for_each_kind_of_error():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(50, 2))
+    y = x[:, 0] + random.normal(size=50)
+    result, fresh, new = gradfit.fit(x, y), gradfit.fit(x.copy(), y.copy()), np.ones((1, 2))
+    result.interval(new)
+    assert result.interval(new, errors="hc3").low == fresh.interval(new, errors="hc3").low
+    y += 1
+    assert result.interval(new, level=0.5).low == fresh.interval(new, level=0.5).low
+    with pytest.raises(gradfit.InputError, match="data have changed"):
+        result.interval(new, errors="sandwich")

@@ -312,3 +312,13 @@ def test_standard_errors_do_not_depend_on_the_unit_of_the_weights(unit, errors):
     )
     summary = gradfit.fit(x, y, sample_weight=weights * unit).summary(errors=errors)
     assert_allclose(summary.standard_errors, peer.bse, rtol=1e-9)
+
+
+def test_a_huge_summary_prints_its_two_ends():
+    x = np.random.default_rng(0).normal(size=(20, 12_000))
+    summary = gradfit.fit(x, x[:, 0], plugins=[Ridge(1.0)]).summary()
+    lines = str(summary).splitlines()
+    assert len(lines) < 60
+    assert any(line.startswith("x12000 ") for line in lines)
+    assert "There are 12,001 rows, and to_frame() has them all." in lines
+    assert len(summary.to_frame()) == 12_001

@@ -115,8 +115,8 @@ def link_unit(cost: Cost, z: Array) -> float:
         return 1.0
 
     @np.errstate(all="ignore")
-    def is_straight(reach: float, within: float) -> bool:
-        below, here, above = (cost.mean(z + way * reach) for way in (-1, 0, 1))
+    def is_straight(distance: float, within: float) -> bool:
+        below, here, above = (cost.mean(z + way * distance) for way in (-1, 0, 1))
         return bool(np.abs(above + below - 2 * here).sum() <= within * np.abs(above - below).sum())
 
     unit = 1.0

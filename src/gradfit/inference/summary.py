@@ -21,6 +21,8 @@ from gradfit.inference.information import MAX_REPORTED
 from gradfit.terms.maps import unit_notes
 
 MAX_LISTED = 20
+# A longer table prints only its two ends.
+MAX_PRINTED = 10_000
 
 
 class Coefficient(NamedTuple):
@@ -130,7 +132,11 @@ class Summary(Printable):
 
     def sections(self) -> tuple[str, list[Cells], Sequence[str]]:
         scores = list(map(list, score_rows(self.scores)))
-        return self.heading, [self.table(), ([], scores)], self.notes
+        (header, rows), notes = self.table(), self.notes
+        if len(rows) > MAX_PRINTED:
+            notes = [f"There are {len(rows):,} rows, and to_frame() has them all.", *notes]
+            rows[20:-20] = [["..."] * len(header)]
+        return self.heading, [(header, rows), ([], scores)], notes
 
 
 def _listed(values: Any) -> Any:

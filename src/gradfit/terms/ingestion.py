@@ -82,7 +82,8 @@ def _ready_matrix(x: Any, y: Any, options: DataOptions, cost: Cost | None) -> Ma
         if is_sparse(x):
             raise InputError(
                 "x is a sparse matrix, so its columns are fitted as they stand: none can be named, "
-                "picked, recoded or mended. Give the target and the weights as vectors."
+                "picked, recoded or mended. Give the target and the weights as vectors. A cost "
+                "that reads side columns needs a table."
             )
         return None
     matrix = plain_matrix(x)

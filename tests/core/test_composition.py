@@ -333,3 +333,14 @@ def test_a_solver_goes_on_from_where_a_wrapper_puts_it(plugins):
     assert result.status == "converged"
     assert result.iterations >= np.abs(result.theta).max() / 0.1 > 5
     np.testing.assert_allclose(result.theta, gradfit.fit(X, Y, plugins=plugins).theta, 1e-8)
+
+
+def test_a_wrapper_that_keeps_a_solver_from_the_optimum_is_not_called_converged():
+    class NoHigher:
+        @hookimpl(wrapper=True)
+        def take_step(self):
+            taken = yield
+            return taken if isinstance(taken, gradfit.Stop) else np.minimum(taken.theta, 0.1)
+
+    with pytest.warns(gradfit.ConvergenceWarning, match="short of the optimum"):
+        assert gradfit.fit(X, Y, plugins=[NoHigher()]).status == "stopped"

@@ -289,3 +289,11 @@ def test_margins_beside_absorbed_two_way_clusters_have_the_slopes_errors(seed):
     errors = result.summary().standard_errors
     assert_allclose(result.margins().standard_error, errors)
     assert_allclose(result.margins(["z"]).standard_error, errors[1:])
+
+
+def test_every_interval_warns_of_few_clusters(tmp_path):
+    result = gradfit.fit(X, Y, cluster=FIRM % 5)
+    result.save(tmp_path / "model.json")
+    for model in (result, result, gradfit.load(tmp_path / "model.json")):
+        with pytest.warns(UserWarning, match="only 5 clusters"):
+            model.interval(X[:1])

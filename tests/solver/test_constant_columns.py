@@ -61,3 +61,26 @@ def test_a_penalty_that_shrinks_leaves_it_redundant(penalty):
     result = gradfit.fit(np.c_[x, np.full(800, 0.1)], y, plugins=penalty)
     assert result.theta[-1] == 0
     assert "coefficient of 0: x4" in result.notes[-1]
+
+
+def test_a_smoothness_penalty_bridges_a_run_of_empty_columns():
+    class Smooth:
+        @hookimpl
+        def smooth_penalty(self, theta):
+            rises = np.diff(theta)
+            return rises @ rises / 2, -np.diff(rises, prepend=0, append=0)
+
+    bins = np.repeat([0, 1, 2, 8, 9], 10)
+    x, y, rises = np.eye(10)[bins], 5.0 + bins, np.diff(np.eye(10), axis=0)
+    expected = np.linalg.solve(x.T @ x / 50 + rises.T @ rises, x.T @ y / 50)
+    result = gradfit.fit(x, y, plugins=[Smooth(), Bounds(lower=0)], fit_intercept=False)
+    assert_allclose(result.theta, expected, rtol=1e-8)
+
+
+def test_bounds_that_rule_out_zero_give_the_nearest_value_from_any_start():
+    x, y = data(3)
+    for start in (None, [0, 1, 1, 1, 1.5]):
+        plugins = [Logistic(), Bounds(lower=0.1, upper=2)]
+        result = gradfit.fit(np.c_[x, np.full(800, 3)], y, plugins=plugins, initial_theta=start)
+        assert result.theta[-1] == 0.1
+        assert "or the nearest that is allowed: x4" in result.notes[0]

@@ -145,3 +145,14 @@ def test_many_columns_need_no_hessian_but_separation_is_still_found(cost, family
     x[:, 5] = np.arange(3000) == y.argmin()
     with pytest.raises(gradfit.FitError, match="'x6'"):
         gradfit.fit(x, y, plugins=[cost], sample_weight=weight)
+
+
+@pytest.mark.parametrize(("cost", "light"), [(gp.Logistic(), 1e-8), (gp.Poisson(), 1e-12)])
+@pytest.mark.parametrize("width", [3, 60])
+def test_separated_rows_are_found_however_light(cost, light, width):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, width))
+    y = 1.0 * (x[:, 0] / 2 + random.logistic(size=3000) > 0)
+    x[:, 2] = np.isin(np.arange(3000), np.flatnonzero(y == 0)[:3])
+    with pytest.raises(gradfit.FitError, match="'x3'"):
+        gradfit.fit(x, y, plugins=[cost], sample_weight=np.where(x[:, 2], light, 1))

@@ -133,6 +133,9 @@ def test_small_levels_are_judged_by_the_terms_and_by_how_much_they_vary():
     for offset in (0, 1e7):
         with pytest.raises(InputError, match="within which 'x' varies have 2 rows"):
             gradfit.fit(one_odd_row.assign(x=one_odd_row.x + offset), formula="won ~ x | firm")
+    wild = pd.concat([panel(100, 50), panel(40, 4).eval("firm = firm + 100")], ignore_index=True)
+    wild.loc[5000:5003, ["x", "won"]] = [[999, 1], [0, 0], [1, 1], [2, 0]]
+    assert gradfit.fit(wild, formula="won ~ x | firm").status == "converged"
     # Here x has a slope only in the large level.
     assert gradfit.fit(both, formula="won ~ I(x * (1 - small)) | firm").status == "converged"
 

@@ -66,8 +66,9 @@ class Cluster:
         gradients.notes.append(f"Errors are clustered by {listed}.")
         if fewest < FEW_CLUSTERS:
             few = f"There are only {fewest} clusters, so clustered errors may be too small."
-            gradients.notes.append(few)
-            warnings.warn(few, stacklevel=8)  # the line that asked for a summary or a test
+            gradients.cautions.append(few)
+            if not gradients.for_intervals:
+                warnings.warn(few, stacklevel=8)  # the line that asked for a summary or a test
         gradients.freedom = fewest - 1
         scale = (gradients.count - 1) / (gradients.count - rank)
         each = [scale * g / (g - 1) * _squared(own) for g, own in zip(groups, totals, strict=True)]

@@ -17,10 +17,12 @@ DEFAULT_CAP = 2_000
 class _Run:
     search: Search = attrs.field(init=False)
     theta: Array = attrs.field(init=False)  # where the search last was
+    restarted_at: Array | None = None
 
     def advance(self) -> Point:
         point = next(self.search)
         self.theta = point.theta
+        self.theta.setflags(False)  # type: ignore[call-arg]  # a wrapper must change a copy
         return point
 
 
@@ -46,15 +48,22 @@ class SearchRule:
     @gradfit.hookimpl
     def take_step(self, state: State, problem: Problem, run: _Run) -> Point | Stop:
         try:
-            if state.theta is not run.theta and not np.allclose(state.theta, run.theta, 1e-12, 0):
-                # Another plugin moved θ, so what the search has found no longer holds.
-                centring = centre(problem)
-                moved = Centred(centring.problem.design, centring.from_user(state.theta))
-                self.first_point(state.theta, moved, problem, run)
             return run.advance()
         except StopIteration as end:
             stop: Stop = end.value
+        if stop.status != "converged" or _is_same(state.theta, run.theta):
             return stop
+        # Another plugin changed the steps, so the fit is not where the search ended.
+        if run.restarted_at is not None and _is_same(state.theta, run.restarted_at):
+            return Stop("The steps that other plugins allow no longer change θ.", "converged")
+        centring, run.restarted_at = centre(problem), state.theta
+        moved = Centred(centring.problem.design, centring.from_user(state.theta))
+        self.first_point(state.theta, moved, problem, run)
+        return self.take_step(state, problem, run)
+
+
+def _is_same(theta: Array, other: Array) -> bool:
+    return theta is other or np.allclose(theta, other, 1e-12, 0)
 
 
 @attrs.frozen

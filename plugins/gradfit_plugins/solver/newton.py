@@ -172,6 +172,8 @@ class NewtonSearch:
                 move = self.hessian.solve(self.point, self.scales, self._radius())[0]
                 return self.remaining <= 10 * PROVEN and self._max_change(move) < near / 100
             longest = self.length * math.sqrt(self.problem.rows.count)
+            if self.problem.inputs.source.weighted:  # a light row adds little to that length
+                longest = self._max_change(self.direction)
             return self.hessian.definite and self.remaining <= 10 * PROVEN and longest < near
         then, now = self._hessian_at, self.point.theta
         if self.problem.parameters or self.space.has_flattened(then, now, self.scales.width):

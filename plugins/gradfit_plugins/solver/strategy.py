@@ -253,7 +253,11 @@ def note_redundant(problem: Problem, space: Space) -> None:
                 f" ({size:,} coefficients cannot be told apart by {count:,} rows; add a penalty)"
             )
         names = _listed(problem, ~space.kept[shown])
-        problem.note(f"Redundant, and so given a coefficient of 0: {names}. Each is {cause}.")
+        barred = problem.penalties and math.isinf(
+            problem.penalty.nonsmooth(np.zeros(problem.shape))
+        )
+        value = "0, or the nearest that is allowed" if barred else "0"
+        problem.note(f"Redundant, and so given a coefficient of {value}: {names}. Each is {cause}.")
     if space.tied[shown].any():
         problem.note(
             f"Collinear with each other, so that their coefficients are not unique: "

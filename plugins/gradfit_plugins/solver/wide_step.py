@@ -173,11 +173,16 @@ def _moved_by_penalty(problem: Problem, constant: NDArray[np.bool_]) -> NDArray[
     if not (penalty.general or penalty.smooth_parts):
         return moved
     point = np.sin(np.arange(1.0, math.prod(problem.shape) + 1)).reshape(problem.shape)
-    point[: len(constant)][constant] = 0.0
-    for probe in (1e-5 * point, 1e5 * point, 1e5 * np.abs(point), -1e5 * np.abs(point)):
-        ends = penalty.proximal_step(probe - penalty.smooth(probe)[1], 1.0)
-        moved |= ends[: len(constant)].reshape(len(constant), -1).any(axis=1)
-    return moved & constant
+    # Bounds may rule out 0, and then the nearest value that they allow takes its place.
+    nearest = penalty.proximal_step(0 * point, 1e-30)
+    while len(fixed := np.flatnonzero(constant & ~moved)):
+        for probe in (1e-5 * point, 1e5 * point, 1e5 * np.abs(point), -1e5 * np.abs(point)):
+            probe[fixed] = nearest[fixed]
+            ends = penalty.proximal_step(probe - penalty.smooth(probe)[1], 1.0)
+            moved[fixed] |= (ends != nearest)[fixed].reshape(len(fixed), -1).any(axis=1)
+        if not moved[fixed].any():  # or else those that moved may move their neighbours
+            break
+    return moved
 
 
 def _curvature(cost: Cost, theta: Array, width: float, block: Block, damping: float = 0.0) -> Array:

@@ -174,11 +174,11 @@ def covariance_of(
     predicting = everything or extra is not None
     variance = _variance(information, kind, gradients)
     factor = factor_of(fitted, information, variance, notes, extra, everything)
-    errors, support, cautions = registry.name_of(kind.instance), None, []
+    errors, support, cautions = registry.name_of(kind.instance), None, gradients.cautions
     # Under Firth's penalty the variance has a floor, but one that knows nothing of clusters.
     if not (trusted or exact or (problem.penalties and errors != "cluster")):
         support = Support(fitted, information, errors, gradients.span)
-        cautions = support.notes(everything)
+        cautions += support.notes(everything)
     cautions += [FILLED] * dataset.filled
     notes += cautions
     if exact and not (fixed and trusted):

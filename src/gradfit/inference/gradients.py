@@ -42,7 +42,7 @@ class GradientBlock:
 
 @attrs.define(eq=False, kw_only=True)
 class Gradients:
-    """What `gradient_variance` is given. It may change `freedom`, `span`, `notes` and `floors`.
+    """What `gradient_variance` is given. It may set `freedom` and `span`, and add to the lists.
 
     Attributes:
         count: The number of rows, n, each as often as it is repeated.
@@ -55,6 +55,7 @@ class Gradients:
         freedom: The degrees of freedom of t and F statistics, or None for normal and χ² ones.
         span: How many consecutive rows the variance treats as one unit.
         notes: Sentences for the user.
+        cautions: Notes that every interval, a saved model's too, repeats as warnings.
         floors: Steadier variances, of which the true one is not below all. They check tests.
     """
 
@@ -69,6 +70,7 @@ class Gradients:
     freedom: float | None
     span: int = 1
     notes: list[str]
+    cautions: list[str] = attrs.Factory(list)
     floors: list[Array] = attrs.Factory(list)
     _fitted: Fitted
     _information: Information

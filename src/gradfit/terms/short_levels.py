@@ -59,7 +59,9 @@ def _rows_a_level(dataset: Dataset, rows: Rows) -> Iterator[tuple[str, float]]:
             means = rows.sweep(functools.partial(sums, None)) / size.clip(1)
             variances = rows.sweep(functools.partial(sums, means)) / size.clip(1)
             for name, own in zip(names, variances * (variances > 1e-20 * means**2), strict=True):
-                if np.count_nonzero(own) >= MANY_LEVELS:
+                # One outlier can put nearly all of the variance in a single level.
+                spread_out = own.sum() ** 2 > MANY_LEVELS / 3 * (own @ own)
+                if spread_out and np.count_nonzero(own) >= MANY_LEVELS:
                     which = f"The levels of {column.name!r} within which {name!r} varies"
                     yield which, round(own @ size / own.sum(), 6)
 

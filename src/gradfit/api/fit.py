@@ -68,7 +68,7 @@ def set_up(
     output: Output | str | os.PathLike[str],
     data_options: dict[str, Any],
 ) -> tuple[Composition, tuple[object, ...], Dataset, Problem, Array | None, Output]:
-    """The arguments of `descend`, from those of `fit`. `threads` gets the hold on the threads."""
+    """The arguments of `descend`, from those of `fit`. The thread pool is entered on `threads`."""
     composition = compose(plugins)
     named = tuple(plugin.instance for plugin in composition.plugins)
     dataset = dataset_for(composition, x, y, data_options, fit_intercept)
@@ -121,7 +121,7 @@ def conclude(
 
 
 def _finish(descent: Descent, result: Result) -> list[str]:
-    """Call `on_finish`, and say what failed: a picture that fails must not cost the result."""
+    """Call `on_finish` and list the failures, so that a failed picture does not lose the result."""
     failures = []
 
     def guarded(name: str, call: Any, *values: Any, **offered: Any) -> None:

@@ -36,7 +36,7 @@ def fit_path(
 ) -> list[Result]:
     """One fit for each penalty, as `fit` would give it, sharing the work that they have in common.
 
-    A fit that ends `diverged` or `unbounded` warns and is returned, so that it loses no other.
+    A fit that ends `diverged` or `unbounded` warns and is returned, so the others are not lost.
 
     Args:
         x: As for `fit`, like every argument but `penalties`.

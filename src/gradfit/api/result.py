@@ -86,7 +86,7 @@ class Result(Fit):
         from gradfit.fitting.intervals import Uncertainty
         from gradfit.inference.covariance import covariance_for
 
-        # The training rows are read once for each name. A plugin's options may change meanwhile.
+        # Cached by name, to read the rows once. Not for a plugin, whose options may change.
         known, key = self._uncertainties if isinstance(errors, str) else {}, repr((errors, lags))
         if key not in known:
             found = covariance_for(self, errors, lags, everything=True)

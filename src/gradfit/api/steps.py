@@ -39,7 +39,7 @@ def steps(
         with Descent(composition, problem, output) as descent:
             states = descent.states(theta)
             while True:
-                # Neither setting may reach the caller's own code, which runs between the steps.
+                # Set only during a step, so the caller's code between steps is not affected.
                 with threads_for(dataset), np.errstate(all="ignore"):
                     state = next(states, None)
                 if state is None:

@@ -1,1 +1,1 @@
-"""Hook specs, composition, the pass over the rows and the loop. Imports nothing around it."""
+"""Hook specs, composition, the pass over the rows and the loop. Imports no other layer."""

@@ -87,7 +87,7 @@ class Source(Protocol):
         count: The number of rows, including those of zero weight, which no kernel sees.
         cells: How many numbers are stored for each row of `width` columns.
         weighted: False only if every row counts once.
-        whole: All rows as one block, if any row can be read at will.
+        whole: All rows as one block, if the source allows random access.
     """
 
     count: int
@@ -116,7 +116,7 @@ class ArraySource(Source):
 
     def map_partitions(self, work: Callable[[Block], T]) -> Iterable[T]:
         rows = partition_rows(self.cells)
-        # Pairs of equal parts, so that threads finish together, of up to twice that many rows.
+        # An even number of equal parts, so that threads finish together, each of up to 2 * rows.
         parts = 2 * math.ceil(self.count / (4 * rows)) if self.count > rows else 1
         size = math.ceil(self.count / parts)
         starts = range(0, self.count, size)

@@ -24,7 +24,7 @@ _SOLE_ROLES = {
 
 
 class Composition:
-    """Plugins in the order given. Adding one names any clash with the others."""
+    """Plugins in the order given. Adding one that conflicts with another raises `InputError`."""
 
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         self.plugins: list[Plugin] = []
@@ -48,7 +48,7 @@ class Composition:
             vars(self).pop(changed, None)
 
     def having(self, *hooks: str) -> list[Plugin]:
-        """The plugins with this hook, as it is called; or, given several, all that touch any."""
+        """The plugins with one hook, in call order; or those that have or wrap any of several."""
         if len(hooks) == 1:
             return [*self._by_hook.get(hooks[0], ())]
         return [plugin for plugin in self.plugins if not plugin.hooks.isdisjoint(hooks)]
@@ -57,9 +57,9 @@ class Composition:
         return self._by_hook[hook][0] if hook in self._by_hook else None
 
     def wrap(self, hook: str, plain: Callable[..., Any], runs: Any, /, **fixed: Any) -> Any:
-        """`plain`, which calls a hook's plain methods, inside its wrappers, which pluggy runs.
+        """Wrap `plain`, which calls a hook's ordinary methods, in the hook's pluggy wrappers.
 
-        Any argument of `plain` is the first that the hook declares.
+        If `plain` takes an argument, it is the first one that the hook declares.
         """
         if hook not in self.wrapped:
             return plain
@@ -104,7 +104,7 @@ class Composition:
 
 @functools.cache
 def _caller(new_style: tuple[bool, ...]) -> pluggy.HookCaller:
-    """Registering is slow, so a fit's own wrappers are passed to stand-ins registered once."""
+    """Registering with pluggy is slow, so proxies are registered once and run a fit's wrappers."""
 
     manager = pluggy.PluginManager("gradfit")
     spec = hookspec(firstresult=True)(lambda left, plain: None)

@@ -29,7 +29,7 @@ class Cost:
         self.plugin = instance if isinstance(instance, Plugin) else Plugin(instance)
         self.traits: CostTraits = self.plugin.call("cost_traits", _PLAIN)
         self.parameters: Mapping[str, Any] = {}
-        # A subclass may have changed the formulas, so it must claim for itself to be tested.
+        # A subclass may have changed the formulas, so an inherited `tested` trait does not count.
         own = "cost_traits" in vars(type(self.plugin.instance))
         self.trusted = own and self.traits.tested and self.traits.smooth is not None
 

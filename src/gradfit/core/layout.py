@@ -51,7 +51,7 @@ class Parameter:
 
     Attributes:
         start: A rough first value.
-        kind: `real` or `positive`; or `cuts`, which rise and take the place of the intercept.
+        kind: `real`, `positive`, or `cuts`: increasing thresholds that replace the intercept.
     """
 
     start: Array = attrs.field(converter=_floats)
@@ -59,11 +59,11 @@ class Parameter:
 
     @property
     def size(self) -> int:
-        """Its entries in θ. The first cut is held at 0, since the intercept does its work."""
+        """Its number of entries in θ. The first cut is fixed at 0, as there is an intercept."""
         return self.start.size - (self.kind == "cuts")
 
     def at(self, free: Array) -> tuple[Array, Array]:
-        """Its value and Jacobian, for entries of θ that are unbounded and are 0 at the start."""
+        """Its value and Jacobian, given its unconstrained entries of θ, which start at 0."""
         start = self.start.ravel()
         if self.kind == "cuts":
             gaps = np.diff(start) * np.exp(free)

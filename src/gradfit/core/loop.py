@@ -19,9 +19,9 @@ def iterate(
     evaluate: Callable[[Array], Point],
     restart: Callable[[Array, Centred | None], Point],
 ) -> Iterator[State | Stop]:
-    """Every state from the given one on, and then why there are no more.
+    """Yield every state from the given one on, and then the `Stop` that ends the fit.
 
-    When the cost re-estimates its options the rule must `restart`, and convergence does not count.
+    If the cost re-estimates its options, the rule must `restart`, even if it had converged.
     """
     retunes, new = "retune_cost" in problem.cost.plugin, tuple.__new__
     while True:

@@ -18,7 +18,7 @@ class Moments(NamedTuple):
 
 
 class Matrix(Protocol):
-    """Rows by columns, of which `cells` numbers a row are stored. It is never changed."""
+    """An immutable matrix, which stores `cells` numbers for each row."""
 
     shape: tuple[int, int]
     cells: int
@@ -64,6 +64,6 @@ def affine(matrix: Matrix, theta: Array) -> Array:
 
 
 def affine_transposed(matrix: Matrix, values: Array, intercept: bool) -> Array:
-    """Xᵀ @ values, after the values' own sum if there is an intercept."""
+    """Xᵀ @ values, preceded by the sum of the values if there is an intercept."""
     sums = matrix.rmatvec(values)
     return np.concatenate([np.add.reduce(values, keepdims=True), sums]) if intercept else sums

@@ -89,15 +89,15 @@ class Penalty:
         parts = [None] * (self.absolute is not None) + [*self.general]
         if len(parts) == 1:
             return self._step_of(parts[0], theta, step)
-        # Dykstra's algorithm. Each part in turn gets back what it last took away.
-        taken = np.zeros((len(parts), *theta.shape))
+        # Dykstra's algorithm: each part's last correction is added back before its proximal step.
+        corrections = np.zeros((len(parts), *theta.shape))
         for _ in range(MAX_DYKSTRA_ROUNDS):
-            before = taken.copy()
-            for part, own in zip(parts, taken, strict=True):
+            before = corrections.copy()
+            for part, own in zip(parts, corrections, strict=True):
                 own += theta
                 theta = self._step_of(part, own, step)
                 own -= theta
-            if (np.abs(taken - before) <= 1e-14 * (np.abs(before) + np.abs(theta))).all():
+            if (np.abs(corrections - before) <= 1e-14 * (np.abs(before) + np.abs(theta))).all():
                 break
         return theta
 
@@ -113,16 +113,16 @@ class Penalty:
     def added_to(self, theta: Array, loss: float, gradient: Array) -> Point:
         """The `Point` at θ, given the rest of the objective and its gradient."""
         if self.smooth_parts:
-            value, pull = self.smooth(theta)
-            loss, gradient = loss + value, gradient + pull
+            value, slope = self.smooth(theta)
+            loss, gradient = loss + value, gradient + slope
         if self.smooth_only:
             return Point(theta, loss, gradient, gradient)
-        if self.general:  # what a proximal gradient step would take away, per unit of step
+        if self.general:  # the gradient is replaced by the proximal gradient mapping
             step = np.where(self.spread > 0, self.spread, 1.0) ** -2.0
             moved = theta - step * gradient
             whole = gradient + (moved - self.proximal_step(moved, step)) / step
         else:
             factor: Any = self.absolute
-            held = -np.clip(gradient, -factor, factor)
-            whole = gradient + np.where(theta == 0, held, factor * np.sign(theta))
+            subgradient = -np.clip(gradient, -factor, factor)
+            whole = gradient + np.where(theta == 0, subgradient, factor * np.sign(theta))
         return Point(theta, loss + self.nonsmooth(theta), whole, gradient)

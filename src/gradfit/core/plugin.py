@@ -41,7 +41,7 @@ class Plugin:
         return hook in self.methods
 
     def call(self, hook: str, default: Any = None, /, **offered: Any) -> Any:
-        """Call a hook with those arguments it asks for, or give `default` if it is absent."""
+        """Call a hook with the arguments that it declares, or return `default` if it is absent."""
         method = self.methods.get(hook)
         return default if method is None else self.invoke(method, offered)
 

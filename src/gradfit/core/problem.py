@@ -88,7 +88,7 @@ class Problem:
 
     @property
     def _spread(self) -> Callable[[], Array]:
-        """A method would make a cycle with `penalty`, and keep the rows from being freed."""
+        """Not a bound method: its reference cycle with `penalty` would keep the rows in memory."""
         return functools.partial(_spread, self.rows, self.known_spread)
 
     @property
@@ -112,7 +112,7 @@ class Problem:
         return other
 
     def on_sample(self, size: int) -> "Problem":
-        """The same objective over about `size` of the rows, penalised by the spread of them all."""
+        """The same objective on about `size` rows. Penalties still use the spread of all rows."""
         spread = self._spread() if self.penalties else None
         return attrs.evolve(self, inputs=self.memo(_sample, size), known_spread=spread)
 
@@ -132,7 +132,7 @@ class Problem:
         return self.penalise(theta, float(loss) / weight, gradient / weight)
 
     def _kernel(self, theta: Array) -> Callable[[Block], tuple[float, Array]]:
-        # A layout's names are left behind, since a kernel may be sent to a cluster.
+        # The kernel omits the layout and its feature names, since it may be sent to a cluster.
         if not self.parameters:
             return functools.partial(loss_and_gradient, self.cost, theta)
         jacobians = {name: own[1] for name, own in self.layout.split(theta)[1].items()}
@@ -199,7 +199,7 @@ def loss_and_gradient(
 ) -> tuple[float, Array]:
     """The kernel: one block's weighted sums of the loss and of its gradient.
 
-    θ holds the coefficients. With `jacobians` from the layout, the gradient goes on to parameters.
+    θ holds the coefficients. Given the layout's `jacobians`, the gradient covers parameters too.
     """
     loss, slope, own = cost.derivatives(linear(block, theta), block.y, block.side)
     intercept = len(theta) > block.matrix.shape[1]

@@ -16,7 +16,7 @@ T = TypeVar("T")
 Step = Callable[[Block], Block]
 Keep = Callable[[NDArray[np.int64]], NDArray[Any]]
 
-# A block stays in cache between X @ θ and Xᵀ @ slope, so the two share one trip through memory.
+# A block stays in cache between X @ θ and Xᵀ @ slope, so it is read from memory only once.
 BLOCK_CELLS = 1 << 18
 # Samples of up to this many rows are kept, since on disk or on a cluster each takes a pass.
 MEMO_ROWS = 2048
@@ -25,7 +25,7 @@ MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 512, 1 << 15
 
 @attrs.define
 class Guard:
-    """A check of raw blocks. It rides on the first pass, and so costs no pass of its own."""
+    """A check of raw blocks. It runs during the first pass, and so needs no pass of its own."""
 
     check: Callable[[Block], None] | None = None
 
@@ -71,7 +71,7 @@ class Rows:
 
     @np.errstate(all="ignore")
     def sweep(self, kernel: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
-        """Combine `kernel(block)` over all blocks, in an order that threads never change.
+        """Combine `kernel(block)` over all blocks, in the same order for any number of threads.
 
         On a cluster `kernel` is sent to the workers, so it must not refer to the rows themselves.
         """
@@ -110,11 +110,11 @@ class Rows:
             return self._small or join_blocks(self.sweep(lambda block: [block]))
         # Small samples are drawn from the largest kept one, so that one pass finds them all.
         nested = size < MEMO_ROWS < self.count / 8 and max(self.cells, self.source.cells) < 500
-        positions = _spread_positions(
+        positions = _jittered_positions(
             self.source.count, self.count / (MEMO_ROWS if nested else size)
         )
         if nested:
-            positions = positions[_spread_positions(len(positions), MEMO_ROWS / size)]
+            positions = positions[_jittered_positions(len(positions), MEMO_ROWS / size)]
         if self._small and len(self._small.y) == self.source.count:
             return self._small.pick(positions)
         if self.source.whole is not None and self.count * 4 > self.source.count:
@@ -148,10 +148,10 @@ class Rows:
     @property
     def _block_rows(self) -> int:
         stored = max(self.cells, self.source.cells, 1)
-        # Copies of a block must stay a small share of middling data.
+        # For medium-sized data, the steps' copies of a block must stay small relative to the data.
         copied = self.steps and self.source.count * stored <= 32 * BLOCK_CELLS
         cells = BLOCK_CELLS // (2 if copied else 1)
-        # Each block also makes sums as long as θ, which must not outweigh its rows.
+        # Each block also makes sums as long as θ, which must cost little compared with its rows.
         least = max(MIN_BLOCK_ROWS, 32 * self.width // stored)
         return max(min(cells // stored, MAX_BLOCK_ROWS), least)
 
@@ -166,8 +166,8 @@ class Rows:
 
 
 @functools.lru_cache(8)
-def _spread_positions(count: int, stride: float) -> NDArray[np.int64]:
-    """One in each stride, at a varying place: a fixed one would see one phase of periodic data."""
+def _jittered_positions(count: int, stride: float) -> NDArray[np.int64]:
+    """One position per stride, jittered: a fixed offset would see one phase of periodic data."""
     slots = np.arange(int(count / stride))
     positions = ((slots + slots * 0.6180339887498949 % 1) * stride).astype(np.int64)
     return positions[np.diff(positions, prepend=-1) > 0]

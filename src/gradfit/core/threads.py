@@ -15,7 +15,7 @@ U = TypeVar("U")
 
 _lock, _this_thread = threading.Lock(), threading.local()
 # BLAS's limit belongs to the process, and threadpoolctl lets only the thread that set it lift it.
-# So one fit at a time holds it, and keeps here its limiter and the threads that BLAS had.
+# So one fit at a time sets it, and keeps here the limiter and BLAS's earlier thread count.
 _held: list[tuple[Any, int]] = []
 
 
@@ -54,7 +54,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextlib.contextmanager
 def own_threads() -> Iterator["ThreadPoolExecutor | None"]:
-    """Hold BLAS to one thread, and give a pool with the threads it had, if that is several."""
+    """Limit BLAS to one thread. Yields a pool of as many threads as BLAS had, or None if one."""
     from concurrent.futures import ThreadPoolExecutor
 
     with contextlib.ExitStack() as stack:
@@ -73,7 +73,7 @@ def own_threads() -> Iterator["ThreadPoolExecutor | None"]:
 def map_in_order(work: Callable[[T], U], items: Sequence[T], brief: bool = False) -> Iterator[U]:
     """Like `map`, on threads when there is more than one item. `work` must not call it again.
 
-    Work that is too `brief` to start threads for uses only those that its caller already holds.
+    `brief` work is not worth starting a pool for, so it uses one only if the caller has one.
     """
     if len(items) < 2 or (brief and "pool" not in vars(_this_thread)):
         yield from map(work, items)

@@ -13,7 +13,7 @@ TargetKind = Literal["number", "binary", "classes", "ordered"]
 
 
 class Centred(NamedTuple):
-    """A θ written for centred columns, where large offsets cannot cancel its digits."""
+    """θ for centred columns, which avoids cancellation when the columns have large means."""
 
     design: Design
     theta: Array
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     """The objective at one θ.
 
     Attributes:
-        gradient: Under a nonsmooth penalty, a stand-in that is zero only at the optimum.
+        gradient: Under a nonsmooth penalty, a generalised gradient that is 0 only at the optimum.
         smooth_gradient: The gradient without any nonsmooth penalty.
         remaining: How far the fitted values still have to move, relative to their spread, if the
             update rule knows.
@@ -79,7 +79,7 @@ class Snapshot:
 
 @attrs.frozen(kw_only=True)
 class CostTraits:
-    """What a cost says of itself.
+    """The properties that a cost declares.
 
     Attributes:
         target: `binary` targets arrive as 0 and 1. For `classes`, `y` holds class numbers and `z`
@@ -108,7 +108,7 @@ class CostTraits:
 
 @attrs.frozen(kw_only=True)
 class RuleTraits:
-    """What an update rule says of itself.
+    """The properties that an update rule declares.
 
     Attributes:
         default_cap: The iteration cap unless one is named.
@@ -131,7 +131,7 @@ class StopTraits:
     """Which default a stop replaces: the convergence test, or the iteration cap.
 
     Attributes:
-        counts_steps: Whether it wants a number of steps, however well or badly they go.
+        counts_steps: Whether it asks for a fixed number of steps, whatever their progress.
     """
 
     tests_convergence: bool = False

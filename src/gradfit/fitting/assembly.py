@@ -37,12 +37,12 @@ PENALTY_HOOKS = (
 
 
 def shrinks(problem: Problem) -> bool:
-    """A penalty that only reads the rows, as Firth's does, fades as they grow and removes bias."""
+    """Whether a penalty shrinks θ. Row penalties, like Firth's, fade with n and remove bias."""
     return any(own.hooks & (set(PENALTY_HOOKS) - {"row_penalty"}) for own in problem.penalties)
 
 
 def with_defaults(given: Composition, dataset: Dataset) -> Composition:
-    """These plugins and the defaults. Nothing may be added to it, since fits may share it."""
+    """These plugins and the defaults. Do not add to the result, since fits may share it."""
     kinds: Any = tuple([type(plugin.instance) for plugin in given.plugins])
     if all(map(_has_no_options, kinds)):
         return _shared(kinds, dataset.target_kind)
@@ -103,7 +103,7 @@ def build_problem(
         raise InputError(
             f"{cost.plugin.name}'s cuts take the place of the intercept, so it cannot be left out."
         )
-    weakref.finalize(dataset, _forget, weakref.ref(rows))
+    weakref.finalize(dataset, _clear_memo, weakref.ref(rows))
     if (shift := dataset.encoding.shift) and cost.traits.target == "classes":
         notes.append(f"The {shift.kind} is added to every class alike, so it changes nothing.")
     elif shift and shift.kind == "exposure" and cost.traits.target != "number":
@@ -132,7 +132,7 @@ def build_problem(
     return problem
 
 
-def _forget(reference: weakref.ref[Rows]) -> None:
+def _clear_memo(reference: weakref.ref[Rows]) -> None:
     """A memo may refer to its own rows, and so keep a user's arrays from being freed."""
     if rows := reference():
         rows.memo.clear()

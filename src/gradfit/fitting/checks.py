@@ -55,7 +55,7 @@ def check_penalties(problem: Problem) -> None:
     spread = np.full(len(problem.design.features), 2.0)
     spread[1::2] = 0.5  # powers of 2 add no rounding
     probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
-    step, acting = 1.25 + probe[::-1] / 4, []
+    step, active = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:
         names = plugin.call("penalised_columns")
         if names is not None and not all(isinstance(name, str) for name in names):
@@ -63,12 +63,12 @@ def check_penalties(problem: Problem) -> None:
         alone = Penalty([plugin], problem.layout, lambda: spread)
         check_penalty_at(plugin, alone, probe, step, [probe * np.abs(probe)])
         acts = "row_penalty" in plugin or not alone.smooth_only
-        if acts or any(alone.smooth(theta)[0] for theta in _everywhere(probe)):
-            acting.append(plugin)
-    problem.penalties = acting
+        if acts or any(alone.smooth(theta)[0] for theta in _trial_points(probe)):
+            active.append(plugin)
+    problem.penalties = active
 
 
-def _everywhere(probe: Array) -> Iterator[Array]:
+def _trial_points(probe: Array) -> Iterator[Array]:
     """Points of many sizes and signs, since a penalty may act on only some θs."""
     yield probe
     rng = np.random.default_rng(0)
@@ -100,11 +100,11 @@ def check_penalty_at(
     if not np.isfinite(lowest := objective(end)):
         raise InputError(f"{plugin.name}.penalty_value must be finite where proximal_step ends.")
     nudges = [way * (np.abs(theta) + 0.01) * along for along in directions for way in (1e-3, -1e-3)]
-    rivals = [end + nudge for nudge in nudges]
-    # A nudge may leave a constraint, so the ends of slightly different steps are also tried.
-    rivals += [alone.proximal_step(theta + nudge, step) for nudge in nudges]
-    rivals += [alone.proximal_step(theta, step * factor) for factor in (0.9, 1.1)]
-    if min(map(objective, rivals)) < lowest - 1e-10 * (abs(lowest) + 1e-6):
+    alternatives = [end + nudge for nudge in nudges]
+    # A perturbed point may be infeasible, so nearby proximal steps' results are also tried.
+    alternatives += [alone.proximal_step(theta + nudge, step) for nudge in nudges]
+    alternatives += [alone.proximal_step(theta, step * factor) for factor in (0.9, 1.1)]
+    if min(map(objective, alternatives)) < lowest - 1e-10 * (abs(lowest) + 1e-6):
         raise InputError(
             f"{plugin.name}.proximal_step must return the u that minimises penalty_value(u) + "
             "Σ (u − θ)² / (2 step), where each entry of θ has its own step."

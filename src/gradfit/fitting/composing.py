@@ -27,7 +27,7 @@ def compose(instances: Iterable[object]) -> Composition:
 
 
 def checked(instance: object) -> Plugin:
-    """Its hooks, once any mistake in them has been ruled out. Each class is checked only once."""
+    """The instance as a `Plugin`, with its hooks validated. Each class is checked only once."""
     plugin = Plugin(instance)
     if not (plugin.cacheable and type(instance) in _checked):
         _check(plugin)

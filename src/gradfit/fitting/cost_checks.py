@@ -23,7 +23,7 @@ BY_ROW = ("inverse_link", "pointwise_deviance", "pointwise_log_likelihood")
 
 
 class _Passed(NamedTuple):
-    """A verdict stands for as long as the cost gives the very same answers at the probes."""
+    """A passed check, reused while the cost gives identical outputs at the probe points."""
 
     question: object
     z: Array
@@ -47,7 +47,7 @@ def check_cost(problem: Problem) -> bool:
     question = cost.traits, problem.shape[1:], rows.y.tolist(), sides
     with np.errstate(all="ignore"):
         last = _last_passed.get(kind)
-        if last and last.question == question and last.answers == _answers(cost, last.z, last.rows):
+        if last and last.question == question and last.answers == _outputs(cost, last.z, last.rows):
             return last.smooth
         z, rows, width = _probes(cost, rows, problem.shape[1:])
         _check_row_wise(cost, z, rows)
@@ -58,8 +58,8 @@ def check_cost(problem: Problem) -> bool:
             _check_quadratic(cost, z, rows, width)
         if (smooth := cost.traits.smooth) is None:
             smooth = z.ndim == 2 or not _has_kink(cost, z, rows, width)
-        if not cost.traits.quadratic:  # that claim was tried far beyond the probes
-            _last_passed[kind] = _Passed(question, z, rows, _answers(cost, z, rows), smooth)
+        if not cost.traits.quadratic:  # that check goes far beyond the probes, so is not cached
+            _last_passed[kind] = _Passed(question, z, rows, _outputs(cost, z, rows), smooth)
     return smooth
 
 
@@ -82,7 +82,7 @@ class FinalCostCheck:
         _check_parameter_slopes(problem, theta)
 
 
-def _answers(cost: Cost, z: Array, rows: Block) -> list[bytes]:
+def _outputs(cost: Cost, z: Array, rows: Block) -> list[bytes]:
     return [part.tobytes() for part in cost(z, rows.y.copy(), rows.side)]
 
 
@@ -95,8 +95,8 @@ def _probes(cost: Cost, rows: Block, classes: tuple[int, ...]) -> tuple[Array, B
     width = width if width > 1e-300 else 1.0
     if not classes and cost(y, y, side)[0].sum() <= cost(zero, y, side)[0].sum():
         centres.append(y)
-    wobble = 1 + 0.4 * np.sin(np.arange(zero.size) * 2.4).reshape(zero.shape)
-    moves = [size * width * wobble for size in (-2.5, -0.6, -0.02, 0.02, 0.6, 2.5)]
+    jitter = 1 + 0.4 * np.sin(np.arange(zero.size) * 2.4).reshape(zero.shape)
+    moves = [size * width * jitter for size in (-2.5, -0.6, -0.02, 0.02, 0.6, 2.5)]
     z = np.concatenate([centre + move for centre in centres for move in moves])
     return z, rows.pick(np.arange(len(z)) % FIRST_ROWS), width
 
@@ -114,7 +114,7 @@ def _check_row_wise(cost: Cost, z: Array, rows: Block) -> None:
 
 
 def _check_optional_hooks(cost: Cost, z: Array, rows: Block) -> None:
-    """Most of them are first called long after the fit, where a sum could pass for a row."""
+    """Check that they return a value per row: most are first called only after the fit."""
     offered = {"z": z, "y": rows.y, "dispersion": np.ones(len(z))}
     for hook in filter(cost.plugin.__contains__, BY_ROW):
         try:
@@ -126,10 +126,10 @@ def _check_optional_hooks(cost: Cost, z: Array, rows: Block) -> None:
 
 
 def _check_derivatives(cost: Cost, z: Array, rows: Block, width: float) -> None:
-    """By the mean value theorem, kinks included, a secant lies among the slopes along it."""
+    """Mean value theorem: a secant's slope lies within the range of slopes, even across a kink."""
     curved = "pointwise_curvature" in cost.plugin
     directions = np.eye(z.shape[1])[:12] if z.ndim == 2 else [np.array(1.0)]
-    # A loss that is tiny may be the difference of terms of this size, and have their rounding.
+    # A tiny loss may be the difference of terms of this size, and carry their rounding error.
     farthest = np.abs(z).reshape(len(z), -1).max(axis=1)
     terms = (width + farthest) * np.abs(cost(0 * z, rows.y, rows.side)[1]).mean()
     for direction in directions:
@@ -197,7 +197,7 @@ def _check_quadratic(cost: Cost, z: Array, rows: Block, width: float) -> None:
 
 
 def _has_kink(cost: Cost, z: Array, rows: Block, width: float) -> bool:
-    """Bisect towards the steeper half of an interval. Only a jump stays large as it vanishes."""
+    """Bisect towards the larger change in slope. Only at a jump does that change stay large."""
     low, high = z - width, z + width
     at_low, at_high = cost(low, rows.y, rows.side)[1], cost(high, rows.y, rows.side)[1]
     whole = np.abs(at_high - at_low)

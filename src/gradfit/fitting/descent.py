@@ -28,8 +28,8 @@ class Descent:
         self._fixed = {"problem": problem, "output": output, "runs": self.runs}
         self._savers: dict[Plugin, str] = {}
         for plugin in composition.having("save_run"):
-            namesakes = sum(other.name == plugin.name for other in self._savers)
-            self._savers[plugin] = plugin.name + "'" * namesakes
+            duplicates = sum(other.name == plugin.name for other in self._savers)
+            self._savers[plugin] = plugin.name + "'" * duplicates
         self._unstarted: list[Plugin] | None = None
 
     def __enter__(self) -> Self:
@@ -39,10 +39,10 @@ class Descent:
         if (unstarted := self._unstarted) is not None:
             started = [p for p in self.composition.having("on_close") if p not in unstarted]
             self.wrap("on_close", lambda: self._close(started))()
-        self.runs.clear()  # a run may refer to them all, and so keep the rows from being freed
+        self.runs.clear()  # a run may refer to this dict, and that cycle keeps the rows in memory
 
     def _close(self, plugins: list[Plugin]) -> None:
-        """In order, and one failure skips no other plugin."""
+        """Call `on_close` on each plugin in order, even if an earlier one fails."""
         if plugins:
             try:
                 self.call(plugins[0], "on_close")
@@ -50,7 +50,7 @@ class Descent:
                 self._close(plugins[1:])
 
     def states(self, theta: Array | None) -> Iterator[State]:
-        """Each state from θ (or where the rule chooses) on. Then `stop` and `state` are the end."""
+        """Yield each state from θ (or the rule's own start), and then set `stop` and `state`."""
         problem, record = self.problem, self.history.record
         self.state = self._start(theta)
         estimator, show = self.composition.sole("estimate_point"), self._observer()
@@ -59,8 +59,10 @@ class Descent:
         stops = dict(self.composition.stops)
         step = self._stepper()
         if any(traits.counts_steps for traits in stops.values()):
-            step = self._never_ending(step)
-        loop = iterate(problem, self.state, self._judge(stops), step, evaluate, self._first_point)
+            step = self._stay_after_stop(step)
+        loop = iterate(
+            problem, self.state, self._stop_test(stops), step, evaluate, self._first_point
+        )
         try:
             for state in loop:
                 if isinstance(state, Stop):
@@ -187,7 +189,7 @@ class Descent:
 
         return scheduled
 
-    def _never_ending(self, step: Callable[[State], Any]) -> Callable[[State], Any]:
+    def _stay_after_stop(self, step: Callable[[State], Any]) -> Callable[[State], Any]:
         """Once a rule has no step left, stay where it is for the steps that were asked for."""
         ended = False
 
@@ -202,12 +204,12 @@ class Descent:
 
         return step_or_stay
 
-    def _judge(self, stops: dict[Plugin, StopTraits]) -> Any:
+    def _stop_test(self, stops: dict[Plugin, StopTraits]) -> Any:
         """`should_stop`, for all stops."""
         calls = [self._bind(plugin, "should_stop") for plugin in stops]
 
         def within_cap(stop: Stop, state: State) -> Stop:
-            """A cost that keeps retuning would overrule convergence for ever."""
+            """Apply the cap even on convergence, or a cost that keeps retuning would never stop."""
             if stop.status != "converged" or "retune_cost" not in self.problem.cost.plugin:
                 return stop
             caps = [plugin for plugin, traits in stops.items() if traits.caps_iterations]

@@ -30,18 +30,18 @@ class Fit:
 
     Attributes:
         theta: The coefficients, in the order of `names`; for a multinomial fit, a column a class.
-        parameters: What the cost estimated of its own, by name.
+        parameters: The estimates of the cost's own parameters, by name.
         status: `converged`, `stopped`, `capped`, `diverged` or `unbounded`.
         message: Why the fit ended and, if it fell short, what to do.
         fell_short: Whether it ended at the cap, or with a warning that it is not at the optimum.
         cost: The objective at `theta`, penalties included.
         cost_name: The cost that was used, as a spec names it.
         notes: What was left out, assumed or aliased.
-        redundant: Which of `names` an unpenalised fit gave 0, as other columns explain theirs.
+        redundant: Which of `names` an unpenalised fit set to 0, as collinear with other columns.
         files: What observers wrote.
         plugins: Those that were named, without the defaults.
         model: The part that predicts. It does not hold on to the training rows.
-        problem: The objective, which does.
+        problem: The objective. It holds on to the training rows.
         state: Where the descent ended, with all of θ as `problem.layout` explains it.
     """
 
@@ -79,15 +79,15 @@ class Fit:
         cost, theta = problem.split(_identified(state.theta, state.theta, problem))
         centred_design, centred_theta = state.centred or (design, state.theta)
         centred_theta = _identified(centred_theta, state.theta, problem)
-        centred = Centred(_with_own_maps(centred_design), centred_theta[: layout.width])
+        centred = Centred(_with_copied_maps(centred_design), centred_theta[: layout.width])
         classes = dataset.classes if cost.traits.target != "number" else None
         redundant, changes = _redundancy(problem, state, stop, theta)
         model = Model(
             dataset.encoding,
-            _with_own_maps(design),
+            _with_copied_maps(design),
             theta,
             centred,
-            _own_cost(cost),
+            _copied_cost(cost),
             classes,
             dataset.target_name,
             reported,
@@ -149,7 +149,7 @@ def _redundancy(
         return none, None
     design = state.centred.design if state.centred else problem.design
     with np.errstate(all="ignore"):
-        working = centre(problem).problem  # it has kept what the solver found
+        working = centre(problem).problem  # its memo has the solver's results
         working = working if working.design is design else problem.with_design(design)
         if stop.status != "converged" and not state.centred:  # a few steps leave many at 0
             zero &= column_sizes(working) == 0
@@ -158,25 +158,25 @@ def _redundancy(
 
 
 def _copied(plugin: Plugin) -> Plugin:
-    """The user may go on to change the plugin, or to fit with it again."""
+    """A shallow copy, since the user may later change the plugin or fit with it again."""
     if attrs.has(kind := type(own := plugin.instance)):
         return Plugin(copy.copy(own))
     slots = any(vars(base).get("__slots__") for base in kind.__mro__)
     if slots or not kind.__dictoffset__ or kind.__new__ is not object.__new__:
         return plugin  # such as a module
     # `copy` would go through the class's own pickling, which may drop or refuse something.
-    vars(twin := object.__new__(kind)).update(vars(own))
-    return Plugin(twin)
+    vars(clone := object.__new__(kind)).update(vars(own))
+    return Plugin(clone)
 
 
-def _own_cost(cost: Cost) -> Cost:
+def _copied_cost(cost: Cost) -> Cost:
     if not cost.trusted:
         cost = copy.copy(cost)
         cost.plugin = _copied(cost.plugin)
     return cost
 
 
-def _with_own_maps(design: Design) -> Design:
+def _with_copied_maps(design: Design) -> Design:
     stages = tuple(
         attrs.evolve(stage, plugin=_copied(stage.plugin)) if isinstance(stage, MapStage) else stage
         for stage in design.stages
@@ -185,7 +185,7 @@ def _with_own_maps(design: Design) -> Design:
 
 
 def _identified(theta: Array, reported: Array, problem: Problem) -> Array:
-    """Adding the same to every class changes no prediction, so report one standard form."""
+    """Adding one vector to every class changes no prediction, so report a canonical form."""
     theta = theta.copy()
     if theta.ndim == 2 and not problem.penalties:
         theta -= theta[:, :1].copy()

@@ -10,7 +10,7 @@ MAX_NUMBERS = 500_000
 
 
 class History:
-    """Every step of a short fit. A long one keeps its first steps, its last, and an even spread.
+    """Every step of a short fit. A long one keeps its first, last and evenly spaced steps.
 
     Attributes:
         largest_rise: The most that the cost rose in any one step, kept or not.

@@ -20,17 +20,19 @@ def split_rows(
     """The rows to fit, and those that the plugin holds out."""
 
     def sides(clusters: Positions | None, kept: Positions | None = None) -> tuple[Rows, Rows]:
-        training, held = (rows.where(_Side(holder, side, clusters, kept)) for side in (False, True))
+        training, held = (
+            rows.where(_SplitMask(holder, side, clusters, kept)) for side in (False, True)
+        )
         return training, held
 
     def split(clusters: Positions | None) -> tuple[Rows, Rows]:
         training, held = sides(clusters)
-        lost = _rows_of_lost_levels(dataset, training, held, intercept)
+        lost = _rows_of_unseen_levels(dataset, training, held, intercept)
         return sides(clusters, lost) if 0 < len(lost) < held.count else (training, held)
 
     if dataset.clusters:
         clusters, firsts = cluster_numbers(rows)
-        held = _Side(holder, True, None)(np.arange(len(firsts)))
+        held = _SplitMask(holder, True, None)(np.arange(len(firsts)))
         levels = [feature.category for feature in dataset.encoding.features]
         if held.any() and not held.all() and not mostly_unseen(levels, [sides(clusters)]):
             return split(clusters)
@@ -40,10 +42,10 @@ def split_rows(
     return split(None)
 
 
-def _rows_of_lost_levels(
+def _rows_of_unseen_levels(
     dataset: Dataset, training: Rows, held: Rows, intercept: bool
 ) -> Positions:
-    """The rows of levels that are held out whole, and have no intercept to fall back on."""
+    """Held-out rows whose level is in no training row and has no intercept to fall back on."""
     from gradfit.terms.model_matrix import codes_of, spans_of
 
     def codes(span: Positions, block: Block) -> list[tuple[Positions, Positions]]:
@@ -88,7 +90,7 @@ def cluster_numbers(rows: Rows) -> tuple[Positions, Positions]:
 
 
 @attrs.frozen(eq=False)
-class _Side:
+class _SplitMask:
     holder: Plugin
     held: bool
     clusters: Positions | None

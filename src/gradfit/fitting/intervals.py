@@ -59,10 +59,10 @@ class Uncertainty:
         errors: The name of the kind of standard error.
         factor: F, shaped like the coefficients with one more axis.
         parameter_factor: More rows of F, for the values of the cost's own parameters.
-        null_space: Changes to θ that move no training row's z, or no columns if there are none.
+        null_space: Directions of θ that change no training row's z, as columns. There may be none.
         freedom: The degrees of freedom of Student's t, or None if statistics are normal.
         pearson: Pearson's estimate of the dispersion. It is 0 if the fit is exact.
-        residual_sd: The noise in a row of weight 1, if that is normal.
+        residual_sd: The residual standard deviation of a row of weight 1, if the noise is normal.
         overdispersed: Whether the target clearly varies more than a fixed dispersion allows.
         weighted: Whether rows had relative weights, or were rates.
         cautions: Reasons to think that some intervals are too tight.
@@ -81,7 +81,7 @@ class Uncertainty:
     cautions: list[str]
 
     def multiplier(self, level: float) -> float:
-        """How many standard errors an interval reaches to each side."""
+        """The critical value: an interval's half-width, in standard errors."""
         return critical_value(level, self.freedom)
 
     def p_value(self, statistic: Array) -> Array:
@@ -167,7 +167,7 @@ def intervals(
 
 
 def nudges(z: Array, unit: float) -> list[tuple[Array, Array | float]]:
-    """A short move in each column of z, and its length. A huge z lengthens only its own row's."""
+    """A finite-difference step in each column of z, and its size, which grows with a row's |z|."""
     if z.ndim == 2:
         return [(move, 1e-4) for move in 1e-4 * np.eye(z.shape[1])]
     move = 1e-4 * unit + 1e-9 * np.abs(z)
@@ -179,7 +179,7 @@ def sensitivities(
 ) -> tuple[list[Array], list[Array]]:
     """A row-wise function's slopes in each column of z, and in each of the cost's parameters.
 
-    `unit` is the distance in z over which it bends.
+    `unit` is the distance in z over which its slope changes.
     """
     moves, z = nudges(z, unit), np.asfortranarray(z)  # sums over a few classes are then quick
     in_z = [((function(cost, z + d) - function(cost, z - d)).T / (2 * by)).T for d, by in moves]
@@ -197,7 +197,7 @@ def _error(
 ) -> Array:
     """The standard error of z or, with many classes, of each one's log odds against the rest.
 
-    `of_mean` adds the cost's parameters, as the change in z that would move the mean as they do.
+    `of_mean` adds the uncertainty of the cost's parameters, as an equivalent change in z.
     """
     factor = uncertainty.factor
     moves = affine(features, factor.reshape(len(factor), -1))
@@ -214,12 +214,14 @@ def _error(
 
 
 def _log_odds(cost: Cost, z: Array) -> Array:
-    chance = np.maximum(cost.mean(z), 1e-300)
-    return np.asarray(np.log(chance) - np.log(chance @ (1 - np.eye(chance.shape[1]))))
+    probability = np.maximum(cost.mean(z), 1e-300)
+    return np.asarray(
+        np.log(probability) - np.log(probability @ (1 - np.eye(probability.shape[1])))
+    )
 
 
 def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Array | None, rows: int) -> Array:
-    """The new rows' precisions, after refusing a fit that says nothing of their spread."""
+    """The new rows' precisions. Raises if the fit gives no distribution for a new target."""
     if HOOK not in cost.plugin or cost.traits.dispersion is None:
         raise InputError(
             f"{cost.plugin.name} gives no distribution for a new target, so there is no prediction "
@@ -244,7 +246,7 @@ def _new_weight(uncertainty: Uncertainty, cost: Cost, given: Array | None, rows:
 def _target_ends(
     uncertainty: Uncertainty, cost: Cost, z: Array, error: Array, multiplier: float, weight: Array
 ) -> list[Array]:
-    """The extremes of the target, with the multiplier shared between z's error and the noise.
+    """The extreme target quantiles, over splits of the multiplier between z's error and noise.
 
     For normal noise that is the textbook interval, which is computed directly.
     """
@@ -255,8 +257,8 @@ def _target_ends(
         return [cost.mean(z - half_width), cost.mean(z + half_width)]
 
     def quantile(z: Array, dispersion: float, deviations: float) -> Array:
-        chance = float(np.clip(ndtr(deviations), 1e-300, 1 - 1e-16))
-        return np.asarray(cost.call(HOOK, z=z, dispersion=dispersion, probability=chance))
+        probability = float(np.clip(ndtr(deviations), 1e-300, 1 - 1e-16))
+        return np.asarray(cost.call(HOOK, z=z, dispersion=dispersion, probability=probability))
 
     if uncertainty.overdispersed and uncertainty.errors == "model":
         error = error * math.sqrt(uncertainty.pearson)

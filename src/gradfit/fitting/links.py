@@ -1,4 +1,4 @@
-"""Which usual link a cost has, so that its coefficients can be put into words."""
+"""Which standard link function a cost has, so that its coefficients can be interpreted."""
 
 from typing import Literal
 

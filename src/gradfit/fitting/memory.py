@@ -1,18 +1,18 @@
-"""Keeping one pass's temporary arrays for the next, since fresh pages of memory are slow."""
+"""Keeping freed memory for the next pass's temporary arrays, since page faults are slow."""
 
 import ctypes
 import functools
 import sys
 
-# Just under the largest block to which glibc adapts.
+# Just under the upper limit of glibc's dynamic mmap threshold.
 LARGE_BLOCK = 31 << 20
 
 
 @functools.cache
 def reuse_freed_memory() -> None:
-    """glibc hands memory back to the system once twice the largest freed block is free.
+    """Raise glibc's trim threshold, which is twice the largest block freed so far.
 
-    Freeing a large block that was never touched raises that limit, as any large array would.
+    Free memory above it goes back to the system. Freeing one large untouched block raises it.
     """
     if sys.platform == "linux":
         libc = ctypes.CDLL(None)

@@ -35,11 +35,11 @@ class Model(ModelFields):
     Attributes:
         coefficients: One for each of the design's names, of which `theta` has the `reported` ones.
         centred: The design and θ that predictions are computed from. They equal `design` and
-            `coefficients` in exact arithmetic, and keep their digits under large offsets.
+            `coefficients` in exact arithmetic, and stay accurate when columns have large means.
         classes: The labels in order, or None if the model predicts a number.
-        parameters: What the cost estimated of its own, by name.
+        parameters: The estimates of the cost's own parameters, by name.
         uncertainty: What intervals need, as JSON data, which is saved and loaded untouched.
-        null_space: If columns were redundant: changes to the centred θ that move no training row.
+        null_space: If columns were redundant: directions of the centred θ that change no fitted z.
     """
 
     def __repr__(self) -> str:
@@ -84,7 +84,7 @@ class Model(ModelFields):
             raise InputError(f"The model takes {len(design.inputs)} inputs, not {matrix.shape[1]}.")
         if not matrix.shape[0]:
             return np.empty((0, *theta.shape[1:]))
-        # BLAS rounds by layout, and a loaded model must predict the very same bits.
+        # BLAS's rounding depends on memory layout, and a loaded model must predict bit for bit.
         z = affine(design(matrix), np.ascontiguousarray(theta))
         return z if offset is None else (z.T + offset).T
 
@@ -111,16 +111,18 @@ class Model(ModelFields):
         return self._answers(self._probabilities, x, offset, exposure)
 
     def predict_rows(self, x: Any, offset: Any = None, exposure: Any = None) -> "Iterator[NewRows]":
-        """Predict a block of rows at a time, passing over bad rows and saying why."""
+        """Predict a block of rows at a time, skipping bad rows and reporting why."""
         from gradfit.terms.new_rows import read_new_rows
 
         probable = self.classes is not None and self.gives_probabilities
 
         def predicted(rows: "NewRows") -> "NewRows":
             known = rows.inputs, rows.offset
-            chances = self._probabilities(*known) if probable else None
+            probabilities = self._probabilities(*known) if probable else None
             values, unknown = self._predictions(*known), self._arbitrary(rows.inputs)
-            return attrs.evolve(rows, predictions=values, probabilities=chances, arbitrary=unknown)
+            return attrs.evolve(
+                rows, predictions=values, probabilities=probabilities, arbitrary=unknown
+            )
 
         return map(predicted, read_new_rows(self.encoding, x, offset, exposure, self._cells))
 
@@ -155,7 +157,7 @@ class Model(ModelFields):
         return intervals(known, self.cost, features, z, kind, level, weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `gradfit.load`. The file is either whole or untouched."""
+        """Write the model as JSON, for `gradfit.load`. The write is atomic."""
         from gradfit.fitting.model_file import write_model
 
         write_model(self, path)

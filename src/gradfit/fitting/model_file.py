@@ -111,7 +111,7 @@ def _contents(model: ModelFields) -> dict[str, Any]:
 
 
 def _entry(record: Input | Feature | Factor) -> dict[str, Any] | str:
-    """Its fields, less those that have their default. If that is all but its name, its name."""
+    """The record's non-default fields, or just its name if all the others have their defaults."""
     if record[1:] == _DEFAULTS.get(type(record)):
         return record.name
     defaults, pairs = record._field_defaults, zip(record._fields, record, strict=True)
@@ -144,7 +144,7 @@ def _stage_entry(stage: Stage) -> dict[str, Any]:
 
 
 def _checksum(document: Mapping[str, Any]) -> str:
-    """Of the data and not its spelling, so that reformatting the file does no harm."""
+    """A hash of the data in canonical form, so that reformatting the file does not change it."""
 
     def respelt(value: Any) -> Any:
         if isinstance(value, dict):
@@ -204,7 +204,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     cost = Cost(revive(document["cost"], plugins))
     stages: list[Stage] = [_stage(entry, plugins) for entry in document["feature_maps"]]
-    # `theta` is there to be read, and `centred` predicts: an edit to one must not go unnoticed.
+    # `theta` is for readers, while `centred` predicts, so an edit to either must be detected.
     _require(
         document["checksum"] == _checksum(document),
         "it does not match its checksum, so it was changed after it was saved",

@@ -24,7 +24,7 @@ class Output:
     confined: bool = False
     files: list[Path] = attrs.Factory(list)
     claimed: dict[tuple[object, Path], object] = attrs.Factory(dict)
-    inputs: list[Path] = attrs.Factory(list)  # files being read, whose paths no plugin is given
+    inputs: list[Path] = attrs.Factory(list)  # files being read, which no plugin may overwrite
     reserved: list[Path] = attrs.Factory(list)  # files that the caller will write afterwards
 
     def path(self, name: str | os.PathLike[str]) -> Path:

@@ -1,4 +1,4 @@
-"""Writing a plugin down as a name and options, and making it again."""
+"""Serialising a plugin as a name and options, and rebuilding it."""
 
 import inspect
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from gradfit.core.errors import InputError
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON data. Whatever would come back as something else is a `TypeError`."""
+    """A value as JSON data. One that would not survive a round trip raises `TypeError`."""
     if isinstance(value, np.bool_ | np.number):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
@@ -24,7 +24,7 @@ def plain(value: Any) -> Any:
 
 
 def describe(plugin: object) -> dict[str, Any]:
-    """`package` is None for a user's own class, and `options` if they cannot be written down."""
+    """A plugin as JSON. `package` is None for a user's class, and `options` if not serialisable."""
     kind = type(plugin)
     entry = next(
         (
@@ -48,7 +48,7 @@ def describe(plugin: object) -> dict[str, Any]:
 
 
 def revive(saved: Mapping[str, Any], supplied: Iterable[object]) -> object:
-    """A user's own class is never taken for an installed one of the same name, nor the reverse."""
+    """Rebuild a plugin. A user's class and an installed one of the same name are never confused."""
     name, package, options = saved["name"], saved["package"], saved["options"]
     given = next((plugin for plugin in supplied if registry.name_of(plugin) == name), None)
     installed = any(entry.name == name for entry in registry.installed())

@@ -1,4 +1,4 @@
-"""Which fits take over the threads."""
+"""Which fits run on gradfit's own thread pool."""
 
 import contextlib
 
@@ -8,7 +8,7 @@ from gradfit.terms import Dataset
 
 
 def threads_for(dataset: Dataset) -> contextlib.AbstractContextManager[object]:
-    """Idle BLAS threads spin, so a fit that shares out its rows holds them between passes too."""
+    """Idle BLAS threads busy-wait, so a multithreaded fit limits BLAS between passes too."""
     source = dataset.source
     large = source.count > partition_rows(source.cells)
     return own_threads() if large else contextlib.nullcontext()

@@ -1,4 +1,4 @@
-"""A descent on the side, to see what other plugins would make of a fit's problem."""
+"""A trial descent, to see how other plugins would do on a fit's problem."""
 
 import collections
 from collections.abc import Iterable

@@ -36,7 +36,7 @@ class UpdateRuleHooks(Protocol):
 
     @hookspec
     def rule_traits(self) -> RuleTraits:
-        """What the rule can be paired with, its default cap, and its stability."""
+        """The costs and penalties that the rule supports, its default cap and stability limit."""
 
     @hookspec
     def find_optima(self, problem: Problem, strengths: Array, left_out: Any) -> Any:
@@ -77,7 +77,7 @@ class StopHooks(Protocol):
     def review_stop(
         self, stop: Stop, state: State, history: Any, problem: Problem, run: Any, runs: Runs
     ) -> Stop | None:
-        """A truer account of how the fit ended, given its `gradfit.History`, or None."""
+        """A more accurate `Stop` for the fit, given its `gradfit.History`, or None."""
 
 
 class ObserverHooks(Protocol):

@@ -15,7 +15,7 @@ class FeatureMapHooks(Protocol):
 
     @hookspec
     def choose_features(self, features: Sequence[Feature]) -> Sequence[int] | None:
-        """The positions of the columns that it takes, or None for all. The rest pass it by."""
+        """The positions of the columns that it takes, or None for all. Others are unchanged."""
 
     @hookspec
     def learn_features(

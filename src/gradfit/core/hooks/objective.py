@@ -98,11 +98,11 @@ class PenaltyHooks(Protocol):
     def proximal_step(
         self, theta: Array, step: Array, spread: Array, features: Sequence[Feature]
     ) -> Array:
-        """The u that minimises penalty_value(u) + Σ (u − θ)² / (2 step), with a step an entry."""
+        """The u that minimises penalty_value(u) + Σ (u − θ)² / (2 step). `step` is per entry."""
 
     @hookspec
     def absolute_penalty(self, spread: Array, features: Sequence[Feature]) -> Array:
-        """The factor on each coefficient's absolute value: a value and a proximal step in one."""
+        """Each coefficient's L1 weight, which defines both the value and the proximal step."""
 
     @hookspec
     def row_penalty(self, theta: Array, problem: "Problem") -> tuple[float, Array]:

@@ -45,7 +45,7 @@ class Cluster:
         if (fewest := min(groups)) < 2:
             return "there is only one cluster"
         layout, rank = gradients.problem.layout, gradients.rank
-        # Intervals need the levels' own errors, so a few that span clusters do not save them.
+        # Intervals need the levels' own errors, so they fail even if a few levels span clusters.
         share = 0.5 if gradients.for_intervals else 1.0
         for name, rows in _nested_categories(gradients, groups, share).items():
             # A level's residuals then add up to 0 in its cluster, which hides its own noise.
@@ -55,7 +55,7 @@ class Cluster:
                     "intervals would be too tight; ask for them, or save the model, with "
                     "errors='sandwich' (--errors sandwich)"
                 )
-            if rows.start >= layout.slopes.stop:  # absorbed, and by custom not counted
+            if rows.start >= layout.slopes.stop:  # absorbed, and by convention not counted
                 rank -= int(gradients.estimated[rows].sum())
             else:
                 gradients.notes.append(
@@ -124,7 +124,7 @@ def _merged(parts: list[Totals]) -> Totals:
 
 
 def _combine(*both: tuple[list[Totals], ...]) -> tuple[list[Totals], ...]:
-    """Merge only once the new totals outweigh the old, so that each is moved just a few times."""
+    """Merge only once the new totals far outnumber the old, so each is copied just a few times."""
     joined = [left + right for left, right in zip(*both, strict=True)]
     return tuple(
         [_merged(parts)] if sum(len(codes) for codes, _ in parts) > 8 * len(parts[0][0]) else parts

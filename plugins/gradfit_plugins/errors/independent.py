@@ -44,6 +44,6 @@ class HC3:
 
 
 def _inflated_sum(rows: "GradientBlock") -> Array:
-    # A row that alone decides a coefficient already has the average variance.
+    # A row with leverage 1 has already been given the average variance.
     inflation = np.where(rows.leverage < 1 - 1e-8, (1 - rows.leverage) ** -2, 1.0)
     return rows.matrix.gram(inflation if rows.counts is None else inflation * rows.counts)

@@ -34,29 +34,29 @@ class NeweyWest:
             raise gradfit.InputError(f"lags must be less than the {count:,.0f} rows, not {lags:,}.")
         gradients.notes.append(f"Errors allow for correlation between rows up to {lags:,} apart.")
         gradients.span = lags + 1
-        whole = gradients.sweep(functools.partial(_stretch, lags), functools.partial(_join, lags))
+        whole = gradients.sweep(functools.partial(_segment, lags), functools.partial(_join, lags))
         return np.asarray(whole.variance * (count / (count - gradients.rank)))
 
 
-class _Stretch(NamedTuple):
-    """Consecutive rows, and the gradients at their two ends, which pair with their neighbours'."""
+class _Segment(NamedTuple):
+    """Consecutive rows' variance, and their first and last gradients for lags across segments."""
 
     variance: Array
     head: Array
     tail: Array
 
 
-def _stretch(lags: int, rows: "GradientBlock") -> _Stretch:
+def _segment(lags: int, rows: "GradientBlock") -> _Segment:
     values = rows.matrix.x if isinstance(rows.matrix, Dense) else to_sparse(rows.matrix)
     ends = values[:lags], _last(values, lags)
     head, tail = (end.copy() if isinstance(end, np.ndarray) else end.toarray() for end in ends)
-    return _Stretch(_bartlett(values, lags), head, tail)
+    return _Segment(_bartlett(values, lags), head, tail)
 
 
-def _join(lags: int, before: _Stretch, after: _Stretch) -> _Stretch:
+def _join(lags: int, before: _Segment, after: _Segment) -> _Segment:
     across = _bartlett(np.vstack([before.tail, after.head]), lags)
     across -= _bartlett(before.tail, lags) + _bartlett(after.head, lags)
-    return _Stretch(
+    return _Segment(
         before.variance + after.variance + across,
         np.vstack([before.head, after.head])[:lags],
         _last(np.vstack([before.tail, after.tail]), lags),

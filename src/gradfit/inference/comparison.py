@@ -19,7 +19,7 @@ from gradfit.inference.goodness import log_likelihood, parameter_count
 from gradfit.inference.information import MAX_REPORTED
 from gradfit.numerics import column_sizes
 
-# Whether one fit lies within another is checked on about this many rows, and ten a coefficient.
+# Nesting is checked on a sample of about this many rows, plus ten for each coefficient.
 CHECKED_ROWS = 5_000
 # If they miss a rare column, all the rows are checked, up to this many cells.
 MAX_CHECKED_CELLS = 20_000_000
@@ -112,14 +112,14 @@ def _require_comparable(small: Fitted, large: Fitted, one: Block, other: Block) 
         )
     totals = [fitted.fit.problem.inputs.sweep(_totals) for fitted in (small, large)]
     # The sample shows the rows' order, and the totals a change in any row.
-    each = zip(_sides(one), _sides(other), *totals, strict=True)
+    each = zip(_row_vectors(one), _row_vectors(other), *totals, strict=True)
     for name, (left, right, own, others) in zip(("target", "weights", "offset"), each, strict=True):
         alike = len(left) == len(right) and np.allclose(left, right, rtol=1e-12, atol=0)
         if not (alike and np.allclose(own, others, rtol=1e-12, atol=0)):
             raise InputError(f"The two fits must have the same rows and {name}.")
 
 
-def _sides(block: Block) -> Array:
+def _row_vectors(block: Block) -> Array:
     """The targets, weights and offsets."""
     ones = np.ones(len(block.y))
     return np.array(
@@ -128,7 +128,7 @@ def _sides(block: Block) -> Array:
 
 
 def _totals(block: Block) -> Array:
-    sides = _sides(block)
+    sides = _row_vectors(block)
     parts = sides.clip(min=0), sides.clip(max=0), np.sqrt(np.abs(sides))
     return np.column_stack([part.sum(axis=1) for part in parts])
 
@@ -160,18 +160,18 @@ def _wald_of_added(
     scale = np.linalg.norm(outer, axis=0).clip(1e-300)
     lengths = np.linalg.norm(inner, axis=0).clip(1e-300)
     inner /= lengths
-    recipes, _, rank, _ = np.linalg.lstsq(outer / scale, inner, rcond=None)
-    if np.linalg.norm(outer / scale @ recipes - inner, axis=0).max(initial=0) > 1e-6:
+    combinations, _, rank, _ = np.linalg.lstsq(outer / scale, inner, rcond=None)
+    if np.linalg.norm(outer / scale @ combinations - inner, axis=0).max(initial=0) > 1e-6:
         raise InputError(NOT_NESTED)
     # A column that the sample missed still shows in its mean over all the rows.
-    miss = _means(large.problem)[kept] / scale @ recipes * lengths - _means(small.problem)
+    miss = _means(large.problem)[kept] / scale @ combinations * lengths - _means(small.problem)
     if (np.abs(miss) > 1e-6 * column_sizes(small.problem)).any():
         if rank == len(scale) or size >= (count := large.problem.rows.count):
             raise InputError(NOT_NESTED)
         if count * len(names) <= MAX_CHECKED_CELLS:
             return _wald_of_added(small, covariance, count, notes)
         notes.append("That the fits are nested was not checked for their rarest columns.")
-    vectors, values, _ = np.linalg.svd(recipes)
+    vectors, values, _ = np.linalg.svd(combinations)
     added = vectors[:, (values > 1e-9 * values[0]).sum() :].T
     # The sampled rows must show every column, and all that are added must have standard errors.
     unknown = ~covariance.information.covered[: len(kept)][kept]

@@ -15,7 +15,7 @@ from gradfit.core.values import Array
 from gradfit.fitting.intervals import nudges, sensitivities
 from gradfit.numerics import Coded, Dense, stack
 
-# Over this share of its `link_unit`, a link is as good as straight.
+# Over this share of its `link_unit`, a link is effectively linear.
 LONGEST_MOVE = 2e-3
 
 # The same rows with one column changed.
@@ -54,12 +54,12 @@ def switched(design: Design, level: Change, baseline: Change, rows: Matrix) -> V
 class Nudged:
     """A numeric column a little above and below its values, for a central difference.
 
-    A shorter step is needed near a pole or on a fast wave, but has more rounding. Each row gets the
-    step at which its features' slopes settle, so that no other term's size matters.
+    A pole or a fast oscillation needs a shorter step, which has more rounding error. Each row gets
+    the step at which its features' derivatives converge, so no other term's size matters.
 
     Attributes:
         sizes: The typical size of each feature.
-        theta: Under a link, which bends too, the coefficients over its `link_unit`.
+        theta: If the link is nonlinear too, the coefficients divided by its `link_unit`.
     """
 
     design: Design
@@ -88,7 +88,7 @@ class Nudged:
         best, least, searching = step, np.full(len(x), np.inf), np.ones(len(x), bool)
         for digits in range(14):
             shorter, next_bend = slope_and_bend(self._by(step / 10 ** (digits + 1), x, rows))
-            # The bend shows a pole that lies between the two versions and is even about them.
+            # The second difference (`bend`) reveals a symmetric pole between the two versions.
             error = np.abs(shorter - longer) / (np.abs(shorter) + 1 / self.spread) + bend
             better = searching & (error < least)
             best, least = np.where(better, step / 10**digits, best), np.where(better, error, least)
@@ -107,7 +107,7 @@ class Nudged:
 
 
 def link_unit(cost: Cost, z: Array) -> float:
-    """The distance in z over which the link bends: 1 for a logarithm, but about z for 1/z."""
+    """The distance in z over which the link is nonlinear: 1 for a log, but about z for 1/z."""
     largest = float(np.abs(z).max())
     if "inverse_link" not in cost.plugin:
         return 1e4 * (largest or 1.0)
@@ -115,14 +115,14 @@ def link_unit(cost: Cost, z: Array) -> float:
         return 1.0
 
     @np.errstate(all="ignore")
-    def is_straight(distance: float, within: float) -> bool:
+    def is_linear(distance: float, within: float) -> bool:
         below, here, above = (cost.mean(z + way * distance) for way in (-1, 0, 1))
         return bool(np.abs(above + below - 2 * here).sum() <= within * np.abs(above - below).sum())
 
     unit = 1.0
-    while unit > 1e-300 and not is_straight(unit, 0.5):
+    while unit > 1e-300 and not is_linear(unit, 0.5):
         unit /= 4
-    while unit < largest and is_straight(unit, 0.01):
+    while unit < largest and is_linear(unit, 0.01):
         unit *= 4
     return unit
 
@@ -175,8 +175,8 @@ def _weighted_means(
     in_z, in_parameters = sensitivities(Cost.mean, cost, z, unit)
     if "inverse_link" not in cost.plugin:  # differences would only add rounding
         in_z = [np.ones(rows)]
-    pulls = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
-    slopes = np.stack([affine_transposed(features, pull, intercept).T for pull in pulls], -1)
+    scores = [weight[:, None] * slope.reshape(rows, -1) for slope in in_z]
+    slopes = np.stack([affine_transposed(features, score, intercept).T for score in scores], -1)
     own = np.reshape(
         [weight @ slope.reshape(rows, -1) for slope in in_parameters], (-1, len(total))
     )

@@ -1,4 +1,4 @@
-"""The covariance of θ: the inverse Hessian on both sides of a plugin's variance of the gradient."""
+"""The covariance of θ as a sandwich H⁻¹VH⁻¹, where a plugin gives V, the gradient's variance."""
 
 import functools
 import math
@@ -31,13 +31,13 @@ MAX_SAVED_COEFFICIENTS = 700
 NEAR_IN_ERRORS, NEAR_IN_SIZE = 0.05, 1e-10
 # Overdispersion must be at least this large, and this unlikely to arise by chance.
 OVERDISPERSED_FROM, OVERDISPERSED_P = 1.1, 1e-3
-# A variance is not believed if all of its floors are this many times as large.
+# A variance is implausible if all of its lower bounds (`floors`) are this many times as large.
 BELOW_FLOOR = 2
 FILLED = (
     "Missing inputs were filled in. That biases the coefficients of related columns, and the "
     "errors do not allow for it. For tests and intervals, drop those rows instead."
 )
-# A table of rates with fewer residual degrees of freedom cannot measure its own noise.
+# With fewer residual degrees of freedom, a table of rates is too small for sandwich errors.
 FEWEST_FOR_SANDWICH = 30
 COUNTED_RATES = (
     "The target is not whole numbers, so it is taken for a rate, with the counts as weights. If "
@@ -109,13 +109,13 @@ def covariance_of(
 
     Args:
         kind: None lets the fit decide.
-        extra: A column for each sum of coefficients whose error is needed, absorbed ones included.
+        extra: Linear combinations of θ (absorbed effects too) whose errors are needed, as columns.
         everything: Whether the errors of all coefficients are needed, as they are for intervals.
     """
     _require_valid(fitted.fit)
     automatic, dataset = kind is None, fitted.fit.dataset
     if automatic and dataset.counted and fitted.fractions and fitted.rates and not dataset.clusters:
-        # As repeats, one rate would pass for many equal outcomes, and the errors be far too small.
+        # With frequency weights, one rate would count as many equal outcomes: errors far too small.
         as_weights = attrs.evolve(fitted.fit, dataset=attrs.evolve(dataset, counted=False))
         rows = Fitted.of(as_weights)
         few = rows.observations - len(rows.theta) < FEWEST_FOR_SANDWICH
@@ -175,7 +175,7 @@ def covariance_of(
     variance = _variance(information, kind, gradients)
     factor = factor_of(fitted, information, variance, notes, extra, everything)
     errors, support, cautions = registry.name_of(kind.instance), None, gradients.cautions
-    # Under Firth's penalty the variance has a floor, but one that knows nothing of clusters.
+    # Under Firth's penalty the variance has a lower bound, but that bound ignores clusters.
     if not (trusted or exact or (problem.penalties and errors != "cluster")):
         support = Support(fitted, information, errors, gradients.span)
         cautions += support.notes(everything)
@@ -227,7 +227,7 @@ def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]
         return covariance_for(fit, errors, lags, everything=True).to_data()
     except NoErrors as absent:
         return {"absent": absent.why}
-    except Exception as error:  # such as a closed table or cluster, which must not cost the model
+    except Exception as error:  # such as a closed table or cluster; the model is still saved
         if errors != "auto":
             raise
         return {"absent": f"they could not be found when it was saved ({error})"}
@@ -258,7 +258,7 @@ def _default_kind(fitted: Fitted) -> tuple[Plugin, list[str]]:
 
 
 def _is_exact(fitted: Fitted, information: Information, size: float) -> bool:
-    """Whether the slopes are no more than the rounding of z."""
+    """Whether the fit is exact: the loss's slopes are within the rounding error of z."""
     if fitted.theta.ndim == 2 or not fitted.problem.smooth:
         return False
     sums = information.sums
@@ -271,7 +271,7 @@ def _is_exact(fitted: Fitted, information: Information, size: float) -> bool:
 
 
 def _require_optimum(information: Information, size: float) -> None:
-    """A convergence test is relative to the fitted values, and errors can be far smaller."""
+    """The stop's tolerance is relative to fitted values, and standard errors can be far smaller."""
     sums = information.sums
     step, error = information.root.T @ sums.gradient, sums.slope_variance / sums.curvature
     allowed = NEAR_IN_ERRORS * math.sqrt(error) + NEAR_IN_SIZE * size * math.sqrt(sums.curvature)
@@ -283,10 +283,10 @@ def _require_optimum(information: Information, size: float) -> None:
 
 
 def _overdispersion(fitted: Fitted, sums: RowSums, freedom: float) -> float | None:
-    """How many times too much counts or trials vary, if they surely do. A lone 0 or 1 cannot.
+    """The dispersion of counts or trials, if significantly above 1. 0/1 targets cannot show it.
 
-    Pearson's estimate counts all rows alike, so rows that expect next to nothing make it noisy. The
-    second, as in Dean and Lawless's score test, weighs rows by their variance, as θ does.
+    Pearson's estimate weighs rows equally, so rows with tiny expected counts make it noisy. The
+    second estimate, as in Dean and Lawless's score test, weighs rows by variance, as the fit does.
     """
     cost, rows = fitted.cost, fitted.observations
     trials = fitted.fit.dataset.trials and fitted.totals.weight > rows
@@ -297,7 +297,7 @@ def _overdispersion(fitted: Fitted, sums: RowSums, freedom: float) -> float | No
 
     total, squares = sums.curvature, sums.curvature_variance
     spread = (2 + sums.inverse_curvature / rows) / freedom
-    # The second is skewed by a few large rows, or by how few rows expect two events.
+    # The second estimate is skewed if a few rows dominate, or few rows expect two events.
     effective_rows = min(total**2 / squares, 4 * squares)
     # Each estimate, its sampling variance, and the degrees of freedom of a χ² that is as skewed.
     for ratio, variance, shape in [

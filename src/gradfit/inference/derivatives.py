@@ -25,7 +25,7 @@ class Derivatives:
         kernel: What stands in for the curvature of a cost with a kink.
         unit: The mean of relative weights. It divides them, so that their squares stay in range.
         counted: Whether rows have counts.
-        large_intercept: Whether a quadratic cost's intercept dwarfs its residuals.
+        large_intercept: Whether a quadratic cost's intercept is far larger than its residuals.
         pooled: The mean curvature, if it must stand in for an unknown expected one.
         jacobians: Of each of the cost's parameters, in its entries of θ. Only the observed
             curvature has them: for the other kinds, the parameters are held fixed.
@@ -68,7 +68,7 @@ class Derivatives:
         return attrs.evolve(found, pooled=problem.rows.sweep(found._sum) / fitted.observations)
 
     def _depends_on_target(self, block: Block) -> bool:
-        """A curvature that does is no measure of one row's variance, and can even be negative."""
+        """Whether curvature depends on y. If so it is no row's variance, and may be negative."""
         z = linear(block, self.theta)
         ends = (block.pick(np.full(len(z), at)) for at in (block.y.argmin(), block.y.argmax()))
         low, high = (self.curvature(rows, z) for rows in ends)
@@ -116,7 +116,7 @@ class Derivatives:
         cost, theta, y, side = self.cost, self.theta, block.y, block.side
         none = np.empty((len(y), 0))
         if self.large_intercept:
-            # A large intercept cancels against the target before it can round the rest of z.
+            # Subtract a large intercept from the target first, so the rest of z keeps its digits.
             rest = linear(block, theta[1:])
             slope = cost(np.full(len(y), theta[0]), y, side)[1]
             return rest + theta[0], slope + cost.curvature(rest, y, 1.0, side) * rest, none
@@ -124,7 +124,7 @@ class Derivatives:
         _, slope, own = cost.derivatives(z, y, side)
         if not self.smooth:  # rows on a kink get its steeper side, whatever their rounding
             below, above = (cost(y + way * 1e-6 * self.width, y, side)[1] for way in (-1, 1))
-            # For a median either side will do, so it is one that turns over with the target.
+            # For a median both are equally steep, so pick one whose sign flips if y is negated.
             middle = self.kernel.middle if self.kernel else 0.0
             side_taken = np.where(below + above, below + above, y - middle)
             steeper = np.copysign(np.maximum(abs(below), abs(above)), side_taken)

@@ -1,4 +1,4 @@
-"""`result.diagnostics()`: which rows and columns a fit leans on."""
+"""`result.diagnostics()`: residuals, influential rows and collinear columns."""
 
 import functools
 from typing import Any

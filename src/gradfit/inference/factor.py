@@ -1,4 +1,4 @@
-"""F, with FFᵀ the covariance of θ, from a variance of the gradient that may not be positive."""
+"""F, with FFᵀ the covariance of θ, from a variance of the gradient that may be indefinite."""
 
 import math
 from typing import Any
@@ -24,7 +24,7 @@ def factor_of(
     if np.ndim(variance) == 0:
         return _shaped(layout, root * math.sqrt(variance))
     variance = root.T @ variance @ root if information.sum_first else variance
-    if fitted.problem.penalties:  # in a level that only Firth's holds, residuals are all near 0
+    if fitted.problem.penalties:  # a level that is finite only by Firth's has residuals near 0
         values, vectors = np.linalg.eigh(variance)
         pooled = information.sums.slope_variance / information.sums.curvature
         return _shaped(layout, root @ (vectors * np.sqrt(values.clip(pooled))))
@@ -33,25 +33,25 @@ def factor_of(
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(variance)
     if values[0] < -1e-9 * values[-1]:
-        mended = _to_mend(fitted, information, extra, everything)
-        values, vectors = np.linalg.eigh(mended @ variance @ mended.T)
-        lengths = np.hypot.reduce(mended, axis=1, keepdims=True, initial=0.0)
-        vectors = np.linalg.pinv(mended / lengths) @ (vectors / lengths)
+        combinations = _combinations_to_clip(fitted, information, extra, everything)
+        values, vectors = np.linalg.eigh(combinations @ variance @ combinations.T)
+        lengths = np.hypot.reduce(combinations, axis=1, keepdims=True, initial=0.0)
+        vectors = np.linalg.pinv(combinations / lengths) @ (vectors / lengths)
         if values[0] < 0:
             notes.append("The covariance had negative eigenvalues, which were set to 0.")
     return _shaped(layout, root @ (vectors * np.sqrt(values.clip(0))))
 
 
-def _to_mend(
+def _combinations_to_clip(
     fitted: Fitted, information: Information, extra: Array | None, everything: bool
 ) -> Array:
-    """The sums whose covariance loses its negative eigenvalues, as rows in whitened coordinates.
+    """The combinations of θ whose covariance is clipped to be semidefinite, as whitened rows.
 
-    By custom they are the reported coefficients, in their own units.
+    By convention they are the reported coefficients, in their own units.
     """
     layout, size = fitted.problem.layout, information.root.shape[1]
     root, shown = _shaped(layout, information.root), information.covered.copy()
-    # Mending every absorbed level would inflate the slopes' errors, so only `extra` is added.
+    # Including all absorbed levels would inflate the slopes' errors, so only `extra` is added.
     if extra is not None and not fitted.fit.dataset.encoding.absorbed:
         extra, everything = None, True
     shown[layout.slopes.stop : layout.width] &= everything

@@ -60,7 +60,7 @@ class Fitted:
 
     @classmethod
     def of(cls, fit: Fit, afresh: bool = False) -> "Fitted":
-        """Few rows are kept once mapped, so a caller that reads the inputs checks them `afresh`."""
+        """Small data is cached once mapped. Callers that use the inputs recheck them `afresh`."""
         if fit.status in ("diverged", "unbounded"):
             raise NoErrors(f"the fit ended {fit.status!r}")
         centring = centre(fit.problem)
@@ -71,7 +71,9 @@ class Fitted:
         binary = cost.traits.target == "binary"
         whole = not fit.dataset.trials and (binary or _expects_counts(cost, rows))
         totals, size, observations, weighted, fractions = rows.sweep(
-            functools.partial(_survey, cost, coefficients, on_scale, fit.dataset.counted, whole)
+            functools.partial(
+                _block_summary, cost, coefficients, on_scale, fit.dataset.counted, whole
+            )
         )
         found = totals, observations, weighted > 0, fractions > 0
         fitted = cls(fit, centring, theta, cost, on_scale, *found)
@@ -148,7 +150,7 @@ def term_size(problem: Problem, theta: Array) -> float:
 
 
 def _expects_counts(cost: Cost, rows: Rows) -> bool:
-    """Whether it fixes the variance of a small mean at that mean, under a log link."""
+    """Whether the cost is Poisson-like: a log link, with variance equal to a small mean."""
     if cost.traits.target != "number" or cost.traits.dispersion != "fixed":
         return False
     block = rows.sample(3)
@@ -157,7 +159,7 @@ def _expects_counts(cost: Cost, rows: Rows) -> bool:
         return np.allclose(cost.curvature(z, np.exp(z), 1.0, block.side), np.exp(z), 0.1, 0)
 
 
-def _survey(
+def _block_summary(
     cost: Cost, theta: Array, on_scale: bool, counted: bool, whole: bool, block: Block
 ) -> tuple[ScoreSums, float, float, int, int]:
     z, y = linear(block, theta), block.y

@@ -18,7 +18,7 @@ from gradfit.terms.statistics import Tally
 
 
 def goodness_of_fit(fitted: Fitted, covariance: Covariance | None) -> Scores:
-    """Scores that count coefficients are given only where standard errors are valid."""
+    """Scores that use the number of coefficients are given only if standard errors are valid."""
     problem, cost = fitted.problem, fitted.cost
     scores = with_areas(problem.rows, cost, [fitted.coefficients], [fitted.totals])[0].scores
     constant = has_constant(problem)
@@ -50,14 +50,14 @@ def parameter_count(covariance: Covariance) -> int:
 
 
 def has_constant(problem: Problem) -> bool:
-    """Whether there is an intercept, or the columns can make one, as all of a category's do."""
+    """Whether there is an intercept or the columns span one, as a full set of indicators does."""
     if problem.design.intercept:
         return True
     means = problem.rows.moments.mean
     if not is_wide(problem):
         basis = whiten(problem).basis
         theta = basis @ (basis.T @ means)
-    elif problem.penalties:  # there may be more columns than rows, which can make anything
+    elif problem.penalties:  # there may be more columns than rows, and those span any vector
         return False
     else:
         theta = factorise(problem).solve(means)
@@ -90,7 +90,7 @@ def _null_deviance(fitted: Fitted, constant: bool) -> float:
 
 
 def _targets(problem: Problem) -> Rows:
-    """The rows without their columns. If they then mostly repeat, as counts do, each comes once."""
+    """The rows without features. If targets mostly repeat, as counts do, equal ones are merged."""
     rows, sample = problem.inputs, problem.inputs.sample(SAMPLE_ROWS)
     repeats = rows.count > SAMPLE_ROWS > 8 * len(np.unique(sample.y))
     if not repeats or sample.offset is not None or problem.cost.traits.side_columns:
@@ -107,7 +107,7 @@ def log_likelihood(covariance: Covariance) -> float | None:
         if fitted.weighted or fitted.fractions or fitted.rates:
             return None
         dispersion = 1.0
-    elif cost.traits.quadratic:  # here the most likely dispersion is known exactly
+    elif cost.traits.quadratic:  # the maximum-likelihood dispersion has a closed form
         dispersion *= 1 - covariance.information.rank / fitted.observations
     if not dispersion:
         return None
@@ -133,7 +133,7 @@ def _block_likelihood(derivatives: Derivatives, dispersion: float, block: Block)
         own /= block.weight if counts is None else block.weight / counts
     offered = {"z": linear(block, theta), "y": y, "dispersion": own}
     each = cost.call("pointwise_log_likelihood", side=block.side, **offered)
-    if trials is not None:  # the hook speaks of one trial, and the successes may come in any order
+    if trials is not None:  # the hook is for one trial, so add the log binomial coefficient
         from scipy.special import gammaln
 
         orders = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)

@@ -31,7 +31,7 @@ class GradientBlock:
         matrix: A row for each, with its weight applied. Its columns are not the coefficients.
         counts: How many times each row is repeated, or None if all occur once.
         side: The rows' other columns by name, such as `cluster`.
-        leverage: If it was asked for: how far each row's fit follows its own target, from 0 to 1.
+        leverage: If it was asked for: each row's diagonal entry of the hat matrix, from 0 to 1.
     """
 
     matrix: Matrix
@@ -56,7 +56,8 @@ class Gradients:
         span: How many consecutive rows the variance treats as one unit.
         notes: Sentences for the user.
         cautions: Notes that every interval, a saved model's too, repeats as warnings.
-        floors: Steadier variances, of which the true one is not below all. They check tests.
+        floors: Less noisy variances, at least one of which is a lower bound on the true one. They
+            are used to catch implausibly large test statistics.
     """
 
     problem: Problem
@@ -84,7 +85,7 @@ class Gradients:
     ) -> T:
         """Combine `kernel(block)` over all blocks, in the rows' order, wherever they are stored."""
         information = whole = self._information
-        # z moves against all the cuts at once, so its leverage is found with their gaps held.
+        # A change in z equals a shift of all cuts, so leverage is found with their gaps fixed.
         cuts = self.problem.layout.has_cuts
         if leverage and (cuts or not information.complete):
             kind = "expected" if cuts else information.derivatives.kind
@@ -118,7 +119,7 @@ class Gradients:
 def _slopes(
     derivatives: Derivatives, root: Array, pooled: float, block: Block
 ) -> tuple[Array, Array, int]:
-    """The slopes in z and in the parameters, and how many rows alone decide a coefficient.
+    """The slopes in z and in the parameters, and the number of rows with leverage 1.
 
     Those are fitted exactly, so they get the `pooled` variance for each unit of their curvature.
     """
@@ -135,7 +136,7 @@ def _slopes(
 
 
 def _gradients(matrix: Matrix, slope: Array, own: Array, width: int, root: Array | None) -> Matrix:
-    """Each row's gradient in θ, which has `width` coefficients a class, times any `root`."""
+    """Each row's gradient in θ, which has `width` coefficients per class, times any `root`."""
     slopes = slope.reshape(len(slope), -1).T
     classes, first = len(slopes), width - matrix.shape[1]
     if root is not None and classes == 1 and root.shape[1] <= FEW_COLUMNS:

@@ -61,7 +61,7 @@ def checked(
     """Wald's χ², or the largest `statistic` under the covariance's floors if it is far above that.
 
     A difference of variances, as under two-way clustering, can be near 0 in some direction by
-    chance. A joint test finds that direction, and then finds huge effects in noise.
+    chance. A joint test is dominated by that direction, and would reject because of noise.
     """
     others = (statistic(own) for own in covariance.under_floors)
     most = max((other for other in others if not math.isnan(other)), default=math.inf)
@@ -92,11 +92,11 @@ def outcome(chi_squared: float, restrictions: int, freedom: float | None) -> dic
 
     statistic = float(np.maximum(chi_squared, 0.0)) if restrictions else math.nan
     if freedom is None:
-        chance = chdtrc(restrictions, statistic)
+        p_value = chdtrc(restrictions, statistic)
     else:
         statistic /= max(restrictions, 1)
-        chance = fdtrc(restrictions, freedom, statistic)
-    return {"df": restrictions, "statistic": statistic, "p_value": float(chance)}
+        p_value = fdtrc(restrictions, freedom, statistic)
+    return {"df": restrictions, "statistic": statistic, "p_value": float(p_value)}
 
 
 def describe(title: str, covariance: Covariance, likelihood: bool) -> str:
@@ -113,15 +113,15 @@ def describe(title: str, covariance: Covariance, likelihood: bool) -> str:
 def notes_on_test(covariance: Covariance, restrictions: float, rows: list[int]) -> list[str]:
     """The errors' notes, and a caution if a sandwich has too little data for these rows of θ."""
     units = (covariance.freedom or covariance.fitted.observations) + 1  # clusters, or else rows
-    # A difference of variances, which is what has floors, is noisier than any one of them.
+    # Only a difference of variances has floors, and it is noisier than any one of its terms.
     most = max(math.sqrt(units), 5) / (2 if covariance.floors else 1)
-    crowded = covariance.errors != "model" and restrictions > most
-    if covariance.support and restrictions > 1 and not crowded:  # as when few units are treated
-        crowded = bool(covariance.support.below(3 * restrictions, np.array(rows, np.intp))[0].size)
+    too_many = covariance.errors != "model" and restrictions > most
+    if covariance.support and restrictions > 1 and not too_many:  # as when few units are treated
+        too_many = bool(covariance.support.below(3 * restrictions, np.array(rows, np.intp))[0].size)
     caution = (
         f"Under {covariance.errors} errors, tests of so many df give p-values that are too small."
     )
-    return covariance.notes + [caution] * crowded
+    return covariance.notes + [caution] * too_many
 
 
 def by_likelihood(covariance: Covariance) -> bool:
@@ -138,7 +138,7 @@ def likelihood_test(covariance: Covariance, drop: float, restrictions: int) -> d
 
 
 def beside_baseline(theta: Array, factor: Array) -> tuple[Array, Array]:
-    """θ and its factor with an axis for each class but the baseline, or of length 1."""
+    """θ and its factor relative to the baseline class, with a class axis (length 1 if none)."""
     if theta.ndim == 1:
         return theta[:, None], factor[:, None]
     return theta[:, 1:] - theta[:, :1], factor[:, 1:]
@@ -147,29 +147,29 @@ def beside_baseline(theta: Array, factor: Array) -> tuple[Array, Array]:
 def wald_without(covariance: Covariance, rows: Positions) -> tuple[float, int]:
     """Wald's χ² for leaving these rows of θ out of the model, and how many restrictions that is.
 
-    Where columns are redundant, those that stay can take over some mixtures of those that go.
+    With collinear columns, combinations that the remaining columns span are not restrictions.
     """
     if covariance.information.tied:  # the restrictions cannot be counted
         raise NoErrors(NOT_UNIQUE)
     fitted, problem = covariance.fitted, covariance.fitted.fit.problem
     theta, factor = beside_baseline(fitted.fit.model.coefficients, covariance.user_factor)
     redundant, size = ~covariance.information.kept[: len(theta)], np.ones(len(theta))
-    taken_over = np.empty((len(rows), 0))
+    aliased = np.empty((len(rows), 0))
     if redundant[problem.layout.slopes].any():
         mean, spread = problem.rows.moments
         size[problem.layout.intercept :] = np.where(spread > 0, spread, np.abs(mean))
         rows = rows[size[rows] > 0]
         probed = np.flatnonzero((redundant & (size > 0))[: problem.layout.slopes.stop])
         changes = (np.arange(len(size))[:, None] == probed) / size[probed]
-        # These move no fitted value, so the usual conversion would take them away.
+        # These lie in the null space, which the usual conversion would project out.
         plain = attrs.evolve(fitted, centring=attrs.evolve(fitted.centring, redundant=None))
         changes = plain.to_user(cancelled(plain.problem, changes))
         vectors, values, _ = np.linalg.svd(changes[rows] * size[rows, None], full_matrices=False)
-        taken_over = vectors[:, values > 1e-6]
-    count = (len(rows) - taken_over.shape[1]) * theta.shape[1]
+        aliased = vectors[:, values > 1e-6]
+    count = (len(rows) - aliased.shape[1]) * theta.shape[1]
     gap, factor = theta[rows], np.where(redundant[rows, None, None], 0.0, factor[rows])
-    if taken_over.size and not np.isnan(factor).any():
-        left = np.linalg.svd(taken_over)[0][:, taken_over.shape[1] :].T * size[rows]
+    if aliased.size and not np.isnan(factor).any():
+        left = np.linalg.svd(aliased)[0][:, aliased.shape[1] :].T * size[rows]
         gap, factor = left @ gap, np.tensordot(left, factor, 1)
     return wald(gap, factor, covariance.errors), count
 
@@ -225,11 +225,11 @@ def anova(fit: Fit, errors: Any, lags: int | None) -> ResultTable:
 def _covers(fit: Fit, parts: dict[str, frozenset[str]]) -> list[tuple[str, set[str]]]:
     """Each term with a baseline level, and the earlier terms that stand for that level.
 
-    In g/x + h/x, the slope of h's baseline is in g:x, and would go if its columns did.
+    In g/x + h/x, the slope of h's baseline level is part of g:x, so dropping g:x would remove it.
     """
     design, terms, found = fit.problem.design, list(parts), []
     categories = {feature.category for feature in design.inputs}
-    # The intercept and absorbed effects never go.
+    # The intercept and absorbed effects are never dropped.
     staying = [{column.name} for column in fit.model.encoding.absorbed] + [set()] * design.intercept
     for at, term in enumerate(terms):
         for rest in (parts[term] - {own} for own in parts[term] & categories):
@@ -247,9 +247,9 @@ def _lowest_loss(fit: Fit, columns: Positions) -> float:
 
 
 def _terms(fit: Fit) -> tuple[dict[str, list[int]], dict[str, frozenset[str]]]:
-    """Each reported term's rows of θ, and what it multiplies."""
+    """Each reported term's rows of θ, and the factors that it is a product of."""
     layout, inputs = fit.problem.layout, fit.problem.design.inputs
-    # A column's own name may hold any sign, and a map's term may be named after a level.
+    # A column's name may contain operators, and a map's term may be named after a level.
     shown = itertools.takewhile(lambda feature: not feature.absorbed, inputs)
     owners = {f.name: f.category or f.name for f in shown}
     owners |= {name: name for name in owners.values()}
@@ -261,7 +261,7 @@ def _terms(fit: Fit) -> tuple[dict[str, list[int]], dict[str, frozenset[str]]]:
         if rows[0] < layout.slopes.stop:
             name = words.sub(lambda word: owners[word[0]], term)
             masked = words.sub(lambda word: "_" * len(word[0]), name)
-            # A sign inside a function's brackets joins nothing.
+            # A * inside a function's brackets is not an interaction.
             signs = [sign.start() for sign in re.finditer(r"\*", masked)]
             cuts = [at for at in signs if masked.count("(", 0, at) == masked.count(")", 0, at)]
             ends = itertools.pairwise([-1, *cuts, len(name)])

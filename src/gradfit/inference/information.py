@@ -35,9 +35,9 @@ from gradfit.numerics.wide import NEVER_SQUARE, narrower_blocks
 
 # The most coefficients that get errors, and the most numbers in the factor of their covariance.
 MAX_REPORTED, MAX_FACTOR_CELLS = 3_000, 20_000_000
-# Past this condition number, the Hessian is summed again in columns that it has whitened.
+# Past this condition number, the Hessian is recomputed in columns whitened by the first estimate.
 RESUM_BEYOND = 1e4
-# Up to these condition numbers of dense and of mostly zero columns, rows are summed as they are.
+# Up to these condition numbers, for dense and for sparse columns, rows are summed unwhitened.
 SUM_FIRST_DENSE, SUM_FIRST_SPARSE = 30.0, 1e5
 FLAT = "the cost is flat in some direction, so the rows do not pin θ down"
 NOT_UNIQUE = "some columns are constant or collinear with others, so θ is not unique"
@@ -48,7 +48,7 @@ class RowSums(NamedTuple):
 
     Attributes:
         pearson: Of the squared slope over the expected curvature.
-        slope_variance: Of the slope, squared with its weight. So is `curvature_variance`.
+        slope_variance: Of the squared weighted slope. `curvature_variance` is that for curvature.
         inverse_curvature: Of 1 over one row's weighted curvature, if overdispersion is tested.
         concave: How many blocks have a row of negative curvature.
     """
@@ -100,7 +100,7 @@ def information_of(
     """A wide model's root covers its reported coefficients, or as many as is practical.
 
     Args:
-        extra: A column for each sum of coefficients that must be covered as well.
+        extra: Linear combinations of the coefficients that must be covered as well, as columns.
         everything: Whether to cover absorbed effects too, unless they are too many.
     """
     problem, derivatives = fitted.problem, Derivatives.of(fitted, kind)
@@ -189,21 +189,21 @@ def _row_sums(
 ) -> tuple[Array | float, ...]:
     z, slope, own = derivatives.slopes(block)
     curvature = derivatives.curvature(block, z)
-    weighted, pull = derivatives.weigh(block, curvature), derivatives.weigh(block, slope)
+    weighted, score = derivatives.weigh(block, curvature), derivatives.weigh(block, slope)
     matrix, intercept = block.matrix, len(derivatives.theta) > block.matrix.shape[1]
     gradient = np.append(
-        affine_transposed(matrix, pull, intercept), derivatives.weigh(block, own).sum(axis=0)
+        affine_transposed(matrix, score, intercept), derivatives.weigh(block, own).sum(axis=0)
     )
     if hessian and basis is not None:
         matrix, intercept = Dense(affine(matrix, basis)), False
     total = gram(matrix, weighted, intercept) if hessian else 0.0
     if z.ndim == 2:
-        slope, pull, weighted, pearson = slope[:, 0], pull[:, 0], weighted[:, 0, 0], 0.0
+        slope, score, weighted, pearson = slope[:, 0], score[:, 0], weighted[:, 0, 0], 0.0
     else:
         pearson = derivatives.weigh(block, derivatives.pearson(block, z, slope, curvature)).sum()
-    # Repeated rows vary apart, so a count enters once where a weight enters squared.
+    # Repeated rows are independent, so a count enters linearly where a weight enters squared.
     counts = row_counts(block, derivatives.counted)
-    variances = [v @ (v if counts is None else v / counts) for v in (pull, weighted)]
+    variances = [v @ (v if counts is None else v / counts) for v in (score, weighted)]
     inverse = 0.0
     if derivatives.cost.traits.dispersion == "fixed" and not derivatives.cost.parameters:
         inverse = np.sum((1 if counts is None else counts**2) / np.abs(weighted).clip(1e-100))
@@ -216,7 +216,7 @@ def _partial_basis(
 ) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_], bool]:
     """For a wide model: a whitening of the reported columns, with the others partialled out.
 
-    After it come `kept`, `covered` and `tied`.
+    Returns that basis, and then `kept`, `covered` and `tied` as in `Information`.
     """
     covered = _reportable(problem.layout, everything, np.ones(problem.layout.width, bool))
     if not (covered.any() or extra.size or problem.layout.slopes.stop > problem.layout.intercept):

@@ -17,23 +17,23 @@ from gradfit.numerics import Coded, Dense, Sparse, parts_of, weighted_quantile
 BANDWIDTH_ROWS = 20_000
 # Epanechnikov's kernel is close to the mean of uniform ones of these relative widths.
 KERNEL_WIDTHS = ((np.arange(4) + 0.5) / 4) ** (1 / 3)
-# A level's own rows within the kernel are joined by this many typical ones.
+# A level's curvature is shrunk towards the mean, with the weight of this many rows in the kernel.
 BORROWED_ROWS = 0.5
 
 
 class Kernel(NamedTuple):
     """The kernel of one fit.
 
-    A fit passes through some rows, often far-out ones, whatever the noise. At the kernel's peak
-    they would make errors too small, so they get the others' mean, and all rows share the excess.
+    A fit interpolates some rows, often of high leverage, whatever the noise. At the kernel's peak
+    they would make errors too small, so they get the others' mean and all rows are scaled up.
 
     Attributes:
         width: Hall and Sheather's bandwidth, in the residuals' units.
-        typical: The mean curvature of the rows that the fit does not pass through.
+        typical: The mean curvature of the rows that the fit does not interpolate.
         excess: The factor on every row's curvature.
         middle: The mean of z.
-        pooling: Coefficients that give each row the weight of `typical` beside its own curvature.
-            Few of a small level's rows, or none, lie within the kernel.
+        pooling: Coefficients that give each row's weight on `typical`, relative to its own value.
+            Shrinkage is needed since few of a small level's rows, or none, lie within the kernel.
     """
 
     width: float
@@ -61,17 +61,17 @@ class Kernel(NamedTuple):
         low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
         mean = functools.partial(np.average, weights=block.weight)
         spread = min(math.sqrt(mean((residual - mean(residual)) ** 2)), (high - low) / 1.34)
-        passed = on_the_fit(y, z, spread)
-        # A fit passes through as many rows as it has coefficients. Many more must be ties.
-        ties = np.average(passed, weights=row_counts(block, fitted.fit.dataset.counted))
+        interpolated = on_the_fit(y, z, spread)
+        # A fit interpolates as many rows as it has coefficients. Many more must be ties.
+        ties = np.average(interpolated, weights=row_counts(block, fitted.fit.dataset.counted))
         if ties > min(band + len(fitted.theta) / count, 0.5):
             raise NoErrors("many targets lie exactly on the fit, so they have no density there")
         width = float(spread * (ndtri(level + band) - ndtri(level - band)))
         jumps = _smoothed_jump(cost, block, z, width)
-        typical = np.average(jumps, weights=block.weigh(np.where(passed, 0.0, 1.0)))
+        typical = np.average(jumps, weights=block.weigh(np.where(interpolated, 0.0, 1.0)))
         sums = functools.partial(_column_totals, fitted.fit.dataset.counted)
         totals = fitted.problem.rows.sweep(sums)
-        rarity = _rarity(block.matrix, totals[1:] / totals[0])
+        rarity = _inverse_shares(block.matrix, totals[1:] / totals[0])
         pooling = BORROWED_ROWS * rarity / (4 * band * count)
         return cls(width, typical, mean(jumps) / typical if typical else 1.0, mean(z), pooling)
 
@@ -102,8 +102,8 @@ def _column_totals(counted: bool, block: Block) -> Array:
     return np.append(counts.sum(), block.matrix.rmatvec(counts))
 
 
-def _rarity(sample: Matrix, means: Array) -> Array:
-    """An intercept and slopes that sum, over a row's levels and flags, 1 / each one's share."""
+def _inverse_shares(sample: Matrix, means: Array) -> Array:
+    """Coefficients giving each row the sum of 1 / frequency over its levels and binary values."""
     rarity = np.zeros(len(means) + 1)
     for part, at in parts_of(sample):
         if isinstance(part, Coded) and part.values is None:
@@ -111,7 +111,7 @@ def _rarity(sample: Matrix, means: Array) -> Array:
             rarity[0] += baseline
             rarity[at + 1] = 1 / means[at].clip(1e-9) - baseline
         elif isinstance(part, Dense | Sparse):
-            flags, low, span = _flags(part)
+            flags, low, span = _binary_columns(part)
             at, low, span = at[flags], low[flags], span[flags]
             share = ((means[at] - low) / span).clip(1e-9, 1 - 1e-9)
             rarity[at + 1] = (1 / share - 1 / (1 - share)) / span
@@ -119,14 +119,14 @@ def _rarity(sample: Matrix, means: Array) -> Array:
     return rarity
 
 
-def _flags(part: Dense | Sparse) -> tuple[NDArray[np.bool_], Array, Array]:
+def _binary_columns(part: Dense | Sparse) -> tuple[NDArray[np.bool_], Array, Array]:
     """Which columns have just two values, and each column's least value and its range."""
     low, high = part.x.min(axis=0), part.x.max(axis=0)
     each = np.full(part.shape[0], 1 / part.shape[0])
     # The mean of (x - low)(high - x) is 0 only if no value lies between the two.
     if isinstance(part, Dense):
         between = each @ ((part.x - low) * (high - part.x))
-    else:  # multiplied out, so that nothing is filled in
+    else:  # expanded, so that the matrix stays sparse
         low, high = low.toarray().ravel(), high.toarray().ravel()
         between = (low + high) * (each @ part.x) - each @ part.x**2 - low * high
     return np.abs(between) < 1e-9 * (high - low) ** 2, low, high - low

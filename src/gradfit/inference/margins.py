@@ -52,7 +52,7 @@ def margins(
     """See `Result.margins`."""
     check_level(level)
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit, afresh=True)
-    chosen, notes = _chosen(fit, columns, set(_jumping(fit)))
+    chosen, notes = _chosen(fit, columns, set(_discontinuous(fit)))
     inputs, design = fit.problem.inputs, fitted.problem.design
     size = column_sizes(fitted.problem)
     size[size == 0] = np.inf
@@ -87,7 +87,7 @@ def margins(
     covariance = covariance_of(fitted, kind, extra=slopes.T)
     factor = covariance.factor.reshape(slopes.shape[1], -1)
     error = lengths(slopes @ factor + own @ covariance.parameter_factor)
-    # A change is identified if it moves no differently in the null space, relative to its size.
+    # An effect is estimable if its gradient is orthogonal to the null space, relative to its size.
     by_feature = slopes.reshape(len(slopes), len(covariance.factor), -1).transpose(0, 2, 1)
     whole = np.abs(by_feature) @ (1 / size)
     sizes = np.abs(by_feature) @ np.abs(covariance.null_space) + whole[..., None]
@@ -230,8 +230,8 @@ def _plain_numbers(design: Design) -> dict[str, int]:
     }
 
 
-def _jumping(fit: Fit) -> Iterator[str]:
-    """The columns that a formula compares, unless its terms only bend there, as a hinge does."""
+def _discontinuous(fit: Fit) -> Iterator[str]:
+    """The columns in a formula's comparisons, unless z is continuous there, as with a hinge."""
     formula, design = fit.model.encoding.formula, fit.problem.design
     computed = formula.computed if formula else ()
     for _, *sides in comparisons_in(*(named.expression for named in computed)):
@@ -245,7 +245,7 @@ def _jumping(fit: Fit) -> Iterator[str]:
                     fit.model.linear(at_value(at, edge + step * unit)(rows))
                     for step in (0, -1e-7, 1e-7, -1e-3, 1e-3)
                 ]
-            # Across a bend the change shrinks with the step. Across a jump it does not.
+            # Across a kink the change shrinks with the step. Across a jump it does not.
             if np.ptp(z[:3], axis=0).max() <= np.ptp(z, axis=0).max() / 10:
                 continue
         yield from columns_in(*sides)

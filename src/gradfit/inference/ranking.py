@@ -13,7 +13,7 @@ from gradfit.numerics import Dense, parts_of
 
 EXACT_ROWS, EDGES = 100_000, 16_384
 MAX_CLASSES = 20
-# So many curves share their passes over the rows.
+# This many curves are computed in the same passes over the rows.
 CURVES_A_PASS = 32
 
 
@@ -43,7 +43,7 @@ def _curves(cost: Cost, thetas: Sequence[Array], block: Block) -> Iterator[tuple
     """For each θ and class: the rows' scores, and how far each row belongs to the class."""
     for theta in thetas:
         intercept = len(theta) > block.matrix.shape[1]
-        # BLAS rounds a row by its place in the block, which would break ties between equal rows.
+        # BLAS's rounding depends on a row's position, which would break ties between equal rows.
         z = sum(
             np.einsum("ij,j...->i...", np.ascontiguousarray(part.x), theta[intercept:][at])
             if isinstance(part, Dense)

@@ -1,4 +1,4 @@
-"""Linear restrictions on coefficients, read from text such as "a = b, 2*c = 1". None is run."""
+"""Linear restrictions on coefficients, parsed (never executed) from text such as "a = b, c = 1"."""
 
 import ast
 import itertools
@@ -71,7 +71,7 @@ def read_restrictions(text: str, names: Sequence[str]) -> tuple[list[int], Array
 
 
 def _linear_form(node: ast.expr, size: int) -> Array:
-    """An expression's constant, followed by its multiple of each name."""
+    """An expression's constant, followed by its coefficient on each name."""
     form = np.zeros(size + 1)
     match node:
         case ast.Constant(value=float(value)):

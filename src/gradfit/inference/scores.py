@@ -21,7 +21,7 @@ from gradfit.terms.validation import guarded_rows
 
 Scores = dict[str, float]
 
-# This many predictions stay in cache, and outweigh the time that a call to a cost takes.
+# This many predictions fit in cache, and are enough to amortise the overhead of a call to a cost.
 SCORED_AT_ONCE = 1 << 14
 
 
@@ -80,7 +80,7 @@ def score_model(model: Model, inputs: Rows) -> Scores:
 
 
 def score_optima(optima: Sequence[tuple[Centred, Cost]], inputs: Rows) -> list[ScoreSums]:
-    """Each θ's sums, judged by the cost beside it. Neighbours of one design share their passes."""
+    """Each θ's sums under its paired cost. Consecutive θs with one design share their passes."""
     totals = []
     for design, alike in itertools.groupby(optima, lambda optimum: optimum[0].design):
         thetas, costs = zip(*[(centred.theta, cost) for centred, cost in alike], strict=True)
@@ -116,7 +116,7 @@ def _block_sums(
     costs: Sequence[Cost], thetas: Sequence[Array], on_scale: bool, block: Block
 ) -> tuple[ScoreSums, ...]:
     target, count, found = target_sums(block), len(block.y), list[Scores]()
-    # The θs that one cost judges are scored several at a time, as if the rows were repeated.
+    # θs that share a cost are scored several at a time, as if the rows were repeated.
     alike = thetas[0].ndim == 1 and all(cost is costs[0] for cost in costs)
     step = max(SCORED_AT_ONCE // count, 1) if alike else 1
     for at in range(0, len(thetas), step):
@@ -133,7 +133,7 @@ def _block_sums(
 def target_sums(block: Block) -> tuple[float, float, float]:
     """The weight, and the target's mean and scatter."""
     weight = float(len(block.y) if block.weight is None else block.weight.sum())
-    # About the first row, a constant target has a scatter of exactly zero.
+    # Subtracting the first value gives a constant target a scatter of exactly zero.
     centred = block.y - block.y[0]
     centred -= (shift := float(block.total(centred)) / weight)
     return weight, float(block.y[0]) + shift, float(block.weigh(centred) @ centred)

@@ -50,10 +50,10 @@ class Summary(Printable):
 
     Attributes:
         errors: The name of the kind of standard errors, such as `sandwich`, or None.
-        lags: What was given for that option of theirs.
+        lags: The `lags` option of that kind of standard error, if it was given.
         standard_errors: Shaped like θ, as `p_values` is.
         intervals: Shaped like θ, with one more axis for the two ends.
-        parameters: A line for each number that the cost estimated of its own.
+        parameters: A line for each estimate of the cost's own parameters.
         ratio: What `theta` and `intervals` hold if they are exponentiated, such as "odds ratio".
         notes: θ's unit if a map changed it, and what the errors assume or why there are none.
     """

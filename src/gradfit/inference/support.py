@@ -1,4 +1,4 @@
-"""Coefficients that rest on so few rows or clusters that a sandwich cannot measure their noise."""
+"""Coefficients that depend on too few rows or clusters for sandwich errors to be reliable."""
 
 import functools
 from collections.abc import Mapping
@@ -34,8 +34,8 @@ class Support:
     def notes(self, absorbed_too: bool) -> list[str]:
         layout = self.fitted.problem.layout
         stop = layout.width if absorbed_too else layout.slopes.stop
-        thin, more = self.below(FEWEST_UNITS, np.arange(layout.intercept, stop))
-        names = ", ".join(layout.features[at - layout.intercept].name for at in thin)
+        flagged, more = self.below(FEWEST_UNITS, np.arange(layout.intercept, stop))
+        names = ", ".join(layout.features[at - layout.intercept].name for at in flagged)
         rows = "rows" if self.span == 1 else f"runs of {self.span:,} rows"
         note = (
             f"These rest on fewer than {FEWEST_UNITS} "
@@ -45,7 +45,7 @@ class Support:
         return [note + " errors='hc3' is safer." * (self.errors == "sandwich")] if names else []
 
     def below(self, fewest: float, tested: Positions) -> tuple[Positions, bool]:
-        """Some of these rows of θ that have under `fewest`, and whether there may be more."""
+        """Those `tested` with an effective size under `fewest`, and whether there may be more."""
         problem, information = self.fitted.problem, self.information
         tested = tested[information.covered[tested]]
         if self.errors == "hc3" or problem.layout.classes or not problem.smooth or not len(tested):
@@ -61,11 +61,11 @@ class Support:
         # A sample may have missed a small level altogether.
         part = len(sample.y) / problem.rows.count
         suspects = np.flatnonzero((_units(total, *sums) < fewest) | (total < part / 4))
-        thin = suspects[np.argsort(-variance[suspects])[:MOST_NAMED]]
-        if part < 1 and len(thin):
-            kernel = functools.partial(sums_of, columns[:, thin], ways)
-            thin = thin[_units(*problem.rows.sweep(kernel)) < fewest]
-        return np.sort(tested[thin]), len(thin) == MOST_NAMED < len(suspects)
+        flagged = suspects[np.argsort(-variance[suspects])[:MOST_NAMED]]
+        if part < 1 and len(flagged):
+            kernel = functools.partial(sums_of, columns[:, flagged], ways)
+            flagged = flagged[_units(*problem.rows.sweep(kernel)) < fewest]
+        return np.sort(tested[flagged]), len(flagged) == MOST_NAMED < len(suspects)
 
 
 def _share_sums(
@@ -75,9 +75,9 @@ def _share_sums(
     ways: Mapping[str, int | None],
     block: Block,
 ) -> tuple[Array, ...]:
-    """The shares' sum and their sum of squares, and then each way's sums by cluster.
+    """The shares' sum and sum of squares, then their sums by cluster for each clustering.
 
-    A way of no size is numbered afresh, since all its clusters would take memory for each column.
+    A clustering of size None is renumbered, as a sum per cluster and column takes too much memory.
     """
     shares = affine(block.matrix, columns) ** 2 * derivatives.weighted_curvature(block)[:, None]
     counts = row_counts(block, derivatives.counted)

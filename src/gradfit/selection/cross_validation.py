@@ -74,19 +74,19 @@ def cross_validate(
     split = "cluster" if dataset.clusters and split == "random" else split
     stratified = split == "random" and cost.traits.target != "number" and not dataset.trials
     classes, rows = dataset.classes if stratified else None, guarded_rows(dataset, cost)
-    lone, doubts = list[int](), list[str]()
+    singletons, order_notes = list[int](), list[str]()
     # BLAS's threads only slow the many small products of a narrow model.
     narrow = dataset.source.count > 20 * dataset.source.cells
     with warnings.catch_warnings(), own_threads() if narrow else threads_for(dataset):
         warnings.simplefilter("ignore", ConvergenceWarning)
         if split == "forward":
-            doubts = check_time_order(dataset, rows)
+            order_notes = check_time_order(dataset, rows)
             parts = forward_folds(rows, folds=folds, holdout=holdout)
         elif split == "cluster":
             parts = cluster_folds(rows, folds=folds, holdout=holdout, seed=seed)
         else:
             sizes = {"classes": len(classes or [None]), "counted": dataset.counted}
-            parts, lone = random_folds(rows, folds=folds, holdout=holdout, seed=seed, **sizes)  # type: ignore[arg-type]
+            parts, singletons = random_folds(rows, folds=folds, holdout=holdout, seed=seed, **sizes)  # type: ignore[arg-type]
         _require_known_effects(dataset, rows, parts)
         search = Search(dataset, rows, shared, fit_intercept, cost, split != "forward")
         for shape in [{"degree": d} for d in grid["degree"]] if "degree" in grid else [{}]:
@@ -95,11 +95,11 @@ def cross_validate(
             search.score_fold(fold)
     candidates = [record.candidate(len(search.records) > 1) for record in search.records]
     best = simplest_best(candidates, search.records, rule)
-    notes = [*search.notes(best, grid), *doubts]
+    notes = [*search.notes(best, grid), *order_notes]
     if dataset.clusters and split == "forward":
         notes.append("Folds go forward in the rows' order, and so do not keep clusters whole.")
-    if classes and lone:
-        labels = ", ".join(repr(classes[label]) for label in lone)
+    if classes and singletons:
+        labels = ", ".join(repr(classes[label]) for label in singletons)
         notes.append(f"A class with only one row is never held out: {labels}.")
     chosen, maps = plugins_for(best.options), int("degree" in grid)
     return Validation(

@@ -25,7 +25,7 @@ CHOICES = {
     "ridge": ("ridge", "strength"),
     "lasso": ("lasso", "strength"),
 }
-# As multiples of the loss's curvature. The faint ones serve nearly collinear powers.
+# As multiples of the loss's curvature. The smallest are for nearly collinear powers.
 RIDGES = [1e3, 1e2, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6, 1e-8]
 # As multiples of the least strength that sets every coefficient to 0.
 LASSOS = np.logspace(0, -4, 25).tolist()
@@ -68,10 +68,10 @@ def strengths(
     """The penalties to try with these plugins."""
     lists = {name: grid[name] for name in ("ridge", "lasso") if name in grid}
     if automatic := [name for name, values in lists.items() if values == "auto"]:
-        curvature, zeroing = _natural_scales(dataset, rows, plugins, intercept)
+        curvature, lasso_max = _natural_scales(dataset, rows, plugins, intercept)
         made = {
             "ridge": [10.0 ** round(math.log10(curvature)) * factor for factor in RIDGES],
-            "lasso": [1.06 * zeroing * factor for factor in LASSOS],  # still above, once rounded
+            "lasso": [1.06 * lasso_max * factor for factor in LASSOS],  # still above, once rounded
         }
         for name in automatic:  # two grids multiply, so each is then half as fine
             lists[name] = [float(f"{value:.2g}") for value in made[name][:: len(automatic)]]
@@ -81,7 +81,7 @@ def strengths(
 def _natural_scales(
     dataset: Dataset, rows: Rows, plugins: Sequence[object], intercept: bool
 ) -> tuple[float, float]:
-    """With no slopes: the loss's curvature, and the strongest pull of any column."""
+    """At the null model: the loss's curvature, and the least lasso that keeps all slopes at 0."""
     composition = with_defaults(compose(plugins), dataset)
     problem = build_problem(composition, dataset, intercept, rows)
     intercept = problem.design.intercept
@@ -97,6 +97,6 @@ def _natural_scales(
     gradient = problem.evaluate(theta).smooth_gradient
     # At a kink the intercept's gradient need not be 0, and a column's mean would multiply it.
     shared = np.multiply.outer(problem.rows.moments.mean[: len(spread)], gradient[0]) * intercept
-    pull = np.abs(gradient[slopes] - shared)
-    zeroing = float((pull / np.where(spread > 0, spread, np.inf)).max(initial=0))
-    return scales.slope / scales.width / 3 or 1.0, zeroing or 1.0
+    null_gradient = np.abs(gradient[slopes] - shared)
+    lasso_max = float((null_gradient / np.where(spread > 0, spread, np.inf)).max(initial=0))
+    return scales.slope / scales.width / 3 or 1.0, lasso_max or 1.0

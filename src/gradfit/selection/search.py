@@ -25,7 +25,7 @@ from gradfit.selection.validation import Candidate
 from gradfit.terms import Dataset
 from gradfit.terms.validation import guarded_rows
 
-# A ridge worth this many rows gives a separated fold an optimum, and changes little else.
+# A ridge with the weight of this many rows gives a separated fold an optimum, with little bias.
 FAINT_ROWS = 0.01
 # θ holds a positive parameter's logarithm, and past this the parameter is as good as infinite.
 LARGE_LOG = 10
@@ -36,8 +36,8 @@ class _Record:
     """One candidate's held-out sums so far, one for each fold.
 
     Attributes:
-        at_limit: In how many folds one of the cost's own parameters ran off, as a shape can.
-        own_scale: Whether its deviance is measured by its own shape, and so cannot rank it.
+        at_limit: In how many folds a parameter of the cost, such as a shape, went to infinity.
+        own_scale: Whether its deviance depends on its fitted parameters, and so is not comparable.
     """
 
     shape: Options
@@ -115,13 +115,13 @@ class Search:
             found.append(optima)
         if not (costs := {record: cost for own in found for record, (_, cost) in own.items()}):
             return
-        scores = _judged(found, next(iter(costs.values())), held_out)
-        # Such a cost would judge each fit by another measure, and a poor fit's is too lenient.
+        scores = _score_groups(found, next(iter(costs.values())), held_out)
+        # A retuned cost differs between fits and is lenient to poor ones, so all use the best's.
         if "retune_cost" in self.cost.plugin and len(costs) > 1:
             best = min(
                 scores, key=lambda record: np.nan_to_num(scores[record].mean_loss, nan=np.inf)
             )
-            scores = _judged(found, costs[best], held_out)
+            scores = _score_groups(found, costs[best], held_out)
         for record, cost in costs.items():
             record.sums.append(scores[record])
             record.own_scale = bool(cost.parameters) and cost.traits.target == "number"
@@ -166,7 +166,7 @@ class Search:
 
     @functools.cached_property
     def _whole(self) -> tuple[Composition, Problem] | None:
-        """The problem of all the rows, if a fold's is just that less its held-out rows."""
+        """The problem on all rows, if a fold's problem differs only by its held-out rows."""
         maps = self.dataset.encoding.makes_terms or compose(self.shared).having("map_features")
         shared = self.complementary and not maps
         return self._problem(self.dataset, self.rows, {}) if shared else None
@@ -181,15 +181,15 @@ class Search:
         return descend_each(shared, self.shared, dataset, problem, [penalty])[0]
 
     def _usable(self, record: _Record, result: Result, training: Rows) -> Result:
-        """A fold may separate where all the rows do not, which is no fault of the candidate."""
+        """Handle a fold that is separated when the full data is not, without failing the model."""
         if result.status == "unbounded":
             if not record.separated + record.at_limit:
                 _require_bounded(self._fit(self.dataset, self.rows, record))
-            if not _parameter_ran_off(result):
+            if not _parameter_diverged(result):
                 record.separated += 1
-                faint = plugins_for({"ridge": FAINT_ROWS / training.count})
-                result = self._fit(result.dataset, training, record, *faint)
-            if _parameter_ran_off(result):
+                weak_ridge = plugins_for({"ridge": FAINT_ROWS / training.count})
+                result = self._fit(result.dataset, training, record, *weak_ridge)
+            if _parameter_diverged(result):
                 record.at_limit += 1
                 return result
             if result.status == "unbounded":  # a ridge does not reach an intercept or a cut
@@ -232,7 +232,7 @@ class Search:
         return notes
 
 
-def _judged(groups: list[_Optima], judge: Cost, held_out: Rows) -> dict[_Record, ScoreSums]:
+def _score_groups(groups: list[_Optima], judge: Cost, held_out: Rows) -> dict[_Record, ScoreSums]:
     scores: dict[_Record, ScoreSums] = {}
     for optima in groups:
         own = [(at, judge.at(c.parameters) if c.parameters else judge) for at, c in optima.values()]
@@ -240,8 +240,8 @@ def _judged(groups: list[_Optima], judge: Cost, held_out: Rows) -> dict[_Record,
     return scores
 
 
-def _parameter_ran_off(result: Result) -> bool:
-    """Whether the fit ended as a shape or the like grew for ever. Its predictions have a limit."""
+def _parameter_diverged(result: Result) -> bool:
+    """Whether a parameter such as a shape went to infinity. The predictions still have a limit."""
     layout = result.problem.layout
     if result.status != "unbounded" or layout.has_cuts:
         return False

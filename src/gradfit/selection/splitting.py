@@ -17,12 +17,12 @@ from gradfit.fitting.holding import cluster_numbers
 from gradfit.inference.fitted import row_counts
 
 Numbers = NDArray[np.int64]
-# For some rows' numbers, the share of each: all or none, unless the row stands for many.
+# Maps row numbers to each row's share in a set: 0 or 1, or a fraction for a row with a count.
 Shares = Callable[[Numbers], Array]
 
-# A class with up to this many rows is dealt out exactly. Chance balances a larger one to about 2%.
+# A class of up to this many rows is split exactly. Random draws balance a larger one to about 2%.
 DEALT_ROWS = 20_000
-# Up to this size, a side is copied once: picking its rows on every pass doubles the time.
+# A training or held-out set up to this size is copied once: filtering each pass doubles the time.
 GATHERED_CELLS = 6_000_000
 
 
@@ -37,7 +37,7 @@ class Fold(NamedTuple):
 
 
 def rows_of(rows: Rows, side: Shares) -> Rows:
-    """One side of a fold."""
+    """A fold's training rows, or its held-out rows."""
     source, picked = rows.source, rows.where(functools.partial(_mask_if_whole, side))
     most = GATHERED_CELLS // (source.cells + 3)
     if source.whole is None or source.count > 10 * most:
@@ -52,22 +52,22 @@ def rows_of(rows: Rows, side: Shares) -> Rows:
 
 
 def _mask_if_whole(side: Shares, numbers: Numbers) -> NDArray[np.bool_] | Array:
-    """A mask leaves rows without weights, which are quicker to fit."""
+    """The shares, as a mask if all are 0 or 1: rows without weights are quicker to fit."""
     share = side(numbers)
     return share if ((share > 0) & (share < 1)).any() else share > 0
 
 
-def _random_fold(dealt: Numbers, shares: Array, span: tuple[float, float], seed: int) -> Fold:
-    """It holds out these `shares` of the `dealt` rows, and other rows whose hash is in `span`."""
+def _random_fold(assigned: Numbers, shares: Array, span: tuple[float, float], seed: int) -> Fold:
+    """Hold out these `shares` of the `assigned` rows, and other rows whose hash is in `span`."""
 
     def held(numbers: Numbers) -> Array:
-        if np.array_equal(numbers, dealt):
+        if np.array_equal(numbers, assigned):
             return shares
         draw = _uniform(numbers, seed)
         share = ((span[0] <= draw) & (draw < span[1])).astype(np.float64)
-        if len(dealt):
-            at = np.minimum(np.searchsorted(dealt, numbers), len(dealt) - 1)
-            share = np.where(dealt[at] == numbers, shares[at], share)
+        if len(assigned):
+            at = np.minimum(np.searchsorted(assigned, numbers), len(assigned) - 1)
+            share = np.where(assigned[at] == numbers, shares[at], share)
         return share
 
     return Fold(lambda numbers: 1 - held(numbers), held)
@@ -105,7 +105,7 @@ def random_folds(
             quotas = [_held_count(total, holdout)]
         else:  # each class goes on where the last left off, to keep the folds' sizes even
             quotas = [total // folds + ((k - turn) % folds < total % folds) for k in range(folds)]
-        held[:, own], turn = _deal(random, units[own].astype(np.int64), quotas), turn + total
+        held[:, own], turn = _draw_quotas(random, units[own].astype(np.int64), quotas), turn + total
     spans = zip(held / units, itertools.pairwise(edges), strict=True)
     made = [_random_fold(numbers, shares, span, seed) for shares, span in spans]
     return made, np.flatnonzero(totals == 1).tolist()
@@ -147,10 +147,10 @@ def _by_part(parts: NDArray[Any], trains: np.ufunc, held: range) -> list[Fold]:
     return [Fold(side(trains, part), side(np.equal, part)) for part in held]
 
 
-def _deal(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list[Numbers]:
+def _draw_quotas(random: np.random.Generator, left: Numbers, quotas: list[int]) -> list[Numbers]:
     """Draw each quota without replacement, from rows that are each `left` times repeated."""
     drawn, total = [], int(left.sum())
-    exact = total < 10**9  # numpy's limit; past it, chance is balance enough
+    exact = total < 10**9  # numpy's limit; past it, binomial draws are balanced enough
     for quota in quotas:
         if exact:
             drawn.append(random.multivariate_hypergeometric(left, quota))

@@ -14,16 +14,16 @@ from gradfit.terms.encoding import Input
 from gradfit.terms.levels import level_days
 from gradfit.terms.model_matrix import codes_of, spans_of
 
-# Past this correlation with their place, dates clearly rise or fall.
+# Past this correlation between their rank and the row number, dates clearly rise or fall.
 CLEAR_TREND = 0.9
-# Dates are in order if sorting would move a typical row past less than this share of the others.
+# Dates are in order if sorting moves the median row by less than this share of the row count.
 IN_ORDER = 0.02
 
 DateReader = Callable[[Block], Array]
 
 
 def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
-    """Refuse rows that run back in time, and give a note if time keeps starting again.
+    """Refuse rows in reverse time order, and give a note if dates restart, as in a panel.
 
     A date that is in no order, such as one of birth, says nothing of the rows' times.
     """
@@ -56,7 +56,7 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
 
 
 def _date_reader(column: Input, span: Positions) -> DateReader | None:
-    """If the column holds dates: what gives the rows' days, less those that were filled in."""
+    """If the column holds dates, a function that gives a block's days, without imputed ones."""
     if column.kind == "date":
         return functools.partial(_stored_days, span, column.fill)
     if not (known := level_days([own for own in column.levels if own != column.pool])):
@@ -87,6 +87,6 @@ def _is_in_runs(rows: Rows, read: DateReader) -> bool:
 
 
 def _steps(days: Array) -> tuple[float, float]:
-    """The steps forward in time less those back, and the two together."""
+    """The number of steps forward in time minus those back, and the total of both."""
     ways = np.sign(np.diff(days))
     return ways.sum(), np.abs(ways).sum()

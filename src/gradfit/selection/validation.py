@@ -60,7 +60,7 @@ class Validation(Printable):
 
     @property
     def scores(self) -> dict[str, float]:
-        """The best candidate's. They flatter it a little if it won among many."""
+        """The best candidate's scores, which are a little optimistic if it won among many."""
         return self.best.scores
 
     @property

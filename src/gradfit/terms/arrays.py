@@ -46,7 +46,7 @@ def plain_matrix(x: Any) -> Matrix | None:
 def with_dense_part(matrix: Matrix, weight: Array | None) -> Matrix:
     """A sparse matrix may hold a few full columns, such as a date or a constant beside indicators.
 
-    They are stored as dense ones, since only those can be centred, which saves their digits.
+    They are stored as dense ones, since only those can be centred, which avoids cancellation.
     """
     if not isinstance(matrix, Sparse):
         return matrix
@@ -60,7 +60,7 @@ def with_dense_part(matrix: Matrix, weight: Array | None) -> Matrix:
 
 
 def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:
-    """New rows, if they need no encoding and none is bad. Sparse rows must be so."""
+    """New rows as a matrix, if finite and already encoded. Otherwise None, or raise if sparse."""
     matrix = plain_matrix(x) if encoding.plain or is_sparse(x) else None
     if matrix is None:
         return None
@@ -80,7 +80,7 @@ def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:
 
 
 def block_rows(cells: int, width: int) -> int:
-    """Few enough rows to stay in cache, but enough to outweigh the work of reading θ."""
+    """Few enough rows to stay in cache, but enough to amortise the cost of reading θ."""
     return max(BLOCK_CELLS // max(cells, 8), 64, 4 * width // max(cells, 1))
 
 

@@ -32,7 +32,7 @@ class Dataset:
         filled: Whether any missing input was filled in.
         rows_used: How many rows were not dropped, those of zero weight included.
         locate: Where the user finds the row with a given number.
-        unfiltered: A fold's `source`, with the absorbed levels that its training rows left out.
+        unfiltered: A fold's `source` before dropping the absorbed levels that have no optimum.
         relearn: What `learnt_from` calls, unless the inputs learnt nothing from the rows.
     """
 

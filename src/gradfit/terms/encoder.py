@@ -1,4 +1,4 @@
-"""The one way from a table's rows to numbers, for fitting, scoring and predicting."""
+"""Encoding a table's rows as numbers, shared by fitting, scoring and predicting."""
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -95,8 +95,8 @@ class Encoder:
         weights = tuple(number(name) for name in (weight, side.get("trials")) if name)
         readers = {key: number(name) for key, name in side.items()}
         needed = column_readers(target, *weights, self.shift, *readers.values(), *required)
-        gappy = tuple(reader for reader in needed if reader.gaps and reader.fill is None)
-        return attrs.evolve(self, target=target, weights=weights, required=gappy, side=readers)
+        with_gaps = tuple(reader for reader in needed if reader.gaps and reader.fill is None)
+        return attrs.evolve(self, target=target, weights=weights, required=with_gaps, side=readers)
 
     @property
     def names(self) -> list[str]:
@@ -171,7 +171,7 @@ class Encoder:
     def faults(
         self, read: Mapping[AnyReader, NDArray[Any]], chunk: Chunk, ok: NDArray[np.bool_]
     ) -> list[Fault]:
-        """What is wrong with the rows that are `ok`, which they then no longer are."""
+        """Find the faults among the rows marked `ok`, and set `ok` to False for those rows."""
         faults = []
         for reader, values in read.items():
             for bad, reason, why in self._problems(reader, values):
@@ -226,7 +226,7 @@ def _side_by_side(columns: Sequence[NDArray[Any]], count: int) -> Any:
 
 
 class _Columns:
-    """Stands for a matrix while rows are picked from it, and becomes one in `np.asarray`."""
+    """A lazy matrix: rows can be selected from it, and `np.asarray` builds the array."""
 
     def __init__(self, columns: Sequence[NDArray[Any]]) -> None:
         self._columns, self.shape = columns, (len(columns[0]), len(columns))

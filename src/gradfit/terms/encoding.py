@@ -16,7 +16,7 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
 def renamed(record: Record, names: Iterable[str]) -> Iterator[Record]:
-    """A copy of a named tuple under each name. There may be a million, so no Python is called."""
+    """A copy of a named tuple under each name. There may be a million, so the loop runs in C."""
     fields = zip(names, *map(itertools.repeat, record[1:]), strict=False)
     return map(tuple.__new__, itertools.repeat(type(record)), fields)
 
@@ -97,7 +97,7 @@ def _of_levels(shared: Feature, levels: Sequence[str]) -> Iterator[Feature]:
 
 
 class Shift(NamedTuple):
-    """That a model was fitted with an offset or an exposure, and any column and its unit."""
+    """A model's offset or exposure, with its column and unit if it has them."""
 
     kind: Literal["offset", "exposure"]
     column: str | None = None
@@ -166,7 +166,7 @@ class Encoding:
 
     @property
     def notes(self) -> list[str]:
-        """What whoever reads a prediction must know."""
+        """Notes that are needed to interpret a prediction."""
         target = self.formula and self.formula.target
         if not target or target.is_column:
             return []

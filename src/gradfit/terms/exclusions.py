@@ -1,4 +1,4 @@
-"""The columns that are no inputs unless they are asked for: ids, free text, and the like."""
+"""The columns that are not used as inputs unless asked for: ids, free text, and the like."""
 
 import functools
 import re
@@ -28,7 +28,7 @@ _ID_HEADER = re.compile(
     r"|employee|item|member|order|passenger|patient|person|product|record|row|sample|student"
     r"|subject|transaction|user)id"
 )
-# These may also name a quantity, such as nitric oxide, so the values must count rows as well.
+# These may also name a quantity (NO is nitric oxide), so the values must look like row numbers too.
 _COUNTER_HEADER = re.compile(
     r"((s|sl|sr|serial|case|obs|record|row)[ _./]*)?(no|nr|num|number|nº|n°|№)\.?|s/n|obs|row|index"
     r"|idx|seq|serial"
@@ -77,7 +77,7 @@ def reasons_to_leave_out(
 def _emptiness(column: Column, rows: int, gaps: int, options: DataOptions) -> str | None:
     if gaps == rows and options.missing is not None:
         return "it is empty"
-    # Where missing values are refused, a column of numbers with gaps must not vanish instead.
+    # If missing values are an error, a numeric column with gaps must raise it, not be left out.
     if gaps > rows / 2 and (column.kind == "text" or options.drops_rows):
         return f"it is mostly empty ({gaps:,} of {rows:,} rows)"
     return None
@@ -93,12 +93,12 @@ def _number_reason(table: Table, reader: Reader) -> str | None:
         is_flag = not column.fault and set().union(*few) == {0, 1}
         return None if is_flag else "its header marks it as an id"
     if _COUNTER_HEADER.fullmatch(name.lower()) and not column.fault:
-        counts = table.map_chunks([name], functools.partial(_numbers_rows, table.count, reader))
+        counts = table.map_chunks([name], functools.partial(_is_row_counter, table.count, reader))
         return "its header and its values mark it as row numbers" if all(counts) else None
     return None
 
 
-def _numbers_rows(rows: int, reader: Reader, chunk: Chunk) -> bool:
+def _is_row_counter(rows: int, reader: Reader, chunk: Chunk) -> bool:
     """Whether the values that are there are distinct whole numbers with few gaps, in any order."""
     values = reader(chunk.values).astype(np.float64)
     values = np.sort(values[~np.isnan(values)])

@@ -23,9 +23,9 @@ SAMPLE_ROWS = 50_000
 
 
 def unbounded_levels(dataset: Dataset, rows: Rows, cost: Cost) -> tuple[list[Mask], bool]:
-    """For each absorbed category, the levels whose rows all gain as z runs off the same way.
+    """For each absorbed category, the levels whose rows' losses all fall as z → ∞, or all as −∞.
 
-    After them comes whether rows run off both ways. If not, leaving these out makes no more.
+    Also returns whether both directions occur. If not, dropping these levels exposes no others.
     """
     if cost.traits.target == "classes":
         raise InputError(
@@ -50,27 +50,27 @@ def categories_in(block: Block, spans: Sequence[Positions]) -> list[Coded]:
 
 
 def separated_groups(dataset: Dataset, rows: Rows, cost: Cost) -> Iterator[dict[int, Positions]]:
-    """Groups of two absorbed categories' levels, such that the rows between groups can run off.
+    """Groups of two absorbed categories' levels, such that rows between groups are separated.
 
     Raising a group's levels of one category and lowering those of the other moves only such rows.
-    Each row is a link that forbids one way or both, and a cycle of links holds its levels together.
+    Each row is an edge that forbids one direction or both, so the levels on a cycle form one group.
     """
     spans = spans_of(dataset.encoding.inputs)
     absorbed = range(-len(dataset.encoding.absorbed), 0)
     for first, second in itertools.combinations(() if cost.traits.quadratic else absorbed, 2):
-        links = functools.partial(_links, cost, (spans[first], spans[second]))
-        # No level runs off alone, so it is enough that a sample joins all of one category's.
+        edges = functools.partial(_edges, cost, (spans[first], spans[second]))
+        # No level is unbounded alone, so it suffices that a sample connects one category's levels.
         if rows.count > 4 * SAMPLE_ROWS:
-            left, right, _ = _cycles(*links(rows.sample(SAMPLE_ROWS)))
+            left, right, _ = _strong_components(*edges(rows.sample(SAMPLE_ROWS)))
             if not (np.ptp(left) and np.ptp(right)):
                 continue
-        left, right, crossed = _cycles(*rows.sweep(links))
+        left, right, crossed = _strong_components(*rows.sweep(edges))
         if crossed:
             yield {first: left, second: right}
 
 
-def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
-    """Each category's groups of levels that cycles join, and whether a link lies between two."""
+def _strong_components(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
+    """Each category's levels by strongly connected component, and whether an edge joins two."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
@@ -80,7 +80,7 @@ def _cycles(forth: Pairs, back: Pairs) -> tuple[Positions, Positions, bool]:
     return groups[:size], groups[size:], bool((groups[graph.row] != groups[graph.col]).any())
 
 
-def _links(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
+def _edges(cost: Cost, spans: Sequence[Positions], block: Block) -> tuple[Pairs, ...]:
     directions, (left, right) = escape_directions(cost, block), categories_in(block, spans)
     held = (np.flatnonzero(directions != way) for way in (1, -1))
     return tuple(Pairs.of(left.take(at), right.take(at), np.ones(len(at))) for at in held)

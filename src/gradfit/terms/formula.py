@@ -77,7 +77,7 @@ class Factor(NamedTuple):
     """One of the things that a term multiplies together.
 
     Attributes:
-        arguments: The one number or category, or else what the feature map is given.
+        arguments: The single number or category, or else the feature map's inputs.
         plugin: The feature map's name.
         options: The feature map's options, as pairs.
     """

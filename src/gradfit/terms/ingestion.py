@@ -1,4 +1,4 @@
-"""From whatever the user has to a `Dataset`. Plain numbers take a short way, with no copy."""
+"""From whatever the user has to a `Dataset`. Numeric arrays take a fast path, with no copy."""
 
 from typing import Any
 
@@ -104,18 +104,18 @@ def _from_numbers(
         return None
     if wanted in ("classes", "ordered") or (wanted == "binary" and options.counts is not None):
         return None
-    truths = type(y) is np.ndarray and y.dtype == bool
+    boolean = type(y) is np.ndarray and y.dtype == bool
     vectors = []
-    for given in (y.view(np.uint8) if truths else y, weight, options.offset):
+    for given in (y.view(np.uint8) if boolean else y, weight, options.offset):
         vector = plain_numbers(given)
         if given is not None and (vector is None or vector.shape not in ((rows,), (rows, 1))):
             return None
         vectors.append(given if vector is None else vector.reshape(-1))
     y, weight, offset = vectors
     values = few_values(y if weight is None else y[weight > 0])
-    if truths and len(values) == 2:
+    if boolean and len(values) == 2:
         target = labelled_target("y", (False, True), wanted)
-    elif truths or (target := numeric_target("y", values, wanted)).classes not in (None, (0, 1)):
+    elif boolean or (target := numeric_target("y", values, wanted)).classes not in (None, (0, 1)):
         return None
     return Dataset(
         source=ArraySource(Block(x, y, weight, offset, range(rows))),

@@ -38,9 +38,9 @@ class InputLearner:
     """All that it takes to learn the inputs from any of a table's rows.
 
     Attributes:
-        readers: Of the inputs' columns as they are. The first so many are `imputed`.
+        readers: Of the inputs' raw columns. The first `imputed` of them have missing values filled.
         clusters: The readers of the clusters that are yet to be numbered.
-        encoder: It has all but the inputs.
+        encoder: The encoder of everything but the inputs.
         keep: The rows of the fold, if these are not all the rows.
     """
 
@@ -206,7 +206,7 @@ class InputLearner:
     def _category(
         self, at: int, counts: Counts, notes: list[str], strict: bool, start: Dataset
     ) -> tuple[Input, Reader]:
-        """In rows that were not counted, an unknown level passes for the pool or the commonest."""
+        """A category's input and reader. An unseen level is read as the pool or the commonest."""
         raw = self.readers[at]
         tally = counts.tallies[raw.name]
         names, positions, pool = self.levels(raw, tally, notes, strict)
@@ -225,7 +225,7 @@ class InputLearner:
     ) -> tuple[list[str], Positions, str | None]:
         """A column's levels in order, the level of each value in the tally, and any pool's name.
 
-        If `strict`, a listed level must be in some row: a slip would change the order unnoticed.
+        If `strict`, a listed level must be in some row: a typo would change the order unnoticed.
         """
         name, options = reader.name, self.roles.options
         first, merges = self.roles.levels.get(name, ()), options.level_case == "merge"

@@ -12,7 +12,7 @@ from gradfit.tables.names import listed, quoted
 from gradfit.tables.spellings import are_flags, flag_value, numeral, read_cell
 from gradfit.terms.options import spelt
 
-# East Asian keyboards type a full-width twin of each ASCII character.
+# East Asian keyboards type a full-width form of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]")
 
@@ -24,7 +24,7 @@ def merge_levels(
     distinct = len(set(map(str.casefold, weights))) == len(weights)
     if distinct and not _are_flags(weights) and not _RESPELT.search("|".join(weights)):
         return weights
-    same = _sameness(weights, level_case == "merge")
+    same = _matching_key(weights, level_case == "merge")
     spellings = defaultdict(list)
     for word in weights:
         spellings[same(word)].append(word)
@@ -33,12 +33,12 @@ def merge_levels(
         for words in spellings.values()
     }
     if level_case is None:
-        _refuse_case_twins(name, merged, from_file)
+        _refuse_case_variants(name, merged, from_file)
     return merged
 
 
 def sort_levels(levels: Collection[str]) -> list[str]:
-    """No before yes, or else numerals by value and then other text by code point."""
+    """Sort flags false first. Otherwise numerals by value, and then other text by code point."""
     if _are_flags(levels):
         return sorted(levels, key=lambda word: flag_value(word) or 0)
     words = sorted(levels)
@@ -51,7 +51,7 @@ def baseline_note(name: str, levels: Sequence[str]) -> str:
 
 
 def equal_values_note(name: str, levels: Sequence[str]) -> list[str]:
-    """Two such levels may be one value, as 1 and 1.0 often are, or two codes, as 1.1 and 1.10."""
+    """Note levels of equal value, which may be one level (1 and 1.0) or two (1.1 and 1.10)."""
     values: Mapping[str, float | None] = level_days(levels)
     if not values and "." in "".join(levels):
         values = {level: numeral(level) for level in levels}
@@ -79,8 +79,8 @@ def match_levels(
         ]
     if None not in found:
         return found
-    same, numbers = _sameness(levels, merges_case), level_numbers(levels)
-    positions = {same(own): at for at, own in enumerate(map(_as_single, levels)) if own}
+    same, numbers = _matching_key(levels, merges_case), level_numbers(levels)
+    positions = {same(own): at for at, own in enumerate(map(_as_float32, levels)) if own}
     positions |= {same(level): at for at, level in enumerate(levels)}
     takes_flags = set(levels) <= {"0", "1"} and _are_flags(words)
 
@@ -96,13 +96,13 @@ def match_levels(
 
 
 def level_numbers(levels: Sequence[str]) -> dict[float, int]:
-    """The position of each level that one number, and no other level, stands for."""
+    """Each level's position by its numeric value, for values that belong to just one level."""
     numbers = list(map(flag_value if _are_flags(levels) else numeral, levels))
     uses = Counter(numbers)
     return {n: at for at, n in enumerate(numbers) if n is not None and uses[n] == 1}
 
 
-def _as_single(level: str) -> str | None:
+def _as_float32(level: str) -> str | None:
     """The short spelling of a float32 that was widened: 0.1 for 0.10000000149011612."""
     if len(level) < 12 or "." not in level or (number := numeral(level)) is None:
         return None
@@ -132,7 +132,7 @@ def _are_flags(words: Collection[str]) -> bool:
     return all(flag_value(word) is not None for word in words) and are_flags(words)
 
 
-def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], object]:
+def _matching_key(words: Collection[str], merges_case: bool) -> Callable[[str], object]:
     only_flags = _are_flags(words)
 
     def key(word: str) -> object:
@@ -145,7 +145,7 @@ def _sameness(words: Collection[str], merges_case: bool) -> Callable[[str], obje
     return key
 
 
-def _refuse_case_twins(name: str, levels: Collection[str], from_file: bool) -> None:
+def _refuse_case_variants(name: str, levels: Collection[str], from_file: bool) -> None:
     seen: dict[str, str] = {}
     for level in sorted(levels):
         if (twin := seen.setdefault(level.casefold(), level)) != level:

@@ -17,7 +17,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.numerics import Dense, Sparse, as_matrix, parts_of, stack
 
-# A map may fill in the zeros of this many coded or sparse columns at most.
+# A map may make at most this many coded or sparse columns dense.
 MAX_FILLED_COLUMNS = 5_000
 # Like `Plugin.call`, but it may also run the wrappers of a fit's other plugins.
 Call = Callable[..., Any]
@@ -107,7 +107,7 @@ def learn_map(
         return None, inputs
     sample, whole = rows.sample(3).matrix.columns(taken), len(taken) == len(inputs)
     given = Dense(sample.toarray()) if _takes_array(plugin) else sample
-    _check_filling(plugin, sample, given, whole)
+    _check_densifying(plugin, sample, given, whole)
     cells = rows.source.cells + given.cells
     features = tuple(inputs[at] for at in taken)
     own = rows.mapped(operator.methodcaller("columns", taken), len(taken), cells)
@@ -117,7 +117,7 @@ def learn_map(
     stage = MapStage(plugin, learnt)
     with np.errstate(all="ignore"):
         mapped = stage(sample)
-    _check_filling(plugin, sample, mapped, whole)
+    _check_densifying(plugin, sample, mapped, whole)
     made = _name_features(stage, features, mapped.shape[1], call)
     if whole:
         return stage, made
@@ -142,8 +142,8 @@ def _takes_array(plugin: Plugin) -> bool:
     return "x" in plugin.methods["map_features"].arguments
 
 
-def _check_filling(plugin: Plugin, given: Matrix, made: Matrix, whole: bool) -> None:
-    """Refuse to fill in the zeros of very many columns, or of the `whole` of a sparse matrix."""
+def _check_densifying(plugin: Plugin, given: Matrix, made: Matrix, whole: bool) -> None:
+    """Refuse to make very many columns dense, or any if a map takes a `whole` sparse matrix."""
     before, after = (
         sum(len(at) for part, at in parts_of(matrix) if not isinstance(part, Dense))
         for matrix in (given, made)
@@ -160,7 +160,7 @@ def _check_filling(plugin: Plugin, given: Matrix, made: Matrix, whole: bool) -> 
 def _name_features(
     stage: MapStage, inputs: tuple[Feature, ...], width: int, call: Call
 ) -> tuple[Feature, ...]:
-    """A column that is only named is taken to be made from all the inputs, or from its namesake."""
+    """A column given only a name derives from the input of that name, or else from all inputs."""
     plugin = stage.plugin
     unnamed = inputs if width == len(inputs) else [f"f{j + 1}" for j in range(width)]
     names = [feature.name for feature in inputs]
@@ -183,6 +183,6 @@ def _places(inputs: Sequence[Feature], taken: Positions, made: Sequence[Feature]
     replaced = origins.keys() - {feature.name for feature in made}
     end = sum(not feature.absorbed for feature in inputs) - 0.5
     ranks = [origins.get(f.term if f.term in replaced else f.name, end) for f in made]
-    # The map's own order is kept, so none goes before the one that it follows.
+    # The map's own order is kept, so no new column is placed before an earlier one.
     passed = np.delete(np.arange(len(inputs)), taken)
     return np.arange(len(made)) + np.searchsorted(passed, np.maximum.accumulate(ranks))

@@ -20,7 +20,7 @@ from gradfit.terms.readers import columns_of, input_reader, number_reader
 
 
 class Match:
-    """New data beside an encoding.
+    """New data, with its columns matched to a model's encoding.
 
     Attributes:
         columns: The data's column for each input.
@@ -59,7 +59,7 @@ class Match:
     def shift(
         self, offset: Any, exposure: Any
     ) -> tuple[Literal["offset", "exposure"], Named | None]:
-        """The kind and the value of what is added to z. A model's own is never passed over."""
+        """The kind and value of the offset or exposure. It is required if the fit had one."""
         (kind, given), fitted = (
             DataOptions(offset=offset, exposure=exposure).shift,
             self.encoding.shift,
@@ -129,8 +129,8 @@ class Match:
             name: tuple(word for word in own if is_missing_word(word) or word in codes)
             for name, own in levels.items()
         }
-        habits = {name: wanted.convention for name, wanted in pairs}
-        table = self.frame.table([*numbers, *levels, *others], levels, codes, kept, (), habits)
+        conventions = {name: wanted.convention for name, wanted in pairs}
+        table = self.frame.table([*numbers, *levels, *others], levels, codes, kept, (), conventions)
         columns, readers = columns_of(table), []
         unit = encoding.shift.unit if encoding.shift and encoding.shift.kind == kind else ""
         for name, wanted in pairs:
@@ -201,7 +201,7 @@ def as_rows(encoding: Encoding, x: Any) -> Any:
     if pandas and isinstance(x, pandas.Series) and names:
         # A column's name is text, and the name of a frame's row is usually its number.
         may_be_row = not isinstance(x.name, str) and x.index.inferred_type == "string"
-        may_be_row &= len(names) > 1 or x.name is not None  # rows A, B, C are no column `a`
+        may_be_row &= len(names) > 1 or x.name is not None  # index A, B, C is not input `a`
         labels = list(x.index) if may_be_row else []
         is_row = all(n in x.index or matching_columns(n, labels) for n in names)
         return x.to_frame().T if is_row else x

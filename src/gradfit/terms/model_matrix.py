@@ -89,7 +89,7 @@ class TermsStage:
 
     Attributes:
         maps: For each factor that is a feature map, its stage and the features that it makes.
-        terms: The parts of each term. Its columns run through the first part's soonest, as in R.
+        terms: The parts of each term. In its columns the first part varies fastest, as in R.
     """
 
     def __init__(
@@ -266,7 +266,7 @@ class TermsStage:
 
     @functools.cached_property
     def _polynomials(self) -> dict[tuple[frozenset[tuple[str, int]], tuple[Part, ...]], int]:
-        """The number of each term, under its whole powers of columns and its other parts."""
+        """Each term's index, keyed by its integer powers of columns and its other parts."""
         keys = []
         for term in self.terms:
             powers: Counter[str] = Counter()
@@ -278,12 +278,12 @@ class TermsStage:
                 else:
                     others.append(part)
             keys.append((frozenset(powers.items()), tuple(others)))
-        # Two spellings of one product would hide each other.
+        # Two spellings of one product would have the same key.
         return dict(zip(keys, itertools.count())) if len(set(keys)) == len(keys) else {}
 
     @functools.cached_property
     def movable(self) -> Positions | None:
-        """The columns that enter only by whole powers, none of which lacks the one below it."""
+        """The columns that can be centred: those in integer powers only, with all lower powers."""
         known, fixed, raised = self._polynomials, set[str](), set[str]()
         for powers, others in known:
             fixed.update(c for p in others if p.factor.kind != "category" for c in p.factor.columns)
@@ -311,7 +311,7 @@ class TermsStage:
 
 
 def _whole_powers(expression: Expression) -> Counter[str] | None:
-    """The columns that it multiplies, if that is all that it does."""
+    """Each column's power, if the expression is a product of integer powers of columns."""
     match expression:
         case ("column", name):
             return Counter([name])

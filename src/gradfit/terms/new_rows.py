@@ -27,7 +27,7 @@ class NewRows:
     Attributes:
         faults: Each row that is not ok is counted once, under its first reason.
         imputed: How many cells of each column were filled in.
-        pooled: How many were taken for the pool of its rare and new levels.
+        pooled: How many cells of each column went to its pooled level for rare and new values.
         predictions: For the `ok` rows, once a model has made them, like `probabilities`.
         arbitrary: Which of those predictions the training rows cannot identify.
     """
@@ -52,7 +52,7 @@ def map_new_rows(
     cells: int,
     work: Callable[[Matrix, Array | None], T],
 ) -> Iterator[T]:
-    """`work(inputs, offset)` for each block, where the rows are. A bad row is refused."""
+    """`work(inputs, offset)` for each block, run where it is stored. A bad row is refused."""
     table, encoder = Match(encoding, as_rows(encoding, x)).bind(offset, exposure)
 
     def strictly(piece: Chunk) -> T:

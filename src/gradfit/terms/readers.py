@@ -1,4 +1,4 @@
-"""Reading a table's column as a model's input, whatever kind the table took it for."""
+"""Reading a table's column as a model's input, whatever type the table inferred for it."""
 
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -32,7 +32,7 @@ class Reader:
     Attributes:
         lookup: The result for each of a text column's levels, or for each of `keys`. The last is
             for all other values.
-        keys: In order, the numbers that stand for something else.
+        keys: The sorted numeric values that `lookup` translates.
         codes: The numbers that mean a missing value.
         gaps: Whether any result can be NaN.
         levelled: Whether the results are positions of levels.
@@ -103,7 +103,7 @@ class Reader:
         return attrs.evolve(self, lookup=_compact(lookup, self.gaps, self.keys))
 
     def without(self, positions: NDArray[Any]) -> "Reader":
-        """The same reader of levels, to which the levels at these positions are missing."""
+        """The same reader of levels, but treating the levels at these positions as missing."""
         assert self.lookup is not None
         lookup = np.where(np.isin(self.lookup, positions), np.nan, self.lookup)
         return attrs.evolve(self, lookup=lookup, gaps=True)
@@ -188,7 +188,7 @@ def columns_of(table: Table) -> dict[str, Column]:
 def raw_reader(
     column: Column, missing_values: Collection[str], kept: Collection[str] = ()
 ) -> Reader:
-    """The column as it is, but for the user's codes for a missing value that are not `kept`."""
+    """A reader of the raw column, with NaN for the user's missing-value codes unless `kept`."""
     missing_values = [code for code in missing_values if code not in kept]
     if column.levels or column.kind == "text":
         results = np.arange(len(column.levels), dtype=np.float64)
@@ -226,7 +226,7 @@ def input_reader(
 
 
 def _number_positions(levels: Sequence[str]) -> Mapping[float, float]:
-    """The level that each number means. One that could be two, as 1.1 and 1.10, is no new level."""
+    """The level of each number. An ambiguous one (1.1 or 1.10) is `UNSEEN`, and is not pooled."""
     known, positions = level_numbers(levels), dict[float, float]()
     with np.errstate(over="ignore"):
         singles = np.array(list(known), np.float32).tolist()
@@ -256,7 +256,7 @@ def _positions(
     wanted: Input, codes: list[str], merges_case: bool, unseen: float, words: Sequence[str]
 ) -> Array:
     found = np.array(match_levels(words, wanted.levels, merges_case), np.float64)
-    # A known level in other letter case is more likely a slip than a new level for the pool.
+    # A known level in other letter case is more likely a typo than a new level for the pool.
     known = wanted.levels if wanted.pool and not wanted.cased else ()
     twins = {own.casefold() for own in known if own != wanted.pool}
     for at in np.flatnonzero(np.isnan(found)).tolist():
@@ -274,7 +274,7 @@ def _level_reader(column: Column, results: Array) -> Reader:
 
 
 def _compact(lookup: Array, gaps: bool, keys: Array | None) -> NDArray[Any]:
-    """Where every word of a text column is a level, its rows can be codes that need no check."""
+    """The lookup as integers, which need no check, if every value of a text column is a level."""
     if gaps or keys is not None or not np.isfinite(lookup[:-1]).all():
         return lookup
     return np.append(lookup[:-1], 0).astype(np.int32)
@@ -292,8 +292,8 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
             _require_same_scale(read, wanted)
             gaps = bool(column.missing or read.missing)
             return Reader(column, np.append(numbers, np.nan), gaps=gaps)
-        strays = [word for word in words if word and read_cell(word)[0] == "word"]
-        found = f"text, such as {listed(strays or column.levels, 3)}"
+        non_numeric = [word for word in words if word and read_cell(word)[0] == "word"]
+        found = f"text, such as {listed(non_numeric or column.levels, 3)}"
     elif (column.kind == "date") == (wanted.kind == "date"):
         _require_same_scale(column, wanted)
         return attrs.evolve(raw, levelled=False) if raw.levelled else raw
@@ -303,7 +303,7 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
 
 
 def _require_same_scale(column: Column, wanted: Input) -> None:
-    """Bare numbers are taken to be in the model's unit, but bare times could be in any zone."""
+    """Numbers with no unit are taken to be in the model's. Times with no zone could be in any."""
     if column.kind == "number" and len(distinct_units([column.unit, wanted.unit])) > 1:
         raise InputError(
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "

@@ -108,7 +108,7 @@ class Roles:
         return [name for name in features if not reader or (name in used and name not in shifts)]
 
     def _choose(self, frame: Frame, features: list[str], asked: set[str]) -> list[str]:
-        """The features that are not left out. A loose target's own column takes its place."""
+        """The features not left out. If y is a vector equal to a column, that is the target."""
         table, target, notes = self.table, self.target.name, list[str]()
         several = len(features) > 1 and self.target.is_column
         copies, twin = copies_in_table(table, features, target) if several else [], None

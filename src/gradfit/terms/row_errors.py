@@ -1,4 +1,4 @@
-"""Refusing a row, by its number where it is found and by its place where the user looks."""
+"""Errors for bad rows: raised with a row number, then reworded with the user's own location."""
 
 import contextlib
 import math
@@ -21,7 +21,7 @@ NOT_IMPUTED = "fill it in, or fit with missing='impute' to have inputs filled"
 
 
 class BadRowError(InputError):
-    """Holds what is wrong, the row's number and why. A worker cannot tell the row's place."""
+    """Holds what is wrong, the row's number and why. A worker does not know its file or line."""
 
     def __str__(self) -> str:
         return "{} in row {}; {}.".format(*self.args)
@@ -54,7 +54,7 @@ def refuse(
 
 @np.errstate(all="ignore")
 def first_not_finite(matrix: Matrix) -> tuple[int, int, float] | None:
-    """The row, column and value of the first such cell. Only that one row is made dense."""
+    """The row, column and value of the first non-finite cell. Only that row is made dense."""
     ones, total = np.ones(matrix.shape[0]), 0.0
     for part in getattr(matrix, "parts", [matrix]):
         if type(part) is not Coded or part.values is not None:

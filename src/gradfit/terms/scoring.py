@@ -1,4 +1,4 @@
-"""Labelled rows under an encoding that was learnt from others."""
+"""Preparing labelled rows for scoring, with the encoding learnt from the training rows."""
 
 from typing import Any
 

@@ -24,7 +24,7 @@ TERMS_A_PASS = 16
 
 
 def require_enough_rows(dataset: Dataset, rows: Rows, cost: Cost, from_file: bool) -> None:
-    """The noise in effects that rest on few rows biases the slopes of most costs."""
+    """Refuse small absorbed levels, which bias most costs' slopes (incidental parameters)."""
     if cost.traits.quadratic or _is_unbiased(cost, rows.sample(255)):
         return
     for which, each in _rows_a_level(dataset, rows):
@@ -67,7 +67,7 @@ def _rows_a_level(dataset: Dataset, rows: Rows) -> Iterator[tuple[str, float]]:
 
 
 def _terms(dataset: Dataset, rows: Rows) -> tuple[TermsStage | None, list[tuple[str, Positions]]]:
-    """What makes a formula's terms, if any does, and each reported term's name and columns."""
+    """The stage for a formula's terms, if any, and each reported term's name and columns."""
     encoding, stage, places = dataset.encoding, None, dict[str, list[int]]()
     if encoding.makes_terms:
         stage = TermsStage.learn(encoding, True, rows, [], Plugin.call)
@@ -97,7 +97,7 @@ def _level_sums(
 ) -> Array:
     """By term and level: the total or, given the means, the sum of squares about them.
 
-    A term of several columns is judged by one mixture of them.
+    A term of several columns is represented by one linear combination of them.
     """
     [levels], matrix = categories_in(block, [span]), stage(block.matrix) if stage else block.matrix
     values = np.array([matrix.columns(at).matvec(np.arange(1.0, len(at) + 1)) for at in terms])
@@ -106,7 +106,7 @@ def _level_sums(
 
 
 def _is_unbiased(cost: Cost, block: Block) -> bool:
-    """Whether its slope is a multiple of z − y or of exp(z) − y, whatever it is called."""
+    """Whether it is least squares or Poisson: its slope is a multiple of z − y or exp(z) − y."""
     if cost.parameters or "retune_cost" in cost.plugin:  # a scale or a shape would be biased
         return False
     near, far = np.array([-3.0, -0.5, 2.5, 20.0]), np.array([-1e9, -0.5, 2.5, 1e9])

@@ -20,7 +20,7 @@ def source_of(table: Table, encoder: Encoder) -> Source:
 
 
 class _Compact(ArraySource):
-    """Absorbing often leaves rows out and takes many passes, so the others are picked just once."""
+    """Filters rows once up front, since fixed effects often drop rows and need many passes."""
 
     def __init__(self, whole: Block, encoder: Encoder) -> None:
         super().__init__(whole)

@@ -71,7 +71,7 @@ class Tally(NamedTuple):
 
 @attrs.define
 class Counts:
-    """Apart from `dropped` and `lacking`, it speaks of the `live` rows: complete and weighty.
+    """All but `dropped` and `lacking` count `live` rows: complete ones of positive weight.
 
     Attributes:
         lacking: How many dropped rows lack each column.
@@ -120,7 +120,7 @@ class RowCounter:
     """What to count in the rows to which `encoder` gives weight.
 
     Attributes:
-        refusal: The advice on refusing an incomplete row. Without it, such rows are dropped.
+        refusal: The advice in the error for an incomplete row. If None, such rows are dropped.
         checked: Columns that may hold no infinity, and no unseen level.
         watched: Columns whose missing values are counted.
         target: The column of which a few values are noted.
@@ -184,7 +184,7 @@ class RowCounter:
         return counts
 
     def _weigh(self, counts: Counts, chunk: Chunk) -> Array:
-        """Each row's weight. A row of zero weight is no row, so nothing in it is at fault."""
+        """Each row's weight. A row of zero weight is ignored, so its values are not checked."""
         rows = range(chunk.start, chunk.stop)
         weight = np.broadcast_to(1.0, len(rows))
         for reader in self.encoder.weights:

@@ -1,4 +1,4 @@
-"""What a target's values make of it: a number, two classes or more."""
+"""Inferring the kind of target from its values: a number, two classes or more."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ DEFAULT_COSTS = {"number": "squared_error", "binary": "logistic", "classes": "mu
 
 
 class Target(NamedTuple):
-    """`classes` holds the labels in order, if the fit sees their numbers in their place."""
+    """`classes` holds the labels in order, if the fit uses their indices in place of them."""
 
     kind: TargetKind
     classes: tuple[Any, ...] | None = None
@@ -23,7 +23,7 @@ class Target(NamedTuple):
 
 
 def few_values(y: NDArray[Any]) -> set[float]:
-    """The distinct numbers if there are at most two, or else any three of them."""
+    """The distinct numbers if there are at most two, or else at least three of them."""
     first = {value for value in set(y[:12].tolist()) if value == value}
     if len(first) > 2 or not len(y) or sum(np.count_nonzero(y == v) for v in first) == len(y):
         return first

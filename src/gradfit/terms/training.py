@@ -149,10 +149,10 @@ def _examine(learner: InputLearner, wanted: TargetKind | None) -> tuple[Counts, 
     assert reader is not None
     labelled = reader.levelled or (reader.name in roles.categorical and wanted != "number")
     tallied = [*counter.tallied, *[reader] * (labelled or wanted in ("classes", "ordered"))]
-    # A watched column's gaps are no fault: they will be filled once its levels are known.
+    # Missing values in a watched column are not errors: they are imputed once levels are known.
     filled: dict[Any, Any] = {own: attrs.evolve(own, fill=0.0) for own in counter.watched}
     checked = [filled.get(own, own) for own in tallied if not own.levelled]
-    # The rest are checked on the first pass, which could not say what a formula made of them.
+    # The first pass checks the rest, but its messages could not name a formula's expression.
     checked += [reader] * (not roles.target.is_column)
     if encoder.shift and roles.shift and (encoder.exposure or not roles.shift.is_column):
         checked.append(encoder.shift)

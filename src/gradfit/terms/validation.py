@@ -35,7 +35,7 @@ _PARAMETER_SAMPLE_ROWS = 20_000
 
 @attrs.frozen
 class _RowCheck:
-    """Without `locate`, it is for the source to say where a refused row is."""
+    """The check of a block's values. Without `locate`, the source adds a bad row's location."""
 
     features: Sequence[Feature]
     target: str
@@ -69,9 +69,9 @@ class _RowCheck:
         if bad := first_not_finite(block.matrix):
             row, column, value = bad
             sparse = any(isinstance(part, Sparse) for part, _ in parts_of(block.matrix))
-            mendable = np.isnan(value) and not sparse
+            imputable = np.isnan(value) and not sparse
             what = f"{self.features[column].name!r} is {shown(value)}"
-            why = about_missing(from_file=False) if mendable else NOT_FINITE
+            why = about_missing(from_file=False) if imputable else NOT_FINITE
             raise BadRowError(what, int(block.index[row]), why)
         _require_finite(block, self.target, block.y)
         for name, values in block.side.items():

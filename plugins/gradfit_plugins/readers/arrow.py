@@ -1,4 +1,4 @@
-"""Parquet and Feather, in batches of bounded size however long, wide or wordy the file is."""
+"""Parquet and Feather, in batches of bounded size whatever the rows, columns or string lengths."""
 
 import io
 import re
@@ -68,7 +68,7 @@ class FeatherReader:
 
 
 def _data_columns(schema: Any) -> list[int]:
-    """pandas stores its index last. A named one comes first, as in its CSV, and others go."""
+    """Column order. pandas' index goes first if it is named, as in its CSV, or is dropped."""
     stored = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [at for at, name in enumerate(schema.names) if name in stored]
     unnamed = ("__index_level_", "__null_dask_index__")
@@ -79,7 +79,7 @@ def _data_columns(schema: Any) -> list[int]:
 def _as_in_pandas(
     schema: Any, names: list[str], batches: Iterator[Batch], count: int | None = None
 ) -> Source:
-    """With what only pandas' metadata holds: an evenly spaced index, periods and categories."""
+    """A source that restores from pandas' metadata any RangeIndex, periods and categories."""
     import pyarrow as pa
 
     about = schema.pandas_metadata or {}
@@ -148,13 +148,13 @@ def _period_starts(array: Any, frequency: str) -> Any:
 
 
 def _parquet_batches(parquet: Any, names: list[str]) -> Iterator[Batch]:
-    """A wide file is read in bands of columns, one after another."""
+    """A wide file is read in bands (subsets of its columns), one after another."""
     if not names or not (count := parquet.metadata.num_rows):
         return
     bands, rows = _plan(parquet, list(dict.fromkeys(names)))
     groups, done = list(range(parquet.num_row_groups)), 0
     for band in bands:
-        # Bands must be cut at the same rows, and within one row group they are.
+        # Every band needs the same batch boundaries, which holds within one row group.
         for span in [groups] if len(bands) == 1 else [[group] for group in groups]:
             for batch in parquet.iter_batches(rows, span, band, use_threads=False):
                 arrays: dict[str, list[Any]] = {name: [] for name in band}

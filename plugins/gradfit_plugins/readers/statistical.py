@@ -92,7 +92,7 @@ def _timed(array: Any, display: str) -> Any:
 
 
 def _stored(values: Any, kind: str, missing_values: Sequence[str]) -> Any:
-    """The values in their stored precision. Missing codes go now, before labels hide them."""
+    """The values in their stored precision, with missing codes nulled before labelling."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

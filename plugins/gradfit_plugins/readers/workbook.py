@@ -158,7 +158,7 @@ def _check_thousands(rows: list[list[object]]) -> None:
 
 
 def _check_swapped_dates(rows: list[list[object]]) -> None:
-    """A spreadsheet that expects the other order stores 05/01 swapped, and keeps 13/01 as text."""
+    """In the wrong locale, a spreadsheet swaps 05/01's day and month and keeps 13/01 as text."""
     for column in zip(*rows, strict=True):
         stored = [cell for cell in column if isinstance(cell, date)]
         if all(cell.day == cell.month for cell in stored) or max(c.day for c in stored) > 12:

@@ -28,7 +28,7 @@ _DEFAULTS = ReadOptions()
 def read_on_cluster(
     address: str, paths: Iterable[str | os.PathLike[str]], options: ReadOptions = _DEFAULTS
 ) -> Table:
-    """One table of the files' rows, in order. Closing it frees the workers of them.
+    """One table of the files' rows, in order. Closing it frees the workers' storage.
 
     Each file is read by one worker, so every worker must see the files under the same paths.
     """
@@ -72,7 +72,7 @@ class _Workers(Workers):
 
 
 class _File:
-    """A file on a worker. Its temporary file goes when it does."""
+    """A file on a worker. Its temporary file is deleted with it."""
 
     def __init__(self, request: Request) -> None:
         self._request, self._store = request, Store()
@@ -86,7 +86,7 @@ class _File:
         return _File, (self._request,)
 
     def __sizeof__(self) -> int:
-        """By this Dask knows to leave it where it is."""
+        """Report the size, so that Dask avoids moving it between workers."""
         return min(self._store.size, MEMORY_BYTES)
 
     def __del__(self) -> None:

@@ -21,9 +21,9 @@ SHORT_COLUMN, MANY_COLUMNS = 2_000, 32
 
 
 class Request(NamedTuple):
-    """The columns wanted: those of x by position, and loose vectors.
+    """The columns wanted: those of x by position, and vectors passed separately.
 
-    If it is `row_by_row`, the user will line the answers up with the rows.
+    If it is `row_by_row`, the results must keep the order of the user's rows.
     """
 
     positions: Mapping[str, int]
@@ -51,7 +51,7 @@ def read_parts(
     count = len(vectors[0]) if len(vectors) else len(x)
     chosen = {name: vectors[at] for name, at in request.positions.items()}
     for name, given in request.vectors.items():
-        chosen[name] = _loose_vector(given, name, count)
+        chosen[name] = _as_vector(given, name, count)
     for name, vector in chosen.items():
         if len(vector) != count:
             raise InputError(f"x has {count:,} rows, but {name!r} has {len(vector):,}.")
@@ -80,10 +80,10 @@ def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
     if isinstance(x, Mapping):
         header = [str(key).strip() for key in x]
         count = max(
-            (len(v) for v in x.values() if hasattr(v, "__len__") and not _lone(v)), default=1
+            (len(v) for v in x.values() if hasattr(v, "__len__") and not _is_scalar(v)), default=1
         )
         pairs = zip(header, x.values(), strict=True)
-        return header, [_loose_vector(vector, key, count) for key, vector in pairs]
+        return header, [_as_vector(vector, key, count) for key, vector in pairs]
     if not isinstance(x, np.ndarray | list | tuple | range) and (found := _split_foreign(x, name)):
         return found
     array = as_array(x, name)
@@ -98,7 +98,7 @@ def split(x: Any, name: str = "x") -> tuple[list[str] | None, Sequence[Any]]:
 
 
 def pandas_header(x: Any) -> list[str] | None:
-    """That of a pandas frame, without the time that it takes to split one."""
+    """A pandas frame's column names, without the cost of splitting it. None for other data."""
     pandas = sys.modules.get("pandas")
     is_frame = pandas and isinstance(x, pandas.DataFrame)
     return [str(label).strip() for label in x.columns.tolist()] if is_frame else None
@@ -138,16 +138,16 @@ def as_array(given: Any, name: str) -> NDArray[Any]:
     return np.asarray(given, dtype=object) if mixed else array
 
 
-def _lone(given: Any) -> bool:
-    """Whether it is one value, which stands for every row's."""
+def _is_scalar(given: Any) -> bool:
+    """Whether it is a scalar, to be broadcast to every row."""
     one_cell = isinstance(given, np.ndarray) and not given.ndim
     gap = given is None or given is getattr(sys.modules.get("pandas"), "NA", None)
     times = datetime.date | datetime.time | datetime.timedelta
     return one_cell or gap or isinstance(given, numbers.Number | str | times)
 
 
-def _loose_vector(given: Any, name: str, count: int) -> Any:
-    if _lone(given):
+def _as_vector(given: Any, name: str, count: int) -> Any:
+    if _is_scalar(given):
         return np.broadcast_to(np.array(given), count)
     vectors = split(given.compute() if is_dask(given) else given, repr(name))[1]
     if len(vectors) != 1:

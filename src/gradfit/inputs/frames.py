@@ -1,4 +1,4 @@
-"""One view of arrays, frames and tables: named columns, to which loose vectors can be added."""
+"""One view of arrays, frames and tables: named columns, to which extra vectors can be added."""
 
 import functools
 import numbers
@@ -42,7 +42,7 @@ class Frame:
         if isinstance(x, Table):
             self.names, self.named = tuple(column.name for column in x.columns), x.has_header
             return
-        # A Dask collection's empty stand-in has the same columns.
+        # A Dask collection's empty `_meta` has the same columns.
         if is_dask_array(x):
             x = np.empty((0, *x.shape[1:]), x.dtype)
         elif is_dask(x):
@@ -113,8 +113,8 @@ class Frame:
         if not self.vectors:
             return self.x
         stand_in = np.empty((self.x.count, 0))
-        loose = _memory_table(stand_in, request._replace(positions={}))
-        return _JoinedTable(self.x, loose)
+        extra = _memory_table(stand_in, request._replace(positions={}))
+        return _JoinedTable(self.x, extra)
 
 
 def own_name(vector: Any) -> str | None:
@@ -137,21 +137,21 @@ def _memory_table(x: Any, request: Request) -> MemoryTable:
 class _JoinedTable(Table):
     """A table of any size, with more columns from memory."""
 
-    def __init__(self, table: Table, loose: MemoryTable) -> None:
-        self._table, self._loose = table, loose.values
-        self.columns: tuple[Column, ...] = (*table.columns, *loose.columns)
+    def __init__(self, table: Table, extra: MemoryTable) -> None:
+        self._table, self._extra = table, extra.values
+        self.columns: tuple[Column, ...] = (*table.columns, *extra.columns)
         self.count, self.notes, self.has_header = table.count, table.notes, table.has_header
         self.runs_in_parallel = table.runs_in_parallel
 
     def map_chunks(self, names: Sequence[str], work: Callable[[Chunk], T]) -> Iterator[T]:
-        loose = {name: self._loose[name] for name in names if name in self._loose}
-        own = [name for name in names if name not in loose]
-        return self._table.map_chunks(own, functools.partial(_join, loose, work))
+        extra = {name: self._extra[name] for name in names if name in self._extra}
+        own = [name for name in names if name not in extra]
+        return self._table.map_chunks(own, functools.partial(_join, extra, work))
 
     def locate(self, row: int) -> str:
         return self._table.locate(row)
 
 
-def _join(loose: Mapping[str, NDArray[Any]], work: Callable[[Chunk], T], chunk: Chunk) -> T:
-    more = {name: values[chunk.start : chunk.stop] for name, values in loose.items()}
+def _join(extra: Mapping[str, NDArray[Any]], work: Callable[[Chunk], T], chunk: Chunk) -> T:
+    more = {name: values[chunk.start : chunk.stop] for name, values in extra.items()}
     return work(attrs.evolve(chunk, values={**chunk.values, **more}))

@@ -1,4 +1,4 @@
-"""Tables whose partitions are Dask tasks. Work goes to the rows, and only its results come back."""
+"""Tables whose partitions are Dask tasks. Work runs on the workers, which return only results."""
 
 import functools
 import itertools
@@ -46,15 +46,15 @@ def delay(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
 
 
 def run_in_order(function: Callable[..., T], *arguments: Sequence[Any], **how: Any) -> list[T]:
-    """Like `map`, on the workers. Of several refusals the first is raised, not the quickest."""
-    results = dask.compute(*delay(functools.partial(_or_refusal, function), *arguments), **how)
+    """Like `map`, on the workers. If several raise `InputError`, the first in order is raised."""
+    results = dask.compute(*delay(functools.partial(_result_or_error, function), *arguments), **how)
     for result in results:
         if isinstance(result, InputError):
             raise result
     return list(results)
 
 
-def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:
+def _result_or_error(function: Callable[..., T], *arguments: Any) -> T | InputError:
     try:
         return function(*arguments)
     except InputError as refusal:
@@ -62,20 +62,20 @@ def _or_refusal(function: Callable[..., T], *arguments: Any) -> T | InputError:
 
 
 def dask_table(x: Any, request: Request) -> Table:
-    """A Dask array or frame, with loose vectors cut to match its partitions."""
-    # Without a cluster, Dask's own shuffle puts the rows in another order on every pass. Another
-    # kind can be asked of frames and series, but would not match what the user computes.
+    """A Dask array or frame, with the extra vectors split to match its partitions."""
+    # Without a cluster, Dask's default shuffle reorders the rows on every pass. Frames and series
+    # can use the repeatable task shuffle, but its order differs from what the user computes.
     given = [each for each in (x, *request.vectors.values()) if not np.isscalar(each)]
     frames = not request.row_by_row and all(
         is_dask(each) and not is_dask_array(each) for each in given
     )
     with dask.config.set(_FIXED_ORDER if frames and not _has_cluster() else {}):
-        pieces = _held(_partitions(x))
+        pieces = _persisted(_partitions(x))
         lengths = _lengths(x, pieces)
-        loose = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
+        extra = [_cut(name, vector, lengths) for name, vector in request.vectors.items()]
     request = request._replace(vectors=dict.fromkeys(request.vectors))
     filled = [at for at, length in enumerate(lengths) if length] or [0]
-    arguments = [[each[at] for at in filled] for each in (pieces, *loose)]
+    arguments = [[each[at] for at in filled] for each in (pieces, *extra)]
 
     profiles = {name: Profile() for name in (*request.positions, *request.vectors)}
     for found in run_in_order(functools.partial(_profile, request), *arguments):
@@ -84,7 +84,7 @@ def dask_table(x: Any, request: Request) -> Table:
     types = {name: vector_type(name, p, request.options) for name, p in profiles.items()}
     return PartitionedTable(
         tuple(kind.column for kind in types.values()),
-        _held(delay(functools.partial(_convert, request, types), *arguments)),
+        _persisted(delay(functools.partial(_convert, request, types), *arguments)),
         list(itertools.accumulate((lengths[at] for at in filled), initial=0)),
         sum(lengths),
     )
@@ -122,8 +122,8 @@ def _has_cluster() -> bool:
         return False
 
 
-def _held(tasks: list[Any]) -> list[Any]:
-    """A cluster keeps results, spilling to disk. Without one they might not fit in memory."""
+def _persisted(tasks: list[Any]) -> list[Any]:
+    """Persist on a cluster, which can spill to disk. Without one they might not fit in memory."""
     return list(dask.persist(*tasks)) if _has_cluster() else tasks
 
 
@@ -136,7 +136,7 @@ def _lengths(collection: Any, pieces: list[Any]) -> list[int]:
 def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
     if np.isscalar(vector := vector.compute() if is_dask(vector) and not vector.ndim else vector):
         return [vector] * len(lengths)
-    pieces = _held(_partitions(vector)) if is_dask(vector) else None
+    pieces = _persisted(_partitions(vector)) if is_dask(vector) else None
     own = [len(vector)] if pieces is None else _lengths(vector, pieces)
     if sum(own) != sum(lengths):
         raise InputError(f"x has {sum(lengths):,} rows, but {name!r} has {sum(own):,}.")
@@ -153,7 +153,7 @@ def _cut(name: str, vector: Any, lengths: list[int]) -> list[Any]:
         cuts = [dask.delayed(_rows)(p, max(start - low, 0), stop - low) for p, low in touched]
         return dask.delayed(_joined)(cuts)
 
-    return _held(list(itertools.starmap(between, bounds)))
+    return _persisted(list(itertools.starmap(between, bounds)))
 
 
 def _rows(vector: Any, start: int, stop: int) -> Any:
@@ -166,7 +166,7 @@ def _joined(pieces: list[Any]) -> Any:
 
 
 def _parts(request: Request, x: Any, *vectors: Any, gaps: bool) -> Iterator[tuple[str, Part]]:
-    """Searching each column of a matrix for `gaps` takes longer than a pass of a fit."""
+    """Read a partition. One NaN check covers a matrix: one per column is slower than a pass."""
     positions = dict(request.positions)
     floats = type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f"
     if floats and not (gaps and np.isnan(x.min(initial=0))):
@@ -187,5 +187,5 @@ def _convert(request: Request, types: Mapping[str, ColumnType], *piece: Any) -> 
 
 class _Converted(UserDict[str, Any]):
     def __sizeof__(self) -> int:
-        """By this Dask knows to spill it, and not to move it."""
+        """Report the size, so that Dask spills it to disk and avoids moving it."""
         return sum(values.nbytes for values in self.values())

@@ -78,7 +78,7 @@ def holds_integers(vector: Any) -> bool:
 
 
 def _from_categories(series: Any, options: ReadOptions) -> Part:
-    """Unless some are missing, only the levels that are in use are read, and not the rows."""
+    """Read only the levels in use, and not each row, unless some values are missing."""
     codes, used = series.array.codes, np.zeros(len(series.dtype.categories) + 1, bool)
     for rows in np.split(codes, [64 * len(used)]):
         if not used[:-1].all():
@@ -124,7 +124,7 @@ def _from_pandas(series: Any, options: ReadOptions, categorical: bool) -> Part:
 def _from_arrow(array: Any, options: ReadOptions, categorical: bool, ordered: bool = False) -> Part:
     from gradfit.tables import arrow
 
-    # A frame is not read twice, so its strings keep their spelling.
+    # A frame is read only once, so keep its strings' original text in case it is needed.
     cells, profile = arrow.read_array(array, options, categorical and array.type != "bool", True)
     if ordered:
         profile.order = tuple(cells.words.to_pylist())
@@ -174,7 +174,7 @@ def _plain(label: Any) -> Any:
 
 
 def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType:
-    """A frame's columns come from anywhere, so one says nothing of how another is spelt."""
+    """Infer one column's type alone, since a frame's columns need not share a number format."""
     if profile.parsed == {"number"} and len(profile.tallies) == 1 and not profile.levels:
         unit = max(profile.tally("number").units, default="")
         return ColumnType(Column(name, "number", missing=profile.missing_words.total(), unit=unit))

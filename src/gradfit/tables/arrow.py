@@ -31,14 +31,14 @@ from gradfit.tables.labels_of_values import word_for
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.spellings import DAYS, MAYBE_A_VALUE, MAYBE_MISSING, ZONED, clean, read_cell
 
-# Words that are longer on average are not worth looking at all at once for values.
+# Strings longer than this on average are not worth parsing in bulk as numbers or dates.
 _SHORT_WORD_BYTES = 40
 
 
 def read_array(
     array: Any, options: ReadOptions, declared: bool = False, as_words: bool = False
 ) -> Part:
-    """One part of a column. A `declared` category keeps its spelling, as do strings `as_words`."""
+    """Read one part of a column. `declared` categories and `as_words` keep the original text."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
@@ -65,7 +65,7 @@ def read_array(
 def read_labels(
     codes: NDArray[Any], labels: Sequence[Any], options: ReadOptions, declared: bool
 ) -> Part:
-    """Positions in a list of Python values. None and NaN are missing."""
+    """Read integer codes into a list of Python values. None and NaN are missing."""
     words = ["" if label is None or label != label else word_for(label) for label in labels]
     part, profile = _from_words(codes, strings(words), options, declared)
     if profile.levels is not None:
@@ -118,7 +118,7 @@ def _from_dictionary(
 
 
 def _from_words(codes: NDArray[Any], words: Any, options: ReadOptions, declared: bool) -> Part:
-    """Read each distinct word once. Most ids and names are passed over by their first letters."""
+    """Parse each distinct string once. A check of the first letters skips most ids and names."""
     counts = np.bincount(codes, minlength=len(words))
     used, profile = np.flatnonzero(counts), Profile(len(codes), most_levels=cells.MAX_LEVELS)
     as_typed = declared and options.verbatim
@@ -131,7 +131,7 @@ def _from_words(codes: NDArray[Any], words: Any, options: ReadOptions, declared:
     for code in () if as_typed else options.missing_values:
         studied[matching(words, re.compile(f"^{re.escape(code)}$"))] = True
     firsts = np.zeros(len(words), np.intp)
-    if not declared:  # No message names a row of a category.
+    if not declared:  # Messages about a category never cite a row.
         firsts[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     chosen = used[studied[used]]
     chosen = chosen[firsts[chosen].argsort()]
@@ -176,7 +176,7 @@ def _tally(
 
 
 def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
-    """Plain numbers or ISO dates, parsed by Arrow. None if there is anything else but gaps."""
+    """Parse plain numbers or ISO dates with Arrow. None if any non-missing cell is not one."""
     if array.null_count or not len(array):
         return None
     edges, data = string_buffers(array)
@@ -205,7 +205,7 @@ def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
         return None
     words = picked(array, examples)
     _tally(profile, words, rows[examples].tolist(), [0] * len(words), options)
-    # A missing code in another spelling is for `_tally` to find.
+    # A missing-value code written differently, as -99.0 for -99, needs `_tally`'s slow path.
     codes = [value for code in options.missing_values for value in read_cell(code)[2:]]
     if profile.tallies.keys() != {look} or (codes and np.isin(values, codes).any()):
         return None

@@ -29,13 +29,13 @@ _TIMESTAMP = (
 
 
 def parse_dates(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
-    """Arrow refuses a time whose having a zone is not as asked, so the first stands for all."""
+    """Arrow needs all times to have a zone or none to, so the first cell decides for all."""
     zone = "UTC" if read_cell(array[0].as_py())[1] else None
     return as_days(array.cast(pa.timestamp("us", zone))), np.arange(1), 0
 
 
 def parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
-    """The values, rows that show every trait that `Tally` looks for, and the convention."""
+    """The values, an example row for each trait that `Tally` records, and the convention."""
     edges, data = string_buffers(array)
     starts, ends, text = edges[:-1], edges[1:], data[edges[0] : edges[-1]]
     comma = bool((text == ord(",")).any())
@@ -62,7 +62,7 @@ def parse_numbers(array: Any) -> tuple[NDArray[Any], NDArray[Any], int]:
 
 
 def read_alike(words: Any, options: ReadOptions) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For each word, the first that is read in the same way, or else itself, and its two values."""
+    """For each string, the index of the first one in the same format, and both its values."""
     timed = compute().match_substring_regex(words[:FEW], _TIMESTAMP).true_count
     codes, values = _timestamps(words) if timed else _numbers(words)
     missing = [code for cell in options.missing_values for code in read_cell(cell)[2:]]
@@ -91,7 +91,7 @@ def _timestamps(words: Any) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _numbers(words: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A code for numbers that differ only in their digits, as $1,250 and $3,075 do, and values."""
+    """A code for each number's format (one for both $1,250 and $3,075), and the values."""
     edges, data = string_buffers(words)
     text = data[: edges[-1]]
     is_digit = text - np.uint8(ord("0")) < 10

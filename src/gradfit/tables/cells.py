@@ -1,7 +1,7 @@
 """Part of a column, and the summary of it from which the column's type is inferred.
 
 A column comes in parts: the blocks of a file, several files, or Dask partitions. Each part gives
-its `Cells` and a `Profile`. The profiles are added up, and `column_types` judges their sum.
+its `Cells` and a `Profile`. The profiles are added up, and `column_types` infers from the sum.
 """
 
 import re
@@ -26,7 +26,7 @@ _PADDED = re.compile(r"0\d+")
 
 
 class Cells(NamedTuple):
-    """Numbers with NaN where missing or, with `words`, positions in that Arrow array.
+    """Numbers with NaN where missing or, if `words` is set, indices into that Arrow array.
 
     `readings` has each word's value under the two conventions of `read_cell`.
     """
@@ -43,7 +43,7 @@ class Example(NamedTuple):
 
 @attrs.define
 class Tally:
-    """The cells that have one look: how many, and the first of each sort.
+    """The cells of one apparent type (`Look`): their count, and the first example of each trait.
 
     Attributes:
         examples: By trait, such as `any` and `padded`. It is `ambiguous` if the two conventions
@@ -99,7 +99,7 @@ class Profile:
         levels: The distinct words, or None if they are more than `most_levels`.
         labels: The Python value of each level that was not a string.
         order: For a category, its levels if their order is declared and else (). Otherwise None.
-        parsed: The kinds of the parts that are held as values, and no longer as words.
+        parsed: The kinds of the parts that are stored as parsed values, without their text.
         assumed: The conventions by which ambiguous numbers in those parts were read.
     """
 
@@ -155,7 +155,7 @@ Part = tuple[Cells, Profile]
 def typed_part(kind: Kind, values: NDArray[Any], unit: str = "", gaps: bool = True) -> Part:
     """Numbers, days or flags that were stored as such. They are not copied.
 
-    With `gaps=False`, no time is spent on looking for any.
+    With `gaps=False`, the search for missing values is skipped.
     """
     profile, first, missing = Profile(len(values)), 0, 0
     if gaps and values.dtype.kind == "f" and isnan(values.min(initial=0)):

@@ -27,8 +27,8 @@ class ColumnType:
     """A column, and how to turn any part of it into the column's values.
 
     Attributes:
-        meanings: The value of each word of a flag or of text. Of free text, the missing words.
-        needs_words: Whether a part that is held as values must be read again as words.
+        meanings: The value of each word of a flag or of text. For free text, the missing words.
+        needs_words: Whether a part stored as parsed values must be read again as text.
     """
 
     column: Column
@@ -68,7 +68,7 @@ def infer_types(
     locate: Callable[[int], str] = "row {}".format,
     usual_decimal: str | None = ".",
 ) -> dict[str, ColumnType]:
-    """The type of each column. What one leaves open, such as the decimal mark, others settle."""
+    """The type of each column. Other columns resolve ambiguities such as the decimal mark."""
     declared = declared_text(options, profiles)
     declared |= {name for name, profile in profiles.items() if profile.order is not None}
     kinds = {n: "text" if n in declared else kind_of(p, options) for n, p in profiles.items()}
@@ -79,7 +79,7 @@ def infer_types(
             missing_words.update(profile.missing_words)
             if len(only := proofs(profile.tallies[kind])) == 1:
                 shown[name] = CONVENTIONS[kind].choices[min(only)]
-    # A point is recorded as None, and is only worth knowing beside columns that had commas.
+    # `expected` records a decimal point as None. It matters only if other columns had commas.
     point = "." if "," in options.expected.values() else None
     habits = _by_column({name: way or point for name, way in options.expected.items()}, profiles)
     hints = Hints.of(shown, habits, usual_decimal)
@@ -156,7 +156,7 @@ class _Inference:
             )
 
     def _is_customary(self, word: str) -> bool:
-        """Whether a word could be missing by custom alone, being neither empty nor declared."""
+        """Whether a word is a conventional missing marker, such as NA: not empty or declared."""
         declared = self.table.options.missing_values
         return bool(word) and word not in declared and spellings.is_missing_word(word)
 
@@ -184,7 +184,7 @@ class _Inference:
             shown = CONVENTIONS[look].choices[self._convention]
         return {
             "missing": self.profile.missing_words.total() + self.profile.coded[self._convention],
-            # Workbooks and Parquet have decimal points too, so one says nothing of a user's habits.
+            # Workbooks and Parquet always have decimal points, so a point is no evidence of locale.
             "convention": None if shown == "." else shown,
             "unit": unit,
             "zoned": ZONED in tally.units and look == "date",

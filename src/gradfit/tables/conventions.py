@@ -32,13 +32,14 @@ def proofs(tally: Tally) -> dict[int, Example]:
 
 
 class Hints(NamedTuple):
-    """What suggests a convention to a column whose own cells allow both.
+    """Evidence for choosing a convention when a column's own cells are ambiguous.
 
     Attributes:
         shown: The conventions that other columns prove.
-        changed: Those of them that a column did not have in related data.
+        changed: Those in `shown` that differ from the same column's entry in `habits`.
         decimal: The mark that is usual in this kind of file.
-        habits: Each column's convention in related data. `customary` has them all.
+        habits: Each column's convention in related data, such as the training file.
+        customary: The set of all conventions in `habits`.
     """
 
     shown: set[str]

@@ -35,7 +35,7 @@ _HEAD_LINES = 10_000
 _HEAD_BYTES = 200_000
 _FEWEST_HEAD_ROWS = 15
 _FOOTER_LINES = 50
-_NOTHING = b',;|" \t\r\n'
+_BLANK_BYTES = b',;|" \t\r\n'
 
 
 def read_delimited(file: IO[bytes], options: ReadOptions, place: str = "line") -> Source:
@@ -48,7 +48,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, place: str = "line") -
 
 @attrs.define
 class _Text:
-    """One reading of a text file, now at `_line`. Arrow parses the columns in `_floats`."""
+    """One pass over a text file, currently at `_line`. Arrow parses the `_floats` columns."""
 
     lines: Lines
     options: ReadOptions
@@ -68,7 +68,7 @@ class _Text:
         if head and (declared := re.fullmatch(r'"?sep=([^\w"])"?\1*\r?\n', head[0], re.IGNORECASE)):
             separator, head, offset = separator or declared[1], head[1:], offset + 1
         for mark in separator or ",;\t| ":
-            # Refuse before studying so many cells.
+            # Refuse a file that is too wide before analysing its cells.
             cells = (line.split(mark.strip(" ") or None) for line in head[:5])
             check_width(min(map(len, cells), default=0))
         self._separator = separator or find_separator(head)
@@ -84,17 +84,17 @@ class _Text:
             self._notes.append("The columns are named by a comment; --no-header ignores it.")
         self._line = offset + layout.start + 1
         data = "".join(head[layout.start :]).encode() + rest
-        proving = body[:_FEWEST_HEAD_ROWS]
-        proof = "".join(head[layout.start : proving[-1].stop]).encode() if body else b""
-        # Studying those rows cell by cell pays only if many follow. They must not reach a footer.
-        last = proving[-1].cells if body else []
-        is_long = self.lines.size >= max(SMALL_BYTES, 100 * len(proof))
+        sample = body[:_FEWEST_HEAD_ROWS]
+        sample_text = "".join(head[layout.start : sample[-1].stop]).encode() if body else b""
+        # Parsing the sample cell by cell pays off only in a long file. It must hold no footer.
+        last = sample[-1].cells if body else []
+        is_long = self.lines.size >= max(SMALL_BYTES, 100 * len(sample_text))
         if is_long and len(last) >= layout.width and layout.is_data(last):
-            self._floats = self._decimal_columns(proving)
+            self._floats = self._decimal_columns(sample)
         width = max(usual_width(body), layout.width)
         return Source(
             layout.names,
-            self._batches(data, len(proof) if self._floats else 0, width),
+            self._batches(data, len(sample_text) if self._floats else 0, width),
             self._notes,
             has_header=layout.has_header,
             place=self.place,
@@ -114,7 +114,7 @@ class _Text:
             if line and number >= self.options.skip_rows:
                 head.append(line.decode())
                 size += len(line)
-                rows += bool(line.strip(_NOTHING)) and not COMMENT.match(head[-1])
+                rows += bool(line.strip(_BLANK_BYTES)) and not COMMENT.match(head[-1])
             if not line or rows == HEAD_ROWS or (rows > _FEWEST_HEAD_ROWS and size > _HEAD_BYTES):
                 break
         return head, block.read()
@@ -134,7 +134,7 @@ class _Text:
         return layout
 
     def _decimal_columns(self, rows: list[Row]) -> set[int]:
-        """The columns whose first rows prove a decimal point, so that spelling no longer counts."""
+        """The columns whose first rows prove a decimal point, so Arrow can parse the rest."""
         names = unique_names(self._layout.names)
         codes, proofs = numeric_codes(self.options.missing_values, 0), Counter[int]()
         for row in rows:
@@ -145,9 +145,9 @@ class _Text:
             at for at, n in enumerate(names) if 2 * proofs[at] > len(rows) and n not in declared
         }
 
-    def _batches(self, data: bytes, proof: int, width: int) -> Iterator[Batch]:
-        """The first `proof` bytes stay text, since they show how the rest is spelt."""
-        batch, unfinished = self._parse(data[:proof])
+    def _batches(self, data: bytes, as_text: int, width: int) -> Iterator[Batch]:
+        """The first `as_text` bytes are kept as text, to show the number format."""
+        batch, unfinished = self._parse(data[:as_text])
         yield batch
         footer = list[str]()
         splitter = Splitter(self._separator, width, self._layout.width)
@@ -155,7 +155,7 @@ class _Text:
         def split(job: tuple[bytes, Set[int]]) -> tuple[bytes, list[Any] | None, Set[int]]:
             return job[0], *(splitter(*job) if self.lines.size >= SMALL_BYTES else (None, job[1]))
 
-        blocks = ((block, self._floats) for block in self._blocks(data[proof:], width, footer))
+        blocks = ((block, self._floats) for block in self._blocks(data[as_text:], width, footer))
         for block, columns, floats in map_ahead(split, blocks):
             if unfinished:  # The block began inside quotes, so it was split wrongly.
                 block, columns, floats = split((unfinished + block, self._floats))
@@ -250,7 +250,7 @@ class _Text:
         return cells[:width] + [""] * (width - count)
 
     def _check_quotes(self, lines: list[str]) -> None:
-        """Refuse a cell that only holds line breaks because two stray quotes swallowed rows."""
+        """Refuse a multi-line cell that is really several rows between two stray quotes."""
         layout, width, separator = self._layout, self._layout.width, self._separator
         whole = [line for line in lines if line.count(separator) >= width - 1 and line.strip()]
         if len(whole) < 2:
@@ -288,8 +288,8 @@ def _unclosed_quote(line: int) -> InputError:
 def _tail_start(data: bytes) -> int:
     """Where the lines that could be a footer begin, not counting empty lines at the end."""
     # Stripping a whole block would copy it.
-    end = data[-100:].rstrip(_NOTHING)
-    position = len(data) - len(data[-100:]) + len(end) if end else len(data.rstrip(_NOTHING))
+    end = data[-100:].rstrip(_BLANK_BYTES)
+    position = len(data) - len(data[-100:]) + len(end) if end else len(data.rstrip(_BLANK_BYTES))
     for _ in range(_FOOTER_LINES):
         position = data.rfind(b"\n", 0, max(position, 0))
     return position + 1

@@ -24,13 +24,13 @@ from gradfit.tables.totals import without_totals
 
 
 class Workers:
-    """Where files are parsed and kept: here, one after another. A cluster offers the same."""
+    """Parses and stores files in this process, in turn. A subclass does so on a cluster."""
 
     def __init__(self, progress: Callable[[int, int], object] | None) -> None:
         self.store, self._progress = Store(), progress or (lambda done, total: None)
 
     def parse(self, requests: Sequence[Request]) -> Sequence[Any]:
-        """A handle on each parsed file. Earlier handles are given up."""
+        """A handle on each parsed file. Earlier handles become invalid."""
         self.store.close()
         self.store, files, done = Store(), list[ParsedFile](), 0
         sizes = [r.path.stat().st_size if r.path.is_file() else 1 for r in requests]
@@ -90,7 +90,7 @@ class FileTable(Table):
         )
 
     def _read(self, requests: Sequence[Request]) -> list[Summary]:
-        """Once is usual. Late rows can show that a column's spelling was needed after all."""
+        """Parse the files, and again if later rows show that a column's text is needed."""
         self._requests, self._files = list(requests), self._workers.parse(requests)
         summaries = list(self._workers.run(operator.attrgetter("summary"), self._files))
         *starts, self.count = itertools.accumulate((s.rows for s in summaries), initial=0)
@@ -124,7 +124,7 @@ class FileTable(Table):
         return summaries
 
     def _check_each_alone(self, summaries: Sequence[Summary]) -> None:
-        """Files of different kinds may have different decimal marks, so none settles another's."""
+        """Files of different formats may differ in decimal mark, so check each by itself."""
         for summary, names, request in zip(summaries, self._names, self._requests, strict=True):
             alone = infer_types(summary.profiles, self._options, str, summary.source.usual_decimal)
             for name, kind in self._types.items():

@@ -36,7 +36,7 @@ def value_look(profile: Profile) -> Look | None:
     if not (words := profile.tallies.get("word")) or values.count >= words.count:
         return look
     if values.spellings.keys() <= {"0", "1"} and are_flags(words.spellings):
-        return look  # one flag in two spellings, which is refused and not taken for four levels
+        return look  # yes/no mixed with 0/1, which is refused and not read as four levels
     # Mostly "<0.1" or "pending", but measurements otherwise.
     return look if len(words.spellings) <= _STRAY_SPELLINGS < distinct else None
 

@@ -20,7 +20,7 @@ def word_for(label: Any) -> str:
 
 
 def nearly_unique(levels: int, rows: int) -> bool:
-    """Whether text names its rows, and does not group them."""
+    """Whether a text column has so many levels that it is an identifier, not a category."""
     return levels > rows / 2 if levels > MANY_LEVELS else levels > max(2, 0.9 * rows)
 
 

@@ -64,7 +64,7 @@ def find_layout(rows: list[Row], separator: str, header: bool | None, offset: in
     kinds = _column_kinds(rows)
     width = usual_width(row for row in rows if not _is_comment(row))
     if separator == " ":
-        rows = [_unhashed(row, width) for row in rows]
+        rows = [_join_comment_mark(row, width) for row in rows]
     top = _first_row(rows, kinds, width, header)
     if header is False:
         top = next((i for i, row in enumerate(rows[:top]) if len(row.filled) == width), top)
@@ -90,8 +90,8 @@ def _made_up_names(rows: list[Row], width: int) -> list[str]:
     return [""] * min(used) + names + [""] * (width - 1 - max(used))
 
 
-def _unhashed(row: Row, width: int) -> Row:
-    """`# x y` is a comment of as many cells as `1 2`, not one more. Other programs use % or !."""
+def _join_comment_mark(row: Row, width: int) -> Row:
+    """Join a leading #, %, ! or ; to the comment, so `# x y` has as many cells as `1 2`."""
     first, *rest = row.cells
     if first in ("#", "%") and len(rest) == width:
         return attrs.evolve(row, cells=[f"# {rest[0]}", *rest[1:]])
@@ -135,24 +135,26 @@ def _first_row(rows: list[Row], kinds: dict[int, str], width: int, header: bool 
     used = len({column for row in _body(rows) for column, cell in enumerate(row.cells) if cell})
     best: int | None = None
     for index, row in enumerate(rows):
-        if _is_comment(row) and (len(row.cells) != width or not (header or _may_head(rows, index))):
+        if _is_comment(row) and (
+            len(row.cells) != width or not (header or _may_be_header(rows, index))
+        ):
             continue
         odd, alike = _compare(row, kinds)
         if alike and len(alike) >= len(odd):
-            if _is_detail(rows, index, kinds, width):
+            if _is_metadata(rows, index, kinds, width):
                 continue
-            # Years may stand under a heading that spans them.
+            # A row of years may be the header, under a heading that spans several columns.
             headings = {cell for c in alike for cell in _cells([rows[best or 0]], c)}
             if 0 < len(headings) < len(alike) and _are_near_years(row, alike, rows[index + 1 :]):
                 return index
-            named = best is not None and _can_head(rows[best], row, kinds, used)
+            named = best is not None and _is_header_of(rows[best], row, kinds, used)
             return best if best is not None and named else index
         if best is None or _is_better_header(row, rows[best], kinds, used):
             best = index
     return best or 0
 
 
-def _may_head(rows: list[Row], index: int) -> bool:
+def _may_be_header(rows: list[Row], index: int) -> bool:
     """Whether a comment is the last one with words in it, and does not read as a sentence."""
     comments = takewhile(_is_comment, rows[index + 1 :])
     if any(re.search(r"\w", "".join(row.cells)) for row in comments):
@@ -162,7 +164,7 @@ def _may_head(rows: list[Row], index: int) -> bool:
 
 
 def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) -> bool:
-    """Whether `row` is the header and `earlier` a title, a detail or a row of group names."""
+    """Whether `row` is the header and `earlier` a title, metadata or a row of group names."""
     gain = len(set(row.filled)) - len(set(earlier.filled))
     if gain == 0 and len(earlier.filled) > 1:  # names repeat under groups, as in x, y, x, y
         gain = max(len(row.filled) - len(earlier.filled), 0)
@@ -177,7 +179,7 @@ def _is_better_header(row: Row, earlier: Row, kinds: dict[int, str], used: int) 
     )
 
 
-def _can_head(names: Row, data: Row, kinds: dict[int, str], used: int) -> bool:
+def _is_header_of(names: Row, data: Row, kinds: dict[int, str], used: int) -> bool:
     """Whether a row above the first data is its header, and not a title."""
     count = len(names.filled)
     if 2 * count > min(used, len(data.filled)) or (count > 1 and names.stop == data.start):
@@ -187,8 +189,8 @@ def _can_head(names: Row, data: Row, kinds: dict[int, str], used: int) -> bool:
     return bool(columns) and all(any(names.cells[column : column + 1]) for column in columns)
 
 
-def _is_detail(rows: list[Row], index: int, kinds: dict[int, str], width: int) -> bool:
-    """Whether a row such as `Exported,2024-01-05` is followed by the real header."""
+def _is_metadata(rows: list[Row], index: int, kinds: dict[int, str], width: int) -> bool:
+    """Whether a row is metadata above the real header, such as `Exported,2024-01-05`."""
     if len(rows[index].filled) > 2 or _kind(rows[index].cells[0]) != "word":
         return False
     headed = index > 0 and len(rows[index - 1].filled) == 2
@@ -202,13 +204,13 @@ def _is_detail(rows: list[Row], index: int, kinds: dict[int, str], width: int) -
 
 
 def _is_names(row: Row, kinds: dict[int, str]) -> bool:
-    """Whether most cells above values are unlike them."""
+    """Whether most of the row's cells differ in type from their columns, as names do."""
     odd, alike = _compare(row, kinds)
     return len(odd) > len(alike)
 
 
 def _compare(row: Row, kinds: dict[int, str]) -> tuple[list[int], list[int]]:
-    """The columns of values in which this row's cell is unlike the rest, and those where alike."""
+    """Among the non-text columns, those where this row's type differs, and where it matches."""
     looks = {column: _kind(cell) for column, cell in enumerate(row.cells) if column in kinds}
     odd = [column for column, look in looks.items() if look not in ("missing", kinds[column])]
     return odd, [column for column, look in looks.items() if look == kinds[column]]
@@ -219,7 +221,7 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
         return all(_kind(cell) == "word" for cell in row.filled)
     odd, alike = _compare(row, kinds)
     if not (odd or alike) and any(0 < column < len(row.cells) for column in kinds):
-        raise _doubt(row, offset)
+        raise _ambiguous_header(row, offset)
     if not alike:
         return bool(odd) or not all(
             cell in _cells(below, i) for i, cell in enumerate(row.cells) if cell
@@ -238,7 +240,7 @@ def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -
         return True
     under = _values(below, alike) if counted else []
     if odd or years or sum(value % 1 > 0 for value in under) > len(under) / 2:
-        raise _doubt(row, offset)
+        raise _ambiguous_header(row, offset)
     return False
 
 
@@ -259,12 +261,12 @@ def _are_years(row: Row, columns: list[int], below: list[Row]) -> bool:
 
 
 def _are_near_years(row: Row, columns: list[int], below: list[Row]) -> bool:
-    """Amounts may each look like a year, but are seldom also within a few of each other."""
+    """Whether the row has years at most 10 apart. Amounts that look like years seldom are."""
     steps = (abs(b - a) for a, b in pairwise(_values([row], columns)))
     return len(columns) > 1 and _are_years(row, columns, below) and max(steps) <= 10
 
 
-def _doubt(row: Row, offset: int) -> InputError:
+def _ambiguous_header(row: Row, offset: int) -> InputError:
     return InputError(
         f"Line {offset + row.start + 1} could be the header or the first row of data: it holds "
         f"{quoted(', '.join(row.cells))}. Say which with --header or --no-header."

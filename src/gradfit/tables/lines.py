@@ -26,7 +26,7 @@ def detect_encoding(file: IO[bytes]) -> str:
                 codecs.utf_8_decode(sample, "strict", len(sample) < _ENCODING_SAMPLE)
             return "utf-8"
     except UnicodeDecodeError:
-        # A few words would be lost among a table's digits, so each is judged once, without them.
+        # Digits would swamp the detector, so give it only the distinct non-ASCII words.
         words = dict.fromkeys(re.findall(rb"[@-~\x80-\xff]+", sample))
         sample = b" ".join(word for word in words if not word.isascii())
     import chardet
@@ -58,7 +58,7 @@ class Lines:
         return self._file.tell() / self.size
 
     def read(self, size: int) -> bytes:
-        """About this many bytes more, and nothing at the end."""
+        """The next whole lines, about `size` bytes in all. Empty at the end of the file."""
         while True:
             # A read that ends with a line is passed on without being copied.
             start = self._file.tell()

@@ -36,7 +36,7 @@ class ReadOptions:
         sheet: A workbook's sheet, by name or by number from 1.
         missing_values: More codes for a missing cell. A number matches however it is spelt.
         text: Columns to keep as text, whatever they look like. Absent names are ignored.
-        labels: Those of `text` in which a word such as NA is missing, as if they were not named.
+        labels: Those of `text` in which a word such as NA is still read as missing.
         totals: Whether to keep or skip rows that look like totals.
         reader: The name of the plugin that is to read the file.
         kept_words: For each column's name, words that are never read as missing, such as NA.

@@ -73,7 +73,7 @@ class ParsedFile:
     def __init__(self, request: Request, store: Store, progress: Callable[[float], object]) -> None:
         self.request, self._store = request, store
         self.bounds, self._lines = [0], list[int]()
-        # The reader is not to parse columns whose spelling counts.
+        # The reader must not parse columns whose original text is needed.
         options = attrs.evolve(request.options, text=[*request.options.text, *request.as_words])
         opened = open_source(request.path, options, request.plugins)
         with naming_errors(request.path), opened as source:

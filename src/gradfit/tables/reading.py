@@ -1,4 +1,4 @@
-"""The ways in. They load Arrow when they are called, so that fitting arrays never does."""
+"""Entry points for reading tables. They import Arrow lazily, so fitting arrays never loads it."""
 
 import contextlib
 import os
@@ -46,7 +46,7 @@ def read_table(
 
 
 def read_text(file: IO[bytes], options: ReadOptions, place: str = "line") -> Source:
-    """Separated text, for a reader that turns its format into that to have the table found in it.
+    """Find the table in delimited text. For readers that first convert their format to text.
 
     With `place` "row", rows are numbered as in a spreadsheet, whatever line breaks they hold.
     """
@@ -61,7 +61,7 @@ def read_strings(
     options: ReadOptions = _AS_TYPED,
     locate: Callable[[int], str] | None = None,
 ) -> tuple[Column, NDArray[Any]]:
-    """Give a column of strings, with None for missing, the treatment that a file's column gets."""
+    """Infer and convert a column of strings (None for missing) as if it came from a file."""
     from gradfit.tables import arrow, buffers
 
     if not len(strings):

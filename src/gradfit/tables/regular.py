@@ -20,12 +20,12 @@ class Splitter(NamedTuple):
     kept: int
 
     def __call__(self, data: bytes, floats: Set[int]) -> tuple[list[Any] | None, Set[int]]:
-        """The columns, unless the block is irregular, and the `floats` that could be read so."""
+        """The columns (None for an irregular block), and those of `floats` that parsed."""
         try:
             columns = self._columns(data, floats) if data else None
         except pa.ArrowInvalid:
             return self(data, set()) if floats else (None, floats)
-        # A cell that says NaN gets a note, for which its spelling is needed.
+        # A literal NaN is reported in a note, which needs the cell's original text.
         if columns and (spelt := {at for at in floats if buffers.has_nan(columns[at])}):
             return self(data, floats - spelt)
         return columns, floats

@@ -63,8 +63,8 @@ def find_separator(lines: Sequence[str]) -> str:
     # Decimal commas and commas in prose can be as regular as the true separator, so a comma
     # loses a tie.
     sample = "".join(lines)
-    steadiness = {mark: _steadiness(lines, mark) for mark in ";\t|," if mark in sample}
-    found = max(filter(steadiness.get, steadiness), key=steadiness.__getitem__, default="")
+    regularity = {mark: _regularity(lines, mark) for mark in ";\t|," if mark in sample}
+    found = max(filter(regularity.get, regularity), key=regularity.__getitem__, default="")
     if re.search(r"[ \t]", sample) and _is_spaced(lines, found):
         return " "
     if found in "," and "," in sample and "," not in lines[0] and all(map(_is_value, lines[1:])):
@@ -77,7 +77,7 @@ def find_separator(lines: Sequence[str]) -> str:
     return found or ","
 
 
-def _steadiness(lines: Sequence[str], separator: str) -> float:
+def _regularity(lines: Sequence[str], separator: str) -> float:
     """The share of rows that have the usual number of cells, if that is more than one."""
     rows = split_rows(lines, separator)
     width = usual_width(rows)
@@ -85,8 +85,8 @@ def _steadiness(lines: Sequence[str], separator: str) -> float:
 
 
 def _is_spaced(lines: Sequence[str], found: str) -> bool:
-    """Whether whitespace splits the lines evenly, and frees values that `found` leaves joined."""
-    spaced, separated = _steadiness(lines, " "), _steadiness(lines, found) if found else 0.0
+    """Whether whitespace splits the lines evenly, and separates values that `found` does not."""
+    spaced, separated = _regularity(lines, " "), _regularity(lines, found) if found else 0.0
     if spaced < max(separated, 0.5):
         return False
     last = lines[-20:]

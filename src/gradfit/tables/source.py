@@ -17,7 +17,7 @@ class Batch:
 
     Attributes:
         columns: An Arrow array for each column. Strings are typed as a CSV file's cells are. A
-            wide file may give None for some, and go over its rows again, in the same batches.
+            wide file may give None for some, and supply them later in batches of the same rows.
         lines: Each row's line number. By default rows are counted from 1.
         done: What share of the file has been read, for a progress bar.
     """
@@ -39,7 +39,7 @@ class Source:
         has_header: Whether the names are the file's own.
         place: The word for what `Batch.lines` counts.
         usual_decimal: The decimal mark to assume when no number shows it.
-        may_have_totals: Whether a person laid it out, so that it is searched for totals.
+        may_have_totals: Whether it may be laid out by hand, and so is searched for total rows.
         is_small: Whether it has so few cells that Python reads them sooner than Arrow.
     """
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 Look = Literal["missing", "number", "date", "word"]
 
-# A look, a unit, and the value under each of two conventions: decimal point or comma for a number,
+# A type, a unit, and the value under each of two conventions: decimal point or comma for a number,
 # day or month first for a date. A value is NaN where that convention cannot read the cell.
 Reading = tuple[Look, str, float, float]
 
@@ -40,7 +40,7 @@ _INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\u200e\u200f\u206
 _TYPOGRAPHY = str.maketrans("０１２３４５６７８９．，＋－％−–’", "0123456789.,+-%--'")
 _CURRENCY = r"(?:US|[ACR])?\$|[€£¥￥₹₩₽₺₪]|USD |EUR |GBP |CHF "
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_DRESSED_NUMBER = re.compile(
+_FORMATTED_NUMBER = re.compile(
     rf"(?P<before>(?:[-+(] ?)?(?:(?P<currency>{_CURRENCY}) ?[-+(]?)?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?:[eE](?P<exponent>[-+]?[0-9]{1,4}))?"
     rf"(?P<unit> ?(?:{_CURRENCY}|[%元]|°[CF]?|[kmµ]?g|[kcm]m|ml|lbs?)| [^\W\d][\w/]{{0,9}})?"
@@ -166,7 +166,7 @@ def read_cell(cell: str) -> Reading:
 def scale_of(cell: str) -> list[tuple[float, int]]:
     """Under each convention, the sign and the power of ten that turn its digits into its value.
 
-    The sign is NaN if there are none, as for a date, a time or a number with an exponent.
+    The sign is NaN if no such pair exists, as for a date, a time or a number with an exponent.
     """
     look, _, *values = read_cell(cell) if _ONE_RUN_OF_DIGITS.fullmatch(cell) else _WORD
     digits = look == "number" and int(re.sub(r"\D", "", cell))
@@ -179,7 +179,7 @@ def scale_of(cell: str) -> list[tuple[float, int]]:
 
 
 def _read_number(cell: str) -> Reading | None:
-    if not (match := _DRESSED_NUMBER.fullmatch(cell)):
+    if not (match := _FORMATTED_NUMBER.fullmatch(cell)):
         return None
     before, currency, digits, exponent, suffix, after = match.groups("")
     minuses = before.count("-") + before.count("(") + after.count("-")
@@ -187,7 +187,7 @@ def _read_number(cell: str) -> Reading | None:
         return None
     unit = currency.strip() + suffix.strip()
     if after == ")" and suffix.strip().isalpha():
-        return None  # "(2 rows)" is a remark, not a debt.
+        return None  # "(2 rows)" is a remark, not a negative amount.
     # Scaling in the text keeps a percentage correctly rounded.
     sign, power = "-" * minuses, int(exponent or 0) - 2 * (unit == "%")
     point = comma = nan
@@ -238,7 +238,7 @@ def _read_date(cell: str) -> Reading | None:
         ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["minutes"] or 0)
         seconds = round(time[2] * 3600, 6) + (ahead if match["sign"] == "-" else -ahead)
     first, second = ((_days(year, *order) * 86400 + seconds) / 86400 for order in orders)
-    # A cell has one unit, so a zone would hide that its century is a guess.
+    # A cell has only one unit, so ZONED would hide the "yy" that marks a guessed century.
     if (isnan(first) and isnan(second)) or (match["zone"] and len(year) == 2):
         return None
     return "date", ZONED if match["zone"] else "yy" * (len(year) == 2), first, second

@@ -17,8 +17,8 @@ MEMORY_BYTES = 64_000_000
 _ALIGNMENT = 8
 
 
-class _Outline(NamedTuple):
-    """A value's pickle without its arrays, and their sizes in bytes."""
+class _Record(NamedTuple):
+    """A value's pickle without its out-of-band array buffers, and their sizes in bytes."""
 
     pickled: bytes
     sizes: tuple[int, ...]
@@ -31,8 +31,8 @@ class Store:
     """
 
     def __init__(self) -> None:
-        self._starts, self._outlines = [0], list[_Outline]()
-        self._distinct: dict[_Outline, _Outline] = {}
+        self._starts, self._records = [0], list[_Record]()
+        self._distinct: dict[_Record, _Record] = {}
         self._held: list[list[memoryview]] = []
         self._file: Any = None
         self._lock, self._closed = threading.Lock(), False
@@ -46,16 +46,16 @@ class Store:
         return self._file is not None
 
     def put(self, values: Sequence[object], done: float = 1.0) -> range:
-        """Keep values side by side, and give their keys. `done` is the share stored so far."""
+        """Store values contiguously and return their keys. `done` is the share read so far."""
         with self._lock, temporary_space():
             for value in values:
                 buffers = list[pickle.PickleBuffer]()
                 pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
                 self._held.append([buffer.raw() for buffer in buffers])
-                outline = _Outline(pickled, tuple(map(len, self._held[-1])))
-                self._outlines.append(self._distinct.setdefault(outline, outline))
-                self._starts.append(self.size + sum(map(_padded, outline.sizes)))
-            # What is bound to outgrow memory goes to disk from the start.
+                record = _Record(pickled, tuple(map(len, self._held[-1])))
+                self._records.append(self._distinct.setdefault(record, record))
+                self._starts.append(self.size + sum(map(_padded, record.sizes)))
+            # If the table is projected to exceed the memory limit, write to disk from the start.
             if self._file or self.size > MEMORY_BYTES * min(2 * (done or 1), 1):
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 - see close
                 self._file.seek(0, io.SEEK_END)
@@ -63,19 +63,19 @@ class Store:
                     self._file.writelines([array, bytes(-len(array) % _ALIGNMENT)])
                 self._file.flush()
                 self._held.clear()
-            return range(len(self._outlines) - len(values), len(self._outlines))
+            return range(len(self._records) - len(values), len(self._records))
 
     def get(self, keys: Sequence[int]) -> list[Any]:
-        """The values. From disk they share a buffer, so columns form a matrix as they lie."""
+        """The values. From disk they share one buffer, so columns form a matrix uncopied."""
         with self._lock:
             if self._closed:
                 raise InputError("The table has been closed, so its rows cannot be read again.")
             arrays = self._read(keys) if self._file else (a for k in keys for a in self._held[k])
-            return [pickle.loads(self._outlines[key].pickled, buffers=arrays) for key in keys]
+            return [pickle.loads(self._records[key].pickled, buffers=arrays) for key in keys]
 
     def _read(self, keys: Sequence[int]) -> Iterator[Any]:
         """Plain reads, unlike a memory map, leave nothing resident."""
-        sizes = [size for key in keys for size in self._outlines[key].sizes]
+        sizes = [size for key in keys for size in self._records[key].sizes]
         edges = [0, *itertools.accumulate(map(_padded, sizes))]
         buffer, filled = np.empty(edges[-1], np.uint8), 0
         for _, neighbours in itertools.groupby(enumerate(keys), lambda pair: pair[1] - pair[0]):
@@ -86,7 +86,7 @@ class Store:
 
     def close(self) -> None:
         self._held, self._closed = [], True
-        # Only what a full disk already refused can be left to write.
+        # Closing can fail only by flushing data that a full disk has already refused.
         with contextlib.suppress(OSError):
             if self._file:
                 self._file.close()

@@ -14,7 +14,7 @@ _TENS = 10.0 ** np.arange(13)[:, None]
 
 
 class Rows:
-    """A file's numbers as entries: each `single` row is one, and so are the rows between two.
+    """A file's numbers in entries: one for each `single` row, and one for each run between.
 
     Attributes:
         starts: The first row of each entry.
@@ -42,12 +42,15 @@ class Rows:
 
     @functools.cached_property
     def _step(self) -> Any:
-        """What each column's numbers are multiples of. With a coarse step they agree easily."""
+        """Each column's greatest common divisor. A large one makes chance matches likelier."""
         kept = (np.abs(self.values) < 1e11) & (self.moments[:, 1] > 0)
         return np.gcd.reduce(np.where(kept, self.values * 1e4, 0).round().astype(int)) / 1e4
 
     def chances(self, at: int, runs: NDArray[Any], sums: bool = True, means: bool = True) -> Any:
-        """For each run's moments, the chance of data adding up as this entry does, or infinity."""
+        """For each run of rows, the probability that entry `at` matches it by coincidence.
+
+        `runs` holds their moments. It is infinity where the entry is not their sum or mean.
+        """
         value, size = self.values[at], np.abs(self.values[at])
         place = (((value * _TENS).round() / _TENS == value) / _TENS).max(
             axis=0
@@ -59,12 +62,12 @@ class Rows:
         is_mean = means and np.abs(value - totals / counts) <= exact
         if not (agreeing := (is_sum | is_mean) & (counts > 0)).any():
             return np.full(len(runs), np.inf)
-        grain = np.maximum(np.maximum(place, self._step), 1e-9 * size)
-        # One row that is nearly the whole of a sum leaves little to be matched.
-        of_sum = np.maximum(grain, 2 * off) / np.fmin(size, 2 * np.abs(size - squares**0.5))
-        of_mean = grain / (squares / counts - (totals / counts) ** 2) ** 0.5
+        resolution = np.maximum(np.maximum(place, self._step), 1e-9 * size)
+        # If one row makes up most of a sum, only the remainder is evidence of a match.
+        of_sum = np.maximum(resolution, 2 * off) / np.fmin(size, 2 * np.abs(size - squares**0.5))
+        of_mean = resolution / (squares / counts - (totals / counts) ** 2) ** 0.5
         each = np.where(agreeing & (counts > 1), np.fmin(np.where(is_sum, of_sum, of_mean), 1), 1)
-        # Columns are often in proportion, so only the best counts in full.
+        # Columns are often proportional, so all but the best add at most a factor of 10.
         best = each.min(axis=1)
         chance = best * np.maximum(each.prod(axis=1) / best, 0.1)
         agree = agreeing.sum(axis=1)
@@ -76,9 +79,10 @@ class Rows:
     def totals(
         self, marks: Collection[int], way: int, sums: Collection[int]
     ) -> tuple[dict[int, float], set[int]]:
-        """The marks that add up the data back to another mark or the end, and those they count.
+        """The `marks` that are totals, with their chances, and the marks that they sum over.
 
-        Totals come after their rows if `way` is 1, and before them if it is -1.
+        A total covers the rows back to another mark or to the table's edge. It comes after
+        them if `way` is 1, and before them if it is -1.
         """
         running, ordered = self.moments[::way].cumsum(axis=0)[::way], sorted(marks)[::way]
         cuts, removed = np.zeros((len(marks) + 1, *running.shape[1:])), np.zeros(running.shape[1:])
@@ -88,7 +92,7 @@ class Rows:
                 break
             firsts = [*range(done, max(done - _NEARBY, 0), -1), 0]
             runs = running[at] - self.moments[at] - removed - cuts[firsts]
-            # Each further run is one more try.
+            # Correct for multiple comparisons: each further run is one more test.
             tries = np.maximum(runs[:, 1].any(axis=1).cumsum(), 1)
             tries[-1] = min(tries[-1], _NEARBY)
             chances = self.chances(at, runs, at in sums) * tries
@@ -99,17 +103,17 @@ class Rows:
         return found, counted
 
     def unlabelled(self, way: int) -> set[int]:
-        """Entries that add up group after group from one end, beyond chance."""
+        """Unlabelled entries that total successive groups from one end, beyond coincidence."""
         order = np.flatnonzero(self.moments[:, 0].any(axis=1))[::-way]
         if len(order) < 4:
             return set()
         running = self.moments[order].cumsum(axis=0)
 
         def group(at: int) -> tuple[float, int]:
-            """The chance and the length of the run after an entry that it is the sum of."""
+            """The chance and length of the run of rows that follows entry `at` and sums to it."""
             for stop in (at + _NEARBY, None):
                 runs = running[at + 1 : stop] - running[at]
-                # Any length might have done, unless it is exactly the rest of the table.
+                # Correct for trying every length, unless the run is the whole rest of the table.
                 lengths = np.arange(1.0, len(runs) + 1)
                 tries = np.where(lengths == len(order) - 1, 1 / lengths, lengths)
                 chances = self.chances(order[at], runs, means=False) * tries
@@ -117,9 +121,9 @@ class Rows:
                     return chances.min(), int(chances.argmin()) + 1
             return 1, 0
 
-        # A row that heads no group may be a total of totals, but makes chance ten times likelier.
-        marks, odds, at, of_repeat = list[int](), [1.0], 0, 0.1
-        while at < len(order) - 1 and odds[-1] < 1e5:
+        # A row that totals no group may be a grand total, but multiplies the chance by 10.
+        marks, joint, at, of_repeat = list[int](), [1.0], 0, 0.1
+        while at < len(order) - 1 and joint[-1] < 1e5:
             chance, length = group(at)
             # In a series, such as doublings, the rows that are added up are sums themselves.
             inner = [group(row) for row in range(at + 1, at + 1 + min(length, 2))]
@@ -129,9 +133,9 @@ class Rows:
             if np.array_equal(*self.moments[order[at : at + 2]]):
                 chance, length, of_repeat = of_repeat, 1, 1.0
             marks.append(order[at])
-            odds.append(max(odds[-1] * (chance if length else 10), 1e-30))
+            joint.append(max(joint[-1] * (chance if length else 10), 1e-30))
             at += length + 1
-        if odds[-1] < 2e-3 or (min(odds) < 1e-6 and (np.diff(odds) < 0).sum() > 2):
+        if joint[-1] < 2e-3 or (min(joint) < 1e-6 and (np.diff(joint) < 0).sum() > 2):
             return set(self.totals([*marks, *order[at : at + 1]], way, set(marks))[0])
         of_means = self.chances(order[0], running[-1:] - running[0], sums=False)[0]
         return {order[0]} if of_means < 1e-5 else set()

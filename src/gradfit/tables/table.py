@@ -74,7 +74,7 @@ class Chunk:
 
 @attrs.frozen
 class Places:
-    """How to word a row's place. Each file gives its first row and a wording around `#`."""
+    """Describes a row's location. Each file has a first row and a template, `#` for the line."""
 
     starts: tuple[int, ...] = (0,)
     wordings: tuple[str, ...] = ("line #",)

@@ -1,6 +1,6 @@
 """Rows of totals. One is skipped only if it is labelled as a total and adds up.
 
-A row that is only one of the two, and cannot well be data, is refused. The `totals` option then
+A row that meets only one test, and is unlikely to be data, is refused. The `totals` option then
 keeps or skips it.
 """
 
@@ -20,7 +20,7 @@ from gradfit.tables.sums import Rows
 
 _MOST_LABELS = 10_000
 _END_ROWS = 2000
-# The chances of a coincidence below which labelled rows add up: at an end, and elsewhere.
+# A labelled row is a total if a chance match is less likely than this: at an end, or elsewhere.
 _AT_AN_END, _ELSEWHERE = 0.05, 1e-3
 
 _SUM = (
@@ -33,7 +33,7 @@ _OTHER += r"|st(?:d|andard)?\W*(?:dev(?:iation|p)?|err(?:or)?)|standardabweichun
 _SAYS_SUM = re.compile(rf"(?i)(?:^|[^a-z])(?:{_SUM})(?:$|[^a-z])")
 _SAYS_TOTAL = re.compile(rf"(?i)(?:^|[^a-z])(?:{_SUM}|{_MEAN})(?:$|[^a-z])")
 _LABEL = re.compile(rf"{_SAYS_TOTAL.pattern}|(?:^| )(?:{_OTHER})(?: values?)?\W*$")
-# It says no more, as `North total` does.
+# A label that is only a statistic's name, such as `Total` but not `North total`.
 _BARE = re.compile(rf"(?i)(?:grand |overall |column )?(?:{_SUM}|{_MEAN}|{_OTHER})(?: values?)?\W*")
 
 
@@ -74,7 +74,7 @@ def without_totals(file: ParsedFile, types: Types) -> tuple[Request, list[str]]:
 
 
 def _find_labels(file: ParsedFile, types: Types) -> tuple[dict[int, str], set[str]]:
-    """The rows that name a statistic, and those of the words that stand among numbers or dates."""
+    """The rows labelled as a statistic, and the total labels found in number or date columns."""
     labels, strays = dict[int, str](), set[str]()
     for own, kind in types.values():
         column, found = kind.column, dict[int, str]()
@@ -99,7 +99,7 @@ def _search(rows: Rows, labels: dict[int, str], strays: Collection[str]) -> tupl
     """The entries that are surely totals, and those that may be."""
     marks = {at: word for at, word in labels.items() if _SAYS_TOTAL.search(word)}
     sure, doubtful, unmatched, last = set[int](), set[int](), set[int](), len(rows.starts) - 1
-    # Closing statistics, such as SD and Max, go with a mean or a total among them that adds up.
+    # Final rows of statistics, such as SD and Max, count if a mean or total among them adds up.
     # Without one, they cannot be checked.
     closing = list(takewhile(lambda at: _BARE.fullmatch(labels.get(at, "")), range(last, 0, -1)))
     closing = closing[: len({labels[at] for at in closing})]
@@ -123,7 +123,7 @@ def _search(rows: Rows, labels: dict[int, str], strays: Collection[str]) -> tupl
     left = {at: word for at, word in labels.items() if at not in gone}
     for word in filter(_BARE.fullmatch, set(left.values())):
         same = [at for at in left if left[at] == word]
-        if same == [last] and word.lower().startswith("grand "):  # Grand Max closes North Max.
+        if same == [last] and word.lower().startswith("grand "):  # Grand Max implies North Max.
             doubtful.update(at for at in left if left[at].endswith(word[len("grand") :]))
         large = (same == [last] or word.lower().startswith("sub")) and outsized[same].all()
         if word in strays or (large and _SAYS_SUM.search(word)):
@@ -143,12 +143,12 @@ def _labelled(rows: Rows, marks: dict[int, str]) -> tuple[set[int], set[int]]:
         words = {marks[at] for at in found}
         # A label on a row that others add up, such as the firm Total Wine, is only a name.
         misses = tried - counted - found.keys()
-        namesakes = {at for at in marks if marks[at] in words} - found.keys()
+        same_label = {at for at in marks if marks[at] in words} - found.keys()
         limit = _AT_AN_END if ends & found.keys() else _ELSEWHERE
         if any(len(found) > 1 or _BARE.fullmatch(marks[at]) for at in ends & sums & found.keys()):
             limit = 1
-        # Each miss was one more try at a coincidence.
-        odds = np.log10(list(found.values())).sum() + len(misses | namesakes)
-        if odds < min(np.log10(limit), best):
-            best, sure, failed = odds, set(found), misses
+        # Correct for multiple comparisons: each label that fails multiplies the chance by 10.
+        log_chance = np.log10(list(found.values())).sum() + len(misses | same_label)
+        if log_chance < min(np.log10(limit), best):
+            best, sure, failed = log_chance, set(found), misses
     return sure, failed if len(sure) > 1 else set()

@@ -81,16 +81,16 @@ class GroupLasso(_Shrinking):
     def proximal_step(
         self, theta: Array, step: Array, spread: Array, features: Sequence[Feature]
     ) -> Array:
-        # Each entry shrinks by length / (length + drag), where length is the penalty that its term
-        # ends with. That solves Σ (scaled / (length + drag))² = 1, or else is 0.
+        # Each entry is scaled by length / (length + damping), where length is its term's penalty
+        # after the step. It solves Σ (scaled / (length + damping))² = 1, or else is 0.
         term, factor = self._terms(theta, spread, features)
         scaled = factor * theta.ravel()
         # A schedule may take the step to 0. This floor is far below rounding, and avoids overflow.
-        drag = np.maximum(step.ravel() * factor**2, 1e-60 * np.abs(scaled))
-        drag[drag == 0] = 1.0
+        damping = np.maximum(step.ravel() * factor**2, 1e-60 * np.abs(scaled))
+        damping[damping == 0] = 1.0
         length = np.zeros(term.max(initial=0) + 1)
         for _ in range(50):  # Newton's method on 1 / √Σ, which rises to the root from below
-            divisor = length[term] + drag
+            divisor = length[term] + damping
             squares = (scaled / divisor) ** 2
             total = np.bincount(term, squares)
             short = total > 1 + 1e-14
@@ -98,7 +98,7 @@ class GroupLasso(_Shrinking):
                 break
             total, slope = total[short], np.bincount(term, squares / divisor)[short]
             length[short] += (np.sqrt(total) - 1) * (total / slope)
-        kept = np.where(factor > 0, length[term] / (length[term] + drag), 1.0)
+        kept = np.where(factor > 0, length[term] / (length[term] + damping), 1.0)
         return theta * kept.reshape(theta.shape) + 0.0  # adding 0 turns −0 into 0
 
     def _terms(
@@ -163,7 +163,8 @@ class Bounds(_OnColumns):
 
     @gradfit.hookimpl
     def proximal_step(self, theta: Array, features: Sequence[Feature]) -> Array:
-        lower, upper = _floors(self.lower, 1, features), -_floors(self.upper, -1, features)
+        lower = _lower_bounds(self.lower, 1, features)
+        upper = -_lower_bounds(self.upper, -1, features)
         for at in np.flatnonzero(lower > upper)[:1]:
             raise InputError(
                 f"Bounds: the lower bound of {features[at].name!r}, {lower[at]:g}, is above its "
@@ -172,17 +173,17 @@ class Bounds(_OnColumns):
         return np.asarray(theta.T.clip(lower, upper).T + 0.0)  # adding 0 turns −0 into 0
 
 
-def _floors(
+def _lower_bounds(
     bound: float | Mapping[str, float] | None, sign: int, features: Sequence[Feature]
 ) -> Array:
     """Each feature's tightest bound, times the sign that makes it a lower one."""
     if not isinstance(bound, Mapping):
         return np.full(len(features), -np.inf if bound is None else sign * bound, np.float64)
-    return _named_floors(tuple(bound.items()), sign, tuple(features))
+    return _named_lower_bounds(tuple(bound.items()), sign, tuple(features))
 
 
 @functools.lru_cache(4)
-def _named_floors(
+def _named_lower_bounds(
     bounds: tuple[tuple[str, float], ...], sign: int, features: tuple[Feature, ...]
 ) -> Array:
     floors = np.full(len(features), -np.inf)
@@ -225,15 +226,17 @@ class Firth:
         values, vectors = np.linalg.eigh(np.nan_to_num(information, posinf=0, neginf=0))
         if not values[0] > 0:
             return math.inf, np.zeros(theta.shape)
-        kernel = functools.partial(_leverage_pull, cost, theta, basis @ vectors / np.sqrt(values))
-        pull = problem.rows.sweep(kernel) / total
-        return -float(np.log(values).sum()) / (2 * total), -pull / (2 * total)
+        kernel = functools.partial(
+            _log_det_gradient, cost, theta, basis @ vectors / np.sqrt(values)
+        )
+        grad = problem.rows.sweep(kernel) / total
+        return -float(np.log(values).sum()) / (2 * total), -grad / (2 * total)
 
 
-def _leverage_pull(cost: Cost, theta: Array, inverse_root: Array, block: Block) -> Array:
+def _log_det_gradient(cost: Cost, theta: Array, inverse_root: Array, block: Block) -> Array:
     """One block's part of the gradient of the information's log determinant."""
     z, whitened = linear(block, theta), affine(block.matrix, inverse_root)
-    pull = np.einsum("ij,ij->i", whitened, whitened) * cost.curvature(z, block.y, 1.0)
+    grad = np.einsum("ij,ij->i", whitened, whitened) * cost.curvature(z, block.y, 1.0)
     if isinstance(cost.plugin.instance, Logistic):  # Poisson's curvature is its own derivative
-        pull *= -np.tanh(z / 2)
-    return affine_transposed(block.matrix, block.weigh(pull), len(theta) > block.matrix.shape[1])
+        grad *= -np.tanh(z / 2)
+    return affine_transposed(block.matrix, block.weigh(grad), len(theta) > block.matrix.shape[1])

@@ -14,7 +14,7 @@ KEPT_COUNTS = 256
 def by_count(function: Callable[..., Array], y: Array, *options: float) -> Array:
     """`function(y, *options)`, from a table if y holds small whole numbers.
 
-    Rows are on its last axis.
+    The result's last axis runs over the rows.
     """
     if (largest := y.max(initial=0)) < max(y.size / 2, KEPT_COUNTS) and y.min(initial=0) >= 0:
         counts = y.astype(np.intp)

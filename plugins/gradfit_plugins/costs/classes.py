@@ -14,14 +14,14 @@ class Logistic:
 
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:
-        # Written about the favoured class, so that neither tail overflows or rounds to zero.
+        # Computed from exp(−|z|), so that neither tail overflows or rounds to zero.
         tail = np.exp(np.copysign(z, -1.0))
         loss = np.log1p(tail)
-        miss = ~np.signbit(z) - y
-        loss += miss * z
+        residual = ~np.signbit(z) - y
+        loss += residual * z
         tail /= 1 + tail
-        miss -= np.copysign(tail, z, out=tail)
-        return loss, miss
+        residual -= np.copysign(tail, z, out=tail)
+        return loss, residual
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
@@ -68,12 +68,12 @@ class Multinomial:
         true = np.arange(len(y)), y.astype(np.intp)
         shifted = np.array(z, order="F")  # numpy is slow along short rows
         shifted -= shifted.max(axis=1, keepdims=True)
-        odds = np.exp(shifted)
-        # The other classes are summed alone, so that a sure row's slope does not round to zero.
-        own, odds[true] = odds[true], 0.0
-        others = odds.sum(axis=1)
-        odds[true] = -others
-        return np.log1p(own - 1 + others) - shifted[true], odds / (own + others)[:, None]
+        exp_z = np.exp(shifted)
+        # Sum the other classes separately, so a confident row's gradient does not round to zero.
+        own, exp_z[true] = exp_z[true], 0.0
+        others = exp_z.sum(axis=1)
+        exp_z[true] = -others
+        return np.log1p(own - 1 + others) - shifted[true], exp_z / (own + others)[:, None]
 
     @gradfit.hookimpl
     def cost_traits(self) -> gradfit.CostTraits:
@@ -81,17 +81,17 @@ class Multinomial:
 
     @gradfit.hookimpl
     def pointwise_curvature(self, z: Array) -> Array:
-        chance, diagonal = self.inverse_link(z), np.arange(z.shape[1])
-        curvature = -chance[:, :, None] * chance[:, None, :]
+        probability, diagonal = self.inverse_link(z), np.arange(z.shape[1])
+        curvature = -probability[:, :, None] * probability[:, None, :]
         curvature[:, diagonal, diagonal] = 0.0
         curvature[:, diagonal, diagonal] = -curvature.sum(axis=2)
         return curvature
 
     @gradfit.hookimpl
     def inverse_link(self, z: Array) -> Array:
-        odds: Array = np.exp(z - z.max(axis=1, keepdims=True))
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
+        exp_z: Array = np.exp(z - z.max(axis=1, keepdims=True))
+        exp_z /= exp_z.sum(axis=1, keepdims=True)
+        return exp_z
 
     @gradfit.hookimpl
     def pointwise_deviance(self, z: Array, y: Array) -> Array:

@@ -1,6 +1,6 @@
 """The Tweedie distribution: the sum of a Poisson number of gamma amounts, scaled to a mean of 1.
 
-`events` is the mean of the number, and `shape` is the shape of each amount.
+`events` is the Poisson mean, and `shape` is the shape of each gamma amount.
 """
 
 import numpy as np
@@ -30,11 +30,11 @@ def log_density_at_mean(events: Array, shape: float) -> Array:
 
 
 def quantile(events: Array, shape: float, probability: float) -> Array:
-    """It is 0 if no event at all has that probability."""
+    """Each row's quantile. It is 0 where P(no events) is at least `probability`."""
     found, least = np.zeros(len(events)), -np.log(probability)
     if not (positive := events > least).any():
         return found
-    # The quantile rises from 0 as a power of the excess, so it is smooth between their logs.
+    # The quantile grows from 0 as a power of events − least, so interpolate on a log-log scale.
     knots, position = np.unique(np.log(events[positive] - least), return_inverse=True)
     if len(knots) <= EXACT_QUANTILES:
         logs = _log_quantile(least + np.exp(knots), shape, probability)
@@ -49,18 +49,18 @@ def quantile(events: Array, shape: float, probability: float) -> Array:
 
 def _log_quantile(events: Array, shape: float, probability: float) -> Array:
     counts, stride = _counts_near(events, shape, np.sqrt(events))
-    chances = stride * np.exp(counts * np.log(events) - events - gammaln(counts + 1))
+    masses = stride * np.exp(counts * np.log(events) - events - gammaln(counts + 1))
     wanted, found = probability - np.exp(-events), np.zeros(len(events))
     for step in 256 / 2.0 ** np.arange(48):  # bisection
-        below = (chances * gammainc(shape * counts, shape * events * np.exp(found))).sum(axis=0)
+        below = (masses * gammainc(shape * counts, shape * events * np.exp(found))).sum(axis=0)
         found += np.where(below < wanted, step, -step)
     return found
 
 
 def _counts_near(events: Array, shape: float, spread: Array) -> tuple[Array, Array]:
-    """The numbers of events that matter to a sum, with a column for each row, and their stride.
+    """The event counts whose terms are not negligible (a column a row), and their stride.
 
-    Where the terms change slowly, a sum over every few of them is exact to rounding.
+    Where the terms change slowly, summing every `stride`-th term is exact to rounding.
     """
     stride = np.maximum(np.floor(0.7 * np.sqrt(events / (1 + shape))), 1)
     first = np.maximum(np.floor(events - 8 * spread), 1)

@@ -14,7 +14,7 @@ LARGEST_EXPONENT = 400.0
 
 
 def _bounded_exp(z: Array) -> tuple[Array, Array]:
-    """eᶻ and its slope. Far past any real prediction it goes on as a line, and stays finite."""
+    """eᶻ and its derivative, extended linearly past LARGEST_EXPONENT so that they stay finite."""
     if not z.max(initial=0) > LARGEST_EXPONENT:
         value = np.exp(z)
         return value, value
@@ -51,7 +51,7 @@ class LogLink:
 class Poisson(LogLink):
     """eᶻ − yz: counts and rates."""
 
-    cost_traits = LogLink.cost_traits  # a class is trusted only if it makes the claim itself
+    cost_traits = LogLink.cost_traits  # `tested` does not count if it is inherited
 
     @gradfit.hookimpl
     def pointwise_cost(self, z: Array, y: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from gradfit_plugins.costs.log_link import LogLink
 
 Named = Mapping[str, float]
 
-# Beyond this z the loss goes on as a line, so that no product overflows.
+# Beyond this z the loss is extended linearly, so that no product overflows.
 LARGEST_Z = 300.0
 # Stirling's series, in odd powers of 1/x. From x = 12 it is exact to rounding.
 STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
@@ -23,7 +23,7 @@ STIRLING_FROM = 12
 class NegativeBinomial(LogLink):
     """Counts of mean μ = eᶻ and variance μ + μ²/shape. The shape is estimated with θ."""
 
-    cost_traits = LogLink.cost_traits  # a class is trusted only if it makes the claim itself
+    cost_traits = LogLink.cost_traits  # `tested` does not count if it is inherited
 
     @gradfit.hookimpl
     def cost_parameters(self, y: Array, weight: Array | None) -> dict[str, gradfit.Parameter]:
@@ -74,22 +74,22 @@ class NegativeBinomial(LogLink):
 
 
 def _half_deviance(z: Array, y: Array, shape: float) -> tuple[Array, Array, Array]:
-    """With its slopes in z and in the shape."""
+    """Half the unit deviance, and its derivatives with respect to z and the shape."""
     within = z.clip(-LARGEST_Z, LARGEST_Z)
     mean = np.exp(within)
-    miss, fitted, seen = mean - y, mean + shape, y + shape
+    residual, fitted, seen = mean - y, mean + shape, y + shape
     # Each log of a ratio is log1p(difference / smaller part), which is accurate at any ratio.
-    size = np.abs(miss)
-    log_totals = np.copysign(np.log1p(size / np.minimum(fitted, seen)), miss)
+    size = np.abs(residual)
+    log_totals = np.copysign(np.log1p(size / np.minimum(fitted, seen)), residual)
     smaller = np.minimum((y + (y == 0)) * fitted, mean * seen)
-    log_shares = np.copysign(np.log1p(shape * size / smaller), miss)
-    miss /= fitted
-    slope = shape * miss
-    return shape * log_totals - y * log_shares + slope * (z - within), slope, log_totals - miss
+    log_shares = np.copysign(np.log1p(shape * size / smaller), residual)
+    residual /= fitted
+    slope = shape * residual
+    return shape * log_totals - y * log_shares + slope * (z - within), slope, log_totals - residual
 
 
 def _perfect_loss(y: Array, shape: float) -> Array:
-    """The loss where μ = y, above its slope in the shape."""
+    """Two rows: the saturated loss (at μ = y), and its derivative with respect to the shape."""
     leading = np.array([np.log1p(y / shape), -y / (y + shape) / shape]) / 2
     errors = _stirling_error(np.append(shape, y + shape))
     return np.asarray(leading + (errors[:, :1] - errors[:, 1:]))
@@ -102,13 +102,13 @@ def _constant(y: Array) -> Array:
 
 
 def _stirling_error(x: Array) -> Array:
-    """log Γ(x) − (x − ½) log x + x − ½ log 2π, above its derivative."""
+    """Two rows: log Γ(x) − (x − ½) log x + x − ½ log 2π, and its derivative."""
     small = x < STIRLING_FROM
     inverse = 1 / (x + STIRLING_FROM * small)
     square, powers = inverse**2, np.arange(1, 2 * len(STIRLING), 2)
     value = inverse * np.polyval(STIRLING[::-1], square)
     slope = -square * np.polyval((powers * STIRLING)[::-1], square)
-    if small.any():  # come back down by Γ(x + 1) = x Γ(x)
+    if small.any():  # undo the shift with the recurrence Γ(x + 1) = x Γ(x)
         steps = x[small] + np.arange(STIRLING_FROM)[:, None]
         logs = np.log1p(1 / steps)
         value[small] += ((steps + 0.5) * logs - 1).sum(axis=0)

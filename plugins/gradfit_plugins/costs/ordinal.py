@@ -37,7 +37,7 @@ class Ordinal:
         self, z: Array, y: Array, parameters: Named
     ) -> tuple[Array, Array, dict[str, Array]]:
         # P(y) = P(not below y) × P(not above y) × (1 − exp(−gap between its cuts)). As a product
-        # it keeps its digits in the tails, where the difference of two probabilities would not.
+        # it stays accurate in the tails, where a difference of two probabilities would cancel.
         edges, own = _edges(parameters), y.astype(np.intp)
         not_below, below = _softplus(edges[own] - z)
         not_above, above = _softplus(z - edges[1:][own])

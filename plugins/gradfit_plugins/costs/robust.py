@@ -1,4 +1,4 @@
-"""Costs that outliers cannot drag far."""
+"""Costs that are robust to outliers."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import gradfit
 from gradfit import Array, options
 from gradfit.numerics import weighted_quantile
 
-# 95% efficiency on normal noise, whose median absolute value is 0.67449 standard deviations.
+# Huber's constant for 95% efficiency on normal noise, and that noise's median absolute value.
 EFFICIENCY, NORMAL_MEDIAN = 1.345, 0.6744897501960817
 
 
@@ -57,7 +57,7 @@ class Huber:
         if not (self.threshold and converged):
             return {"threshold": estimate, "memo": []}
         trials = [*retuned["memo"], [self.threshold, estimate]]
-        following = max(_close_in(trials) or _extrapolate(trials[-3:]), 100 * rounding)
+        following = max(_regula_falsi(trials) or _extrapolate(trials[-3:]), 100 * rounding)
         if (
             min(abs(np.array([estimate, following]) - self.threshold))
             <= 1e-11 * estimate + 4 * rounding
@@ -77,14 +77,14 @@ def _require_few_ties(y: Array, weight: Array | None) -> None:
         )
 
 
-def _close_in(trials: list[list[float]]) -> float | None:
-    """A threshold between the latest that was too small and too large, once there are both."""
+def _regula_falsi(trials: list[list[float]]) -> float | None:
+    """The next threshold by regula falsi, or None until the trials bracket the fixed point."""
     under = [trial for trial in trials if trial[1] > trial[0]]
     over = [trial for trial in trials if trial[1] <= trial[0]]
     if not (under and over):
         return None
     (low, low_estimate), (high, high_estimate) = under[-1], over[-1]
-    if len(trials) % 3 == 0:  # interpolation alone can creep along one end
+    if len(trials) % 3 == 0:  # bisect, since regula falsi alone can stall at one end
         return float(np.sqrt(low) * np.sqrt(high))
     return low + (high - low) * (low_estimate - low) / (low_estimate - low + high - high_estimate)
 
@@ -92,8 +92,8 @@ def _close_in(trials: list[list[float]]) -> float | None:
 def _extrapolate(trials: list[list[float]]) -> float:
     """The next threshold, from recent (threshold, estimate) pairs.
 
-    Taking each estimate in turn can need thousands of rounds. The estimate is piecewise linear in
-    the threshold, so three pairs on one line show where it is heading.
+    Fixed-point iteration can need thousands of rounds. The estimate is piecewise linear in
+    the threshold, so three collinear pairs allow a secant step to the fixed point.
     """
     threshold, estimate = trials[-1]
     runs, rises = np.diff(trials, axis=0).T
@@ -103,11 +103,11 @@ def _extrapolate(trials: list[list[float]]) -> float:
     if abs(slope - before) > 0.1 * abs(1 - slope):
         return estimate
     if slope >= 1:  # it is moving away from this line's fixed point, slowly at first
-        leap = np.sign(estimate - threshold) * max(abs(estimate - threshold), 2 * abs(runs[-1]))
+        step = np.sign(estimate - threshold) * max(abs(estimate - threshold), 2 * abs(runs[-1]))
     else:
-        leap = (estimate - threshold) / (1 - slope)
+        step = (estimate - threshold) / (1 - slope)
     return float(
-        np.clip(threshold + leap, min(estimate, threshold / 2), max(estimate, 2 * threshold))
+        np.clip(threshold + step, min(estimate, threshold / 2), max(estimate, 2 * threshold))
     )
 
 

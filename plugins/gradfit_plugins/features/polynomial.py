@@ -15,7 +15,7 @@ from gradfit import Array, Feature, Matrix, options
 from gradfit_plugins.features.columns import Names, as_names, chosen
 from gradfit_plugins.features.products import products
 
-# Most of its columns are dense, so the solver needs their square.
+# Most columns are dense, so the solver's memory grows as the square of their number.
 MAX_COLUMNS = 5_000
 # Each term lists the inputs that it multiplies: [0, 0, 1] is a^2*b.
 Terms = list[list[int]]
@@ -63,7 +63,7 @@ class Polynomial:
         return terms
 
     def terms(self, groups: Sequence[object]) -> Iterator[list[int]]:
-        """Each product that has at most one input from any group. None is no group."""
+        """Each product with at most one input from each group. Group None has no limit."""
         previous: Terms = [[]]
         for _ in range(self.degree):
             current = []
@@ -109,7 +109,7 @@ class Polynomial:
 
 def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:
     """Those of the columns that have only two values. A few rows rule most of them out."""
-    if rows.count < 3:  # then any column has
+    if rows.count < 3:  # every column would qualify
         return []
     steps = np.count_nonzero(np.diff(np.sort(_values(columns, rows.sample(64)))), axis=1)
     if not (columns := [j for j, count in zip(columns, steps, strict=True) if count < 2]):

@@ -16,8 +16,8 @@ FEW_COLUMNS = 4
 
 
 def products(matrix: Matrix, terms: Sequence[Sequence[int]]) -> Matrix:
-    """Each term lists the columns to multiply, and follows the term that lacks its last one."""
-    # A factor is a set of coded columns or a single other one, and goes by its first column.
+    """Each term lists the columns to multiply. Its prefix `term[:-1]` must come before it."""
+    # A factor is a block of coded columns or one other column, keyed by its first column.
     factors: dict[int, tuple[Any, Any]] = {}
     owners = np.arange(matrix.shape[1])
     for part, at in parts_of(matrix):

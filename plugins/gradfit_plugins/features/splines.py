@@ -18,7 +18,7 @@ KNOT_SAMPLE_ROWS = 100_000
 class Learnt(TypedDict):
     """Each input's knots, ends included (none if it passes through), and its first basis function.
 
-    A whole basis sums to 1, so it starts from the second unless it must stand in for an intercept.
+    A full basis sums to 1, so its first function is dropped unless it must replace an intercept.
     """
 
     knots: list[list[float]]
@@ -64,7 +64,7 @@ class Splines:
         for values, low, high in zip(sample.x.T, -ends[0], ends[1], strict=True):
             inside = values[(values > low) & (values < high)]
             knots = np.unique([low, *weighted_quantile(values, sample.weight, levels), high])
-            # Ties bring knots together. Counting each value once parts them, if there are enough.
+            # Ties merge knots. Use quantiles of the distinct values instead, if there are enough.
             if (
                 len(knots) < self.knots + 2
                 and len(inside := np.unique(inside)) >= self.knots + self.degree
@@ -83,7 +83,7 @@ class Splines:
             len(knots) + self.degree - 1 - first if knots else 1 for _, knots, first in inputs
         ]
         columns, end = np.zeros((1 + sum(widths), len(x))), 1 + sum(widths)
-        # A function that is left out lands in the column before, so that one is filled later.
+        # A dropped basis function is written to the previous column, so fill from right to left.
         for (values, knots, first), width in zip(inputs[::-1], widths[::-1], strict=True):
             columns[end - 1] = 0.0 if knots else values
             end -= width
@@ -108,7 +108,7 @@ class Splines:
 def _nonzero_splines(values: Array, knots: list[float], degree: int) -> tuple[Any, Array]:
     """Each value's piece, and the heights there of the degree + 1 B-splines that cover it.
 
-    It is de Boor's recursion, which scipy takes twice as long over, and is slow to import for.
+    This is de Boor's recursion. scipy's version takes twice as long and is slow to import.
     """
     inside, inner = values.clip(knots[0], knots[-1]), np.array(knots[1:-1])
     if len(inner) < 64:  # counting is then quicker than searching

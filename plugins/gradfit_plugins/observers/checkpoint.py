@@ -30,7 +30,7 @@ class _Run:
     problem: Problem
     snapshot: Callable[[State], Snapshot]
     runs: dict[Plugin, Any]
-    # For each plugin that shapes the steps and saves nothing, what it held before the first step.
+    # The pickled initial state of each plugin that affects the steps and has no `save_run`.
     memories: dict[Plugin, bytes | None] | None = None
     fresh_rule: object = None
     due: float = 0.0
@@ -58,7 +58,7 @@ class Checkpoint:
         problem.memo(_identity, *runs)  # now, before the cost re-estimates its options
         if not (path := output.path(self.path)).exists():
             return None
-        snapshot = checkpoint_file.read(path, problem, _shaping(problem, runs))
+        snapshot = checkpoint_file.read(path, problem, _path_plugins(problem, runs))
         problem.note(f"Resumed from iteration {snapshot.iteration:,} of {path}.")
         return snapshot
 
@@ -76,15 +76,15 @@ class Checkpoint:
     def on_iteration(self, state: State, run: _Run) -> None:
         if run.memories is None:
             # A solver that works in centred columns restarts from θ, and reaches the same optimum.
-            steering = [p for p in run.runs if p.hooks & STEP_HOOKS and state.centred is None]
-            run.memories = {p: _memory(p, run) for p in steering if "save_run" not in p}
-            if (rule := run.problem.rule) and rule in steering and "save_run" in rule:
+            stepping = [p for p in run.runs if p.hooks & STEP_HOOKS and state.centred is None]
+            run.memories = {p: _pickled_state(p, run) for p in stepping if "save_run" not in p}
+            if (rule := run.problem.rule) and rule in stepping and "save_run" in rule:
                 run.fresh_rule = _copy(rule.instance, run.problem)
         elif run.seen == 1:  # so that a long run is refused at its start
-            _check_memories(run)
+            _check_unchanged(run)
             _check_resuming(state, run.problem, run)
         run.seen += 1
-        # Captured at every step: after Ctrl-C, the rule's memory may be half a step ahead.
+        # Captured at every step: Ctrl-C may leave the rule's state partly updated.
         if np.isfinite(state.cost):
             run.unsaved = run.snapshot(state)
         if time.monotonic() >= run.due:
@@ -99,19 +99,19 @@ class Checkpoint:
     @gradfit.hookimpl
     def on_close(self, run: _Run) -> None:
         """A loop over `gradfit.steps` may be left at any step, and closed after a later fit."""
-        with contextlib.suppress(InputError, OSError):  # whatever ended the fit says more
+        with contextlib.suppress(InputError, OSError):  # do not mask the error that ended the fit
             if run.unsaved and run.written == _version(run.path):
                 _write(run)
 
 
 def _identity(problem: Problem, *plugins: Plugin) -> dict[str, Any]:
-    return checkpoint_file.identify(problem, _shaping(problem, plugins))
+    return checkpoint_file.identify(problem, _path_plugins(problem, plugins))
 
 
-def _shaping(problem: Problem, plugins: Collection[Plugin]) -> list[Plugin]:
+def _path_plugins(problem: Problem, plugins: Collection[Plugin]) -> list[Plugin]:
     """The plugins that the path depends on. Stops and observers may change between runs."""
     assert problem.rule
-    # A formula is a stage but no plugin, and a map that takes no column is no stage.
+    # A formula is a stage but not a plugin, and a map given no columns is not a stage.
     maps = [stage.plugin for stage in problem.design.stages if stage.plugin not in plugins]
     maps += [plugin for plugin in plugins if "map_features" in plugin]
     others = [p for p in plugins if p.hooks & STEP_HOOKS and "take_step" not in p]
@@ -122,19 +122,19 @@ def _shaping(problem: Problem, plugins: Collection[Plugin]) -> list[Plugin]:
 def _write(run: _Run) -> None:
     if run.unsaved:
         if run.seen > 1:
-            _check_memories(run)
+            _check_unchanged(run)
         checkpoint_file.write(run.path, run.unsaved, run.problem.memo(_identity, *run.runs))
         run.unsaved, run.written = None, _version(run.path)
 
 
 def _version(path: Path) -> int:
-    """It goes by the contents, since a backup or a sync may touch the file or copy it back."""
+    """A hash of the contents, since a backup or sync may touch the file or copy it back."""
     return hash(path.read_bytes())
 
 
-def _check_memories(run: _Run) -> None:
+def _check_unchanged(run: _Run) -> None:
     for plugin, first in (run.memories or {}).items():
-        if first is None or _memory(plugin, run) != first:
+        if first is None or _pickled_state(plugin, run) != first:
             raise InputError(FORGETS.format(plugin.name))
 
 
@@ -144,10 +144,10 @@ def _check_resuming(state: State, problem: Problem, run: _Run) -> None:
         return
     fresh, saved = Plugin(run.fresh_rule), _copy(rule.call("save_run", run=run.runs[rule]), problem)
     offered = {"problem": problem, "output": Output(), "snapshot": run.snapshot, "runs": run.runs}
-    twins = [_copy((rule.instance, run.runs[rule]), problem) for _ in range(2)]
-    twins.append((fresh.instance, fresh.call("on_start", saved=saved, **offered)))
-    if all(twins):
-        steps = [Plugin(it).call("take_step", state=state, run=own, **offered) for it, own in twins]
+    rules = [_copy((rule.instance, run.runs[rule]), problem) for _ in range(2)]
+    rules.append((fresh.instance, fresh.call("on_start", saved=saved, **offered)))
+    if all(rules):
+        steps = [Plugin(it).call("take_step", state=state, run=own, **offered) for it, own in rules]
         first, again, resumed = (np.asarray(getattr(s, "theta", s), float).tobytes() for s in steps)
         if first == again != resumed:  # a rule with unseeded noise cannot be compared
             raise InputError(FORGETS.format(rule.name))
@@ -161,12 +161,12 @@ def _copy(value: Any, problem: Problem) -> Any:
 
 class _StatePickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> str | None:
-        """Code and the problem are not a plugin's memory."""
+        """Leave code and the problem out of a plugin's state."""
         return "" if callable(value) or isinstance(value, Problem | type(np)) else None
 
 
-def _memory(plugin: Plugin, run: _Run) -> bytes | None:
-    """All that a plugin holds, to compare and never to load. None if it cannot be looked into."""
+def _pickled_state(plugin: Plugin, run: _Run) -> bytes | None:
+    """A plugin's pickled state, only ever compared and never loaded. None if unpicklable."""
     try:
         _StatePickler(held := io.BytesIO()).dump((plugin.instance, run.runs[plugin]))
     except (TypeError, pickle.PicklingError):

@@ -17,7 +17,7 @@ Chain = list[tuple[Plugin, Any]]
 
 
 def migrate(snapshot: Snapshot, problem: Problem, maps: list[Plugin]) -> Snapshot:
-    """The nearest fitted values in today's columns. The plugins' memories do not carry over."""
+    """Convert θ to the current columns by least squares. The plugins' saved state is dropped."""
     if not any(isinstance(plugin.instance, Polynomial | Splines | Standardize) for plugin in maps):
         return snapshot
     design, saved = problem.design, snapshot.theta
@@ -29,7 +29,7 @@ def migrate(snapshot: Snapshot, problem: Problem, maps: list[Plugin]) -> Snapsho
     def differs(block: Block) -> int:
         return not np.allclose(_mapped(chain, block.matrix).x, design(block.x), 1e-9, 1e-9)
 
-    def pull(theta: Array, block: Block) -> Array:
+    def xt_r(theta: Array, block: Block) -> Array:  # Xᵀ times the weighted residual
         now = design(block.matrix)
         gap = affine(_mapped(chain, block.matrix), saved) - affine(now, theta)
         return affine_transposed(now, block.weigh(gap), design.intercept)
@@ -37,8 +37,8 @@ def migrate(snapshot: Snapshot, problem: Problem, maps: list[Plugin]) -> Snapsho
     if saved.shape == problem.shape and not rows.sweep(differs):
         return snapshot
     theta, basis = np.zeros(problem.shape), whiten(problem).basis
-    for _ in range(2):  # least squares, and then a correction of its rounding
-        theta += basis @ (basis.T @ rows.sweep(functools.partial(pull, theta))) / rows.total_weight
+    for _ in range(2):  # least squares, then one step of iterative refinement
+        theta += basis @ (basis.T @ rows.sweep(functools.partial(xt_r, theta))) / rows.total_weight
     problem.note("The checkpoint's θ was converted to today's columns, and the rule starts afresh.")
     return attrs.evolve(snapshot, theta=theta, runs={})
 

@@ -10,7 +10,7 @@ from gradfit import Array, Plugin, Problem, State, options
 from gradfit.display import aligned, first_few, number
 from gradfit_plugins.rules.batches import MiniBatch
 
-# What fits on a blackboard. The means always cover every row.
+# Limits on what is printed. The means always cover every row.
 MOST_ROWS, MOST_COLUMNS, MOST_COEFFICIENTS = 12, 2, 12
 WIDTH = 88
 # A cost's own parameter enters θ as a number that is unbounded, and 0 at the start.
@@ -54,7 +54,7 @@ class WorkedSteps:
             from rich.console import Console
 
             text = "\n".join(_worked(problem, *states[-2], state, batches))
-            # A stream that cannot take θ, such as a pipe on Windows, must not cost the fit.
+            # A stream that cannot encode θ, such as a pipe on Windows, must not abort the fit.
             console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
             console.print(text.encode(console.encoding, "replace").decode(console.encoding) + "\n")
 
@@ -114,10 +114,10 @@ def _rows(problem: Problem, theta: Array, most: int) -> list[str]:
     rule = "  " + "-" * (len(head) - 2)
     remark += ", before the penalty." if problem.penalties else "."
     if problem.penalties:
-        _, value, _, pull, *_ = problem.penalise(theta, 0.0, np.zeros(theta.shape))
+        _, value, _, grad, *_ = problem.penalise(theta, 0.0, np.zeros(theta.shape))
         remark += f"\n  The penalty adds {number(value)} to the cost"
-        listed = first_few(map(number, pull.flat), MOST_COEFFICIENTS)
-        remark += f", and ({listed}) to the gradient." if pull.any() else "."
+        listed = first_few(map(number, grad.flat), MOST_COEFFICIENTS)
+        remark += f", and ({listed}) to the gradient." if grad.any() else "."
     return [head, rule, *body, rule, foot, "", f"  {remark}"]
 
 

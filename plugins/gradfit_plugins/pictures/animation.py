@@ -56,7 +56,7 @@ class DescentAnimation(Picture):
 
     def fill(self, figure: Figure, result: Result) -> None:
         """A still of the last frame."""
-        _, move_to, last = self._stage(figure, result)
+        _, move_to, last = self._set_up(figure, result)
         move_to(last)
 
     def figure(self, result: Any, ax: Any = None) -> Figure:
@@ -78,7 +78,7 @@ class DescentAnimation(Picture):
             figure = new_figure(self.size)
             figure.set_dpi(DOTS_PER_INCH)
             canvas: Any = FigureCanvasAgg(figure)
-            moving, move_to, last = self._stage(figure, result)
+            moving, move_to, last = self._set_up(figure, result)
             for artist in moving:
                 artist.set_animated(True)
             canvas.draw()
@@ -114,8 +114,8 @@ class DescentAnimation(Picture):
         wanted = np.geomspace(iteration[0] + 4, iteration[-1] + 4, self.frames).round() - 4
         return sorted(set(np.searchsorted(iteration, wanted).tolist()))
 
-    def _stage(self, figure: Any, result: Result) -> tuple[list[Any], Callable[[int], None], int]:
-        """Draw what stays still. Give what moves, how to move it to a step, and the last step."""
+    def _set_up(self, figure: Any, result: Result) -> tuple[list[Any], Callable[[int], None], int]:
+        """Draw the background. Return the moving artists, their updater and the last step."""
         problem, history = result.problem, result.history
         iteration, cost, theta = history.iteration, history.cost, history.theta
         left, right = (half.subplots() for half in figure.subfigures(1, 2))

@@ -166,7 +166,7 @@ class CostSurfacePlot(TwoCoefficientPicture):
 
 
 def _along_the_valley(cost_slice: CostSlice, limits: list[tuple[float, float]]) -> float:
-    """An azimuth that looks nearly down the valley, so that neither wall hides its floor."""
+    """An azimuth nearly along the cost's flattest direction, so the minimum is not hidden."""
     moves = cost_slice.whitening / np.ptp(limits, axis=1)
     x, y = np.linalg.svd(moves)[2][0]
     along = np.degrees(np.arctan2(y, x)) % 180 - 180

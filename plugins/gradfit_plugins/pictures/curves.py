@@ -25,7 +25,7 @@ some_numbers = options.requiring(
 
 @attrs.frozen
 class _TrainOn:
-    """Keeps all but a share of the rows from a fit. A smaller share is part of a larger one."""
+    """Trains on only a share of the rows. Smaller shares are subsets of larger ones."""
 
     share: float
 
@@ -55,7 +55,7 @@ class RefittingPicture(Picture):
         self, result: Result, plugins: Sequence[object], share: float = 1.0
     ) -> tuple[Result, float, float] | None:
         """A fit to as many rows as a fold trains on, and the two mean losses. None if it fails."""
-        # Observers would write their files again, and this one would never end.
+        # Observers would write their files again, and this picture would recurse for ever.
         kept = [p for p in plugins if not Plugin(p).hooks & {"on_finish", "resume_from"}]
         model: dict[str, Any] = {"fit_intercept": result.problem.design.intercept}
         training = _TrainOn(share * (1 - 1 / self.folds))

@@ -64,7 +64,7 @@ class ResidualPlot(Picture):
         axes.axhline(0, color=GREY, linewidth=1.2)
         if len(mean):
             scatter(axes, block, mean, residual, color=COLORS[0], label="residual")
-        # A quantile is not meant to leave residuals whose mean is 0.
+        # Quantile regression's residuals need not have mean 0.
         if (groups := min(len(mean) // 12, 12)) > 2 and result.problem.smooth:
             trend = group_means(mean, residual, block.weigh(np.ones(len(mean))), groups)
             axes.plot(*trend, color=COLORS[1], marker="o", markersize=4, label="local mean")
@@ -141,7 +141,7 @@ class CoefficientPlot(IntervalPicture):
         self.head(axes, result, "Coefficients", *remarks)
 
     def _rows(self, result: Result) -> tuple[list[str], Array, int]:
-        """The titles, and estimates with interval ends, of those shown, and how many there are."""
+        """The shown coefficients' titles, their estimates and bounds, and the total count."""
         problem, theta = result.problem, result.theta.reshape(len(result.names), -1)
         layout = problem.layout
         # Sizes can be compared only after allowing for each column's units.
@@ -179,7 +179,7 @@ class ClassifierPicture(Picture):
     def lines(
         self, axes: Axes, result: Result, title: str
     ) -> Iterator[tuple[Array, Array, Array, dict[str, Any]]]:
-        """Frame the axes, then give each class's chances, outcomes, weights and line style."""
+        """Set up the axes, then yield each class's probabilities, outcomes, weights, style."""
         problem = result.problem
         scored = problem.held_out or problem
         block = scored.inputs.sample(min(SCORED_ROWS, SCORED_CELLS // max(problem.design.cells, 1)))

@@ -56,7 +56,7 @@ class EffectPlot(IntervalPicture):
     def fill(self, figure: Any, result: Result) -> None:
         names, count = list(self.columns or _most_influential(result)), len(_widths(result.problem))
         remarks = [ending(result), f"{len(names)} of {count:,} columns" * (len(names) < count)]
-        curves, averaged, holdable = {}, False, _holdable(result)
+        curves, averaged, categories = {}, False, _small_categories(result)
 
         @functools.cache
         def curves_at(*held: tuple[str, str]) -> dict[str, ResultTable]:
@@ -77,11 +77,11 @@ class EffectPlot(IntervalPicture):
             axes = figure.add_subplot(grid[at], sharey=first)
             first = first or axes
             lines = dict(zip(class_labels(result.problem), _lines(curve), strict=False))
-            partners = _partners(result, name)
-            by = next((c for c in holdable if c.name in partners and len(lines) == 1), None)
+            interacting = _interacting(result, name)
+            by = next((c for c in categories if c.name in interacting and len(lines) == 1), None)
             if by:
                 lines = {k: _lines(curves_at((by.name, k))[name])[0] for k in by.levels}
-            averaged |= len(partners) > bool(by)
+            averaged |= len(interacting) > bool(by)
             _draw_curve(axes, result, name, curve, lines, 40 // across)
             if by:
                 _name_levels(axes, by.name, by.levels)
@@ -114,7 +114,7 @@ def _widths(problem: Problem) -> dict[str, int]:
 
 
 def _most_influential(result: Result) -> list[str]:
-    """In the fit's order. A column that is only in transformed terms is always preferred."""
+    """The columns to plot, in the fit's order. Any used only in transformed terms rank first."""
     problem, sizes = result.problem, dict[str, float]()
     theta = result.model.coefficients[int(problem.design.intercept) :]
     moves = np.abs(theta * problem.spread).reshape(len(theta), -1).max(axis=1)
@@ -126,16 +126,16 @@ def _most_influential(result: Result) -> list[str]:
     return [name for name in names if name in best]
 
 
-def _partners(result: Result, name: str) -> set[str]:
+def _interacting(result: Result, name: str) -> set[str]:
     """The columns that a column interacts with."""
     reported = result.problem.design.features[: result.problem.layout.slopes.stop]
     return {other for f in reported if name in f.columns for other in f.columns} - {name}
 
 
-def _holdable(result: Result) -> list[Any]:
+def _small_categories(result: Result) -> list[Any]:
     """The categories whose levels can each have a line."""
     inputs = result.model.encoding.inputs
-    counts = Counter(column.name for column in inputs)  # one read in two ways cannot be held
+    counts = Counter(column.name for column in inputs)  # `at=` cannot set one read in two ways
     small = (c for c in inputs if 1 < len(c.levels) <= SEPARATE_LINES and not c.absorbed)
     return [column for column in small if counts[column.name] == 1]
 

@@ -50,7 +50,7 @@ color = options.requiring(_is_color, "a colour such as 'red' or '#0072B2'")
 
 
 class Curve:
-    """The points of a fit to one input, on axes that stay put, and its curve at any θ."""
+    """The data of a one-input fit, on axes with fixed limits, and its curve at any θ."""
 
     def __init__(self, axes: Axes, problem: Problem, **look: Any) -> None:
         self.problem, self.block = problem, problem.inputs.sample(SHOWN_ROWS)

@@ -23,7 +23,7 @@ from gradfit.drawing import (
 from gradfit_plugins.pictures.animation import DescentAnimation
 from gradfit_plugins.pictures.fitted import Curve
 
-# However slow the display, the fit runs this many times as long as a frame took before the next.
+# Between frames the fit runs this many times a frame's duration, which bounds the overhead.
 WORK_PER_FRAME = 20
 # Iterations are kept 1% apart, which is smooth on a log axis and bounded in any run.
 KEPT_SPACING = 1.01
@@ -59,7 +59,7 @@ class Screen:
         self.next_frame = math.inf
 
     def show(self, theta: gradfit.Array, caption: str) -> float:
-        """Paint a frame and give its time in seconds, or 0 for one of the few that redraw all."""
+        """Draw a frame and return its time in seconds, or 0 if it was a (rare) full redraw."""
         began = time.perf_counter()
         self.line.set_data(self.iterations, drawable(self.costs))
         self.caption.set_text(caption)
@@ -151,7 +151,7 @@ class LiveWindow:
             return
         try:
             took = run.show(state.theta, f"iteration {state.iteration:,} · cost {state.cost:.6g}")
-        except Exception as error:  # a lost display must not cost the user the fit
+        except Exception as error:  # a lost display must not abort the fit
             run.problem.note(f"The live window stopped following the fit: {error}")
             run.give_up()
         else:

@@ -80,5 +80,5 @@ def scatter(
     if block.weight is not None:
         size *= np.clip(block.weight / block.weight.mean(), 0.15, 12)[rows]
     look |= {"s": size, "alpha": max(0.85 / crowding**0.3, 0.3)}
-    look["linewidths"] = 1.5 * (look.get("marker") in ("x", "+"))  # these are nothing but lines
+    look["linewidths"] = 1.5 * (look.get("marker") in ("x", "+"))  # these markers have no fill
     axes.scatter(*(values[rows] for values in coordinates), **look)

@@ -14,7 +14,7 @@ from gradfit import Array, Block, InputError, Point, Problem, Rows, RuleTraits, 
 from gradfit_plugins.rules.fixed_rate import RateRule
 from gradfit_plugins.solver.automatic import SearchRule
 
-# Shuffled rows are fetched in loads, since fetching from a file or a cluster takes a whole pass.
+# Shuffled rows are fetched many batches at a time, since a file or cluster needs a pass per fetch.
 LOAD_ROWS, LOAD_CELLS = 16_384, 1 << 21
 # The cost after each update comes from about this many rows, or an update would cost a pass.
 SAMPLE_ROWS = 5_000

@@ -56,7 +56,7 @@ class Backtracking(Remembering):
 
 @attrs.define
 class _LBFGSRun:
-    """Where L-BFGS stands in centred columns, and its recent moves with their changes of slope."""
+    """The L-BFGS iterate in centred columns, and its recent (step, gradient change) pairs."""
 
     saved: dict[str, Any] | None
     centring: Centring = attrs.field(init=False)

@@ -39,15 +39,15 @@ def _evaluator(problem: Problem) -> Callable[[Array], Point] | None:
         return None
     centring, loss = quadratic
     optimum = loss.optimum[0]
-    # The cost is written about the optimum: expanded about 0 it would cancel to noise.
+    # Expand the cost about the optimum: about 0 it would suffer catastrophic cancellation.
     root = loss.whitening.root * np.sqrt(loss.curvature)
-    aim, lowest = root @ optimum.theta, optimum.cost
+    target, lowest = root @ optimum.theta, optimum.cost
     transposed = np.ascontiguousarray(centring.gradient_to_user(root.T))
     forward, backward, new = np.ascontiguousarray(transposed.T).dot, transposed.dot, tuple.__new__
     penalise = problem.penalise if problem.penalties else None
 
     def evaluate(theta: Array) -> Point:
-        gap = forward(theta) - aim
+        gap = forward(theta) - target
         cost, gradient = lowest + float(gap.dot(gap)) / 2, backward(gap)
         if penalise:
             return penalise(theta, cost, gradient)

@@ -56,7 +56,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         plugins = [*(() if self.plugins is None else self.plugins), *added]
         options: Any = {} if weight is None else {"sample_weight": weight}
         rows: Any = x
-        # Plugins and notes name columns, and must mean the frame's own. None may be left out.
+        # Plugins and notes refer to columns by the frame's names. Every column must be a feature.
         names = list(getattr(self, "feature_names_in_", ()))
         if names and (isinstance(x, np.ndarray) or _mention(plugins, names)):
             x = x if isinstance(x, np.ndarray) else x.toarray()
@@ -65,7 +65,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return fit(rows, y, plugins=plugins, fit_intercept=self.fit_intercept, **options)
 
     def _keep(self, result: Result) -> Self:
-        """Not the result itself, which would carry the training rows into every pickle."""
+        """Keep the model but not the result, which would put the training rows in every pickle."""
         self.model_, self.n_iter_, self.notes_ = result.model, result.iterations, result.notes
         theta = result.theta
         first = len(theta) - len(result.model.design.features)
@@ -76,7 +76,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _validated(self, x: Any, y: Any, **how: Any) -> Any:
         if isinstance(self.plugins, Iterator):
             raise InputError("plugins must be a list, since an iterator serves only once.")
-        self.__dict__.pop("model_", None)  # or a failed fit would leave it with other columns
+        self.__dict__.pop("model_", None)  # so a failed fit cannot leave a stale model
         if _is_clean(x, 2) and _is_clean(y, 1) and len(x) == len(y):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = x.shape[1]
@@ -162,7 +162,7 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         added = [] if cost else [default_plugin("squared_error")]
         data = x, np.asarray(y, np.float64), _weights(sample_weight, y)
         result = self._fit(*data, *added)
-        # Which columns an exact fit leaves out is arbitrary, and its predictions are then wild.
+        # An underdetermined fit drops arbitrary columns, which makes its predictions unstable.
         suspect = result.notes and result.model.cost.traits.quadratic
         suspect = suspect and not self._composition().having("take_step", *PENALTY_HOOKS)
         if suspect and _has_fewer_rows(len(result.theta), *data):
@@ -297,7 +297,7 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 def _ranks(y: Any, classes: NDArray[Any]) -> list[Any]:
-    """Numbers that rise with ordered classes. scikit-learn itself would sort words by spelling."""
+    """The rank of each ordered class. scikit-learn itself would sort strings alphabetically."""
     if getattr(dtype := getattr(y, "dtype", None), "ordered", False):
         return list(dtype.categories.get_indexer(classes))  # type: ignore[union-attr]
     ranks = [numeral(own) if isinstance(own, str) else own for own in classes.tolist()]

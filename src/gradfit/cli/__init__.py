@@ -33,14 +33,14 @@ def app() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 done, 1 an expectation or a fit failed, 2 bad input."""
-    if arguments is None:  # the process is ours
-        # Searching the loaded modules for garbage, now and at exit, is a sixth of a small job.
+    if arguments is None:  # run as a program, not called from Python
+        # Garbage collection of the loaded modules, now and at exit, is a sixth of a short run.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Unwinding removes half-written files, which the default way to die would leave.
+    # Exit by exception to remove half-written files, which SIGTERM's default would leave.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():

@@ -111,7 +111,7 @@ def fit(
         try:
             with terminal.stdout_kept_clean():
                 _write_files(spec, run, save, save_spec, report)
-        finally:  # a full disk must not cost the user the result
+        finally:  # show the result even if the disk is full
             _show(run, json)
     terminal.wait_for_windows()
     if run.unanswered:

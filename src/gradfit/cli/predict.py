@@ -70,8 +70,8 @@ def predict(
         model = load(model_file)
         codes = [*model.encoding.missing_values, *reading.pop("missing_values", [])]
         numeric = (own for own in model.encoding.inputs if None not in map(numeral, own.levels))
-        habits = {own.name: own.convention for own in numeric}
-        options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=habits)
+        conventions = {own.name: own.convention for own in numeric}
+        options = ReadOptions(**reading, missing_values=codes, verbatim=True, expected=conventions)
         shifts = [offset, exposure, weights, model.encoding.shift and model.encoding.shift.column]
         table, carried = _open(stack, files, model, listed(id) or [], shifts, options)
         parts = model.predict_rows(table, *(_column_or_number(table, s) for s in shifts[:2]))
@@ -89,7 +89,7 @@ def predict(
 
 
 def _column_or_number(table: Table, given: str | None) -> str | float | None:
-    """A column that is named like a number comes first."""
+    """A column's name or a number. If it could be either, the column wins."""
     if given is None or matching_columns(given, [column.name for column in table.columns]):
         return given
     return given if numeral(given) is None else float(given)
@@ -113,16 +113,16 @@ def _write(
     ends: Ends | None,
     carried: dict[str, Iterator[str]],
     total: int,
-) -> "_Account":
+) -> "_RowReport":
     header = [*carried, *_prediction_columns(model, bool(ends))]
     if len(set(header)) < len(header):
         raise InputError(f"--id: the output would have a column twice: {', '.join(header)}.")
     as_cell = _as_visible_cell if stream.isatty() else _as_cell
-    account = _Account()
+    account = _RowReport()
     predicted = ((part, _prediction_cells(model, part, ends, as_cell)) for part in parts)
     first = list(itertools.islice(predicted, 1))  # a refusal must come before any output
     _write_rows(stream, [[as_cell(name)] for name in header])
-    # A bar would be torn by rows that go to the same terminal.
+    # Rows printed to the same terminal would garble a progress bar.
     with terminal.progress("Predicting", hidden=stream.isatty()) as advance:
         for part, cells in itertools.chain(first, predicted):
             answered = _answered(model, part)
@@ -171,7 +171,7 @@ def _open(
 
 
 def _check_percentages(model: Model, table: Table) -> None:
-    """Where the fit read 5%, a spreadsheet stores 0.05, but a bare 5 would be 500%."""
+    """In a column fitted as percentages, refuse a bare 5 (500%) but accept a stored 0.05."""
     shares = [given.name for given in model.encoding.inputs if given.unit == "%"]
     if (shift := model.encoding.shift) and shift.column and shift.unit == "%":
         shares.append(shift.column)
@@ -226,7 +226,7 @@ def _answered(model: Model, part: "NewRows") -> NDArray[np.bool_]:
 def _prediction_cells(
     model: Model, part: "NewRows", ends: Ends | None, as_cell: Callable[[str], str]
 ) -> NDArray[Any]:
-    """Column by column, with each number to its last digit."""
+    """The output cells, column by column, with numbers at full precision."""
     cells = np.full((len(_prediction_columns(model, bool(ends))), len(part.ok)), "", object)
     values = part.predictions.tolist()
     spell = repr if model.classes is None else {v: as_cell(str(v)) for v in set(values)}.get
@@ -261,7 +261,7 @@ def _reading_notes(model: Model, table: Table) -> list[str]:
 
 
 @attrs.define
-class _Account:
+class _RowReport:
     """Which rows got no prediction and why, and what was filled in."""
 
     empty: int = 0

@@ -31,7 +31,7 @@ def complain(error: BaseException) -> None:
 
 
 def show_table(rows: Sequence[Sequence[str]]) -> None:
-    """After a blank line. It is never wrapped or cut, which could cost a number its digits."""
+    """Print a table after a blank line. It is never wrapped or cut, so no digit is lost."""
     if rows:
         print("", *aligned(rows), sep="\n", flush=True)
 

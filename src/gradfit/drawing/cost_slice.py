@@ -19,13 +19,13 @@ from gradfit.fitting.history import History
 
 SAMPLE_ROWS = 3_000
 CELLS_AT_ONCE = 1 << 17
-# A path is cut where its cost is this many times as far above the lowest as it began.
+# A path is cut where its cost above the minimum reaches this many times its initial value.
 RUNAWAY = 12.0
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def blew_up(result: Fit) -> bool:
-    """Whether it diverged, even if a count of steps ended it before any check did."""
+    """Whether the fit diverged, even if an iteration limit ended it before that was detected."""
     first = result.history.cost[0]
     return result.status == "diverged" or bool(result.cost - first > RUNAWAY * abs(first) > 0)
 
@@ -33,8 +33,8 @@ def blew_up(result: Fit) -> bool:
 class CostSlice:
     """J as a function of the chosen coefficients, with the others held at the fit's best θ.
 
-    On many rows the loss comes from a sample, shifted and tilted to have the whole data's value
-    and slope at that θ. The lowest point is then where the fit found it, not where the sample's is.
+    On many rows the loss comes from a sample, plus a linear term to match the full data's value
+    and gradient at that θ. The minimum is then the fit's, and not the sample's.
 
     Attributes:
         lowest: The chosen coefficients where J is lowest, or None if it falls for ever.
@@ -58,7 +58,7 @@ class CostSlice:
         self._share = (
             ones / len(ones) if block.weight is None else block.weight / block.weight.sum()
         )
-        self._shift, self._tilt = 0.0, np.zeros(len(chosen))
+        self._shift, self._slope = 0.0, np.zeros(len(chosen))
         if len(block.y) < problem.rows.count:
             self._match_whole_data(problem, coefficients)
         self.whitening = self._whitening()
@@ -69,23 +69,23 @@ class CostSlice:
     def __call__(self, points: Array, constrained: bool = True) -> Array:
         """J at each point. The last axis runs over the chosen coefficients.
 
-        Unless it is `constrained`, a point that is not allowed is penalised as the nearest that is.
+        Unless it is `constrained`, an infeasible point gets the nearest feasible one's penalty.
         """
         flat = points.reshape(-1, len(self.chosen))
         moves = flat - self._anchor[self.chosen]
         batches = np.array_split(moves, 1 + len(moves) * len(self._z) // CELLS_AT_ONCE)
         cost = np.concatenate([self._loss(batch) for batch in batches])
-        cost += self._shift + moves @ self._tilt
+        cost += self._shift + moves @ self._slope
         if self.problem.penalties:
             theta, level = self._anchor.copy(), np.zeros(self._anchor.shape)
             for number, point in enumerate(flat):
                 theta[self.chosen] = point
-                priced = theta if constrained else self._allowed(theta)
-                cost[number] = self.problem.penalise(priced, cost[number], level).cost
+                feasible = theta if constrained else self._projected(theta)
+                cost[number] = self.problem.penalise(feasible, cost[number], level).cost
         return drawable(cost).reshape(points.shape[:-1])
 
     def outline(self, limits: Sequence[tuple[float, float]], per_side: int = 200) -> Array | None:
-        """The edge of what a constraint allows within these limits. None if it allows it all."""
+        """The boundary of the feasible region within these limits. None if all is feasible."""
         if not (self.problem.penalties and self.problem.penalty.general):
             return None
         (left, right), (low, high) = limits
@@ -94,10 +94,10 @@ class CostSlice:
         theta, edge = self._anchor.copy(), frame.copy()
         for point in edge:
             theta[self.chosen] = point
-            point[:] = self._allowed(theta)[self.chosen]
+            point[:] = self._projected(theta)[self.chosen]
         return None if (edge == frame).all() else edge
 
-    def _allowed(self, theta: Array) -> Array:
+    def _projected(self, theta: Array) -> Array:
         penalty = self.problem.penalty
         outside = penalty.general and penalty.nonsmooth(theta) == np.inf
         return penalty.proximal_step(theta, 1e-30) if outside else theta
@@ -119,7 +119,7 @@ class CostSlice:
     def limits(self, paths: Sequence[Array]) -> list[tuple[float, float]]:
         """For each coefficient, a range that holds the paths and both sides of the lowest point."""
         # A first step that lands very far off would leave nothing else to see.
-        points = np.concatenate([path[:1] if self._leaps(path) else path for path in paths])
+        points = np.concatenate([path[:1] if self._jumps_away(path) else path for path in paths])
         centre = points[-1] if self.lowest is None else self.lowest
         # Leave room along each axis, in proportion to how little it moves the fitted values.
         sizes = np.sqrt(self._columns**2 @ self._share)
@@ -134,7 +134,7 @@ class CostSlice:
     ) -> tuple[Array, Array, Array, Array]:
         """A grid's two coordinates, the log of J's height above its lowest there, and levels."""
         centre = paths[0][-1] if self.lowest is None else self.lowest
-        # Rings shaped like the valley keep the contours smooth, however narrow it is.
+        # A polar grid in whitened coordinates keeps contours smooth at any conditioning.
         corners = np.array([[x, y] for x in limits[0] for y in limits[1]]) - centre
         outermost = 1.05 * np.linalg.norm(corners @ np.linalg.inv(self.whitening), axis=1).max()
         angle = np.linspace(0, 2 * np.pi, 97)
@@ -180,7 +180,7 @@ class CostSlice:
             * (rows < self.problem.rows.count),
         ]
 
-    def _leaps(self, path: Array) -> bool:
+    def _jumps_away(self, path: Array) -> bool:
         heights = self(path[:2]) - self.floor
         return len(path) == 2 and heights[1] > RUNAWAY**2 * heights[0]
 
@@ -196,16 +196,16 @@ class CostSlice:
         sample_loss, slope = self._cost(self._z, self._block.y, self._block.side)
         weight = problem.rows.total_weight
         self._shift = float(loss / weight - self._share @ sample_loss)
-        self._tilt = gradient[self.chosen] / weight - self._columns @ (self._share * slope)
+        self._slope = gradient[self.chosen] / weight - self._columns @ (self._share * slope)
 
     def _whitening(self) -> Array:
-        """Moves in θ, one a row, whose changes to the fitted values are orthonormal."""
+        """Directions in θ, one per row, whose changes to the fitted values are orthonormal."""
         columns = self._columns.T * np.sqrt(self._share)[:, None]
         sizes = np.linalg.norm(columns, axis=0)
         sizes[sizes == 0] = 1
         tall = np.vstack([columns / sizes, np.zeros(len(sizes))])  # even with a single row
         _, values, vectors = np.linalg.svd(tall, full_matrices=False)
-        # A move that changes nothing, between redundant columns, gets an ordinary length.
+        # A null direction, from collinear columns, gets length 1.
         values[values < 1e-12] = 1
         return np.asarray(vectors / values[:, None] / sizes)
 
@@ -222,7 +222,7 @@ class CostSlice:
         simplex = np.vstack([np.zeros(size), 0.3 * np.eye(size)])
         settings = {"initial_simplex": simplex, "xatol": 1e-7, "fatol": np.inf}
         found = minimize(height, simplex[0], method="Nelder-Mead", options=settings)
-        # Along a level valley, as redundant columns make, the fit's own point is as low as any.
+        # If the minimum is not unique, as with collinear columns, keep the fit's own point.
         gained = height(simplex[0]) - found.fun > 1e-10 * abs(found.fun)
         return start + found.x @ moves if gained else start
 

@@ -9,7 +9,7 @@ from gradfit.drawing.style import styled
 
 
 class StyledFigure(Figure):
-    """A figure that keeps its look whenever it is drawn: ticks, for one, are only made then."""
+    """A figure that applies the style on every draw, since ticks are only created then."""
 
     def draw(self, renderer: Any) -> None:
         with styled():

@@ -12,7 +12,7 @@ Scale = Literal["auto", "linear", "log"]
 DASHES = ("-", "--", "-.", ":")
 # Each step of a run this short gets its own dot. A longer run has one where it ends.
 DOTTED_STEPS = 40
-# What is left above the lowest cost is followed down to this share of what there was at the start.
+# The cost above the minimum is drawn down to this fraction of its initial value.
 SMALLEST_SHARE = 1e-8
 
 
@@ -25,7 +25,7 @@ def draw_costs(
 ) -> None:
     """A line for each history. `auto` uses log scales where linear ones would hide the descent.
 
-    Given the `lowest` cost, the lines show what is left above it, which tells slow from fast.
+    Given the `lowest` cost, the lines show the excess over it, and so the rate of convergence.
     """
     runs = [(history.iteration, drawable(history.cost)) for history in histories]
     if lowest is not None:

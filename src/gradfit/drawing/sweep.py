@@ -33,9 +33,9 @@ class SweepRun(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class SweepPicture(Picture):
-    """Errors if rows were held out; otherwise costs, beside the stable limit or the paths.
+    """Plots held-out errors if any, or else costs beside the stability limit or the paths.
 
-    It draws its `runs`, whichever of their results it is given.
+    It always draws all of `runs`, and ignores the result that it is passed.
     """
 
     default_file = "sweep.png"
@@ -73,7 +73,7 @@ def _fill(figure: Any, runs: Sequence[SweepRun], title: str | None) -> None:
     else:
         figure.set_size_inches(ONE_PANEL)
     axes = left.subplots()
-    labels = [_describe(run.settings) + _fate(run.result) for run in runs]
+    labels = [_describe(run.settings) + _status_suffix(run.result) for run in runs]
     draw_costs(axes, [run.result.history for run in runs], labels, lowest=lowest)
     start = max(run.result.history.cost[0] for run in runs) - (lowest or 0)
     if axes.get_yscale() == "log" and axes.get_ylim()[1] > 1e3 * start > 0:
@@ -93,7 +93,7 @@ def _describe(settings: Mapping[str, Any]) -> str:
     )
 
 
-def _fate(result: Fit) -> str:
+def _status_suffix(result: Fit) -> str:
     return "" if result.status == "converged" else f" ({result.status})"
 
 

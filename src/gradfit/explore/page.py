@@ -149,7 +149,7 @@ def _kept_steps(steps: int, room: int) -> list[int]:
 
 
 def _packed(descent: Descent, best: Fit, kept: list[int]) -> dict[str, Any]:
-    """A run, as its distances from the optimum: single precision keeps their digits to the end."""
+    """A run, stored as offsets from the optimum so that float32 stays accurate near it."""
     history = descent.history
     rows = np.column_stack([history.cost - best.cost, history.theta - best.theta])
     chosen = np.isin(history.iteration, kept)

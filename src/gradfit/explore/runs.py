@@ -25,7 +25,7 @@ from gradfit.numerics import stable_limit
 USUAL_RULES = ("gradient_descent", "momentum", "adam")
 # Learning rates, as shares of a rule's largest stable one. Behaviour changes fastest near it.
 SHARES_OF_LIMIT = (0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.95, 1.05, 1.2, 2.0)
-# A run ends when its cost's height above the lowest is this small, or large, a share of the first.
+# A run ends when its cost above the minimum reaches one of these multiples of its initial value.
 ARRIVED, RUNAWAY = 1e-8, 1e6
 
 
@@ -75,7 +75,7 @@ def at_each_rate(rule: object, best: Fit, start: Array) -> Rule:
     if not hasattr(rule, "learning_rate"):
         return Rule(name, [None], [rule], None, None)
     problem, options = best.problem, registry.options_of(rule)
-    paired = attrs.evolve(problem, rule_traits=compose([*_companions(best), rule]).rule_traits)
+    paired = attrs.evolve(problem, rule_traits=compose([*_shared_plugins(best), rule]).rule_traits)
     if limit := stable_limit(paired, lambda: best.theta if best.status == "converged" else None):
         spread = limit * np.array(SHARES_OF_LIMIT)
         digits = [1 if share < 0.6 else 2 for share in SHARES_OF_LIMIT]
@@ -109,21 +109,21 @@ def usual_starts(first: Array, best: Fit, shown: Sequence[int]) -> list[Array]:
 
 def run(rule: object, start: Array, best: Fit, steps: int) -> Descent:
     """Descend from `start` until the run arrives, runs away or has taken all its steps."""
-    ending = _Ending(best.cost if best.status == "converged" else None, steps)
-    # What the cost estimated, such as Huber's threshold, is now given, or J itself would move.
+    ending = _StoppingRule(best.cost if best.status == "converged" else None, steps)
+    # Fix what the cost estimated, such as Huber's threshold, or J would change during the run.
     problem = attrs.evolve(best.problem, cost=Cost(best.problem.cost.plugin.instance))
-    return run_trial(problem, [*_companions(best), rule, ending], start)
+    return run_trial(problem, [*_shared_plugins(best), rule, ending], start)
 
 
-def _companions(fit: Fit) -> list[object]:
+def _shared_plugins(fit: Fit) -> list[object]:
     """The fit's plugins that go with any rule, such as its batches and its schedule."""
     replaced = {"take_step", "should_stop"}
     return [p for p in fit.plugins if not only_observes(p) and not Plugin(p).hooks & replaced]
 
 
 @attrs.frozen
-class _Ending:
-    """The one stop of every run. Unlike the usual check, it lets a divergence play out."""
+class _StoppingRule:
+    """The only stopping rule of these runs. Unlike the usual one, it lets divergence show."""
 
     lowest: float | None
     steps: int

@@ -1,4 +1,4 @@
-"""What stays still on the page: the data's points, and the cost's contours or curve."""
+"""The page's static parts: the data points, and the cost's contours or curve."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -16,7 +16,7 @@ from gradfit.report.coefficients import column_moments, influence
 from gradfit.report.verdict import predicted_name
 
 MOST_FINDINGS = 6
-# A column that keeps its name through these has at most been rescaled. Another map might bend it.
+# A column that keeps its name through these is at most rescaled. Other maps may be nonlinear.
 _KNOWN_MAPS = {"polynomial", "splines", "standardize"}
 # What each logarithm gains when its argument rises by 10%.
 _TENTH_MORE = {"log": math.log(1.1), "log2": math.log2(1.1), "log10": math.log10(1.1)}
@@ -30,7 +30,7 @@ class Findings(NamedTuple):
 
 
 def findings_of(result: Result, summary: Summary) -> Findings:
-    """Only a coefficient that has a meaning alone is put into words: not x's, beside x^2."""
+    """Describe the coefficients that can be interpreted alone: not x's if x^2 is in the model."""
     link, sizes = link_of(result.model.cost), influence(result)
     differences = _differences(result) if link else {}
     effects, smaller, unclear, joint = list[tuple[str, str]](), [], [], []
@@ -61,7 +61,7 @@ def findings_of(result: Result, summary: Summary) -> Findings:
 
 
 def _differences(result: Result) -> dict[str, tuple[str, float]]:
-    """For each name that stands alone, a difference between two rows and its size in the column."""
+    """For each term interpretable alone: a change in its input, in words and in column units."""
     maps = {registry.name_of(p) for p in result.plugins if "map_features" in Plugin(p)}
     if maps - _KNOWN_MAPS:
         return {}

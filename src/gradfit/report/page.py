@@ -236,7 +236,7 @@ def _pictures_of(result: Result, summary: Summary) -> tuple[list[_Image], list[s
             name = registry.name_of(picture)
             try:
                 content = picture.content(result, ".png")
-            except Exception as error:  # one picture must not cost the user the page
+            except Exception as error:  # one failed picture must not abort the report
                 missing.append(f"{name} could not be drawn: {error}")
             else:
                 images.append(_Image.of(content, ".png", name.replace("_", " ")))

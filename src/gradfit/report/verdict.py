@@ -71,7 +71,7 @@ def in_words(scores: Mapping[str, float], fit: Fit) -> str:
         counted = "the cases that they count" if fit.dataset.counted else "them"
         claim += "their trials" if fit.dataset.trials else counted
         claim += f". Always guessing the commonest class is right for {_percent(_commonest(fit))}"
-    elif share >= 0 and fit.problem.smooth:  # a quantile is not meant to be near most targets
+    elif share >= 0 and fit.problem.smooth:  # R² does not suit quantile regression
         claim = f"accounts for {_percent(share)} of the variation in {target}"
         if shift:
             beyond = "null_deviance" in scores

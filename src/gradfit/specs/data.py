@@ -142,7 +142,7 @@ def _generated(generate: Generate, seed: int) -> Table:
 
 
 def _inline(data: Data) -> Table:
-    """Inline cells get the treatment that a file's cells do."""
+    """Inline cells are parsed as a file's cells are."""
     assert data.rows
     assert data.columns
     places, options = Places(wordings=("row #",)), data.read_options

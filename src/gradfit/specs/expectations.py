@@ -197,7 +197,7 @@ def _check_range(run: Run, place: Place, wanted: Range, others: Mapping[str, Run
 
 def _check_rises(result: Result, never: bool) -> Check:
     costs, rise = np.abs(result.history.cost), result.history.largest_rise
-    # Residuals carry the rounding of the targets, whose size the first cost shows.
+    # Residuals have rounding error in proportion to the targets, whose scale the first cost gives.
     rounding = 1e-13 * costs.min() + 1e-15 * costs[0]
     rose = not (np.isfinite(costs).all() and rise <= rounding)
     actual = f"rose by {rise:.3g}" if rose else "never rose"

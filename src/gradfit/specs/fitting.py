@@ -1,4 +1,4 @@
-"""The one fit that a spec describes, with what it chooses and what it asks."""
+"""Run the fit that a spec describes, with its model selection (`choose`) and its `questions`."""
 
 import contextlib
 import warnings
@@ -28,7 +28,7 @@ def choose_and_fit(
     observers: Sequence[object],
     while_choosing: contextlib.AbstractContextManager[object] | None = None,
 ) -> tuple[Spec, Run]:
-    """The spec with whatever it chose among its plugins, and its one fit."""
+    """The spec with any selected plugins added, and its fit."""
     if not spec.choose:
         return spec, _fit_spec(spec, tables, output, observers)
     try:
@@ -36,7 +36,7 @@ def choose_and_fit(
             chosen, validation = with_choice(spec, tables)
     except FitError as error:
         run = Run(result=error.result, summary=error.result.summary())
-        if run.has_model:  # of one fold only, so it must not pass for the answer
+        if run.has_model:  # fitted to one fold only, so it must not be the result
             raise InputError(f"No candidate could be scored. {error}") from None
         run.result.notes.append("No candidate could be fitted; this is the first that failed.")
         entries = list(map(PluginEntry.of, run.result.plugins))
@@ -45,7 +45,7 @@ def choose_and_fit(
 
 
 def with_choice(spec: Spec, tables: Tables) -> tuple[Spec, "Validation"]:
-    """A spec with the best of what it says to `choose` among its plugins, and the scores."""
+    """Cross-validate `choose`. Return the spec with the best plugins added, and the scores."""
     grid = unstructure(spec.choose)
     spec = attrs.evolve(spec, choose=None, cv=_folds(spec))
     validation = _validate(spec, tables, **grid)

@@ -64,7 +64,7 @@ def options_in(data: object, keys: Mapping[str, Key]) -> dict[str, Any]:
 
 
 def check(data: object, owner: type, keys: Mapping[str, Key]) -> None:
-    """Have an option class check its keys, and refuse in the keys' own names."""
+    """Validate with an option class, and reword its errors to use the spec's key names."""
     try:
         owner(**options_in(data, keys))
     except InputError as error:

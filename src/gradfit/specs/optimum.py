@@ -1,4 +1,4 @@
-"""The optimum by numpy or scipy alone, as a second opinion on gradfit's solvers."""
+"""The optimum by numpy or scipy alone, as an independent check of gradfit's solvers."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def distance_from_optimum(result: Result) -> float:
     """The largest difference between a fitted coefficient and the independent optimum's."""
     problem = result.problem
     gap = result.model.coefficients - independent_optimum(problem, result.cost_name)
-    # Adding the same to every class changes nothing, unless a penalty sees it.
+    # Adding a constant to every class's coefficient changes nothing, unless it is penalised.
     if gap.ndim == 2:
         free = slice(int(problem.design.intercept)) if problem.penalties else slice(None)
         gap[free] -= gap[free, :1].copy()
@@ -40,7 +40,7 @@ def independent_optimum(problem: Problem, cost_name: str) -> Array:
     if cost_name == "squared_error" and not problem.penalties:
         y = block.y if block.offset is None else block.y - block.offset
         return np.asarray(np.linalg.lstsq(x, y * root)[0] / scale)
-    # A penalty can fix directions that the rows leave open, so those must stay in the search.
+    # A penalty can determine directions in the null space of x, so keep those in the search.
     floor = (1e-4 if problem.penalties else 0) * np.eye(x.shape[1])
     return _minimise(problem, np.linalg.inv(np.linalg.qr(np.vstack([x, floor]), "r") * scale))
 
@@ -56,6 +56,6 @@ def _minimise(problem: Problem, basis: Array) -> Array:
     with np.errstate(all="ignore"):
         start = np.zeros(problem.shape).ravel()
         near = optimize.minimize(objective, start, jac=True, method="BFGS", tol=1e-12).x
-        # Comparing costs finds only half the digits. A root of the gradient finds the rest.
+        # Minimising gives about half the digits of precision. Solving gradient = 0 gives the rest.
         found = optimize.root(lambda position: objective(position)[1], near, method="lm").x
     return np.asarray(basis @ found.reshape(problem.shape))

@@ -48,7 +48,7 @@ def _theta_ranges(result: Result) -> dict[str, Range] | list[Range]:
     size = np.hypot(mean, spread)
     spread = spread if result.problem.layout.intercept else size
     varying, whole = (np.abs(theta.T * own).max() for own in (spread, size))
-    # The intercept takes up what is constant in the terms, so only its rounding reaches a slope.
+    # The intercept absorbs the terms' means, so they affect a slope only through rounding.
     of_terms = np.where(spread > 0, varying + ROUNDING / MARGIN_OF_ALL_TERMS * whole, whole)
     of_terms /= np.where(spread > 0, spread, np.where(size > 0, size, np.inf))
     margins = RELATIVE_MARGIN * np.abs(theta) + MARGIN_OF_ALL_TERMS * of_terms[:, None]

@@ -51,7 +51,7 @@ class PluginEntry:
         return {self.name: self.options} if self.options else self.name
 
     def create(self, seed: int | None = None, **summary: Any) -> object:
-        """An instance. What it takes, and was not given, comes from the spec that holds it.
+        """An instance. Options that it accepts but was not given come from the enclosing spec.
 
         `summary` holds options of `Result.summary`. They go to a plugin that shows uncertainty,
         which is one that takes both `errors` and `level`.

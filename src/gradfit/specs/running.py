@@ -151,5 +151,5 @@ def _overlay(outcome: SpecRun, output: Output) -> None:
         picture = SweepPicture(runs=list(map(drawn, outcome.runs)), title=outcome.spec.heading)
         picture.on_finish(outcome.runs[-1].result, output, output.path(picture.default_file))
         outcome.picture = output.files[-1]
-    except Exception as error:  # a picture must never cost the results
+    except Exception as error:  # a failed picture must not lose the results
         outcome.runs[-1].result.notes.append(f"The sweep's picture failed: {error}")

@@ -38,7 +38,7 @@ def structure(value: Any, kind: Any, place: Place = ()) -> Any:
     if kind is Any or (value is None and types.NoneType in alternatives(kind)):
         return value
     if hasattr(kind, "from_plain"):
-        return _placing(place, kind.from_plain, value)
+        return _call_at(place, kind.from_plain, value)
     options = [option for option in alternatives(kind) if option is not types.NoneType]
     if len(options) == 1 and options[0] is not kind:
         return structure(value, options[0], place)
@@ -116,11 +116,11 @@ def _build(mapping: dict[str, Any], kind: type, place: Place) -> Any:
         if field.default is attrs.NOTHING and name not in mapping:
             raise Fault(place, f"{_subject(place)} needs the key {name!r}.")
     parts = {key: structure(mapping[key], fields[key].type, (*place, key)) for key in mapping}
-    return _placing(place, kind, **parts)
+    return _call_at(place, kind, **parts)
 
 
-def _placing(place: Place, make: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """A class knows the place of a fault only within itself."""
+def _call_at(place: Place, make: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call `make`, and prefix `place` to the relative location of any error that it raises."""
     try:
         return make(*arguments, **keywords)
     except InputError as error:

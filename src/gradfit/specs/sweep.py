@@ -128,7 +128,7 @@ def _with(whole: Any, path: list[str], value: Any, kind: Any = Any) -> Any:
 
 
 def _picked(entry: RunEntry, variants: list[Variant], place: Place) -> list[int]:
-    """An entry that picks no run would be an expectation that cannot fail."""
+    """The runs that an entry selects. None is an error, as its checks could never fail."""
     picked = list(range(len(variants)))
     for setting, wanted in entry.when.items():
         if setting not in variants[0].settings:

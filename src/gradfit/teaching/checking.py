@@ -147,7 +147,7 @@ def _candidates(kind: str) -> Iterator[dict[str, float]]:
 
 
 def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
-    """The part of the right size in what was returned: in (theta, history), (b, w) or each θ."""
+    """Find the answer by its size in what was returned: (theta, history), (b, w) or every θ."""
     parts: list[Any] = [returned]
     if all(isinstance(value, tuple | list) and value for value in returned):
         same_length = len(set(map(len, returned))) == 1

@@ -33,8 +33,8 @@ def check_cost(plugin: object, y: Array | None = None, side: Side | None = None)
         )
         cost, problem = result.model.cost.at(result.model.cost.parameters), result.problem
         cost.trusted = True  # so that z is not copied for it
-        wobble = np.random.default_rng(1).normal(size=(len(y), *problem.shape[1:]))
-        z = read_only(result.model.linear(x.T) + wobble)
+        noise = np.random.default_rng(1).normal(size=(len(y), *problem.shape[1:]))
+        z = read_only(result.model.linear(x.T) + noise)
         _check_loss(cost, z, y, side)
         again = Cost(harness.reloaded(cost.plugin).instance).at(cost.parameters)
         require(
@@ -74,10 +74,10 @@ def _sample(cost: Cost, y: Array | None, side: Side | None) -> tuple[Array, Side
 
 def _is_derivative(claimed: Array, of: Callable[[Array], Array], z: Array) -> bool:
     """A row may sit on a kink by chance, so matching the slope on either side will do."""
-    nudges = WIDTH * (np.eye(z.shape[1]) if z.ndim == 2 else np.ones(1))
+    steps = WIDTH * (np.eye(z.shape[1]) if z.ndim == 2 else np.ones(1))
     right = np.zeros(claimed.shape, dtype=bool)
     for side in (-1, 1):
-        slopes = [side * (4 * of(z + side * h) - of(z + 2 * side * h) - 3 * of(z)) for h in nudges]
+        slopes = [side * (4 * of(z + side * h) - of(z + 2 * side * h) - 3 * of(z)) for h in steps]
         found = np.stack(slopes, axis=-1) / (2 * WIDTH)
         found = found if z.ndim == 2 else found[..., 0]
         if found.shape != claimed.shape:

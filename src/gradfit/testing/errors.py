@@ -9,7 +9,7 @@ CLUSTERS = 40
 
 
 def check_errors(plugin: object) -> None:
-    """On even, independent noise it must roughly agree with `model`, whatever the units."""
+    """On i.i.d. noise it must roughly agree with `model` errors, whatever the units."""
     with harness.checking(plugin, "standard error"):
         (x, y), cluster = harness.sample(), np.arange(harness.ROWS) % CLUSTERS
         result = harness.run(x, y, cluster=cluster)

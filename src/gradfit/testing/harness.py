@@ -127,9 +127,9 @@ def close(actual: Any, expected: Any, tolerance: float = 1e-12) -> bool:
 
 
 def slopes(function: Callable[[Array], Any], at: Array, width: Array | float) -> Array:
-    """Central differences in each entry of `at`, along last axes that are shaped like it."""
-    nudges = width * np.eye(at.size).reshape(-1, *at.shape)
-    rises = np.array([function(read_only(at + h)) - function(read_only(at - h)) for h in nudges])
+    """Central differences in each entry of `at`. The result's last axes have `at`'s shape."""
+    steps = width * np.eye(at.size).reshape(-1, *at.shape)
+    rises = np.array([function(read_only(at + h)) - function(read_only(at - h)) for h in steps])
     return np.asarray(rises.T.reshape(rises.shape[1:] + at.shape) / (2 * width))
 
 

@@ -14,6 +14,7 @@ from gradfit.numerics import Scales, affine_transposed, scales_at, search_line
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.newton import NewtonSearch
 from gradfit_plugins.solver.space import Space
+from gradfit_plugins.solver.wide_step import WideSpace
 
 WIDTH_RATIO = 8.0
 # The rows near a kink are gathered in memory, up to this many numbers.
@@ -68,8 +69,10 @@ class _SmoothedSearch(NewtonSearch):
 
     def settle(self) -> bool:
         """Go to the optimum, and say whether it was reached."""
-        scales = self.scales
-        for _ in range(100 + 10 * min(self.point.theta.size, 1000)):
+        scales, size = self.scales, min(self.point.theta.size, 1000)
+        # A wide step is damped, so it is short in a direction that only a weak ridge curves.
+        doubted = 2 * size if self.problem.penalties and isinstance(self.space, WideSpace) else 0
+        for steps in range(100 + 10 * size):
             if self.gradient_size <= 1e-14 * scales.slope:
                 return True
             proposed = self.length
@@ -78,7 +81,9 @@ class _SmoothedSearch(NewtonSearch):
             rounding = 4 * self.space.rounding(self.point.theta)
             # Lengths are averaged over all rows, and one level's coefficient moves only a few.
             close = 1e-2 * scales.width / math.sqrt(self.point.theta.size) + rounding
-            if moved <= rounding or max(proposed, moved) <= close:
+            small = self.gradient_size <= 1e-7 * scales.slope + 10 * rounding * self.hessian.largest
+            trusted = small or steps >= doubted
+            if moved <= rounding or (trusted and max(proposed, moved) <= close):
                 return self.gradient_size <= 10 * close * self.hessian.largest + 1e-9 * scales.slope
         return False
 
@@ -86,13 +91,20 @@ class _SmoothedSearch(NewtonSearch):
 def smoothing_path(space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
     """Yield θ for shrinking widths, with how far it may be from the optimum: 0 at the last."""
     problem = space.problem
-    widest = 2 * max(_kink_distance(problem, theta), 1e-3 * scales_at(problem, theta).spread)
+    distances = functools.partial(_kink_distances, problem.cost, theta)
+    sample = distances(problem.rows.sample(1000))
+    typical = float(np.median(sample)) if len(sample) else 1.0
+    typical = 2 * max(typical, 1e-3 * scales_at(problem, theta).spread)
+    # Most rows may be within rounding of a kink, as tied targets are after a constant fit.
+    farthest = float(problem.rows.sweep(lambda block: distances(block).max(initial=0), max))
+    widest = farthest / 100 if 1e5 * typical < farthest < math.inf else typical
+    stages = _continuation(space, theta, widest, 1e-16 * typical)
     may_preprocess = isinstance(space, WhitenedSpace) and not problem.penalties
-    for level, (smoothed, remaining, width) in enumerate(_continuation(space, theta, widest)):
+    for smoothed, remaining, width in stages:
         yield smoothed, remaining
         if (
             may_preprocess
-            and level in (1, 2, 3)
+            and typical / 1000 < width < typical / 2
             and (exact := _by_preprocessing(space, smoothed, width)) is not None
         ):
             yield exact, 0.0
@@ -100,7 +112,7 @@ def smoothing_path(space: Space, theta: Array) -> Iterator[tuple[Array, float]]:
 
 
 def _continuation(
-    space: Space, theta: Array, width: float, like: Problem | None = None
+    space: Space, theta: Array, width: float, narrowest: float, like: Problem | None = None
 ) -> Iterator[tuple[Array, float, float]]:
     """Yield θ, distance and width at each stage. Scales come from the problem `like`, if given.
 
@@ -120,7 +132,7 @@ def _continuation(
         space.kept = smoothed.kept
         earlier, theta = None if width == widest else theta, search.point.theta
         scales = scales if like else scales_at(problem, theta, width)
-        last = width <= max(1e-10 * scales.width, 50 * space.rounding(theta), 1e-16 * widest)
+        last = width <= max(1e-10 * scales.width, 50 * space.rounding(theta), narrowest)
         if last or (like and not settled):
             yield theta, 0.0 if settled else math.inf, width
             return
@@ -144,7 +156,8 @@ def _by_preprocessing(space: Space, theta: Array, width: float) -> Array | None:
     rest = gradfit.Plugin(_LinearTerm(gradient / near.total_weight))
     design = gradfit.Design((), (), problem.design.features, problem.design.intercept)
     few = attrs.evolve(problem, inputs=near, design=design, penalties=[rest])
-    *_, (found, remaining, _) = _continuation(space.on(few), theta, width / WIDTH_RATIO, problem)
+    stages = _continuation(space.on(few), theta, width / WIDTH_RATIO, 1e-17 * width, problem)
+    *_, (found, remaining, _) = stages
     crossed = remaining or rows.sweep(functools.partial(_crossings, cost, theta, margin, found))
     return None if crossed else found
 
@@ -181,9 +194,8 @@ def _crossings(cost: Cost, theta: Array, margin: float, found: Array, block: Blo
     )
 
 
-def _kink_distance(problem: Problem, theta: Array) -> float:
-    """How far from their kinks the rows typically are, not counting those that sit on one."""
-    block = problem.rows.sample(1000)
-    loss, slope = problem.cost(gradfit.linear(block, theta), block.y, block.side)
+def _kink_distances(cost: Cost, theta: Array, block: Block) -> Array:
+    """How far from their kinks the rows are, leaving out those that sit on one."""
+    loss, slope = cost(gradfit.linear(block, theta), block.y, block.side)
     off_kink = (loss != 0) & (slope != 0)
-    return float(np.median(np.abs(loss[off_kink] / slope[off_kink]))) if off_kink.any() else 1.0
+    return np.asarray(np.abs(loss[off_kink] / slope[off_kink]))

@@ -180,7 +180,8 @@ def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Ar
         slack = 1e-6 * (abs(best.cost) + scales.slope * (scales.size + scales.width))
         if not (remaining or point.cost <= best.cost + slack):
             return STUCK  # the cost has risen, so the claim of convergence is false
-        best = min(point, best, key=lambda found: found.cost)
+        # An outlier can swamp the cost, so a rise within rounding says nothing against a later θ.
+        best = point if point.cost <= best.cost + 1e-14 * abs(best.cost) else best
         if better := columns.better_space(best, scales, not remaining):
             return (yield from _through_kinks(problem, centring, better, theta))
         if columns.cancellation > SEVERE and not remaining:

@@ -76,3 +76,13 @@ def sample(kind="number", rows=200, columns=3, seed=0):
         "classes": lambda: np.digitize(z + rng.logistic(size=rows), [-0.5, 1]),
     }
     return x, target[kind]()
+
+
+class SumsToOne:
+    @gradfit.hookimpl
+    def penalty_value(self, theta):
+        return 0.0 if abs(theta.sum() - 1) < 1e-9 else np.inf
+
+    @gradfit.hookimpl
+    def proximal_step(self, theta, step):
+        return theta - step * (theta.sum() - 1) / step.sum()

@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 
 import gradfit
 from gradfit import CostTraits, Parameter, hookimpl
+from oracles import SumsToOne
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=400)
@@ -73,16 +74,6 @@ class Beta:
         loss = -stats.beta.logpdf(y, mean * total, rest * total)
         in_total = mean * in_a + rest * in_b - special.digamma(total)
         return loss, total * mean * rest * (in_a - in_b), {"precision": in_total}
-
-
-class SumsToOne:
-    @hookimpl
-    def penalty_value(self, theta):
-        return 0.0 if abs(theta.sum() - 1) < 1e-9 else np.inf
-
-    @hookimpl
-    def proximal_step(self, theta, step):
-        return theta - step * (theta.sum() - 1) / step.sum()
 
 
 class TruncatedPoisson:

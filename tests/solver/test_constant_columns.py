@@ -8,16 +8,7 @@ from scipy import sparse
 import gradfit
 from gradfit import hookimpl
 from gradfit_plugins import Bounds, GroupLasso, Lasso, Logistic, Ridge, SquaredError
-
-
-class SumsToOne:
-    @hookimpl
-    def penalty_value(self, theta):
-        return 0.0 if abs(theta.sum() - 1) < 1e-9 else np.inf
-
-    @hookimpl
-    def proximal_step(self, theta, step):
-        return theta - step * (theta.sum() - 1) / step.sum()
+from oracles import SumsToOne
 
 
 class Prior:

@@ -291,6 +291,7 @@ def test_margins_beside_absorbed_two_way_clusters_have_the_slopes_errors(seed):
     assert_allclose(result.margins(["z"]).standard_error, errors[1:])
 
 
+@pytest.mark.filterwarnings("ignore:.*rest on fewer than")
 def test_every_interval_warns_of_few_clusters(tmp_path):
     result = gradfit.fit(X, Y, cluster=FIRM % 5)
     result.save(tmp_path / "model.json")

@@ -72,7 +72,8 @@ def test_the_linear_programme_of_a_wide_model_takes_the_columns_that_ran_off(mon
     # As if inexact steps had left some rows behind, so that θ itself is no unbounded direction.
     monkeypatch.setattr(separation_check, "unbounded_along", lambda *_: None)
     random = np.random.default_rng(0)
-    x, y = sparse.random_array((5000, 200), density=0.02, rng=random), random.poisson(1, 5000)
+    x = sparse.csr_array(random.random((5000, 200)) * (random.random((5000, 200)) < 0.02))
+    y = random.poisson(1, 5000)
     a, b = (random.random((2, 5000)) < 0.05) * random.normal(size=(2, 5000))
     total = a + b
     total[np.flatnonzero(y == 0)[:6]] += [0.2, 0.5, 1, 1, 1.5, 2]

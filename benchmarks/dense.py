@@ -71,14 +71,6 @@ def pinball(method: str, data: Data, tolerance: float) -> np.ndarray:
     return fitted(QuantileRegressor(method=method, solver_options={"eps": tolerance}), data)
 
 
-def sklearn_multinomial(solver: str, data: Data, tolerance: float) -> np.ndarray:
-    from sklearn.linear_model import LogisticRegression
-
-    model = LogisticRegression(C=np.inf, solver=solver, tol=tolerance, max_iter=MANY)
-    theta = np.vstack([model.fit(data.x, data.y).intercept_, model.coef_.T])
-    return theta - theta[:, :1]
-
-
 def statsmodels_huber(data: Data, tolerance: float) -> np.ndarray:
     import statsmodels.api as sm
 
@@ -121,7 +113,9 @@ GAMMA = {
     for solver in ["lbfgs", "newton-cholesky"]
 } | {"glum irls-ls": glum("gamma", "irls-ls")}
 MULTINOMIAL = {
-    f"scikit-learn {solver}": Contender(functools.partial(sklearn_multinomial, solver))
+    f"scikit-learn {solver}": Contender(
+        functools.partial(reference.multinomial, solver=solver, max_iter=MANY)
+    )
     for solver in ["lbfgs", "newton-cg", "newton-cholesky"]
 }
 POLARS_DS = {

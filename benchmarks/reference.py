@@ -115,11 +115,12 @@ def optimum(data: Data, family: str) -> np.ndarray:
     return theta
 
 
-def multinomial(data: Data) -> np.ndarray:
+def multinomial(data: Data, tolerance: float = 1e-14, **options) -> np.ndarray:
     """θ for each class, less the first's."""
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-14).fit(data.x, data.y)
+    options = {"solver": "newton-cholesky"} | options
+    model = LogisticRegression(C=np.inf, tol=tolerance, **options).fit(data.x, data.y)
     theta = np.vstack([model.intercept_, model.coef_.T])
     return theta - theta[:, :1]
 

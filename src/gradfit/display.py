@@ -114,8 +114,16 @@ class ResultTable(Printable):
         if len(self) <= MAX_PRINTED_ROWS:
             return self.heading, [self.table()], self.notes
         (header, first), (_, last) = self.table(slice(5)), self.table(slice(-5, None))
-        notes = [f"There are {len(self):,} rows, and to_frame() has them all.", *self.notes]
-        return self.heading, [(header, [*first, ["..."] * len(header), *last])], notes
+        rows, note = two_ends(first, last, len(self))
+        return self.heading, [(header, rows)], [note, *self.notes]
+
+
+def two_ends(
+    first: list[list[str]], last: list[list[str]], count: int
+) -> tuple[list[list[str]], str]:
+    """The rows that stand for a table too long to print, and the note that says so."""
+    note = f"There are {count:,} rows, and to_frame() has them all."
+    return [*first, ["..."] * len(first[0]), *last], note
 
 
 def number(value: float | None, digits: int = 6) -> str:

@@ -170,7 +170,8 @@ def escapes(problem: Problem, movable: tuple[int, ...] | None = None) -> tuple[A
     sizes, general = working.memo(_typical_sizes), problem.penalties and problem.penalty.general
     chosen = list(movable or _movable(problem))
     if not (wide or general):  # under a constraint, a redundant column may be free and its twin not
-        chosen = [at for at in chosen if working.memo(whiten).kept[at]]
+        kept = working.memo(whiten).kept
+        chosen = [at for at in chosen if kept[at]]
     axes, signs = _axes(sizes, chosen), None
     if tied := not (wide or classes or penalty_diagonal(problem, np.ones(problem.shape))[1]):
         axes = _unpenalised_moves(problem, sizes)

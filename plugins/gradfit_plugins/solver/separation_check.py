@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gradfit import Array, Block, Cost, Problem, Stop
 from gradfit.numerics import (
+    arbitrary_point,
     centre,
     escape_directions,
     is_wide,
@@ -142,7 +143,7 @@ def _is_coercive(problem: Problem, rows: NDArray[np.bool_]) -> bool:
     and its negative to 0, then 0 is the only minimiser.
     """
     penalty, shape = problem.penalty, problem.shape
-    point = (np.sin(np.arange(1.0, math.prod(shape) + 1)).reshape(shape).T * rows).T
+    point = (arbitrary_point(shape).T * rows).T
     return all(
         np.abs(penalty.proximal_step(start, 1e7)).max() < 1e-9
         and penalty.nonsmooth(2e6 * start) >= 1.9 * penalty.nonsmooth(1e6 * start)

@@ -12,6 +12,7 @@ from gradfit.numerics import (
     Factor,
     Iterative,
     Scales,
+    arbitrary_point,
     column_sizes,
     conjugate_gradients,
     factorise,
@@ -172,7 +173,7 @@ def _moved_by_penalty(problem: Problem, constant: NDArray[np.bool_]) -> NDArray[
     moved, penalty = np.zeros(len(constant), bool), problem.penalty
     if not (penalty.general or penalty.smooth_parts):
         return moved
-    point = np.sin(np.arange(1.0, math.prod(problem.shape) + 1)).reshape(problem.shape)
+    point = arbitrary_point(problem.shape)
     # Bounds may rule out 0, and then the nearest value that they allow takes its place.
     nearest = penalty.proximal_step(0 * point, 1e-30)
     while len(fixed := np.flatnonzero(constant & ~moved)):

@@ -12,7 +12,7 @@ from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics import EPSILON
+from gradfit.numerics import EPSILON, arbitrary_point
 from gradfit.terms import Dataset
 from gradfit.terms.row_errors import first_not_finite
 
@@ -24,7 +24,7 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
     if not problem.design.stages:
         return
     matrix = problem.inputs.sample(CHECK_ROWS).matrix
-    weights = np.sin(np.arange(1.0, matrix.shape[0] + 1))
+    weights = arbitrary_point(matrix.shape[:1])
     with np.errstate(all="ignore"):
         for stage in problem.design.stages:
             matrix, alone = stage(matrix), stage(matrix.take(slice(-1, None)).toarray())
@@ -54,7 +54,7 @@ def check_penalties(problem: Problem) -> None:
         return
     spread = np.full(len(problem.design.features), 2.0)
     spread[1::2] = 0.5  # powers of 2 add no rounding
-    probe = 3 * np.sin(np.arange(1.0, np.prod(problem.shape) + 1)).reshape(problem.shape)
+    probe = 3 * arbitrary_point(problem.shape)
     step, active = 1.25 + probe[::-1] / 4, []
     for plugin in problem.penalties:
         names = plugin.call("penalised_columns")

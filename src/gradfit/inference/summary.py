@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.core.errors import InputError
 from gradfit.core.values import Array
-from gradfit.display import Cells, Printable, ResultTable, first_few, number, p_value
+from gradfit.display import Cells, Printable, ResultTable, first_few, number, p_value, two_ends
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import check_level
 from gradfit.fitting.links import RATIO_NAMES, link_of
@@ -134,8 +134,8 @@ class Summary(Printable):
         scores = list(map(list, score_rows(self.scores)))
         (header, rows), notes = self.table(), self.notes
         if len(rows) > MAX_PRINTED:
-            notes = [f"There are {len(rows):,} rows, and to_frame() has them all.", *notes]
-            rows[20:-20] = [["..."] * len(header)]
+            rows, note = two_ends(rows[:20], rows[-20:], len(rows))
+            notes = [note, *notes]
         return self.heading, [(header, rows), ([], scores)], notes
 
 

@@ -4,6 +4,7 @@ from gradfit.core.matrix import affine, affine_transposed
 from gradfit.numerics.centring import Centring, uncentred
 from gradfit.numerics.conjugate_gradients import conjugate_gradients
 from gradfit.numerics.curvature import (
+    arbitrary_point,
     gram,
     loss_hessian,
     loss_hessian_product,
@@ -53,6 +54,7 @@ __all__ = [
     "Whitening",
     "affine",
     "affine_transposed",
+    "arbitrary_point",
     "as_matrix",
     "centre",
     "column_sizes",

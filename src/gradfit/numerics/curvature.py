@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -144,6 +145,11 @@ def _gradient_changes(
     return np.reshape(columns, (-1, len(theta) + len(columns))).T
 
 
+def arbitrary_point(shape: tuple[int, ...]) -> Array:
+    """Fixed values from −1 to 1, no two alike, at which to probe a plugin."""
+    return np.asarray(np.sin(np.arange(1.0, math.prod(shape) + 1))).reshape(shape)
+
+
 def penalty_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
     """The smooth penalties' curvature in each entry of θ, and whether that is their whole Hessian.
 
@@ -169,7 +175,7 @@ def _ridge(problem: Problem, *_: object) -> Array | None:
 
 def _probed_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
     step = _penalty_steps(theta)
-    other = step * np.sin(np.arange(1.0, theta.size + 1)).reshape(theta.shape)
+    other = step * arbitrary_point(theta.shape)
     diagonal, change = (
         _difference(problem, theta, step) / step,
         _difference(problem, theta, other),

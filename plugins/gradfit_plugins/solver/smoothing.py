@@ -64,7 +64,7 @@ class _SmoothedSearch(NewtonSearch):
             self.direction,
             proximal=self.hessian.proximal,
             flatten_to=0.2,
-            cost_scale=math.inf,
+            cost_error=2 * self.scales.width * self.scales.slope,
         )
 
     def settle(self) -> bool:

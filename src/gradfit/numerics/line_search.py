@@ -18,6 +18,7 @@ def search_line(
     proximal: tuple[Array, float] | None = None,
     flatten_to: float = 0.5,
     cost_scale: float = 0.0,
+    cost_error: float = 0.0,
 ) -> Point | None:
     """A lower point along `direction`, trying a whole step first, or None if there is none.
 
@@ -26,7 +27,9 @@ def search_line(
             The step is then never lengthened, so that it can end on exact zeros or bounds.
         flatten_to: Accept a point whose slope is at most this share of the starting one.
         cost_scale: The size of the terms in the cost. Changes far below it are lost in rounding,
-            so only slopes are compared there. With infinity, only slopes are ever compared.
+            so only slopes are compared there.
+        cost_error: How wrong the cost may be, if it is approximate. Slopes then decide, except
+            that a step past the minimum may not raise the cost by more than this.
     """
     end, added = proximal or (None, 0.0)
     first = float(np.vdot(start.smooth_gradient, direction)) + added
@@ -45,6 +48,8 @@ def search_line(
             start.cost - point.cost,
         )
         lower = gain >= -1e-4 * step * first or (-step * first < noise and gain > -noise)
+        if cost_error:
+            lower = slope < 0 or gain > -cost_error - noise
         if lower and abs(slope) <= -flatten_to * first:
             return point
         if lower and slope < 0:

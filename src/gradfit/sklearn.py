@@ -34,7 +34,7 @@ except ImportError as error:
 __all__ = ["GradfitClassifier", "GradfitRegressor"]
 
 # Enough to give separated classes an optimum, and too little to move their boundary far.
-FAINT_RIDGE = 1e-6
+WEAK_RIDGE = 1e-6
 # The score of a class that had no weight. Its probability is 0, and it can still be calibrated.
 UNSEEN = -1000.0
 _MANY_CLASSES = ("classes", "ordered")
@@ -166,9 +166,9 @@ class GradfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         suspect = result.notes and result.model.cost.traits.quadratic
         suspect = suspect and not self._composition().having("take_step", *PENALTY_HOOKS)
         if suspect and _has_fewer_rows(len(result.theta), *data):
-            result = self._fit(*data, *added, registry.create("ridge", {"strength": FAINT_RIDGE}))
+            result = self._fit(*data, *added, registry.create("ridge", {"strength": WEAK_RIDGE}))
             why = "With more coefficients than distinct rows"
-            result.notes.append(f"{why}, Ridge({FAINT_RIDGE:g}) was added.")
+            result.notes.append(f"{why}, Ridge({WEAK_RIDGE:g}) was added.")
         return self._keep(result)
 
     def predict(self, X: Any) -> Array:
@@ -213,9 +213,9 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 raise
             result, outcome = error.result, "Kept the coefficients that the update rule reached."
             if not self._composition().sole("take_step"):
-                faint = registry.create("ridge", {"strength": FAINT_RIDGE})
+                faint = registry.create("ridge", {"strength": WEAK_RIDGE})
                 result = self._fit(x, numbers, weight, *added, faint)
-                outcome = f"Fitted with Ridge({FAINT_RIDGE:g}), so probabilities are near 0 or 1."
+                outcome = f"Fitted with Ridge({WEAK_RIDGE:g}), so probabilities are near 0 or 1."
             result.notes.append(f"{error} {outcome}")
             warnings.warn(result.notes[-1], ConvergenceWarning, stacklevel=2)
         self.classes_, self._seen = classes, seen

@@ -83,6 +83,8 @@ class Counter:
         ([NoYield()], "not a generator"),
         ([gp.Batches(8)], "AutomaticSolver reads the rows itself"),
         ([gp.Batches(8), gp.Backtracking()], "Backtracking reads the rows itself"),
+        ([gp.Batches(8), gp.LBFGS()], "LBFGS reads the rows itself"),
+        ([gp.Batches(8), gp.Newton()], "Newton reads the rows itself"),
         ([gp.Batches(8), gp.MiniBatch()], "MiniBatch reads the rows itself"),
         ([gp.WarmUp(5)], "AutomaticSolver has no fixed one"),
         ([gp.WarmUp(5), gp.Backtracking()], "Backtracking has no fixed one"),

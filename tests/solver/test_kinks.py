@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gradfit
-from gradfit.numerics import wide
+from gradfit.numerics import search_line, wide
 from gradfit_plugins import Lasso, Quantile, Ridge
 from oracles import lowest_pinball_loss
 
@@ -40,7 +40,7 @@ def test_a_weak_ridge_beside_many_levels_is_as_low_as_with_a_whole_hessian(seed,
     data["x"] = random.normal(size=400)
     y, plugins = data.x + random.standard_t(3, 400), [Quantile(), Ridge(1e-5)]
     result = gradfit.fit(data, y, plugins=plugins)
-    monkeypatch.setattr(wide, "ALWAYS_SQUARE", 200)
+    monkeypatch.setattr(wide, "QUICK_HESSIAN_SIZE", 200)
     assert result.cost <= gradfit.fit(data, y, plugins=plugins).cost * (1 + 1e-9)
 
 
@@ -51,3 +51,14 @@ def test_the_size_of_an_outlier_changes_nothing(outlier):
     y = x[:, 0] + random.normal(size=len(x))
     mild, wild = (gradfit.fit(x, [v, *y[1:]], plugins=[Quantile()]) for v in (50.0, outlier))
     np.testing.assert_allclose(wild.theta, mild.theta, atol=1e-9)
+
+
+def test_a_search_by_slopes_does_not_end_far_up_a_gentle_rise():
+    def evaluate(theta):
+        slope = np.where(theta < 1, -1.0, 0.01)
+        return gradfit.Point(theta, float(slope @ (theta - 1)), slope, slope)
+
+    start = evaluate(np.zeros(1))
+    point = search_line(evaluate, start, np.array([1e4]), flatten_to=0.2, cost_error=0.1)
+    assert point.theta[0] > 1
+    assert point.cost <= start.cost + 0.1

@@ -14,8 +14,8 @@ from gradfit.drawing import (
     Picture,
     add_legend,
     as_label,
-    blew_up,
     drawable,
+    has_diverged,
     padded,
     target_label,
 )
@@ -109,7 +109,7 @@ class FitPlot(Picture):
         if block.offset is not None:  # each row has its own curve, so show its own fitted value
             values = fitted(result, block.x, block.offset)
             scatter(axes, block, block.x[:, 0], values, marker="+", **line)
-        elif blew_up(result):  # the last curve is far out of sight
+        elif has_diverged(result):  # the last curve is far out of sight
             for step, theta in enumerate(result.history.theta[:EARLY_STEPS]):
                 label = "first steps, faintest first" if step == 1 else None
                 fade = (step + 1) / EARLY_STEPS

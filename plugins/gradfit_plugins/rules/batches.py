@@ -12,7 +12,6 @@ import numpy as np
 import gradfit
 from gradfit import Array, Block, InputError, Point, Problem, Rows, RuleTraits, State, options
 from gradfit_plugins.rules.fixed_rate import RateRule
-from gradfit_plugins.solver.automatic import SearchRule
 
 # Shuffled rows are fetched many batches at a time, since a file or cluster needs a pass per fetch.
 LOAD_ROWS, LOAD_CELLS = 16_384, 1 << 21
@@ -64,9 +63,7 @@ class Batches:
     def on_start(self, problem: Problem, saved: dict[str, Any] | None) -> _Position:
         rule = problem.rule
         assert rule
-        reads_rows = "state" not in rule.methods["take_step"].arguments
-        reads_rows |= isinstance(rule.instance, MiniBatch | SearchRule)
-        if reads_rows or not problem.rule_traits.takes_kinks:
+        if problem.rule_traits.reads_rows or "state" not in rule.methods["take_step"].arguments:
             raise InputError(
                 f"Batches needs an update rule that steps by the gradient it is shown, and "
                 f"{rule.name} reads the rows itself. Name one such as GradientDescent or Adam."
@@ -148,4 +145,4 @@ class MiniBatch(RateRule):
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
-        return self.traits(2.0, default_cap=1_000)
+        return self.traits(2.0, default_cap=1_000, reads_rows=True)

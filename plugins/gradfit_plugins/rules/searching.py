@@ -51,7 +51,7 @@ class Backtracking(Remembering):
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
-        return RuleTraits(takes_kinks=False, takes_absolute_penalty=True)
+        return RuleTraits(takes_kinks=False, takes_absolute_penalty=True, reads_rows=True)
 
 
 @attrs.define
@@ -129,7 +129,7 @@ class LBFGS:
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
-        return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False)
+        return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False, reads_rows=True)
 
 
 @attrs.frozen
@@ -141,4 +141,6 @@ class Newton(SearchRule):
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
-        return RuleTraits(default_cap=DEFAULT_CAP, takes_kinks=False, takes_absolute_penalty=True)
+        return RuleTraits(
+            default_cap=DEFAULT_CAP, takes_kinks=False, takes_absolute_penalty=True, reads_rows=True
+        )

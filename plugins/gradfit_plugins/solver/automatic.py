@@ -81,4 +81,4 @@ class AutomaticSolver(SearchRule):
 
     @gradfit.hookimpl
     def rule_traits(self) -> RuleTraits:
-        return RuleTraits(default_cap=DEFAULT_CAP, takes_absolute_penalty=True)
+        return RuleTraits(default_cap=DEFAULT_CAP, takes_absolute_penalty=True, reads_rows=True)

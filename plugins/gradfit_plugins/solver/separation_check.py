@@ -28,7 +28,7 @@ from gradfit_plugins.solver.space import TOLERANCE
 # Newton's method seldom needs the first number of steps unless the data is separated.
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
 # A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
-RUNAWAY = 12
+LARGE_LOG = 12
 
 
 class SeparationCheck:
@@ -86,7 +86,7 @@ class SeparationCheck:
     def _diverged(self) -> bool:
         """Whether a parameter is so far out that a step can be short through rounding alone."""
         own = self._search.point.theta[self._problem.layout.width :]
-        return bool(own.size and np.abs(own).max() > 2 * RUNAWAY)
+        return bool(own.size and np.abs(own).max() > 2 * LARGE_LOG)
 
     @property
     def _may_diverge(self) -> bool:
@@ -111,9 +111,11 @@ class SeparationCheck:
             return (is_wide(problem) and along(1e-2)) or unbounded
         # Towards a finite optimum the steps shrink. In an unbounded direction they stay long,
         # until the parameter is so far out that rounding hides the gradient.
-        runaway = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, RUNAWAY, 2 * RUNAWAY)
-        if runaway[width:].any() and (gain <= 1e-4 * abs(search.point.cost) or search.at_rounding):
-            row = width + int(runaway[width:].argmax())
+        diverging = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, LARGE_LOG, 2 * LARGE_LOG)
+        if diverging[width:].any() and (
+            gain <= 1e-4 * abs(search.point.cost) or search.at_rounding
+        ):
+            row = width + int(diverging[width:].argmax())
             return find_separation(problem, theta) or explain_parameter(problem, theta, row)
         return None
 

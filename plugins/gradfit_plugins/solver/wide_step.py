@@ -123,7 +123,9 @@ class WideSpace(ScaledSpace):
         if self._first is None:
             self.kept, self.tied, self._first = self.kept & factor.kept, factor.tied, factor
         self.lost_column = bool((self.kept & ~factor.kept).any())
-        self.hessian_passes = 0.0 if problem.layout.classes else 5.0 if quadratic else factor.price
+        self.hessian_passes = (
+            0.0 if problem.layout.classes else 5.0 if quadratic else factor.setup_cost
+        )
         solve: Solve = factor.solve
         if problem.layout.classes:
             product = loss_hessian_product(problem, theta, scales.width)

@@ -18,7 +18,7 @@ from gradfit_plugins.stops.simple import Steps, counts_steps
 # This many rises in the cost prompt a check of the rate. A quadratic's limit is exact and cheap.
 SUSPICIOUS_RISES, SUSPICIOUS_QUADRATIC_RISES = 30, 3
 # Without a known limit, divergence is this many record highs, this far above the starting cost.
-RUNAWAY_RECORDS, RUNAWAY_FACTOR = 5, 1e6
+DIVERGING_RECORDS, DIVERGING_FACTOR = 5, 1e6
 TRIAL_ROWS, TRIAL_STEPS = 2000, 40
 
 
@@ -51,14 +51,14 @@ class DivergenceCheck:
         if cost <= last:
             if run.start is None:
                 run.start, run.first = state.theta, cost
-                run.record = cost + RUNAWAY_FACTOR * (abs(cost) or 1e-300)
+                run.record = cost + DIVERGING_FACTOR * (abs(cost) or 1e-300)
             return None
         if cost - last <= 1e-12 * abs(last) or counts_steps(run.plugins):
             return None
         run.rises += 1
         if cost > run.record:
             run.record, run.records = cost, run.records + 1
-            if run.records >= RUNAWAY_RECORDS and state.remaining is None:
+            if run.records >= DIVERGING_RECORDS and state.remaining is None:
                 return Stop(f"The cost is growing without bound, to {cost:.3g} so far.", "diverged")
         if problem.cost.traits.quadratic:
             suspicious = run.rises == SUSPICIOUS_QUADRATIC_RISES
@@ -78,7 +78,7 @@ class DivergenceCheck:
         # Early stopping may run out of patience before the rises above are enough.
         early = stop.status == "stopped" and problem.held_out and not counts_steps(run.plugins)
         if (early or stop.status in ("capped", "converged")) and state.cost > run.first:
-            if run.records and state.cost - run.first > RUNAWAY_FACTOR * abs(run.first):
+            if run.records and state.cost - run.first > DIVERGING_FACTOR * abs(run.first):
                 stop = Stop(f"The cost blew up, to {run.record:.3g}.", "diverged")
             stop = _unstable(problem) or stop
         if stop.status != "diverged":

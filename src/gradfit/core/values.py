@@ -114,6 +114,8 @@ class RuleTraits:
         default_cap: The iteration cap unless one is named.
         takes_kinks: Whether it works on a cost whose slope jumps.
         takes_absolute_penalty: Whether it takes proximal steps, as a lasso or bounds need.
+        reads_rows: Whether a step reads the rows itself, as a line search does, and so would not
+            follow the gradient of a batch.
         learning_rate: Its (first) learning rate, if it has one.
         stability: The largest stable learning rate times the Hessian's largest eigenvalue, for a
             rule whose rate is fixed: 2 for plain descent.
@@ -122,6 +124,7 @@ class RuleTraits:
     default_cap: int = 1_000_000
     takes_kinks: bool = True
     takes_absolute_penalty: bool = False
+    reads_rows: bool = False
     learning_rate: float | None = None
     stability: float | None = None
 

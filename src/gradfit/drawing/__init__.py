@@ -3,7 +3,7 @@
 Importing this does not load matplotlib.
 """
 
-from gradfit.drawing.cost_slice import CostSlice, blew_up, coefficient_numbers
+from gradfit.drawing.cost_slice import CostSlice, coefficient_numbers, has_diverged
 from gradfit.drawing.history import DASHES, draw_costs
 from gradfit.drawing.labels import as_label, coefficient_scale, ending, settings, target_label
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
@@ -39,7 +39,6 @@ __all__ = [
     "SweepRun",
     "add_legend",
     "as_label",
-    "blew_up",
     "check_writable",
     "coefficient_numbers",
     "coefficient_scale",
@@ -51,6 +50,7 @@ __all__ = [
     "draw_star",
     "drawable",
     "ending",
+    "has_diverged",
     "head",
     "new_figure",
     "open_window",

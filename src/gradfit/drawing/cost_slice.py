@@ -20,14 +20,16 @@ from gradfit.fitting.history import History
 SAMPLE_ROWS = 3_000
 CELLS_AT_ONCE = 1 << 17
 # A path is cut where its cost above the minimum reaches this many times its initial value.
-RUNAWAY = 12.0
+DIVERGING_FACTOR = 12.0
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
-def blew_up(result: Fit) -> bool:
+def has_diverged(result: Fit) -> bool:
     """Whether the fit diverged, even if an iteration limit ended it before that was detected."""
     first = result.history.cost[0]
-    return result.status == "diverged" or bool(result.cost - first > RUNAWAY * abs(first) > 0)
+    return result.status == "diverged" or bool(
+        result.cost - first > DIVERGING_FACTOR * abs(first) > 0
+    )
 
 
 class CostSlice:
@@ -44,7 +46,7 @@ class CostSlice:
     def __init__(self, result: Fit, chosen: Sequence[int]) -> None:
         problem, history = result.problem, result.history
         self.problem, self.chosen = problem, list(chosen)
-        failed = blew_up(result)
+        failed = has_diverged(result)
         self._anchor = history.theta[np.nanargmin(history.cost)] if failed else result.state.theta
         self._misses_optimum = self._anchor.size > len(chosen) and result.status != "converged"
         self._cost, coefficients = problem.split(self._anchor)
@@ -105,7 +107,7 @@ class CostSlice:
     def path(self, history: History) -> Array:
         """The chosen coefficients at each kept step, up to where a diverging run blows up."""
         height = drawable(history.cost) - self.floor
-        away = np.flatnonzero(~(height <= RUNAWAY * abs(height[0])))
+        away = np.flatnonzero(~(height <= DIVERGING_FACTOR * abs(height[0])))
         # A run that comes back, as an oscillating one does, stays in view.
         end = max(away[0], 2) if len(away) and away[-1] == len(height) - 1 else len(height)
         path = drawable(history.theta[:end, self.chosen])
@@ -182,7 +184,7 @@ class CostSlice:
 
     def _jumps_away(self, path: Array) -> bool:
         heights = self(path[:2]) - self.floor
-        return len(path) == 2 and heights[1] > RUNAWAY**2 * heights[0]
+        return len(path) == 2 and heights[1] > DIVERGING_FACTOR**2 * heights[0]
 
     def _loss(self, moves: Array) -> Array:
         z = self._z + moves @ self._columns

@@ -26,7 +26,7 @@ USUAL_RULES = ("gradient_descent", "momentum", "adam")
 # Learning rates, as shares of a rule's largest stable one. Behaviour changes fastest near it.
 SHARES_OF_LIMIT = (0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.95, 1.05, 1.2, 2.0)
 # A run ends when its cost above the minimum reaches one of these multiples of its initial value.
-ARRIVED, RUNAWAY = 1e-8, 1e6
+ARRIVED, DIVERGING_FACTOR = 1e-8, 1e6
 
 
 class Rule(NamedTuple):
@@ -138,7 +138,7 @@ class _StoppingRule:
         # Two steps in a row, because momentum can carry a run straight through the optimum.
         if self.lowest is not None and max(run[-2:]) <= ARRIVED * run[0]:
             return Stop("The descent has reached the lowest cost.", "converged")
-        if run[-1] > RUNAWAY * run[0] > 0:
+        if run[-1] > DIVERGING_FACTOR * run[0] > 0:
             return Stop("The descent has diverged.", "diverged")
         if state.iteration >= self.steps:
             return Stop("This is the last step that the page holds.", "capped")

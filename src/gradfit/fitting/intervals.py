@@ -166,7 +166,7 @@ def intervals(
     return Interval(mean, low, high)
 
 
-def nudges(z: Array, unit: float) -> list[tuple[Array, Array | float]]:
+def difference_steps(z: Array, unit: float) -> list[tuple[Array, Array | float]]:
     """A finite-difference step in each column of z, and its size, which grows with a row's |z|."""
     if z.ndim == 2:
         return [(move, 1e-4) for move in 1e-4 * np.eye(z.shape[1])]
@@ -181,7 +181,10 @@ def sensitivities(
 
     `unit` is the distance in z over which its slope changes.
     """
-    moves, z = nudges(z, unit), np.asfortranarray(z)  # sums over a few classes are then quick
+    moves, z = (
+        difference_steps(z, unit),
+        np.asfortranarray(z),
+    )  # sums over a few classes are then quick
     in_z = [((function(cost, z + d) - function(cost, z - d)).T / (2 * by)).T for d, by in moves]
     in_parameters = []
     for name, value in cost.parameters.items():

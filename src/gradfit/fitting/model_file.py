@@ -19,7 +19,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
 from gradfit.fitting.model_fields import ModelFields
-from gradfit.fitting.saved_plugins import describe, plain, revive
+from gradfit.fitting.saved_plugins import describe, plain, restore_plugin
 from gradfit.terms import Encoding, Input, Shift
 from gradfit.terms.encoding import renamed
 from gradfit.terms.formula import Factor, Formula, Named
@@ -202,7 +202,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
-    cost = Cost(revive(document["cost"], plugins))
+    cost = Cost(restore_plugin(document["cost"], plugins))
     stages: list[Stage] = [_stage(entry, plugins) for entry in document["feature_maps"]]
     # `theta` is for readers, while `centred` predicts, so an edit to either must be detected.
     _require(
@@ -246,7 +246,7 @@ def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
 
 
 def _stage(entry: Mapping[str, Any], plugins: list[object]) -> MapStage:
-    plugin = Plugin(revive(entry, plugins))
+    plugin = Plugin(restore_plugin(entry, plugins))
     if "columns" in entry:
         return MapStage.placed(plugin, entry["learnt"], **entry["columns"])
     return MapStage(plugin, entry["learnt"])

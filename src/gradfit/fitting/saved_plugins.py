@@ -47,7 +47,7 @@ def describe(plugin: object) -> dict[str, Any]:
     }
 
 
-def revive(saved: Mapping[str, Any], supplied: Iterable[object]) -> object:
+def restore_plugin(saved: Mapping[str, Any], supplied: Iterable[object]) -> object:
     """Rebuild a plugin. A user's class and an installed one of the same name are never confused."""
     name, package, options = saved["name"], saved["package"], saved["options"]
     given = next((plugin for plugin in supplied if registry.name_of(plugin) == name), None)

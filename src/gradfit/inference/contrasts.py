@@ -12,7 +12,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.matrix import Matrix, Positions, affine, affine_transposed
 from gradfit.core.values import Array
-from gradfit.fitting.intervals import nudges, sensitivities
+from gradfit.fitting.intervals import difference_steps, sensitivities
 from gradfit.numerics import Coded, Dense, stack
 
 # Over this share of its `link_unit`, a link is effectively linear.
@@ -51,7 +51,7 @@ def switched(design: Design, level: Change, baseline: Change, rows: Matrix) -> V
 
 
 @attrs.frozen(eq=False)
-class Nudged:
+class CentralDifference:
     """A numeric column a little above and below its values, for a central difference.
 
     A pole or a fast oscillation needs a shorter step, which has more rounding error. Each row gets
@@ -150,7 +150,7 @@ def contrast_sums(
         """All such columns only move z, so one change for each column of z serves them all."""
         features = design(block.matrix)
         z = linear(block._replace(matrix=features), theta)
-        moves = nudges(z, unit)
+        moves = difference_steps(z, unit)
         each = [change(2 * length, (features, z + d), (features, z - d)) for d, length in moves]
         return [np.stack(part, axis=-1) for part in zip(*each, strict=True)]
 

@@ -31,7 +31,7 @@ from gradfit.numerics import (
 from gradfit.numerics.curvature import bordered
 from gradfit.numerics.elimination import Elimination
 from gradfit.numerics.triangles import invert_triangle
-from gradfit.numerics.wide import NEVER_SQUARE, narrower_blocks
+from gradfit.numerics.wide import MAX_HESSIAN_SIZE, narrower_blocks
 
 # The most coefficients that get errors, and the most numbers in the factor of their covariance.
 MAX_REPORTED, MAX_FACTOR_CELLS = 3_000, 20_000_000
@@ -113,7 +113,7 @@ def information_of(
     scale = problem.rows.total_weight / derivatives.unit
     if own:
         cross, corner = (scale * part for part in parameter_hessian(problem, fitted.theta))
-    if wide := fitted.theta.size > NEVER_SQUARE if problem.layout.classes else is_wide(problem):
+    if wide := fitted.theta.size > MAX_HESSIAN_SIZE if problem.layout.classes else is_wide(problem):
         extra = cross if extra is None else np.hstack([cross, extra])
         basis, kept, covered, tied = _partial_basis(problem, derivatives, extra, everything)
         sum_first = width <= MAX_REPORTED and basis.shape[1] > 16 + 2 * cells

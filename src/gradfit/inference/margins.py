@@ -21,9 +21,9 @@ from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Interval, check_level, intervals
 from gradfit.fitting.links import link_of, quantile_of
 from gradfit.inference.contrasts import (
+    CentralDifference,
     Change,
     Contrast,
-    Nudged,
     at_level,
     at_value,
     contrast_sums,
@@ -65,7 +65,9 @@ def margins(
             contrasts[name] = plain[name]
         elif design.inputs[at[0]].category is None:
             spread = float(inputs.moments.spread[at[0]]) or 1.0
-            contrasts[name] = Nudged(design, at, spread, size[design.intercept :], linked)
+            contrasts[name] = CentralDifference(
+                design, at, spread, size[design.intercept :], linked
+            )
         else:
             (_, baseline), *others = _levels(fit, name, at).items()
             for label, change in others:

@@ -42,7 +42,7 @@ class Elimination:
         root: Whitened combinations of the dense columns, with the levels partialled out.
     """
 
-    price = 5.0
+    setup_cost = 5.0
 
     def __init__(
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, earlier: Any, rough: bool

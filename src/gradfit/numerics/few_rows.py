@@ -35,7 +35,7 @@ class FewRows:
         weight = weigh(block)
         self._root = root = np.sqrt(np.ones(rows.count) if weight is None else weight)
         root /= np.sqrt(rows.total_weight)
-        self.weight, self.price = float(root @ root), rows.count**2 // (70.0 * rows.width)
+        self.weight, self.setup_cost = float(root @ root), rows.count**2 // (70.0 * rows.width)
         self._free = free = np.flatnonzero(_free_columns(problem, ridge))
         # Ridges that differ only by a factor share one kernel matrix XD⁻¹Xᵀ.
         strength, shape = ridge.max(), (ridge / ridge.max()).astype(np.float32)

@@ -30,9 +30,9 @@ from gradfit.numerics.whitening import RowWeight, own_weight
 Mask = NDArray[np.bool_]
 
 # Up to the first size a dense Hessian is always quick, and past the second too large.
-ALWAYS_SQUARE, NEVER_SQUARE = 128, 5_000
+QUICK_HESSIAN_SIZE, MAX_HESSIAN_SIZE = 128, 5_000
 # A penalty such as Firth's needs a dense Hessian at every step, which is bearable up to this size.
-ROW_PENALTY_SQUARE = 500
+MAX_ROW_PENALTY_SIZE = 500
 # A Hessian over classes takes a Gram matrix for each pair of them.
 MANY_CLASSES, MANY_CLASS_COEFFICIENTS = 12, 1_500
 
@@ -44,13 +44,13 @@ class Factor(Protocol):
         kept: Which columns are not redundant. The others get 0 in every solution.
         tied: Kept columns that are collinear with each other, in a model too wide to say which.
         weight: The rows' mean weight.
-        price: The cost of factorising, in solves and passes over the rows, or 0 if it adds none.
+        setup_cost: What factorising takes, in solves and passes over the rows; 0 if it adds none.
     """
 
     kept: Mask
     tied: Mask
     weight: float
-    price: float
+    setup_cost: float
 
     def solve(self, right: Array, tolerance: float = 1e-10) -> Array:
         """G⁻¹ @ right, for a vector or a matrix. `tolerance` matters only if it iterates."""
@@ -72,9 +72,9 @@ def storage(problem: Problem) -> Storage:
 def is_wide(problem: Problem) -> bool:
     """Whether the model is wide: a dense Hessian or Gram matrix is to be avoided."""
     size, classes = math.prod(problem.shape), problem.layout.classes
-    if size <= ALWAYS_SQUARE or size > NEVER_SQUARE:
-        return size > NEVER_SQUARE
-    reads_rows = size <= ROW_PENALTY_SQUARE and any("row_penalty" in p for p in problem.penalties)
+    if size <= QUICK_HESSIAN_SIZE or size > MAX_HESSIAN_SIZE:
+        return size > MAX_HESSIAN_SIZE
+    reads_rows = size <= MAX_ROW_PENALTY_SIZE and any("row_penalty" in p for p in problem.penalties)
     if reads_rows or not penalty_diagonal(problem, np.ones(problem.shape))[1]:
         return False
     if classes > MANY_CLASSES or (classes and size > MANY_CLASS_COEFFICIENTS):
@@ -122,7 +122,7 @@ def factorise(
 class Iterative:
     """Matrix-free conjugate gradients, at one pass over the rows for each iteration."""
 
-    price = 0.0
+    setup_cost = 0.0
 
     def __init__(
         self, problem: Problem, weigh: RowWeight, ridge: Array | None, kept: Mask | None

@@ -26,7 +26,7 @@ from gradfit.terms import Dataset
 from gradfit.terms.validation import guarded_rows
 
 # A ridge with the weight of this many rows gives a separated fold an optimum, with little bias.
-FAINT_ROWS = 0.01
+WEAK_RIDGE_ROWS = 0.01
 # θ holds a positive parameter's logarithm, and past this the parameter is as good as infinite.
 LARGE_LOG = 10
 
@@ -187,7 +187,7 @@ class Search:
                 _require_bounded(self._fit(self.dataset, self.rows, record))
             if not _parameter_diverged(result):
                 record.separated += 1
-                weak_ridge = plugins_for({"ridge": FAINT_ROWS / training.count})
+                weak_ridge = plugins_for({"ridge": WEAK_RIDGE_ROWS / training.count})
                 result = self._fit(result.dataset, training, record, *weak_ridge)
             if _parameter_diverged(result):
                 record.at_limit += 1

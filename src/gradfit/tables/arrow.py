@@ -162,14 +162,14 @@ def _tally(
     declared, values = options.missing_values, []
     codes = [numeric_codes(declared, convention) for convention in (0, 1)]
     for word, row, count in zip(words, rows, counts, strict=True):
-        look, _, first, second = reading = read_cell(word)
-        coded = (first in codes[0], second in codes[1]) if look == "number" else (False, False)
+        cell_type, _, first, second = reading = read_cell(word)
+        coded = (first in codes[0], second in codes[1]) if cell_type == "number" else (False, False)
         always_coded = any(coded) and (all(coded) or isnan(first) or isnan(second))
-        if look == "missing" or always_coded or word in declared:
+        if cell_type == "missing" or always_coded or word in declared:
             profile.missing_words[word] += count
             values.append((nan, nan))
             continue
-        profile.tally(look).note(Example(row, word), count, reading)
+        profile.tally(cell_type).note(Example(row, word), count, reading)
         profile.coded.update({way: count for way in (0, 1) if coded[way]})
         values.append((nan if coded[0] else first, nan if coded[1] else second))
     return values
@@ -189,8 +189,8 @@ def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
         codes = strings(options.missing_values).cast(array.type)
         filled &= ~truths(compute().is_in(array, value_set=codes))
     rows, profile = np.flatnonzero(filled), Profile(len(array))
-    look = read_cell(array[int(rows[0])].as_py())[0] if len(rows) else "word"
-    if look not in ("number", "date"):
+    cell_type = read_cell(array[int(rows[0])].as_py())[0] if len(rows) else "word"
+    if cell_type not in ("number", "date"):
         return None
     if len(rows) < len(array):
         gaps = array.take(from_numpy(np.flatnonzero(~filled))).dictionary_encode()
@@ -200,20 +200,20 @@ def _from_plain_text(array: Any, options: ReadOptions) -> Part | None:
         profile.missing_words = found.missing_words
         array = array.take(from_numpy(rows))
     try:
-        values, examples, mark = parse_dates(array) if look == "date" else parse_numbers(array)
+        values, examples, mark = parse_dates(array) if cell_type == "date" else parse_numbers(array)
     except pa.ArrowInvalid:
         return None
     words = picked(array, examples)
     _tally(profile, words, rows[examples].tolist(), [0] * len(words), options)
     # A missing-value code written differently, as -99.0 for -99, needs `_tally`'s slow path.
     codes = [value for code in options.missing_values for value in read_cell(code)[2:]]
-    if profile.tallies.keys() != {look} or (codes and np.isin(values, codes).any()):
+    if profile.tallies.keys() != {cell_type} or (codes and np.isin(values, codes).any()):
         return None
-    whole, tally = values, profile.tally(look)
+    whole, tally = values, profile.tally(cell_type)
     if len(rows) < len(filled):
         whole = np.full(len(filled), nan)
         whole[rows] = values
     tally.count = len(rows)
-    profile.parsed.add("date" if look == "date" else "number")
+    profile.parsed.add("date" if cell_type == "date" else "number")
     profile.assumed.update([mark] * ("ambiguous" in tally.examples))
     return Cells(whole), profile

@@ -85,7 +85,9 @@ def _timestamps(words: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     hours = np.where(late | ~blank(morning), hours % 12 + 12 * late, hours)
     day = day.dictionary_encode()
     readings = (read_cell(text + "00:00") for text in day.dictionary.to_pylist())
-    days = np.array([both if look == "date" else [nan, nan] for look, _, *both in readings])
+    days = np.array(
+        [both if cell_type == "date" else [nan, nan] for cell_type, _, *both in readings]
+    )
     codes = to_numpy(day.indices, np.int32)
     return codes, (days.T[:, codes] * 86400 + (hours * 3600 + minutes * 60 + seconds)) / 86400
 

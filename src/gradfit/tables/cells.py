@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit.tables.spellings import Look, Reading, read_cell
+from gradfit.tables.spellings import CellType, Reading, read_cell
 from gradfit.tables.table import Kind
 
 FEW = 24
@@ -43,7 +43,7 @@ class Example(NamedTuple):
 
 @attrs.define
 class Tally:
-    """The cells of one apparent type (`Look`): their count, and the first example of each trait.
+    """The cells of one apparent type: their count, and the first example of each trait.
 
     Attributes:
         examples: By trait, such as `any` and `padded`. It is `ambiguous` if the two conventions
@@ -57,11 +57,11 @@ class Tally:
     spellings: Counter[str] = attrs.Factory(Counter)
 
     def note(self, example: Example, count: int, reading: Reading) -> None:
-        look, unit, first, second = reading
+        cell_type, unit, first, second = reading
         self.count += count
         self.examples.setdefault("any", example)
         self._count_spelling(example.text, count)
-        if look == "word":
+        if cell_type == "word":
             return
         if first != second:
             trait = 1 if isnan(first) else 0 if isnan(second) else "ambiguous"
@@ -69,10 +69,10 @@ class Tally:
         elif first < 0 or _PADDED.fullmatch(example.text):
             self.examples.setdefault("negative" if first < 0 else "padded", example)
         day = second if isnan(first) else first
-        if look == "date" and not _DAY_OF_2000 <= day < _DAY_OF_2040:
+        if cell_type == "date" and not _DAY_OF_2000 <= day < _DAY_OF_2040:
             self.examples.setdefault("before 2000" if day < _DAY_OF_2000 else "from 2040", example)
         # Zero is the same in any unit, and is often written without one.
-        if (unit or first or look == "date") and len(self.units) <= FEW:
+        if (unit or first or cell_type == "date") and len(self.units) <= FEW:
             self.units.setdefault(unit, example)
 
     def extend(self, later: "Tally", offset: int) -> None:
@@ -104,7 +104,7 @@ class Profile:
     """
 
     rows: int = 0
-    tallies: dict[Look, Tally] = attrs.Factory(dict)
+    tallies: dict[CellType, Tally] = attrs.Factory(dict)
     missing_words: Counter[str] = attrs.Factory(Counter)
     coded: Counter[int] = attrs.Factory(Counter)
     levels: dict[str, None] | None = attrs.Factory(dict)
@@ -115,18 +115,18 @@ class Profile:
     assumed: set[int] = attrs.Factory(set)
     fault: str | None = None
 
-    def count(self, look: Look) -> int:
-        return self.tallies[look].count if look in self.tallies else 0
+    def count(self, cell_type: CellType) -> int:
+        return self.tallies[cell_type].count if cell_type in self.tallies else 0
 
-    def tally(self, look: Look) -> Tally:
-        return self.tallies.get(look) or self.tallies.setdefault(look, Tally())
+    def tally(self, cell_type: CellType) -> Tally:
+        return self.tallies.get(cell_type) or self.tallies.setdefault(cell_type, Tally())
 
     def extend(self, later: "Profile") -> None:
         for labelled, bare in ((self, later), (later, self)):
             if labelled.order and ([*labelled.tallies], [*bare.tallies]) == (["word"], ["number"]):
                 self.fault = self.fault or "labels in one file and bare numbers in another"
-        for look, tally in later.tallies.items():
-            self.tally(look).extend(tally, self.rows)
+        for cell_type, tally in later.tallies.items():
+            self.tally(cell_type).extend(tally, self.rows)
         self.rows += later.rows
         self.missing_words += later.missing_words
         self.coded.update(later.coded)
@@ -164,8 +164,8 @@ def typed_part(kind: Kind, values: NDArray[Any], unit: str = "", gaps: bool = Tr
         profile.missing_words[""] = missing
     if count := len(values) - missing:
         example = Example(first, str(values[first]))
-        look: Look = "word" if kind == "flag" else "date" if kind == "date" else "number"
-        profile.tallies[look] = Tally(count, {"any": example}, {unit: example})
+        cell_type: CellType = "word" if kind == "flag" else "date" if kind == "date" else "number"
+        profile.tallies[cell_type] = Tally(count, {"any": example}, {unit: example})
     # A part of any column may be stored as floats if it is all missing.
     if count or kind != "number":
         profile.parsed.add(kind)
@@ -181,5 +181,9 @@ def unusable_part(rows: int, what: str) -> Part:
 
 def numeric_codes(codes: Iterable[str], convention: int) -> list[float]:
     """The missing-value codes that are numbers, under this convention where it can read them."""
-    pairs = [(point, comma) for look, _, point, comma in map(read_cell, codes) if look == "number"]
+    pairs = [
+        (point, comma)
+        for cell_type, _, point, comma in map(read_cell, codes)
+        if cell_type == "number"
+    ]
     return [pair[1 - convention] if isnan(pair[convention]) else pair[convention] for pair in pairs]

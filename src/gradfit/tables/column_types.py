@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from gradfit.tables import spellings
 from gradfit.tables.cells import CHARACTERS_PER_LEVEL, FEW, Cells, Example, Profile, Tally
 from gradfit.tables.conventions import CONVENTIONS, Hints, given_convention, proofs
-from gradfit.tables.kinds import is_padded, kind_of, value_look
+from gradfit.tables.kinds import is_padded, kind_of, value_type
 from gradfit.tables.names import listed, matching_columns, quoted
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import FLAGS, ZONED, Look, are_flags, flag_value
+from gradfit.tables.spellings import FLAGS, ZONED, CellType, are_flags, flag_value
 from gradfit.tables.table import Column, Kind
 
 _CODE = re.compile("[A-Z]{2,5}")
@@ -81,8 +81,8 @@ def infer_types(
                 shown[name] = CONVENTIONS[kind].choices[min(only)]
     # `expected` records a decimal point as None. It matters only if other columns had commas.
     point = "." if "," in options.expected.values() else None
-    habits = _by_column({name: way or point for name, way in options.expected.items()}, profiles)
-    hints = Hints.of(shown, habits, usual_decimal)
+    expected = _by_column({name: way or point for name, way in options.expected.items()}, profiles)
+    hints = Hints.of(shown, expected, usual_decimal)
     kept = _by_column(options.kept_words, profiles)
     table = _Context(options, locate, hints, missing_words, declared, kept)
     return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
@@ -121,7 +121,7 @@ class _Inference:
         if profile.fault:
             self._faults.append(f"{self.name!r} holds {profile.fault}.")
         if self.name not in self.table.declared:
-            self._check_looks()
+            self._check_cell_types()
         fields = {"text": self._text, "flag": self._flags}.get(self.kind, self._values)()
         needs_words = bool(profile.parsed - {self.kind} or profile.assumed - {self._convention})
         if needs_words := needs_words and not profile.fault:
@@ -140,16 +140,16 @@ class _Inference:
     def _note(self, text: str) -> None:
         self._notes.append(f"In {self.name!r}, {text}.")
 
-    def _check_looks(self) -> None:
+    def _check_cell_types(self) -> None:
         tallies = self.profile.tallies
         if is_padded(self.profile, self.table.options) and self.kind == "text":
             example = self._at(tallies["number"].examples["padded"])
             self._notes.append(f"{self.name!r} holds codes such as {example}, not amounts.")
-        elif len(tallies) > 1 and (look := value_look(self.profile)):
-            others = [tally for other, tally in tallies.items() if other != look]
+        elif len(tallies) > 1 and (cell_type := value_type(self.profile)):
+            others = [tally for other, tally in tallies.items() if other != cell_type]
             count, first = sum(t.count for t in others), min(t.examples["any"] for t in others)
             self._fault(
-                f"holds {look}s, but also {self._at(first)}"
+                f"holds {cell_type}s, but also {self._at(first)}"
                 + (f" and {count - 1:,} more that are not" if count > 1 else "")
                 + ". Correct it, mark it as missing with --missing-values, or read the column as "
                 "categories with --categorical."
@@ -173,26 +173,29 @@ class _Inference:
             )
 
     def _values(self) -> dict[str, Any]:
-        look: Look = "date" if self.kind == "date" else "number"
-        tally = self.profile.tallies.get(look) or Tally()
-        self._convention, unit = self._choose_convention(look, tally), self._unit(look, tally)
+        cell_type: CellType = "date" if self.kind == "date" else "number"
+        tally = self.profile.tallies.get(cell_type) or Tally()
+        self._convention, unit = (
+            self._choose_convention(cell_type, tally),
+            self._unit(cell_type, tally),
+        )
         self._note_missing(self.profile.missing_words)
         self._note_packed_dates(tally)
-        shown = given_convention(self.table.options, look)
-        shown = shown or self.table.hints.likely(self.name, look)
+        shown = given_convention(self.table.options, cell_type)
+        shown = shown or self.table.hints.likely(self.name, cell_type)
         if proofs(tally):
-            shown = CONVENTIONS[look].choices[self._convention]
+            shown = CONVENTIONS[cell_type].choices[self._convention]
         return {
             "missing": self.profile.missing_words.total() + self.profile.coded[self._convention],
             # Workbooks and Parquet always have decimal points, so a point is no evidence of locale.
             "convention": None if shown == "." else shown,
             "unit": unit,
-            "zoned": ZONED in tally.units and look == "date",
+            "zoned": ZONED in tally.units and cell_type == "date",
         }
 
-    def _choose_convention(self, look: Look, tally: Tally) -> int:
-        (option, choices, meanings), only = CONVENTIONS[look], proofs(tally)
-        if given := given_convention(self.table.options, look):
+    def _choose_convention(self, cell_type: CellType, tally: Tally) -> int:
+        (option, choices, meanings), only = CONVENTIONS[cell_type], proofs(tally)
+        if given := given_convention(self.table.options, cell_type):
             chosen = choices.index(given)
             if against := only.get(1 - chosen):
                 self._fault(
@@ -205,14 +208,14 @@ class _Inference:
                 f"has {self._at(only[0])} with {meanings[0]}, but {self._at(only[1])} with "
                 f"{meanings[1]}. Write them all one way."
             )
-        elif look == "number" and 1 in only and "." in self.table.hints.shown:
+        elif cell_type == "number" and 1 in only and "." in self.table.hints.shown:
             self._note(
                 f"{self._at(only[1])} is read with a decimal comma, though other columns have "
                 "points; --categorical reads it as a list of codes"
             )
         if only or not (ambiguous := tally.examples.get("ambiguous")):
             return min(only, default=0)
-        if usual := self.table.hints.likely(self.name, look):
+        if usual := self.table.hints.likely(self.name, cell_type):
             if usual != self.table.hints.decimal or "," in ambiguous.text:
                 self._note(
                     f"{self._at(ambiguous)} is read as in a file with "
@@ -226,15 +229,15 @@ class _Inference:
         )
         return 0
 
-    def _unit(self, look: Look, tally: Tally) -> str:
-        if look == "date":
+    def _unit(self, cell_type: CellType, tally: Tally) -> str:
+        if cell_type == "date":
             self._check_dates(tally)
         # An amount is often typed without its currency sign, or "1 year" beside "2 years".
         units = {unit.removesuffix("s") or unit: example for unit, example in tally.units.items()}
         if len(units) == 2 and any(map(spellings.is_currency, units)):
             units.pop("", None)
         unit = max(tally.units.keys() - {ZONED}, default="")
-        if look == "number" and len(units) > 1:
+        if cell_type == "number" and len(units) > 1:
             first, second = sorted(units.values())[:2]
             self._fault(
                 f"mixes units: {self._at(first)} and {self._at(second)}. Write them all one way, "

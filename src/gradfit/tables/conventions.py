@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from gradfit.tables.cells import Example, Tally
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import Look
+from gradfit.tables.spellings import CellType
 
 
 class _Conventions(NamedTuple):
@@ -16,14 +16,14 @@ class _Conventions(NamedTuple):
     meanings: tuple[str, str]
 
 
-CONVENTIONS: dict[Look, _Conventions] = {
+CONVENTIONS: dict[CellType, _Conventions] = {
     "number": _Conventions("--decimal", (".", ","), ("a decimal point", "a decimal comma")),
     "date": _Conventions("--date-order", ("dmy", "mdy"), ("the day first", "the month first")),
 }
 
 
-def given_convention(options: ReadOptions, look: Look) -> str | None:
-    return options.decimal if look == "number" else options.date_order
+def given_convention(options: ReadOptions, cell_type: CellType) -> str | None:
+    return options.decimal if cell_type == "number" else options.date_order
 
 
 def proofs(tally: Tally) -> dict[int, Example]:
@@ -36,29 +36,29 @@ class Hints(NamedTuple):
 
     Attributes:
         shown: The conventions that other columns prove.
-        changed: Those in `shown` that differ from the same column's entry in `habits`.
+        changed: Those in `shown` that differ from the same column's entry in `expected`.
         decimal: The mark that is usual in this kind of file.
-        habits: Each column's convention in related data, such as the training file.
-        customary: The set of all conventions in `habits`.
+        expected: Each column's convention in related data, such as the training file.
+        all_expected: The set of all conventions in `expected`.
     """
 
     shown: set[str]
     changed: set[str]
     decimal: str | None
-    habits: Mapping[str, str]
-    customary: set[str]
+    expected: Mapping[str, str]
+    all_expected: set[str]
 
     @classmethod
-    def of(cls, shown: Mapping[str, str], habits: Mapping[str, str], decimal: str | None) -> Self:
+    def of(cls, shown: Mapping[str, str], expected: Mapping[str, str], decimal: str | None) -> Self:
         """From the convention that each column proves, and the one that it had in related data."""
-        changed = {way for name, way in shown.items() if habits.get(name) != way}
-        return cls(set(shown.values()), changed, decimal, habits, set(habits.values()))
+        changed = {way for name, way in shown.items() if expected.get(name) != way}
+        return cls(set(shown.values()), changed, decimal, expected, set(expected.values()))
 
-    def likely(self, name: str, look: Look) -> str | None:
+    def likely(self, name: str, cell_type: CellType) -> str | None:
         """The convention that the hints agree on, if they do."""
-        ways, habit = set(CONVENTIONS[look].choices), self.habits.get(name)
+        ways, own = set(CONVENTIONS[cell_type].choices), self.expected.get(name)
         if self.shown & ways:
-            ways &= {habit, *self.changed} if habit in ways else self.shown
+            ways &= {own, *self.changed} if own in ways else self.shown
         else:
-            ways &= {self.decimal, *([habit] if habit in ways else self.customary)}
+            ways &= {self.decimal, *([own] if own in ways else self.all_expected)}
         return min(ways) if len(ways) == 1 else None

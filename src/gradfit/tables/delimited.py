@@ -138,8 +138,10 @@ class _Text:
         names = unique_names(self._layout.names)
         codes, proofs = numeric_codes(self.options.missing_values, 0), Counter[int]()
         for row in rows:
-            for at, (look, unit, point, comma) in enumerate(map(read_cell, row.cells)):
-                proofs[at] += look == "number" and not unit and isnan(comma) and point not in codes
+            for at, (cell_type, unit, point, comma) in enumerate(map(read_cell, row.cells)):
+                proofs[at] += (
+                    cell_type == "number" and not unit and isnan(comma) and point not in codes
+                )
         declared = declared_text(self.options, names)
         return {
             at for at, n in enumerate(names) if 2 * proofs[at] > len(rows) and n not in declared

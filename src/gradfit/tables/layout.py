@@ -211,9 +211,13 @@ def _is_names(row: Row, kinds: dict[int, str]) -> bool:
 
 def _compare(row: Row, kinds: dict[int, str]) -> tuple[list[int], list[int]]:
     """Among the non-text columns, those where this row's type differs, and where it matches."""
-    looks = {column: _kind(cell) for column, cell in enumerate(row.cells) if column in kinds}
-    odd = [column for column, look in looks.items() if look not in ("missing", kinds[column])]
-    return odd, [column for column, look in looks.items() if look == kinds[column]]
+    cell_types = {column: _kind(cell) for column, cell in enumerate(row.cells) if column in kinds}
+    odd = [
+        column
+        for column, cell_type in cell_types.items()
+        if cell_type not in ("missing", kinds[column])
+    ]
+    return odd, [column for column, cell_type in cell_types.items() if cell_type == kinds[column]]
 
 
 def _is_header(row: Row, below: list[Row], kinds: dict[int, str], offset: int) -> bool:
@@ -309,10 +313,10 @@ def _body(rows: list[Row]) -> list[Row]:
 
 
 def _kind(cell: str) -> str:
-    look, unit, _, _ = read_cell(cell)
-    if look == "word":
+    cell_type, unit, _, _ = read_cell(cell)
+    if cell_type == "word":
         return "flag" if len(cell) > 1 and flag_value(cell) is not None else "word"
-    return "measure" if look == "number" and unit else look
+    return "measure" if cell_type == "number" and unit else cell_type
 
 
 def _is_comment(row: Row) -> bool:

@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime
 from math import copysign, inf, isfinite, isnan, log10, nan
 from typing import Literal
 
-Look = Literal["missing", "number", "date", "word"]
+CellType = Literal["missing", "number", "date", "word"]
 
 # A type, a unit, and the value under each of two conventions: decimal point or comma for a number,
 # day or month first for a date. A value is NaN where that convention cannot read the cell.
-Reading = tuple[Look, str, float, float]
+Reading = tuple[CellType, str, float, float]
 
 ZONED = "UTC"  # the unit of a date that has a time zone
 
@@ -168,8 +168,8 @@ def scale_of(cell: str) -> list[tuple[float, int]]:
 
     The sign is NaN if no such pair exists, as for a date, a time or a number with an exponent.
     """
-    look, _, *values = read_cell(cell) if _ONE_RUN_OF_DIGITS.fullmatch(cell) else _WORD
-    digits = look == "number" and int(re.sub(r"\D", "", cell))
+    cell_type, _, *values = read_cell(cell) if _ONE_RUN_OF_DIGITS.fullmatch(cell) else _WORD
+    digits = cell_type == "number" and int(re.sub(r"\D", "", cell))
     return [
         (copysign(1, value), round(log10(abs(value)) - log10(digits)))
         if digits and 0 < abs(value) < inf

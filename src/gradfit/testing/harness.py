@@ -33,13 +33,13 @@ class _Broken(Exception):
 
 
 @attrs.define
-class Witness:
+class Recorder:
     """Keeps a fit's states, a snapshot at step 2, and its status before any check corrects that."""
 
     resume: Snapshot | None = None
     states: list[State] = attrs.Factory(list)
-    kept: Snapshot | None = None
-    said: str = ""
+    snapshot: Snapshot | None = None
+    status: str = ""
 
     @hookimpl
     def resume_from(self) -> Snapshot | None:
@@ -53,11 +53,11 @@ class Witness:
     def on_iteration(self, state: State, run: Callable[[State], Snapshot]) -> None:
         self.states.append(state)
         if state.iteration == 2:
-            self.kept = copy.deepcopy(run(state))
+            self.snapshot = copy.deepcopy(run(state))
 
     @hookimpl
     def review_stop(self, stop: Stop) -> None:
-        self.said = stop.status
+        self.status = stop.status
 
 
 def require(holds: Any, rule: str) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from gradfit import registry
 from gradfit.core.values import Array, RuleTraits
 from gradfit.testing import harness
-from gradfit.testing.harness import Witness, close, require
+from gradfit.testing.harness import Recorder, close, require
 
 LONG_RUN, SHORT_RUN = 300, 25
 
@@ -35,15 +35,15 @@ def check_update_rule(plugin: object) -> None:
 
 
 def _check_descent(plugins: list[object], x: Array, y: Array) -> None:
-    witness, start = Witness(), np.array([-0.5, 0.25, -1.0])
-    result = harness.run(x, y, *plugins, witness, harness.cap(LONG_RUN), initial_theta=start)
+    recorder, start = Recorder(), np.array([-0.5, 0.25, -1.0])
+    result = harness.run(x, y, *plugins, recorder, harness.cap(LONG_RUN), initial_theta=start)
     first, lowest = result.problem.evaluate(start), harness.run(x, y).cost
-    require(close(witness.states[0].theta, start, 1e-9), "it must start at the given θ")
+    require(close(recorder.states[0].theta, start, 1e-9), "it must start at the given θ")
     require(
         result.cost - lowest < (first.cost - lowest) / 2,
         f"it must at least halve the excess cost of an easy problem in {LONG_RUN} steps",
     )
-    for state in [*witness.states[:SHORT_RUN], witness.states[-1]]:
+    for state in [*recorder.states[:SHORT_RUN], recorder.states[-1]]:
         true = result.problem.evaluate(state.theta)
         require(
             close(state.cost, true.cost, 1e-8)
@@ -53,10 +53,10 @@ def _check_descent(plugins: list[object], x: Array, y: Array) -> None:
 
 
 def _check_resuming(plugins: list[object], x: Array, y: Array) -> None:
-    witness = Witness()
-    whole = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), witness)
-    if witness.kept:
-        resumed = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), Witness(witness.kept))
+    recorder = Recorder()
+    whole = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), recorder)
+    if recorder.snapshot:
+        resumed = harness.run(x, y, *plugins, harness.cap(SHORT_RUN), Recorder(recorder.snapshot))
         require(
             close(resumed.theta, whole.theta, 1e-7),
             "a resumed fit must end where an unbroken one does. Return its memory from save_run, "

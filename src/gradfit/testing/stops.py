@@ -23,10 +23,10 @@ def check_stop(plugin: object) -> None:
         x, y = harness.sample()
         # The gradient has opposite signs in the two, which catches a test of one side only.
         for target in (y, -y):
-            witness = harness.Witness()
-            result = harness.run(x, target, plugin, witness, *others)
+            recorder = harness.Recorder()
+            result = harness.run(x, target, plugin, recorder, *others)
             require(
-                witness.said != "converged" or result.status == "converged",
+                recorder.status != "converged" or result.status == "converged",
                 f"it says 'converged' far from the optimum, at iteration {result.iterations}",
             )
             require(

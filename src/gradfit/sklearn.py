@@ -16,6 +16,7 @@ from gradfit.core.errors import FitError, InputError
 from gradfit.core.values import Array
 from gradfit.fitting.assembly import PENALTY_HOOKS, default_plugin
 from gradfit.fitting.composing import compose
+from gradfit.fitting.model import warn_of_arbitrary
 from gradfit.inputs.frames import Frame
 from gradfit.tables.spellings import numeral
 
@@ -87,6 +88,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         how = {"accept_sparse": "csr", "dtype": np.float64}
         rows = validate_data(self, x, reset=False, skip_check_array=_is_clean(x, 2), **how)
+        warn_of_arbitrary(self.model_.arbitrary(rows), stacklevel=4)
         return self.model_.linear(rows)
 
     def __sklearn_tags__(self) -> Any:

@@ -168,7 +168,8 @@ class Result(Fit):
         """R², RMSE and mean absolute error, or accuracy, log loss and AUC, and any deviance.
 
         The target, weights and offset default to the columns that the fit took them from. Rows
-        that come without a column of weights count equally.
+        that come without a column of weights count equally. `missing`, `missing_values` and
+        `complete` apply to these rows, and the options that chose the terms stay as in the fit.
         """
         from gradfit.inference import score_on
 

@@ -80,7 +80,6 @@ def predict(
             given = _column_or_number(table, weights)
             precisions = None if given is None else read_weights(model.encoding, table, given)
             ends = _intervals(model, interval, 0.95 if level is None else level, precisions)
-        _check_percentages(model, table)
         with _destination(output, stdout) as stream:
             account = _write(stream, model, parts, ends, carried, table.count)
         sentences = [*_reading_notes(model, table), *account.sentences(table)]
@@ -168,22 +167,6 @@ def _open(
     names = [match_column(name, [column.name for column in table.columns]) for name in ids]
     source = read(names) if twice else table
     return table, {name: _cells(source, name) for name in names}
-
-
-def _check_percentages(model: Model, table: Table) -> None:
-    """In a column fitted as percentages, refuse a bare 5 (500%) but accept a stored 0.05."""
-    shares = [given.name for given in model.encoding.inputs if given.unit == "%"]
-    if (shift := model.encoding.shift) and shift.column and shift.unit == "%":
-        shares.append(shift.column)
-    bare = [c.name for c in table.columns if c.kind == "number" and not c.unit]
-    names = [name for share in shares for name in matching_columns(share, bare)]
-    for chunk in table.map_chunks(names, lambda chunk: chunk):
-        for name, values in chunk.values.items():
-            if (large := np.flatnonzero(np.abs(values) > 1)).size:
-                raise InputError(
-                    f"Column {name!r} had % signs in the fit, but has {values[large[0]]:g} on "
-                    f"{table.locate(chunk.start + int(large[0]))}. Write it with % signs too."
-                )
 
 
 def _cells(table: Table, name: str) -> Iterator[str]:

@@ -164,6 +164,7 @@ def add_to_report(report: Report, outcome: SpecRun) -> None:
     (run,) = runs
     if run.validation:
         scores = ", ".join(" ".join(row) for row in score_rows(run.held_out))
-        about += [f"{run.validation.heading}: {scores}.", *run.validation.notes]
+        own = [note for note in run.validation.notes if note not in run.result.notes]
+        about += [f"{run.validation.heading}: {scores}.", *own]
     answers = [table for _, table in run.answers]
     report.add_fit(run.result, title=spec.heading, summary=run.summary, answers=answers, **common)

@@ -88,6 +88,13 @@ class Model(ModelFields):
         z = affine(design(matrix), np.ascontiguousarray(theta))
         return z if offset is None else (z.T + offset).T
 
+    def arbitrary(self, inputs: Any) -> NDArray[np.bool_]:
+        """Which encoded rows have a prediction that the training rows do not determine."""
+        if self.null_space is None or not inputs.shape[0]:
+            return np.zeros(inputs.shape[0], bool)
+        moves = affine(self.centred.design(as_matrix(inputs)), self.null_space)
+        return np.asarray(unidentified(moves))
+
     def predict(self, x: Any, offset: Any = None, exposure: Any = None) -> NDArray[Any]:
         """A value, an expected count or a class label for each row.
 
@@ -114,12 +121,13 @@ class Model(ModelFields):
         """Predict a block of rows at a time, skipping bad rows and reporting why."""
         from gradfit.terms.new_rows import read_new_rows
 
+        check_exposure(self, exposure)
         probable = self.classes is not None and self.gives_probabilities
 
         def predicted(rows: "NewRows") -> "NewRows":
             known = rows.inputs, rows.offset
             probabilities = self._probabilities(*known) if probable else None
-            values, unknown = self._predictions(*known), self._arbitrary(rows.inputs)
+            values, unknown = self._predictions(*known), self.arbitrary(rows.inputs)
             return attrs.evolve(
                 rows, predictions=values, probabilities=probabilities, arbitrary=unknown
             )
@@ -165,20 +173,10 @@ class Model(ModelFields):
     def _answers(self, work: Callable[[Matrix, Any], Any], *rows: Any) -> NDArray[Any]:
         if self.null_space is None:
             return np.concatenate(self._map(work, *rows))
-        both = self._map(lambda inputs, at: (work(inputs, at), self._arbitrary(inputs)), *rows)
+        both = self._map(lambda inputs, at: (work(inputs, at), self.arbitrary(inputs)), *rows)
         answers, arbitrary = map(np.concatenate, zip(*both, strict=True))
-        if arbitrary.any():
-            warnings.warn(
-                f"{arbitrary.sum():,} of these predictions, from row {arbitrary.argmax():,} on, "
-                f"are {ARBITRARY}.",
-                stacklevel=4,
-            )
+        warn_of_arbitrary(arbitrary, stacklevel=5)
         return np.asarray(answers)
-
-    def _arbitrary(self, inputs: Matrix) -> NDArray[np.bool_]:
-        if self.null_space is None or not inputs.shape[0]:
-            return np.zeros(inputs.shape[0], bool)
-        return np.asarray(unidentified(affine(self.centred.design(inputs), self.null_space)))
 
     def _map(
         self, work: Callable[[Matrix, Any], Any], x: Any, offset: Any, exposure: Any
@@ -191,6 +189,7 @@ class Model(ModelFields):
             return [work(matrix.take(slice(at, at + size)).loaded(), None) for at in starts]
         from gradfit.terms.new_rows import map_new_rows
 
+        check_exposure(self, exposure)
         return list(map_new_rows(self.encoding, x, offset, exposure, self._cells, work))
 
     @property
@@ -216,6 +215,25 @@ class Model(ModelFields):
         mixed = len({isinstance(label, str) for label in self.classes}) > 1
         labels = np.array(self.classes, object if mixed else None)
         return np.asarray(labels[chosen])
+
+
+def warn_of_arbitrary(arbitrary: NDArray[np.bool_], stacklevel: int) -> None:
+    if arbitrary.any():
+        warnings.warn(
+            f"{arbitrary.sum():,} of these predictions, from row {arbitrary.argmax():,} on, "
+            f"are {ARBITRARY}.",
+            stacklevel=stacklevel,
+        )
+
+
+def check_exposure(model: Model, exposure: Any) -> None:
+    """A fit with an exposure has checked its cost, but one with an offset has not."""
+    cost, shift = model.cost, model.encoding.shift
+    linked = "inverse_link" in cost.plugin or cost.traits.target != "number"
+    if exposure is not None and shift and shift.kind == "offset" and not linked:
+        raise InputError(
+            f"An exposure needs a cost with a log link, not {cost.plugin.name}. Give an offset."
+        )
 
 
 def load(path: str | os.PathLike[str], plugins: Iterable[object] = ()) -> Model:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array, Centred
 from gradfit.fitting.fit import Fit
-from gradfit.fitting.model import Model
+from gradfit.fitting.model import ARBITRARY, Model, check_exposure
 from gradfit.inference.ranking import areas_under_curve
 from gradfit.terms.scoring import prepare_like
 from gradfit.terms.validation import guarded_rows
@@ -70,8 +71,21 @@ def finite(scores: Scores) -> Scores:
 
 def score_on(fit: Fit, x: Any, y: Any, data_options: dict[str, Any]) -> Scores:
     """See `Result.score`."""
-    dataset = prepare_like(fit.dataset, x, y, **data_options)
-    return score_model(fit.model, guarded_rows(dataset, fit.model.cost))
+    check_exposure(fit.model, data_options.get("exposure"))
+    rows = guarded_rows(prepare_like(fit.dataset, x, y, **data_options), fit.model.cost)
+    if count := count_arbitrary(fit.model, rows):
+        warnings.warn(f"{count:,} of the scored predictions are {ARBITRARY}.", stacklevel=3)
+    return score_model(fit.model, rows)
+
+
+def count_arbitrary(model: Model, inputs: Rows) -> int:
+    if model.null_space is None:
+        return 0
+    return int(inputs.sweep(functools.partial(_arbitrary_rows, model)))
+
+
+def _arbitrary_rows(model: Model, block: Block) -> int:
+    return int(np.count_nonzero(block.weigh(model.arbitrary(block.matrix).astype(float))))
 
 
 def score_model(model: Model, inputs: Rows) -> Scores:

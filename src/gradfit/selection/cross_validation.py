@@ -112,7 +112,7 @@ def cross_validate(
         rule=rule,
         stratified=classes is not None,
         seed=int(seed),
-        notes=notes,
+        notes=[*notes, *dataset.notes],
     )
 
 

@@ -18,7 +18,8 @@ from gradfit.core.rows import Rows
 from gradfit.core.values import Centred
 from gradfit.fitting.assembly import PENALTY_HOOKS, build_problem, with_defaults
 from gradfit.fitting.composing import compose
-from gradfit.inference.scores import ScoreSums, score_optima
+from gradfit.fitting.model import ARBITRARY
+from gradfit.inference.scores import ScoreSums, count_arbitrary, score_optima
 from gradfit.selection.grids import Options, plugins_for, strengths
 from gradfit.selection.splitting import Fold, rows_of
 from gradfit.selection.validation import Candidate
@@ -37,6 +38,7 @@ class _Record:
 
     Attributes:
         at_limit: In how many folds a parameter of the cost, such as a shape, went to infinity.
+        arbitrary: How many held-out predictions the training rows did not determine.
         own_scale: Whether its deviance depends on its fitted parameters, and so is not comparable.
     """
 
@@ -47,6 +49,7 @@ class _Record:
     separated: int = 0
     at_limit: int = 0
     unfinished: int = 0
+    arbitrary: int = 0
     own_scale: bool = False
 
     @functools.cached_property
@@ -111,7 +114,7 @@ class Search:
                 optima = self._solved_together(*self._whole, alive, held_out)
             if not optima:
                 training = training or rows_of(rows, fold.training)
-                optima = self._optima(dataset, training, alive)
+                optima = self._optima(dataset, training, alive, held_out)
             found.append(optima)
         if not (costs := {record: cost for own in found for record, (_, cost) in own.items()}):
             return
@@ -128,7 +131,9 @@ class Search:
             if not math.isfinite(scores[record].mean_loss):
                 record.failure = FitError("Its held-out loss is not finite.")
 
-    def _optima(self, dataset: Dataset, rows: Rows, records: list[_Record]) -> _Optima:
+    def _optima(
+        self, dataset: Dataset, rows: Rows, records: list[_Record], held_out: Rows
+    ) -> _Optima:
         """The θ and the cost of each record that can be fitted. The others get their failure."""
         shared, problem = self._problem(dataset, rows, records[0].shape)
         if found := self._solved_together(shared, problem, records):
@@ -139,6 +144,7 @@ class Search:
             try:
                 model = self._usable(record, result, rows).model
                 optima[record] = model.centred, model.cost
+                record.arbitrary += count_arbitrary(model, held_out)
             except FitError as error:
                 record.failure = error
         return optima
@@ -214,6 +220,9 @@ class Search:
                     f"Without a fold's rows, {title} has no finite optimum in {record.separated} "
                     f"of {len(record.sums)} fits, which were given a faint ridge."
                 )
+        if most := max((r.arbitrary for r in self.records if not r.failure), default=0):
+            some = "Up to " * (len(self.records) > 1)
+            notes.append(f"{some}{most:,} of the held-out predictions are {ARBITRARY}.")
         if at_limit := sum(record.at_limit for record in self.records if not record.failure):
             notes.append(
                 f"In {at_limit:,} of the folds' fits, a parameter of {self.cost.plugin.name} has "

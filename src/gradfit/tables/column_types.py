@@ -114,6 +114,7 @@ class _Inference:
     _notes: list[str] = attrs.Factory(list)
     _faults: list[str] = attrs.Factory(list)
     _convention: int = 0
+    _guessed: str | None = None
     _meanings: dict[str, Any] = attrs.Factory(dict)
 
     def run(self) -> ColumnType:
@@ -189,6 +190,7 @@ class _Inference:
             "missing": self.profile.missing_words.total() + self.profile.coded[self._convention],
             # Workbooks and Parquet always have decimal points, so a point is no evidence of locale.
             "convention": None if shown == "." else shown,
+            "guessed": self._guessed,
             "unit": unit,
             "zoned": ZONED in tally.units and cell_type == "date",
         }
@@ -221,6 +223,7 @@ class _Inference:
                     f"{self._at(ambiguous)} is read as in a file with "
                     f"{meanings[choices.index(usual)]}; {option} says otherwise"
                 )
+            self._guessed = None if usual in self.table.hints.shown else usual
             return choices.index(usual)
         self._fault(
             f"has {self._at(ambiguous)}, which reads differently with {meanings[0]} and with "

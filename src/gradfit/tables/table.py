@@ -34,6 +34,7 @@ class Column:
         free_text: Whether it is text with too many distinct values to list. It then has no
             `levels` and a `fault`, and its values are the strings themselves, empty where missing.
         convention: "," for numbers with a decimal comma, or "dmy" or "mdy" for dates in that order.
+        guessed: The convention that was assumed, if no cell in the file showed which is meant.
         unit: What its values were written with, such as "kg" or "%".
         ordered: Whether `levels` are in an order that the data declares.
         zoned: Whether its times came with a time zone. They are held in UTC.
@@ -49,6 +50,7 @@ class Column:
     fault: str | None = None
     free_text: bool = False
     convention: str | None = None
+    guessed: str | None = None
     unit: str = ""
     ordered: bool = False
     zoned: bool = False

@@ -31,6 +31,12 @@ def is_sparse(x: Any) -> bool:
     return hasattr(type(x), "tocsr")
 
 
+def is_list_of_records(x: Any) -> bool:
+    """Whether x is a list of named tuples, dicts or series."""
+    first = x[0] if isinstance(x, list | tuple) and x else None
+    return hasattr(first, "_asdict") or hasattr(first, "items")
+
+
 def plain_matrix(x: Any) -> Matrix | None:
     """x, if it is a matrix or a column of real numbers. An array is not copied."""
     if is_sparse(x):
@@ -61,6 +67,8 @@ def with_dense_part(matrix: Matrix, weight: Array | None) -> Matrix:
 
 def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:
     """New rows as a matrix, if finite and already encoded. Otherwise None, or raise if sparse."""
+    if hasattr(x, "_asdict") or is_list_of_records(x):  # their names may give another order
+        return None
     matrix = plain_matrix(x) if encoding.plain or is_sparse(x) else None
     if matrix is None:
         return None

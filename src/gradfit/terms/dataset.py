@@ -39,6 +39,7 @@ class Dataset:
     source: Source
     encoding: Encoding
     target_name: str = "y"
+    target_unit: str = ""
     weight_name: str = "sample_weight"
     only_trials: bool = False  # whether the rows have no weight but their trials
     offset_name: str = "offset"

@@ -153,7 +153,7 @@ class Encoding:
         if isinstance(self.inputs, Numbered):
             return True
         in_order = tuple(column.name for column in self.inputs) == self.untargeted
-        numbers = all(column.kind == "number" for column in self.inputs)
+        numbers = all(column.kind == "number" and column.unit != "%" for column in self.inputs)
         computes = self.formula and (self.formula.computed or self.formula.offset)
         return in_order and numbers and not self.missing_values and not computes
 

@@ -11,12 +11,12 @@ from gradfit.core.errors import InputError, did_you_mean
 from gradfit.inputs.frames import Frame
 from gradfit.tables import Table, is_missing_word, match_column
 from gradfit.tables.names import listed, matching_columns
-from gradfit.terms.arrays import encoded_matrix, is_sparse
+from gradfit.terms.arrays import encoded_matrix, is_list_of_records, is_sparse
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Encoding, Shift
 from gradfit.terms.formula import Expression, Named, columns_in
 from gradfit.terms.options import DataOptions, spelt
-from gradfit.terms.readers import columns_of, input_reader, number_reader
+from gradfit.terms.readers import check_percentages, columns_of, input_reader, number_reader
 
 
 class Match:
@@ -29,7 +29,7 @@ class Match:
 
     def __init__(self, encoding: Encoding, x: Any, row_by_row: bool = True) -> None:
         self.encoding, self.matrix = encoding, encoded_matrix(encoding, x) if is_sparse(x) else None
-        rows = np.empty((self.matrix.shape[0], 0)) if self.matrix else x
+        rows = np.empty((self.matrix.shape[0], 0)) if self.matrix else _by_label(encoding, x)
         self.frame = Frame(rows, row_by_row)
         self._by_position = {} if self.matrix else self._positions()
         self.columns = [] if self.matrix else [self.require(c.name) for c in encoding.inputs]
@@ -77,6 +77,11 @@ class Match:
                 )
             name = self.frame.attach(given, kind)
             fitted = _as_shift(own.expression) if own else fitted
+            if own and not fitted and name in map(self.find, columns_in(own.expression)):
+                raise InputError(
+                    f"The fit's offset is {own.name}, so {name!r} is on another scale. Leave the "
+                    "offset out, and it is worked out from the new rows."
+                )
             if fitted and fitted.kind != kind and name == self.find(fitted.column):
                 raise InputError(
                     f"{name!r} was the fit's {fitted.kind}, so it cannot be an {kind}, which is on "
@@ -138,12 +143,14 @@ class Match:
             if column.kind == "number" and column.missing == table.count and wanted.kind == "date":
                 column = attrs.evolve(column, kind="date", zoned=bool(wanted.zoned))
             readers.append(input_reader(column, wanted, codes, encoding.merges_case))
+        shifts = shift and number_reader(columns, shift, codes, unit)
+        check_percentages(table, *readers, shifts)
         return table, Encoder(
             inputs=() if self.matrix else tuple(encoding.inputs),
             readers=tuple(readers),
             given=self.matrix,
             formula=encoding.formula,
-            shift=shift and number_reader(columns, shift, codes, unit),
+            shift=shifts,
             exposure=kind == "exposure",
         )
 
@@ -190,6 +197,30 @@ def _as_shift(expression: Expression) -> Shift | None:
     return None
 
 
+def _by_label(encoding: Encoding, x: Any) -> Any:
+    """Rows that carry their columns' names, as named columns."""
+    if not (is_list_of_records(x) and encoding.named):
+        return x
+    rows = list(map(_labelled, x))
+    if any(row.keys() != rows[0].keys() for row in rows):
+        raise InputError("The rows of x do not all have the same columns.")
+    # A tuple's fields cannot spell every name, so rows in the training order go by position.
+    in_order = all(
+        found in (*encoding.layout[at : at + 1], *encoding.untargeted[at : at + 1])
+        for at, label in enumerate(rows[0])
+        for found in matching_columns(label, encoding.untargeted)
+    )
+    if in_order and not isinstance(x[0], Mapping) and all([*row] == [*rows[0]] for row in rows):
+        return x
+    return {label: [row[label] for row in rows] for label in rows[0]}
+
+
+def _labelled(row: Any) -> dict[str, Any]:
+    """A named tuple's, a dict's or a series' cells by name. Empty for any other row."""
+    row = row._asdict() if hasattr(row, "_asdict") else row
+    return {str(label): cell for label, cell in row.items()} if hasattr(row, "items") else {}
+
+
 def as_rows(encoding: Encoding, x: Any) -> Any:
     """A number, a flat list with a value for each input, or a frame's row, as a table."""
     names = list(dict.fromkeys(column.name for column in encoding.inputs))
@@ -207,5 +238,7 @@ def as_rows(encoding: Encoding, x: Any) -> Any:
         return x.to_frame().T if is_row else x
     if isinstance(x, np.ndarray):
         return x[None, :] if x.shape == (len(names),) and not x.dtype.names else x
+    if hasattr(x, "_asdict") and np.ndim(x[0]) == 0:
+        return [x]
     flat = isinstance(x, list | tuple) and np.ndim(x[0]) == 0
     return [x] if flat and len(x) == len(names) else x

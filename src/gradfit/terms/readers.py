@@ -38,6 +38,7 @@ class Reader:
         levelled: Whether the results are positions of levels.
         read_words: For text that has no list of levels, the results for some words.
         fill: What `filled` puts in place of NaN.
+        lacks_percent: Whether the column had % signs in the fit, and has none here.
     """
 
     column: Column
@@ -48,6 +49,7 @@ class Reader:
     levelled: bool = False
     read_words: Callable[[Sequence[str]], Array] | None = None
     fill: float | None = None
+    lacks_percent: bool = False
 
     @property
     def name(self) -> str:
@@ -291,12 +293,16 @@ def _number_reader(raw: Reader, wanted: Input) -> Reader:
         if not read.fault and (read.kind == wanted.kind or read.missing == len(words)):
             _require_same_scale(read, wanted)
             gaps = bool(column.missing or read.missing)
-            return Reader(column, np.append(numbers, np.nan), gaps=gaps)
+            bare = wanted.unit == "%" and not read.unit
+            return Reader(column, np.append(numbers, np.nan), gaps=gaps, lacks_percent=bare)
         non_numeric = [word for word in words if word and read_cell(word)[0] == "word"]
         found = f"text, such as {listed(non_numeric or column.levels, 3)}"
     elif (column.kind == "date") == (wanted.kind == "date"):
         _require_same_scale(column, wanted)
-        return attrs.evolve(raw, levelled=False) if raw.levelled else raw
+        bare = wanted.unit == "%" and not column.unit
+        return (
+            attrs.evolve(raw, levelled=False, lacks_percent=bare) if raw.levelled or bare else raw
+        )
     else:
         found = f"{column.kind}s"
     raise InputError(f"Column {column.name!r} must hold {wanted.kind}s, but it holds {found}.")
@@ -309,12 +315,31 @@ def _require_same_scale(column: Column, wanted: Input) -> None:
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
             f"{wanted.unit!r}. Convert it."
         )
+    if column.guessed and wanted.convention not in (None, column.guessed):
+        option = "decimal" if column.kind == "number" else "date_order"
+        raise InputError(
+            f"Column {column.name!r} could be read in two ways, and was not read as in the fit. "
+            f"Say which is meant, as with ReadOptions({option}={wanted.convention!r})."
+        )
     if column.kind == "date" and wanted.zoned not in (None, column.zoned):
         given, fitted = ("with", "without") if column.zoned else ("without", "with")
         raise InputError(
             f"Column {column.name!r} has times {given} a time zone, but the model was fitted on "
             f"times {fitted} one. {'Remove' if column.zoned else 'Add'} the zone."
         )
+
+
+def check_percentages(table: Table, *readers: AnyReader | None) -> None:
+    """In a column fitted as percentages, refuse a bare 5 (500%) but accept a stored 0.05."""
+    if not (bare := [reader for reader in column_readers(*readers) if reader.lacks_percent]):
+        return
+    for chunk in table.map_chunks(list({own.name for own in bare}), lambda chunk: chunk):
+        for reader in bare:
+            if (large := np.flatnonzero(np.abs(values := reader(chunk.values)) > 1)).size:
+                raise InputError(
+                    f"Column {reader.name!r} had % signs in the fit, but has {values[large[0]]:g} "
+                    f"on {table.locate(chunk.start + int(large[0]))}. Write it with % signs too."
+                )
 
 
 def _coded(words: Sequence[str], codes: Collection[str]) -> list[int]:

@@ -7,11 +7,18 @@ import attrs
 from gradfit.core.errors import InputError
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.dataset import Dataset
-from gradfit.terms.encoding import Input, Shift
+from gradfit.terms.encoding import Encoding, Input, Shift
 from gradfit.terms.formula import Named, columns_in
 from gradfit.terms.matching import Match
 from gradfit.terms.options import DataOptions
-from gradfit.terms.readers import AnyReader, columns_of, input_reader, number_reader
+from gradfit.terms.readers import (
+    AnyReader,
+    check_percentages,
+    columns_of,
+    input_reader,
+    number_reader,
+    raw_reader,
+)
 from gradfit.terms.row_errors import about_missing
 from gradfit.terms.sources import source_of
 from gradfit.terms.statistics import RowCounter
@@ -20,10 +27,13 @@ from gradfit.terms.statistics import RowCounter
 def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) -> Dataset:
     """The target, weights and offset default to the columns that `fitted` took them from."""
     options = DataOptions(**data_options)
-    encoding, codes = fitted.encoding, fitted.encoding.missing_values
+    encoding = _with_options(fitted.encoding, options)
+    codes, unit = encoding.missing_values, fitted.target_unit
     match = Match(encoding, x, row_by_row=False)
     if y is None:
         own = encoding.formula and encoding.formula.target
+        if not own and encoding.target is None:
+            raise InputError("The fit's target was given apart from x, so give these rows' y too.")
         target = match.renamed(own or Named.column(fitted.target_name))
     else:
         target = Named.column(match.frame.attach(y, "y", "target"))
@@ -33,22 +43,25 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
         raise InputError("The formula's cbind() gives the target: leave y out, or give trials too.")
     classes = tuple(map(word_for, fitted.classes or ())) if target.is_column else ()
     needed = [named.expression for named in (target, *side.values())]
+    complete = list(map(match.frame.find, options.complete))
     table, encoder = match.bind(
         options.offset,
         options.exposure,
-        [*columns_in(*needed), *filter(None, [weight])],
+        [*columns_in(*needed), *filter(None, [weight]), *complete],
         {target.name: classes} if classes else None,
     )
     columns = columns_of(table)
     y_reader: AnyReader
     if target.is_column:
         column = columns[target.name]
-        wanted = Input(column.name, "date" if column.kind == "date" else "number")
+        wanted = Input(column.name, "date" if column.kind == "date" else "number", unit=unit)
         wanted = Input(column.name, "category", classes) if classes else wanted
         y_reader = input_reader(column, wanted, codes, encoding.merges_case)
     else:
-        y_reader = number_reader(columns, target, codes)
-    encoder = encoder.with_labels(columns, codes, y_reader, weight, side, encoder.readers)
+        y_reader = number_reader(columns, target, codes, unit)
+    check_percentages(table, y_reader)
+    present = *encoder.readers, *(raw_reader(columns[name], codes) for name in complete)
+    encoder = encoder.with_labels(columns, codes, y_reader, weight, side, present)
     drops = options.drops_rows if options.missing else fitted.drops_rows
     levelled = [reader for reader in encoder.readers if reader.levelled]
     counts = RowCounter(
@@ -83,6 +96,18 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
         locate=table.locate,
         relearn=None,
     )
+
+
+def _with_options(encoding: Encoding, options: DataOptions) -> Encoding:
+    """The options that chose the model's terms cannot change now, but those about gaps can."""
+    if options.formula not in (None, encoding.formula and encoding.formula.text):
+        raise InputError("A model is scored on the terms of its own fit, so leave formula out.")
+    if options.missing == "impute" and all(column.fill is None for column in encoding.inputs):
+        raise InputError("Only a model fitted with missing='impute' has values to fill gaps with.")
+    if not options.missing_values:
+        return encoding
+    codes = dict.fromkeys((*encoding.missing_values, *options.missing_values))
+    return attrs.evolve(encoding, missing_values=tuple(codes))
 
 
 def _weights(

@@ -66,8 +66,7 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     learner = attrs.evolve(learner, encoder=encoder, cost=cost)
 
     kind, given = options.shift
-    units = {own.column.unit for own in column_readers(encoder.shift)}
-    unit = units.pop() if len(units) == 1 else ""
+    unit = _unit_of(encoder.shift)
     encoding = Encoding(
         (),
         frame.names,
@@ -90,6 +89,7 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         source=source_of(table, Encoder(target=encoder.target)),
         encoding=encoding,
         target_name=roles.target.name,
+        target_unit=_unit_of(encoder.target),
         weight_name=roles.weight or side.get("trials", Named.column(options.weight[0])).name,
         only_trials="trials" in side and len(encoder.weights) == 1,
         offset_name=roles.shift.name if roles.shift else kind,
@@ -105,6 +105,11 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         locate=table.locate,
     )
     return learner.learn(without_inputs, counts)
+
+
+def _unit_of(reader: AnyReader | None) -> str:
+    units = {own.column.unit for own in column_readers(reader)}
+    return units.pop() if len(units) == 1 else ""
 
 
 def _learner(roles: Roles, intercept: bool, wanted: TargetKind | None) -> InputLearner:

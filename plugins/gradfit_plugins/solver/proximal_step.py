@@ -21,7 +21,9 @@ from gradfit_plugins.solver.space import (
     free_entries,
     is_positive,
     passes_per_hessian,
+    power_of_two,
     submatrix,
+    typical_curvature,
     with_diagonal,
 )
 from gradfit_plugins.solver.wide_step import ScaledSpace
@@ -47,10 +49,20 @@ class ProximalSpace(ScaledSpace):
         self, problem: Problem, size: Array | None = None, constant: Array | None = None
     ) -> None:
         super().__init__(problem, size)
+        if problem.penalty.smooth_parts:
+            self._scale_for_ridge()
         self.constant, self.iterates, self.products = constant, problem.smooth, 0
         kept = np.append(self.kept, np.ones(problem.shape[0] - len(self.kept), bool))
         self.free = free_entries(problem, kept)
         self.hessian_passes = passes_per_hessian(problem, problem.shape[0])
+
+    def _scale_for_ridge(self) -> None:
+        """Damping follows the largest curvature, so a ridge on a tiny column must not set it."""
+        problem = self.problem
+        ridge = np.abs(penalty_diagonal(problem, np.zeros(problem.shape))[0])
+        ridge = ridge.reshape(len(ridge), -1).max(axis=1).reshape(self.scale.shape)
+        size = np.nan_to_num(np.sqrt(ridge) / math.sqrt(typical_curvature(problem)), posinf=0.0)
+        self.scale = power_of_two(np.maximum(self.scale, size / 4))
 
     def gradient(self, gradient: Array) -> Array:
         return (gradient / self.scale)[self.free]

@@ -125,6 +125,11 @@ def curvature_floor(largest: float, scales: Scales) -> float:
     return max(1e-14 * largest, 1e-14 * scales.slope / scales.width, 1e-300)
 
 
+def power_of_two(sizes: Array | float) -> Array:
+    """The nearest, by which scaling adds no rounding."""
+    return np.asarray(np.exp2(np.round(np.log2(sizes))))
+
+
 def with_diagonal(matrix: Array, added: float | Array) -> Array:
     matrix = matrix.copy()
     matrix.flat[:: len(matrix) + 1] += added

@@ -20,6 +20,7 @@ from gradfit.numerics import (
 )
 from gradfit_plugins.solver.collinearity import SEVERE, TOO_COLLINEAR, CollinearityCheck
 from gradfit_plugins.solver.dense_step import WhitenedSpace
+from gradfit_plugins.solver.elastic_net import elastic_net_step
 from gradfit_plugins.solver.many_columns import needs_no_gram
 from gradfit_plugins.solver.newton import PROVEN, NewtonSearch, space_for
 from gradfit_plugins.solver.proximal_step import ProximalSpace, ProximalStep
@@ -218,6 +219,12 @@ def _penalised_least_squares(
     if problem.known_spread is None:  # saves the penalties a pass of their own
         problem.use_spread(loss.spread)
         working.use_spread(loss.spread)
+
+    def evaluate(theta: Array) -> Point:
+        return working.penalise(theta, *loss.at(theta))
+
+    if found := elastic_net_step(working, loss, centring.from_user(*start), evaluate):
+        return _one_step(centring, *found)
     space: Space
     if working.penalty.smooth_only:
         space = WhitenedSpace.of(working, loss.gram, loss.curvature)
@@ -228,14 +235,16 @@ def _penalised_least_squares(
     theta = space.enter(centring.from_user(*start))
     if space.condition > WELL_CONDITIONED:
         return _newton(problem, centring, NewtonSearch(space, working.evaluate(theta)), True)
-
-    def evaluate(theta: Array) -> Point:
-        return working.penalise(theta, *loss.at(theta))
-
     hessian = None
     if isinstance(space, WhitenedSpace):
         hessian = space.quadratic_hessian(loss.gram, loss.curvature, theta)
     return _newton(problem, centring, NewtonSearch(space, evaluate(theta), hessian, evaluate), True)
+
+
+def _one_step(centring: Centring, first: Point, lowest: Point) -> Search:
+    yield centring.user_point(first, np.inf)
+    yield centring.user_point(lowest, 0.0)
+    return AT_THE_OPTIMUM
 
 
 def note_redundant(problem: Problem, space: Space) -> None:

@@ -21,7 +21,14 @@ from gradfit.numerics import (
     parameter_hessian,
     penalty_diagonal,
 )
-from gradfit_plugins.solver.space import TOLERANCE, Space, Step, curvature_floor, two_loops
+from gradfit_plugins.solver.space import (
+    TOLERANCE,
+    Space,
+    Step,
+    curvature_floor,
+    power_of_two,
+    two_loops,
+)
 
 # The L-BFGS memory: how many of the latest steps update a Hessian.
 MEMORY = 20
@@ -45,10 +52,10 @@ class ScaledSpace(Space):
             size = np.where(self.kept, size, np.median(size[self.kept]))
             self.kept |= _moved_by_penalty(problem, ~self.kept)
         scale = np.append(np.where(self.kept, size, 1.0), np.ones(problem.shape[0] - len(size)))
-        self.scale = np.exp2(np.round(np.log2(scale))).reshape((-1, 1)[: len(self.problem.shape)])
+        self.scale = power_of_two(scale).reshape((-1, 1)[: len(self.problem.shape)])
 
     def set_parameter_unit(self, width: float) -> None:
-        self.scale[len(self.size) :] = np.exp2(np.round(np.log2(width)))
+        self.scale[len(self.size) :] = power_of_two(width)
 
     def gradient(self, gradient: Array) -> Array:
         scaled = gradient / self.scale

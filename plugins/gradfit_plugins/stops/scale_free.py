@@ -91,7 +91,8 @@ def _measure(problem: Problem, theta: Array, run: _Run, is_near: Callable[[], bo
     run.rounding = 1e-14 * scales.size / scales.spread
     if (wide := is_wide(working)) or theta.size > QUICK_HESSIAN:
         # The gradient in scaled columns approximates the step. `OptimumCheck` verifies the result.
-        scaled, unit = WideSpace(working), scales.spread * scales.slope / scales.width + 1e-300
+        scaled = WideSpace(working)
+        unit: Array | float = scales.spread * scales.slope / scales.width + 1e-300
         if not wide:  # a deliberate underestimate, which only decides when to form the Hessian
             stiffness = np.abs(penalty_diagonal(working, theta)[0]) / scaled.scale**2
             unit = (unit + scales.spread * stiffness.ravel()) * theta.size

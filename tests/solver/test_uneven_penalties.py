@@ -1,0 +1,41 @@
+"""Penalties that are far stronger on one column than on the others."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gradfit
+from gradfit_plugins import Bounds, GroupLasso, Lasso, Logistic, Quantile, Ridge, SquaredError
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(400, 70))
+Y = X[:, 1] - X[:, 2] + RANDOM.logistic(size=400)
+
+
+@pytest.mark.parametrize("size", [1e-7, 1e-60])
+@pytest.mark.parametrize("other", [Lasso(0.01, False), GroupLasso(0.01, False), Bounds(-0.5, 0.5)])
+@pytest.mark.parametrize(
+    ("cost", "width"), [(SquaredError(), 4), (SquaredError(), 70), (Logistic(), 4), (Quantile(), 4)]
+)
+def test_a_column_too_small_to_pay_for_its_ridge_changes_nothing(cost, width, other, size):
+    x, y = X[:, :width], Y > 0 if isinstance(cost, Logistic) else Y
+    plugins = [cost, Ridge(0.1, standardize=False), other]
+    result = gradfit.fit(x * [size, *[1] * (width - 1)], y, plugins=plugins)
+    assert result.cost == pytest.approx(gradfit.fit(x[:, 1:], y, plugins=plugins).cost, rel=1e-10)
+
+
+def test_a_huge_ridge_on_one_column_leaves_the_lasso_of_the_others():
+    plugins = [Logistic(), Lasso(0.01)]
+    result = gradfit.fit(X[:, :4], Y > 0, plugins=[*plugins, Ridge(1e20, columns=["x1"])])
+    expected = gradfit.fit(X[:, 1:4], Y > 0, plugins=plugins).theta
+    assert_allclose(np.delete(result.theta, 1), expected, atol=1e-9)
+
+
+def test_a_separable_penalty_that_is_not_a_ridge_takes_more_than_one_step():
+    class Quartic:
+        @gradfit.hookimpl
+        def smooth_penalty(self, theta):
+            return float((theta**4).sum()), 4 * theta**3
+
+    theta = gradfit.fit(x := X[:, :4], Y, plugins=[Quartic()]).theta
+    assert_allclose(x.T @ (Y - theta[0] - x @ theta[1:]) / 400, 4 * theta[1:] ** 3, atol=1e-10)

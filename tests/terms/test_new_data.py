@@ -52,8 +52,9 @@ def test_a_tuple_whose_fields_cannot_spell_a_name_must_be_in_order():
     x = DATA[["a", "b"]].rename(columns={"a": "a 1"})
     result = gradfit.fit(x, DATA.y)
     assert_allclose(result.predict(list(x.itertuples(index=False))), DATA.y)
-    with pytest.raises(InputError, match="needs a column 'a 1'"):
-        result.predict(list(x[["b", "a 1"]].itertuples(index=False)))
+    for rows in x[["b", "a 1"]].itertuples(index=False), x[["a 1"]].itertuples():
+        with pytest.raises(InputError, match="needs a column 'a 1'"):
+            result.predict(list(rows))
 
 
 def test_a_table_read_the_other_way_is_refused(tmp_path):
@@ -64,6 +65,52 @@ def test_a_table_read_the_other_way_is_refused(tmp_path):
         result.predict(read_table(new))
     assert_allclose(result.predict(read_table(new, ReadOptions(decimal=","))), [3, 4.5])
     assert_allclose(result.predict(read_table(new, ReadOptions(decimal="."))), [3000, 4500])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        ("x;y\n0,5;1\n1,25;2\n3;6\n", 'x,z\n"1,500",1.5\n', {}),
+        ("x,y\n25/01/2024,1\n26/01/2024,2\n28/01/2024,6\n", "x,z\n01/02/2024,12/25/2024\n", {}),
+        ("x;o;y\n0,5;0,5;1\n1,25;1;2\n3;2;6\n", 'x,o\n1,"1,500"\n', {"offset": "o"}),
+    ],
+)
+def test_a_guess_from_other_columns_does_not_overrule_the_fit(old, new, options, tmp_path):
+    (tmp_path / "old.csv").write_text(old)
+    (tmp_path / "new.csv").write_text(new)
+    result = gradfit.fit(read_table(tmp_path / "old.csv"), "y", **options)
+    with pytest.raises(InputError, match="can be read in two ways"):
+        result.predict(read_table(tmp_path / "new.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "code", "slope"),
+    [
+        (["2024-01-01", "2024-01-02", "2024-01-04", "1900-01-01"], "1900-01-01", 1),
+        (["13/01/2024", "14/01/2024", "16/01/2024", "01/02/1900"], "01/02/1900", 1),
+        (["1%", "2%", "4%", "-99%"], "-99%", 100),
+    ],
+)
+def test_a_missing_value_code_is_found_in_a_typed_column(cells, code, slope, tmp_path):
+    pd.DataFrame({"x": cells, "y": [1, 2, 4, 3]}).to_csv(file := tmp_path / "d.csv", index=False)
+    result = gradfit.fit(read_table(file), "y", missing_values=[code], missing="drop")
+    assert result.theta[1] == pytest.approx(slope)
+
+
+def test_units_are_checked_in_an_offset_of_several_columns(tmp_path):
+    data = {"x": [1, 2, 4], "far": ["1 km", "3 km", "2 km"], "cars": [1, 2, 2], "y": [1, 5, 3]}
+    result = gradfit.fit(data, formula="y ~ x + offset(log(far*cars))", plugins=[Poisson()])
+    result.save(tmp_path / "m.json")
+    with pytest.raises(InputError, match="is in 'm'"):
+        gradfit.load(tmp_path / "m.json").predict({"x": [1], "far": ["1000 m"], "cars": [1]})
+
+
+def test_score_takes_no_target_on_another_scale():
+    with pytest.raises(InputError, match="leave y out"):
+        gradfit.fit(DATA, formula="log(b) ~ a").score(DATA, "b")
+    days = {"x": [1, 2, 4], "y": pd.to_datetime([3, 5, 8], unit="D")}
+    with pytest.raises(InputError, match="must hold dates"):
+        gradfit.fit(days, "y").score({"x": [1], "y": [25572]})
 
 
 def test_score_applies_the_options_about_gaps():
@@ -77,7 +124,7 @@ def test_score_applies_the_options_about_gaps():
 @pytest.mark.parametrize("options", [{"missing": "impute"}, {"formula": "a ~ b"}])
 def test_score_refuses_options_that_it_cannot_apply(options):
     result = gradfit.fit(NOISY, formula="y ~ b")
-    assert result.score(NOISY, formula="y ~ b") == result.score(NOISY)
+    assert result.score(NOISY, formula="y~b") == result.score(NOISY)
     with pytest.raises(InputError, match=next(iter(options))):
         result.score(NOISY, **options)
 

@@ -46,6 +46,8 @@ def explore(
     data_options |= {"target": target} if target else {}
     if source.suffix.lower() in SUFFIXES or not (source.suffix or source.is_file()):
         spec = load_spec(source).using(data, **data_options)
+    elif data:
+        raise InputError(f"--data replaces a spec's data, and {source} is a table. Give only one.")
     else:
         table = Data(file=[str(source)], **data_options)
         spec = Spec(version=VERSION, title=f"Gradient descent on {source.name}", data=table)

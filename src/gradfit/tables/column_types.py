@@ -223,7 +223,7 @@ class _Inference:
                     f"{self._at(ambiguous)} is read as in a file with "
                     f"{meanings[choices.index(usual)]}; {option} says otherwise"
                 )
-            self._guessed = None if usual in self.table.hints.shown else usual
+            self._guessed = None if self.table.options.expected else usual
             return choices.index(usual)
         self._fault(
             f"has {self._at(ambiguous)}, which reads differently with {meanings[0]} and with "

@@ -34,7 +34,8 @@ class Column:
         free_text: Whether it is text with too many distinct values to list. It then has no
             `levels` and a `fault`, and its values are the strings themselves, empty where missing.
         convention: "," for numbers with a decimal comma, or "dmy" or "mdy" for dates in that order.
-        guessed: The convention that was assumed, if no cell in the file showed which is meant.
+        guessed: The convention that was assumed, if no cell of its own showed which is meant and
+            none was `expected`.
         unit: What its values were written with, such as "kg" or "%".
         ordered: Whether `levels` are in an order that the data declares.
         zoned: Whether its times came with a time zone. They are held in UTC.

@@ -1,6 +1,6 @@
 """The rows of one fit, with what was learnt and assumed in making them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -39,7 +39,8 @@ class Dataset:
     source: Source
     encoding: Encoding
     target_name: str = "y"
-    target_unit: str = ""
+    target_units: Sequence[str] = ()  # of each column that the target is made from
+    dated_target: bool = False
     weight_name: str = "sample_weight"
     only_trials: bool = False  # whether the rows have no weight but their trials
     offset_name: str = "offset"

@@ -97,11 +97,11 @@ def _of_levels(shared: Feature, levels: Sequence[str]) -> Iterator[Feature]:
 
 
 class Shift(NamedTuple):
-    """A model's offset or exposure, with its column and unit if it has them."""
+    """A model's offset or exposure, with its column if it has one, and its columns' units."""
 
     kind: Literal["offset", "exposure"]
     column: str | None = None
-    unit: str = ""
+    units: Sequence[str] = ()
 
 
 @attrs.frozen

@@ -1,7 +1,8 @@
 """Finding a fitted model's columns in new data: by name or, failing names, by position."""
 
+import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -9,7 +10,8 @@ import numpy as np
 
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.inputs.frames import Frame
-from gradfit.tables import Table, is_missing_word, match_column
+from gradfit.tables import Column, Table, is_missing_word, match_column
+from gradfit.tables.conventions import CONVENTIONS
 from gradfit.tables.names import listed, matching_columns
 from gradfit.terms.arrays import encoded_matrix, is_list_of_records, is_sparse
 from gradfit.terms.encoder import Encoder
@@ -116,7 +118,7 @@ class Match:
         self,
         offset: Any,
         exposure: Any,
-        others: Iterable[str] = (),
+        others: Sequence[str] = (),
         classes: Mapping[str, Iterable[str]] | None = None,
     ) -> tuple[Table, Encoder]:
         """The encoder of the inputs and the offset, and a table that has `others` as well.
@@ -137,13 +139,14 @@ class Match:
         conventions = {name: wanted.convention for name, wanted in pairs}
         table = self.frame.table([*numbers, *levels, *others], levels, codes, kept, (), conventions)
         columns, readers = columns_of(table), []
-        unit = encoding.shift.unit if encoding.shift and encoding.shift.kind == kind else ""
+        units = encoding.shift.units if encoding.shift and encoding.shift.kind == kind else ()
+        _check_conventions([columns[name] for name in [*numbers, *others]], conventions)
         for name, wanted in pairs:
             column = columns[name]
             if column.kind == "number" and column.missing == table.count and wanted.kind == "date":
                 column = attrs.evolve(column, kind="date", zoned=bool(wanted.zoned))
             readers.append(input_reader(column, wanted, codes, encoding.merges_case))
-        shifts = shift and number_reader(columns, shift, codes, unit)
+        shifts = shift and number_reader(columns, shift, codes, units)
         check_percentages(table, *readers, shifts)
         return table, Encoder(
             inputs=() if self.matrix else tuple(encoding.inputs),
@@ -187,6 +190,20 @@ class Match:
         return bool(matching_columns(name, self.frame.names))
 
 
+def _check_conventions(columns: Iterable[Column], fitted: Mapping[str, str | None]) -> None:
+    """A table that was read with no knowledge of the model may have guessed the other way."""
+    for column in filter(lambda column: column.guessed, columns):
+        option, choices, _ = CONVENTIONS["date" if column.kind == "date" else "number"]
+        own = fitted.get(column.name)
+        known = [way for way in choices if way in ([own] if own else fitted.values())]
+        if known and column.guessed not in known:
+            raise InputError(
+                f"Column {column.name!r} can be read in two ways, and was not read as the fit's "
+                f"data was. Say which is meant, as with "
+                f"ReadOptions({option[2:].replace('-', '_')}={known[0]!r})."
+            )
+
+
 def _as_shift(expression: Expression) -> Shift | None:
     """What a formula's offset is, if it is a column or the logarithm of one."""
     match expression:
@@ -204,14 +221,13 @@ def _by_label(encoding: Encoding, x: Any) -> Any:
     rows = list(map(_labelled, x))
     if any(row.keys() != rows[0].keys() for row in rows):
         raise InputError("The rows of x do not all have the same columns.")
-    # A tuple's fields cannot spell every name, so rows in the training order go by position.
+    # pandas labels a field `_1` if it cannot spell the name, and an array's column `1`.
     in_order = all(
-        found in (*encoding.layout[at : at + 1], *encoding.untargeted[at : at + 1])
+        re.fullmatch(r"_?\d+", label) or matching_columns(label, encoding.untargeted[at : at + 1])
         for at, label in enumerate(rows[0])
-        for found in matching_columns(label, encoding.untargeted)
     )
-    if in_order and not isinstance(x[0], Mapping) and all([*row] == [*rows[0]] for row in rows):
-        return x
+    if in_order and all([*row] == [*rows[0]] for row in rows):
+        return [list(row.values()) for row in rows]
     return {label: [row[label] for row in rows] for label in rows[0]}
 
 

@@ -196,9 +196,21 @@ def raw_reader(
         results = np.arange(len(column.levels), dtype=np.float64)
         results[_coded(column.levels, missing_values)] = np.nan
         return _level_reader(column, results)
-    codes = tuple(code for code in map(numeral, missing_values) if code is not None)
-    codes = codes if column.kind == "number" else ()
+    codes = tuple(value for code in missing_values for value in _values_of(code, column))
     return Reader(column, codes=codes, gaps=bool(column.missing or codes))
+
+
+def _values_of(code: str, column: Column) -> set[float]:
+    """What a missing-value code, such as -999, -99% or 1900-01-01, became in a typed column."""
+    if (number := numeral(code)) is not None:
+        return {number} if column.kind == "number" else set()
+    cell_type, unit, *both = read_cell(code)
+    if cell_type != column.kind or (cell_type == "number" and unit != column.unit):
+        return set()
+    values = {value for value in both if not np.isnan(value)}
+    if len(values) > 1 and cell_type == "date" and not column.convention:
+        raise InputError(f"Write the missing-value code {code!r} as year-month-day.")
+    return values if len(values) < 2 else {both[column.convention in (",", "mdy")]}
 
 
 def input_reader(
@@ -243,13 +255,18 @@ def number_reader(
     columns: Mapping[str, Column],
     named: Named | str,
     missing_values: Collection[str],
-    unit: str = "",
+    units: Sequence[str] = (),
 ) -> AnyReader:
-    """The reader of a weight, an offset, or any other number that is no input."""
+    """The reader of a weight, an offset, or any other number that is no input.
+
+    `units` are those that the fit's expression had, one for each of its columns.
+    """
     named = Named.column(named) if isinstance(named, str) else named
+    names = list(columns_in(named.expression))
+    units = units if len(units) == len(names) else [""] * len(names)
     readers = {
         name: input_reader(columns[name], Input(name, unit=unit), missing_values)
-        for name in columns_in(named.expression)
+        for name, unit in zip(names, units, strict=True)
     }
     return readers[named.expression[1]] if named.is_column else Computed(*named, readers)
 
@@ -314,12 +331,6 @@ def _require_same_scale(column: Column, wanted: Input) -> None:
         raise InputError(
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
             f"{wanted.unit!r}. Convert it."
-        )
-    if column.guessed and wanted.convention not in (None, column.guessed):
-        option = "decimal" if column.kind == "number" else "date_order"
-        raise InputError(
-            f"Column {column.name!r} could be read in two ways, and was not read as in the fit. "
-            f"Say which is meant, as with ReadOptions({option}={wanted.convention!r})."
         )
     if column.kind == "date" and wanted.zoned not in (None, column.zoned):
         given, fitted = ("with", "without") if column.zoned else ("without", "with")

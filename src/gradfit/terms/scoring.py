@@ -6,6 +6,7 @@ import attrs
 
 from gradfit.core.errors import InputError
 from gradfit.tables.labels_of_values import word_for
+from gradfit.terms.arrays import is_sparse
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoding import Encoding, Input, Shift
 from gradfit.terms.formula import Named, columns_in
@@ -28,10 +29,14 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     """The target, weights and offset default to the columns that `fitted` took them from."""
     options = DataOptions(**data_options)
     encoding = _with_options(fitted.encoding, options)
-    codes, unit = encoding.missing_values, fitted.target_unit
+    codes, units = encoding.missing_values, fitted.target_units
+    if options.missing_values and is_sparse(x):
+        raise InputError("A sparse matrix takes no missing_values. Leave those rows out of it.")
     match = Match(encoding, x, row_by_row=False)
+    own = encoding.formula and encoding.formula.target
+    if y is not None and own and not own.is_column:
+        raise InputError(f"The formula makes the target, {own.name}, so leave y out.")
     if y is None:
-        own = encoding.formula and encoding.formula.target
         if not own and encoding.target is None:
             raise InputError("The fit's target was given apart from x, so give these rows' y too.")
         target = match.renamed(own or Named.column(fitted.target_name))
@@ -54,11 +59,13 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
     y_reader: AnyReader
     if target.is_column:
         column = columns[target.name]
-        wanted = Input(column.name, "date" if column.kind == "date" else "number", unit=unit)
+        wanted = Input(
+            column.name, "date" if fitted.dated_target else "number", unit="".join(units)
+        )
         wanted = Input(column.name, "category", classes) if classes else wanted
         y_reader = input_reader(column, wanted, codes, encoding.merges_case)
     else:
-        y_reader = number_reader(columns, target, codes, unit)
+        y_reader = number_reader(columns, target, codes, units)
     check_percentages(table, y_reader)
     present = *encoder.readers, *(raw_reader(columns[name], codes) for name in complete)
     encoder = encoder.with_labels(columns, codes, y_reader, weight, side, present)
@@ -100,7 +107,8 @@ def prepare_like(fitted: Dataset, x: Any, y: Any = None, **data_options: Any) ->
 
 def _with_options(encoding: Encoding, options: DataOptions) -> Encoding:
     """The options that chose the model's terms cannot change now, but those about gaps can."""
-    if options.formula not in (None, encoding.formula and encoding.formula.text):
+    own = encoding.formula.text if encoding.formula else ""
+    if options.formula and "".join(options.formula.split()) != "".join(own.split()):
         raise InputError("A model is scored on the terms of its own fit, so leave formula out.")
     if options.missing == "impute" and all(column.fill is None for column in encoding.inputs):
         raise InputError("Only a model fitted with missing='impute' has values to fill gaps with.")

@@ -66,13 +66,13 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     learner = attrs.evolve(learner, encoder=encoder, cost=cost)
 
     kind, given = options.shift
-    unit = _unit_of(encoder.shift)
+    units = _units(encoder.shift)
     encoding = Encoding(
         (),
         frame.names,
         roles.target.name if roles.target.name in frame.names else None,
         frame.named,
-        roles.shift and Shift(kind, roles.shift.name if isinstance(given, str) else None, unit),
+        roles.shift and Shift(kind, roles.shift.name if isinstance(given, str) else None, units),
         options.missing_values,
         options.level_case == "merge",
         roles.formula,
@@ -89,7 +89,8 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
         source=source_of(table, Encoder(target=encoder.target)),
         encoding=encoding,
         target_name=roles.target.name,
-        target_unit=_unit_of(encoder.target),
+        target_units=_units(encoder.target),
+        dated_target=isinstance(encoder.target, Reader) and encoder.target.column.kind == "date",
         weight_name=roles.weight or side.get("trials", Named.column(options.weight[0])).name,
         only_trials="trials" in side and len(encoder.weights) == 1,
         offset_name=roles.shift.name if roles.shift else kind,
@@ -107,9 +108,8 @@ def learn(x: Any, y: Any, options: DataOptions, cost: Cost | None, intercept: bo
     return learner.learn(without_inputs, counts)
 
 
-def _unit_of(reader: AnyReader | None) -> str:
-    units = {own.column.unit for own in column_readers(reader)}
-    return units.pop() if len(units) == 1 else ""
+def _units(reader: AnyReader | None) -> list[str]:
+    return [own.column.unit for own in column_readers(reader)]
 
 
 def _learner(roles: Roles, intercept: bool, wanted: TargetKind | None) -> InputLearner:

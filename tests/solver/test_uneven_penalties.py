@@ -1,11 +1,20 @@
-"""Penalties that are far stronger on one column than on the others."""
+"""Penalties beside columns or targets of extreme sizes."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import gradfit
-from gradfit_plugins import Bounds, GroupLasso, Lasso, Logistic, Quantile, Ridge, SquaredError
+from gradfit_plugins import (
+    Bounds,
+    GroupLasso,
+    Huber,
+    Lasso,
+    Logistic,
+    Quantile,
+    Ridge,
+    SquaredError,
+)
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 70))
@@ -39,3 +48,44 @@ def test_a_separable_penalty_that_is_not_a_ridge_takes_more_than_one_step():
 
     theta = gradfit.fit(x := X[:, :4], Y, plugins=[Quartic()]).theta
     assert_allclose(x.T @ (Y - theta[0] - x @ theta[1:]) / 400, 4 * theta[1:] ** 3, atol=1e-10)
+
+
+class Smoothness:
+    def __init__(self, strength):
+        self.strength = strength
+
+    @gradfit.hookimpl
+    def smooth_penalty(self, theta, spread):
+        steps = np.diff(theta * spread)
+        gradient = -np.diff(steps, prepend=0, append=0) * spread
+        return self.strength * (steps @ steps) / 2, self.strength * gradient
+
+
+class PseudoHuber:
+    @gradfit.hookimpl
+    def smooth_penalty(self, theta, spread):
+        root = np.hypot(1, gap := theta * spread - 0.3)
+        return 1e3 * float((gap**2 / (root + 1)).sum()), 1e3 * gap / root * spread
+
+
+@pytest.mark.parametrize(
+    "plugins",
+    [
+        [Huber(1.0), Ridge(1.0), Lasso(0.02)],
+        [Huber(1.0), Smoothness(1e8), Bounds(lower=-1)],
+        [SquaredError(), Smoothness(1e8), Bounds(lower=-1)],
+        [Quantile(0.37), Ridge(0.001)],
+    ],
+)
+def test_shifting_the_target_moves_only_the_intercept(plugins):
+    x, y = X[:, :30], np.round((Y + X[:, :30].sum(axis=1)) * 4096) / 4096
+    plain, shifted = (gradfit.fit(x, y + shift, plugins=plugins) for shift in (0, 1e7))
+    assert_allclose(shifted.theta[1:], plain.theta[1:], atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e-6, 1e12])
+@pytest.mark.parametrize("penalty", [Smoothness(1.0), PseudoHuber()])
+def test_a_standardised_penalty_ignores_a_columns_unit(penalty, unit):
+    units, plugins = np.array([unit, *[1] * 29]), [Logistic(), penalty]
+    plain, scaled = (gradfit.fit(X[:, :30] * u, Y > 0, plugins=plugins) for u in (1, units))
+    assert_allclose(scaled.theta[1:] * units, plain.theta[1:], atol=1e-8)

@@ -353,3 +353,15 @@ def test_waves_and_bends():
     result = gradfit.fit({"t": t, "y": y}, formula=formula)
     assert_allclose(result.theta, [1, 2, 3, 0], atol=1e-12)
     assert gradfit.fit({"pi": t, "y": t}, formula="y ~ I(2 * pi)").theta[1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("terms", ["a + a^2 + b", "a^2 + b + a", "a*g + a^2 + b", "b + b^2 + a"])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_a_power_is_kept_whatever_the_units_and_the_order_of_terms(terms, unit):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"a": random.normal(4, 1, 200), "b": random.uniform(1, 20, 200)})
+    data = data.assign(g=list("pq") * 100, y=data.a**2 + data.b**2 / 9 + random.normal(size=200))
+    spelt = terms.replace("a^2", "I(a**2)").replace("b^2", "I(b**2)")
+    expected = smf.ols(f"y ~ {spelt}", data).fit().fittedvalues
+    data["b"] *= unit
+    assert_allclose(gradfit.fit(data, formula=f"y ~ {terms}").predict(data), expected, rtol=1e-10)

@@ -49,6 +49,7 @@ class ProximalSpace(ScaledSpace):
         self, problem: Problem, size: Array | None = None, constant: Array | None = None
     ) -> None:
         super().__init__(problem, size)
+        self._column_scale = self.scale
         if problem.penalty.smooth_parts:
             self._scale_for_ridge()
         self.constant, self.iterates, self.products = constant, problem.smooth, 0
@@ -65,7 +66,8 @@ class ProximalSpace(ScaledSpace):
         self.scale = power_of_two(np.maximum(self.scale, size / 4))
 
     def gradient(self, gradient: Array) -> Array:
-        return (gradient / self.scale)[self.free]
+        """In the columns' own scale, where it can be compared with their rounding error."""
+        return (gradient / self._column_scale)[self.free]
 
     def enter(self, theta: Array) -> Array:
         """The starting θ must also satisfy any constraint."""

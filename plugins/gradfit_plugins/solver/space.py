@@ -107,8 +107,17 @@ def free_entries(problem: Problem, kept: NDArray[np.bool_]) -> NDArray[np.bool_]
 
 
 def typical_curvature(problem: Problem) -> float:
-    """The size of the loss's second derivative at θ = 0."""
-    scales = scales_at(problem, np.zeros(problem.shape))
+    """The size of the loss's second derivative at θ = 0, or at the median target if that fits."""
+    cost, theta = problem.cost, np.zeros(problem.shape)
+    linked = "inverse_link" in cost.plugin or cost.traits.target != "number"
+    if problem.design.intercept and not (linked or cost.traits.quadratic):
+        # Far from the targets, a robust loss has next to no curvature.
+        rows = problem.rows.sample(255)
+        z = linear(rows, theta[: problem.layout.width])
+        median = np.median(rows.y - z)
+        there, here = (rows.total(cost(z + at, rows.y, rows.side)[0]) for at in (median, 0))
+        theta[0] = median if there < here else 0.0
+    scales = scales_at(problem, theta)
     return scales.slope / scales.width / 2 or 1.0
 
 

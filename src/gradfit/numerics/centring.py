@@ -163,16 +163,28 @@ def _centred_design(
         middle[movable] = everywhere[movable]
     centred = attrs.evolve(design, centre=middle, centre_inputs=inputs)
     if inputs:
-        return centred, _expansion(design, middle), _expansion(design, -middle)
+        there = problem.with_design(centred).memo(_expansion, 1)
+        return centred, there, _expansion(problem.with_design(centred), -1)
     row = np.zeros(size)
     row[1 : len(middle) + 1] = middle
     return centred, _Shift(-row), _Shift(row)
 
 
-def _expansion(design: Design, middle: Array) -> _Shift:
+def expansion_terms(problem: Problem) -> tuple[Positions, Positions, Array]:
+    """Where inputs are centred: each lower term's row of θ, its feature's row, and its factor."""
+    terms = problem.memo(_expansion, 1).others
+    assert terms is not None
+    lower, feature, factor = terms
+    real = (lower != feature) & (factor != 0)
+    return lower[real], feature[real], factor[real]
+
+
+def _expansion(problem: Problem, sign: int) -> _Shift:
+    design = problem.design
+    assert design.centre is not None
     exact = tuple(
         (0 if raw is None else raw + 1, shifted + 1, factor - 1 if raw == shifted else factor)
-        for shifted, raw, factor in design.stages[-1].shift(middle)
+        for shifted, raw, factor in design.stages[-1].shift(sign * design.centre)
     )
     rows, columns, values = np.array(exact, dtype=float).reshape(-1, 3).T
     return _Shift(None, (rows.astype(np.intp), columns.astype(np.intp), values), exact)

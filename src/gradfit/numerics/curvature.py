@@ -17,6 +17,8 @@ from gradfit.numerics.dense import Dense
 
 # Each row's curvature over classes is a matrix, so only this many numbers are made at a time.
 CLASS_CELLS = 1 << 20
+# Each round takes the square root of the ratio between two coefficients' units.
+EQUILIBRATIONS = 6
 
 
 def gram(matrix: Matrix, weight: Array | None, intercept: bool) -> Array:
@@ -174,17 +176,20 @@ def _ridge(problem: Problem, *_: object) -> Array | None:
 
 
 def _probed_diagonal(problem: Problem, theta: Array) -> tuple[Array, bool]:
-    step = _penalty_steps(theta)
-    other = step * arbitrary_point(theta.shape)
-    diagonal, change = (
-        _difference(problem, theta, step) / step,
-        _difference(problem, theta, other),
-    )
-    if (np.abs(change - diagonal * other) <= 1e-4 * np.abs(change)).all():
+    step, pattern = _penalty_steps(problem, theta), arbitrary_point(theta.shape)
+    difference = functools.partial(_difference, problem, theta)
+    diagonal, change = difference(step) / step, difference(step * pattern)
+    if (np.abs(change - diagonal * step * pattern) <= 1e-4 * np.abs(change)).all():
         return diagonal, True
-    return np.abs(_difference(problem, theta, step * np.sign(other))) / step + np.abs(
-        change
-    ) / step, False
+    # An entry's neighbours swamp it if their units differ, until the steps are equilibrated.
+    for _ in range(EQUILIBRATIONS):
+        size = (np.abs(difference(step * np.sign(pattern))) + np.abs(change)) / step
+        effect = np.sqrt(size) * step
+        if not (len(seen := effect[effect > 0]) and seen.max() > 30 * seen.min()):
+            break
+        step[effect > 0] *= np.median(seen) / seen
+        change = difference(step * pattern)
+    return size, False
 
 
 def penalty_hessian(problem: Problem, theta: Array) -> Array:
@@ -192,7 +197,7 @@ def penalty_hessian(problem: Problem, theta: Array) -> Array:
     diagonal, whole = penalty_diagonal(problem, theta)
     if whole:
         return np.diag(diagonal.ravel())
-    steps = _penalty_steps(theta).ravel()
+    steps = _penalty_steps(problem, theta).ravel()
     changes = [
         _difference(problem, theta, nudge.reshape(theta.shape)).ravel() for nudge in np.diag(steps)
     ]
@@ -200,8 +205,12 @@ def penalty_hessian(problem: Problem, theta: Array) -> Array:
     return np.asarray(hessian + hessian.T) / 2
 
 
-def _penalty_steps(theta: Array) -> Array:
-    return np.asarray(1e-4 * np.abs(theta) + 1e-4 * (np.abs(theta).max() or 1.0))
+def _penalty_steps(problem: Problem, theta: Array) -> Array:
+    """Small beside the largest slope, whether the penalty standardises the columns or not."""
+    slopes, spread = problem.layout.slopes, problem.penalty.spread
+    spread = np.where(spread > 0, spread, 1.0)
+    raw, scaled = (np.abs(own[slopes]).max(initial=0) or 1.0 for own in (theta, theta * spread))
+    return np.asarray(1e-4 * (np.abs(theta) + np.minimum(raw, scaled / spread)))
 
 
 def _difference(problem: Problem, theta: Array, nudge: Array) -> Array:

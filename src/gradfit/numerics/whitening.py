@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
-from gradfit.core.design import Design
 from gradfit.core.layout import Feature, Layout
 from gradfit.core.matrix import Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
+from gradfit.numerics.centring import expansion_terms
 from gradfit.numerics.curvature import gram
 from gradfit.numerics.dense import Dense
 from gradfit.numerics.matrices import parts_of
@@ -74,7 +74,7 @@ def whiten(
         matrix = problem.memo(_mean_gram, weigh, found=known_gram)
     elif matrix is None:
         matrix = _mean_gram(problem, weigh)
-    found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem.design)
+    found = _by_cholesky(matrix if ridge is None else matrix + np.diag(ridge), problem)
     if found and found.condition <= cholesky_up_to:
         return found
     kernel = functools.partial(_block_rows, weigh, intercept)
@@ -83,7 +83,7 @@ def whiten(
         stacked if ridge is None else np.vstack([stacked, np.diag(np.sqrt(ridge))])
     )
     size = _column_sizes(triangle)
-    return _by_triangle(triangle, _noise(size, problem.design), _order(problem.layout))
+    return _by_triangle(triangle, _noise(size, problem), _order(problem.layout))
 
 
 def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_]) -> Array:
@@ -101,7 +101,7 @@ def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_])
     size[columns] = _column_sizes(rows)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
     if mixed[columns].sum() > 1:
-        noise = _noise(size, problem.design)[columns]
+        noise = _noise(size, problem)[columns]
         found = _by_triangle(_triangle(rows), noise, np.flatnonzero(mixed[columns]))
         basis[:, found.kept] = found.basis
     return basis
@@ -138,7 +138,7 @@ def _rounding(problem: Problem) -> Array:
     float32, or written with as few digits.
     """
     design, size = problem.design, column_sizes(problem)
-    rounding, stored = _noise(size, design) * size, np.full(len(size), np.inf)
+    rounding, stored = _noise(size, problem) * size, np.full(len(size), np.inf)
     if not design.centre_inputs:
         stored = size if design.centre is None else np.hypot(size, np.append(0.0, design.centre))
     for part, at in parts_of(problem.rows.sample(255).matrix):
@@ -210,21 +210,24 @@ def _triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def _noise(size: Array, design: Design) -> Array:
+def _noise(size: Array, problem: Problem) -> Array:
     """How much of each scaled column may be rounding."""
+    design = problem.design
     noise, size = np.full(len(size), FACTORING_NOISE), np.where(size > 0, size, 1.0)
     if design.centre is not None and not design.centre_inputs:
         noise[1:] += DATA_NOISE * np.abs(design.centre) * size[0] / size[1:]
     elif design.centre is not None:
-        # The inputs lead a shiftable map's features; the others inherit the worst of their noise.
-        count = min(len(design.centre), len(size) - 1)
-        own = DATA_NOISE * np.abs(design.centre[:count]) * size[0] / size[1 : count + 1]
-        noise[1 : count + 1] += own
-        noise[count + 1 :] += own[own < 1e-2].max(initial=0)
+        lower, feature, factor = expansion_terms(problem)
+        # A feature with one lower term is linear in a centred input. A power or a product of
+        # several inherits the worst noise of its linear terms.
+        linear, own = np.bincount(feature)[feature] == 1, np.zeros(len(size))
+        own[feature[linear]] = (DATA_NOISE * np.abs(factor) * size[lower] / size[feature])[linear]
+        np.maximum.at(own, feature[~linear], own[lower[~linear]])
+        noise += own
     return noise
 
 
-def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
+def _by_cholesky(matrix: Array, problem: Problem) -> Whitening | None:
     size = np.sqrt(matrix.diagonal())
     if not (min(sizes := size.tolist()) > 1e-140 and sum(sizes) < 1e140):
         return None
@@ -233,7 +236,7 @@ def _by_cholesky(matrix: Array, design: Design) -> Whitening | None:
     except np.linalg.LinAlgError:
         return None
     basis = invert_triangle(root)
-    if design.centre is not None and not (_noise(size, design) @ np.abs(basis) < 1).all():
+    if problem.design.centre is not None and not (_noise(size, problem) @ np.abs(basis) < 1).all():
         return None
     return _scaled_back(root, basis, np.ones(len(size), dtype=bool), size)
 

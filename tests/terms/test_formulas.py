@@ -365,3 +365,32 @@ def test_a_power_is_kept_whatever_the_units_and_the_order_of_terms(terms, unit):
     expected = smf.ols(f"y ~ {spelt}", data).fit().fittedvalues
     data["b"] *= unit
     assert_allclose(gradfit.fit(data, formula=f"y ~ {terms}").predict(data), expected, rtol=1e-10)
+
+
+def times(span):
+    random = np.random.default_rng(0)
+    share = random.random(200)
+    data = pd.DataFrame({"t": 1.7e9 + span * share, "z": random.normal(size=200)})
+    data["y"] = 3 * share**2 + data.z / 2 + random.normal(0, 0.1, 200)
+    return data.assign(julian=data.t / 86400 + 2440587.5, ms=1000 * data.t, share=share)
+
+
+@pytest.mark.parametrize("terms", ["z + julian + t + t^2", "t + julian + julian^2 + z"])
+def test_a_copy_in_another_unit_leaves_other_coefficients_alone(terms):
+    result = gradfit.fit(data := times(60), formula=f"y ~ {terms}")
+    expected = smf.ols("y ~ share + I(share**2) + z", data).fit().params.z
+    assert result.theta[result.names.index("z")] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("terms", "rank"),
+    [
+        ("t + t^2 + I(julian - 2460262)", 3),
+        ("splines(t) + splines(ms)", 8),
+        ("standardize(t) + standardize(ms)", 2),
+        ("I(one == 1) + share + I(2*share)", 3),
+    ],
+)
+def test_rounding_is_seen_through_maps_and_arithmetic(terms, rank):
+    data = times(86400).assign(one=np.arange(200) % 2)
+    assert np.count_nonzero(~gradfit.fit(data, formula=f"y ~ {terms}").redundant) == rank

@@ -127,3 +127,13 @@ def test_splines_keep_their_knots_when_most_values_tie():
     x = np.r_[np.zeros(900), np.linspace(0.1, 10, 100)]
     result = gradfit.fit(x, np.sin(x), plugins=[Splines()])
     assert_allclose(result.model.design.stages[0].learnt["knots"], [[0, 2, 4, 6, 8, 10]], atol=0.11)
+
+
+def test_a_map_that_knows_only_the_datas_values_may_make_redundant_columns():
+    class Lookup:
+        @gradfit.hookimpl
+        def map_features(self, x):
+            return np.array([{0.5: [1.0, 0.0], 1.5: [0.0, 1.0]}[value] for value in x[:, 0]])
+
+    result = gradfit.fit([0.5, 1.5] * 3, [1, 4, 2, 5, 3, 6], plugins=[Lookup()])
+    np.testing.assert_allclose(result.predict([0.5, 1.5]), [2, 5])

@@ -16,6 +16,7 @@ from gradfit.core.blocks import Block
 from gradfit.core.matrix import Array, Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.numerics.centring import Centring, centre_columns
+from gradfit.numerics.noise import relative_noise
 from gradfit.numerics.scales import column_sizes
 from gradfit.numerics.whitening import own_weight, whiten
 from gradfit.numerics.wide import factorise, gram_product, is_wide, narrower_blocks
@@ -99,7 +100,10 @@ def _redundant(problem: Problem, size: int) -> tuple[Positions, Array] | None:
     own = (np.arange(width)[:, None] == rows) * 1.0
     made = own - cancelled(working, own)
     # The shares can be huge, so a column that takes part only by rounding must get none.
-    terms = np.abs(made.T * column_sizes(working)).T
-    changes = np.pad(own - made * (terms > 1e-9 * terms.max(axis=0)), [(0, size - width), (0, 0)])
+    sizes = column_sizes(working)
+    terms = np.abs(made.T * sizes).T
+    rounding = relative_noise(sizes, working) @ (terms + own * sizes[:, None])
+    real = terms > np.maximum(1e-9 * terms.max(axis=0), rounding)
+    changes = np.pad(own - made * real, [(0, size - width), (0, 0)])
     changes = centring.to_user(changes)
     return rows, changes @ np.linalg.pinv(changes[rows], 1e-300)

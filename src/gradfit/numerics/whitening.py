@@ -14,20 +14,14 @@ from gradfit.core.matrix import Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
-from gradfit.numerics.centring import expansion_terms
 from gradfit.numerics.curvature import gram
 from gradfit.numerics.dense import Dense
-from gradfit.numerics.matrices import parts_of
-from gradfit.numerics.scales import column_sizes, norm
+from gradfit.numerics.noise import column_rounding, relative_noise
+from gradfit.numerics.scales import norm
 from gradfit.numerics.triangles import invert_triangle
 
 RowWeight = Callable[[Block], Array | None]
 
-# A column is redundant if its residual could be rounding: from the factorisation, relative to
-# the centred values, or from storing the data, relative to the values as given.
-FACTORING_NOISE, DATA_NOISE = 2e-13, 4e-15
-# The rounding of float32, and the most of a centred column that is ever put down to rounding.
-SINGLE_NOISE, MOST_NOISE = 6e-8, 1e-6
 SMALL_INTERACTION = 1_000
 
 
@@ -83,7 +77,7 @@ def whiten(
         stacked if ridge is None else np.vstack([stacked, np.diag(np.sqrt(ridge))])
     )
     size = _column_sizes(triangle)
-    return _by_triangle(triangle, _noise(size, problem), _order(problem.layout))
+    return _by_triangle(triangle, relative_noise(size, problem), _order(problem.layout))
 
 
 def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_]) -> Array:
@@ -101,7 +95,7 @@ def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_])
     size[columns] = _column_sizes(rows)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
     if mixed[columns].sum() > 1:
-        noise = _noise(size, problem)[columns]
+        noise = relative_noise(size, problem)[columns]
         found = _by_triangle(_triangle(rows), noise, np.flatnonzero(mixed[columns]))
         basis[:, found.kept] = found.basis
     return basis
@@ -127,25 +121,8 @@ def whiten_combinations(
 
     stacked = rows.sweep(kernel, _stacked) / np.sqrt(rows.total_weight)
     triangle = _triangle(np.vstack([stacked, (combinations.T * np.sqrt(ridge)).T[ridge > 0]]))
-    noise = np.sqrt(weight) * _column_sizes((combinations.T * _rounding(problem)).T)
+    noise = np.sqrt(weight) * _column_sizes((combinations.T * column_rounding(problem)).T)
     return _by_triangle(triangle, noise / _column_sizes(triangle).clip(1e-300), order)
-
-
-def _rounding(problem: Problem) -> Array:
-    """How much of each column may be rounding, in its own units.
-
-    Whole numbers, such as years and their powers, are exact. Others may have been stored as
-    float32, or written with as few digits.
-    """
-    design, size = problem.design, column_sizes(problem)
-    rounding, stored = _noise(size, problem) * size, np.full(len(size), np.inf)
-    if not design.centre_inputs:
-        stored = size if design.centre is None else np.hypot(size, np.append(0.0, design.centre))
-    for part, at in parts_of(problem.rows.sample(255).matrix):
-        if isinstance(part, Dense):
-            inexact = at[(part.x * 256 % 1).any(axis=0)] + design.intercept
-            rounding[inexact] += np.minimum(SINGLE_NOISE * stored, MOST_NOISE * size)[inexact]
-    return rounding
 
 
 def own_weight(block: Block) -> Array | None:
@@ -210,23 +187,6 @@ def _triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def _noise(size: Array, problem: Problem) -> Array:
-    """How much of each scaled column may be rounding."""
-    design = problem.design
-    noise, size = np.full(len(size), FACTORING_NOISE), np.where(size > 0, size, 1.0)
-    if design.centre is not None and not design.centre_inputs:
-        noise[1:] += DATA_NOISE * np.abs(design.centre) * size[0] / size[1:]
-    elif design.centre is not None:
-        lower, feature, factor = expansion_terms(problem)
-        # A feature with one lower term is linear in a centred input. A power or a product of
-        # several inherits the worst noise of its linear terms.
-        linear, own = np.bincount(feature)[feature] == 1, np.zeros(len(size))
-        own[feature[linear]] = (DATA_NOISE * np.abs(factor) * size[lower] / size[feature])[linear]
-        np.maximum.at(own, feature[~linear], own[lower[~linear]])
-        noise += own
-    return noise
-
-
 def _by_cholesky(matrix: Array, problem: Problem) -> Whitening | None:
     size = np.sqrt(matrix.diagonal())
     if not (min(sizes := size.tolist()) > 1e-140 and sum(sizes) < 1e140):
@@ -235,8 +195,8 @@ def _by_cholesky(matrix: Array, problem: Problem) -> Whitening | None:
         root = np.asarray(np.linalg.cholesky(matrix / size / size[:, None]).T, dtype=np.float64)
     except np.linalg.LinAlgError:
         return None
-    basis = invert_triangle(root)
-    if problem.design.centre is not None and not (_noise(size, problem) @ np.abs(basis) < 1).all():
+    basis, centred = invert_triangle(root), problem.design.centre is not None
+    if centred and not (relative_noise(size, problem, probe=False) @ np.abs(basis) < 1).all():
         return None
     return _scaled_back(root, basis, np.ones(len(size), dtype=bool), size)
 

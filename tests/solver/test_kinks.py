@@ -62,3 +62,11 @@ def test_a_search_by_slopes_does_not_end_far_up_a_gentle_rise():
     point = search_line(evaluate, start, np.array([1e4]), flatten_to=0.2, cost_error=0.1)
     assert point.theta[0] > 1
     assert point.cost <= start.cost + 0.1
+
+
+def test_an_offset_that_cancels_a_large_target_is_no_obstacle():
+    x, y = tied(0, 0)
+    offset = 1e7 * np.random.default_rng(1).normal(size=len(y))
+    result = gradfit.fit(x, y + offset, offset=offset, plugins=[Quantile(0.8)])
+    assert result.status == "converged"
+    assert result.cost == pytest.approx(lowest_pinball_loss(x, y, 0.8), rel=1e-7)

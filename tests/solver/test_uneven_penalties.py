@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose
 import gradfit
 from gradfit_plugins import (
     Bounds,
+    Gamma,
     GroupLasso,
     Huber,
     Lasso,
     Logistic,
+    Poisson,
     Quantile,
     Ridge,
     SquaredError,
@@ -89,3 +91,17 @@ def test_a_standardised_penalty_ignores_a_columns_unit(penalty, unit):
     units, plugins = np.array([unit, *[1] * 29]), [Logistic(), penalty]
     plain, scaled = (gradfit.fit(X[:, :30] * u, Y > 0, plugins=plugins) for u in (1, units))
     assert_allclose(scaled.theta[1:] * units, plain.theta[1:], atol=1e-8)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e12, 0), (1, -40)])
+def test_a_gamma_targets_unit_moves_only_the_intercept(unit, offset):
+    x, y = X[:, :4] * [1e-9, 1, 1, 1], np.exp(Y / 3)
+    plugins = [Gamma(), Ridge(1, standardize=False), Lasso(1e-3, standardize=False)]
+    result = gradfit.fit(x, y * unit, offset=np.full(len(y), offset), plugins=plugins)
+    assert_allclose(result.theta[1:], gradfit.fit(x, y, plugins=plugins).theta[1:], atol=1e-9)
+
+
+def test_tiny_poisson_targets_are_matched_in_total():
+    y = 1e-12 * np.exp(Y / 3)
+    result = gradfit.fit(X[:, :4], y, plugins=[Poisson(), Ridge(1), Lasso(1e-3)])
+    assert result.predict(X[:, :4]).sum() / y.sum() == pytest.approx(1, rel=1e-9)

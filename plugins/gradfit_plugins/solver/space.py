@@ -7,11 +7,13 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Array, Point, Problem, linear
+from gradfit import Array, Cost, Point, Problem, linear
 from gradfit.numerics import EPSILON, Scales, scales_at
 
 # The relative distance from the optimum that counts as none.
 TOLERANCE = 1e-11
+# With a link, a start this far from the targets takes many Newton steps.
+FAR_ON_A_LINK = 8
 
 
 class Step(Protocol):
@@ -92,7 +94,8 @@ class Space:
 
     def rounding(self, theta: Array) -> float:
         """The rounding error in a typical fitted value."""
-        return EPSILON * float(np.abs(theta[: len(self.size)].T * self.size).sum())
+        terms = float(np.abs(theta[: len(self.size)].T * self.size).sum())
+        return EPSILON * (terms + self.problem.memo(_offset_size))
 
 
 def free_entries(problem: Problem, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -107,18 +110,30 @@ def free_entries(problem: Problem, kept: NDArray[np.bool_]) -> NDArray[np.bool_]
 
 
 def typical_curvature(problem: Problem) -> float:
-    """The size of the loss's second derivative at θ = 0, or at the median target if that fits."""
-    cost, theta = problem.cost, np.zeros(problem.shape)
-    linked = "inverse_link" in cost.plugin or cost.traits.target != "number"
-    if problem.design.intercept and not (linked or cost.traits.quadratic):
-        # Far from the targets, a robust loss has next to no curvature.
-        rows = problem.rows.sample(255)
-        z = linear(rows, theta[: problem.layout.width])
-        median = np.median(rows.y - z)
-        there, here = (rows.total(cost(z + at, rows.y, rows.side)[0]) for at in (median, 0))
-        theta[0] = median if there < here else 0.0
+    """The size of the loss's second derivative with no slopes."""
+    theta, traits = np.zeros(problem.shape), problem.cost.traits
+    if problem.design.intercept and traits.target == "number" and not traits.quadratic:
+        theta[0] = problem.memo(_rough_intercept, problem.cost)
     scales = scales_at(problem, theta)
     return scales.slope / scales.width / 2 or 1.0
+
+
+@np.errstate(all="ignore")
+def _rough_intercept(problem: Problem, cost: Cost) -> float:
+    """The best of a few on a sample. Far from the targets, a loss's curvature is not typical."""
+    rows = problem.inputs.sample(255)
+    z = np.zeros(len(rows.y)) if rows.offset is None else rows.offset
+    log_mean = np.log(rows.y.mean()) - z.mean()
+    levels = [0.0, log_mean if abs(log_mean) > FAR_ON_A_LINK else 0.0]
+    if "inverse_link" not in cost.plugin:
+        levels.append(np.median(rows.y - z))
+    losses = [rows.total(cost(z + level, rows.y, rows.side)[0]) for level in levels]
+    return float(levels[np.nan_to_num(losses, nan=np.inf).argmin()])
+
+
+def _offset_size(problem: Problem) -> float:
+    offset = problem.inputs.sample(255).offset
+    return 0.0 if offset is None else float(np.abs(offset).mean())
 
 
 def mean_curvature(problem: Problem, theta: Array, scales: Scales) -> float:

@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from gradfit import Array, Block, Centred, Cost, Problem, linear
 from gradfit.numerics import Coded, Dense, affine, centre, parts_of, scales_at
 from gradfit_plugins.solver.dense_step import WhitenedSpace
-from gradfit_plugins.solver.space import Space
+from gradfit_plugins.solver.space import FAR_ON_A_LINK, Space
 
 # A θ or None, and its centred form if known.
 Start = tuple[Array | None, Centred | None]
 ANYWHERE: Start = (None, None)
-# With a link, a start this far from the targets takes many Newton steps.
-FAR_ON_A_LINK = 8
 # The most slopes that a sample gives a wide model to start from.
 MOST_SLOPES = 50
 

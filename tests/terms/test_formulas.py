@@ -394,3 +394,10 @@ def test_a_copy_in_another_unit_leaves_other_coefficients_alone(terms):
 def test_rounding_is_seen_through_maps_and_arithmetic(terms, rank):
     data = times(86400).assign(one=np.arange(200) % 2)
     assert np.count_nonzero(~gradfit.fit(data, formula=f"y ~ {terms}").redundant) == rank
+
+
+def test_a_short_difference_of_large_whole_numbers_is_no_rounding():
+    random = np.random.default_rng(0)
+    start, lasted = 17 * 10**14 + random.integers(10**9, size=200), random.integers(1, 20, 200)
+    data = {"s": start, "e": start + lasted, "a": random.normal(size=200), "y": lasted}
+    assert gradfit.fit(data, formula="y ~ I(e-s) + a + I(2*a)").theta[1] == pytest.approx(1)

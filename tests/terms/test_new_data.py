@@ -1,5 +1,7 @@
 """New rows and options that could be misread when predicting or scoring."""
 
+import collections
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +50,16 @@ def test_records_are_matched_by_name(rows, order):
     assert result.score(new, DATA.y[:3].to_numpy())["rmse"] < 1e-12
 
 
+def test_records_keep_their_names_when_the_model_has_another_order():
+    data = DATA.assign(spare=1)[["a", "b", "spare", "y"]]
+    result = gradfit.fit(data, "y", features=["b", "a"])
+    assert_allclose(result.predict([{"a": 1, "b": 0}, {"b": 1, "a": 0}]), [3, 4])
+    columns = collections.namedtuple("Columns", "b a")([0, 2], [1, 0])
+    assert_allclose(result.predict(columns), [3, 7])
+    with pytest.raises(InputError, match="needs a column 'b'"):
+        result.predict([{"a": 1, "spare": 7}])
+
+
 def test_a_tuple_whose_fields_cannot_spell_a_name_must_be_in_order():
     x = DATA[["a", "b"]].rename(columns={"a": "a 1"})
     result = gradfit.fit(x, DATA.y)
@@ -61,7 +73,7 @@ def test_a_table_read_the_other_way_is_refused(tmp_path):
     (old := tmp_path / "old.csv").write_text("x;y\n0,5;1\n1,25;2,5\n3;6\n")
     (new := tmp_path / "new.csv").write_text('x,z\n"1,500",1\n"2,250",2\n')
     result = gradfit.fit(read_table(old), "y")
-    with pytest.raises(InputError, match=r"ReadOptions\(decimal=','\)"):
+    with pytest.raises(InputError, match="or decimal=','"):
         result.predict(read_table(new))
     assert_allclose(result.predict(read_table(new, ReadOptions(decimal=","))), [3, 4.5])
     assert_allclose(result.predict(read_table(new, ReadOptions(decimal="."))), [3000, 4500])

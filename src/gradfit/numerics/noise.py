@@ -41,12 +41,7 @@ def _from_inputs(problem: Problem) -> Array:
     inputs, positions = zip(*parts_of(problem.inputs.sample(PROBED_ROWS).matrix), strict=True)
 
     def features(share: float) -> list[tuple[Array, Positions]]:
-        moved = [
-            Dense(part.x * (1 + share * np.sin(1e3 * arbitrary_point(part.shape))))
-            if isinstance(part, Dense)
-            else part
-            for part in inputs
-        ]
+        moved = [_perturbed(part.x, share) if isinstance(part, Dense) else part for part in inputs]
         made = parts_of(problem.design(stack(moved, positions)))
         return [(part.x, at) for part, at in made if isinstance(part, Dense)]
 
@@ -60,6 +55,12 @@ def _from_inputs(problem: Problem) -> Array:
         change = np.where(np.abs(far - x) > 8 * np.abs(near - x), near - x, 0.0)
         noise[at] = np.hypot.reduce(np.abs(change)) / np.sqrt(len(x))
     return noise
+
+
+def _perturbed(x: Array, share: float) -> Dense:
+    """Whole numbers lost no digits on the way here, so only a map's own arithmetic rounds them."""
+    shares = np.where((x % 1).any(axis=0), share, share / 8)
+    return Dense(x * (1 + shares * np.sin(1e3 * arbitrary_point(x.shape))))
 
 
 def column_rounding(problem: Problem) -> Array:

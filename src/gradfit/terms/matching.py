@@ -1,6 +1,5 @@
 """Finding a fitted model's columns in new data: by name or, failing names, by position."""
 
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -197,10 +196,10 @@ def _check_conventions(columns: Iterable[Column], fitted: Mapping[str, str | Non
         own = fitted.get(column.name)
         known = [way for way in choices if way in ([own] if own else fitted.values())]
         if known and column.guessed not in known:
+            both = " or ".join(f"{option[2:].replace('-', '_')}={way!r}" for way in choices)
             raise InputError(
                 f"Column {column.name!r} can be read in two ways, and was not read as the fit's "
-                f"data was. Say which is meant, as with "
-                f"ReadOptions({option[2:].replace('-', '_')}={known[0]!r})."
+                f"data was. Say which is meant: give ReadOptions {both}."
             )
 
 
@@ -215,20 +214,19 @@ def _as_shift(expression: Expression) -> Shift | None:
 
 
 def _by_label(encoding: Encoding, x: Any) -> Any:
-    """Rows that carry their columns' names, as named columns."""
-    if not (is_list_of_records(x) and encoding.named):
-        return x
-    rows = list(map(_labelled, x))
+    """Rows that carry their columns' names, or a named tuple of columns, as named columns."""
+    if not (encoding.named and is_list_of_records(x)):
+        return x._asdict() if encoding.named and hasattr(x, "_asdict") else x
+    rows, order = list(map(_labelled, x)), encoding.untargeted
     if any(row.keys() != rows[0].keys() for row in rows):
         raise InputError("The rows of x do not all have the same columns.")
-    # pandas labels a field `_1` if it cannot spell the name, and an array's column `1`.
-    in_order = all(
-        re.fullmatch(r"_?\d+", label) or matching_columns(label, encoding.untargeted[at : at + 1])
-        for at, label in enumerate(rows[0])
+    # pandas calls a field `_1` if it cannot spell the name. In the training order, that is known.
+    in_order = len(rows[0]) == len(order) and all(
+        matching_columns(label, [name]) or (label == f"_{at}" and label not in order)
+        for at, (label, name) in enumerate(zip(rows[0], order, strict=True))
     )
-    if in_order and all([*row] == [*rows[0]] for row in rows):
-        return [list(row.values()) for row in rows]
-    return {label: [row[label] for row in rows] for label in rows[0]}
+    pairs = zip(order if in_order else rows[0], rows[0], strict=True)
+    return {name: [row[label] for row in rows] for name, label in pairs}
 
 
 def _labelled(row: Any) -> dict[str, Any]:
@@ -254,7 +252,5 @@ def as_rows(encoding: Encoding, x: Any) -> Any:
         return x.to_frame().T if is_row else x
     if isinstance(x, np.ndarray):
         return x[None, :] if x.shape == (len(names),) and not x.dtype.names else x
-    if hasattr(x, "_asdict") and np.ndim(x[0]) == 0:
-        return [x]
-    flat = isinstance(x, list | tuple) and np.ndim(x[0]) == 0
-    return [x] if flat and len(x) == len(names) else x
+    flat = isinstance(x, list | tuple) and not is_list_of_records(x) and np.ndim(x[0]) == 0
+    return [x] if flat and (len(x) == len(names) or hasattr(x, "_asdict")) else x

@@ -218,9 +218,12 @@ class NewtonSearch:
     def at_rounding(self) -> bool:
         """Whether rounding error alone could explain the gradient."""
         from_sums = EPSILON * self.scales.slope * self._step_space.condition
+        curvature = self.hessian.largest
+        if self.problem.parameters:  # theirs can be huge, as where two cuts nearly meet
+            curvature = min(curvature, 1e3 * self.scales.slope / self.scales.width)
 
         def explained_by(rounding_in_z: float) -> bool:
-            return self.gradient_size <= 30 * (from_sums + self.hessian.largest * rounding_in_z)
+            return self.gradient_size <= 30 * (from_sums + curvature * rounding_in_z)
 
         # Rounding in z does not count if θ has diverged so far that z has no digits left.
         return explained_by(self._step_space.rounding(self.point.theta)) and (

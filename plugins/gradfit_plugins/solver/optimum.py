@@ -5,10 +5,11 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from gradfit import Block, Point, Problem, State, Stop
+from gradfit import Array, Block, Point, Problem, Rows, State, Stop
 from gradfit.numerics import (
     affine,
     centre,
+    norm,
     scales_at,
 )
 from gradfit_plugins.solver.automatic import DEFAULT_CAP
@@ -48,13 +49,23 @@ def find_optimum(problem: Problem, state: State | None = None) -> Optimum:
     return Optimum(point, Stop("The automatic solver did not settle."))
 
 
+def fitted_spread(problem: Problem, theta: Array) -> float:
+    """The spread of what θ adds to z. An offset or a row of next to no weight must not widen it."""
+    rows = problem.inputs.sample(255)
+    if rows.weight is not None:
+        rows = rows.pick(rows.weight >= np.median(rows.weight) / 100)
+    sample = attrs.evolve(problem, inputs=Rows.of(rows), penalties=())
+    z = affine(problem.design(rows.matrix), theta[: problem.layout.width])
+    return max(norm(z - z.mean(axis=0)) / z.size**0.5, scales_at(sample, theta).width / 100)
+
+
 def distance(problem: Problem, state: State, optimum: Point) -> float:
     """The root mean square gap between two sets of fitted values, over the optimum's spread."""
     centring = centre(problem)
     best = centring.from_user(optimum.theta, optimum.centred)
     gap = centring.from_user(state.theta, state.centred) - best
     gap, own = np.split(gap, [problem.layout.width])
-    gap /= scales_at(centring.problem, best).spread
+    gap /= fitted_spread(centring.problem, best)
     if gap.ndim == 2:  # adding the same to every class changes nothing
         gap -= gap[:, :1].copy()
 

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gradfit import Array, History, Plugin, Point, Problem, Stop
-from gradfit.numerics import Whitening, curvatures, is_wide, whiten
+from gradfit.numerics import Whitening, curvatures, is_wide, largest_eigenvalue, whiten
 from gradfit_plugins.rules.batches import MiniBatch
 from gradfit_plugins.rules.fixed_rate import AdaptiveRule, RateRule
 from gradfit_plugins.stops.simple import counts_steps
@@ -134,8 +135,18 @@ def _conditioning(
     # The old rate would be far too small. This one is safe even if all columns are alike.
     per_column = steepest / np.linalg.norm(whitening.root, 2) ** 2
     # A batch can be far more curved than all the rows are.
-    rate = round_down((0.1 if noisy else 1) / (per_column * len(problem.design.features)))
+    steepest = per_column * len(problem.design.features) + _standardised_penalty(problem)
+    rate = round_down((0.1 if noisy else 1) / steepest)
     return cause, [f"add Standardize() with a learning rate of {rate:g}"]
+
+
+def _standardised_penalty(problem: Problem) -> float:
+    """The smooth penalties' largest curvature once every column has a spread of 1."""
+    smooth = attrs.evolve(problem, known_spread=np.ones(problem.rows.width)).penalty.smooth
+    at_zero = smooth(zero := np.zeros(problem.shape))[1]
+    return largest_eigenvalue(
+        lambda move: (smooth(move.reshape(zero.shape))[1] - at_zero).ravel(), zero.size
+    )
 
 
 def _trend(history: History, lowest: float) -> tuple[str, float]:

@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Array, History, Plugin, Problem, State, Stop
-from gradfit.numerics import centre, loss_hessian, scales_at, whiten
+from gradfit import Array, History, Plugin, Point, Problem, State, Stop
+from gradfit.numerics import EPSILON, centre, loss_hessian, scales_at, whiten
 from gradfit_plugins.solver.newton import PROVEN
-from gradfit_plugins.solver.optimum import distance, find_optimum
+from gradfit_plugins.solver.optimum import distance, find_optimum, fitted_spread
 from gradfit_plugins.solver.strategy import AT_THE_OPTIMUM
 from gradfit_plugins.stops.advice import diagnose
 from gradfit_plugins.stops.simple import counts_steps
@@ -52,8 +52,7 @@ class OptimumCheck:
         if state.centred is None:
             _note_collinear(problem)
         gap = distance(problem, state, optimum)
-        # With kinks, many θ can share the lowest cost.
-        if not problem.smooth and state.cost - optimum.cost <= 1e-9 * abs(optimum.cost):
+        if not problem.smooth and _is_as_low(problem, state, optimum):
             gap = 0.0
         if gap < 1e-9 and stop.status == "converged":
             return None
@@ -72,6 +71,13 @@ class OptimumCheck:
         else:
             sentences.append("The automatic solver, with its default stops, gets there.")
         return attrs.evolve(_short(stop), reason=" ".join(filter(None, sentences)))
+
+
+def _is_as_low(problem: Problem, state: State, optimum: Point) -> bool:
+    """With kinks, many θ can share the lowest cost. An outlier's loss must not hide a gap in it."""
+    scales = scales_at(problem, optimum.theta)
+    slack = 1e-9 * min(abs(optimum.cost), 100 * scales.slope * (scales.width + scales.spread))
+    return state.cost - optimum.cost <= slack - EPSILON * abs(optimum.cost)
 
 
 def _percent(share: float) -> str:
@@ -98,13 +104,14 @@ def _far_coefficient(problem: Problem, theta: Array, optimum: Array) -> str | No
     """Name a coefficient that is far from its optimum, though the fitted values are near theirs."""
     design, classes = problem.design, theta.shape[1] if theta.ndim == 2 else 1
     size, scales = len(design.names), scales_at(problem, optimum)
+    fitted = fitted_spread(problem, optimum)
     spread = np.concatenate([[0.0] * design.intercept, problem.rows.moments.spread])
     # Adding the same to every class changes nothing, so classes are compared with the first.
     contrast = np.eye(classes) - np.eye(classes)[0] * (theta.ndim == 2)
     now, move = (part[:size].reshape(size, -1) @ contrast.T for part in (theta, optimum - theta))
 
     def far(move: Array) -> Array:
-        large = np.maximum(np.abs(now) / 10, NEAR_ENOUGH * scales.spread / spread[:, None])
+        large = np.maximum(np.abs(now) / 10, NEAR_ENOUGH * fitted / spread[:, None])
         return np.where(np.abs(move) > large, np.abs(move) * spread[:, None], 0)
 
     if not far(move).any() or (theta.size > MOST_TO_FACTORISE and not problem.penalties):

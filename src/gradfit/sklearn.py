@@ -215,8 +215,8 @@ class GradfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 raise
             result, outcome = error.result, "Kept the coefficients that the update rule reached."
             if not self._composition().sole("take_step"):
-                faint = registry.create("ridge", {"strength": WEAK_RIDGE})
-                result = self._fit(x, numbers, weight, *added, faint)
+                ridge = registry.create("ridge", {"strength": WEAK_RIDGE})
+                result = self._fit(x, numbers, weight, *added, ridge)
                 outcome = f"Fitted with Ridge({WEAK_RIDGE:g}), so probabilities are near 0 or 1."
             result.notes.append(f"{error} {outcome}")
             warnings.warn(result.notes[-1], ConvergenceWarning, stacklevel=2)

@@ -49,25 +49,24 @@ class ProximalSpace(ScaledSpace):
         self, problem: Problem, size: Array | None = None, constant: Array | None = None
     ) -> None:
         super().__init__(problem, size)
-        self._column_scale = self.scale
-        if problem.penalty.smooth_parts:
-            self._scale_for_ridge()
+        self._raised = self._ridge_factor() if problem.penalty.smooth_parts else 1.0
+        self.scale = self.scale * self._raised
         self.constant, self.iterates, self.products = constant, problem.smooth, 0
         kept = np.append(self.kept, np.ones(problem.shape[0] - len(self.kept), bool))
         self.free = free_entries(problem, kept)
         self.hessian_passes = passes_per_hessian(problem, problem.shape[0])
 
-    def _scale_for_ridge(self) -> None:
-        """Damping follows the largest curvature, so a ridge on a tiny column must not set it."""
+    def _ridge_factor(self) -> Array:
+        """What raises `scale`. Damping follows the largest curvature, which no ridge may set."""
         problem = self.problem
         ridge = np.abs(penalty_diagonal(problem, np.zeros(problem.shape))[0])
         ridge = ridge.reshape(len(ridge), -1).max(axis=1).reshape(self.scale.shape)
         size = np.nan_to_num(np.sqrt(ridge) / math.sqrt(typical_curvature(problem)), posinf=0.0)
-        self.scale = power_of_two(np.maximum(self.scale, size / 4))
+        return power_of_two(np.maximum(self.scale, size / 4)) / self.scale
 
     def gradient(self, gradient: Array) -> Array:
         """In the columns' own scale, where it can be compared with their rounding error."""
-        return (gradient / self._column_scale)[self.free]
+        return (gradient / (self.scale / self._raised))[self.free]
 
     def enter(self, theta: Array) -> Array:
         """The starting θ must also satisfy any constraint."""

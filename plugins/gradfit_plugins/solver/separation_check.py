@@ -28,7 +28,7 @@ from gradfit_plugins.solver.space import TOLERANCE
 # Newton's method seldom needs the first number of steps unless the data is separated.
 SUSPECT_AT, LINEAR_PROGRAMME_AT = 10, 30
 # A parameter that has grown or shrunk by e to this power, for no gain, has no finite best value.
-LARGE_LOG = 12
+DIVERGED_LOG = 12
 
 
 class SeparationCheck:
@@ -86,7 +86,7 @@ class SeparationCheck:
     def _diverged(self) -> bool:
         """Whether a parameter is so far out that a step can be short through rounding alone."""
         own = self._search.point.theta[self._problem.layout.width :]
-        return bool(own.size and np.abs(own).max() > 2 * LARGE_LOG)
+        return bool(own.size and np.abs(own).max() > 2 * DIVERGED_LOG)
 
     @property
     def _may_diverge(self) -> bool:
@@ -111,7 +111,9 @@ class SeparationCheck:
             return (is_wide(problem) and along(1e-2)) or unbounded
         # Towards a finite optimum the steps shrink. In an unbounded direction they stay long,
         # until the parameter is so far out that rounding hides the gradient.
-        diverging = np.abs(theta) > np.where(np.sign(theta) * step > 0.1, LARGE_LOG, 2 * LARGE_LOG)
+        diverging = np.abs(theta) > np.where(
+            np.sign(theta) * step > 0.1, DIVERGED_LOG, 2 * DIVERGED_LOG
+        )
         if diverging[width:].any() and (
             gain <= 1e-4 * abs(search.point.cost) or search.at_rounding
         ):

@@ -223,7 +223,8 @@ def _penalised_least_squares(
     def evaluate(theta: Array) -> Point:
         return working.penalise(theta, *loss.at(theta))
 
-    if found := elastic_net_step(working, loss, centring.from_user(*start), evaluate):
+    theta = centring.from_user(*start)
+    if found := elastic_net_step(working, loss, theta, evaluate):
         return _one_step(centring, *found)
     space: Space
     if working.penalty.smooth_only:
@@ -232,7 +233,7 @@ def _penalised_least_squares(
         space = space_for(working)
     else:
         space = ProximalSpace(working, np.sqrt(loss.gram.diagonal()), loss.curvature * loss.gram)
-    theta = space.enter(centring.from_user(*start))
+    theta = space.enter(theta)
     if space.condition > WELL_CONDITIONED:
         return _newton(problem, centring, NewtonSearch(space, working.evaluate(theta)), True)
     hessian = None

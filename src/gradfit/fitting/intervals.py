@@ -181,10 +181,8 @@ def sensitivities(
 
     `unit` is the distance in z over which its slope changes.
     """
-    moves, z = (
-        difference_steps(z, unit),
-        np.asfortranarray(z),
-    )  # sums over a few classes are then quick
+    moves = difference_steps(z, unit)
+    z = np.asfortranarray(z)  # sums over a few classes are then quick
     in_z = [((function(cost, z + d) - function(cost, z - d)).T / (2 * by)).T for d, by in moves]
     in_parameters = []
     for name, value in cost.parameters.items():

@@ -163,8 +163,8 @@ def _centred_design(
         middle[movable] = everywhere[movable]
     centred = attrs.evolve(design, centre=middle, centre_inputs=inputs)
     if inputs:
-        there = problem.with_design(centred).memo(_expansion, 1)
-        return centred, there, _expansion(problem.with_design(centred), -1)
+        working = problem.with_design(centred)
+        return centred, working.memo(_expansion, 1), _expansion(working, -1)
     row = np.zeros(size)
     row[1 : len(middle) + 1] = middle
     return centred, _Shift(-row), _Shift(row)

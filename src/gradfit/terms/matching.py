@@ -215,8 +215,10 @@ def _as_shift(expression: Expression) -> Shift | None:
 
 def _by_label(encoding: Encoding, x: Any) -> Any:
     """Rows that carry their columns' names, or a named tuple of columns, as named columns."""
-    if not (encoding.named and is_list_of_records(x)):
-        return x._asdict() if encoding.named and hasattr(x, "_asdict") else x
+    if not encoding.named:
+        return x
+    if not is_list_of_records(x):
+        return x._asdict() if hasattr(x, "_asdict") else x
     rows, order = list(map(_labelled, x)), encoding.untargeted
     if any(row.keys() != rows[0].keys() for row in rows):
         raise InputError("The rows of x do not all have the same columns.")

@@ -367,6 +367,24 @@ def test_a_power_is_kept_whatever_the_units_and_the_order_of_terms(terms, unit):
     assert_allclose(gradfit.fit(data, formula=f"y ~ {terms}").predict(data), expected, rtol=1e-10)
 
 
+@pytest.mark.parametrize("groups", [2, 200])
+@pytest.mark.parametrize(
+    "terms",
+    ["c^3 + m^3 + m^2 + m + c + c^2", "m^2 + c^3 + m^3 + m + c + c^2", "c^2 + c^3 + m + c"],
+)
+def test_powers_of_a_copy_in_any_order_leave_one_polynomial(terms, groups):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"c": random.normal(20, 2, 1000), "g": np.arange(1000) % groups})
+    data = data.assign(m=2.54 * data.c, y=(data.c - 20) ** 3 + random.normal(size=1000))
+    expected = smf.ols("y ~ c + I(c**2) + I(c**3) + C(g)", data).fit().params[-3:]
+    theta = gradfit.fit(data, formula=f"y ~ {terms} + C(g)").theta[1:]
+    found = np.zeros(3)
+    for term, value in zip(terms.split(" + "), theta, strict=False):
+        power = int(term[2:] or 1)
+        found[power - 1] += value * (2.54**power if term[0] == "m" else 1)
+    assert_allclose(found, expected, rtol=1e-7)
+
+
 def times(span):
     random = np.random.default_rng(0)
     share = random.random(200)

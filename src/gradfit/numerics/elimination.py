@@ -20,7 +20,13 @@ from gradfit.numerics.dense import Dense
 from gradfit.numerics.levels import EXACT, ROUGH, Cholesky, LevelSolver
 from gradfit.numerics.matrices import Coded, cross_product, parts_of
 from gradfit.numerics.pairs import Pairs, last_of_each_group
-from gradfit.numerics.whitening import RowWeight, precedence, sample_basis, whiten_combinations
+from gradfit.numerics.whitening import (
+    RowWeight,
+    lower_terms_first,
+    precedence,
+    sample_basis,
+    whiten_combinations,
+)
 
 Mask = NDArray[np.bool_]
 # Some of a matrix's parts by their number, each with its rows of θ.
@@ -59,9 +65,10 @@ class Elimination:
         # Dense columns are whitened first if they need it, as powers of a year do.
         mixed, whole = np.append(np.arange(first), dense), np.zeros((width, len(dense)))
         basis = sample_basis(problem, mixed, self.kept & (added == 0))[:, first:]
-        as_they_are = self.kept[dense].all() and _is_well_scaled(basis)
+        stored = np.sort(mixed)
+        as_they_are = self.kept[dense].all() and (mixed == stored).all() and _is_well_scaled(basis)
         whole[mixed] = np.eye(len(basis))[:, first:] if as_they_are else basis
-        numbers = functools.partial(_dense_columns, None if as_they_are else basis)
+        numbers = functools.partial(_dense_columns, None if as_they_are else whole[stored])
         sums, across, square = columns.summed(whole, numbers)
         self.weight, ridges = float(sums[-1][0, 0]) / total, added[self._levels]
 
@@ -113,7 +120,9 @@ class _Columns(NamedTuple):
 
     @property
     def dense(self) -> Positions:
-        return np.delete(np.arange(len(self.added)), self.levels)
+        """The other rows of θ, in the order in which they are tested for redundancy."""
+        order = lower_terms_first(self.problem)
+        return order[np.bincount(self.levels, minlength=len(order))[order] == 0]
 
     def summed(self, whole: Array, numbers: Callable[[Matrix], Array]) -> tuple[Any, Array, Array]:
         """All the sums, and the combinations' products with the levels and with each other."""

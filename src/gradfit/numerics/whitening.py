@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit.core.blocks import Block
-from gradfit.core.layout import Feature, Layout
+from gradfit.core.layout import Feature
 from gradfit.core.matrix import Positions, affine
 from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array
+from gradfit.numerics.centring import expansion_terms
 from gradfit.numerics.curvature import gram
 from gradfit.numerics.dense import Dense
 from gradfit.numerics.noise import column_rounding, relative_noise
@@ -77,7 +78,7 @@ def whiten(
         stacked if ridge is None else np.vstack([stacked, np.diag(np.sqrt(ridge))])
     )
     size = _column_sizes(triangle)
-    return _by_triangle(triangle, relative_noise(size, problem), _order(problem.layout))
+    return _by_triangle(triangle, relative_noise(size, problem), _order(problem))
 
 
 def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_]) -> Array:
@@ -85,12 +86,13 @@ def sample_basis(problem: Problem, columns: Positions, mixed: NDArray[np.bool_])
 
     It is found from a sample, and leaves a column that is redundant there as it is.
     """
-    first = int(problem.design.intercept)
+    first, stored = int(problem.design.intercept), np.sort(columns)
     block = problem.rows.sample(1000 + 4 * len(columns))
-    block = block._replace(matrix=block.matrix.columns(columns[first:] - first), weight=None)
+    block = block._replace(matrix=block.matrix.columns(stored[first:] - first), weight=None)
     if not len(columns):
         return np.empty((0, 0))
     rows = _block_rows(own_weight, bool(first), block) / np.sqrt(len(block.y))
+    rows = rows[:, np.searchsorted(stored, columns)]
     size = np.ones(len(mixed))
     size[columns] = _column_sizes(rows)
     basis = np.diag(1 / np.where(size[columns] > 0, size[columns], 1.0))
@@ -152,13 +154,27 @@ def precedence(groups: Sequence[tuple[Feature, int]]) -> list[tuple[bool, int, b
     return keys
 
 
-def _order(layout: Layout) -> list[int]:
+def _order(problem: Problem) -> list[int]:
+    layout = problem.layout
     levels = Counter(feature.category for feature in layout.features if feature.category)
     firsts = {f.category: (f, levels[f.category]) for f in layout.features if f.category}
     keys = dict(zip(firsts, precedence(list(firsts.values())), strict=True))
     ranks = [keys.get(f.category or "", (not f.absorbed, 0, True)) for f in layout.features]
-    order = sorted(range(len(ranks)), key=ranks.__getitem__)
-    return [0] * layout.intercept + [at + layout.intercept for at in order]
+    rows = lower_terms_first(problem)[layout.intercept :].tolist()
+    return [0] * layout.intercept + sorted(rows, key=lambda row: ranks[row - layout.intercept])
+
+
+def lower_terms_first(problem: Problem) -> Positions:
+    """The rows of θ in order, but with x moved ahead of x².
+
+    Centring x mixes it into x². Only in this order are the same columns redundant either way.
+    """
+    place = np.arange(problem.layout.width)
+    if not problem.design.centre_inputs:
+        return place
+    lower, feature, _ = expansion_terms(problem)
+    np.minimum.at(place, lower, feature)
+    return np.lexsort((np.bincount(feature, minlength=len(place)), place))
 
 
 def _column_sizes(triangle: Array) -> Array:

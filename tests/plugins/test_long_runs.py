@@ -67,6 +67,19 @@ def test_a_searching_rule_resumes(tmp_path, kind, stop_at, rule):
     np.testing.assert_allclose(resumed.theta, alone.theta, rtol=0 if exact else 1e-8)
 
 
+@pytest.mark.parametrize(
+    "plugins",
+    [[gp.GradientDescent(3.0), gp.SquaredError()], [gp.GradientDescent(90.0), gp.Logistic()]],
+)
+def test_a_run_that_is_resumed_at_every_step_still_diverges(tmp_path, plugins):
+    alone = run(X, Y, *plugins)
+    for cap in range(1, alone.iterations + 1):
+        saving = [gp.Checkpoint(tmp_path / "run.json"), gp.IterationCap(cap)]
+        resumed = run(X, Y, *plugins, *saving)
+    assert alone.status == "diverged"
+    assert resumed.message == alone.message
+
+
 def test_a_killed_process_resumes(tmp_path):
     script = """
 import os, gradfit, gradfit_plugins as gp, numpy as np

@@ -41,8 +41,12 @@ class DivergenceCheck:
     """
 
     @gradfit.hookimpl
-    def on_start(self, runs: dict[Plugin, Any]) -> _Watch:
-        return _Watch(runs)
+    def on_start(self, runs: dict[Plugin, Any], saved: dict[str, Any] | None) -> _Watch:
+        return _Watch(runs, **(saved or {}))
+
+    @gradfit.hookimpl
+    def save_run(self, run: _Watch) -> dict[str, Any]:
+        return attrs.asdict(run, recurse=False, filter=attrs.filters.exclude("plugins"))
 
     @gradfit.hookimpl
     def should_stop(self, state: State, problem: Problem, run: _Watch) -> Stop | None:

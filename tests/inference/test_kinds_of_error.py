@@ -298,3 +298,50 @@ def test_every_interval_warns_of_few_clusters(tmp_path):
     for model in (result, result, gradfit.load(tmp_path / "model.json")):
         with pytest.warns(UserWarning, match="only 5 clusters"):
             model.interval(X[:1])
+
+
+@pytest.mark.parametrize("columns", [["a", "town", "b"], ["b", "town", "a"]])
+@pytest.mark.parametrize(("mild", "wild"), [(1e3, 1e12), (1e-3, 1e-12)])
+def test_negative_eigenvalues_are_found_in_any_units(columns, mild, wild):
+    design = sm.add_constant(pd.get_dummies(FRAME, drop_first=True, dtype=float))
+    design["a"] *= mild  # far enough to be at the limit, but not for rounding to matter
+    raw = sm.stats.sandwich_covariance.cov_cluster_2groups(sm.OLS(Y, design).fit(), FIRM, YEAR)[0]
+    values, vectors = np.linalg.eigh(raw)
+    expected = np.sqrt(vectors[1:3] ** 2 @ values.clip(0)) * [mild, 1]
+    frame = FRAME.assign(a=FRAME.a * wild)[columns]
+    summary = gradfit.fit(frame, Y, cluster=[FIRM, YEAR]).summary()
+    found = summary.standard_errors[[summary.names.index(name) for name in "ab"]]
+    assert_allclose(found * [wild, 1], expected, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*rest on fewer than")
+@pytest.mark.parametrize("origin", [0, 2000])
+def test_two_way_margins_and_intervals_do_not_depend_on_an_origin(origin):
+    data = FRAME.assign(y=Y, g=TOWN % 12, t=YEAR)
+    reference = sm.OLS.from_formula("y ~ a + t*C(g)", data).fit()
+    design = reference.model.exog
+    raw = sm.stats.sandwich_covariance.cov_cluster_2groups(reference, FIRM, YEAR)[0]
+    root = np.linalg.qr(design, mode="r")
+    values, vectors = np.linalg.eigh(root @ raw @ root.T)
+    factor = np.linalg.solve(root, vectors * np.sqrt(values.clip(0)))
+    assert values[0] < 0
+    data["t"] += origin
+    result = gradfit.fit(data, formula="y ~ a + t*C(g)", cluster=[FIRM, YEAR])
+    middle, _, high = result.interval(data[:5])
+    expected = stats.t.ppf(0.975, 34) * np.linalg.norm(design[:5] @ factor, axis=1)
+    assert_allclose(high - middle, expected, rtol=1e-6)
+    names = np.array(reference.model.exog_names)
+    contrast = (names == "C(g)[T.1]") + YEAR.mean() * (names == "t:C(g)[T.1]")
+    error = result.margins(["g"])["g=1"].standard_error
+    assert error == pytest.approx(np.linalg.norm(contrast @ factor), rel=1e-6)
+
+
+def test_a_redundant_category_leaves_a_quantiles_errors_alone():
+    data = FRAME.assign(y=Y, shop=TOWN, region=TOWN // 2, flag=(TOWN == 3) * 1)[:300]
+    errors = [
+        gradfit.fit(data, formula=f"y ~ a + C(shop){more}", plugins=[Quantile(0.43)])
+        .summary()
+        .standard_errors[1]
+        for more in ("", "+ C(region)", "+ flag")
+    ]
+    assert_allclose(errors, errors[0], rtol=1e-6)

@@ -34,10 +34,8 @@ def factor_of(
         values, vectors = np.linalg.eigh(variance)
     if values[0] < -1e-9 * values[-1]:
         combinations = _combinations_to_clip(fitted, information, extra, everything)
-        values, vectors = np.linalg.eigh(combinations @ variance @ combinations.T)
-        lengths = np.hypot.reduce(combinations, axis=1, keepdims=True, initial=0.0)
-        vectors = np.linalg.pinv(combinations / lengths) @ (vectors / lengths)
-        if values[0] < 0:
+        values, vectors = _eigen_of(combinations, variance)
+        if values.min(initial=0) < 0:
             notes.append("The covariance had negative eigenvalues, which were set to 0.")
     return _shaped(layout, root @ (vectors * np.sqrt(values.clip(0))))
 
@@ -47,22 +45,46 @@ def _combinations_to_clip(
 ) -> Array:
     """The combinations of θ whose covariance is clipped to be semidefinite, as whitened rows.
 
-    By convention they are the reported coefficients, in their own units.
+    By convention they are the reported coefficients, in their own units. That would make the
+    error of a prediction depend on the columns' origins, so for those the rows are orthonormal.
     """
     layout, size = fitted.problem.layout, information.root.shape[1]
+    if everything:
+        return np.eye(size)
     root, shown = _shaped(layout, information.root), information.covered.copy()
     # Including all absorbed levels would inflate the slopes' errors, so only `extra` is added.
-    if extra is not None and not fitted.fit.dataset.encoding.absorbed:
-        extra, everything = None, True
-    shown[layout.slopes.stop : layout.width] &= everything
-    shown[: layout.reported.start] &= everything or bool(layout.parameters)
+    shown[layout.slopes.stop : layout.width] = False
+    shown[: layout.reported.start] &= bool(layout.parameters)
     rows = fitted.centring.to_user(root)[shown].reshape(-1, size)
-    if extra is not None:
-        sums = (extra.T @ root[: layout.width].reshape(len(extra), -1)).reshape(-1, size)
-        within = np.linalg.qr(rows.T)[0]
-        beyond = np.linalg.norm(sums - sums @ within @ within.T, axis=1)
-        rows = np.vstack([rows, sums[beyond > 1e-6 * np.linalg.norm(sums, axis=1)]])
-    return np.asarray(rows[rows.any(axis=1)])  # the baseline class has no coefficients to vary
+    rows = rows[rows.any(axis=1)]  # the baseline class has no coefficients to vary
+    if extra is None:
+        return np.asarray(rows)
+    own = _directions(rows)
+    sums = _directions((extra.T @ root[: layout.width].reshape(len(extra), -1)).reshape(-1, size))
+    if (np.abs(sums @ own.T).max(axis=1, initial=0) > 1 - 1e-12).all():  # each is a coefficient
+        return np.asarray(rows)
+    within = np.linalg.qr(own.T)[0].T
+    _, values, beyond = np.linalg.svd(sums - sums @ within.T @ within, full_matrices=False)
+    return np.vstack([within, beyond[values > 1e-6]])
+
+
+def _directions(rows: Array) -> Array:
+    rows = rows[rows.any(axis=1)]
+    return np.asarray(rows / np.hypot.reduce(rows, axis=1, keepdims=True, initial=0.0))
+
+
+def _eigen_of(combinations: Array, variance: Array) -> tuple[Array, Array]:
+    """The eigenvalues of the combinations' covariance, and its eigenvectors once whitened.
+
+    Units can spread the eigenvalues over more than 16 digits. The small ones survive if a rotation
+    puts the largest entries first and the QR algorithm ("ev") is used.
+    """
+    from scipy.linalg import eigh, qr
+
+    basis, triangle, _ = qr(combinations.T, mode="economic", pivoting=True)
+    graded = np.linalg.qr(triangle.T).R
+    values, vectors = eigh(graded @ basis.T @ variance @ basis @ graded.T, driver="ev")
+    return values, basis @ np.linalg.solve(graded, vectors)
 
 
 def _shaped(layout: Layout, flat: Array) -> Array:

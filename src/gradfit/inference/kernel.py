@@ -71,7 +71,12 @@ class Kernel(NamedTuple):
         typical = np.average(jumps, weights=block.weigh(np.where(interpolated, 0.0, 1.0)))
         sums = functools.partial(_column_totals, fitted.fit.dataset.counted)
         totals = fitted.problem.rows.sweep(sums)
-        rarity = _inverse_shares(block.matrix, totals[1:] / totals[0])
+        layout = fitted.problem.layout
+        redundant = np.zeros(layout.width, bool)
+        redundant[layout.reported] = fitted.fit.redundant
+        rarity = _inverse_shares(
+            block.matrix, totals[1:] / totals[0], redundant[layout.intercept :]
+        )
         pooling = BORROWED_ROWS * rarity / (4 * band * count)
         return cls(width, typical, mean(jumps) / typical if typical else 1.0, mean(z), pooling)
 
@@ -102,16 +107,17 @@ def _column_totals(counted: bool, block: Block) -> Array:
     return np.append(counts.sum(), block.matrix.rmatvec(counts))
 
 
-def _inverse_shares(sample: Matrix, means: Array) -> Array:
+def _inverse_shares(sample: Matrix, means: Array, redundant: NDArray[np.bool_]) -> Array:
     """Coefficients giving each row the sum of 1 / frequency over its levels and binary values."""
     rarity = np.zeros(len(means) + 1)
     for part, at in parts_of(sample):
-        if isinstance(part, Coded) and part.values is None:
+        if isinstance(part, Coded) and part.values is None and not redundant[at].all():
             baseline = 1 / rest if (rest := 1 - means[at].sum()) > 1e-9 else 0.0
             rarity[0] += baseline
             rarity[at + 1] = 1 / means[at].clip(1e-9) - baseline
         elif isinstance(part, Dense | Sparse):
             flags, low, span = _binary_columns(part)
+            flags &= ~redundant[at]
             at, low, span = at[flags], low[flags], span[flags]
             share = ((means[at] - low) / span).clip(1e-9, 1 - 1e-9)
             rarity[at + 1] = (1 / share - 1 / (1 - share)) / span

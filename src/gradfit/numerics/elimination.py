@@ -122,7 +122,7 @@ class _Columns(NamedTuple):
     def dense(self) -> Positions:
         """The other rows of θ, in the order in which they are tested for redundancy."""
         order = lower_terms_first(self.problem)
-        return order[np.bincount(self.levels, minlength=len(order))[order] == 0]
+        return np.delete(order, np.argsort(order)[self.levels])
 
     def summed(self, whole: Array, numbers: Callable[[Matrix], Array]) -> tuple[Any, Array, Array]:
         """All the sums, and the combinations' products with the levels and with each other."""

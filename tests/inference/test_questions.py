@@ -368,3 +368,44 @@ def test_a_treatment_balanced_within_the_larger_clusters_keeps_its_test():
         for own in (["school", "district"], "district")
     )
     assert both.p_value == pytest.approx(larger.p_value, rel=1e-6)
+
+
+@pytest.mark.parametrize("text", ["a = b = 0", "b = a = 0", "a + b = 0, b = 0"])
+def test_a_chain_of_restrictions_holds_in_any_units(text):
+    expected = smf.ols("y ~ a + b", FRAME).fit().fvalue
+    result = gradfit.fit(FRAME.assign(a=1e13 * FRAME.a), formula="y ~ a + b")
+    assert result.test(text).statistic == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "term"), [("a:g + a:I(b>50)", "a*g"), ("0 + I(b>50) + g", "I(b>50)")]
+)
+def test_a_term_that_holds_part_of_a_comparison_has_no_test(formula, term):
+    table = gradfit.fit(FRAME, formula=f"y ~ {formula}").anova()
+    assert table[term].df == 0
+    assert any("a later term needs" in note for note in table.notes)
+
+
+@pytest.mark.parametrize("held", [{}, {"w": 2.0}])
+@pytest.mark.parametrize(
+    "terms", ["x + z + w*z", "x*z + w", "(x + x^2 + x^3)*z*w", "x:z + g/x + w"]
+)
+def test_effect_curves_average_over_all_of_many_rows(terms, held):
+    random = np.random.default_rng(0)
+    x, w, noise = random.normal(size=(3, 6000))
+    z, weight = random.lognormal(size=(2, 6000))
+    g = random.choice(list("pqr"), 6000, p=[0.6, 0.399, 0.001])
+    data = pd.DataFrame({"x": x + 9, "z": z, "w": w, "g": g, "y": x * z + z * w + noise})
+    result = gradfit.fit(data, formula=f"y ~ {terms}", sample_weight=weight)
+    curve = result.effect_curves(["x"], at=held)["x"]
+    expected = [
+        np.average(result.predict(data.assign(x=float(value), **held)), weights=weight)
+        for value in curve.names[::7]
+    ]
+    assert_allclose(curve.prediction[::7], expected, atol=1e-9)
+
+
+def test_margins_say_which_rows_they_leave_out():
+    data = FRAME.assign(n=FRAME.n * (FRAME.g != "r"))
+    result = gradfit.fit(data, formula="n ~ a | g", plugins=[Poisson()])
+    assert f"the {sum(FRAME.g == 'r')} rows" in " ".join(result.margins().notes)

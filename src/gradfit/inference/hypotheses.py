@@ -35,7 +35,8 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
         if np.isnan(factor).any():
             name = names[used[int(np.isnan(factor[:, 0]).argmax())]]
             raise InputError(f"{name!r} has no standard error, so it cannot be tested.")
-        return wald(matrix @ fit.theta.ravel()[used] - wanted, matrix @ factor, own.errors)
+        reduced, values = _row_reduced(matrix, wanted, lengths(factor))
+        return wald(reduced @ fit.theta.ravel()[used] - values, reduced @ factor, own.errors)
 
     rows = [fit.problem.layout.reported.start + at // len(labels) for at in used]
     notes = notes_on_test(covariance, len(matrix), rows)
@@ -49,6 +50,15 @@ def wald_test(fit: Fit, hypothesis: str, errors: Any, lags: int | None) -> Resul
     values = outcome(chi_squared, len(matrix), covariance.freedom)
     heading = describe("{test}", covariance, likelihood=False)
     return ResultTable.of_row(heading, hypothesis, values, notes)
+
+
+def _row_reduced(matrix: Array, wanted: Array, errors: Array) -> tuple[Array, Array]:
+    """The same restrictions, kept apart: a − b and b look alike if b's error is far the larger."""
+    from scipy.linalg import qr
+
+    rotation, triangle, order = qr(matrix * errors, pivoting=True)
+    reduced = triangle[:, np.argsort(order)] / np.where(errors > 0, errors, 1.0)
+    return reduced, rotation.T @ wanted
 
 
 def checked(
@@ -228,7 +238,9 @@ def _covers(fit: Fit, parts: dict[str, frozenset[str]]) -> list[tuple[str, set[s
     In g/x + h/x, the slope of h's baseline level is part of g:x, so dropping g:x would remove it.
     """
     design, terms, found = fit.problem.design, list(parts), []
+    factors = formula.factors if (formula := fit.model.encoding.formula) else []
     categories = {feature.category for feature in design.inputs}
+    categories |= {factor.name for factor in factors if factor.is_comparison}
     # The intercept and absorbed effects are never dropped.
     staying = [{column.name} for column in fit.model.encoding.absorbed] + [set()] * design.intercept
     for at, term in enumerate(terms):

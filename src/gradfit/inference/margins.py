@@ -31,6 +31,7 @@ from gradfit.inference.contrasts import (
     switched,
 )
 from gradfit.inference.covariance import covariance_of, kind_of
+from gradfit.inference.feature_means import SAMPLE_ROWS, mean_features
 from gradfit.inference.fitted import Fitted, NoErrors
 from gradfit.inference.summary import lengths
 from gradfit.numerics import Dense, column_sizes, weighted_quantile
@@ -43,7 +44,7 @@ from gradfit.terms.maps import MapStage
 MAX_LEVELS = 50
 MIXED = "since the model takes it both as a number and as a category"
 JUMPS = "since a term jumps as it changes, which effect_curves can show"
-CURVE_POINTS, CURVE_ROWS = 60, 2_000
+CURVE_POINTS = 60
 
 
 def margins(
@@ -98,6 +99,8 @@ def margins(
         notes.append(
             "An effect is blank if the rows cannot identify it, or it is infinite in some."
         )
+    if fit.rows_dropped:
+        notes.append(f"The averages leave out the {fit.rows_dropped:,} rows that the fit left out.")
     if fit.model.encoding.shift:
         notes.append("The offset is held as it is, even where it is made from one of the columns.")
     estimate[unknown] = error[unknown] = np.nan
@@ -128,28 +131,15 @@ def effect_curves(
         raise InputError("at must be a dict that gives a number or a level for each column.")
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit, afresh=True)
     chosen, notes = _chosen(fit, columns)
-    block, design = fit.problem.inputs.sample(CURVE_ROWS), fitted.problem.design
-    shares = block.weigh(np.ones(len(block.y)))
-    shares = shares / shares.sum()
+    block, design = fit.problem.inputs.sample(SAMPLE_ROWS), fitted.problem.design
     grids = {name: _grid(fit, name, at, block) for name, at in chosen.items()}
+    inputs, rows = fit.problem.inputs, fitted.problem.rows
     for name, at in _chosen(fit, held)[0].items():
-        block = block._replace(matrix=_held_at(fit, name, at, held[name])(block.matrix))
-    changes = [change for grid in grids.values() for change in grid.values()]
-    if not changes:
+        inputs = inputs.mapped(_held_at(fit, name, at, held[name]), inputs.width)
+    if not grids:
         return {}
-    with np.errstate(all="ignore"):
-        means = Dense(
-            np.array([design(change(block.matrix)).rmatvec(shares) for change in changes])
-        )
-        rows, edges = fitted.problem.rows, np.cumsum([len(grid) for grid in grids.values()])
-        for grid, part in zip(grids.values(), np.split(means.x, edges[:-1]), strict=True):
-            # The other terms get their exact means, unless the column multiplies some of them:
-            # large coefficients then cancel only if all are averaged over the same rows.
-            alone, steps = (part == part[0]).all(axis=0), list(grid.values())
-            ends_of_grid = (design(steps[at](block.matrix)).moments(shares) for at in (0, -1))
-            separate = ((alone | (sd <= 1e-7 * abs(m))).all() for m, sd in ends_of_grid)
-            if steps[1:] and not held and all(separate):
-                part[:, alone] = rows.moments.mean[alone]
+    changes = [list(grid.values()) for grid in grids.values()]
+    means = Dense(np.vstack(mean_features(design, inputs, changes, None if held else rows)))
     z = affine(means, fitted.coefficients)
     if block.offset is not None:
         z += rows.sweep(lambda each: each.total(np.asarray(each.offset))) / rows.total_weight

@@ -1,0 +1,64 @@
+"""The features' means over all rows, as one input column is set to each of its values in turn."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradfit.core.blocks import Block
+from gradfit.core.design import Design
+from gradfit.core.rows import Rows
+from gradfit.core.values import Array
+from gradfit.inference.contrasts import Change
+
+SAMPLE_ROWS = 2_000
+
+
+@np.errstate(all="ignore")
+def mean_features(
+    design: Design, inputs: Rows, grids: Sequence[Sequence[Change]], features: Rows | None
+) -> list[Array]:
+    """For each column, a row of means for each change. `features` are those of `inputs`, if known.
+
+    A pass for every change would be slow, so a sample's means are corrected by a few passes.
+    """
+    block = inputs.sample(SAMPLE_ROWS)
+    shares = block.weigh(np.ones(len(block.y)))
+    shares = shares / shares.sum()
+    found = [np.array([design(c(block.matrix)).rmatvec(shares) for c in grid]) for grid in grids]
+    if len(block.y) == inputs.count:
+        return found
+    features = features or inputs.mapped(design, len(design.features), design.cells)
+    for grid, means in zip(grids, found, strict=True):
+        alone = (means == means[0]).all(axis=0)
+        ends = (design(grid[at](block.matrix)).moments(shares) for at in (0, -1))
+        if grid[1:] and all((alone | (sd <= 1e-7 * abs(mean))).all() for mean, sd in ends):
+            means[:, alone] = features.moments.mean[alone]  # the column multiplies no other
+        elif np.isfinite(means).all():
+            few, weights = _spanning(means)
+            kernel = functools.partial(_sums, design, [grid[at] for at in few])
+            sums = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells).sweep(kernel)
+            means += weights @ (sums / inputs.total_weight - means[few])
+    return found
+
+
+def _spanning(means: Array) -> tuple[list[int], Array]:
+    """A few rows of `means`, and the weights with which they make up all of them.
+
+    A product is a function of the column times one of the others, so the same weights hold for
+    the exact means. Two values span a line, and four a cubic.
+    """
+    from scipy.linalg import qr
+
+    moves = means - means.mean(axis=0)
+    size = np.abs(moves).max(axis=0)
+    varying = size > 1e-12 * np.abs(means).max(axis=0)
+    shapes = np.vstack([np.ones(len(means)), (moves[:, varying] / size[varying]).T])
+    triangle, order = qr(shapes, mode="r", pivoting=True)
+    few = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-9)]
+    return few.tolist(), np.linalg.lstsq(shapes[:, few], shapes)[0].T
+
+
+def _sums(design: Design, changes: Sequence[Change], block: Block) -> Array:
+    weight = block.weigh(np.ones(len(block.y)))
+    return np.array([design(change(block.matrix)).rmatvec(weight) for change in changes])

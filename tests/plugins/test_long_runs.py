@@ -128,7 +128,14 @@ def test_format_1_resumes_with_categories_and_is_saved_as_format_2(tmp_path, nam
         )
         assert resumed.history.iteration[0] == start
         assert json.loads(path.read_text())["version"] == 2
-    np.testing.assert_allclose(resumed.theta, RELEASED[name]["theta_at_12"], rtol=1e-11)
+    released = np.array(RELEASED[name]["theta_at_12"])
+    if not (held_out := resumed.problem.held_out):
+        np.testing.assert_allclose(resumed.theta, released, rtol=1e-11)
+        return
+    # The release took the same steps, but kept one that was best only by a smaller threshold.
+    assert np.abs(resumed.history.theta / released - 1).max(axis=1).min() < 1e-11
+    assert resumed.theta.tolist() == RELEASED[name]["file"]["runs"]["EarlyStopping"]["theta"]
+    assert held_out.evaluate(resumed.theta).cost < held_out.evaluate(released).cost
 
 
 def test_format_1_resumes_with_imputed_means(tmp_path):

@@ -286,3 +286,29 @@ def test_a_descent_on_many_columns_stops_as_near_the_optimum_as_any():
     result = gradfit.fit(x, y, fit_intercept=False, plugins=[gp.GradientDescent(0.5)])
     assert result.status == "converged"
     np.testing.assert_allclose(result.theta, np.linalg.lstsq(x, y)[0], atol=1e-10)
+
+
+def overfitted():
+    random = np.random.default_rng(2)
+    x = random.normal(size=(100, 60))
+    return x, x[:, 0] + random.normal(size=100)
+
+
+def test_early_stopping_compares_huber_costs_at_one_threshold():
+    result = run(*overfitted(), gp.Huber(), gp.GradientDescent(0.1), gp.EarlyStopping(patience=200))
+    held = result.problem.held_out.inputs.sample(100)
+    errors = np.abs(result.history.theta @ with_ones(held.x).T - held.y).mean(axis=1)
+    assert np.abs(result.predict(held.x) - held.y).mean() < 1.02 * errors.min() < 0.8 * errors[-1]
+
+
+def test_early_stopping_keeps_its_best_theta_after_ctrl_c():
+    class CtrlC:
+        @gradfit.hookimpl
+        def on_iteration(self, state):
+            if state.iteration == 300:
+                raise KeyboardInterrupt
+
+    plugins = gp.GradientDescent(0.1), gp.EarlyStopping(patience=1000)
+    ended, capped = (run(*overfitted(), *plugins, own) for own in (CtrlC(), gp.IterationCap(300)))
+    assert ended.message.startswith("Interrupted after 300 iterations. Kept θ from iteration")
+    np.testing.assert_array_equal(ended.theta, capped.theta)

@@ -66,6 +66,8 @@ class EarlyStopping(Remembering):
     def _score(state: State, problem: Problem, best: Memory) -> None:
         assert problem.held_out
         cost = problem.held_out.evaluate(state.theta).cost
+        if "theta" in best and "retune_cost" in problem.cost.plugin:  # compare at one threshold
+            best["cost"] = problem.held_out.evaluate(best["theta"]).cost
         if cost < best["cost"]:
             best.update(cost=cost, iteration=state.iteration, theta=state.theta)
             best["training_cost"] = state.cost

@@ -78,13 +78,18 @@ class Descent:
                 yield state
             if estimator:
                 self._end_at(self.state.theta)
-            review = self._chain("review_stop", "stop", state=self.state, history=self.history)
-            self.stop: Stop = review(stop)
+            self.stop = self._reviewed(stop)
         except KeyboardInterrupt:
             reason = f"Interrupted after {self.state.iteration:,} iterations."
-            self.stop = Stop(reason, theta=self.state.theta if estimator else None)
-        if self.stop.theta is not None:
+            # A stop that names its θ is not compared with the optimum, which could take long.
+            self.stop = self._reviewed(Stop(reason, theta=self.state.theta))
+        if self.stop.theta is not None and (estimator or self.stop.theta is not self.state.theta):
             self._end_at(self.stop.theta)
+
+    def _reviewed(self, stop: Stop) -> Stop:
+        review = self._chain("review_stop", "stop", state=self.state, history=self.history)
+        reviewed: Stop = review(stop)
+        return reviewed
 
     def _end_at(self, theta: Array) -> None:
         self.state = State(self.state.iteration, *self.problem.evaluate(theta))

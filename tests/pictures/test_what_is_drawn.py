@@ -6,12 +6,13 @@ import statsmodels.api as sm
 from matplotlib.colors import to_rgba
 from sklearn.metrics import roc_auc_score
 
-from gradfit import InputError, fit
+from gradfit import InputError, cross_validate, fit
 from gradfit.drawing import CostSlice, SweepPicture, SweepRun
 from gradfit_plugins import (
     AutomaticSolver,
     Bounds,
     GradientDescent,
+    Huber,
     IterationCap,
     Lasso,
     Momentum,
@@ -312,3 +313,20 @@ def test_an_interaction_gets_a_line_for_each_level():
     for wrong in [{"arm": "c"}, {"x": "a"}, {"z": 1}]:
         with pytest.raises(InputError):
             result.effect_curves(at=wrong)
+
+
+def test_a_validation_curve_does_not_favour_the_smallest_huber_threshold():
+    random = np.random.default_rng(2)
+    x, strengths = random.normal(size=(60, 25)), [0.001, 1, 10]
+    y = x[:, 0] + random.normal(size=60)
+    figure = fit(x, y, plugins=[Huber(), Ridge(1)]).plot("validation_curve_plot", values=strengths)
+    best = cross_validate(x, y, plugins=[Huber()], ridge=strengths).best
+    assert list(labelled(figure.axes[0], "lowest").get_xdata()) == [best.options["ridge"]]
+    assert figure.axes[0].get_ylabel() == "mean absolute error"
+
+
+def test_a_rate_is_labelled_as_one():
+    data = {"x": [0, 1, 2, 3, 4], "s": [1, 3, 2, 8, 9], "n": [9, 12, 8, 14, 11]}
+    result = fit(data, "s", trials="n", plugins=[Poisson()])
+    assert result.plot("fit_plot").axes[0].get_ylabel() == "s per trial"
+    assert result.plot("residual_plot").axes[0].get_xlabel() == "fitted s per trial"

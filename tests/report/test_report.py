@@ -12,6 +12,7 @@ import gradfit
 from gradfit.report import Expectation, Report
 from gradfit_plugins import (
     CoefficientPlot,
+    EarlyStopping,
     FitPlot,
     GradientDescent,
     HtmlReport,
@@ -264,3 +265,10 @@ def test_a_redundant_column_is_not_drawn_as_an_effect_of_0():
     result = gradfit.fit({"x": X, "twice": 2 * X, "y": Y}, "y")
     labels = CoefficientPlot().figure(result).axes[0].get_yticklabels()
     assert [label.get_text() for label in labels] == ["x"]
+
+
+def test_held_out_rows_are_not_counted_as_used(tmp_path):
+    plugins = [GradientDescent(0.01), EarlyStopping(0.25), HtmlReport()]
+    gradfit.fit(X, Y, plugins=plugins, output=tmp_path)
+    text = " ".join(re.sub("<[^>]*>", " ", (tmp_path / "report.html").read_text("utf-8")).split())
+    assert "rows used 9 rows held out 3" in text

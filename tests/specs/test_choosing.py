@@ -63,3 +63,18 @@ def test_held_out_scores_can_be_expected(tmp_path):
 def test_mistakes(tmp_path, keys, message):
     with pytest.raises(gradfit.InputError, match=message):
         run(tmp_path, keys)
+
+
+def test_a_sweep_of_quantile_fits_is_compared_by_their_loss(tmp_path):
+    plugins = "plugins: [quantile: {quantile: 0.9}, ridge: {strength: 1}]\n"
+    for own in run(tmp_path, plugins + "cv: 3\nsweep: {ridge.strength: [0.01, 1]}"):
+        residual = FRAME.y - own.result.predict(FRAME)
+        pinball = np.maximum(0.9 * residual, -0.1 * residual).mean()
+        assert_allclose(own.errors, [pinball, own.held_out["mean_loss"]])
+
+
+def test_a_sweep_does_not_compare_scores_of_different_kinds(tmp_path):
+    sweep = "cv: 3\nsweep: {plugin: [squared_error, quantile: {quantile: 0.9}]}"
+    for own in run(tmp_path, sweep):
+        assert own.errors == (None, None)
+        assert "share no score" in " ".join(own.notes)

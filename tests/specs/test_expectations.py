@@ -141,3 +141,45 @@ def test_a_sweep_may_give_lags_before_their_kind_of_error(tmp_path):
         "version: 2\ndata: {file: rows.csv}\nsweep: {lags: [1, 2], errors: [newey_west]}"
     )
     assert len(run_spec(load_spec(path), output=tmp_path).runs) == 2
+
+
+def test_a_resumed_run_cannot_show_that_its_cost_never_rose(run):
+    text = "plugins: [momentum: {learning_rate: 0.1}, checkpoint]\nexpect: {cost_never_rises: true}"
+    first, again = (run(text).runs[0].checks[-1] for _ in range(2))
+    assert first.actual.startswith("rose")
+    assert again.actual.startswith("Not measured")
+    assert not again.passed
+
+
+def test_an_error_is_checked_as_it_is_where_its_ratio_overflows(run):
+    text = """
+        version: 2
+        data: {columns: [x, y], rows: [[0, 1000], [1, 3500], [2, 4500], [3, 7000]]}
+        exponentiate: true
+        expect: {standard_errors: {x: [212, 213]}}
+    """
+    assert run(text).passed
+
+
+@pytest.mark.parametrize("empty", ["expect:", "expect: {}"])
+def test_an_empty_expect_is_refused(load, empty):
+    with pytest.raises(InputError, match="line 2: 'expect' is empty"):
+        load(f"version: 2\n{empty}")
+
+
+@pytest.mark.parametrize(
+    ("version", "cells", "keys", "names"),
+    [
+        (2, "1.1 1.10 1.2", "categorical: [v]", ["v=1.10", "v=1.2"]),
+        (2, "1_1 11 1_2", "formula: y ~ C(v)", ["v=1_1", "v=1_2"]),
+        (2, "01 02 010", "target: y", ["v=02", "v=010"]),
+        (2, "1.1 1.10 1.2", "levels: {v: [1.10, 1.1, 1.2]}", ["v=1.1", "v=1.2"]),
+        (2, "1.100 1.250 1_000", "target: y", ["v"]),
+        (1, "1.1 1.10 1.2", "categorical: [v]", ["v=1.2"]),
+        (1, "01 02 010", "target: y", ["v"]),
+    ],
+)
+def test_inline_codes_keep_their_spelling_from_version_2(run, version, cells, keys, names):
+    rows = ", ".join(f"[{cell}, {at**2}]" for at, cell in enumerate(cells.split() * 3))
+    text = f"version: {version}\ndata:\n  columns: [v, y]\n  rows: [{rows}]\n  {keys}"
+    assert run(text).runs[0].result.names[1:] == names

@@ -35,6 +35,11 @@ class _TrainOn:
         return (index * GOLDEN_RATIO) % 1 >= self.share
 
 
+def _retunes(result: Result) -> bool:
+    """Whether each fit has a loss of its own, as under Huber's estimated threshold."""
+    return bool(result.model.cost.retuned) and result.model.cost.traits.target == "number"
+
+
 @attrs.frozen(kw_only=True)
 class RefittingPicture(Picture):
     """A picture that fits variants of the model, and cross-validates each.
@@ -68,6 +73,8 @@ class RefittingPicture(Picture):
                 held_out = gradfit.cross_validate(result.dataset, plugins=kept, **model, **split)
             except gradfit.FitError:
                 return None
+            if _retunes(result):
+                return fit, fit.summary(errors="model").scores["mae"], held_out.best.scores["mae"]
         loss = attrs.evolve(fit.problem, penalties=()).evaluate(fit.state.theta).cost
         return fit, loss, held_out.best.loss
 
@@ -76,7 +83,8 @@ class RefittingPicture(Picture):
     ) -> None:
         if runs:
             draw_errors(axes, runs)
-            axes.set_ylabel(axes.get_ylabel().replace("error", "mean loss"))
+            score = "mean absolute error" if _retunes(result) else "mean loss"
+            axes.set_ylabel(axes.get_ylabel().replace("error", score))
         failed = f"{tried - len(runs)} of {tried} points had no finite fit" * (len(runs) < tried)
         self.head(axes, result, title, f"{self.folds}-fold cross-validation", failed)
 

@@ -19,6 +19,7 @@ from gradfit.drawing import (
     coefficient_scale,
     drawable,
     padded,
+    target_label,
 )
 from gradfit_plugins.pictures.points import (
     SHOWN_ROWS,
@@ -70,7 +71,7 @@ class ResidualPlot(Picture):
             axes.plot(*trend, color=COLORS[1], marker="o", markersize=4, label="local mean")
             add_legend(axes)
         axes.set(xlim=padded(mean), ylim=padded([0, *residual], 0.1))
-        axes.set_xlabel(f"fitted {as_label(result.problem.target_name)}")
+        axes.set_xlabel(f"fitted {target_label(result.problem)}")
         axes.set_ylabel("observed − fitted")
 
 

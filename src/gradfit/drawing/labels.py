@@ -21,10 +21,10 @@ def as_label(name: object, width: int = 48) -> str:
 
 def target_label(problem: Problem) -> str:
     """What the fitted values are: the target, or the probability of its last class."""
-    if problem.cost.traits.target == "number":
-        return as_label(problem.target_name)
     if "trials" in problem.inputs.sample(3).side:
         return f"{as_label(problem.target_name, 24)} per trial"
+    if problem.cost.traits.target == "number":
+        return as_label(problem.target_name)
     return f"P({as_label(problem.target_name, 24)} = {as_label((problem.classes or [1])[-1], 24)})"
 
 

@@ -72,6 +72,7 @@ class Summary(Printable):
     p_values: Array | None = None
     parameters: tuple[Coefficient, ...] = ()
     ratio: str | None = None
+    _plain: "Summary | None" = attrs.field(default=None, repr=False)
     _factor: Array | None = None
 
     @property
@@ -112,17 +113,19 @@ class Summary(Printable):
         columns = {key: np.array([getattr(c, key) for c in lines], float) for key in fields}
         return ResultTable(self.heading, [line.title for line in lines], columns).to_frame()
 
+    @property
+    def plain(self) -> "Summary":
+        """This summary without `exponentiate`. A ratio may have overflowed, so it is not undone."""
+        return self._plain or self
+
     def to_dict(self) -> dict[str, Any]:
         """As JSON data, with null where there is no value. Ratios are under keys of their own."""
-        errors, intervals, ratios = self.standard_errors, self.intervals, {}
+        ratios = {}
         if self.ratio:
-            ratios = {"ratios": _listed(self.theta), "ratio_intervals": _listed(intervals)}
-        if self.ratio and errors is not None and intervals is not None:
-            with np.errstate(all="ignore"):
-                errors, intervals = errors / self.theta, np.log(intervals)
+            ratios = {"ratios": _listed(self.theta), "ratio_intervals": _listed(self.intervals)}
         return {
-            "standard_errors": _listed(errors),
-            "confidence_intervals": _listed(intervals),
+            "standard_errors": _listed(self.plain.standard_errors),
+            "confidence_intervals": _listed(self.plain.intervals),
             "p_values": _listed(self.p_values),
             "level": self.level,
             "errors": self.errors,
@@ -240,7 +243,7 @@ def _exponentiated(summary: Summary, fit: Fit) -> Summary:
         theta = np.exp(summary.theta)
         notes = [f"Shown as they are, and not as ratios: {', '.join(fit.parameters)}."]
         notes = [*summary.notes, *notes * bool(fit.parameters)]
-        summary = attrs.evolve(summary, theta=theta, ratio=ratio, notes=notes)
+        summary = attrs.evolve(summary, theta=theta, ratio=ratio, notes=notes, plain=summary)
         if summary._factor is None or summary.intervals is None:
             return summary
         return attrs.evolve(

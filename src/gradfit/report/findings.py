@@ -36,8 +36,7 @@ def findings_of(result: Result, summary: Summary) -> Findings:
     effects, smaller, unclear, joint = list[tuple[str, str]](), [], [], []
     for at in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
         name = result.names[at]
-        ends = [] if summary.intervals is None else summary.intervals[at].tolist()
-        ends = np.log(ends).tolist() if summary.ratio else ends
+        ends = [] if (intervals := summary.plain.intervals) is None else intervals[at].tolist()
         if name not in differences:
             joint.append(name)
         elif ends and ends[0] <= 0 <= ends[1]:

@@ -104,6 +104,7 @@ class Report:
         answered, fine = ending.tone != "bad", ending.tone == "good"
         total = result.rows_used + result.rows_dropped
         dropped = f"It leaves out {result.rows_dropped:,} of the {total:,} rows."
+        held_out = result.problem.held_out.inputs.count if result.problem.held_out else 0
         images, missing = _pictures_of(result, summary)
         shown, remarks = shortened(result, summary)
         if result.dataset.counted or result.dataset.trials or result.theta.ndim == 2:
@@ -122,7 +123,8 @@ class Report:
             level="" if summary.intervals is None else f"{100 * summary.level:.10g}%",
             facts=[
                 ("target", target),
-                ("rows used", f"{result.rows_used:,}"),
+                ("rows used", f"{result.rows_used - held_out:,}"),
+                *[("rows held out", f"{held_out:,}")] * bool(held_out),
                 ("rows left out", f"{result.rows_dropped:,}"),
                 ("steps taken", f"{result.iterations:,}"),
                 (f"cost ({result.cost_name.replace('_', ' ')})", f"{result.cost:.6g}"),

@@ -31,11 +31,17 @@ _TOO_DEEP = f"It is nested deeper than the limit of {MAX_DEPTH} levels."
 
 @attrs.define
 class Document:
-    """Parsed YAML. `origin` is the file or option that it came from."""
+    """Parsed YAML.
+
+    Attributes:
+        origin: The file or option that it came from.
+        spellings: Each number that was not written as Python prints it, such as 1.10.
+    """
 
     origin: str
     text: str
     content: Any = None
+    spellings: dict[Place, str] = attrs.Factory(dict)
     _lines: dict[Place, int] = attrs.Factory(dict)
     _size: int = 0
 
@@ -104,6 +110,8 @@ class Document:
             float(value or 0)  # a whole number can be too long for any arithmetic
         except (ValueError, OverflowError, LookupError):
             raise Fault(place, f"{node.value[:40]!r} cannot be read as a number.") from None
+        if type(value) in (int, float) and str(value) != node.value:
+            self.spellings[place] = node.value
         return value
 
     def _mapping(self, node: Node, place: Place, yaml: YAML) -> dict[str, Any]:

@@ -159,9 +159,9 @@ def _measure(run: Run, place: Place) -> float:
     if key == "parameters":
         values = {line.name: line.estimate for line in run.summary.parameters}
     if key in ("theta", "standard_errors"):
-        array: Array | None = run.result.theta if key == "theta" else run.summary.standard_errors
-        if key == "standard_errors" and array is not None and run.summary.ratio:
-            array = array / run.summary.theta
+        array: Array | None = (
+            run.result.theta if key == "theta" else run.summary.plain.standard_errors
+        )
         flat = [] if array is None else array.ravel().tolist()
         names = coefficient_names(run.result) if isinstance(place[1], str) else range(len(flat))
         values = dict(zip(names, flat, strict=False))
@@ -201,7 +201,11 @@ def _check_rises(result: Result, never: bool) -> Check:
     rounding = 1e-13 * costs.min() + 1e-15 * costs[0]
     rose = not (np.isfinite(costs).all() and rise <= rounding)
     actual = f"rose by {rise:.3g}" if rose else "never rose"
-    return Check("cost", "never rises" if never else "rises", actual, rose != never)
+    expected = "never rises" if never else "rises"
+    if not rose and (first := result.history.iteration[0]):
+        unseen = f"Not measured: it resumed at step {first:,}. Delete the checkpoint."
+        return Check("cost", expected, unseen, False)
+    return Check("cost", expected, actual, rose != never)
 
 
 def _check_optimum(result: Result, tolerance: float) -> Check:

@@ -1,16 +1,19 @@
 """Find a spec's file, read it and check it."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from gradfit.core.errors import InputError, did_you_mean
+from gradfit.specs.data import Data
 from gradfit.specs.generating import MAX_CELLS
 from gradfit.specs.spec import VERSION, Spec
-from gradfit.specs.structure import Fault, structure
+from gradfit.specs.structure import Fault, Place, structure
 from gradfit.specs.sweep import expand
+from gradfit.tables.names import matching_columns
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -24,8 +27,9 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     try:
         _check_version(document.content)
         spec: Spec = structure(document.content, Spec)
-        if spec.version > 1:  # version 1 allowed them
+        if spec.version > 1:  # version 1 did neither
             _refuse_empty_checks(document.content)
+            spec = attrs.evolve(spec, data=_with_codes_as_written(spec.data, document.spellings))
         sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
         if sum(sizes) > MAX_CELLS:
             raise Fault(("sweep",), f"Its runs generate over the limit of {MAX_CELLS:,} values.")
@@ -61,12 +65,36 @@ def _file_or_built_in(path: Path) -> Path:
 
 
 def _refuse_empty_checks(content: dict[str, Any]) -> None:
-    """A key of `expect` with nothing after it would pass, whatever the fit gave."""
+    """`expect`, or a key of it, with nothing after it would pass, whatever the fit gave."""
     owners = {(): content} | {("runs", at): run for at, run in enumerate(content.get("runs", ()))}
     for place, owner in owners.items():
-        for key, value in (owner.get("expect") or {}).items():
+        if "expect" not in owner:
+            continue
+        inner = [(["expect", key], value) for key, value in (owner["expect"] or {}).items()]
+        for keys, value in [(["expect"], owner["expect"]), *inner]:
             if value in (None, {}, []):
-                raise Fault((*place, "expect", key), f"{key!r} is empty, so it checks nothing.")
+                raise Fault((*place, *keys), f"{keys[-1]!r} is empty, so it checks nothing.")
+
+
+def _with_codes_as_written(data: Data, spellings: dict[Place, str]) -> Data:
+    """YAML reads the codes 1.10 and 01 as numbers, which would merge them with 1.1 and 1."""
+    categories = list(map(str, data.read_options.text))
+
+    def code(name: str, value: Any, *place: str | int) -> Any:
+        written = spellings.get(("data", *place), "")
+        is_code = re.fullmatch(r"0\d+", written) or (written and matching_columns(name, categories))
+        return written if is_code else value
+
+    levels = {
+        name: [code(name, level, "levels", name, at) for at, level in enumerate(listed)]
+        for name, listed in data.levels.items()
+    }
+    names = data.columns or []
+    rows = data.rows and [
+        [code(names[at], cell, "rows", number, at) for at, cell in enumerate(row)]
+        for number, row in enumerate(data.rows)
+    ]
+    return attrs.evolve(data, levels=levels, rows=rows)  # type: ignore[call-arg]
 
 
 def _check_version(content: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 import attrs
 
 from gradfit.core.errors import InputError
+from gradfit.fitting.links import quantile_of
 from gradfit.fitting.output import Output
 from gradfit.inference import score_model
 from gradfit.specs.data import Tables
@@ -18,6 +19,7 @@ from gradfit.specs.spec import Spec
 from gradfit.specs.sweep import ADDED_PLUGIN, expand, inputs_of, short_names
 
 DEFAULT_OUTPUT = Path("gradfit-output")
+_NO_COMMON_SCORE = "The runs' costs share no score, so their errors are not compared."
 _FEWER_POWERS = (
     "This is a version 1 spec, from when polynomial also made powers of a column of only 0 and 1. "
     "They repeat that column, so they are no longer made"
@@ -103,11 +105,14 @@ def run_spec(
             raise InputError(f"{where}: {error}" + f" {_FEWER_POWERS}." * old) from None
         run.label, run.settings = variant.label, variant.settings
         if spec.sweep and run.validation:
-            run.errors = _errors(run)
             run.result.notes.extend([f"{run.validation.heading}."] * bool(spec.choose))
         outcome.runs.append(run)
         if run.interrupted:
-            return outcome
+            break
+    if spec.sweep:
+        _measure_errors([run for run in outcome.runs if run.validation])
+    if outcome.interrupted:
+        return outcome
     by_label = {run.label: run for run in outcome.runs}
     for run, variant in zip(outcome.runs, variants, strict=True):
         run.checks = check_run(run, variant.expects, by_label)
@@ -130,10 +135,16 @@ def _lost_powers(names: list[str]) -> list[str]:
     return [f"{_FEWER_POWERS} for {lost}. Save the spec again to pin today's fit."] * bool(lost)
 
 
-def _errors(run: Run) -> tuple[float | None, float | None]:
-    training = score_model(run.result.model, run.result.problem.inputs)
-    key = next((key for key in ("log_loss", "rmse") if key in training), "mean_loss")
-    return training.get(key), run.held_out.get(key)
+def _measure_errors(runs: list[Run]) -> None:
+    """Give the runs their training and held-out error, by one score that suits them all."""
+    training = [score_model(run.result.model, run.result.problem.inputs) for run in runs]
+    of_means = all(quantile_of(run.result.model.cost) in (None, 0.5) for run in runs)
+    one_cost = len({run.result.cost_name for run in runs}) == 1
+    suitable = ["log_loss", *["rmse"] * of_means, *["mean_loss"] * one_cost]
+    key = next((key for key in suitable if all(key in own for own in training)), "")
+    for run, own in zip(runs, training, strict=True):
+        run.errors = own.get(key), run.held_out.get(key)
+        run.result.notes.extend([_NO_COMMON_SCORE] * (not key))
 
 
 def _overlay(outcome: SpecRun, output: Output) -> None:

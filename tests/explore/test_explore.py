@@ -10,7 +10,7 @@ import pytest
 
 import gradfit
 from gradfit.explore import runs
-from gradfit_plugins import Bounds, FitPlot, GradientDescent, Huber, Lasso, Newton
+from gradfit_plugins import Batches, Bounds, FitPlot, GradientDescent, Huber, Lasso, Newton, Steps
 
 MARKUP = '</script><b id="made">{{7*7}}&'
 X = np.linspace(0, 2, 30)
@@ -70,6 +70,19 @@ def test_the_keyboard_moves_through_the_textbook_steps(opened, line):
     assert rate < 0.3
     assert shown_theta(page) == pytest.approx(textbook(rate, 3), rel=1e-3)
     assert len(drawn(page, "#path .steps")) == len(drawn(page, "#history .steps")) == 4
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+@pytest.mark.parametrize("rule", [[Newton()], [GradientDescent(0.1), Batches(4), Steps(3)]])
+def test_the_page_opens_on_the_fits_own_start_and_steps(opened, rule):
+    y = np.where(np.arange(30) == 3, np.nan, Y + 1e4 * X)
+    result = gradfit.fit(X, y, plugins=rule, initial_theta=[0, 1e-5], missing="drop")
+    page = opened(result.explore(steps=3).html)
+    page.focus("#step")
+    page.keyboard.press("Home")
+    assert shown_theta(page) == [0, 1e-5]
+    page.keyboard.press("ArrowRight")
+    assert shown_theta(page) == pytest.approx(result.history.theta[1], rel=1e-3)
 
 
 def test_the_curve_is_that_of_the_step_through_the_link(opened):

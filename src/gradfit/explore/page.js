@@ -16,14 +16,16 @@ for (let step of page.steps) {
 }
 let wantedStep = stops[Math.min(10, stops.length - 1)], rate = null, timer = null;
 
+page.best = page.best.map(Number);
+
 function chosenRun() {
   const run = page.rules[$("rule").value].runs[$("rate").value][$("start").value];
   if (!run.points) {
     const bytes = Uint8Array.from(atob(run.numbers), (letter) => letter.charCodeAt(0));
-    const numbers = new Float32Array(bytes.buffer), width = page.best.length + 1;
+    const numbers = new Float64Array(bytes.buffer), width = page.best.length + 1;
     run.points = Array.from({ length: numbers.length / width }, (_, at) => {
-      const [excess, ...away] = numbers.subarray(at * width, (at + 1) * width);
-      const theta = away.map((value, j) => value + page.best[j]);
+      const [excess, ...theta] = numbers.subarray(at * width, (at + 1) * width);
+      const away = theta.map((value, j) => value - page.best[j]);
       return { step: Math.min(page.steps[at], run.last), excess, cost: excess + page.lowest, away, theta };
     });
   }

@@ -25,8 +25,8 @@ DEFAULT_STEPS, MAX_STEPS = 300, 5_000
 MAX_COEFFICIENTS, MAX_CHOICES = 40, 6
 # The page holds about a hundred runs, so they are made on a sample of a large table.
 SAMPLE_ROWS = 1_000
-# As text, this many single-precision numbers take 2.4 MB.
-MAX_NUMBERS = 450_000
+# As text, this many numbers take 2.4 MB.
+MAX_NUMBERS = 225_000
 
 
 @attrs.frozen(repr=False)
@@ -66,10 +66,14 @@ def explore(
     _check(fit, steps, rules, starts)
     problem, shown = fit.problem, coefficient_numbers(fit.problem, coefficients)
     thetas: list[Any] = [starting_theta(start, problem) for start in starts or ()]
+    large = (
+        problem.inputs.count > SAMPLE_ROWS
+    )  # a sample numbers its rows anew, which moves batches
     with np.errstate(all="ignore"):
-        best = runs.optimum_of(fit, problem.on_sample(SAMPLE_ROWS))
+        best = runs.optimum_of(fit, problem.on_sample(SAMPLE_ROWS) if large else problem)
         # A solver that needs no learning rate may pick a start that is already near the optimum.
-        first: Any = fit.history.theta[0] if problem.rule_traits.learning_rate else 0 * best.theta
+        own_start = problem.rule_traits.learning_rate or fit.history.start_given
+        first: Any = fit.history.theta[0] if own_start else 0 * best.theta
         first = starting_theta(first, problem)  # within any bounds
         thetas = thetas or runs.usual_starts(first, best, shown)
         choices = [runs.at_each_rate(rule, best, thetas[0]) for rule in rules or ()]
@@ -100,7 +104,7 @@ def _content(
 
     return {
         "names": [as_label(name, 30) for name in best.names],
-        "best": best.theta,
+        "best": list(map(repr, best.theta.tolist())),  # as text, so that no digit is rounded off
         "lowest": best.cost,
         "hasOptimum": best.status == "converged",
         "steps": kept,
@@ -149,13 +153,13 @@ def _kept_steps(steps: int, room: int) -> list[int]:
 
 
 def _packed(descent: Descent, best: Fit, kept: list[int]) -> dict[str, Any]:
-    """A run, stored as offsets from the optimum so that float32 stays accurate near it."""
+    """A run, as each kept step's cost above the lowest and its θ."""
     history = descent.history
-    rows = np.column_stack([history.cost - best.cost, history.theta - best.theta])
+    rows = np.column_stack([history.cost - best.cost, history.theta])
     chosen = np.isin(history.iteration, kept)
     chosen[-1] = True
     return {
-        "numbers": base64.b64encode(rows[chosen].astype("<f4").tobytes()).decode(),
+        "numbers": base64.b64encode(rows[chosen].astype("<f8").tobytes()).decode(),
         "last": descent.state.iteration,
         "status": descent.stop.status,
         "message": descent.stop.reason,

@@ -52,7 +52,7 @@ class Descent:
     def states(self, theta: Array | None) -> Iterator[State]:
         """Yield each state from θ (or the rule's own start), and then set `stop` and `state`."""
         problem, record = self.problem, self.history.record
-        self.state = self._start(theta)
+        self.state, self.history.start_given = self._start(theta), theta is not None
         estimator, show = self.composition.sole("estimate_point"), self._observer()
         estimate = estimator and self._bind(estimator, "estimate_point", "theta")
         evaluate = self.wrap("estimate_point", estimate or problem.shortcut or problem.evaluate)
@@ -82,7 +82,8 @@ class Descent:
         except KeyboardInterrupt:
             reason = f"Interrupted after {self.state.iteration:,} iterations."
             # A stop that names its θ is not compared with the optimum, which could take long.
-            self.stop = self._reviewed(Stop(reason, theta=self.state.theta))
+            reviewed = self._reviewed(stop := Stop(reason, theta=self.state.theta))
+            self.stop = reviewed if reviewed.status == "stopped" else stop
         if self.stop.theta is not None and (estimator or self.stop.theta is not self.state.theta):
             self._end_at(self.stop.theta)
 

@@ -14,10 +14,11 @@ class History:
 
     Attributes:
         largest_rise: The most that the cost rose in any one step, kept or not.
+        start_given: Whether the first θ was the user's `initial_theta`.
     """
 
     def __init__(self, size: int) -> None:
-        self.largest_rise = 0.0
+        self.largest_rise, self.start_given = 0.0, False
         self._capacity = min(MAX_POINTS, max(200, MAX_NUMBERS // size))
         self._opening = self._capacity // 20
         self._stride = 1

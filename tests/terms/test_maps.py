@@ -96,8 +96,8 @@ def test_mistakes():
         gradfit.fit(DATA, "y", plugins=[Splines(columns="g")])
     with pytest.raises(InputError, match="no column 'c'"):
         gradfit.fit(DATA, "y", plugins=[Polynomial(columns="c")])
-    wide = {"g": np.arange(12_000) // 2, "y": np.arange(12_000.0)}
-    with pytest.raises(InputError, match="Standardize would turn 6,000 columns"):
+    wide = {"h": ["p", "q"] * 6000, "g": np.arange(12_000) // 2, "y": np.arange(12_000.0)}
+    with pytest.raises(InputError, match="Standardize would turn 5,999 columns"):
         gradfit.fit(wide, "y", categorical="g", plugins=[Standardize()], fit_intercept=False)
 
 

@@ -19,6 +19,14 @@ def as_names(given: Any) -> Names:
 
 
 def chosen(features: Sequence[gradfit.Feature], names: Names, owner: str) -> list[int]:
+    """A column's product with one that is not named is taken only if it has no term of its own."""
     if names is None:
         return list(range(len(features)))
-    return list(map(int, gradfit.select_features(features, names, owner)))
+    taken: set[int] = set()
+    for name in names:
+        found = {int(j): features[j] for j in gradfit.select_features(features, [name], owner)}
+        taken.update(
+            [j for j, f in found.items() if name not in f.columns or set(f.columns) <= set(names)]
+            or found
+        )
+    return sorted(taken)

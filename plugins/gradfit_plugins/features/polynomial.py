@@ -83,9 +83,9 @@ class Polynomial:
     @gradfit.hookimpl
     def name_features(self, features: Sequence[Feature], learnt: Terms) -> list[Feature]:
         def product(term: list[int]) -> Feature:
-            powers = [(features[j], f"^{k}" * (k > 1)) for j, k in Counter(term).items()]
-            name = "*".join(own.name + power for own, power in powers)
-            shared = "*".join((own.term or own.category or own.name) + k for own, k in powers)
+            powers = [(features[j], k) for j, k in Counter(term).items()]
+            name = "*".join(_raised(own.name, own, k) for own, k in powers)
+            shared = "*".join(_raised(f.term or f.category or f.name, f, k) for f, k in powers)
             columns = dict.fromkeys(c for own, _ in powers for c in own.columns or [own.name])
             return Feature(name, None, None if shared == name else shared, tuple(columns))
 
@@ -105,6 +105,11 @@ class Polynomial:
                     below *= centre[j].denominator ** (power - kept)
                     raw += [j] * kept
                 yield at, position.get(tuple(raw)), Fraction(above, below)
+
+
+def _raised(name: str, feature: Feature, power: int) -> str:
+    is_product = "*" in name and len(feature.columns) > 1
+    return name if power == 1 else f"({name})^{power}" if is_product else f"{name}^{power}"
 
 
 def two_valued(rows: gradfit.Rows, columns: list[int]) -> list[int]:

@@ -22,7 +22,8 @@ class Standardize:
     """Subtract each column's mean and divide by its population standard deviation.
 
     θ then belongs to the standardised columns. A constant column becomes 0. If there is an
-    intercept, a category with over 100 indicators is scaled but not centred.
+    intercept, a category with over 100 indicators is scaled but not centred. Without one, so is a
+    category with an indicator for every level, since that stands in for the intercept.
 
     Attributes:
         columns: The columns to take. Left out, it takes all, the indicators of levels included.
@@ -41,11 +42,13 @@ class Standardize:
         mean, spread = rows.moments
         spread = np.where(spread > 1e-15 * np.abs(mean), spread, 0.0)
         for name, count in Counter(feature.category for feature in features).items():
-            if name and intercept and count > MAX_CENTRED_LEVELS:
-                mean = np.where([feature.category == name for feature in features], 0.0, mean)
-                notes.append(
-                    f"{name!r} is scaled but not centred, so the intercept is at its baseline."
-                )
+            if not name or (intercept and count <= MAX_CENTRED_LEVELS):
+                continue
+            own = np.array([feature.category == name for feature in features])
+            if intercept or abs(mean[own].sum() - 1) < 1e-12:
+                mean = np.where(own, 0.0, mean)
+                why = "so the intercept is at its baseline" if intercept else "as it holds the mean"
+                notes.append(f"{name!r} is scaled but not centred, {why}.")
         return {"mean": mean.tolist(), "spread": spread.tolist()}
 
     @gradfit.hookimpl

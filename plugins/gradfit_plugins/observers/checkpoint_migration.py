@@ -50,10 +50,12 @@ def _learn_as_before(problem: Problem, maps: list[Plugin]) -> tuple[Chain, Rows]
         own = plugin.instance
         if isinstance(own, Polynomial):  # A column of two values had powers too.
             learnt: Any = list(own.terms([feature.category for feature in features]))
-        else:  # Standardize centred every column, as it still does where there is no intercept.
-            intercept = problem.design.intercept and not isinstance(own, Standardize)
+        else:
+            intercept = problem.design.intercept
             offered = {"rows": rows, "features": features, "intercept": intercept, "notes": []}
             learnt = plugin.call("learn_features", **offered)
+        if isinstance(own, Standardize):  # Every column was centred.
+            learnt["mean"] = rows.moments.mean.tolist()
         if isinstance(own, Splines):  # Knots that tied were merged.
             sample, levels = rows.sample(KNOT_SAMPLE_ROWS), np.linspace(0, 1, own.knots + 2)[1:-1]
             for values, knots in zip(sample.x.T, learnt["knots"], strict=True):

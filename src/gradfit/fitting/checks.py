@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from gradfit.core.blocks import Block
+from gradfit.core.design import Stage
 from gradfit.core.errors import InputError
+from gradfit.core.matrix import Matrix
 from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array
-from gradfit.numerics import EPSILON, arbitrary_point
+from gradfit.numerics import EPSILON, Dense, arbitrary_point, parts_of
 from gradfit.terms import Dataset
 from gradfit.terms.row_errors import first_not_finite
 
@@ -27,7 +29,8 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
     weights = arbitrary_point(matrix.shape[:1])
     with np.errstate(all="ignore"):
         for stage in problem.design.stages:
-            matrix, alone = stage(matrix), stage(matrix.take(slice(-1, None)).toarray())
+            given, matrix = matrix, stage(matrix)
+            alone = stage(given.take(slice(-1, None)).toarray())
             slack = 1e-9 * np.nan_to_num(np.abs(matrix.rmatvec(weights)))
             together = matrix.take(slice(-1, None)).toarray()
             if not np.isclose(together, alone, 1e-9, slack, equal_nan=True).all():
@@ -41,6 +44,34 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
             f"The feature {problem.design.features[column].name!r} is not finite in "
             f"{dataset.locate(row)}, once the feature maps have made it."
         )
+    shifts = "shift_features" in stage.plugin and problem.design.intercept and not problem.penalties
+    if shifts and not shifts_truly(stage, given):
+        raise InputError(
+            f"{stage.plugin.name}.shift_features does not give the features of x - centre. "
+            "Correct it, or if it is inherited, set shift_features = None."
+        )
+
+
+@np.errstate(all="ignore")
+def shifts_truly(stage: Stage, matrix: Matrix) -> bool:
+    """Whether a map's `shift` agrees with the map itself, in a weighted mean of these rows."""
+    centre = np.zeros(matrix.shape[1])
+    for part, at in parts_of(matrix):
+        if isinstance(part, Dense):  # few digits keep the exact arithmetic quick
+            digits, power = np.frexp(part.x[len(part.x) // 2])
+            centre[at] = np.ldexp(np.rint(16 * digits) / 16, power)
+    shares = np.abs(arbitrary_point(matrix.shape[:1]))
+    mean, spread = stage(matrix).moments(shares := shares / shares.sum())
+    means, sizes = [*mean.tolist(), 1.0], [*(np.abs(mean) + spread).tolist(), 1.0]
+    promised: dict[int, list[tuple[float, int]]] = {}
+    for i, j, factor in stage.shift(centre):
+        promised.setdefault(i, []).append((float(factor), -1 if j is None else j))
+    for i, actual in enumerate(stage(matrix.shifted(centre)).rmatvec(shares).tolist()):
+        terms = promised.get(i, [(1.0, i)])
+        gap = actual - sum(factor * means[j] for factor, j in terms)
+        if abs(gap) > 1e-9 * sum(abs(factor) * sizes[j] for factor, j in terms):
+            return False
+    return True
 
 
 def _first_not_finite(block: Block) -> list[tuple[int, int]]:

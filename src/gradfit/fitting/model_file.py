@@ -19,7 +19,7 @@ from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, Centred
 from gradfit.files import atomic_write
 from gradfit.fitting.model_fields import ModelFields
-from gradfit.fitting.saved_plugins import describe, plain, restore_plugin
+from gradfit.fitting.saved_plugins import describe, plain, restore_plugin, restore_plugins
 from gradfit.terms import Encoding, Input, Shift
 from gradfit.terms.encoding import renamed
 from gradfit.terms.formula import Factor, Formula, Named
@@ -203,7 +203,8 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 
 def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     cost = Cost(restore_plugin(document["cost"], plugins))
-    stages: list[Stage] = [_stage(entry, plugins) for entry in document["feature_maps"]]
+    maps = document["feature_maps"]
+    stages: list[Stage] = list(map(_stage, maps, restore_plugins(maps, plugins)))
     # `theta` is for readers, while `centred` predicts, so an edit to either must be detected.
     _require(
         document["checksum"] == _checksum(document),
@@ -214,7 +215,10 @@ def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     features = encoding.features
     if encoding.makes_terms:
         maps = {
-            name: (_stage(entry, plugins), _records(Feature, entry["features"]))
+            name: (
+                _stage(entry, restore_plugin(entry, plugins)),
+                _records(Feature, entry["features"]),
+            )
             for name, entry in document["formula"]["feature_maps"].items()
         }
         stages.insert(0, terms := TermsStage(encoding, intercept, maps))
@@ -245,8 +249,8 @@ def _model(document: dict[str, Any], plugins: list[object]) -> ModelFields:
     return model
 
 
-def _stage(entry: Mapping[str, Any], plugins: list[object]) -> MapStage:
-    plugin = Plugin(restore_plugin(entry, plugins))
+def _stage(entry: Mapping[str, Any], instance: object) -> MapStage:
+    plugin = Plugin(instance)
     if "columns" in entry:
         return MapStage.placed(plugin, entry["learnt"], **entry["columns"])
     return MapStage(plugin, entry["learnt"])

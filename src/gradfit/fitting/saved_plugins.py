@@ -1,7 +1,7 @@
 """Serialising a plugin as a name and options, and rebuilding it."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,25 @@ def describe(plugin: object) -> dict[str, Any]:
     }
 
 
+def restore_plugins(
+    entries: Sequence[Mapping[str, Any]], supplied: Sequence[object]
+) -> list[object]:
+    """Where one class was used several times, the instances that are supplied go in order."""
+    restored = []
+    for at, saved in enumerate(entries):
+        alike = [plugin for plugin in supplied if registry.name_of(plugin) == saved["name"]]
+        uses = [place for place, other in enumerate(entries) if other["name"] == saved["name"]]
+        if len(alike) == len(uses):
+            alike = [alike[uses.index(at)]]
+        elif alike and saved["options"] is None:
+            raise InputError(
+                f"It uses the plugin {saved['name']!r} {len(uses)} times, and {len(alike)} were "
+                "given. Pass an instance for each use, in the order of the fit."
+            )
+        restored.append(restore_plugin(saved, alike))
+    return restored
+
+
 def restore_plugin(saved: Mapping[str, Any], supplied: Iterable[object]) -> object:
     """Rebuild a plugin. A user's class and an installed one of the same name are never confused."""
     name, package, options = saved["name"], saved["package"], saved["options"]
@@ -61,10 +80,17 @@ def restore_plugin(saved: Mapping[str, Any], supplied: Iterable[object]) -> obje
         return given
     if package is not None and installed:
         return registry.create(name, options)
-    if isinstance(given, type):
-        return given(**options)
     if given is not None:
-        return given if describe(given)["options"] == options else type(given)(**options)
+        if not isinstance(given, type) and describe(given)["options"] == options:
+            return given
+        made = (given if isinstance(given, type) else type(given))(**options)
+        kept = describe(made)["options"] or {}
+        if any(kept.get(key) != value == value for key, value in options.items()):  # NaN aside
+            raise InputError(
+                f"The plugin {name!r} changes its options as it is made, so the saved ones cannot "
+                "rebuild it. Pass an instance like the one it was fitted with."
+            )
+        return made
     if package is None:
         raise InputError(
             f"It needs the plugin {name!r}, which came from no installed package. Pass its class: "

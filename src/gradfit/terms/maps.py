@@ -1,7 +1,9 @@
 """Feature maps, each with what it learnt from the training rows."""
 
+import functools
 import itertools
 import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
@@ -19,6 +21,8 @@ from gradfit.numerics import Dense, Sparse, as_matrix, parts_of, stack
 
 # A map may make at most this many coded or sparse columns dense.
 MAX_FILLED_COLUMNS = 5_000
+# With more inputs, searching each new name for theirs would be slow.
+MAX_SEARCHED_NAMES = 1_000
 # Like `Plugin.call`, but it may also run the wrappers of a fit's other plugins.
 Call = Callable[..., Any]
 
@@ -160,7 +164,7 @@ def _check_densifying(plugin: Plugin, given: Matrix, made: Matrix, whole: bool) 
 def _name_features(
     stage: MapStage, inputs: tuple[Feature, ...], width: int, call: Call
 ) -> tuple[Feature, ...]:
-    """A column given only a name derives from the input of that name, or else from all inputs."""
+    """A column given only a name derives from the inputs that the name mentions, or else all."""
     plugin = stage.plugin
     unnamed = inputs if width == len(inputs) else [f"f{j + 1}" for j in range(width)]
     names = [feature.name for feature in inputs]
@@ -171,10 +175,18 @@ def _name_features(
         raise InputError(f"{plugin.name} makes {width} columns but names {len(given)}.")
     columns = {feature.name: feature.columns or (feature.name,) for feature in inputs}
     every = tuple(dict.fromkeys(name for own in columns.values() for name in own))
-    return tuple(
-        name if isinstance(name, Feature) else Feature(str(name), columns=columns.get(name, every))
-        for name in given
-    )
+
+    @functools.cache
+    def pattern() -> re.Pattern[str]:
+        words = sorted(names, key=len, reverse=True) if len(names) <= MAX_SEARCHED_NAMES else []
+        return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, words)) or '(?!)'})(?!\w)")
+
+    def derived(name: str) -> Feature:
+        mentioned = [name] if name in columns else pattern().findall(name)
+        own = dict.fromkeys(column for word in mentioned for column in columns[word])
+        return Feature(name, columns=tuple(own) or every)
+
+    return tuple(name if isinstance(name, Feature) else derived(str(name)) for name in given)
 
 
 def _places(inputs: Sequence[Feature], taken: Positions, made: Sequence[Feature]) -> Positions:

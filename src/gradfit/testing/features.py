@@ -3,8 +3,9 @@
 import attrs
 import numpy as np
 
-from gradfit.core.design import Stage
 from gradfit.core.values import Array
+from gradfit.fitting.checks import shifts_truly
+from gradfit.numerics import Dense
 from gradfit.terms.maps import MapStage
 from gradfit.testing import harness
 from gradfit.testing.harness import close, read_only, require
@@ -40,14 +41,6 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
             "made again from its options and what it learnt, it must give the same columns",
         )
         if "shift_features" in hooks:
-            _check_shift(stage, x, mapped)
-
-
-def _check_shift(stage: Stage, x: Array, mapped: Array) -> None:
-    centre, shifted = (np.arange(x.shape[1]) + 2) / 4, np.zeros(mapped.shape)
-    for i, j, factor in stage.shift(centre):
-        shifted[:, i] += float(factor) * (1.0 if j is None else mapped[:, j])
-    require(
-        close(shifted, stage(x - centre), 1e-8),
-        "shift_features must give the features of x - centre",
-    )
+            require(
+                shifts_truly(stage, Dense(x)), "shift_features must give the features of x - centre"
+            )

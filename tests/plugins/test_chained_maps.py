@@ -1,0 +1,99 @@
+"""Feature maps beside formulas, penalties, each other and `load`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gradfit
+from gradfit import InputError
+from gradfit_plugins import Bounds, Polynomial, Splines, Standardize
+
+A, B = np.random.default_rng(0).uniform(1, 9, (2, 80))
+DATA = pd.DataFrame({"a": A, "b": B, "y": np.log(A) - 2 * np.log(B)})
+
+
+class Apply:
+    def __init__(self, function, column):
+        self.function, self.column = function, column
+
+    @gradfit.hookimpl
+    def choose_features(self, features):
+        return gradfit.select_features(features, [self.column], "Apply")
+
+    @gradfit.hookimpl
+    def map_features(self, x):
+        return self.function(x)
+
+
+def test_each_use_of_a_map_is_loaded_with_its_own_instance(tmp_path):
+    maps = [Apply(np.log, "a"), Apply(np.sqrt, "b")]
+    gradfit.fit(DATA[["a", "b"]], np.log(A) + np.sqrt(B), plugins=maps).save(path := tmp_path / "m")
+    assert_allclose(gradfit.load(path, plugins=maps).predict({"a": [1], "b": [81]}), 9)
+    with pytest.raises(InputError, match="2 times, and 1 were given"):
+        gradfit.load(path, plugins=maps[:1])
+
+
+def test_a_class_that_converts_its_options_is_not_rebuilt_from_them(tmp_path):
+    class Hinge:
+        def __init__(self, percent):
+            self.percent = percent / 100
+
+        @gradfit.hookimpl
+        def map_features(self, x):
+            return np.maximum(x - self.percent, 0)
+
+    gradfit.fit(A, np.maximum(A - 5, 0), plugins=[Hinge(500)]).save(path := tmp_path / "m")
+    assert_allclose(gradfit.load(path, plugins=[Hinge(500)]).predict([7]), 2)
+    with pytest.raises(InputError, match="changes its options"):
+        gradfit.load(path, plugins=[Hinge])
+
+
+def test_a_bound_on_a_column_reaches_only_the_features_that_mention_it():
+    class Log:
+        @gradfit.hookimpl
+        def map_features(self, x):
+            return np.log(x)
+
+        @gradfit.hookimpl
+        def name_features(self, names):
+            return [f"log({name})" for name in names]
+
+    result = gradfit.fit(DATA, "y", plugins=[Log(), Bounds(lower={"a": 0})])
+    assert_allclose(result.theta, [0, 1, -2], atol=1e-9)
+
+
+def test_a_map_of_one_column_leaves_its_products_alone():
+    costs = [
+        gradfit.fit(DATA.assign(a=a), formula="y ~ a*b", plugins=[Splines(columns="a")]).cost
+        for a in (A, A + 100)
+    ]
+    assert_allclose(*costs)
+
+
+@pytest.mark.parametrize(("terms", "columns"), [("a*b", "a*b"), ("a:b", "a"), ("a*b", ["a", "b"])])
+def test_the_power_of_a_product_has_brackets(terms, columns):
+    square = Polynomial(cross_terms=False, columns=columns)
+    result = gradfit.fit(DATA.assign(y=(A * B) ** 2), formula=f"y ~ {terms}", plugins=[square])
+    assert_allclose(result.theta[result.names.index("(a*b)^2")], 1)
+
+
+def test_standardizing_keeps_the_mean_that_a_category_holds():
+    data = DATA.assign(g=list("pq") * 40, y=100 + A + np.arange(80) % 2)
+    result = gradfit.fit(data, formula="y ~ 0 + g + a", plugins=[Standardize()])
+    assert_allclose(result.predict(data), data.y)
+
+
+def test_an_inherited_shift_is_refused_if_the_map_has_changed():
+    class Capped(Polynomial):
+        @gradfit.hookimpl
+        def map_features(self, matrix, learnt):
+            return np.minimum(Polynomial.map_features(self, matrix, learnt).toarray(), 50)
+
+    class Mended(Capped):
+        shift_features = None
+
+    y = A + np.minimum(A**2, 50)
+    with pytest.raises(InputError, match="shift_features does not give"):
+        gradfit.fit(A, y, plugins=[Capped()])
+    assert_allclose(gradfit.fit(A, y, plugins=[Mended()]).theta, [0, 1, 1], atol=1e-9)

@@ -142,6 +142,11 @@ def test_explore_says_which_rows_it_dropped(gradfit):
     assert "Dropped 1 of 4 rows" in gradfit("explore d.csv --steps 5").out
 
 
+def test_explore_takes_one_table(gradfit):
+    Path("d.csv").write_text("x,y\n1,2\n3,5\n4,9\n")
+    assert "Give only one" in gradfit("explore d.csv --data d.csv").err
+
+
 def test_a_duration_in_hours_is_refused_by_a_model_of_days(gradfit):
     fit({"wait": pd.to_timedelta([1, 2, 4], unit="D"), "y": [1, 2, 3]}, "y").save("m.json")
     Path("new.csv").write_text("wait,id\n24:00:00,a\n")

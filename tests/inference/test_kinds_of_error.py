@@ -345,3 +345,16 @@ def test_a_redundant_category_leaves_a_quantiles_errors_alone():
         for more in ("", "+ C(region)", "+ flag")
     ]
     assert_allclose(errors, errors[0], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*rest on fewer than")
+def test_a_margin_that_is_a_coefficient_has_its_error_beside_any_others():
+    result = gradfit.fit(FRAME.assign(y=Y), formula="y ~ a + b + b^2 + town", cluster=[FIRM, YEAR])
+    summary = result.summary()
+    assert "negative eigenvalues" in " ".join(summary.notes)
+    assert result.margins()["a"].standard_error == pytest.approx(summary.standard_errors[1], 1e-9)
+
+
+def test_two_way_clusters_with_no_slope():
+    result = gradfit.fit(FRAME.assign(y=Y), formula="y ~ 1 | town", cluster=[FIRM, YEAR])
+    assert result.summary().standard_errors.shape == (0,)

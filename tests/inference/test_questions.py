@@ -409,3 +409,15 @@ def test_margins_say_which_rows_they_leave_out():
     data = FRAME.assign(n=FRAME.n * (FRAME.g != "r"))
     result = gradfit.fit(data, formula="n ~ a | g", plugins=[Poisson()])
     assert f"the {sum(FRAME.g == 'r')} rows" in " ".join(result.margins().notes)
+
+
+def test_an_effect_curve_counts_rows_that_a_sample_misses():
+    x, v, noise = np.random.default_rng(0).normal(size=(3, 20_000))
+    big = 1000.0 * np.isin(np.arange(20_000), [5, 777, 9001])
+    data = pd.DataFrame({"x": x + 9, "big": big, "v": np.where(big, 7, v), "y": x * big + noise})
+    data.loc[big > 0, "x"] = [8, 9, 10]
+    result = gradfit.fit(data, formula="y ~ x*big")
+    curve = result.effect_curves(["x"])["x"]
+    assert_allclose(curve.prediction[0], result.predict(data.assign(x=curve.names[0])).mean())
+    curve = gradfit.fit(data, formula="y ~ log(x - v)").effect_curves(["x"])["x"]
+    assert np.isfinite(curve.prediction[np.greater(curve.names, 7)]).all()

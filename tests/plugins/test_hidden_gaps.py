@@ -13,6 +13,7 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 2))
 Y = 1 + X @ [2, -1] + RANDOM.normal(size=200)
 OFFSET, FIRST = 1000 * RANDOM.normal(size=200), np.arange(200) == 0
+MOST = np.arange(200) % 3 > 0
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,7 @@ OFFSET, FIRST = 1000 * RANDOM.normal(size=200), np.arange(200) == 0
     [
         (X, Y + OFFSET, {"offset": OFFSET}),
         (X + 1e8 * FIRST[:, None], Y, {"sample_weight": np.where(FIRST, 1e-22, 1)}),
+        (X + 1e8 * MOST[:, None], Y, {"sample_weight": np.where(MOST, 1e-22, 1)}),
     ],
 )
 def test_an_offset_or_a_light_row_does_not_widen_the_spread(x, y, options):

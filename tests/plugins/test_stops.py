@@ -301,14 +301,25 @@ def test_early_stopping_compares_huber_costs_at_one_threshold():
     assert np.abs(result.predict(held.x) - held.y).mean() < 1.02 * errors.min() < 0.8 * errors[-1]
 
 
-def test_early_stopping_keeps_its_best_theta_after_ctrl_c():
-    class CtrlC:
-        @gradfit.hookimpl
-        def on_iteration(self, state):
-            if state.iteration == 300:
-                raise KeyboardInterrupt
+@attrs.frozen
+class CtrlC:
+    at: int
 
+    @gradfit.hookimpl
+    def on_iteration(self, state):
+        if state.iteration == self.at:
+            raise KeyboardInterrupt
+
+
+def test_early_stopping_keeps_its_best_theta_after_ctrl_c():
     plugins = gp.GradientDescent(0.1), gp.EarlyStopping(patience=1000)
-    ended, capped = (run(*overfitted(), *plugins, own) for own in (CtrlC(), gp.IterationCap(300)))
+    ended, capped = (
+        run(*overfitted(), *plugins, own) for own in (CtrlC(300), gp.IterationCap(300))
+    )
     assert ended.message.startswith("Interrupted after 300 iterations. Kept θ from iteration")
     np.testing.assert_array_equal(ended.theta, capped.theta)
+
+
+def test_an_interrupted_fit_is_not_reported_as_anything_else():
+    plugins = gp.GradientDescent(2.5), gp.EarlyStopping(), CtrlC(2)
+    assert gradfit.fit(X, Y, plugins=plugins).message.startswith("Interrupted after 2 iterations.")

@@ -73,8 +73,15 @@ def test_a_sweep_of_quantile_fits_is_compared_by_their_loss(tmp_path):
         assert_allclose(own.errors, [pinball, own.held_out["mean_loss"]])
 
 
-def test_a_sweep_does_not_compare_scores_of_different_kinds(tmp_path):
-    sweep = "cv: 3\nsweep: {plugin: [squared_error, quantile: {quantile: 0.9}]}"
+@pytest.mark.parametrize("other", ["squared_error", "quantile"])
+def test_a_sweep_does_not_compare_scores_of_different_kinds(tmp_path, other):
+    sweep = "cv: 3\nsweep: {plugin: [quantile: {quantile: 0.9}, " + other + "]}"
     for own in run(tmp_path, sweep):
         assert own.errors == (None, None)
         assert "share no score" in " ".join(own.notes)
+
+
+def test_a_choice_says_that_its_folds_have_their_own_start(tmp_path):
+    keys = "plugins: [gradient_descent, steps: {n: 2}]\ninitial_theta: [1, 1]\n"
+    (own,) = run(tmp_path, keys + "choose: {ridge: [0.1, 1]}")
+    assert "do not start at initial_theta" in " ".join(own.notes)

@@ -16,7 +16,7 @@ from gradfit import InputError, registry
 from gradfit.inputs.frames import Frame
 from gradfit.numerics import Coded, parts_of
 from gradfit.tables import Chunk, Table, read_table
-from gradfit_plugins import Bounds, Lasso, Poisson, Splines
+from gradfit_plugins import Bounds, Lasso, Poisson, Splines, Standardize
 
 RNG = np.random.default_rng(7)
 DATA = pd.DataFrame(
@@ -419,3 +419,10 @@ def test_a_short_difference_of_large_whole_numbers_is_no_rounding():
     start, lasted = 17 * 10**14 + random.integers(10**9, size=200), random.integers(1, 20, 200)
     data = {"s": start, "e": start + lasted, "a": random.normal(size=200), "y": lasted}
     assert gradfit.fit(data, formula="y ~ I(e-s) + a + I(2*a)").theta[1] == pytest.approx(1)
+
+
+def test_what_one_map_rounds_is_rounding_after_the_next():
+    seconds = 1e5 + np.random.default_rng(0).integers(1000, size=200)
+    data = {"s": seconds, "ms": 1000 * seconds, "y": np.sin(seconds)}
+    result = gradfit.fit(data, formula="y ~ log(s) + log(ms)", plugins=[Standardize()])
+    assert result.redundant.tolist() == [False, False, True]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -189,3 +190,15 @@ def test_cross_validation_says_which_rows_it_left_out():
     data = NOISY.assign(a=NOISY.a.where(NOISY.index >= 9))
     notes = gradfit.cross_validate(data, "y", missing="drop").notes
     assert any(note.startswith("Dropped 9 of 60 rows") for note in notes)
+
+
+def test_tuples_with_unspellable_fields_need_no_weights():
+    data = pd.DataFrame({"a 1": [0, 1, 2, 4], "b": [1, 0, 3, 1], "w": 2, "y": [1, 2, 4, 3]})
+    result, new = gradfit.fit(data, "y", sample_weight="w"), data[["a 1", "b"]]
+    assert_allclose(result.predict(list(new.itertuples(index=False))), result.predict(new))
+
+
+def test_a_sparse_matrix_is_not_scored_with_missing_values():
+    x, y = sparse.csr_array([[1.0], [0], [3], [-9]]), [1, 2, 3, 4]
+    with pytest.raises(InputError, match="takes no missing_values"):
+        gradfit.fit(x, y).score(x, y, missing_values=["-9"])

@@ -53,7 +53,7 @@ def fitted_spread(problem: Problem, theta: Array) -> float:
     """The spread of what θ adds to z. An offset or a row of next to no weight must not widen it."""
     rows = problem.inputs.sample(255)
     if rows.weight is not None:
-        rows = rows.pick(rows.weight >= np.median(rows.weight) / 100)
+        rows = rows.pick(rows.weight >= np.quantile(rows.weight, 0.95, method="lower") / 100)
     sample = attrs.evolve(problem, inputs=Rows.of(rows), penalties=())
     z = affine(problem.design(rows.matrix), theta[: problem.layout.width])
     return max(norm(z - z.mean(axis=0)) / z.size**0.5, scales_at(sample, theta).width / 100)

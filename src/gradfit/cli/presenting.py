@@ -121,7 +121,7 @@ def sweep_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
         for run in runs
     ]
     names = coefficient_names(runs[0].result)
-    if any(run.validation for run in runs):
+    if any(run.errors != (None, None) for run in runs):
         header += ["training error", "held-out error"]
         for row, run in zip(rows, runs, strict=True):
             row += map(number, run.errors)

@@ -59,11 +59,8 @@ def _combinations_to_clip(
     rows = rows[rows.any(axis=1)]  # the baseline class has no coefficients to vary
     if extra is None:
         return np.asarray(rows)
-    own = _directions(rows)
     sums = _directions((extra.T @ root[: layout.width].reshape(len(extra), -1)).reshape(-1, size))
-    if (np.abs(sums @ own.T).max(axis=1, initial=0) > 1 - 1e-12).all():  # each is a coefficient
-        return np.asarray(rows)
-    within = np.linalg.qr(own.T)[0].T
+    within = np.linalg.qr(_directions(rows).T)[0].T
     _, values, beyond = np.linalg.svd(sums - sums @ within.T @ within, full_matrices=False)
     return np.vstack([within, beyond[values > 1e-6]])
 

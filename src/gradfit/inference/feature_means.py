@@ -1,7 +1,8 @@
 """The features' means over all rows, as one input column is set to each of its values in turn."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +17,7 @@ SAMPLE_ROWS = 2_000
 
 @np.errstate(all="ignore")
 def mean_features(
-    design: Design, inputs: Rows, grids: Sequence[Sequence[Change]], features: Rows | None
+    design: Design, inputs: Rows, grids: Mapping[str, Sequence[Change]], features: Rows | None
 ) -> list[Array]:
     """For each column, a row of means for each change. `features` are those of `inputs`, if known.
 
@@ -25,20 +26,28 @@ def mean_features(
     block = inputs.sample(SAMPLE_ROWS)
     shares = block.weigh(np.ones(len(block.y)))
     shares = shares / shares.sum()
-    found = [np.array([design(c(block.matrix)).rmatvec(shares) for c in grid]) for grid in grids]
+    found = [
+        np.array([design(change(block.matrix)).rmatvec(shares) for change in grid])
+        for grid in grids.values()
+    ]
     if len(block.y) == inputs.count:
         return found
     features = features or inputs.mapped(design, len(design.features), design.cells)
-    for grid, means in zip(grids, found, strict=True):
+    shown = itertools.takewhile(lambda feature: not feature.absorbed, design.features)
+    in_products = {name for feature in shown if feature.columns[1:] for name in feature.columns}
+    for (name, grid), means in zip(grids.items(), found, strict=True):
         alone = (means == means[0]).all(axis=0)
         ends = (design(grid[at](block.matrix)).moments(shares) for at in (0, -1))
-        if grid[1:] and all((alone | (sd <= 1e-7 * abs(mean))).all() for mean, sd in ends):
-            means[:, alone] = features.moments.mean[alone]  # the column multiplies no other
+        # A map may mix columns without saying so, which the sample shows.
+        unmixed = ((alone | (sd <= 1e-7 * abs(mean))).all() for mean, sd in ends)
+        if grid[1:] and name not in in_products and all(unmixed):
+            means[:, alone] = features.moments.mean[alone]
         elif np.isfinite(means).all():
             few, weights = _spanning(means)
             kernel = functools.partial(_sums, design, [grid[at] for at in few])
             sums = inputs.mapped(lambda matrix: matrix, inputs.width, design.cells).sweep(kernel)
-            means += weights @ (sums / inputs.total_weight - means[few])
+            if np.isfinite(sums).all():  # or one undefined row would blank the whole curve
+                means += weights @ (sums / inputs.total_weight - means[few])
     return found
 
 

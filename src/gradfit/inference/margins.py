@@ -90,6 +90,13 @@ def margins(
     covariance = covariance_of(fitted, kind, extra=slopes.T)
     factor = covariance.factor.reshape(slopes.shape[1], -1)
     error = lengths(slopes @ factor + own @ covariance.parameter_factor)
+    if covariance.floors and fit.theta.ndim == 1:
+        # A margin that is simply a coefficient has its error, though that is clipped differently.
+        usual = lengths(covariance_of(fitted, kind).user_factor[fit.problem.layout.reported])
+        rows_of = {name: row for row, name in enumerate(fit.names)}
+        for line, row in enumerate(map(rows_of.get, names)):
+            if row is not None and math.isclose(estimate[line], fit.theta[row], rel_tol=1e-7):
+                error[line] = usual[row]
     # An effect is estimable if its gradient is orthogonal to the null space, relative to its size.
     by_feature = slopes.reshape(len(slopes), len(covariance.factor), -1).transpose(0, 2, 1)
     whole = np.abs(by_feature) @ (1 / size)
@@ -138,7 +145,7 @@ def effect_curves(
         inputs = inputs.mapped(_held_at(fit, name, at, held[name]), inputs.width)
     if not grids:
         return {}
-    changes = [list(grid.values()) for grid in grids.values()]
+    changes = {name: list(grid.values()) for name, grid in grids.items()}
     means = Dense(np.vstack(mean_features(design, inputs, changes, None if held else rows)))
     z = affine(means, fitted.coefficients)
     if block.offset is not None:

@@ -204,8 +204,8 @@ def _with_errors(summary: Summary, fitted: Fitted, covariance: Covariance) -> Su
     own = lengths(covariance.parameter_factor - np.outer(cuts, whole[0])) if cuts else np.zeros(0)
     notes = [*covariance.notes, *_notes_on_absent_errors(fitted, covariance)]
     if floors := [lengths(each.user_factor[layout.reported]) for each in covariance.under_floors]:
-        low = (error * BELOW_FLOOR**0.5 < np.min(floors, axis=0)).reshape(len(error), -1)
-        if names := [fit.names[at] for at in np.flatnonzero(low.any(axis=1))]:
+        low = error * BELOW_FLOOR**0.5 < np.min(floors, axis=0)
+        if names := [fit.names[at] for at in np.unique(low.nonzero()[0])]:
             notes.append(
                 f"The errors of {first_few(names)} are probably too small: they are far below what "
                 "their parts give alone, such as each way of clustering."

@@ -1,8 +1,9 @@
 """How much of each column may be rounding error, which decides whether it is redundant."""
 
+import attrs
 import numpy as np
 
-from gradfit.core.matrix import Array, Positions
+from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.problem import Problem
 from gradfit.numerics.centring import expansion_terms
 from gradfit.numerics.curvature import arbitrary_point
@@ -38,14 +39,17 @@ def relative_noise(size: Array, problem: Problem, probe: bool = True) -> Array:
 @np.errstate(all="ignore")
 def _from_inputs(problem: Problem) -> Array:
     """How far the inputs' rounding moves each dense feature, since a map may hide their size."""
-    inputs, positions = zip(*parts_of(problem.inputs.sample(PROBED_ROWS).matrix), strict=True)
+    design, inputs = problem.design, problem.inputs.sample(PROBED_ROWS).matrix
+    last = attrs.evolve(design, stages=design.stages[-1:])
 
     def features(share: float) -> list[tuple[Array, Positions]]:
-        moved = [_perturbed(part.x, share) if isinstance(part, Dense) else part for part in inputs]
-        made = parts_of(problem.design(stack(moved, positions)))
+        matrix = inputs
+        for stage in design.stages[:-1]:  # what one map rounds, the next may magnify
+            matrix = stage(_perturbed(matrix, share))
+        made = parts_of(last(_perturbed(matrix, share)))
         return [(part.x, at) for part, at in made if isinstance(part, Dense)]
 
-    noise = np.zeros(len(problem.design.features))
+    noise = np.zeros(len(design.features))
     try:
         made = [features(share) for share in (0, DATA_NOISE, 16 * DATA_NOISE)]
     except Exception:  # a map that looks values up may know only those in the data
@@ -57,10 +61,15 @@ def _from_inputs(problem: Problem) -> Array:
     return noise
 
 
-def _perturbed(x: Array, share: float) -> Dense:
+def _perturbed(matrix: Matrix, share: float) -> Matrix:
     """Whole numbers lost no digits on the way here, so only a map's own arithmetic rounds them."""
-    shares = np.where((x % 1).any(axis=0), share, share / 8)
-    return Dense(x * (1 + shares * np.sin(1e3 * arbitrary_point(x.shape))))
+
+    def moved(x: Array) -> Dense:
+        shares = np.where((x % 1).any(axis=0), share, share / 8)
+        return Dense(x * (1 + shares * np.sin(1e3 * arbitrary_point(x.shape))))
+
+    parts, positions = zip(*parts_of(matrix), strict=True)
+    return stack([moved(part.x) if isinstance(part, Dense) else part for part in parts], positions)
 
 
 def column_rounding(problem: Problem) -> Array:

@@ -123,7 +123,7 @@ class Report:
             level="" if summary.intervals is None else f"{100 * summary.level:.10g}%",
             facts=[
                 ("target", target),
-                ("rows used", f"{result.rows_used - held_out:,}"),
+                ("rows used", f"{result.problem.inputs.count if held_out else result.rows_used:,}"),
                 *[("rows held out", f"{held_out:,}")] * bool(held_out),
                 ("rows left out", f"{result.rows_dropped:,}"),
                 ("steps taken", f"{result.iterations:,}"),

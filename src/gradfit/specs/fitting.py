@@ -91,10 +91,10 @@ def _fit_spec(
     if spec.validates and not validation:
         try:
             run.validation = _validate(spec, tables)
-            if spec.initial_theta is not None and result.status != "converged":
-                result.notes.append("The fits for held-out scores do not start at initial_theta.")
         except FitError as error:
             result.notes.append(f"There are no held-out scores, as a fit for them failed: {error}")
+    if run.validation and spec.initial_theta is not None and result.status != "converged":
+        result.notes.append("The fits for held-out scores do not start at initial_theta.")
     return run
 
 

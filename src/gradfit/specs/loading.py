@@ -8,7 +8,6 @@ from typing import Any
 import attrs
 
 from gradfit.core.errors import InputError, did_you_mean
-from gradfit.specs.data import Data
 from gradfit.specs.generating import MAX_CELLS
 from gradfit.specs.spec import VERSION, Spec
 from gradfit.specs.structure import Fault, Place, structure
@@ -29,7 +28,7 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
         spec: Spec = structure(document.content, Spec)
         if spec.version > 1:  # version 1 did neither
             _refuse_empty_checks(document.content)
-            spec = attrs.evolve(spec, data=_with_codes_as_written(spec.data, document.spellings))
+            spec = _with_codes_as_written(spec, document.spellings)
         sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
         if sum(sizes) > MAX_CELLS:
             raise Fault(("sweep",), f"Its runs generate over the limit of {MAX_CELLS:,} values.")
@@ -76,9 +75,14 @@ def _refuse_empty_checks(content: dict[str, Any]) -> None:
                 raise Fault((*place, *keys), f"{keys[-1]!r} is empty, so it checks nothing.")
 
 
-def _with_codes_as_written(data: Data, spellings: dict[Place, str]) -> Data:
+def _with_codes_as_written(spec: Spec, spellings: dict[Place, str]) -> Spec:
     """YAML reads the codes 1.10 and 01 as numbers, which would merge them with 1.1 and 1."""
-    categories = list(map(str, data.read_options.text))
+    if not any(place[:2] in [("data", "rows"), ("data", "levels")] for place in spellings):
+        return spec
+    data = spec.data
+    categories = list(
+        {str(name) for run in expand(spec) for name in run.spec.data.read_options.text}
+    )
 
     def code(name: str, value: Any, *place: str | int) -> Any:
         written = spellings.get(("data", *place), "")
@@ -94,7 +98,8 @@ def _with_codes_as_written(data: Data, spellings: dict[Place, str]) -> Data:
         [code(names[at], cell, "rows", number, at) for at, cell in enumerate(row)]
         for number, row in enumerate(data.rows)
     ]
-    return attrs.evolve(data, levels=levels, rows=rows)  # type: ignore[call-arg]
+    data = attrs.evolve(data, levels=levels, rows=rows)  # type: ignore[call-arg]
+    return attrs.evolve(spec, data=data)
 
 
 def _check_version(content: Any) -> None:

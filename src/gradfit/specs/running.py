@@ -138,9 +138,9 @@ def _lost_powers(names: list[str]) -> list[str]:
 def _measure_errors(runs: list[Run]) -> None:
     """Give the runs their training and held-out error, by one score that suits them all."""
     training = [score_model(run.result.model, run.result.problem.inputs) for run in runs]
-    of_means = all(quantile_of(run.result.model.cost) in (None, 0.5) for run in runs)
-    one_cost = len({run.result.cost_name for run in runs}) == 1
-    suitable = ["log_loss", *["rmse"] * of_means, *["mean_loss"] * one_cost]
+    costs = {(run.result.cost_name, quantile_of(run.result.model.cost)) for run in runs}
+    of_means = all(quantile in (None, 0.5) for _, quantile in costs)
+    suitable = ["log_loss", *["rmse"] * of_means, *["mean_loss"] * (len(costs) == 1)]
     key = next((key for key in suitable if all(key in own for own in training)), "")
     for run, own in zip(runs, training, strict=True):
         run.errors = own.get(key), run.held_out.get(key)

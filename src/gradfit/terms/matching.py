@@ -220,6 +220,8 @@ def _by_label(encoding: Encoding, x: Any) -> Any:
     if not is_list_of_records(x):
         return x._asdict() if hasattr(x, "_asdict") else x
     rows, order = list(map(_labelled, x)), encoding.untargeted
+    if len(rows[0]) != len(order):
+        order = tuple(dict.fromkeys(column.name for column in encoding.inputs))
     if any(row.keys() != rows[0].keys() for row in rows):
         raise InputError("The rows of x do not all have the same columns.")
     # pandas calls a field `_1` if it cannot spell the name. In the training order, that is known.

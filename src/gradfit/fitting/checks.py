@@ -1,6 +1,7 @@
 """Try a fit's feature maps and penalties on a few values, and refuse any that is wrong."""
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from gradfit.terms import Dataset
 from gradfit.terms.row_errors import first_not_finite
 
 CHECK_ROWS = 24
+_SHIFTS_CHECKED = weakref.WeakSet[type]()
 
 
 def check_maps(problem: Problem, dataset: Dataset) -> None:
@@ -44,12 +46,21 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
             f"The feature {problem.design.features[column].name!r} is not finite in "
             f"{dataset.locate(row)}, once the feature maps have made it."
         )
-    shifts = "shift_features" in stage.plugin and problem.design.intercept and not problem.penalties
-    if shifts and not shifts_truly(stage, given):
+    if "shift_features" in stage.plugin and problem.design.intercept and not problem.penalties:
+        _check_shift(stage, given)
+
+
+def _check_shift(stage: Stage, matrix: Matrix) -> None:
+    """The exact arithmetic is slow, so a class that has both hooks of its own is checked once."""
+    if (kind := type(stage.plugin.instance)) in _SHIFTS_CHECKED:
+        return
+    if not shifts_truly(stage, matrix):
         raise InputError(
             f"{stage.plugin.name}.shift_features does not give the features of x - centre. "
             "Correct it, or if it is inherited, set shift_features = None."
         )
+    if {"map_features", "shift_features"} <= vars(kind).keys():
+        _SHIFTS_CHECKED.add(kind)
 
 
 @np.errstate(all="ignore")

@@ -6,7 +6,7 @@ import operator
 import attrs
 import numpy as np
 
-from gradfit.core.blocks import Block, linear
+from gradfit.core.blocks import Block, join_blocks, linear
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError
@@ -199,3 +199,17 @@ def _loss_rounding(cost: Cost, theta: Array, noise: float, block: Block) -> floa
     nudge = (noise + 32 * EPSILON * np.abs(z)) * (np.arange(z.shape[1]) if z.ndim == 2 else 1)
     below, at, above = (cost(z + side * nudge, block.y, block.side)[0] for side in (-1, 0, 1))
     return float(block.total(np.abs(above - at) + np.abs(below - at)))
+
+
+def sample_by_weight(rows: Rows, size: int) -> Block:
+    """About `size` rows that stand for all. An even sample would miss or overrate heavy rows."""
+    if not rows.source.weighted or size >= rows.count:
+        return rows.sample(size)
+    return join_blocks(rows.sweep(functools.partial(_drawn, rows.total_weight / size)))
+
+
+def _drawn(unit: float, block: Block) -> list[Block]:
+    """Each row has the chance weight / `unit`. Multiples of the golden ratio spread evenly."""
+    weight = block.weigh(np.ones(len(block.y)))
+    drawn = weight > unit * (block.numbers * 0.6180339887498949 % 1)
+    return [block._replace(weight=np.maximum(weight, unit)).pick(drawn)]

@@ -11,7 +11,7 @@ from gradfit.core.blocks import Block, linear
 from gradfit.core.cost import Cost
 from gradfit.core.matrix import Matrix, affine
 from gradfit.core.values import Array
-from gradfit.inference.fitted import Fitted, NoErrors, row_counts
+from gradfit.inference.fitted import Fitted, NoErrors, row_counts, sample_by_weight
 from gradfit.numerics import Coded, Dense, Sparse, parts_of, weighted_quantile
 
 BANDWIDTH_ROWS = 20_000
@@ -49,7 +49,7 @@ class Kernel(NamedTuple):
         cost, count = fitted.cost, fitted.observations
         if not fitted.on_scale or cost.traits.target != "number" or "inverse_link" in cost.plugin:
             raise NoErrors(f"{cost.plugin.name} has a kink, and no residuals to smooth it over")
-        block = fitted.problem.rows.sample(BANDWIDTH_ROWS)
+        block = sample_by_weight(fitted.problem.rows, BANDWIDTH_ROWS)
         y = block.y
         residual = y - (z := linear(block, fitted.coefficients))
         # The slopes on the kink's two sides give the quantile.

@@ -15,7 +15,7 @@ from gradfit.core.blocks import Block, linear
 from gradfit.core.design import Design
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.layout import Feature
-from gradfit.core.matrix import Positions, affine
+from gradfit.core.matrix import Array, Positions, affine
 from gradfit.display import ResultTable
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.intervals import Interval, check_level, intervals
@@ -32,7 +32,7 @@ from gradfit.inference.contrasts import (
 )
 from gradfit.inference.covariance import covariance_of, kind_of
 from gradfit.inference.feature_means import SAMPLE_ROWS, mean_features
-from gradfit.inference.fitted import Fitted, NoErrors
+from gradfit.inference.fitted import Fitted, NoErrors, sample_by_weight
 from gradfit.inference.summary import lengths
 from gradfit.numerics import Dense, column_sizes, weighted_quantile
 from gradfit.numerics.redundancy import unidentified
@@ -138,7 +138,7 @@ def effect_curves(
         raise InputError("at must be a dict that gives a number or a level for each column.")
     kind, fitted = kind_of(errors, lags, fit.plugins), Fitted.of(fit, afresh=True)
     chosen, notes = _chosen(fit, columns)
-    block, design = fit.problem.inputs.sample(SAMPLE_ROWS), fitted.problem.design
+    block, design = sample_by_weight(fit.problem.inputs, SAMPLE_ROWS), fitted.problem.design
     grids = {name: _grid(fit, name, at, block) for name, at in chosen.items()}
     inputs, rows = fit.problem.inputs, fitted.problem.rows
     for name, at in _chosen(fit, held)[0].items():
@@ -237,17 +237,23 @@ def _discontinuous(fit: Fit) -> Iterator[str]:
         column, other = sorted(sides, key=lambda side: side[0] != "column")
         if column[0] == "column" and not any(columns_in(other)):
             at = np.array([design.inputs.index(Feature(column[1]))])
-            rows = fit.problem.inputs.sample(64).matrix
             edge, unit = float(evaluate(other, np.array)), fit.problem.inputs.moments.spread[at[0]]
-            with np.errstate(all="ignore"):
-                z = [
-                    fit.model.linear(at_value(at, edge + step * unit)(rows))
-                    for step in (0, -1e-7, 1e-7, -1e-3, 1e-3)
-                ]
+            steps = [at_value(at, edge + step * unit) for step in (0, -1e-7, 1e-7, -1e-3, 1e-3)]
+            kernel = functools.partial(_jumps, design, fit.model.coefficients, steps)
+            rows = fit.problem.inputs.mapped(
+                lambda matrix: matrix, len(design.inputs), design.cells
+            )
+            near, far = rows.sweep(kernel, lambda a, b: np.maximum(a, b))
             # Across a kink the change shrinks with the step. Across a jump it does not.
-            if np.ptp(z[:3], axis=0).max() <= np.ptp(z, axis=0).max() / 10:
+            if near <= far / 10:
                 continue
         yield from columns_in(*sides)
+
+
+def _jumps(design: Design, theta: Array, steps: list[Change], block: Block) -> Array:
+    """The largest change in z over the first three steps, and over all."""
+    z = [affine(design(step(block.matrix)), theta) for step in steps]
+    return np.array([np.ptp(z[:3], axis=0).max(), np.ptp(z, axis=0).max()])
 
 
 def _levels(fit: Fit, name: str, at: Positions) -> dict[Any, Change]:

@@ -58,9 +58,9 @@ class Support:
         sample = problem.rows.sample(SAMPLE_ROWS)
         sums_of = functools.partial(_share_sums, information.derivatives, self.span)
         total, *sums = sums_of(columns, dict.fromkeys(ways), sample)
-        # A sample may have missed a small level altogether.
+        # A sample may have missed a small level, or the row that holds most of a variance.
         part = len(sample.y) / problem.rows.count
-        suspects = np.flatnonzero((_units(total, *sums) < fewest) | (total < part / 4))
+        suspects = np.flatnonzero((_units(total, *sums) < fewest) | (total < 0.75 * part))
         flagged = suspects[np.argsort(-variance[suspects])[:MOST_NAMED]]
         if part < 1 and len(flagged):
             kernel = functools.partial(sums_of, columns[:, flagged], ways)

@@ -66,8 +66,11 @@ class _Record:
             losses = [own.sums["deviance"] / own.weight / 2 for own in self.sums]
         elif self.own_scale and rivals:
             scores = {key: value for key, value in scores.items() if "deviance" not in key}
-        count, mean = len(losses), sum(losses) / len(losses)
-        error = math.hypot(*[loss - mean for loss in losses]) / math.sqrt(count * (count - 1) or 1)
+        # Folds count by their weight, as in the pooled loss, since a small one is noisy.
+        count, shares = len(losses), [own.weight / self.pooled.weight for own in self.sums]
+        mean = sum(map(operator.mul, shares, losses))
+        gaps = [(loss - mean) * share**0.5 for share, loss in zip(shares, losses, strict=True)]
+        error = math.hypot(*gaps) / math.sqrt(count - 1 or 1)
         known = count > 1 and math.isfinite(error)
         return Candidate(options, scores, self.pooled.mean_loss, error if known else None)
 
@@ -159,7 +162,7 @@ class Search:
         """Every record's optimum if the update rule can find them without descending, or none."""
         # A user's stop may end a fit short of the optimum, and a user's penalty must be checked.
         own = compose(self.shared).having("should_stop", "hold_out", *PENALTY_HOOKS)
-        if own or not records[0].penalty:
+        if own or "take_step" in shared.wrapped or not records[0].penalty:
             return {}
         units = map(Plugin, plugins_for(dict.fromkeys(records[0].penalty, 1.0)))
         problem = attrs.evolve(problem, penalties=list(units))

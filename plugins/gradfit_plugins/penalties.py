@@ -201,7 +201,10 @@ def _named_lower_bounds(
     return floors
 
 
-FIRTH_COSTS = Logistic, Poisson
+def suits_firth(cost: object) -> bool:
+    """A subclass with another loss would have another third derivative."""
+    loss = getattr(type(cost), "pointwise_cost", None)
+    return loss in (Logistic.pointwise_cost, Poisson.pointwise_cost)
 
 
 @attrs.frozen
@@ -211,7 +214,7 @@ class Firth:
     @gradfit.hookimpl
     def row_penalty(self, theta: Array, problem: Problem) -> tuple[float, Array]:
         cost, total = problem.cost, problem.rows.total_weight
-        if not isinstance(cost.plugin.instance, FIRTH_COSTS):
+        if not suits_firth(cost.plugin.instance):
             raise InputError(
                 f"Firth is for logistic and Poisson fits, not {cost.plugin.name}. Try Ridge."
             )

@@ -84,16 +84,16 @@ def test_standardizing_keeps_the_mean_that_a_category_holds():
     assert_allclose(result.predict(data), data.y)
 
 
-def test_an_inherited_shift_is_refused_if_the_map_has_changed():
+def test_a_changed_map_inherits_no_shift_and_a_wrong_one_is_refused():
     class Capped(Polynomial):
         @gradfit.hookimpl
         def map_features(self, matrix, learnt):
             return np.minimum(Polynomial.map_features(self, matrix, learnt).toarray(), 50)
 
-    class Mended(Capped):
-        shift_features = None
+    class Wrong(Capped):
+        shift_features = Polynomial.shift_features
 
     y = A + np.minimum(A**2, 50)
     with pytest.raises(InputError, match="shift_features does not give"):
-        gradfit.fit(A, y, plugins=[Capped()])
-    assert_allclose(gradfit.fit(A, y, plugins=[Mended()]).theta, [0, 1, 1], atol=1e-9)
+        gradfit.fit(A, y, plugins=[Wrong()])
+    assert_allclose(gradfit.fit(A, y, plugins=[Capped()]).theta, [0, 1, 1], atol=1e-9)

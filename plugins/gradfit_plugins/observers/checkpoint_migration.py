@@ -50,11 +50,11 @@ def _learn_as_before(problem: Problem, maps: list[Plugin]) -> tuple[Chain, Rows]
         own = plugin.instance
         if isinstance(own, Polynomial):  # A column of two values had powers too.
             learnt: Any = list(own.terms([feature.category for feature in features]))
-        else:
-            intercept = problem.design.intercept
+        else:  # Standardize centred every column, as it mostly does where there is no intercept.
+            intercept = problem.design.intercept and not isinstance(own, Standardize)
             offered = {"rows": rows, "features": features, "intercept": intercept, "notes": []}
             learnt = plugin.call("learn_features", **offered)
-        if isinstance(own, Standardize):  # Every column was centred.
+        if getattr(type(own), "learn_features", None) is Standardize.learn_features:
             learnt["mean"] = rows.moments.mean.tolist()
         if isinstance(own, Splines):  # Knots that tied were merged.
             sample, levels = rows.sample(KNOT_SAMPLE_ROWS), np.linspace(0, 1, own.knots + 2)[1:-1]

@@ -84,12 +84,12 @@ def _unbounded(cause: str, remedy: str) -> Stop:
 
 
 def _penalise(problem: Problem) -> str:
-    from gradfit_plugins.penalties import FIRTH_COSTS, Firth  # only a failure loads these
+    from gradfit_plugins.penalties import Firth, suits_firth  # only a failure loads these
 
     if problem.penalties:
         return "The penalty does not reach them: add Ridge(0.01, standardize=False)"
     penalised = attrs.evolve(problem, penalties=[Plugin(Firth())])
-    firth = isinstance(problem.cost.plugin.instance, FIRTH_COSTS) and not is_wide(penalised)
+    firth = suits_firth(problem.cost.plugin.instance) and not is_wide(penalised)
     return (
         "Add a penalty such as Ridge(0.01) (--ridge 0.01)" + " or Firth() (--plugin firth)" * firth
     )

@@ -50,7 +50,7 @@ def with_defaults(given: Composition, dataset: Dataset) -> Composition:
 
 
 def _has_no_options(kind: type) -> bool:
-    return not kind.__dictoffset__ and getattr(kind, "__attrs_attrs__", None) == ()
+    return not kind.__dictoffset__ and vars(kind).get("__attrs_attrs__") == ()
 
 
 @functools.lru_cache

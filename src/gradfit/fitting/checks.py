@@ -46,21 +46,20 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
             f"The feature {problem.design.features[column].name!r} is not finite in "
             f"{dataset.locate(row)}, once the feature maps have made it."
         )
-    if "shift_features" in stage.plugin and problem.design.intercept and not problem.penalties:
+    if "shift_features" in stage.plugin:
         _check_shift(stage, given)
 
 
 def _check_shift(stage: Stage, matrix: Matrix) -> None:
-    """The exact arithmetic is slow, so a class that has both hooks of its own is checked once."""
+    """The exact arithmetic is slow, so each class is checked once."""
     if (kind := type(stage.plugin.instance)) in _SHIFTS_CHECKED:
         return
     if not shifts_truly(stage, matrix):
         raise InputError(
             f"{stage.plugin.name}.shift_features does not give the features of x - centre. "
-            "Correct it, or if it is inherited, set shift_features = None."
+            "Correct it, or leave it out."
         )
-    if {"map_features", "shift_features"} <= vars(kind).keys():
-        _SHIFTS_CHECKED.add(kind)
+    _SHIFTS_CHECKED.add(kind)
 
 
 @np.errstate(all="ignore")
@@ -69,7 +68,7 @@ def shifts_truly(stage: Stage, matrix: Matrix) -> bool:
     centre = np.zeros(matrix.shape[1])
     for part, at in parts_of(matrix):
         if isinstance(part, Dense):  # few digits keep the exact arithmetic quick
-            digits, power = np.frexp(part.x[len(part.x) // 2])
+            digits, power = np.frexp(np.abs(part.x).mean(axis=0))
             centre[at] = np.ldexp(np.rint(16 * digits) / 16, power)
     shares = np.abs(arbitrary_point(matrix.shape[:1]))
     mean, spread = stage(matrix).moments(shares := shares / shares.sum())
@@ -80,7 +79,7 @@ def shifts_truly(stage: Stage, matrix: Matrix) -> bool:
     for i, actual in enumerate(stage(matrix.shifted(centre)).rmatvec(shares).tolist()):
         terms = promised.get(i, [(1.0, i)])
         gap = actual - sum(factor * means[j] for factor, j in terms)
-        if abs(gap) > 1e-9 * sum(abs(factor) * sizes[j] for factor, j in terms):
+        if abs(gap) > 1e-9 * sum(abs(factor) * sizes[j] for factor, j in terms) + 1e-200:
             return False
     return True
 

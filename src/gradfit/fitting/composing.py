@@ -57,7 +57,8 @@ def _check(plugin: Plugin) -> None:
         if caller.spec and {*keywords} & {*caller.spec.argnames}:
             raise InputError(f"{name}.{hook} must not have keyword-only arguments.")
     for hook in KINDS.keys() - plugin.hooks:
-        if inspect.isroutine(getattr(instance, hook, None)):
+        routine = inspect.isroutine(getattr(instance, hook, None))
+        if routine and not manager.parse_hookimpl_opts(instance, hook):
             raise InputError(f"{name}.{hook} is named like a hook but lacks @gradfit.hookimpl.")
     if not plugin.hooks:
         raise InputError(

@@ -1,6 +1,7 @@
 """Serialising a plugin as a name and options, and rebuilding it."""
 
 import inspect
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -57,7 +58,7 @@ def restore_plugins(
         uses = [place for place, other in enumerate(entries) if other["name"] == saved["name"]]
         if len(alike) == len(uses):
             alike = [alike[uses.index(at)]]
-        elif alike and saved["options"] is None:
+        elif alike and uses[1:] and saved["options"] is None:
             raise InputError(
                 f"It uses the plugin {saved['name']!r} {len(uses)} times, and {len(alike)} were "
                 "given. Pass an instance for each use, in the order of the fit."
@@ -81,11 +82,10 @@ def restore_plugin(saved: Mapping[str, Any], supplied: Iterable[object]) -> obje
     if package is not None and installed:
         return registry.create(name, options)
     if given is not None:
-        if not isinstance(given, type) and describe(given)["options"] == options:
+        if not isinstance(given, type) and _has_options(given, options):
             return given
         made = (given if isinstance(given, type) else type(given))(**options)
-        kept = describe(made)["options"] or {}
-        if any(kept.get(key) != value == value for key, value in options.items()):  # NaN aside
+        if not _has_options(made, options):
             raise InputError(
                 f"The plugin {name!r} changes its options as it is made, so the saved ones cannot "
                 "rebuild it. Pass an instance like the one it was fitted with."
@@ -97,3 +97,15 @@ def restore_plugin(saved: Mapping[str, Any], supplied: Iterable[object]) -> obje
             "gradfit.load(path, plugins=[...])."
         )
     raise InputError(f"It needs the plugin {name!r} from {package!r}, which is not installed.")
+
+
+def _has_options(plugin: object, options: Mapping[str, Any]) -> bool:
+    """To 12 digits, since a constructor may round, as when it makes weights add up to 1."""
+    kept = describe(plugin)["options"]
+    text = json.dumps([options, kept and {key: kept.get(key) for key in options}])
+    saved, found = json.loads(text, parse_constant=str, parse_float=_rounded)
+    return bool(saved == found)
+
+
+def _rounded(number: str) -> float:
+    return float(f"{float(number):.12g}")

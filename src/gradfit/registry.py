@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from gradfit.core.errors import InputError, did_you_mean
-from gradfit.core.plugin import made_by_attrs
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -110,9 +109,7 @@ def options_of(plugin: Any) -> dict[str, Any]:
     """The options from which `create` would make this plugin again."""
     if attrs.has(type(plugin)):
         fields = attrs.fields(type(plugin))
-        options = {field.alias: getattr(plugin, field.name) for field in fields if field.init}
-        added = () if made_by_attrs(type(plugin)) else inspect.signature(type(plugin)).parameters
-        return options | {name: getattr(plugin, name) for name in added if hasattr(plugin, name)}
+        return {field.alias: getattr(plugin, field.name) for field in fields if field.init}
     parameters = inspect.signature(type(plugin)).parameters
     for name in parameters:
         if not hasattr(plugin, name):

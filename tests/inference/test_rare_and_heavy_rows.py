@@ -53,3 +53,21 @@ def test_a_tiny_fold_counts_by_its_weight_in_the_standard_error():
     variance = np.cov(losses, aweights=np.bincount(cluster), ddof=0)
     found = gradfit.cross_validate(x, y, cluster=cluster, folds=5).best
     assert found.loss_error == pytest.approx(np.sqrt(variance / 4))
+
+
+def test_a_curve_reaches_the_greatest_value_of_a_column_that_is_mostly_zero():
+    x, noise = np.zeros(100_000), np.random.default_rng(0).normal(size=100_000)
+    x[1:41] = np.arange(1, 41)
+    (curve,) = gradfit.fit(x, x + noise).effect_curves().values()
+    assert curve.names[-1] == 40
+
+
+def test_a_medians_intervals_cover_under_very_unequal_weights():
+    covered = []
+    for seed in range(60):
+        x, noise, size = np.random.default_rng(seed).normal(size=(3, 2000))
+        result = gradfit.fit(x, x + noise, sample_weight=np.exp(2.8 * size), plugins=[Quantile()])
+        if (errors := result.summary().standard_errors) is not None:
+            covered.extend(abs(result.theta - [0, 1]) < 1.96 * errors)
+    assert len(covered) > 100
+    assert np.mean(covered) > 0.88

@@ -4,10 +4,11 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
-from gradfit.core.plugin import Plugin, with_options
+from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array, CostTraits
 
 Side = Mapping[str, Array]
@@ -24,7 +25,7 @@ class Cost:
     def __init__(self, instance: Any, retuned: dict[str, Any] | None = None) -> None:
         self.retuned = retuned or {}
         options = {name: value for name, value in self.retuned.items() if name != "memo"}
-        instance = with_options(instance, **options) if options else instance
+        instance = attrs.evolve(instance, **options) if options else instance
         self.plugin = instance if isinstance(instance, Plugin) else Plugin(instance)
         self.traits: CostTraits = self.plugin.call("cost_traits", _PLAIN)
         self.parameters: Mapping[str, Any] = {}

@@ -1,5 +1,6 @@
 """One run of the loop, with its plugins started, resumed, consulted and closed."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -10,7 +11,7 @@ from gradfit.core.composition import Composition
 from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError
 from gradfit.core.loop import iterate
-from gradfit.core.plugin import Plugin, with_options
+from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, Point, Snapshot, State, Stop, StopTraits
 from gradfit.fitting.history import History
@@ -181,7 +182,7 @@ class Descent:
                 f"A schedule sets the update rule's learning_rate, and {rule.name} has no fixed "
                 "one. Name a rule that has, such as GradientDescent."
             )
-        own = Plugin(with_options(rule.instance))  # the user's instance may serve other fits
+        own = Plugin(copy.copy(rule.instance))  # the user's instance may serve other fits
         step = own.bind("take_step", "state", problem=self.problem, run=self.runs[rule])
         step = self.wrap("take_step", step)
         schedules = self.composition.having("rate_factor")

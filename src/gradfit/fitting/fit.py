@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gradfit import registry
 from gradfit.core.cost import Cost
 from gradfit.core.design import Design
-from gradfit.core.plugin import Plugin, with_options
+from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
 from gradfit.core.values import Array, Centred, State, Status, Stop
 from gradfit.fitting.assembly import shrinks
@@ -159,7 +159,14 @@ def _redundancy(
 
 def _copied(plugin: Plugin) -> Plugin:
     """A shallow copy, since the user may later change the plugin or fit with it again."""
-    return Plugin(with_options(plugin.instance))
+    if attrs.has(kind := type(own := plugin.instance)):
+        return Plugin(copy.copy(own))
+    slots = any(vars(base).get("__slots__") for base in kind.__mro__)
+    if slots or not kind.__dictoffset__ or kind.__new__ is not object.__new__:
+        return plugin  # such as a module
+    # `copy` would go through the class's own pickling, which may drop or refuse something.
+    vars(clone := object.__new__(kind)).update(vars(own))
+    return Plugin(clone)
 
 
 def _copied_cost(cost: Cost) -> Cost:

@@ -57,26 +57,23 @@ class Kernel(NamedTuple):
         level = float(below.sum() / (below - above).sum()) if (below != above).any() else 0.5
         q = ndtri(level)
         shape = 1.5 * np.exp(-q * q) / (2 * np.pi) / (2 * q * q + 1)
-        band = min((ndtri(0.975) ** 2 * shape / count) ** (1 / 3), 0.9 * level, 0.9 * (1 - level))
         low, high = weighted_quantile(residual, block.weight, np.array([0.25, 0.75]))
         mean = functools.partial(np.average, weights=block.weight)
         spread = min(math.sqrt(mean((residual - mean(residual)) ** 2)), (high - low) / 1.34)
         interpolated = on_the_fit(y, z, spread)
+        effective, ties, means = _row_statistics(fitted, spread)
+        band = (ndtri(0.975) ** 2 * shape / effective) ** (1 / 3)
+        band = min(band, 0.9 * level, 0.9 * (1 - level))
         # A fit interpolates as many rows as it has coefficients. Many more must be ties.
-        ties = np.average(interpolated, weights=row_counts(block, fitted.fit.dataset.counted))
         if ties > min(band + len(fitted.theta) / count, 0.5):
             raise NoErrors("many targets lie exactly on the fit, so they have no density there")
         width = float(spread * (ndtri(level + band) - ndtri(level - band)))
         jumps = _smoothed_jump(cost, block, z, width)
         typical = np.average(jumps, weights=block.weigh(np.where(interpolated, 0.0, 1.0)))
-        sums = functools.partial(_column_totals, fitted.fit.dataset.counted)
-        totals = fitted.problem.rows.sweep(sums)
         layout = fitted.problem.layout
         redundant = np.zeros(layout.width, bool)
         redundant[layout.reported] = fitted.fit.redundant
-        rarity = _inverse_shares(
-            block.matrix, totals[1:] / totals[0], redundant[layout.intercept :]
-        )
+        rarity = _inverse_shares(block.matrix, means, redundant[layout.intercept :])
         pooling = BORROWED_ROWS * rarity / (4 * band * count)
         return cls(width, typical, mean(jumps) / typical if typical else 1.0, mean(z), pooling)
 
@@ -88,7 +85,8 @@ class Kernel(NamedTuple):
 
 
 def on_the_fit(y: Array, z: Array, scale: float) -> NDArray[np.bool_]:
-    return np.abs(y - z) <= 1e-7 * scale + 1e-12 * np.abs(y)
+    """A solver leaves such rows close to the fit, and few others come as close by chance."""
+    return np.abs(y - z) <= 1e-4 * scale + 1e-12 * np.abs(y)
 
 
 def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Array:
@@ -100,11 +98,23 @@ def _smoothed_jump(cost: Cost, block: Block, z: Array, bandwidth: float) -> Arra
     return np.asarray(np.mean(rises, axis=0))
 
 
-def _column_totals(counted: bool, block: Block) -> Array:
-    """The count of rows and each column's sum. A row of low weight is no rarer than any other."""
-    counts = row_counts(block, counted)
-    counts = np.ones(len(block.y)) if counts is None else counts
-    return np.append(counts.sum(), block.matrix.rmatvec(counts))
+def _row_statistics(fitted: Fitted, scale: float) -> tuple[float, float, Array]:
+    """Kish's effective count of rows, the share of rows on the fit, and each column's mean.
+
+    The last two are unweighted, since a row of low weight is no rarer than any other.
+    """
+    rows, theta, counted = fitted.problem.rows, fitted.coefficients, fitted.fit.dataset.counted
+    total = rows.total_weight
+
+    def sums(block: Block) -> Array:
+        ones = np.ones(len(block.y))
+        counts = ones if (own := row_counts(block, counted)) is None else own
+        squares = (block.weigh(ones) / total) ** 2 @ (1 / counts)
+        ties = counts @ on_the_fit(block.y, linear(block, theta), scale)
+        return np.append([counts.sum(), squares, ties], block.matrix.rmatvec(counts))
+
+    totals = rows.sweep(sums)
+    return 1 / totals[1], totals[2] / totals[0], totals[3:] / totals[0]
 
 
 def _inverse_shares(sample: Matrix, means: Array, redundant: NDArray[np.bool_]) -> Array:

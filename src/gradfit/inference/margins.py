@@ -283,12 +283,17 @@ def _grid(fit: Fit, name: str, at: Positions, block: Block) -> dict[Any, Change]
         return _levels(fit, name, at)
     x = block.matrix.columns(at).toarray()[:, 0]
     values = np.unique(x)
+    every = functools.partial(fit.problem.inputs.sweep, lambda b: _few_values(at, b), np.union1d)
     if len(values) <= 10 and len(x) < fit.problem.inputs.count:  # a sample can miss a rare one
-        values = fit.problem.inputs.sweep(
-            lambda b: np.unique(b.matrix.columns(at).toarray())[:11], np.union1d
-        )
+        values = every()
     if len(values) > 10:
         ends = weighted_quantile(x, block.weight, np.array([0.005, 0.995]))
-        low, high = ends if ends[0] < ends[1] else values[[0, -1]]
+        low, high = ends if ends[0] < ends[1] else every()[[0, -1]]
         values = np.linspace(low, high, CURVE_POINTS)
     return {value: at_value(at, value) for value in values.tolist()}
+
+
+def _few_values(at: Positions, block: Block) -> Array:
+    """The column's ten least values and its greatest."""
+    values = np.unique(block.matrix.columns(at).toarray())
+    return np.append(values[:10], values[10:][-1:])

@@ -84,7 +84,7 @@ def test_standardizing_keeps_the_mean_that_a_category_holds():
     assert_allclose(result.predict(data), data.y)
 
 
-def test_a_changed_map_inherits_no_shift_and_a_wrong_one_is_refused():
+def test_a_wrong_shift_is_refused_or_if_inherited_left_unused():
     class Capped(Polynomial):
         @gradfit.hookimpl
         def map_features(self, matrix, learnt):
@@ -97,3 +97,17 @@ def test_a_changed_map_inherits_no_shift_and_a_wrong_one_is_refused():
     with pytest.raises(InputError, match="shift_features does not give"):
         gradfit.fit(A, y, plugins=[Wrong()])
     assert_allclose(gradfit.fit(A, y, plugins=[Capped()]).theta, [0, 1, 1], atol=1e-9)
+    rare = np.insert(np.linspace(2, 6, 5000), 7, 9.0)
+    result = gradfit.fit(rare, rare + np.minimum(rare**2, 50), plugins=[Capped()])
+    assert_allclose(result.theta, [0, 1, 1], atol=1e-9)
+
+
+def test_an_inherited_shift_that_holds_keeps_its_accuracy():
+    class Logged(Polynomial):
+        @gradfit.hookimpl
+        def map_features(self, matrix, learnt):
+            return Polynomial.map_features(self, matrix, learnt)
+
+    year = np.arange(1990.0, 2021)
+    own, plain = (gradfit.fit(year, np.sin(year / 4), plugins=[m(5)]) for m in (Logged, Polynomial))
+    assert_allclose(own.theta, plain.theta, 1e-12)

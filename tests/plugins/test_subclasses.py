@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import attrs
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -15,8 +16,23 @@ Y = np.exp(1 + X / 2) * RANDOM.gamma(8, 1 / 8, 200)
 
 
 @pytest.mark.parametrize("slots", [False, True])
-def test_a_dataclass_keeps_the_options_that_it_adds(slots, tmp_path):
+def test_options_that_a_copy_would_lose_are_refused(slots):
     @dataclasses.dataclass(frozen=True, slots=slots)
+    class Scaled(gp.Poisson):
+        unit: float = 1.0
+
+    class Lopsided(gp.Huber):
+        def __init__(self, under):
+            super().__init__()
+            object.__setattr__(self, "under", under)
+
+    for cost, option in (Scaled(10.0), "unit"), (Lopsided(9.0), "under"):
+        with pytest.raises(gradfit.InputError, match=f"adds '{option}'.*@attrs.frozen"):
+            gradfit.fit(X, Y, plugins=[cost])
+
+
+def test_a_subclass_keeps_the_options_that_it_adds(tmp_path):
+    @attrs.frozen
     class Scaled(gp.Poisson):
         unit: float = 1.0
 
@@ -36,17 +52,15 @@ def test_a_dataclass_keeps_the_options_that_it_adds(slots, tmp_path):
 
 
 def test_retuning_keeps_an_option_that_a_subclass_adds():
+    @attrs.frozen
     class Lopsided(gp.Huber):
+        under: float = 1.0
         pointwise_curvature = None
-
-        def __init__(self, threshold=None, under=1.0):
-            super().__init__(threshold)
-            object.__setattr__(self, "under", under)
 
         @gradfit.hookimpl
         def pointwise_cost(self, z, y):
             weight = np.where(z < y, self.under, 1.0)
-            return tuple(weight * part for part in super().pointwise_cost(z, y))
+            return tuple(weight * part for part in gp.Huber.pointwise_cost(self, z, y))
 
     result = gradfit.fit(X, Y, plugins=[Lopsided(under=9.0)])
     threshold, residual = result.model.cost.retuned["threshold"], Y - result.predict(X)
@@ -106,3 +120,18 @@ def test_a_grid_of_ridges_takes_the_steps_that_were_overridden(plugin):
     alone = gradfit.cross_validate(X, Y, plugins=[plugin, gp.Ridge(0.01)])
     assert grid.best.loss == pytest.approx(alone.best.loss)
     assert grid.best.loss > 1.2 * gradfit.cross_validate(X, Y, ridge=[0.01]).best.loss
+
+
+def test_a_hook_is_inherited_from_a_base_that_leaves_the_loss_open():
+    class Base:
+        pointwise_deviance = gp.Poisson.pointwise_deviance
+
+        def pointwise_cost(self, z, y):
+            raise NotImplementedError
+
+    class Counts(Base):
+        pointwise_cost = gp.Poisson.pointwise_cost
+        inverse_link = gp.Poisson.inverse_link
+
+    own, plain = (gradfit.fit(X, Y, plugins=[c]).summary() for c in (Counts(), gp.Poisson()))
+    assert own.scores["deviance"] == pytest.approx(plain.scores["deviance"])

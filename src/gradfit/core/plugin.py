@@ -1,12 +1,10 @@
 """One plugin's hooks, as pluggy finds them."""
 
-import copy
 import inspect
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import attrs
 import pluggy
 
 from gradfit.core.errors import InputError
@@ -20,7 +18,6 @@ _FOLLOWERS = {
         "pointwise_information",
         "target_quantile",
     },
-    "map_features": {"shift_features"},
     "take_step": {"find_optima"},
 }
 
@@ -98,29 +95,8 @@ class Plugin:
         kind, name = type(self.instance), method.attribute
         owner = next((base for base in kind.__mro__ if follower.attribute in vars(base)), kind)
         earlier = inspect.getattr_static(owner, name, None)
-        return earlier is not None and earlier is not inspect.getattr_static(kind, name)
-
-
-def made_by_attrs(kind: type) -> bool:
-    """Whether attrs knows all of a class's options. A subclass's own `__init__` may add some."""
-    return "__attrs_attrs__" in vars(next(c for c in kind.__mro__ if "__init__" in vars(c)))
-
-
-def with_options(instance: Any, **options: Any) -> Any:
-    """A shallow copy of a plugin, with these options changed. A module is not copied."""
-    kind: Any = type(instance)
-    ordinary = kind.__new__ is object.__new__
-    if options and (made_by_attrs(kind) or not ordinary):
-        return attrs.evolve(instance, **options)
-    if not ordinary:
-        return instance if inspect.ismodule(instance) else copy.copy(instance)
-    # `copy` would go through the class's own pickling, which may drop or refuse something.
-    state: Any = object.__getstate__(instance)  # the attributes, or a pair of them and the slots
-    clone = object.__new__(kind)
-    for values in (*state, options) if isinstance(state, tuple) else (state, options):
-        for name, value in (values or {}).items():
-            object.__setattr__(clone, name, value)
-    return clone
+        formula = hasattr(earlier, "gradfit_impl") and not hasattr(earlier, "__isabstractmethod__")
+        return formula and earlier is not inspect.getattr_static(kind, name)
 
 
 _Found = tuple[dict[str, Method], dict[str, Method], frozenset[str]]

@@ -18,7 +18,7 @@ from gradfit.core.problem import Problem
 from gradfit.core.rows import Rows
 from gradfit.core.values import Array, TargetKind
 from gradfit.display import first_few
-from gradfit.fitting.checks import check_maps, check_penalties
+from gradfit.fitting.checks import check_maps, check_penalties, without_outdated_shift
 from gradfit.fitting.composing import checked, compose
 from gradfit.fitting.cost_checks import FinalCostCheck, check_cost
 from gradfit.fitting.holding import split_rows
@@ -159,7 +159,7 @@ def _learn_design(
         rows = add(terms)
     for plugin in composition.having("map_features"):
         stage, features = learn_map(plugin, rows, features, intercept, notes, composition.call)
-        rows = add(stage) if stage else rows
+        rows = add(without_outdated_shift(stage, rows)) if stage else rows
     if not features and not intercept:
         raise InputError("There is nothing to fit: no columns and no intercept.")
     return Design(encoding.features, tuple(stages), features, intercept, rows.cells)

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gradfit.core.blocks import Block
@@ -14,9 +15,11 @@ from gradfit.core.matrix import Matrix
 from gradfit.core.penalty import Penalty
 from gradfit.core.plugin import Plugin
 from gradfit.core.problem import Problem
+from gradfit.core.rows import Rows
 from gradfit.core.values import Array
 from gradfit.numerics import EPSILON, Dense, arbitrary_point, parts_of
 from gradfit.terms import Dataset
+from gradfit.terms.maps import MapStage
 from gradfit.terms.row_errors import first_not_finite
 
 CHECK_ROWS = 24
@@ -46,8 +49,25 @@ def check_maps(problem: Problem, dataset: Dataset) -> None:
             f"The feature {problem.design.features[column].name!r} is not finite in "
             f"{dataset.locate(row)}, once the feature maps have made it."
         )
-    if "shift_features" in stage.plugin:
+    if (
+        isinstance(stage, MapStage)
+        and "shift_features" in stage.plugin
+        and not _inherits_shift(stage)
+    ):
         _check_shift(stage, given)
+
+
+def without_outdated_shift(stage: MapStage, rows: Rows) -> MapStage:
+    """A subclass may change its parent's features in a few rows only, so all rows are tried."""
+    if not ("shift_features" in stage.plugin and _inherits_shift(stage)):
+        return stage
+    wrong = rows.sweep(lambda block: int(not shifts_truly(stage, block.matrix)))
+    return attrs.evolve(stage, shifts=not wrong)
+
+
+def _inherits_shift(stage: MapStage) -> bool:
+    own, hook = stage.plugin.instance, stage.plugin.methods["shift_features"].attribute
+    return hasattr(type(own), hook) and hook not in vars(type(own))
 
 
 def _check_shift(stage: Stage, matrix: Matrix) -> None:

@@ -1,9 +1,12 @@
 """Check a fit's plugins against the hooks, and name any mistake in them."""
 
+import dataclasses
 import inspect
 import weakref
 from collections.abc import Iterable
+from typing import Any
 
+import attrs
 import pluggy
 
 from gradfit.core.composition import Composition
@@ -74,6 +77,22 @@ def _check(plugin: Plugin) -> None:
         present = plugin.methods.keys() & set(hook_names(group)) - _FOR_ANY_PLUGIN
         if present and required not in present:
             raise InputError(f"{name} has {min(present)}, so it also needs {required}.")
+    if attrs.has(type(instance)) and (lost := _unknown_to_attrs(plugin)):
+        raise InputError(
+            f"{name} adds {min(lost)!r} to an attrs class, so a copy of it would lose that. Make "
+            f"it an attrs class too: put @attrs.frozen above it, with {min(lost)} as a field."
+        )
     for hook, wanted in _TRAITS.items():
         if not isinstance(traits := plugin.call(hook, wanted()), wanted):
             raise InputError(f"{name}.{hook} must return a {wanted.__name__}, not {traits!r}.")
+
+
+def _unknown_to_attrs(plugin: Plugin) -> set[str]:
+    """What a subclass's own `__init__` sets. attrs copies and pickles its fields alone."""
+    kind: Any = type(plugin.instance)
+    maker = next(base for base in kind.__mro__ if "__init__" in vars(base))
+    copied = {KINDS.get(hook) for hook in plugin.hooks} & {"cost", "feature map", "penalty"}
+    if "__attrs_attrs__" in vars(maker) or not (copied or dataclasses.is_dataclass(kind)):
+        return set()
+    held = {*getattr(plugin.instance, "__dict__", ()), *vars(maker).get("__slots__", ())}
+    return held - attrs.fields_dict(kind).keys() - {"__weakref__"}

@@ -35,6 +35,7 @@ class MapStage:
         taken: The positions of the columns that it is given, or None for all.
         passed: The positions of the others, which stay as they are.
         places: Where its own columns go in the result, and where those others go.
+        shifts: Whether the plugin's `shift_features`, if it has one, may be used.
     """
 
     plugin: Plugin
@@ -42,6 +43,7 @@ class MapStage:
     taken: Positions | None = None
     passed: Positions = attrs.Factory(lambda: np.zeros(0, np.intp))
     places: Sequence[Positions] = ()
+    shifts: bool = True
 
     @classmethod
     def placed(cls, plugin: Plugin, learnt: Any, width: int, taken: Any, made: Any) -> "MapStage":
@@ -76,7 +78,7 @@ class MapStage:
 
     @property
     def movable(self) -> slice | Positions | None:
-        return slice(None) if "shift_features" in self.plugin else None
+        return slice(None) if self.shifts and "shift_features" in self.plugin else None
 
     def shift(self, centre: Array) -> Iterator[tuple[int, int | None, Fraction]]:
         own = centre if self.taken is None else centre[self.taken]

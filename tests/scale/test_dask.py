@@ -16,7 +16,7 @@ import gradfit
 from gradfit import InputError
 from gradfit.inputs.cluster import read_on_cluster
 from gradfit.tables import ReadOptions, read_table
-from gradfit_plugins import Gamma, Poisson, Polynomial, Ridge
+from gradfit_plugins import Checkpoint, Gamma, IterationCap, Momentum, Poisson, Polynomial, Ridge
 
 RNG = np.random.default_rng(6)
 X = RNG.normal(size=(3000, 4)) * [1, 10, 100, 0.1] + [0, 50, 0, 3]
@@ -234,3 +234,35 @@ def test_a_mask_survives_other_chunks_and_no_rows_get_no_predictions():
     assert_allclose(result.theta, gradfit.fit(X[~hidden], Y[~hidden]).theta)
     frame = dd.from_pandas(pd.DataFrame(X, columns=result.names[1:]), npartitions=2)
     assert result.predict(frame[frame[result.names[1]] > 99]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("lists", "order"),
+    [
+        (["low mid", "mid high", "low high"], "low mid high"),
+        (["mid", "low mid high", "high"], "low mid high"),
+        (["low mid", "low high"], "high low mid"),  # nothing puts mid before high
+        (["low mid high", "high mid low"], "high low mid"),
+    ],
+)
+def test_partitions_that_each_list_some_of_the_levels(lists, order):
+    doses = [pd.Categorical(levels.split() * 4, levels.split()) for levels in lists]
+    parts = [pd.DataFrame({"dose": d, "y": RNG.normal(size=len(d))}) for d in doses]
+    meta = parts[0][:0].astype({"dose": "category"})
+    frame = dd.from_map(lambda at: parts[at], range(len(parts)), meta=meta, enforce_metadata=False)
+    whole = pd.concat(parts).astype({"dose": str})
+    assert_same(gradfit.fit(frame, "y"), gradfit.fit(whole, "y", levels={"dose": order.split()}))
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+def test_a_checkpoint_with_dropped_rows_moves_from_memory_to_dask(tmp_path):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y})
+    frame.loc[[3, 1500], "a"] = np.nan
+
+    def fit(rows, *plugins):
+        return gradfit.fit(rows, "y", plugins=[Momentum(1e-4), *plugins], missing="drop")
+
+    path = tmp_path / "run.json"
+    fit(frame, Checkpoint(path), IterationCap(3))
+    resumed = fit(dd.from_pandas(frame, npartitions=3), Checkpoint(path), IterationCap(6))
+    assert_same(resumed, fit(frame, IterationCap(6)))

@@ -476,3 +476,9 @@ def test_a_file_does_not_lend_its_decimal_comma_to_another_kind(contents, tmp_pa
     a, b, c = (tmp_path / name for name in texts)
     assert "another decimal mark" in contents([a, b]).columns["x"].fault
     assert contents([a, c]).values["x"] == [2.5, 2075]
+
+
+def test_a_pandas_category_keeps_its_order_though_it_is_not_called_ordered(stored):
+    dose = pd.Categorical(["high", "low", "mid", "low"], ["low", "mid", "high"])
+    column = stored(pd.DataFrame({"dose": dose})).columns["dose"]
+    assert (column.levels, column.ordered) == (("low", "mid", "high"), True)

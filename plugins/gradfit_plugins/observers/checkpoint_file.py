@@ -159,8 +159,9 @@ def _hash(values: Array, places: Any) -> int:
 def _hash_nonzero_cells(block: Block) -> int:
     """Categories and sparse rows are not expanded, but hash the same as if they were."""
     others: list[Any]
-    others = [block.y, block.weight, block.offset, *map(block.side.get, sorted(block.side))]
-    absent = np.zeros(len(block.y))  # a placeholder, so a weight cannot hash like an offset
+    weight = block.weigh(np.ones(len(block.y)))  # rows that were dropped may leave weights of 1
+    others = [block.y, weight, block.offset, *map(block.side.get, sorted(block.side))]
+    absent = np.zeros(len(block.y))  # a placeholder, so a side column cannot hash like an offset
     others = [absent if column is None else column for column in others]
     matrix = stack([block.matrix, Dense(np.column_stack(others))])
     total = 0

@@ -106,6 +106,8 @@ def _as_in_pandas(
         if name in unseen and _holds_codes(array):
             notes.append(f"{name!r} holds digits as text. They are amounts unless declared levels.")
         unseen.discard(name)
+        if name in coded and pa.types.is_dictionary(array.type):  # as a frame's order is kept
+            return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
         if name in periods and str(getattr(array, "storage", array).type) == "int64":
             try:
                 return _period_starts(array, periods[name])

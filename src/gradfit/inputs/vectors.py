@@ -104,7 +104,7 @@ def _from_categorical(array: Any, options: ReadOptions) -> Part:
     labels = levels.tolist() if levels.dtype == np.int64 else [*map(_plain, levels.array)]
     codes = np.where(array.codes < 0, len(labels), array.codes.astype(np.intp))
     cells, profile = arrow.read_labels(codes, [*labels, None], options, True)
-    profile.order = tuple(cells.words.to_pylist())
+    profile.orders = {tuple(cells.words.to_pylist())}
     return cells, profile
 
 
@@ -127,7 +127,7 @@ def _from_arrow(array: Any, options: ReadOptions, categorical: bool, ordered: bo
     # A frame is read only once, so keep its strings' original text in case it is needed.
     cells, profile = arrow.read_array(array, options, categorical and array.type != "bool", True)
     if ordered:
-        profile.order = tuple(cells.words.to_pylist())
+        profile.orders = {tuple(cells.words.to_pylist())}
     return cells, profile
 
 
@@ -180,7 +180,7 @@ def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType
         return ColumnType(Column(name, "number", missing=profile.missing_words.total(), unit=unit))
     words, notes = list(filter(None, profile.levels or ())), []
     kept = {name: options.kept_words[name]} if name in options.kept_words else {}
-    declared = name in options.text or bool(kept) or profile.order is not None
+    declared = name in options.text or bool(kept) or bool(profile.orders)
     # Someone who turns group numbers into strings means them as categories.
     digits = not declared and bool(words) and all(map(str.isdecimal, words))
     if digits and not nearly_unique(len(words), profile.count("number")):

@@ -116,16 +116,19 @@ class Tables(contextlib.ExitStack):
         self._read = read
         self._open: dict[str, Table] = {}
 
-    def of(self, data: Data, folder: Path, seed: int) -> Table:
+    def of(self, data: Data, folder: Path, seed: int, version: int) -> Table:
         paths, options = data.paths(folder), data.read_options
-        key = repr([paths, options, data.columns, data.rows, data.generate, data.generate and seed])
+        made = [data.columns, data.rows, data.generate, data.generate and seed]
+        key = repr([paths, options, made, version])
         if key not in self._open:
             if data.generate:
                 self._open[key] = _generated(data.generate, seed)
             elif data.rows:
                 self._open[key] = _inline(data)
             else:
-                self._open[key] = self.enter_context(self._read(paths, options))
+                table = self._open[key] = self.enter_context(self._read(paths, options))
+                if version == 1:  # its θ is for sorted levels, whatever order a file declares
+                    table.columns = tuple(attrs.evolve(c, ordered=False) for c in table.columns)
         return self._open[key]
 
 

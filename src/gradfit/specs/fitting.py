@@ -118,7 +118,7 @@ def _validate(spec: Spec, tables: Tables, **grid: Any) -> "Validation":
 
 def _arguments(spec: Spec, tables: Tables) -> dict[str, Any]:
     return {
-        "x": tables.of(spec.data, spec.folder, spec.seed or 0),
+        "x": tables.of(spec.data, spec.folder, spec.seed or 0, spec.version),
         "y": spec.data.target,
         "plugins": [entry.create(spec.seed, **spec.summary_options) for entry in spec.plugins],
         "fit_intercept": spec.fit_intercept,

@@ -16,7 +16,7 @@ from gradfit.specs.plugin_entry import PluginEntry
 from gradfit.specs.questions import Questions
 from gradfit.specs.structure import Fault, unstructure
 
-# Version 2 only added keys, so a version 1 spec is read as it stands.
+# A version 1 spec is read as it stands. docs/reference/spec-format.md lists what differs.
 VERSION: Final = 2
 DEFAULT_FOLDS = 5
 SUMMARY_KEYS = ("errors", "level", "lags", "exponentiate")

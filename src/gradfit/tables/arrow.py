@@ -113,7 +113,7 @@ def _from_dictionary(
             words = words.cast(pa.timestamp("us", words.type.tz), safe=False)
         part, profile = read_labels(codes, [*words.to_pylist(), None], options, declared)
     if ordered is not None:
-        profile.order = tuple(part.words.to_pylist()) if ordered else ()
+        profile.orders = {tuple(part.words.to_pylist()) if ordered else ()}
     return part, profile
 
 

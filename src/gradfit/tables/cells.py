@@ -4,6 +4,8 @@ A column comes in parts: the blocks of a file, several files, or Dask partitions
 its `Cells` and a `Profile`. The profiles are added up, and `column_types` infers from the sum.
 """
 
+import graphlib
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -98,7 +100,7 @@ class Profile:
         coded: Under each convention, how many other numbers are a declared missing code.
         levels: The distinct words, or None if they are more than `most_levels`.
         labels: The Python value of each level that was not a string.
-        order: For a category, its levels if their order is declared and else (). Otherwise None.
+        orders: For each part that is a category, its levels if their order is declared, else ().
         parsed: The kinds of the parts that are stored as parsed values, without their text.
         assumed: The conventions by which ambiguous numbers in those parts were read.
     """
@@ -110,7 +112,7 @@ class Profile:
     levels: dict[str, None] | None = attrs.Factory(dict)
     most_levels: int = MAX_LEVELS
     labels: dict[str, Any] = attrs.Factory(dict)
-    order: tuple[str, ...] | None = None
+    orders: set[tuple[str, ...]] = attrs.Factory(set)
     parsed: set[Kind] = attrs.Factory(set)
     assumed: set[int] = attrs.Factory(set)
     fault: str | None = None
@@ -123,7 +125,8 @@ class Profile:
 
     def extend(self, later: "Profile") -> None:
         for labelled, bare in ((self, later), (later, self)):
-            if labelled.order and ([*labelled.tallies], [*bare.tallies]) == (["word"], ["number"]):
+            kinds = [*labelled.tallies], [*bare.tallies]
+            if kinds == (["word"], ["number"]) and any(labelled.orders):
                 self.fault = self.fault or "labels in one file and bare numbers in another"
         for cell_type, tally in later.tallies.items():
             self.tally(cell_type).extend(tally, self.rows)
@@ -137,11 +140,29 @@ class Profile:
             self.levels |= later.levels
             self.labels |= later.labels
             self.limit_levels()
-        if later.order is not None:
-            self.order = later.order if self.order in (None, later.order) else ()
+        self.orders |= later.orders
+        if len(self.orders) > 1 and sum(map(len, self.orders)) > MAX_DECLARED_LEVELS:
+            self.orders = {()}  # or memory would grow with the number of parts
         self.parsed |= later.parsed
         self.assumed |= later.assumed
         self.fault = self.fault or later.fault
+
+    def order(self) -> tuple[str, ...]:
+        """The one order of levels that agrees with every part's, or () if there is not just one."""
+        if len(self.orders) < 2 or () in self.orders:
+            return min(self.orders, default=())
+        sorter = graphlib.TopologicalSorter[str]()
+        steps = set[tuple[str, str]]()
+        for order in self.orders:
+            sorter.add(order[0])
+            steps.update(itertools.pairwise(dict.fromkeys(filter(None, order))))
+        for earlier, later in steps:
+            sorter.add(later, earlier)
+        try:
+            merged = tuple(filter(None, sorter.static_order()))
+        except graphlib.CycleError:
+            return ()
+        return merged if steps.issuperset(itertools.pairwise(merged)) else ()
 
     def limit_levels(self) -> None:
         levels, most = self.levels or {}, self.most_levels

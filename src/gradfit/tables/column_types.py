@@ -70,7 +70,7 @@ def infer_types(
 ) -> dict[str, ColumnType]:
     """The type of each column. Other columns resolve ambiguities such as the decimal mark."""
     declared = declared_text(options, profiles)
-    declared |= {name for name, profile in profiles.items() if profile.order is not None}
+    declared |= {name for name, profile in profiles.items() if profile.orders}
     kinds = {n: "text" if n in declared else kind_of(p, options) for n, p in profiles.items()}
     shown: dict[str, str] = {}
     missing_words: set[str] = set()
@@ -290,7 +290,8 @@ class _Inference:
             )
             self._meanings = dict.fromkeys(absent, "")
             return {"missing": missing, "free_text": True}
-        ordered = dict.fromkeys(profile.order or ()) | profile.levels
+        order = profile.order()
+        ordered = dict.fromkeys(order) | profile.levels
         words = [word for word in ordered if word in profile.levels and word not in absent]
         # Yes and yes are one level, as they are in a flag.
         answers = [] if as_typed else [w for w in words if w.lower() in FLAGS and len(w) > 1]
@@ -303,7 +304,7 @@ class _Inference:
             "levels": levels,
             "missing": missing,
             "labels": profile.labels,
-            "ordered": bool(profile.order),
+            "ordered": bool(order),
             "missing_words": frozenset(filter(self._is_customary, absent)),
         }
 
@@ -318,7 +319,7 @@ class _Inference:
         def is_missing(word: str) -> bool:
             if not self._is_customary(word):
                 return True
-            if (word == "NA" and among_codes) or word in (profile.order or ()):
+            if (word == "NA" and among_codes) or any(word in each for each in profile.orders):
                 return False
             plain = spellings.is_plainly_missing(word)
             likely = plain and (only_values or is_label or self.name not in table.declared)

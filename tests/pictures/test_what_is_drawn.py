@@ -7,10 +7,11 @@ from matplotlib.colors import to_rgba
 from sklearn.metrics import roc_auc_score
 
 from gradfit import InputError, cross_validate, fit
-from gradfit.drawing import CostSlice, SweepPicture, SweepRun
+from gradfit.drawing import CostSlice, SweepPicture, SweepRun, as_labels
 from gradfit_plugins import (
     AutomaticSolver,
     Bounds,
+    Gamma,
     GradientDescent,
     Huber,
     IterationCap,
@@ -308,7 +309,7 @@ def test_an_interaction_gets_a_line_for_each_level():
     axes = result.plot("effect_plot").axes[0]
     (at, first), (_, second) = (line.get_data() for line in axes.lines)
     np.testing.assert_allclose([first, second], [3 * at, 1 - 2 * at], atol=1e-6)
-    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["a", "b"]
+    assert legend_of(axes) == ["arm=a", "arm=b"]
     assert result.effect_curves(at={"x": 2})["arm"].prediction == pytest.approx([6, -3])
     for wrong in [{"arm": "c"}, {"x": "a"}, {"z": 1}]:
         with pytest.raises(InputError):
@@ -330,3 +331,52 @@ def test_a_rate_is_labelled_as_one():
     result = fit(data, "s", trials="n", plugins=[Poisson()])
     assert result.plot("fit_plot").axes[0].get_ylabel() == "s per trial"
     assert result.plot("residual_plot").axes[0].get_xlabel() == "fitted s per trial"
+
+
+def test_effects_are_ranked_by_all_of_a_columns_terms():
+    rng = np.random.default_rng(1)
+    data = {f"n{k}": rng.normal(1000, 1, 400) for k in range(10)} | {"x": rng.normal(size=400)}
+    terms = " + ".join(f"n{k} + I(n{k}^2)" if k % 2 else f"log(n{k})" for k in range(10))
+    result = fit(data | {"y": data["x"] + rng.normal(size=400)}, formula=f"y ~ {terms} + x")
+    assert [axes.get_xlabel() for axes in result.plot("effect_plot").axes][8:] == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("cost", "family"),
+    [(Poisson(), sm.families.Poisson()), (Gamma(), sm.families.Gamma(sm.families.links.Log()))],
+)
+def test_a_log_link_shows_pearson_residuals(cost, family):
+    rng = np.random.default_rng(2)
+    x, offset = rng.normal(size=(2, 60))
+    y = 1 + rng.poisson(np.exp(1 + x + offset))
+    (axes,) = fit(x, y, offset=offset, plugins=[cost]).plot("residual_plot").axes
+    expected = sm.GLM(y, sm.add_constant(x), family, offset=offset).fit(tol=1e-14).resid_pearson
+    np.testing.assert_allclose(labelled(axes, "residual").get_offsets()[:, 1], expected, atol=1e-6)
+
+
+def test_a_poisson_curve_is_in_mean_deviance():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=2000)
+    result = fit(x, rng.poisson(np.exp(4 + x)), plugins=[Poisson()])
+    (axes,) = result.plot("learning_curve_plot", points=2).axes
+    # A right model's deviance is about 1 a row. Its loss is far below 0, and varies with y.
+    ends = [labelled(axes, kind).get_ydata()[-1] for kind in ("training", "held-out")]
+    assert ends == pytest.approx([1, 1], abs=0.1)
+
+
+def test_the_boundary_shows_rows_of_several_trials():
+    rng = np.random.default_rng(4)
+    x, successes = rng.normal(size=(30, 2)), rng.integers(0, 6, 30)
+    (axes,) = fit(x, successes, trials=np.full(30, 5)).plot("boundary_plot").axes
+    np.testing.assert_array_equal(labelled(axes, "1").get_offsets(), x[successes > 2])
+    np.testing.assert_array_equal(labelled(axes, "0").get_offsets(), x[successes <= 2])
+
+
+def test_long_names_that_differ_in_the_middle_stay_apart():
+    names = [f"Hospital number {k} of the northern region" for k in ("1", "12", "2")]
+    assert as_labels([*names, "short"], 14) == [
+        "Hosp…er 1 of t…",
+        "Hosp…er 12 of …",
+        "Hosp…ber 2 of …",
+        "short",
+    ]

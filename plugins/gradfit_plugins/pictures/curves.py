@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
 
 import gradfit
-from gradfit import Plugin, Problem, Result, options, registry
+from gradfit import Array, Block, Cost, Model, Plugin, Problem, Result, options, registry
 from gradfit.drawing import Axes, Picture, SweepRun, draw_errors
 from gradfit_plugins.penalties import Ridge
+from gradfit_plugins.pictures.points import spreads_with_mean
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 some_numbers = options.requiring(
@@ -35,9 +37,18 @@ class _TrainOn:
         return (index * GOLDEN_RATIO) % 1 >= self.share
 
 
-def _retunes(result: Result) -> bool:
-    """Whether each fit has a loss of its own, as under Huber's estimated threshold."""
-    return bool(result.model.cost.retuned) and result.model.cost.traits.target == "number"
+def _score(cost: Cost) -> str:
+    """The name of a score that can be compared between fits, and between sets of rows."""
+    if cost.retuned and cost.traits.target == "number":  # as under Huber's estimated threshold
+        return "mean absolute error"
+    # Poisson's loss leaves out a term in y, which differs between the two sets of rows.
+    return "mean deviance" if spreads_with_mean(cost) and not cost.parameters else "mean loss"
+
+
+def _deviance_and_weight(model: Model, block: Block) -> Array:
+    z = model.linear(block.matrix, block.offset)
+    deviance = model.cost.call("pointwise_deviance", side=block.side, z=z, y=block.y)
+    return np.array([block.weigh(deviance).sum(), block.weigh(np.ones(len(z))).sum()])
 
 
 @attrs.frozen(kw_only=True)
@@ -73,8 +84,11 @@ class RefittingPicture(Picture):
                 held_out = gradfit.cross_validate(result.dataset, plugins=kept, **model, **split)
             except gradfit.FitError:
                 return None
-            if _retunes(result):
+            if (score := _score(result.model.cost)) == "mean absolute error":
                 return fit, fit.summary(errors="model").scores["mae"], held_out.best.scores["mae"]
+        if score == "mean deviance":
+            total, weight = fit.problem.inputs.sweep(partial(_deviance_and_weight, fit.model))
+            return fit, total / weight, held_out.best.scores.get("mean_deviance", np.nan)
         loss = attrs.evolve(fit.problem, penalties=()).evaluate(fit.state.theta).cost
         return fit, loss, held_out.best.loss
 
@@ -83,8 +97,7 @@ class RefittingPicture(Picture):
     ) -> None:
         if runs:
             draw_errors(axes, runs)
-            score = "mean absolute error" if _retunes(result) else "mean loss"
-            axes.set_ylabel(axes.get_ylabel().replace("error", score))
+            axes.set_ylabel(axes.get_ylabel().replace("error", _score(result.model.cost)))
         failed = f"{tried - len(runs)} of {tried} points had no finite fit" * (len(runs) < tried)
         self.head(axes, result, title, f"{self.folds}-fold cross-validation", failed)
 

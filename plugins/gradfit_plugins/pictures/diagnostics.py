@@ -16,6 +16,7 @@ from gradfit.drawing import (
     Picture,
     add_legend,
     as_label,
+    as_labels,
     coefficient_scale,
     drawable,
     padded,
@@ -27,6 +28,7 @@ from gradfit_plugins.pictures.points import (
     fitted,
     sampling_remark,
     scatter,
+    spreads_with_mean,
 )
 
 # Curves are worked out from this many cells of the inputs at most.
@@ -61,7 +63,14 @@ class ResidualPlot(Picture):
         self.head(axes, result, "Residuals", sampling_remark(result.problem, block))
         mean = fitted(result, block.matrix, block.offset)
         block, mean = block.pick(np.isfinite(mean)), mean[np.isfinite(mean)]
-        residual = block.y - mean
+        residual, cost, label = block.y - mean, result.model.cost, "observed − fitted"
+        if len(mean) and spreads_with_mean(cost):  # or even a right model would show a fan
+            z = result.model.linear(block.matrix, block.offset)
+            information = cost.call("pointwise_information", side=block.side, z=z)
+            if information is None:
+                information = cost.curvature(z, block.y, 1.0, block.side)
+            residual = drawable(-cost(z, block.y, block.side)[1] / np.sqrt(information))
+            label = "Pearson residual"
         axes.axhline(0, color=GREY, linewidth=1.2)
         if len(mean):
             scatter(axes, block, mean, residual, color=COLORS[0], label="residual")
@@ -72,7 +81,7 @@ class ResidualPlot(Picture):
             add_legend(axes)
         axes.set(xlim=padded(mean), ylim=padded([0, *residual], 0.1))
         axes.set_xlabel(f"fitted {target_label(result.problem)}")
-        axes.set_ylabel("observed − fitted")
+        axes.set_ylabel(label)
 
 
 @attrs.frozen(kw_only=True)
@@ -114,6 +123,8 @@ class CoefficientPlot(IntervalPicture):
         titles, numbers, count = self._rows(result)
         remarks = [f"the {len(titles)} of {count:,} that move the fit most" * (len(titles) < count)]
         remarks.append("redundant columns left out" * bool(result.redundant.any()))
+        if result.theta.ndim > 1 and not result.theta[:, 0].any():
+            remarks.append(f"against {class_labels(result.problem)[0]}")
         estimate, low, high = drawable(numbers).T
         place, clear = np.arange(len(titles)), (low > 0) | (high < 0)
         unclear = np.isfinite(low) & ~clear
@@ -123,7 +134,7 @@ class CoefficientPlot(IntervalPicture):
         axes.plot(estimate[~unclear], place[~unclear], "o", **dot)
         axes.plot(estimate[unclear], place[unclear], "o", markerfacecolor="white", **dot)
         size = 11 if len(titles) <= 16 else 9
-        axes.set_yticks(place, [as_label(title, 30) for title in titles], fontsize=size)
+        axes.set_yticks(place, as_labels(titles, 30), fontsize=size)
         figures = axes.secondary_yaxis("right")
         figures.set_yticks(place, [f"{value:.4g}".replace("-", "−") for value in numbers[:, 0]])
         figures.tick_params(length=0, labelcolor=GREY, labelsize=size)
@@ -139,6 +150,8 @@ class CoefficientPlot(IntervalPicture):
             remarks.append("hollow where one holds 0" * bool(unclear.any()))
         else:
             remarks.append("no intervals for this fit")
+        if engine := axes.figure.figure.get_layout_engine():
+            engine.execute(axes.figure.figure)  # long names leave the remarks less room
         self.head(axes, result, "Coefficients", *remarks)
 
     def _rows(self, result: Result) -> tuple[list[str], Array, int]:

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 from typing import Any
 
 import attrs
@@ -17,6 +16,7 @@ from gradfit.drawing import (
     MARKERS,
     Axes,
     as_label,
+    as_labels,
     drawable,
     ending,
     target_label,
@@ -26,7 +26,7 @@ from gradfit_plugins.features.columns import Names, as_names
 from gradfit_plugins.pictures.diagnostics import SHOWN_CLASSES, IntervalPicture
 from gradfit_plugins.pictures.points import class_labels, mark_date_axis
 
-PANELS, SHOWN_LEVELS, SEPARATE_LINES = 9, 20, 5
+PANELS, SHOWN_LEVELS, SEPARATE_LINES, RANKED_ROWS = 9, 20, 5, 2_000
 
 
 @attrs.frozen(kw_only=True)
@@ -73,23 +73,35 @@ class EffectPlot(IntervalPicture):
                 remarks.append("arbitrary where there is no interval, as columns are redundant")
         across = math.ceil(math.sqrt(len(names)))
         grid, first = figure.add_gridspec(math.ceil(len(names) / across), across), None
-        for at, (name, curve) in enumerate(curves.items()):
-            axes = figure.add_subplot(grid[at], sharey=first)
-            first = first or axes
-            lines = dict(zip(class_labels(result.problem), _lines(curve), strict=False))
+        plans, styles = {}, dict[str, int]()
+        for name, curve in curves.items():
+            lines = [*zip(class_labels(result.problem), _lines(curve), strict=False)]
             interacting = _interacting(result, name)
             by = next((c for c in categories if c.name in interacting and len(lines) == 1), None)
             if by:
-                lines = {k: _lines(curves_at((by.name, k))[name])[0] for k in by.levels}
+                labels = (f"{as_label(by.name, 14)}={k}" for k in as_labels(by.levels, 14))
+                held = (_lines(curves_at((by.name, k))[name])[0] for k in by.levels)
+                lines = [*zip(labels, held, strict=True)]
             averaged |= len(interacting) > bool(by)
-            _draw_curve(axes, result, name, curve, lines, 40 // across)
-            if by:
-                _name_levels(axes, by.name, by.levels)
+            plans[name] = lines
+            for label, _ in lines if len(lines) > 1 else ():
+                styles.setdefault(label, len(styles))
+        # How many letters fit under a panel, beside any legend.
+        room = int(10 * figure.get_figwidth()) - 10 - max((len(s) + 8 for s in styles), default=0)
+        titles = dict(zip(names, as_labels(names, 40 // across + 8), strict=True))
+        for at, (name, curve) in enumerate(curves.items()):
+            axes = figure.add_subplot(grid[at], sharey=first)
+            first = first or axes
+            _draw_curve(axes, result, name, curve, plans[name], styles, room // across)
+            axes.set_xlabel(titles[name], fontsize=11)
             axes.tick_params(labelsize=9, labelleft=at % across == 0)
         target = as_label(result.problem.target_name, 28)
-        if first and len(result.classes or ()) > 2:
-            keys = first.get_legend_handles_labels()
-            figure.legend(*keys, title=target, loc="outside right center", frameon=False)
+        if styles:
+            drawn = [line for axes in figure.axes for line in axes.lines]
+            keys = [tuple(line for line in drawn if line.get_label() == label) for label in styles]
+            look = {"loc": "outside right center", "frameon": False, "fontsize": 10}
+            title = target if len(result.classes or ()) > 2 else None
+            figure.legend(keys, [*styles], title=title, **look)
         label = "probability" if len(result.classes or ()) > 2 else target_label(result.problem)
         figure.supylabel(label, fontsize=12)
         figure.suptitle(
@@ -114,15 +126,26 @@ def _widths(problem: Problem) -> dict[str, int]:
 
 
 def _most_influential(result: Result) -> list[str]:
-    """The columns to plot, in the fit's order. Any used only in transformed terms rank first."""
-    problem, sizes = result.problem, dict[str, float]()
-    theta = result.model.coefficients[int(problem.design.intercept) :]
-    moves = np.abs(theta * problem.spread).reshape(len(theta), -1).max(axis=1)
-    for feature, move in zip(problem.design.features, moves, strict=True):
-        name = feature.category or feature.name
-        sizes[name] = max(move, sizes.get(name, 0))
+    """The columns whose terms move z most, in the fit's order. Any with no known term is kept."""
+    problem, (design, theta) = result.problem, result.model.centred
     names = [name for name, width in _widths(problem).items() if width < SHOWN_LEVELS]
-    best = set(sorted(names, key=lambda name: -sizes.get(name, math.inf))[:PANELS])
+    if len(names) <= PANELS:
+        return names
+    terms = defaultdict(list)
+    for at, feature in enumerate(problem.design.features):
+        for name in feature.columns or [feature.category or feature.name]:
+            terms[name].append(at)
+    slopes = theta[int(problem.design.intercept) :].reshape(len(problem.design.features), -1)
+    alone = np.abs(slopes).max(axis=1) * problem.spread.ravel()
+    sample = design(problem.inputs.sample(RANKED_ROWS).matrix)
+
+    def size(name: str) -> float:
+        if len(own := terms[name]) < 2:
+            return float(alone[own[0]]) if own else math.inf
+        # A column's powers can cancel each other, so they are added up first.
+        return float(sample.columns(np.array(own)).matvec(slopes[own]).std(axis=0).max())
+
+    best = set(sorted(names, key=size, reverse=True)[:PANELS])
     return [name for name in names if name in best]
 
 
@@ -140,36 +163,37 @@ def _small_categories(result: Result) -> list[Any]:
     return [column for column in small if counts[column.name] == 1]
 
 
-def _name_levels(axes: Axes, category: str, levels: Sequence[str]) -> None:
-    labels, title = [as_label(level, 14) for level in levels], as_label(category, 14)
-    axes.legend(list(axes.lines), labels, title=title, fontsize=9, title_fontsize=9, framealpha=0.5)
-
-
 def _lines(curve: ResultTable) -> Any:
     """For each class, or the one target: the predictions, and their low and high ends."""
     return drawable(np.array([*curve.columns.values()])).reshape(-1, 3, len(curve))
 
 
 def _draw_curve(
-    axes: Axes, result: Result, name: str, curve: ResultTable, lines: dict[str, Any], room: int
+    axes: Axes,
+    result: Result,
+    name: str,
+    curve: ResultTable,
+    lines: list[tuple[str, Any]],
+    styles: dict[str, int],
+    room: int,
 ) -> None:
-    """`room` is how many letters fit under the panel."""
+    """`styles` numbers the lines in the legend. `room` is how many letters fit under the panel."""
     column = next(column for column in result.model.encoding.inputs if column.name == name)
     separate = bool(column.levels) or len(curve) == 2
     x = np.arange(len(curve)) if separate else np.array(curve.names)
-    for k, (label, (value, low, high)) in enumerate(lines.items()):
-        color = COLORS[k % len(COLORS)]
+    for k, (label, (value, low, high)) in enumerate(lines):
+        style = styles.get(label, 0)
+        color = COLORS[style % len(COLORS)] if label in styles or not styles else GREY
         if separate:
             beside = x + 0.5 * (k - (len(lines) - 1) / 2) / len(lines)
             axes.vlines(beside, low, high, color=color, linewidth=2)
-            axes.plot(beside, value, MARKERS[k % len(MARKERS)], color=color, label=label)
+            axes.plot(beside, value, MARKERS[style % len(MARKERS)], color=color, label=label)
         else:
             axes.fill_between(x, low, high, color=color, alpha=0.2, linewidth=0)
-            axes.plot(x, value, color=color, linestyle=DASHES[k % len(DASHES)], label=label)
-    axes.set_xlabel(as_label(name, room + 8), fontsize=11)
+            axes.plot(x, value, color=color, linestyle=DASHES[style % len(DASHES)], label=label)
     if separate:
-        labels = [as_label(v if column.levels else f"{v:g}", 14) for v in curve.names]
-        crowded = len(labels) * max(map(len, labels)) > 1.9 * room
+        labels = as_labels((v if column.levels else f"{v:g}" for v in curve.names), 14)
+        crowded = len(labels) * (max(map(len, labels)) + 1) > 1.3 * room
         axes.set_xticks(x, labels, rotation=90 * crowded)
         axes.set_xlim(-0.5, len(x) - 0.5)
     elif column.kind == "date":

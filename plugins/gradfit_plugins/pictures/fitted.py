@@ -216,7 +216,7 @@ class BoundaryPlot(Picture):
                 if (lead < 0).any():
                     axes.contour(a, b, lead, [0], colors="black", linewidths=1.8)
             look = {"color": shade, "marker": MARKERS[number % len(MARKERS)], "zorder": 3}
-            scatter(axes, block, *block.x.T, rows=block.y == number, label=label, **look)
+            scatter(axes, block, *block.x.T, rows=np.rint(block.y) == number, label=label, **look)
         dashed = ""
         if len(labels) == 2 and (chance[:, 1] < 0.25).any() and (chance[:, 1] > 0.75).any():
             second = chance[:, 1].reshape(a.shape)
@@ -226,7 +226,9 @@ class BoundaryPlot(Picture):
         names = input_labels(problem)
         axes.set(xlim=a[0, [0, -1]], ylim=b[[0, -1], 0], xlabel=names[0], ylabel=names[1])
         mark_dates(result, axes.xaxis, axes.yaxis)
-        self.head(axes, result, "The decision boundary", dashed, sampling_remark(problem, block))
+        shares = "each row marked by its commoner outcome" * bool((block.y % 1).any())
+        remarks = dashed, shares, sampling_remark(problem, block)
+        self.head(axes, result, "The decision boundary", *remarks)
         if len(labels) <= 12:
             title = as_label(problem.target_name, 20)
             add_legend(axes, title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

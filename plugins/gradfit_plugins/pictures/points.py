@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gradfit import Array, Block, Problem, Result
+from gradfit import Array, Block, Cost, Problem, Result
 from gradfit.display import first_few
-from gradfit.drawing import Axes, Picture, as_label, drawable
-from gradfit.numerics import affine, as_matrix
+from gradfit.drawing import Axes, Picture, as_labels, drawable
 
 # More points than this hide each other, and only slow the picture down.
 SHOWN_ROWS = 4_000
@@ -36,7 +35,7 @@ def require_no_offset(picture: Picture, problem: Problem) -> None:
 
 
 def input_labels(problem: Problem) -> list[str]:
-    return [as_label(feature.name) for feature in problem.design.inputs]
+    return as_labels(feature.name for feature in problem.design.inputs)
 
 
 def mark_dates(result: Result, *axis_of_each_input: Any) -> None:
@@ -56,7 +55,7 @@ def mark_date_axis(axis: Any) -> None:
 
 
 def class_labels(problem: Problem) -> list[str]:
-    return [as_label(label, 24) for label in problem.classes or (0, 1)]
+    return as_labels(problem.classes or (0, 1), 24)
 
 
 def sampling_remark(problem: Problem, block: Block) -> str:
@@ -66,9 +65,13 @@ def sampling_remark(problem: Problem, block: Block) -> str:
 
 def fitted(result: Result, inputs: Any, offset: Array | None = None) -> Array:
     """The fit's means, or probabilities, for encoded inputs: an array or a `Matrix`."""
-    design, theta = result.model.centred
-    z = affine(design(as_matrix(inputs)), theta)
-    return drawable(result.model.cost.mean(z if offset is None else (z.T + offset).T))
+    return drawable(result.model.cost.mean(result.model.linear(inputs, offset)))
+
+
+def spreads_with_mean(cost: Cost) -> bool:
+    """Whether it is a likelihood, like Poisson's, in which a number's variance follows its mean."""
+    hooks = {"inverse_link", "pointwise_deviance"}
+    return cost.traits.target == "number" and hooks <= cost.plugin.hooks
 
 
 def scatter(

@@ -5,7 +5,14 @@ Importing this does not load matplotlib.
 
 from gradfit.drawing.cost_slice import CostSlice, coefficient_numbers, has_diverged
 from gradfit.drawing.history import DASHES, draw_costs
-from gradfit.drawing.labels import as_label, coefficient_scale, ending, settings, target_label
+from gradfit.drawing.labels import (
+    as_label,
+    as_labels,
+    coefficient_scale,
+    ending,
+    settings,
+    target_label,
+)
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path, draw_star
 from gradfit.drawing.picture import Picture, new_figure, plot, usual_pictures
 from gradfit.drawing.style import (
@@ -39,6 +46,7 @@ __all__ = [
     "SweepRun",
     "add_legend",
     "as_label",
+    "as_labels",
     "check_writable",
     "coefficient_numbers",
     "coefficient_scale",

@@ -2,6 +2,8 @@
 
 import inspect
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 
 from gradfit import registry
 from gradfit.core.hooks import HOOK_GROUPS, hook_names
@@ -17,6 +19,27 @@ def as_label(name: object, width: int = 48) -> str:
     if sum(unicodedata.east_asian_width(c) in "WF" for c in text) > len(text) / 2:
         width = width * 3 // 5
     return text if len(text) <= width else f"{text[: width * 2 // 3]}…{text[-(width // 3) :]}"
+
+
+def as_labels(names: Iterable[object], width: int = 48) -> list[str]:
+    """`as_label` of each. Names that it would make alike keep the part in which they differ."""
+    texts, alike = list(map(str, names)), defaultdict(set)
+    for text in texts:
+        alike[as_label(text, width)].add(text)
+    labels = {}
+    for label, group in alike.items():
+        for text in group:
+            shared = max((_shared_start(text, other) for other in group - {text}), default=0)
+            head, start = text[: width // 3], max(shared - width // 3, width // 3)
+            rest = text[start : start + width * 2 // 3]
+            own = head + "…" * (start > len(head)) + rest + "…" * (start + len(rest) < len(text))
+            labels[text] = as_label(own, 2 * width + 2) if len(group) > 1 else label
+    return [labels[text] for text in texts]
+
+
+def _shared_start(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def target_label(problem: Problem) -> str:

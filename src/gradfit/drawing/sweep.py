@@ -10,7 +10,7 @@ import numpy as np
 
 from gradfit.drawing.cost_slice import CostSlice
 from gradfit.drawing.history import draw_costs
-from gradfit.drawing.labels import as_label
+from gradfit.drawing.labels import as_label, as_labels
 from gradfit.drawing.paths import draw_contours, draw_curve, draw_path
 from gradfit.drawing.picture import Picture
 from gradfit.drawing.style import COLORS, GREY, Axes, add_legend, drawable, head, use_log_scale
@@ -80,7 +80,7 @@ def _fill(figure: Any, runs: Sequence[SweepRun], title: str | None) -> None:
         axes.set_ylim(max(axes.get_ylim()[0], axes.dataLim.minposy / 2), 1e3 * start)
     head(axes, "Cost against iteration", "each line ends where its run did")
     if len(runs) <= LEGEND_ENTRIES:
-        labels = [as_label(label, 60) for label in labels]
+        labels = as_labels(labels, 60)
         columns = 2 if len(runs) > 2 and max(map(len, labels)) <= 28 else 1
         look = {"ncols": columns, "handlelength": 3, "frameon": False}
         left.legend(axes.lines, labels, loc="outside lower left", **look)

@@ -13,7 +13,7 @@ from gradfit.core.errors import InputError
 from gradfit.core.plugin import Plugin
 from gradfit.core.values import Array
 from gradfit.display import as_json_data, first_few, number, render_page
-from gradfit.drawing import as_label, coefficient_numbers
+from gradfit.drawing import as_label, as_labels, coefficient_numbers
 from gradfit.explore import runs
 from gradfit.explore.scene import cost_panel, data_panel
 from gradfit.files import write_whole
@@ -103,7 +103,7 @@ def _content(
         return [_packed(runs.run(plugin, start, best, steps), best, kept) for start in starts]
 
     return {
-        "names": [as_label(name, 30) for name in best.names],
+        "names": as_labels(best.names, 30),
         "best": list(map(repr, best.theta.tolist())),  # as text, so that no digit is rounded off
         "lowest": best.cost,
         "hasOptimum": best.status == "converged",

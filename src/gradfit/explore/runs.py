@@ -61,10 +61,18 @@ def usual_rules(best: Fit, start: Array) -> list[Rule]:
         except InputError:  # it does not go with the fit's cost or its other plugins
             continue
         if type(plugin) not in map(type, own):
-            # Its default rate has nothing to do with this data, so the page opens at a middle one.
             rule = at_each_rate(plugin, best, start)
-            rules.append(rule._replace(first_rate=rule.rates[len(rule.rates) // 2 - 1]))
+            rules.append(rule._replace(first_rate=_opening_rate(rule, best, start)))
     return rules
+
+
+def _opening_rate(rule: Rule, best: Fit, start: Array) -> float | None:
+    """A middle rate, or a lower one if that does not descend. The default ignores the data."""
+    for at in reversed(range(len(rule.rates) // 2)):
+        costs = run(rule.plugins[at], start, best, steps=20).history.cost
+        if (costs <= costs[0]).all():
+            return rule.rates[at]
+    return rule.rates[0]
 
 
 def at_each_rate(rule: object, best: Fit, start: Array) -> Rule:

@@ -30,6 +30,7 @@ def data_panel(best: Fit) -> dict[str, Any]:
         near_zero = np.sinh(np.linspace(-6, 6, 801))
         table = np.union1d(near_zero, np.linspace(*padded(z, 1), 201))
         link = [table, drawable(problem.cost.mean(table))]
+    dated = has_curve and best.model.encoding.inputs[0].kind == "date"
     return {
         "x": block.x[:, 0] if has_curve else None,
         "y": block.y,
@@ -38,7 +39,7 @@ def data_panel(best: Fit) -> dict[str, Any]:
         "features": features,
         "link": link,
         "limits": [padded(x if has_curve else block.y, 0.05), padded(block.y, 0.2)],
-        "labels": [as_label(design.inputs[0].name, 30), label]
+        "labels": [as_label(design.inputs[0].name, 30) + " (days since 1970)" * dated, label]
         if has_curve
         else [f"fitted {label}", f"observed {as_label(problem.target_name, 24)}"],
     }

@@ -212,3 +212,17 @@ def test_runs_start_within_bounds_and_descend_one_fixed_cost(opened):
     best = runs.optimum_of(fit := gradfit.fit(X, Y, plugins=[Huber()]), fit.problem)
     first = runs.run(GradientDescent(0.3), np.zeros(2), best, 5).history.cost[0]
     assert first == pytest.approx(best.problem.evaluate(np.zeros(2)).cost)
+
+
+def test_each_rule_opens_at_a_rate_that_descends():
+    best, start = gradfit.fit(2000 + 10 * X, Y), np.zeros(2)
+    for rule in runs.usual_rules(best, start):
+        opening = rule.plugins[rule.rates.index(rule.first_rate)]
+        first, *later = runs.run(opening, start, best, 100).history.cost
+        assert max(later) < first
+
+
+def test_an_axis_of_dates_gives_its_unit():
+    days = np.arange("2024-01-01", "2024-01-31", dtype="datetime64[D]")
+    page = gradfit.fit({"day": days, "y": Y}, "y", features=["day"]).explore(steps=5)
+    assert "day (days since 1970)" in page.html

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 from gradfit import InputError, cross_validate, fit
@@ -380,3 +381,21 @@ def test_long_names_that_differ_in_the_middle_stay_apart():
         "Hosp…ber 2 of …",
         "short",
     ]
+
+
+def test_levels_that_differ_in_two_places_each_get_a_line_in_any_axes():
+    levels = [f"Public {a} school, {b} district" for a in ("first", "second") for b in "NS"]
+    rng, figure = np.random.default_rng(5), Figure()
+    data = {"x": rng.normal(size=80), "g": levels * 20, "y": rng.normal(size=80)}
+    fit(data, formula="y ~ x*g").plot("effect_plot", ax=figure.subplots(1, 2)[0])
+    assert len({line.get_color() for line in figure.axes[-2].lines}) == 4
+
+
+def test_a_rare_level_with_a_large_effect_is_shown():
+    rng, count = np.random.default_rng(6), 100_000
+    data = {f"n{k}": rng.normal(size=count) for k in range(10)}
+    group = np.tile(["a", "b"], count // 2)
+    group[rng.choice(count, 5)] = "c"
+    y = 0.1 * sum(data.values()) + 500 * (group == "c") + rng.normal(size=count)
+    figure = fit(data | {"g": group, "y": y}, "y").plot("effect_plot")
+    assert figure.axes[-1].get_xlabel() == "g"

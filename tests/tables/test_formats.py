@@ -11,6 +11,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from importlib.metadata import EntryPoint
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -20,6 +21,7 @@ import pytest
 import gradfit
 from gradfit import InputError, registry
 from gradfit.tables import Batch, ReadOptions, Source, files, read_table
+from gradfit_plugins import Ordinal
 
 
 def save_workbook(path, **sheets):
@@ -482,3 +484,17 @@ def test_a_pandas_category_keeps_its_order_though_it_is_not_called_ordered(store
     dose = pd.Categorical(["high", "low", "mid", "low"], ["low", "mid", "high"])
     column = stored(pd.DataFrame({"dose": dose})).columns["dose"]
     assert (column.levels, column.ordered) == (("low", "mid", "high"), True)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_order_that_pandas_gives_by_default_does_not_rank_classes(tmp_path, saved):
+    def classes(labels, **how):
+        frame = pd.DataFrame({"x": np.sin(range(30)), "y": pd.Categorical(labels * 10, **how)})
+        frame.to_parquet(tmp_path / "t")
+        with read_table(tmp_path / "t") as table:
+            return gradfit.fit(table if saved else frame, "y", plugins=[Ordinal()]).classes
+
+    with pytest.raises(gradfit.InputError, match="needs the order of the classes"):
+        classes(["low", "mid", "high"])
+    assert classes(["1", "10", "2"]) == ("1", "2", "10")
+    assert classes(["c", "a", "b"], ordered=True) == ("a", "b", "c")

@@ -79,7 +79,8 @@ class EffectPlot(IntervalPicture):
             interacting = _interacting(result, name)
             by = next((c for c in categories if c.name in interacting and len(lines) == 1), None)
             if by:
-                labels = (f"{as_label(by.name, 14)}={k}" for k in as_labels(by.levels, 14))
+                category = as_labels([by.name, *(c.name for c in categories)], 14)[0]
+                labels = (f"{category}={level}" for level in as_labels(by.levels, 14))
                 held = (_lines(curves_at((by.name, k))[name])[0] for k in by.levels)
                 lines = [*zip(labels, held, strict=True)]
             averaged |= len(interacting) > bool(by)
@@ -87,7 +88,8 @@ class EffectPlot(IntervalPicture):
             for label, _ in lines if len(lines) > 1 else ():
                 styles.setdefault(label, len(styles))
         # How many letters fit under a panel, beside any legend.
-        room = int(10 * figure.get_figwidth()) - 10 - max((len(s) + 8 for s in styles), default=0)
+        room = int(10 * figure.bbox.width / figure.dpi) - 10
+        room -= max((len(label) + 8 for label in styles), default=0)
         titles = dict(zip(names, as_labels(names, 40 // across + 8), strict=True))
         for at, (name, curve) in enumerate(curves.items()):
             axes = figure.add_subplot(grid[at], sharey=first)
@@ -137,13 +139,18 @@ def _most_influential(result: Result) -> list[str]:
             terms[name].append(at)
     slopes = theta[int(problem.design.intercept) :].reshape(len(problem.design.features), -1)
     alone = np.abs(slopes).max(axis=1) * problem.spread.ravel()
-    sample = design(problem.inputs.sample(RANKED_ROWS).matrix)
+    block = problem.inputs.sample(RANKED_ROWS)
+    sample = design(block.matrix)
 
     def size(name: str) -> float:
         if len(own := terms[name]) < 2:
             return float(alone[own[0]]) if own else math.inf
+        # A level's own spread is exact, while the sample may miss a rare one.
+        levels = [alone[at] for at in own if problem.design.features[at].category == name]
         # A column's powers can cancel each other, so they are added up first.
-        return float(sample.columns(np.array(own)).matvec(slopes[own]).std(axis=0).max())
+        z = sample.columns(np.array(own)).matvec(slopes[own])
+        variance = np.average((z - np.average(z, 0, block.weight)) ** 2, 0, block.weight)
+        return float(max([variance.max() ** 0.5, *levels]))
 
     best = set(sorted(names, key=size, reverse=True)[:PANELS])
     return [name for name in names if name in best]

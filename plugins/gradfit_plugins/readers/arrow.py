@@ -106,7 +106,7 @@ def _as_in_pandas(
         if name in unseen and _holds_codes(array):
             notes.append(f"{name!r} holds digits as text. They are amounts unless declared levels.")
         unseen.discard(name)
-        if name in coded and pa.types.is_dictionary(array.type):  # as a frame's order is kept
+        if name in coded and _has_chosen_order(array):
             return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
         if name in periods and str(getattr(array, "storage", array).type) == "int64":
             try:
@@ -131,6 +131,14 @@ def _as_in_pandas(
         if ordered and name in names and not pa.types.is_dictionary(schema.field(name).type)
     ]
     return Source([*ranges, *names], restored() if names else (), notes, categories=[*coded])
+
+
+def _has_chosen_order(array: Any) -> bool:
+    """Whether it is a dictionary of strings that are not in pandas' default, alphabetical order."""
+    if not str(getattr(array.type, "value_type", "")).endswith("string"):
+        return False
+    words = array.dictionary.drop_null().to_pylist()
+    return bool(words != sorted(words))
 
 
 def _holds_codes(array: Any) -> bool:

@@ -34,6 +34,8 @@ def as_labels(names: Iterable[object], width: int = 48) -> list[str]:
             rest = text[start : start + width * 2 // 3]
             own = head + "…" * (start > len(head)) + rest + "…" * (start + len(rest) < len(text))
             labels[text] = as_label(own, 2 * width + 2) if len(group) > 1 else label
+    if len(set(labels.values())) < len(labels) and width < max(map(len, texts)):
+        return as_labels(texts, width + width // 2 + 1)  # they differ in several places
     return [labels[text] for text in texts]
 
 

@@ -35,7 +35,9 @@ def read_vector(vector: Any, options: ReadOptions, categorical: bool) -> Part:
         if vector.dtype in (nw.Object, nw.Binary, nw.Int128, nw.UInt128):
             return _from_objects(np.array(vector.to_list(), object), options, categorical)
         array = vector.to_native() if vector.implementation.is_pyarrow() else vector.to_arrow()
-        return _from_arrow(array, options, categorical, vector.dtype == nw.Enum)
+        cells, profile = _from_arrow(array, options, categorical, vector.dtype == nw.Enum)
+        profile.ranked |= vector.dtype == nw.Enum
+        return cells, profile
     elif isinstance(vector, np.ma.MaskedArray) and vector.mask.any():
         amounts = vector.dtype.kind in "iuf" and not categorical
         vector = (
@@ -104,7 +106,7 @@ def _from_categorical(array: Any, options: ReadOptions) -> Part:
     labels = levels.tolist() if levels.dtype == np.int64 else [*map(_plain, levels.array)]
     codes = np.where(array.codes < 0, len(labels), array.codes.astype(np.intp))
     cells, profile = arrow.read_labels(codes, [*labels, None], options, True)
-    profile.orders = {tuple(cells.words.to_pylist())}
+    profile.orders, profile.ranked = {tuple(cells.words.to_pylist())}, array.ordered
     return cells, profile
 
 

@@ -114,6 +114,7 @@ def _from_dictionary(
         part, profile = read_labels(codes, [*words.to_pylist(), None], options, declared)
     if ordered is not None:
         profile.orders = {tuple(part.words.to_pylist()) if ordered else ()}
+        profile.ranked = ordered
     return part, profile
 
 

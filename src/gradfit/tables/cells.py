@@ -101,6 +101,7 @@ class Profile:
         levels: The distinct words, or None if they are more than `most_levels`.
         labels: The Python value of each level that was not a string.
         orders: For each part that is a category, its levels if their order is declared, else ().
+        ranked: Whether a part calls its order a ranking, as an ordered pandas category does.
         parsed: The kinds of the parts that are stored as parsed values, without their text.
         assumed: The conventions by which ambiguous numbers in those parts were read.
     """
@@ -113,6 +114,7 @@ class Profile:
     most_levels: int = MAX_LEVELS
     labels: dict[str, Any] = attrs.Factory(dict)
     orders: set[tuple[str, ...]] = attrs.Factory(set)
+    ranked: bool = False
     parsed: set[Kind] = attrs.Factory(set)
     assumed: set[int] = attrs.Factory(set)
     fault: str | None = None
@@ -141,6 +143,7 @@ class Profile:
             self.labels |= later.labels
             self.limit_levels()
         self.orders |= later.orders
+        self.ranked |= later.ranked
         if len(self.orders) > 1 and sum(map(len, self.orders)) > MAX_DECLARED_LEVELS:
             self.orders = {()}  # or memory would grow with the number of parts
         self.parsed |= later.parsed
@@ -148,6 +151,12 @@ class Profile:
         self.fault = self.fault or later.fault
 
     def order(self) -> tuple[str, ...]:
+        """The declared order of the levels, or (). pandas' alphabetical default declares none."""
+        order = self._common_order()
+        words = list(filter(None, order))
+        return order if self.ranked or words != sorted(words) else ()
+
+    def _common_order(self) -> tuple[str, ...]:
         """The one order of levels that agrees with every part's, or () if there is not just one."""
         if len(self.orders) < 2 or () in self.orders:
             return min(self.orders, default=())

@@ -305,6 +305,7 @@ class _Inference:
             "missing": missing,
             "labels": profile.labels,
             "ordered": bool(order),
+            "stored_levels": bool(profile.orders),
             "missing_words": frozenset(filter(self._is_customary, absent)),
         }
 

@@ -38,6 +38,7 @@ class Column:
             none was `expected`.
         unit: What its values were written with, such as "kg" or "%".
         ordered: Whether `levels` are in an order that the data declares.
+        stored_levels: Whether the data stores its `levels`, so that some may be in no row.
         zoned: Whether its times came with a time zone. They are held in UTC.
         labels: The Python value of each level that was not a string.
     """
@@ -54,6 +55,7 @@ class Column:
     guessed: str | None = None
     unit: str = ""
     ordered: bool = False
+    stored_levels: bool = False
     zoned: bool = False
     labels: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     missing_words: frozenset[str] = frozenset()

@@ -49,7 +49,8 @@ def reasons_to_leave_out(
     rows = table.count
     gaps = {column.name: column.missing for column in columns}
     levels = {column.name: len(column.levels) for column in columns}
-    declares_many = any(c.ordered and nearly_unique(len(c.levels), rows) for c in columns)
+    declared = (c.levels for c in columns if c.ordered or c.stored_levels)
+    declares_many = any(nearly_unique(len(each), rows) for each in declared)
     if weight or options.missing_values or declares_many:
         # The table's own counts include unused levels and rows of zero weight, and miss the codes.
         codes = options.missing_values

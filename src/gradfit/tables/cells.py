@@ -8,7 +8,7 @@ import graphlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -217,3 +217,12 @@ def numeric_codes(codes: Iterable[str], convention: int) -> list[float]:
         if cell_type == "number"
     ]
     return [pair[1 - convention] if isnan(pair[convention]) else pair[convention] for pair in pairs]
+
+
+def without_codes(values: NDArray[Any], codes: Sequence[float]) -> NDArray[Any]:
+    """The values with NaN for these missing-value codes. They are not copied if they hold none."""
+    if not codes:
+        return values
+    # In a float32 column, -999.9 is the nearest float32.
+    coded = np.isin(values, np.array(codes, values.dtype if values.dtype.kind == "f" else float))
+    return np.where(coded, np.nan, values) if coded.any() else values

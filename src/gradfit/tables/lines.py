@@ -71,7 +71,8 @@ class Lines:
             # A last CR may be the first half of a CRLF.
             cut = len(data) if ended else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
             data, self._rest = data[:cut], data[cut:]
-            check_length(self._rest, self._count + count_lines(data) * (len(self._rest) > MAX_LINE))
+            if len(self._rest) > MAX_LINE:
+                check_length(self._rest, self._count + count_lines(data))
             if data or ended:
                 break
         data = data if self._count else data.removeprefix(codecs.BOM_UTF8)

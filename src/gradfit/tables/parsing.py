@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.tables import arrow, buffers
-from gradfit.tables.cells import Cells, Part, Profile, numeric_codes, typed_part
+from gradfit.tables.cells import Cells, Part, Profile, numeric_codes, typed_part, without_codes
 from gradfit.tables.column_types import ColumnType, declared_text
 from gradfit.tables.files import open_source
 from gradfit.tables.names import listed, matching_columns, unique_names
@@ -174,10 +174,6 @@ def _read(array: Any, options: ReadOptions, declared: bool, as_words: bool) -> P
         return arrow.read_array(array, options, declared=True)
     if "number" not in profile.parsed:
         return cells, profile
-    values = cells.values.astype(np.float64, copy=False)
-    if codes := numeric_codes(options.missing_values, 0):
-        # In a float32 column, -999.9 is the nearest float32.
-        kind = cells.values.dtype if cells.values.dtype.kind == "f" else float
-        if (coded := np.isin(cells.values, np.array(codes, kind))).any():
-            return typed_part("number", np.where(coded, np.nan, values))
-    return Cells(values), profile
+    kept = without_codes(cells.values, numeric_codes(options.missing_values, 0))
+    values = kept.astype(np.float64, copy=False)
+    return (Cells(values), profile) if kept is cells.values else typed_part("number", values)

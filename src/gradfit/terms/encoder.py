@@ -15,18 +15,11 @@ from gradfit.core.rows import BLOCK_CELLS
 from gradfit.numerics import Coded, Dense, stack
 from gradfit.tables import Chunk, Column
 from gradfit.tables.names import quoted
+from gradfit.terms.coercion import number_reader
 from gradfit.terms.dataset import CLUSTER_SIDES
 from gradfit.terms.encoding import Input
 from gradfit.terms.formula import Formula, Named
-from gradfit.terms.readers import (
-    AnyReader,
-    Computed,
-    Reader,
-    SameGroup,
-    Values,
-    column_readers,
-    number_reader,
-)
+from gradfit.terms.readers import AnyReader, Computed, Reader, SameGroup, Values, column_readers
 from gradfit.terms.row_errors import (
     NO_EXPOSURE,
     NOT_FINITE,

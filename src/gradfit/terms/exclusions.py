@@ -12,10 +12,11 @@ from gradfit.tables import Chunk, Column, Table
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
 from gradfit.tables.spellings import numeral
 from gradfit.terms.arrays import same_values
+from gradfit.terms.coercion import columns_of, input_reader, raw_reader
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
 from gradfit.terms.options import DataOptions
-from gradfit.terms.readers import Reader, columns_of, input_reader, raw_reader
+from gradfit.terms.readers import Reader
 from gradfit.terms.statistics import RowCounter
 from gradfit.terms.targets import few_values
 

@@ -12,6 +12,7 @@ from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.matrix import Positions
 from gradfit.core.rows import Keep
 from gradfit.tables.names import listed, quoted
+from gradfit.terms.coercion import input_reader
 from gradfit.terms.dataset import CLUSTER_SIDES, Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Input
@@ -23,7 +24,7 @@ from gradfit.terms.levels import (
     merge_levels,
     sort_levels,
 )
-from gradfit.terms.readers import Reader, SameGroup, input_reader
+from gradfit.terms.readers import Reader, SameGroup
 from gradfit.terms.roles import Roles
 from gradfit.terms.short_levels import require_enough_rows
 from gradfit.terms.sources import source_of

@@ -13,11 +13,11 @@ from gradfit.tables import Column, Table, is_missing_word, match_column
 from gradfit.tables.conventions import CONVENTIONS
 from gradfit.tables.names import listed, matching_columns
 from gradfit.terms.arrays import encoded_matrix, is_list_of_records, is_sparse
+from gradfit.terms.coercion import check_percentages, columns_of, input_reader, number_reader
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Encoding, Shift
 from gradfit.terms.formula import Expression, Named, columns_in
 from gradfit.terms.options import DataOptions, spelt
-from gradfit.terms.readers import check_percentages, columns_of, input_reader, number_reader
 
 
 class Match:

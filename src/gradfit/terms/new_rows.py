@@ -13,10 +13,11 @@ from gradfit.core.threads import map_in_order
 from gradfit.inputs.frames import Frame
 from gradfit.tables.table import Chunk, MemoryTable, T
 from gradfit.terms.arrays import block_rows, is_sparse
+from gradfit.terms.coercion import columns_of, number_reader
 from gradfit.terms.encoder import Encoder, Fault, pieces
 from gradfit.terms.encoding import Encoding
 from gradfit.terms.matching import Match, as_rows
-from gradfit.terms.readers import AnyReader, columns_of, number_reader
+from gradfit.terms.readers import AnyReader
 from gradfit.terms.row_errors import located, refuse
 
 

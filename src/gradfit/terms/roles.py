@@ -11,10 +11,10 @@ from gradfit.inputs.frames import Frame, own_name
 from gradfit.tables import Table
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.arrays import copy_note
+from gradfit.terms.coercion import columns_of
 from gradfit.terms.exclusions import copies_in_table, reasons_to_leave_out
 from gradfit.terms.formula import Named, columns_in
 from gradfit.terms.options import DataOptions, spelt
-from gradfit.terms.readers import columns_of
 
 if TYPE_CHECKING:
     from gradfit.terms.parsing import FormulaReader

@@ -7,19 +7,19 @@ import attrs
 from gradfit.core.errors import InputError
 from gradfit.tables.labels_of_values import word_for
 from gradfit.terms.arrays import is_sparse
-from gradfit.terms.dataset import Dataset
-from gradfit.terms.encoding import Encoding, Input, Shift
-from gradfit.terms.formula import Named, columns_in
-from gradfit.terms.matching import Match
-from gradfit.terms.options import DataOptions
-from gradfit.terms.readers import (
-    AnyReader,
+from gradfit.terms.coercion import (
     check_percentages,
     columns_of,
     input_reader,
     number_reader,
     raw_reader,
 )
+from gradfit.terms.dataset import Dataset
+from gradfit.terms.encoding import Encoding, Input, Shift
+from gradfit.terms.formula import Named, columns_in
+from gradfit.terms.matching import Match
+from gradfit.terms.options import DataOptions
+from gradfit.terms.readers import AnyReader
 from gradfit.terms.row_errors import about_missing
 from gradfit.terms.sources import source_of
 from gradfit.terms.statistics import RowCounter

@@ -14,20 +14,14 @@ from gradfit.naming import tidy
 from gradfit.tables.labels_of_values import MANY_LEVELS, nearly_unique
 from gradfit.tables.names import listed
 from gradfit.tables.spellings import numeral
+from gradfit.terms.coercion import columns_of, number_reader, raw_reader
 from gradfit.terms.dataset import Dataset
 from gradfit.terms.encoder import Encoder
 from gradfit.terms.encoding import Encoding, Shift
 from gradfit.terms.formula import Named
 from gradfit.terms.inputs import InputLearner
 from gradfit.terms.options import DataOptions, spelt
-from gradfit.terms.readers import (
-    AnyReader,
-    Reader,
-    column_readers,
-    columns_of,
-    number_reader,
-    raw_reader,
-)
+from gradfit.terms.readers import AnyReader, Reader, column_readers
 from gradfit.terms.roles import Roles
 from gradfit.terms.row_errors import about_missing
 from gradfit.terms.sources import source_of

@@ -111,3 +111,11 @@ def test_an_inherited_shift_that_holds_keeps_its_accuracy():
     year = np.arange(1990.0, 2021)
     own, plain = (gradfit.fit(year, np.sin(year / 4), plugins=[m(5)]) for m in (Logged, Polynomial))
     assert_allclose(own.theta, plain.theta, 1e-12)
+
+
+def test_a_repeated_name_is_numbered_so_that_each_coefficient_can_be_looked_up():
+    data = DATA.assign(y=3 * A * B)
+    result = gradfit.fit(data, formula="y ~ a*b", plugins=[Polynomial(2)])
+    theta = dict(zip(result.names, result.theta, strict=True))
+    assert theta["a*b"] == pytest.approx(3)
+    assert theta["a*b (2)"] == 0

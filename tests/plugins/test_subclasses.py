@@ -135,3 +135,10 @@ def test_a_hook_is_inherited_from_a_base_that_leaves_the_loss_open():
 
     own, plain = (gradfit.fit(X, Y, plugins=[c]).summary() for c in (Counts(), gp.Poisson()))
     assert own.scores["deviance"] == pytest.approx(plain.scores["deviance"])
+
+
+@pytest.mark.parametrize("parent", [gp.Model, gp.Cluster])
+def test_a_kind_of_error_that_changes_nothing_gives_its_parents_results(parent):
+    result = gradfit.fit(X, Y.round(), plugins=[gp.Poisson()], cluster=np.arange(200) % 50)
+    own, usual = (result.summary(errors=kind()) for kind in (type("Own", (parent,), {}), parent))
+    assert str(own) == str(usual)

@@ -123,7 +123,7 @@ def covariance_of(
         found.notes.insert(0, COUNTED_RATES)
         return found
     kind, notes = _default_kind(fitted) if kind is None else (kind, [])
-    trusted = registry.name_of(kind.instance) == "model"
+    trusted = _name_of(kind) == "model"
     problem, cost = fitted.problem, fitted.cost
     inverted = functools.partial(information_of, fitted, extra=extra, everything=everything)
     # With parameters of the cost's own, only the observed information is known jointly.
@@ -174,7 +174,7 @@ def covariance_of(
     predicting = everything or extra is not None
     variance = _variance(information, kind, gradients)
     factor = factor_of(fitted, information, variance, notes, extra, everything)
-    errors, support, cautions = registry.name_of(kind.instance), None, gradients.cautions
+    errors, support, cautions = _name_of(kind), None, gradients.cautions
     # Under Firth's penalty the variance has a lower bound, but that bound ignores clusters.
     if not (trusted or exact or (problem.penalties and errors != "cluster")):
         support = Support(fitted, information, errors, gradients.span)
@@ -231,6 +231,12 @@ def saved_uncertainty(fit: Fit, errors: Any, lags: int | None) -> dict[str, Any]
         if errors != "auto":
             raise
         return {"absent": f"they could not be found when it was saved ({error})"}
+
+
+def _name_of(kind: Plugin) -> str:
+    """Tests depend on the kind of error, so one that inherits its variance inherits the name."""
+    own, method = type(kind.instance), kind.methods[HOOK].attribute
+    return registry.name_of(next((base for base in own.__mro__ if method in vars(base)), own))
 
 
 def _require_valid(fit: Fit) -> None:

@@ -1,5 +1,7 @@
 """Find a spec's file, read it and check it."""
 
+import functools
+import operator
 import os
 import re
 from pathlib import Path
@@ -25,10 +27,11 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     document = Document.read(file)
     try:
         _check_version(document.content)
+        _keep_levels_as_written(document.content, document.spellings)
         spec: Spec = structure(document.content, Spec)
         if spec.version > 1:  # version 1 did neither
             _refuse_empty_checks(document.content)
-            spec = _with_codes_as_written(spec, document.spellings)
+            spec = _with_cells_as_written(spec, document.spellings)
         sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
         if sum(sizes) > MAX_CELLS:
             raise Fault(("sweep",), f"Its runs generate over the limit of {MAX_CELLS:,} values.")
@@ -75,31 +78,28 @@ def _refuse_empty_checks(content: dict[str, Any]) -> None:
                 raise Fault((*place, *keys), f"{keys[-1]!r} is empty, so it checks nothing.")
 
 
-def _with_codes_as_written(spec: Spec, spellings: dict[Place, str]) -> Spec:
+def _keep_levels_as_written(content: Any, spellings: dict[Place, str]) -> None:
     """YAML reads the codes 1.10 and 01 as numbers, which would merge them with 1.1 and 1."""
-    if not any(place[:2] in [("data", "rows"), ("data", "levels")] for place in spellings):
+    for place, written in spellings.items():
+        path = ".".join(key for key in place if isinstance(key, str))
+        if re.match(r"(sweep\.|runs\.when\.)?data\.levels\.", path):
+            functools.reduce(operator.getitem, place[:-1], content)[place[-1]] = written
+
+
+def _with_cells_as_written(spec: Spec, spellings: dict[Place, str]) -> Spec:
+    """The same for inline rows, where a cell is a code if it has a leading zero or is a level."""
+    if not any(place[:2] == ("data", "rows") for place in spellings):
         return spec
-    data = spec.data
     categories = list(
         {str(name) for run in expand(spec) for name in run.spec.data.read_options.text}
     )
-
-    def code(name: str, value: Any, *place: str | int) -> Any:
-        written = spellings.get(("data", *place), "")
-        is_code = re.fullmatch(r"0\d+", written) or (written and matching_columns(name, categories))
-        return written if is_code else value
-
-    levels = {
-        name: [code(name, level, "levels", name, at) for at, level in enumerate(listed)]
-        for name, listed in data.levels.items()
-    }
-    names = data.columns or []
-    rows = data.rows and [
-        [code(names[at], cell, "rows", number, at) for at, cell in enumerate(row)]
-        for number, row in enumerate(data.rows)
-    ]
-    data = attrs.evolve(data, levels=levels, rows=rows)  # type: ignore[call-arg]
-    return attrs.evolve(spec, data=data)
+    names, rows = spec.data.columns or [], [list(row) for row in spec.data.rows or []]
+    for place, written in spellings.items():
+        match place:
+            case ("data", "rows", int(number), int(at)):
+                if re.fullmatch(r"0\d+", written) or matching_columns(names[at], categories):
+                    rows[number][at] = written
+    return attrs.evolve(spec, data=attrs.evolve(spec.data, rows=rows))
 
 
 def _check_version(content: Any) -> None:

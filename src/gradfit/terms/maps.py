@@ -18,6 +18,7 @@ from gradfit.core.matrix import Array, Matrix, Positions
 from gradfit.core.plugin import Plugin
 from gradfit.core.rows import Rows
 from gradfit.numerics import Dense, Sparse, as_matrix, parts_of, stack
+from gradfit.tables.names import unique_names
 
 # A map may make at most this many coded or sparse columns dense.
 MAX_FILLED_COLUMNS = 5_000
@@ -188,7 +189,10 @@ def _name_features(
         own = dict.fromkeys(column for word in mentioned for column in columns[word])
         return Feature(name, columns=tuple(own) or every)
 
-    return tuple(name if isinstance(name, Feature) else derived(str(name)) for name in given)
+    made = [name if isinstance(name, Feature) else derived(str(name)) for name in given]
+    # With a repeat, looking a coefficient up by its name could find the wrong one.
+    pairs = zip(made, unique_names([feature.name for feature in made]), strict=True)
+    return tuple(own if own.name == name else own._replace(name=name) for own, name in pairs)
 
 
 def _places(inputs: Sequence[Feature], taken: Positions, made: Sequence[Feature]) -> Positions:

@@ -227,3 +227,26 @@ def test_a_numeric_label_means_the_same_whether_or_not_every_value_has_one(gradf
 )
 def test_only_a_bare_number_goes_without_the_apostrophe(text, cell):
     assert _as_cell(text) == cell
+
+
+def test_yes_and_no_stand_for_1_and_0_but_not_for_other_codes(gradfit):
+    Path("new.csv").write_text("smokes\nYes\nNo\n")
+    for no, status in ((0, 0), (2, 2)):
+        Path("survey.csv").write_text(f"smokes,y\n1,5\n{no},3\n1,6\n{no},4\n")
+        gradfit("fit survey.csv --save model.json")
+        assert gradfit("predict model.json new.csv").status == status
+
+
+def test_a_level_in_other_letter_case_is_not_imputed_as_missing(gradfit):
+    Path("pain.csv").write_text("pain,y\nMild,5\nNone,0\nMild,6\nNone,1\nMild,4\n")
+    Path("new.csv").write_text("pain\nnone\nMild\n")
+    gradfit("fit pain.csv --missing impute --save model.json")
+    assert "not seen in training" in gradfit("predict model.json new.csv").err
+
+
+def test_units_under_the_header_must_be_those_of_the_fit(gradfit):
+    for name in "CF":
+        Path(name).write_text(f"heat,power\n°{name},kW\n1,2\n3,5\n4,6\n", "utf-8")
+    gradfit("fit C --save model.json")
+    assert gradfit("predict model.json C").status == 0
+    assert "fitted on '°C'" in gradfit("predict model.json F").err

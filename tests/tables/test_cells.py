@@ -275,3 +275,27 @@ def test_digits_that_spell_a_date_are_noted(read):
 @pytest.mark.parametrize("cells", [["1000M10", "1200M12"], ["12MAR3456", "1DEC0001"]])
 def test_codes_are_not_taken_for_compact_dates(read, cells):
     assert read(column_of(*cells)).values["a"] == cells
+
+
+def test_dates_with_points_do_not_take_the_month_first_from_other_spellings(read):
+    assert "with points" in read("day,y\n03/31/2024,1\n01.04.2024,2\n").columns["day"].fault
+    assert read("day,y\n03.31.2024,1\n04.01.2024,2\n").values["day"] == [19813, 19814]
+
+
+def test_a_file_with_decimal_commas_does_not_inherit_the_month_first(read):
+    table = read("day;y\n01/04/2024;1,5\n02/04/2024;2,5\n", expected={"day": "mdy"})
+    assert "--date-order" in table.columns["day"].fault
+
+
+def test_a_month_and_year_with_a_point_is_no_number(read):
+    table = read("month;sales;rate\n11.2023;987;1.2024\n12.2023;1.024;1.1987\n01.2024;990;1.2011\n")
+    assert "month and a year" in table.columns["month"].fault
+    assert table.columns["rate"].fault is None
+    assert read("month;sales\n01.2024;987\n02.2024;1.024\n").columns["sales"].fault
+
+
+def test_the_dash_of_an_accounting_format(read):
+    text = 'a,b\n" $1,200.00 "," 1,200.00 "\n" $-   "," -   "\n" $(5.00)"," (5.00)"\n'
+    assert read(text).values["a"] == [1200, 0, -5]
+    assert "may mean 0" in read(text).columns["b"].fault
+    assert read(text, missing_values=["-"]).values["b"] == [1200, None, -5]

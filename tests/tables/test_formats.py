@@ -498,3 +498,22 @@ def test_the_order_that_pandas_gives_by_default_does_not_rank_classes(tmp_path, 
         classes(["low", "mid", "high"])
     assert classes(["1", "10", "2"]) == ("1", "2", "10")
     assert classes(["c", "a", "b"], ordered=True) == ("a", "b", "c")
+
+
+def test_a_workbooks_labels_keep_their_three_decimals(contents, tmp_path):
+    rows = [["Dose", "y"], [1.125, 1.125], [0.125, 2]]
+    table = contents(save_workbook(tmp_path / "a.xlsx", a=rows), text=["dose"])
+    assert table.values == {"Dose": ["1.125", "0.125"], "y": [1.125, 2]}
+
+
+def test_a_folder_that_keeps_replaced_rows_is_refused(contents, tmp_path):
+    pq.write_table(pa.table({"x": [1, 2]}), tmp_path / "part-0.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta Lake"):
+        contents(tmp_path)
+
+
+def test_files_with_other_separators_do_not_settle_each_others_dates(contents, tmp_path):
+    (tmp_path / "a").write_text("day,y\n03/31/2024,1\n")
+    (tmp_path / "b").write_text("day;y\n01/04/2024;2\n")
+    assert "date order" in contents([tmp_path / "a", tmp_path / "b"]).columns["day"].fault

@@ -294,3 +294,30 @@ def test_a_level_called_response_is_data(read):
 def test_commas_in_one_column_among_points_are_noted(read):
     table = read('a,b\n1,0.5\n"1,2",1.5\n"2,3",2.25\n')
     assert "though other columns have points" in table.columns["a"].notes[0]
+
+
+def test_names_under_groups_that_are_not_merged(read):
+    table = read(
+        "Region,Plan,,Actual,\n,Units,Sales,Units,Sales\nN,1,2,3,4\nS,5,6,7,9\nN,2,2,8,1\n"
+    )
+    assert list(table.values) == ["Region", "Units", "Sales", "Units (2)", "Sales (2)"]
+    assert table.values["Sales"] == [2, 6]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("x,y,a,b\n°C,kW,m,m", "x,y,a,b\n(°F),(kW),(m),(m)"),
+        ("Plan,,Actual,\nx,y,x,y", "Actual,,Plan,\nx,y,x,y"),
+    ],
+)
+def test_files_are_not_stacked_under_different_units_or_groups(contents, tmp_path, first, second):
+    for name, top in (("a", first), ("b", second), ("bare", first.split("\n")[first[0] == "P"])):
+        (tmp_path / name).write_text(f"{top}\n1,2,3,4\n5,6,7,9\n", "utf-8")
+    assert "headed differently" in contents([tmp_path / "a", tmp_path / "b"]).columns["x"].fault
+    for other in ("a", "bare"):
+        assert contents([tmp_path / "a", tmp_path / other]).columns["x"].fault is None
+
+
+def test_a_few_lists_of_codes_between_commas_are_noted(read):
+    assert "list of codes" in read('a,b\n1,5\n"1,2",1\n"2,3",2\n').columns["a"].notes[0]

@@ -280,3 +280,26 @@ def test_closing_statistics_without_a_mean_are_refused(read):
     with pytest.raises(InputError, match="lines 11, 12, 13"):
         read(text)
     assert len(read(text, totals="skip").values["x"]) == 9
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ([], ["Total: Account,900,900", "Total: Search,200,200"]),
+        (["Grand total,900,900"], []),
+        ([], ["Total,900,900", "Rows: 9,,"]),
+        ([], ["Total,900,900", "Average,9,9"]),
+        ([], ["Total,204,45", "Prior year total,190,40"]),
+    ],
+)
+def test_totals_around_a_filtered_export_are_refused(read, above, below):
+    text = "\n".join(["name,x,y", *above, *(f"p{i},{i * i},{9 - i}" for i in range(9)), *below])
+    with pytest.raises(InputError, match="There may be totals"):
+        read(text)
+    kept = read(text, totals="skip").values["x"]
+    assert [x for x in kept if x is not None] == [i * i for i in range(9)]
+
+
+def test_the_largest_firm_may_be_named_like_a_total(read):
+    rows = "".join(f"p{i},{i * i}\n" for i in range(9))
+    assert len(read(f"name,x\nTotal Wine,900\n{rows}All Saints,800\n").values["x"]) == 11

@@ -426,3 +426,12 @@ def test_what_one_map_rounds_is_rounding_after_the_next():
     data = {"s": seconds, "ms": 1000 * seconds, "y": np.sin(seconds)}
     result = gradfit.fit(data, formula="y ~ log(s) + log(ms)", plugins=[Standardize()])
     assert result.redundant.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("date", ["2024-06-01", "'2024-06-01'"])
+def test_a_date_is_no_subtraction(date):
+    days = pd.date_range("2024-01-01", periods=300)
+    data = {"day": days, "y": 10 + 2 * np.maximum((days - pd.Timestamp("2024-06-01")).days, 0)}
+    assert_allclose(gradfit.fit(data, formula=f"y ~ pmax(day - {date}, 0)").theta, [10, 2])
+    with pytest.raises(InputError, match="no such date"):
+        gradfit.fit(data, formula="y ~ I(day > 2024-13-01)")

@@ -49,7 +49,11 @@ class WorkbookReader:
             _check_swapped_dates(rows)
         # People lay out a sheet as they do a CSV file, with titles, remarks and typed numbers.
         text = io.StringIO()
-        csv.writer(text).writerows([_spelt(cell, options.decimal) for cell in row] for row in rows)
+        labels = _columns_named(rows, [*options.text, *options.kept_words])
+        csv.writer(text).writerows(
+            [_spelt(cell, options.decimal, at in labels) for at, cell in enumerate(row)]
+            for row in rows
+        )
         as_csv = attrs.evolve(options, separator=",", encoding="utf-8")
         source = read_text(io.BytesIO(text.getvalue().encode()), as_csv, "row")
         if options.sheet is None and len(names := book.sheet_names) > 1:
@@ -190,11 +194,19 @@ def as_hours(duration: timedelta) -> str:
     return f"{'-' * (duration.days < 0)}{hours}{str(rest).removeprefix('0')}"
 
 
-def _spelt(cell: object, decimal: str | None) -> str:
+def _columns_named(rows: list[list[object]], names: list[str]) -> set[int]:
+    """The positions of the columns that have one of these names near their top."""
+    wanted = {name.strip().casefold() for name in names}
+    cells = (pair for row in rows[:50] for pair in enumerate(row))
+    return {at for at, cell in cells if str(cell).strip().casefold() in wanted}
+
+
+def _spelt(cell: object, decimal: str | None, is_label: bool) -> str:
     if isinstance(cell, timedelta):
         return as_hours(cell)
     if not isinstance(cell, float):
         return _LONG_DURATION.sub(r"\1\2:\3:\4", text) if "PT" in (text := str(cell)) else text
     text = repr(cell).removesuffix(".0")
     # A fourth decimal place keeps a stored 1.234 from ever being taken for thousands.
-    return (text + "0" * (text[-4:-3] == ".")).replace(".", decimal or ".")
+    padded = text[-4:-3] == "." and 1 <= abs(cell) < 1000 and not is_label
+    return (text + "0" * padded).replace(".", decimal or ".")

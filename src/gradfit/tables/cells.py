@@ -49,7 +49,8 @@ class Tally:
 
     Attributes:
         examples: By trait, such as `any` and `padded`. It is `ambiguous` if the two conventions
-            read it differently, and 0 or 1 if only that convention can read it.
+            read it differently, and 0 or 1 if only that convention can read it. Dates with
+            points have these traits again, as in `dotted ambiguous`.
         spellings: How often each of the first few spellings occurs.
     """
 
@@ -68,8 +69,12 @@ class Tally:
         if first != second:
             trait = 1 if isnan(first) else 0 if isnan(second) else "ambiguous"
             self.examples.setdefault(trait, example)
+            if cell_type == "date" and "." in example.text[:3]:
+                self.examples.setdefault(f"dotted {trait}", example)
         elif first < 0 or _PADDED.fullmatch(example.text):
             self.examples.setdefault("negative" if first < 0 else "padded", example)
+        if "(" in example.text:
+            self.examples.setdefault("bracketed", example)
         day = second if isnan(first) else first
         if cell_type == "date" and not _DAY_OF_2000 <= day < _DAY_OF_2040:
             self.examples.setdefault("before 2000" if day < _DAY_OF_2000 else "from 2040", example)

@@ -19,6 +19,7 @@ from gradfit.tables.spellings import FLAGS, ZONED, CellType, are_flags, flag_val
 from gradfit.tables.table import Column, Kind
 
 _CODE = re.compile("[A-Z]{2,5}")
+_MONTH = re.compile(r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d")
 _PACKED_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0)?")
 
 
@@ -77,7 +78,8 @@ def infer_types(
     for name, profile in profiles.items():
         if (kind := kinds[name]) in ("number", "date") and kind in profile.tallies:
             missing_words.update(profile.missing_words)
-            if len(only := proofs(profile.tallies[kind])) == 1:
+            tally = profile.tallies[kind]
+            if len(only := proofs(tally)) == 1 and not _are_months(tally):
                 shown[name] = CONVENTIONS[kind].choices[min(only)]
     # `expected` records a decimal point as None. It matters only if other columns had commas.
     point = "." if "," in options.expected.values() else None
@@ -86,6 +88,13 @@ def infer_types(
     kept = _by_column(options.kept_words, profiles)
     table = _Context(options, locate, hints, missing_words, declared, kept)
     return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
+
+
+def _are_months(tally: Tally) -> bool:
+    """Whether numbers are all like 01.2024. With one whole part, they may be rates like 1.2024."""
+    months = {word.partition(".")[0] for word in tally.spellings}
+    varied = len(months) > 2 or any(month.startswith("0") for month in months)
+    return varied and all(map(_MONTH.fullmatch, tally.spellings))
 
 
 def _by_column(given: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
@@ -173,15 +182,28 @@ class _Inference:
                 "of each month; if it is a date, write it as year-month-day"
             )
 
+    def _check_numbers(self, tally: Tally) -> None:
+        """Refuse numbers that are likely to mean something else."""
+        if _are_months(tally) and not self.table.options.decimal:
+            self._fault(
+                f"has {self._at(tally.examples['any'])}, which looks like a month and a year. "
+                "Write it as 2024-01, or give --decimal '.' if it is a number."
+            )
+        dashes = "-" in self.profile.missing_words and self._is_customary("-")
+        if dashes and "bracketed" in tally.examples:
+            self._fault(
+                f"has {self._at(tally.examples['bracketed'])}, as accounts do, so its '-' may mean "
+                "0. Write 0 there, or mark it as missing with --missing-values."
+            )
+
     def _values(self) -> dict[str, Any]:
         cell_type: CellType = "date" if self.kind == "date" else "number"
         tally = self.profile.tallies.get(cell_type) or Tally()
-        self._convention, unit = (
-            self._choose_convention(cell_type, tally),
-            self._unit(cell_type, tally),
-        )
+        self._convention = self._choose_convention(cell_type, tally)
+        unit = self._unit(cell_type, tally)
         self._note_missing(self.profile.missing_words)
         self._note_packed_dates(tally)
+        self._check_numbers(tally)
         shown = given_convention(self.table.options, cell_type)
         shown = shown or self.table.hints.likely(self.name, cell_type)
         if proofs(tally):
@@ -210,11 +232,14 @@ class _Inference:
                 f"has {self._at(only[0])} with {meanings[0]}, but {self._at(only[1])} with "
                 f"{meanings[1]}. Write them all one way."
             )
-        elif cell_type == "number" and 1 in only and "." in self.table.hints.shown:
-            self._note(
-                f"{self._at(only[1])} is read with a decimal comma, though other columns have "
-                "points; --categorical reads it as a list of codes"
-            )
+        elif cell_type == "number" and 1 in only:
+            hints, few = self.table.hints, len(tally.spellings) <= FEW
+            if "." in hints.shown or (few and hints.decimal == "."):
+                self._note(
+                    f"{self._at(only[1])} is read with a decimal comma, though "
+                    f"{'other columns' if '.' in hints.shown else 'such files usually'} have "
+                    "points; --categorical reads it as a list of codes"
+                )
         if only or not (ambiguous := tally.examples.get("ambiguous")):
             return min(only, default=0)
         if usual := self.table.hints.likely(self.name, cell_type):
@@ -253,6 +278,13 @@ class _Inference:
         return unit
 
     def _check_dates(self, tally: Tally) -> None:
+        dotted, given = tally.examples.get("dotted ambiguous"), self.table.options.date_order
+        if dotted and self._convention and not (given or "dotted 1" in tally.examples):
+            self._fault(
+                f"has {self._at(dotted)}. Dates with points usually have the day first, but "
+                "others here or in the fit have the month first. Give --date-order if all have "
+                "the same order, or else write them as year-month-day."
+            )
         if ZONED in tally.units and len(tally.units) > 1:
             plain = min(example for unit, example in tally.units.items() if unit != ZONED)
             self._fault(

@@ -61,4 +61,6 @@ class Hints(NamedTuple):
             ways &= {own, *self.changed} if own in ways else self.shown
         else:
             ways &= {self.decimal, *([own] if own in ways else self.all_expected)}
+            if "," in self.shown - self.all_expected:  # another locale, where the day comes first
+                ways -= {"mdy"}
         return min(ways) if len(ways) == 1 else None

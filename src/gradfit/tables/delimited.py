@@ -100,6 +100,7 @@ class _Text:
             place=self.place,
             usual_decimal="." if self._separator in ", " else None,
             may_have_totals=True,
+            units=layout.units,
             is_small=self.lines.size < SMALL_BYTES,
         )
 
@@ -130,7 +131,7 @@ class _Text:
         points = all("." in row.cells[-1] for row in body[:1]) or self._separator == " "
         plain = plain or (values and points and layout.kinds.get(0) != "date")
         if layout.has_header and longer and (plain or all(head[r.start][0] == '"' for r in body)):
-            return attrs.evolve(layout, names=["", *layout.names])
+            return attrs.evolve(layout, names=["", *layout.names], units=())
         return layout
 
     def _decimal_columns(self, rows: list[Row]) -> set[int]:

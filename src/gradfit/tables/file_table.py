@@ -12,12 +12,15 @@ import attrs
 import numpy as np
 
 from gradfit.core.errors import InputError
-from gradfit.tables.cells import Profile
+from gradfit.tables.cells import Profile, Tally
 from gradfit.tables.column_types import ColumnType, declared_text, infer_types
+from gradfit.tables.conventions import CONVENTIONS
 from gradfit.tables.files import part_files
+from gradfit.tables.labels_of_values import distinct_units
 from gradfit.tables.names import listed, matching_columns, quoted
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.parsing import ParsedFile, Request, Summary, Types, naming_errors
+from gradfit.tables.spellings import CellType
 from gradfit.tables.storage import Store
 from gradfit.tables.table import Chunk, MemoryTable, Places, T, Table
 from gradfit.tables.totals import without_totals
@@ -118,28 +121,47 @@ class FileTable(Table):
         self._types: dict[str, ColumnType] = infer_types(used, self._options, self.locate, usual)
         if len(marks) > 1:
             self._check_each_alone(summaries)
+        self._take_stated_units(summaries)
         words = {*requests[0].as_words, *(n for n, kind in self._types.items() if kind.needs_words)}
         if len(words) > len(requests[0].as_words):
             return self._read([attrs.evolve(request, as_words=words) for request in requests])
         return summaries
 
     def _check_each_alone(self, summaries: Sequence[Summary]) -> None:
-        """Files of different formats may differ in decimal mark, so check each by itself."""
+        """Files of different formats may differ in decimal mark or date order."""
         for summary, names, request in zip(summaries, self._names, self._requests, strict=True):
             alone = infer_types(summary.profiles, self._options, str, summary.source.usual_decimal)
             for name, kind in self._types.items():
                 own, profile = alone[names[name]], summary.profiles[names[name]]
-                numbers = profile.tallies.get("number")
-                example = numbers and numbers.examples.get("ambiguous")
+                cell_type: CellType = "date" if kind.column.kind == "date" else "number"
+                example = profile.tallies.get(cell_type, Tally()).examples.get("ambiguous")
                 differs = own.column.fault or own.convention != kind.convention
-                if example and differs and kind.column.kind == "number" and not kind.column.fault:
-                    fault = (
-                        f"Column {name!r} has {quoted(example.text)} in {request.path}, which may "
-                        "have another decimal mark than the other files. If all have the same, "
-                        "give it with --decimal."
+                if example and differs and kind.column.kind == cell_type:
+                    what = "date order" if cell_type == "date" else "decimal mark"
+                    self._refuse(
+                        name,
+                        f"has {quoted(example.text)} in {request.path}, which may have another "
+                        f"{what} than the other files. If all have the same, give it with "
+                        f"{CONVENTIONS[cell_type].option}.",
                     )
-                    column = attrs.evolve(kind.column, fault=fault)
-                    self._types[name] = attrs.evolve(kind, column=column)
+
+    def _take_stated_units(self, summaries: Sequence[Summary]) -> None:
+        """A unit in the row under the header counts as it does when it follows each number."""
+        files = [(s.units, own) for s, own in zip(summaries, self._names, strict=True) if s.units]
+        for name, kind in self._types.items():
+            stated = [units.get(own[name], "") for units, own in files]
+            if kind.column.kind != "number" or kind.column.unit or not any(stated):
+                continue
+            column = attrs.evolve(kind.column, unit=max(stated))
+            self._types[name] = attrs.evolve(kind, column=column)
+            if len(units := distinct_units(stated)) > 1:
+                self._refuse(name, f"is headed differently in its files: {listed(sorted(units))}.")
+
+    def _refuse(self, name: str, why: str) -> None:
+        """The fault stops only a fit that uses the column."""
+        kind = self._types[name]
+        column = attrs.evolve(kind.column, fault=kind.column.fault or f"Column {name!r} {why}")
+        self._types[name] = attrs.evolve(kind, column=column)
 
     def _aligned(self, summary: Summary, first: dict[str, str], request: Request) -> dict[str, str]:
         """This file's name for each of the first file's columns."""

@@ -38,6 +38,11 @@ def part_files(path: Path) -> list[tuple[Path, dict[str, str]]]:
     """A file, or each file of a Parquet folder with the values that its `key=value` path gives."""
     if path == STANDARD_INPUT or not path.is_dir():
         return [(path, {})]
+    if any((path / log).is_dir() for log in ("_delta_log", ".hoodie")):
+        raise InputError(
+            "It is a Delta Lake or Hudi table, whose folder also keeps replaced and deleted rows. "
+            "Export the table to Parquet."
+        )
     parts = []
     for file in path.rglob("*"):
         steps = file.relative_to(path).parts

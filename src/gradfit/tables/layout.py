@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise, takewhile, zip_longest
 
 import attrs
 
@@ -20,6 +20,7 @@ _PROSE = re.compile(
     r"(?i: (?:the|these|this|are|is|was|were|by|from|for|and|of|with|in) )|: |[.!] $"
     r"|^\W*[A-Z][a-z]{2,}(?: [a-z]{3,})+ $"
 )
+_UNIT = re.compile(r"(?:[^\W\d]|[°$€£¥])[^%:]{0,11}")
 _ANNOTATION = re.compile(r"[(\[].*[)\]]|-|:?[-=]{3}[-=+:]*")
 
 
@@ -32,6 +33,7 @@ class Layout:
         start: The index of the first line of data.
         skipped: The rows before it, other than the header.
         kinds: For each column of numbers, dates or flags, what its cells look like.
+        units: Those in a row under the header, or the groups above names that repeat.
     """
 
     names: list[str]
@@ -39,6 +41,7 @@ class Layout:
     start: int
     skipped: list[Row]
     kinds: dict[int, str]
+    units: Sequence[str] = ()
 
     @property
     def width(self) -> int:
@@ -80,7 +83,30 @@ def find_layout(rows: list[Row], separator: str, header: bool | None, offset: in
     # Qualtrics puts the questions under the header, and then their ids.
     survey = len(below) > 1 and below[1].cells[0].startswith('{"ImportId"')
     more = below[: 2 if survey else bool(below) and _is_subheading(row, below, kinds)]
-    return Layout(names, True, [row, *more][-1].stop, [*rows[:top], *more], kinds)
+    start, under = [row, *more][-1].stop, more[0].cells if len(more) == 1 else []
+    if _names_under_groups(names, under):
+        lower = [own or group for group, own in zip_longest(names, under, fillvalue="")]
+        return Layout(lower, True, start, [*rows[:top], row], kinds, _groups_of(lower, names))
+    # A % here is left out, since as a unit it would say that the numbers were divided by 100.
+    units = [unit if _UNIT.fullmatch(unit := cell.strip("()[]")) else "" for cell in under]
+    groups = _groups_of(names, rows[top - 1].cells) if top else []
+    return Layout(names, True, start, [*rows[:top], *more], kinds, groups or units)
+
+
+def _names_under_groups(upper: list[str], lower: list[str]) -> bool:
+    """Whether a header's second row has the names: they repeat, and the first row has gaps."""
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    gaps = [own for group, own in pairs if own and not group]
+    return len(gaps) > 1 and len(set(gaps)) < len(gaps) and gaps[0][0].isalpha()
+
+
+def _groups_of(names: list[str], above: list[str]) -> list[str]:
+    """For each name that repeats, the word that stands above it or else to the left of that."""
+    uses, group, groups = Counter(names), "", list[str]()
+    for name, cell in zip_longest(names, above, fillvalue=""):
+        group = cell or group
+        groups.append(group * (uses[name] > 1 and _kind(group) == "word"))
+    return groups if len(set(groups) - {""}) > 1 else []
 
 
 def _made_up_names(rows: list[Row], width: int) -> list[str]:

@@ -54,6 +54,11 @@ class Summary(NamedTuple):
     rows: int
     source: Source
 
+    @property
+    def units(self) -> dict[str, str]:
+        """The units that the file states, by column."""
+        return dict(zip(self.profiles, self.source.units, strict=False))
+
 
 @contextlib.contextmanager
 def naming_errors(path: Path) -> Iterator[None]:

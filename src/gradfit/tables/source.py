@@ -41,6 +41,7 @@ class Source:
         usual_decimal: The decimal mark to assume when no number shows it.
         may_have_totals: Whether it may be laid out by hand, and so is searched for total rows.
         is_small: Whether it has so few cells that Python reads them sooner than Arrow.
+        units: Each column's unit, if the file states them apart from the values.
     """
 
     header: Sequence[str]
@@ -52,6 +53,7 @@ class Source:
     may_have_totals: bool = False
     is_small: bool = False
     categories: Collection[str] = ()
+    units: Sequence[str] = ()
 
 
 def check_width(columns: int) -> None:

@@ -46,6 +46,7 @@ _FORMATTED_NUMBER = re.compile(
     rf"(?P<unit> ?(?:{_CURRENCY}|[%元]|°[CF]?|[kmµ]?g|[kcm]m|ml|lbs?)| [^\W\d][\w/]{{0,9}})?"
     r"(?P<after>[-)]?)"
 )
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _ONE_RUN_OF_DIGITS = re.compile(r"\D{0,12}[0-9][0-9.,' ]{0,40}\D{0,12}")
 _WITH_POINT = re.compile(
     r"(?:\d*|[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?"
@@ -179,6 +180,8 @@ def scale_of(cell: str) -> list[tuple[float, int]]:
 
 
 def _read_number(cell: str) -> Reading | None:
+    if match := _ACCOUNTING_ZERO.fullmatch(cell):
+        return "number", (match[1] or match[2]).strip(), 0.0, 0.0
     if not (match := _FORMATTED_NUMBER.fullmatch(cell)):
         return None
     before, currency, digits, exponent, suffix, after = match.groups("")

@@ -8,9 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from itertools import product, takewhile
+from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit.core.errors import InputError
 from gradfit.display import first_few
@@ -125,10 +127,25 @@ def _search(rows: Rows, labels: dict[int, str], strays: Collection[str]) -> tupl
         same = [at for at in left if left[at] == word]
         if same == [last] and word.lower().startswith("grand "):  # Grand Max implies North Max.
             doubtful.update(at for at in left if left[at].endswith(word[len("grand") :]))
-        large = (same == [last] or word.lower().startswith("sub")) and outsized[same].all()
+        large = word.lower().startswith("sub") and outsized[same].all()
         if word in strays or (large and _SAYS_SUM.search(word)):
             doubtful.update(same)
-    return sure, doubtful
+    return sure, doubtful | (_outside_the_data(rows, labels, outsized) - gone)
+
+
+def _outside_the_data(rows: Rows, labels: dict[int, str], outsized: NDArray[Any]) -> set[int]:
+    """The totals above or below all the data, if one is too large to be data and is not a name.
+
+    An export that was filtered or cut short has such totals, which do not add up.
+    """
+    data = np.setdiff1d(np.flatnonzero(rows.moments[:, 1].any(axis=1)), list(labels))
+    marks = [at for at, word in labels.items() if len(data) and _SAYS_TOTAL.search(word)]
+    uses, found = Counter(labels.values()), set[int]()
+    for side in ([at for at in marks if at < data[0]], [at for at in marks if at > data[-1]]):
+        words = [labels[at] for at in side if outsized[at] and _SAYS_SUM.search(labels[at])]
+        if any(uses[word] == 1 and _BARE.fullmatch(word.partition(":")[0]) for word in words):
+            found.update(side)
+    return found
 
 
 def _labelled(rows: Rows, marks: dict[int, str]) -> tuple[set[int], set[int]]:

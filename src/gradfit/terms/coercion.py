@@ -113,9 +113,11 @@ def _positions(
     # A known level in other letter case is more likely a typo than a new level for the pool.
     known = wanted.levels if wanted.pool and not wanted.cased else ()
     twins = {own.casefold() for own in known if own != wanted.pool}
+    folded = functools.cache(lambda: set(map(str.casefold, wanted.levels)))
     for at in np.flatnonzero(np.isnan(found)).tolist():
-        if words[at] and not is_missing_word(words[at]):
-            found[at] = UNSEEN if words[at].casefold() in twins else unseen
+        # Where `None` is a level, `none` is no missing value.
+        if (word := words[at].casefold()) and (not is_missing_word(word) or word in folded()):
+            found[at] = UNSEEN if word in twins else unseen
     found[_coded(words, codes)] = np.nan
     return found
 
@@ -159,6 +161,11 @@ def _require_same_scale(column: Column, wanted: Input) -> None:
         raise InputError(
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
             f"{wanted.unit!r}. Convert it."
+        )
+    if column.kind == "flag" and wanted.coded:
+        raise InputError(
+            f"Column {column.name!r} holds {listed(column.levels)}, but the model was fitted on "
+            "codes such as 1 and 2, and cannot tell which is which. Convert it to those codes."
         )
     if column.kind == "date" and wanted.zoned not in (None, column.zoned):
         given, fitted = ("with", "without") if column.zoned else ("without", "with")

@@ -11,6 +11,7 @@ from gradfit.core.cost import Cost
 from gradfit.core.errors import InputError, did_you_mean
 from gradfit.core.matrix import Positions
 from gradfit.core.rows import Keep
+from gradfit.tables import Chunk, Table
 from gradfit.tables.names import listed, quoted
 from gradfit.terms.coercion import input_reader
 from gradfit.terms.dataset import CLUSTER_SIDES, Dataset
@@ -137,13 +138,15 @@ class InputLearner:
 
     def _encode(self, start: Dataset, counts: Counts, strict: bool) -> tuple[Dataset, Encoder]:
         notes, inputs, readers = list(start.notes), [], []
+        numbers = [name for name, is_category in self.roles.inputs if not is_category]
+        coded = () if self.keep else _coded_columns(self.roles.table, numbers)
         for reader in self.counter().tallied if self.roles.from_file else ():
             notes += _notes_on_numbered_groups(reader, counts.tallies[reader.name].values)
         for at, (name, is_category) in enumerate(self.roles.inputs):
             if is_category and len(counts.tallies[name].values):
                 column, reader = self._category(at, counts, notes, strict and not self.keep, start)
             elif not is_category and (at >= self.imputed or counts.averages[name].weight):
-                column, reader = self._number(at, counts)
+                column, reader = self._number(at, counts, name in coded)
             elif self.keep:  # the fold has no value at all, so the other rows' must do
                 column = start.encoding.inputs[at]._replace(baseline=True)
                 merges = start.encoding.merges_case
@@ -270,7 +273,7 @@ class InputLearner:
         )
         return [*names, pool], np.where(rare, len(names), np.cumsum(~rare) - 1)[positions], pool
 
-    def _number(self, at: int, counts: Counts) -> tuple[Input, Reader]:
+    def _number(self, at: int, counts: Counts, coded: bool) -> tuple[Input, Reader]:
         reader = self.readers[at]
         raw, is_date = reader.column, reader.column.kind == "date"
         fill = counts.averages[raw.name].mean if at < self.imputed else None
@@ -281,8 +284,20 @@ class InputLearner:
             convention=raw.convention,
             unit=raw.unit,
             zoned=raw.zoned if is_date else None,
+            coded=coded,
         )
         return column, reader if fill is None else attrs.evolve(reader, fill=fill)
+
+
+def _coded_columns(table: Table, names: Sequence[str]) -> set[str]:
+    """The columns whose first rows hold 2 and no 0, and begin with 1 or 2."""
+
+    def coded(chunk: Chunk) -> set[str]:
+        heads = {n: own[:1000] for n, own in chunk.values.items() if own[:1].tolist() in ([1], [2])}
+        return {name for name, head in heads.items() if 2 in head and 0 not in head}
+
+    # On a cluster, even the first rows would take a pass.
+    return set() if table.runs_in_parallel else next(table.map_chunks(names, coded), set())
 
 
 def _notes_on_numbered_groups(reader: Any, values: NDArray[Any]) -> list[str]:

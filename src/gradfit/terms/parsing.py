@@ -11,6 +11,7 @@ import lark
 
 from gradfit import registry
 from gradfit.core.errors import InputError, did_you_mean
+from gradfit.tables.spellings import read_cell
 from gradfit.terms.formula import (
     FUNCTIONS,
     OF_TWO,
@@ -39,6 +40,7 @@ start: [test] "~" test ["|" test]
 ?power: atom (POWER signed)?
 ?atom: (NAME | QUOTED) -> name
      | NUMBER -> number
+     | DATE -> date
      | DOT -> dot
      | TEXT -> text
      | "(" test ")" -> group
@@ -55,6 +57,7 @@ NAME: /[^\W\d][\w.]*/
 QUOTED: /`[^`]+`/
 TEXT: /"[^"]*"|'[^']*'/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
+DATE.2: /(?P<quote>["']?)[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9.])(?P=quote)/
 DOT: /\.(?![0-9])/
 %ignore /\s+/
 """
@@ -275,7 +278,7 @@ class FormulaReader:
             return int(first) if first.isdigit() and len(first) < 19 else float(first)
         if node.data == "signed" and node.children[1].data == "number":
             return self._constant(node.children[1]) * (-1 if first == "-" else 1)
-        if node.data == "text":
+        if node.data == "text" or (node.data == "date" and not first[0].isdigit()):
             return first[1:-1]
         if node.data == "list":
             return tuple(map(self._constant, node.children))
@@ -304,6 +307,11 @@ class FormulaReader:
             return "column", name
         if kind == "number":
             return "number", float(parts[0])
+        if kind == "date":
+            cell_type, _, days, _ = read_cell(parts[0].strip("\"'"))
+            if cell_type != "date":
+                self._fail(node, "There is no such date. Put spaces in a subtraction.")
+            return "number", days
         if kind == "group":
             return self._expression(parts[0])
         if kind == "signed":

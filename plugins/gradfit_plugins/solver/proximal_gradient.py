@@ -8,9 +8,11 @@ import numpy as np
 from gradfit import Array
 from gradfit.numerics import EPSILON, largest_eigenvalue, norm
 
-ROUNDS, STEPS_PER_ROUND = 60, 25
+ROUNDS, STEPS_PER_ROUND, HALVINGS = 60, 25, 12
 # Up to this size, the proximal step's Jacobian is worth finding by differences.
 MAX_JACOBIAN = 600
+# Up to this size, finding every eigenvalue is quicker than the power method.
+MAX_DECOMPOSED = 100
 
 
 class Nonsmooth(NamedTuple):
@@ -35,10 +37,15 @@ def proximal_target(
     """
     whole = matrix.ndim == 2
     diagonal = matrix.diagonal() if whole else matrix
-    rate = 1 / (1.1 * largest_eigenvalue(lambda v: times(v) / diagonal, len(start)) * diagonal)
+    if whole and len(start) <= MAX_DECOMPOSED:
+        root = np.sqrt(diagonal)
+        largest = np.linalg.eigvalsh(matrix / root / root[:, None])[-1]
+    else:
+        largest = largest_eigenvalue(lambda v: times(v) / diagonal, len(start))
+    rate = 1 / (1.1 * largest * diagonal)
 
     def before_penalty(point: Array) -> Array:
-        return point - rate * (gradient + times(point - start))
+        return np.asarray(point - rate * (gradient + times(point - start)))
 
     def advance(point: Array) -> Array:
         return penalty.proximal(before_penalty(point), rate)
@@ -46,19 +53,22 @@ def proximal_target(
     def error(point: Array) -> float:
         return norm((advance(point) - point) / np.sqrt(rate))
 
-    def rises(point: Array, trial: Array) -> bool:
-        """Whether the objective rises. Far along a flat direction `error` is small regardless."""
+    def improves(point: Array, trial: Array) -> bool:
+        """By the objective or, within its rounding, by `error`, which misses flat directions."""
         move, before = trial - point, penalty.value(point)
         smooth = move @ (gradient + times((trial + point) / 2 - start))
-        return bool(penalty.value(trial) - before + smooth > 1e-9 * (abs(before) + abs(smooth)))
+        rise, size = penalty.value(trial) - before + smooth, abs(before) + abs(smooth)
+        return bool(rise < -1e-13 * size or (rise <= 1e-9 * size and error(trial) < error(point)))
 
     point = extrapolated = advance(start)
     goal = (1e-7 if whole else 1e-2) * error(start)
     goal, speed = max(goal, 4 * EPSILON * norm(start / np.sqrt(rate))), 0
     for _ in range(ROUNDS):
         if whole and len(start) <= MAX_JACOBIAN:
-            trial = _semismooth_newton(matrix, rate, penalty.proximal, before_penalty(point), point)
-            if error(trial := advance(trial)) < error(point) and not rises(point, trial):
+            end = _semismooth_newton(matrix, rate, penalty.proximal, before_penalty(point), point)
+            # A group's norm is far from quadratic, so a whole step may overshoot.
+            trials = (advance(end + (1 - 0.5**k) * (point - end)) for k in range(HALVINGS))
+            if (trial := next((t for t in trials if improves(point, t)), None)) is not None:
                 point, extrapolated, speed = trial, trial, 0
         if error(point) <= goal:
             break
@@ -74,14 +84,16 @@ def _semismooth_newton(
 ) -> Array:
     """Solve advance(x) = x, with the proximal operator linearised about `at`."""
     here, identity = proximal(at, rate), np.eye(len(at))
-    steps = np.exp2(np.floor(np.log2(1e-7 * np.abs(at) + 1e-9 * np.abs(at).max() + 1e-300)))
+    steps = np.exp2(np.floor(np.log2(1e-5 * np.abs(at) + 1e-9 * np.abs(at).max() + 1e-300)))
     # If the operator is separable, as for bounds, perturbing alternate entries changes only those.
     changes, some = proximal(at + steps, rate) - here, np.arange(len(at)) % 2 == 0
     if np.array_equal(proximal(at + steps * some, rate) - here, changes * some):
         jacobian = np.diag(changes / steps)
     else:
         jacobian = np.array([proximal(at + own, rate) - here for own in identity * steps]).T / steps
-    whole = np.abs(jacobian - np.rint(jacobian)) < 1e-6  # most entries are exactly 0 or 1
+    # Most entries are exactly 0 or 1. A weak penalty's are nearly so, and must keep their gap.
+    rounding = 4 * EPSILON * (np.abs(at) + steps)[:, None] / steps
+    whole = np.abs(jacobian - np.rint(jacobian)) < rounding
     jacobian = np.where(whole, np.rint(jacobian), jacobian)
     system = identity - jacobian + jacobian @ (rate[:, None] * matrix)
     try:

@@ -98,7 +98,9 @@ def unbounded_along(
                 step = step - factor.solve(product / working.rows.total_weight + ridge * step)
     for direction in (coefficients, step):
         scaled = direction.reshape(len(sizes), -1) * sizes[:, None]
-        if not 0 < (largest := np.abs(scaled).max()) < np.inf:
+        # A shift common to all classes moves no row, so it must not set the scale.
+        largest = (np.ptp(scaled, axis=1) if theta.ndim == 2 else np.abs(scaled)).max()
+        if not 0 < largest < np.inf:
             continue
         scaled = np.where(np.abs(scaled) > 1e-12 * largest, scaled / largest, 0.0)
         kernel = functools.partial(_count_escapes, cost, sizes, scaled, wide)

@@ -301,7 +301,7 @@ def test_names_under_groups_that_are_not_merged(read):
         "Region,Plan,,Actual,\n,Units,Sales,Units,Sales\nN,1,2,3,4\nS,5,6,7,9\nN,2,2,8,1\n"
     )
     assert list(table.values) == ["Region", "Units", "Sales", "Units (2)", "Sales (2)"]
-    assert table.values["Sales"] == [2, 6]
+    assert table.values["Sales"] == [2, 6, 2]
 
 
 @pytest.mark.parametrize(

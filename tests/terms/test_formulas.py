@@ -435,3 +435,13 @@ def test_a_date_is_no_subtraction(date):
     assert_allclose(gradfit.fit(data, formula=f"y ~ pmax(day - {date}, 0)").theta, [10, 2])
     with pytest.raises(InputError, match="no such date"):
         gradfit.fit(data, formula="y ~ I(day > 2024-13-01)")
+
+
+@pytest.mark.parametrize(
+    ("terms", "noted"),
+    [("a:g + g:h", True), ("a:b + a:g", True), ("g:h + a:g", False), ("a:g + a:h", False)],
+)
+def test_a_note_says_when_rs_rule_leaves_out_a_term_that_statsmodels_has(terms, noted):
+    result = gradfit.fit(DATA, formula=f"y ~ {terms}")
+    assert any(note.startswith("As in R") for note in result.notes) == noted
+    assert np.allclose(result.predict(DATA), smf.ols(f"y ~ {terms}", DATA).fit().predict()) != noted

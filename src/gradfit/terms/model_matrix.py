@@ -144,6 +144,7 @@ class TermsStage:
         notes += [
             baseline_note(c.name, c.levels) for c in encoding.inputs if c.name in based and c.levels
         ]
+        notes += terms._lost_terms()
         reported = terms.features[: terms._starts[len(terms._reported)]]
         for name, count in Counter(feature.name for feature in reported).most_common(1):
             if count > 1:
@@ -151,6 +152,21 @@ class TermsStage:
                     f"Two of the formula's coefficients would be named {name!r}. Rename a column."
                 )
         return terms
+
+    def _lost_terms(self) -> Iterator[str]:
+        """Notes for where R's rule takes `x:g` to cover `g`, though it has only slopes."""
+        sets = [frozenset(part.factor for part in term) for term in self.terms]
+        for term, whole in zip(self.terms[: len(self._reported)], sets, strict=False):
+            based = [part.factor for part in term if part.skipped and part.width]
+            for factor in based if len(term) > 1 else ():
+                rest = whole - {factor}
+                extras = (other - rest for other in sets if rest <= other and other is not whole)
+                if not any(all(f.kind == "category" or f.is_comparison for f in e) for e in extras):
+                    lost = ":".join(part.factor.name for part in term if part.factor != factor)
+                    yield (
+                        f"As in R, {lost!r} has no effect at the baseline of {factor.name!r}, so "
+                        f"the fit depends on that baseline. Add {lost!r} to the formula to free it."
+                    )
 
     def _code(
         self, terms: Sequence[Term], absorbed: Sequence[Term], intercept: bool

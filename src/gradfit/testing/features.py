@@ -33,7 +33,8 @@ def check_feature_map(plugin: object, x: Array | None = None) -> None:
                 "a row's features must not depend on the other rows of its block. Learn means and "
                 "ranges in learn_features",
             )
-        require(len(set(result.names)) == len(result.names), "its columns' names must differ")
+        names = set(result.names)  # a fit numbers any repeat
+        require(names.isdisjoint(f"{name} (2)" for name in names), "its columns' names must differ")
         learnt = harness.through_json(stage.learnt, "what it learns")
         again = attrs.evolve(stage, plugin=harness.reloaded(hooks), learnt=learnt)
         require(

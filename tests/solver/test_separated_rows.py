@@ -79,3 +79,12 @@ def test_the_linear_programme_of_a_wide_model_takes_the_columns_that_ran_off(mon
     total[np.flatnonzero(y == 0)[:6]] += [0.2, 0.5, 1, 1, 1.5, 2]
     with pytest.raises(gradfit.FitError, match=r"all 6 rows.*'x201', 'x202', 'x203'"):
         gradfit.fit(sparse.hstack([x, np.c_[total, a, b]]), y, plugins=[gp.Poisson()])
+
+
+def test_one_separated_class_is_named_once_the_others_have_settled():
+    random = np.random.default_rng(0)
+    y = np.arange(150) % 3
+    x = random.normal(size=(150, 2)) + np.c_[12.0 * (y == 0), y == 2]
+    with pytest.raises(gradfit.FitError, match="separated by 'x1'") as failure:
+        gradfit.fit(x, y, plugins=[gp.Multinomial()])
+    assert failure.value.result.iterations < 30

@@ -109,6 +109,10 @@ class SeparationCheck:
         if unbounded := along():
             # No linear programme counts the rows here, so a looser threshold finds slower ones.
             return (is_wide(problem) and along(1e-2)) or unbounded
+        # Where only some classes are separated, θ itself never becomes an unbounded direction.
+        flat = gain <= 1e-4 * abs(search.point.cost) and not search.hessian.definite
+        if flat and problem.layout.classes and not is_wide(problem):
+            return find_separation(problem)
         # Towards a finite optimum the steps shrink. In an unbounded direction they stay long,
         # until the parameter is so far out that rounding hides the gradient.
         diverging = np.abs(theta) > np.where(

@@ -131,7 +131,7 @@ def _continuation(
         settled = search.settle()
         space.kept = smoothed.kept
         earlier, theta = None if width == widest else theta, search.point.theta
-        scales = scales if like else scales_at(problem, theta, width)
+        scales = scales if like else scales_at(problem, theta, scales.width)
         last = width <= max(1e-10 * scales.width, 50 * space.rounding(theta), narrowest)
         if last or (like and not settled):
             yield theta, 0.0 if settled else math.inf, width

@@ -173,11 +173,11 @@ def _through_kinks(problem: Problem, centring: Centring, space: Space, start: Ar
     yield centring.user_point(best, np.inf)
     columns = CollinearityCheck(space)
     # These steps can stall before any term is large, so the first and last θ are always checked.
-    if better := columns.better_space(best, scales_at(working, start), True):
+    if better := columns.better_space(best, scales := scales_at(working, start), True):
         return (yield from _through_kinks(problem, centring, better, start))
     for theta, remaining in smoothing_path(space, start):
         note_redundant(problem, space)
-        point, scales = working.evaluate(theta), scales_at(working, theta)
+        point, scales = working.evaluate(theta), scales_at(working, theta, scales.width)
         slack = 1e-6 * (abs(best.cost) + scales.slope * (scales.size + scales.width))
         if not (remaining or point.cost <= best.cost + slack):
             return STUCK  # the cost has risen, so the claim of convergence is false

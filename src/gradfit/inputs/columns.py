@@ -17,7 +17,7 @@ from gradfit.tables.options import ReadOptions
 
 # The name of an index that was made up for a vector which had none.
 _BY_POSITION = "\0position"
-SHORT_COLUMN, MANY_COLUMNS = 2_000, 32
+SHORT_COLUMN, FEW_COLUMNS, MANY_COLUMNS = 2_000, 3, 32
 
 
 class Request(NamedTuple):
@@ -106,9 +106,14 @@ def pandas_header(x: Any) -> list[str] | None:
 
 def _columns_of(frame: Any) -> list[Any]:
     """Making a series takes longer than copying a short column, which adds up in a wide frame."""
-    if not (len(frame) < SHORT_COLUMN and frame.shape[1] > MANY_COLUMNS):
+    short = len(frame) < SHORT_COLUMN and frame.shape[1] > FEW_COLUMNS
+    is_float = np.array(
+        [kind == np.float64 for kind in frame.dtypes.tolist()] if short else [False]
+    )
+    if is_float.all():
+        return list(frame.to_numpy().T)
+    if is_float.sum() <= MANY_COLUMNS:
         return [series for _, series in frame.items()]
-    is_float = (frame.dtypes == np.float64).to_numpy()
     floats, others = iter(frame.iloc[:, is_float].to_numpy().T), frame.iloc[:, ~is_float].items()
     return [next(floats) if own else next(others)[1] for own in is_float]
 

@@ -77,7 +77,7 @@ def _block_hessian(
     size, classes = matrix.shape[1] + intercept, theta.shape[1]
     hessian = np.empty((size, classes, size, classes))
     if size <= 2 * classes:  # one product beats a tiny Gram matrix for each pair of classes
-        x, (a, b) = affine(matrix, np.eye(size)), np.triu_indices(size)
+        x, (a, b) = affine(matrix, np.eye(size)), np.tri(size, dtype=bool).nonzero()
         sums = (x[:, a] * x[:, b]).T @ curvature.reshape(len(x), -1)
         hessian[a, :, b] = hessian[b, :, a] = sums.reshape(-1, classes, classes)
         return hessian.reshape(size * classes, -1)

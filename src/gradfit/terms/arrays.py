@@ -74,8 +74,7 @@ def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:
         return None
     fits = encoding.plain and matrix.shape[1] == len(encoding.inputs)
     if isinstance(matrix, Dense):
-        ends = matrix.x.min(initial=0), matrix.x.max(initial=0)
-        return matrix if fits and np.isfinite(ends).all() else None
+        return matrix if fits and _is_finite(matrix.x) else None
     if not fits:
         raise InputError(
             f"x is a sparse matrix of {matrix.shape[1]:,} columns, but the model needs "
@@ -85,6 +84,14 @@ def encoded_matrix(encoding: Encoding, x: Any) -> Matrix | None:
         row, column, value = bad
         raise BadRowError(f"{encoding.inputs[column].name!r} is {shown(value)}", row, NOT_FINITE)
     return matrix
+
+
+@np.errstate(all="ignore")
+def _is_finite(x: NDArray[Any]) -> bool:
+    """BLAS adds up squares far sooner than numpy finds extremes, but it needs whole arrays."""
+    if x.dtype.kind != "f" or (x.flags.forc and np.isfinite(np.dot(*[x.ravel("K")] * 2))):
+        return True
+    return bool(np.isfinite([x.min(initial=0), x.max(initial=0)]).all())
 
 
 def block_rows(cells: int, width: int) -> int:

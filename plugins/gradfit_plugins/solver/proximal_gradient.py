@@ -1,6 +1,6 @@
 """Minimise a quadratic plus any penalty that has a proximal operator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from gradfit import Array
 from gradfit.numerics import EPSILON, largest_eigenvalue, norm
 
-ROUNDS, STEPS_PER_ROUND, HALVINGS = 60, 25, 12
+ROUNDS, STEPS_PER_ROUND = 60, 25
+# A Newton step that fails is solved again with up to this many bounds held, and then halved.
+MAX_HELD, HALVINGS = 30, 12
 # Up to this size, the proximal step's Jacobian is worth finding by differences.
 MAX_JACOBIAN = 600
 # Up to this size, finding every eigenvalue is quicker than the power method.
@@ -65,9 +67,7 @@ def proximal_target(
     goal, speed = max(goal, 4 * EPSILON * norm(start / np.sqrt(rate))), 0
     for _ in range(ROUNDS):
         if whole and len(start) <= MAX_JACOBIAN:
-            end = _semismooth_newton(matrix, rate, penalty.proximal, before_penalty(point), point)
-            # A group's norm is far from quadratic, so a whole step may overshoot.
-            trials = (advance(end + (1 - 0.5**k) * (point - end)) for k in range(HALVINGS))
+            trials = _newton_trials(matrix, rate, penalty.proximal, before_penalty, point)
             if (trial := next((t for t in trials if improves(point, t)), None)) is not None:
                 point, extrapolated, speed = trial, trial, 0
         if error(point) <= goal:
@@ -79,11 +79,48 @@ def proximal_target(
     return point
 
 
-def _semismooth_newton(
-    matrix: Array, rate: Array, proximal: Callable[[Array, Array], Array], at: Array, point: Array
+def _newton_trials(
+    matrix: Array,
+    rate: Array,
+    proximal: Callable[[Array, Array], Array],
+    before_penalty: Callable[[Array], Array],
+    point: Array,
+) -> Iterator[Array]:
+    """Points to try in turn: a semismooth Newton step for advance(x) = x, and safer forms of it."""
+
+    def advance(point: Array) -> Array:
+        return proximal(before_penalty(point), rate)
+
+    def solve() -> Array:
+        system = np.eye(len(point)) - jacobian + jacobian @ (rate[:, None] * matrix)
+        try:
+            return np.asarray(point + np.linalg.solve(system, here - point))
+        except np.linalg.LinAlgError:
+            return point
+
+    here = advance(point)
+    jacobian = _jacobian(proximal, before_penalty(point), rate, here)
+    first = end = solve()
+    yield advance(end)
+    # Entries that the step would take out of bounds are held at them, and the rest solved again.
+    for _ in range(MAX_HELD):
+        inside = proximal(end, 1e-30 * rate)
+        outside = np.abs(inside - end) > 1e-9 * np.abs(end - point) + 1e-14 * np.abs(end)
+        if not outside.any():
+            break
+        share = np.where(outside, (inside - point) / np.where(outside, end - point, 1), np.inf)
+        held = share <= max(share.min(), 1e-6)
+        jacobian[held], here = 0.0, np.where(held, inside, here)
+        yield advance(end := solve())
+    # A group's norm is far from quadratic, so a whole step may overshoot.
+    yield from (advance(point + 0.5**k * (first - point)) for k in range(1, HALVINGS))
+
+
+def _jacobian(
+    proximal: Callable[[Array, Array], Array], at: Array, rate: Array, here: Array
 ) -> Array:
-    """Solve advance(x) = x, with the proximal operator linearised about `at`."""
-    here, identity = proximal(at, rate), np.eye(len(at))
+    """The proximal operator's, by differences. `here` is its value `at` the point."""
+    identity = np.eye(len(at))
     steps = np.exp2(np.floor(np.log2(1e-5 * np.abs(at) + 1e-9 * np.abs(at).max() + 1e-300)))
     # If the operator is separable, as for bounds, perturbing alternate entries changes only those.
     changes, some = proximal(at + steps, rate) - here, np.arange(len(at)) % 2 == 0
@@ -94,9 +131,4 @@ def _semismooth_newton(
     # Most entries are exactly 0 or 1. A weak penalty's are nearly so, and must keep their gap.
     rounding = 4 * EPSILON * (np.abs(at) + steps)[:, None] / steps
     whole = np.abs(jacobian - np.rint(jacobian)) < rounding
-    jacobian = np.where(whole, np.rint(jacobian), jacobian)
-    system = identity - jacobian + jacobian @ (rate[:, None] * matrix)
-    try:
-        return np.asarray(point + np.linalg.solve(system, here - point))
-    except np.linalg.LinAlgError:
-        return point
+    return np.where(whole, np.rint(jacobian), jacobian)

@@ -299,3 +299,7 @@ def test_the_dash_of_an_accounting_format(read):
     assert read(text).values["a"] == [1200, 0, -5]
     assert "may mean 0" in read(text).columns["b"].fault
     assert read(text, missing_values=["-"]).values["b"] == [1200, None, -5]
+
+
+def test_another_column_with_points_shows_that_the_month_is_first(read):
+    assert read("start,end\n03.31.2024,04.01.2024\n").values["end"] == [19814]

@@ -321,3 +321,8 @@ def test_files_are_not_stacked_under_different_units_or_groups(contents, tmp_pat
 
 def test_a_few_lists_of_codes_between_commas_are_noted(read):
     assert "list of codes" in read('a,b\n1,5\n"1,2",1\n"2,3",2\n').columns["a"].notes[0]
+
+
+def test_a_surveys_repeated_subheadings_are_no_names(read):
+    top = "Id,Sex,,Region,,Score\n,Response,Other,Response,Other,Open-Ended Response\n"
+    assert read(top + "1,F,,N,,5\n2,M,,S,,7\n3,F,,S,,4\n").values["Score"] == [5, 7, 4]

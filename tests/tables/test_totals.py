@@ -303,3 +303,15 @@ def test_totals_around_a_filtered_export_are_refused(read, above, below):
 def test_the_largest_firm_may_be_named_like_a_total(read):
     rows = "".join(f"p{i},{i * i}\n" for i in range(9))
     assert len(read(f"name,x\nTotal Wine,900\n{rows}All Saints,800\n").values["x"]) == 11
+
+
+@pytest.mark.parametrize("first", ["2024,All,3", "1990,Suma,61"])
+def test_a_first_row_that_is_merely_the_largest_is_data(read, first):
+    rows = "".join(f"{2020 - i},p{i},{40 + i * i % 11}\n" for i in range(9))
+    assert len(read(f"year,name,x\n{first}\n{rows}").values["x"]) == 10
+
+
+def test_a_closing_total_is_refused_though_the_opening_one_adds_up(read):
+    rows = "".join(f"p{i},{i * i},{9 - i}\n" for i in range(9))
+    with pytest.raises(InputError, match="totals on line 12"):
+        read(f"name,x,y\nTotal,204,45\n{rows}Total,900,900\n")

@@ -118,3 +118,9 @@ def test_a_rare_level_that_is_spelt_like_the_pool_is_predicted_as_the_pool():
     data = {"a": ["p", "p", "q", "q", "(Other)"], "y": [0, 2, 3, 5, 9]}
     result = gradfit.fit(data, "y", rare_levels=2, features=["a"])
     np.testing.assert_allclose(result.predict(data), [1, 1, 4, 4, 9])
+
+
+@pytest.mark.parametrize(("fitted", "new"), [("1.1250", "1.125"), ("1.125", "1.1250")])
+def test_a_workbooks_fourth_decimal_place_makes_no_new_level(fitted, new):
+    result = gradfit.fit({"dose": [fitted, "none given"] * 3}, [1, 5] * 3, categorical="dose")
+    assert result.predict({"dose": [new]}) == pytest.approx([1])

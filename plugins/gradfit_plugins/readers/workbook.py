@@ -198,7 +198,7 @@ def _columns_named(rows: list[list[object]], names: list[str]) -> set[int]:
     """The positions of the columns that have one of these names near their top."""
     wanted = {name.strip().casefold() for name in names}
     cells = (pair for row in rows[:50] for pair in enumerate(row))
-    return {at for at, cell in cells if str(cell).strip().casefold() in wanted}
+    return {at for at, cell in cells if " ".join(str(cell).split()).casefold() in wanted}
 
 
 def _spelt(cell: object, decimal: str | None, is_label: bool) -> str:

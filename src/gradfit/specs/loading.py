@@ -27,10 +27,11 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     document = Document.read(file)
     try:
         _check_version(document.content)
-        _keep_levels_as_written(document.content, document.spellings)
         spec: Spec = structure(document.content, Spec)
-        if spec.version > 1:  # version 1 did neither
+        if spec.version > 1:  # version 1 did none of this
             _refuse_empty_checks(document.content)
+            if _keep_levels_as_written(document.content, document.spellings):
+                spec = structure(document.content, Spec)
             spec = _with_cells_as_written(spec, document.spellings)
         sizes = [run.spec.data.generate.cells for run in expand(spec) if run.spec.data.generate]
         if sum(sizes) > MAX_CELLS:
@@ -78,12 +79,15 @@ def _refuse_empty_checks(content: dict[str, Any]) -> None:
                 raise Fault((*place, *keys), f"{keys[-1]!r} is empty, so it checks nothing.")
 
 
-def _keep_levels_as_written(content: Any, spellings: dict[Place, str]) -> None:
-    """YAML reads the codes 1.10 and 01 as numbers, which would merge them with 1.1 and 1."""
+def _keep_levels_as_written(content: Any, spellings: dict[Place, str]) -> bool:
+    """YAML reads the codes 1.10 and 01 as 1.1 and 1. Restore them, and say if there were any."""
+    changed = False
     for place, written in spellings.items():
         path = ".".join(key for key in place if isinstance(key, str))
         if re.match(r"(sweep\.|runs\.when\.)?data\.levels\.", path):
             functools.reduce(operator.getitem, place[:-1], content)[place[-1]] = written
+            changed = True
+    return changed
 
 
 def _with_cells_as_written(spec: Spec, spellings: dict[Place, str]) -> Spec:

@@ -86,7 +86,9 @@ def infer_types(
     expected = _by_column({name: way or point for name, way in options.expected.items()}, profiles)
     hints = Hints.of(shown, expected, usual_decimal)
     kept = _by_column(options.kept_words, profiles)
-    table = _Context(options, locate, hints, missing_words, declared, kept)
+    dates = (profile.tallies["date"] for profile in profiles.values() if "date" in profile.tallies)
+    dotted_mdy = any("dotted 1" in tally.examples for tally in dates)
+    table = _Context(options, locate, hints, missing_words, declared, kept, dotted_mdy)
     return {name: _Inference(name, kinds[name], p, table).run() for name, p in profiles.items()}
 
 
@@ -110,6 +112,7 @@ class _Context(NamedTuple):
     missing_words: set[str]
     declared: set[str]
     kept_words: Mapping[str, tuple[str, ...]]
+    dotted_mdy: bool  # whether any date with points has the month first
 
 
 @attrs.define
@@ -187,13 +190,13 @@ class _Inference:
         if _are_months(tally) and not self.table.options.decimal:
             self._fault(
                 f"has {self._at(tally.examples['any'])}, which looks like a month and a year. "
-                "Write it as 2024-01, or give --decimal '.' if it is a number."
+                "Give --decimal '.' if it is a number, or else write it as 2024-01."
             )
-        dashes = "-" in self.profile.missing_words and self._is_customary("-")
+        dashes = sorted(filter(self._is_customary, self.profile.missing_words.keys() & {*"-–—"}))
         if dashes and "bracketed" in tally.examples:
             self._fault(
-                f"has {self._at(tally.examples['bracketed'])}, as accounts do, so its '-' may mean "
-                "0. Write 0 there, or mark it as missing with --missing-values."
+                f"has {self._at(tally.examples['bracketed'])}, as accounts do, so {dashes[0]!r} "
+                "may mean 0. Write 0 there, or mark it as missing with --missing-values."
             )
 
     def _values(self) -> dict[str, Any]:
@@ -279,7 +282,7 @@ class _Inference:
 
     def _check_dates(self, tally: Tally) -> None:
         dotted, given = tally.examples.get("dotted ambiguous"), self.table.options.date_order
-        if dotted and self._convention and not (given or "dotted 1" in tally.examples):
+        if dotted and self._convention and not (given or self.table.dotted_mdy):
             self._fault(
                 f"has {self._at(dotted)}. Dates with points usually have the day first, but "
                 "others here or in the fit have the month first. Give --date-order if all have "

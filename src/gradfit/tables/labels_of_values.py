@@ -25,4 +25,5 @@ def nearly_unique(levels: int, rows: int) -> bool:
 
 
 def distinct_units(units: Iterable[str]) -> set[str]:
-    return {"day" if unit == "d" else unit.removesuffix("s") or unit for unit in units if unit}
+    """Without plurals. A lone `s`, or that of `ms`, means seconds."""
+    return {"day" if u == "d" else u.removesuffix("s") if len(u) > 2 else u for u in units if u}

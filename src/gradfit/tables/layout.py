@@ -20,7 +20,8 @@ _PROSE = re.compile(
     r"(?i: (?:the|these|this|are|is|was|were|by|from|for|and|of|with|in) )|: |[.!] $"
     r"|^\W*[A-Z][a-z]{2,}(?: [a-z]{3,})+ $"
 )
-_UNIT = re.compile(r"(?:[^\W\d]|[°$€£¥])[^%:]{0,11}")
+_UNIT = re.compile(r"(?:[^\W\d]|[°$€£¥])[^:]{0,11}")
+_ANSWERS = {"Response", "Open-Ended Response"}  # SurveyMonkey puts these under its questions
 _ANNOTATION = re.compile(r"[(\[].*[)\]]|-|:?[-=]{3}[-=+:]*")
 
 
@@ -87,17 +88,19 @@ def find_layout(rows: list[Row], separator: str, header: bool | None, offset: in
     if _names_under_groups(names, under):
         lower = [own or group for group, own in zip_longest(names, under, fillvalue="")]
         return Layout(lower, True, start, [*rows[:top], row], kinds, _groups_of(lower, names))
-    # A % here is left out, since as a unit it would say that the numbers were divided by 100.
-    units = [unit if _UNIT.fullmatch(unit := cell.strip("()[]")) else "" for cell in under]
-    groups = _groups_of(names, rows[top - 1].cells) if top else []
-    return Layout(names, True, start, [*rows[:top], *more], kinds, groups or units)
+    # As a unit, % would say that the numbers were divided by 100.
+    units = [cell.strip("()[]").replace("%", "percent") for cell in under]
+    units = [unit if _UNIT.fullmatch(unit) else "" for unit in units]
+    groups = _groups_of(names, rows[top - 1].cells) if top and not row.after_gap else []
+    units = [" ".join(pair).strip() for pair in zip_longest(groups, units, fillvalue="")]
+    return Layout(names, True, start, [*rows[:top], *more], kinds, units)
 
 
 def _names_under_groups(upper: list[str], lower: list[str]) -> bool:
     """Whether a header's second row has the names: they repeat, and the first row has gaps."""
     pairs = list(zip_longest(upper, lower, fillvalue=""))
     gaps = [own for group, own in pairs if own and not group]
-    return len(gaps) > 1 and len(set(gaps)) < len(gaps) and gaps[0][0].isalpha()
+    return len(set(gaps)) < len(gaps) and gaps[0][0].isalpha() and _ANSWERS.isdisjoint(lower)
 
 
 def _groups_of(names: list[str], above: list[str]) -> list[str]:
@@ -106,7 +109,8 @@ def _groups_of(names: list[str], above: list[str]) -> list[str]:
     for name, cell in zip_longest(names, above, fillvalue=""):
         group = cell or group
         groups.append(group * (uses[name] > 1 and _kind(group) == "word"))
-    return groups if len(set(groups) - {""}) > 1 else []
+    sizes = Counter(filter(None, groups)).values()  # `Operator,Alice` is no row of groups
+    return groups if len(sizes) > 1 and min(sizes) > 1 else []
 
 
 def _made_up_names(rows: list[Row], width: int) -> list[str]:
@@ -309,7 +313,7 @@ def _is_subheading(header: Row, below: list[Row], kinds: dict[int, str]) -> bool
     odd, alike = _compare(row, kinds)
     if len(alike) > 1 and row.cells[0] in ("", header.cells[0]):
         return _are_near_years(row, alike, below[1:])
-    answers = {"Response", "Open-Ended Response"} & {*row.cells}
+    answers = _ANSWERS & {*row.cells}
     if not (alike or row.cells[0]) and answers.difference(*(own.cells for own in below[1:])):
         return True
     if alike or any(re.match(r"\W*\d", cell) or is_plainly_missing(cell) for cell in row.cells):

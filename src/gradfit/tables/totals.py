@@ -121,30 +121,37 @@ def _search(rows: Rows, labels: dict[int, str], strays: Collection[str]) -> tupl
         if sure | doubtful == gone:
             break
     sizes = np.nan_to_num(np.abs(rows.values))
-    outsized = (sizes > np.delete(sizes, list(labels), 0).max(axis=0, initial=0)).any(axis=1)
+    # How many times an entry exceeds the largest of the data, in any one column.
+    largest = np.delete(sizes, list(labels), 0).max(axis=0, initial=0)
+    excess = np.nan_to_num(sizes / largest).max(axis=1)
     left = {at: word for at, word in labels.items() if at not in gone}
     for word in filter(_BARE.fullmatch, set(left.values())):
         same = [at for at in left if left[at] == word]
         if same == [last] and word.lower().startswith("grand "):  # Grand Max implies North Max.
             doubtful.update(at for at in left if left[at].endswith(word[len("grand") :]))
-        large = word.lower().startswith("sub") and outsized[same].all()
+        large = word.lower().startswith("sub") and (excess[same] > 1).all()
         if word in strays or (large and _SAYS_SUM.search(word)):
             doubtful.update(same)
-    return sure, doubtful | (_outside_the_data(rows, labels, outsized) - gone)
+    return sure, doubtful | (_outside_the_data(rows, labels, gone, excess) - gone)
 
 
-def _outside_the_data(rows: Rows, labels: dict[int, str], outsized: NDArray[Any]) -> set[int]:
+def _outside_the_data(
+    rows: Rows, labels: dict[int, str], gone: set[int], excess: NDArray[Any]
+) -> set[int]:
     """The totals above or below all the data, if one is too large to be data and is not a name.
 
     An export that was filtered or cut short has such totals, which do not add up.
     """
     data = np.setdiff1d(np.flatnonzero(rows.moments[:, 1].any(axis=1)), list(labels))
     marks = [at for at, word in labels.items() if len(data) and _SAYS_TOTAL.search(word)]
-    uses, found = Counter(labels.values()), set[int]()
-    for side in ([at for at in marks if at < data[0]], [at for at in marks if at > data[-1]]):
-        words = [labels[at] for at in side if outsized[at] and _SAYS_SUM.search(labels[at])]
-        if any(uses[word] == 1 and _BARE.fullmatch(word.partition(":")[0]) for word in words):
-            found.update(side)
+    inside, found = {labels[at] for at in set(marks) - gone if data[0] < at < data[-1]}, set[int]()
+    above, below = [at for at in marks if at < data[0]], [at for at in marks if at > data[-1]]
+    # Rows are often sorted with the largest or the latest first, so more is asked of those above.
+    for side, least in ((above, 2), (below, 1)):
+        uses = Counter(labels[at] for at in side)
+        words = [labels[at] for at in side if excess[at] > least and _SAYS_SUM.search(labels[at])]
+        lone = [word for word in words if uses[word] == 1 and word not in inside]
+        found.update(side if any(_BARE.fullmatch(word.partition(":")[0]) for word in lone) else ())
     return found
 
 

@@ -160,7 +160,7 @@ def _require_same_scale(column: Column, wanted: Input) -> None:
     if column.kind == "number" and len(distinct_units([column.unit, wanted.unit])) > 1:
         raise InputError(
             f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
-            f"{wanted.unit!r}. Convert it."
+            f"{wanted.unit!r}. Convert it or, if these are one unit, spell it the same way."
         )
     if column.kind == "flag" and wanted.coded:
         raise InputError(

@@ -34,7 +34,7 @@ class Input(NamedTuple):
         cased: Whether a level in other letter case is a new one, and so goes to the pool.
         absorbed: Whether its levels are fitted but not reported. Such inputs come last.
         zoned: Whether its times came with a time zone, if that is known.
-        coded: Whether its numbers began with 1s and 2s, as a survey's codes for yes and no do.
+        coded: Whether its numbers had 1 and 2 but no 0, as a survey's codes for yes and no do.
     """
 
     name: str

@@ -15,6 +15,7 @@ from gradfit.terms.options import spelt
 # East Asian keyboards type a full-width form of each ASCII character.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _RESPELT = re.compile(r"[^\S ]|  |[\uff01-\uff5e]")
+_THREE_PLACES = re.compile(r"-?\d+\.\d\d[1-9]0?")
 
 
 def merge_levels(
@@ -87,6 +88,9 @@ def match_levels(
     def match(word: str) -> int | None:
         if (at := positions.get(same(word))) is not None:
             return at
+        # A workbook's 1.125 has a fourth place, unless its column was known to be a category.
+        if _THREE_PLACES.fullmatch(word):
+            return positions.get(word + "0" if word[-4] == "." else word[:-1])
         # A spreadsheet turns 02 into 2, and pandas 2 into 2.0. But 1.10 need not be 1.1.
         number = flag_value(word) if takes_flags else numeral(word)
         whole = number is not None and number % 1 == 0 and abs(number) < 2**53

@@ -57,7 +57,7 @@ NAME: /[^\W\d][\w.]*/
 QUOTED: /`[^`]+`/
 TEXT: /"[^"]*"|'[^']*'/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
-DATE.2: /(?P<quote>["']?)[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9.])(?P=quote)/
+DATE.2: /(?P<quote>["']?)(1[89]|2[01])\d\d(?P<mark>[-\/])\d\d?(?P=mark)\d\d?(?![\d.])(?P=quote)/
 DOT: /\.(?![0-9])/
 %ignore /\s+/
 """
@@ -99,6 +99,7 @@ class FormulaReader:
         has_classes: Whether the target is written as a category.
         absorbed: The columns after the `|`.
         has_dot: Whether `.` stands for other columns.
+        has_date: Whether a date is written in it.
     """
 
     def __init__(self, text: str, find: Callable[[str], str]) -> None:
@@ -109,7 +110,8 @@ class FormulaReader:
         self._text, self._find = text, functools.cache(find)
         self._texts: Collection[str] = ()
         self._names: dict[Any, str] = {}
-        left, self._right, after = self._parse().children
+        left, self._right, after = (tree := self._parse()).children
+        self.has_date = any(tree.find_data("date"))
         self.has_classes = left is not None and _is_category_call(left)
         left = self._sole_argument(left) if self.has_classes else left
         self.trials = None

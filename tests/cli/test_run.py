@@ -100,3 +100,12 @@ def test_a_sweep_shows_the_notes_on_one_runs_errors(gradfit):
 def test_an_empty_folder_does_not_pass(gradfit):
     Path("empty").mkdir()
     assert gradfit("run empty").status == 2
+
+
+def test_an_edited_sweep_does_not_resume_another_runs_checkpoint(gradfit):
+    top = "version: 2\ndata: {file: line.csv}\nplugins: [gradient_descent, checkpoint]\n"
+    for starts, status in (("[0, 0], [1, 1]", 0), ("[0, 0], [1, 1]", 0), ("[1, 1], [0, 0]", 2)):
+        Path("s.yaml").write_text(f"{top}sweep: {{initial_theta: [{starts}]}}")
+        finished = gradfit("run s.yaml")
+        assert finished.status == status
+    assert "other settings of the sweep" in finished.err

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import gradfit
 from gradfit import InputError
-from gradfit_plugins import Bounds, Polynomial, Splines, Standardize
+from gradfit_plugins import Bounds, GradientDescent, Polynomial, Splines, Standardize
 
 A, B = np.random.default_rng(0).uniform(1, 9, (2, 80))
 DATA = pd.DataFrame({"a": A, "b": B, "y": np.log(A) - 2 * np.log(B)})
@@ -119,3 +119,17 @@ def test_a_repeated_name_is_numbered_so_that_each_coefficient_can_be_looked_up()
     theta = dict(zip(result.names, result.theta, strict=True))
     assert theta["a*b"] == pytest.approx(3)
     assert theta["a*b (2)"] == 0
+
+
+def test_standardize_keeps_a_column_of_ones_that_stands_in_for_the_intercept():
+    x, y = np.c_[np.ones(80), A], 50 + 3 * A
+    result = gradfit.fit(x, y, plugins=[Standardize()], fit_intercept=False)
+    assert_allclose(result.predict(x), y)
+
+
+@pytest.mark.parametrize("ones", [False, True])
+def test_standardize_is_advised_only_if_it_keeps_the_model(ones):
+    x = np.c_[np.ones(80), 1e3 * A] if ones else 1e3 * A
+    with pytest.raises(gradfit.FitError) as failure:
+        gradfit.fit(x, B, plugins=[GradientDescent(0.01)], fit_intercept=False)
+    assert ("Standardize" in str(failure.value)) == ones

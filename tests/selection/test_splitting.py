@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import gradfit
@@ -60,3 +61,11 @@ def test_folds_that_hold_out_whole_absorbed_levels_are_refused():
     for options in ({"cluster": "year"}, {"split": "forward"}):
         with pytest.raises(gradfit.InputError, match="absorbed levels"):
             gradfit.cross_validate(table, formula="y ~ x | year", **options)
+
+
+def test_a_forward_split_refuses_an_index_of_dates_that_runs_backwards():
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    frame = pd.DataFrame(values, pd.date_range("2024", periods=60), ["x", "y"])
+    gradfit.cross_validate(frame, "y", split="forward")
+    with pytest.raises(gradfit.InputError, match="learn from the future"):
+        gradfit.cross_validate(frame[::-1], "y", split="forward")

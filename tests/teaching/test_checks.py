@@ -213,6 +213,8 @@ def log_loss(log=np.log, tiny=0.0):
         (lambda X, y, t: np.sum((X @ t - y) ** 2) / 2, "linear", "sum for mean"),
         (lambda X, y, t: np.sum(X @ t - y) ** 2 / (2 * len(y)), "linear", "squared after adding"),
         (lambda X, y, t: np.mean(X @ t - y) / 2, "linear", "not squared"),
+        (lambda X, y, t: np.mean(abs(X @ t - y)) / 2, "linear", "absolute error"),
+        (lambda X, y, t: np.mean((X @ t - y) ** 2) / (2 * len(y)), "linear", "divided twice"),
         (lambda X, y, t: np.mean((X @ t - y[:, None]) ** 2) / 2, "linear", "broadcasting"),
         (lambda X, y, t: (X @ t - y) ** 2 / 2, "linear", "shape"),
         (log_loss(), "logistic", None),
@@ -269,3 +271,11 @@ def test_a_bias_may_be_returned_on_either_side_of_its_weights(parts):
 def test_dividing_by_one_row_too_few_is_not_taken_for_other_mistakes():
     verdict = check_gradient(lambda X, y, theta: X.T @ (X @ theta - y) / (len(y) - 1))
     assert (verdict.passed, verdict.mistake) == (False, None)
+
+
+def test_a_gradient_may_follow_its_cost():
+    def propagate(X, y, theta):
+        error = X @ theta - y
+        return np.mean(error**2) / 2, X[:, 1:].T @ error / len(y), error.mean()
+
+    assert gradfit.check_gradient(propagate)

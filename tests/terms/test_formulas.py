@@ -445,3 +445,12 @@ def test_a_note_says_when_rs_rule_leaves_out_a_term_that_statsmodels_has(terms, 
     result = gradfit.fit(DATA, formula=f"y ~ {terms}")
     assert any(note.startswith("As in R") for note in result.notes) == noted
     assert np.allclose(result.predict(DATA), smf.ols(f"y ~ {terms}", DATA).fit().predict()) != noted
+
+
+@pytest.mark.parametrize(
+    ("column", "why"),
+    [(np.arange(9), "none of its"), (pd.date_range("2024", periods=9, tz="CET"), "no time zone")],
+)
+def test_a_date_needs_a_column_of_dates_with_no_zone(column, why):
+    with pytest.raises(InputError, match=why):
+        gradfit.fit({"t": column, "y": np.arange(9)}, formula="y ~ I(t >= 2024/1/5)")

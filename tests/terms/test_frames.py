@@ -288,3 +288,30 @@ def test_reference_models(reference_data, name, cost, options):
     for term, expected in entry["coefficients"].items():
         if term.partition("=")[0] not in other and not (other and term == "intercept"):
             assert found[term] == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_target_that_two_columns_are_named_for_is_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=["y", "x", "y"])
+    with pytest.raises(gradfit.InputError, match="More than one column is headed 'y'"):
+        gradfit.fit(frame, "y")
+
+
+@pytest.mark.parametrize("option", ["absorb", "categorical", "features"])
+def test_a_vector_of_values_is_not_taken_for_positions(option):
+    frame = pd.DataFrame({"a": [1, 2, 1, 2], "flag": [0, 0, 1, 1], "y": [1, 2, 4, 3]})
+    with pytest.raises(gradfit.InputError, match="not their values"):
+        gradfit.fit(frame, "y", **{option: frame.flag})
+
+
+def test_several_levels_of_headings_and_of_rows():
+    rows = pd.MultiIndex.from_product([range(5), range(4)])
+    x = np.random.default_rng(0).normal(size=20)
+    frame = pd.DataFrame({("x", "mean"): x, ("x", "max"): x**2, ("y", "mean"): 1 + 2 * x}, rows)
+    result = gradfit.fit(frame, ("y", "mean"), features=[("x", "mean")], cluster=frame.index)
+    assert result.theta == pytest.approx([1, 2])
+    assert [size for _, size in result.dataset.clusters] == [5, 4]
+
+
+def test_what_a_second_reset_index_adds_is_left_out():
+    frame = pd.DataFrame({"x": [3, 1, 4, 1, 5, 9], "y": range(6, 0, -1)}).reset_index()
+    assert gradfit.fit(frame.reset_index(), "y").names == ["intercept", "x"]

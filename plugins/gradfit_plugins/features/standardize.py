@@ -23,7 +23,7 @@ class Standardize:
 
     θ then belongs to the standardised columns. A constant column becomes 0. If there is an
     intercept, a category with over 100 indicators is scaled but not centred. Without one, so is a
-    category with an indicator for every level, since that stands in for the intercept.
+    constant column, or a category with an indicator for every level, since that stands in for it.
 
     Attributes:
         columns: The columns to take. Left out, it takes all, the indicators of levels included.
@@ -41,6 +41,11 @@ class Standardize:
     ) -> Learnt:
         mean, spread = rows.moments
         spread = np.where(spread > 1e-15 * np.abs(mean), spread, 0.0)
+        if not intercept and (constant := (spread == 0) & (mean != 0)).any():
+            own = np.arange(len(mean)) == constant.argmax()
+            mean, spread = np.where(own, 0.0, mean), np.where(own, np.abs(mean), spread)
+        elif not intercept and not any(feature.category for feature in features):
+            notes.append("With no intercept, the fit passes through 0 at the columns' means.")
         for name, count in Counter(feature.category for feature in features).items():
             if not name or (intercept and count <= MAX_CENTRED_LEVELS):
                 continue

@@ -30,6 +30,7 @@ class _Run:
     problem: Problem
     snapshot: Callable[[State], Snapshot]
     runs: dict[Plugin, Any]
+    settings: str
     # The pickled initial state of each plugin that affects the steps and has no `save_run`.
     memories: dict[Plugin, bytes | None] | None = None
     fresh_rule: object = None
@@ -58,7 +59,7 @@ class Checkpoint:
         problem.memo(_identity, *runs)  # now, before the cost re-estimates its options
         if not (path := output.path(self.path)).exists():
             return None
-        snapshot = checkpoint_file.read(path, problem, _path_plugins(problem, runs))
+        snapshot = checkpoint_file.read(path, problem, _path_plugins(problem, runs), output.run)
         problem.note(f"Resumed from iteration {snapshot.iteration:,} of {path}.")
         return snapshot
 
@@ -70,7 +71,7 @@ class Checkpoint:
         snapshot: Callable[[State], Snapshot],
         runs: dict[Plugin, Any],
     ) -> _Run:
-        return _Run(output.path(self.path), problem, snapshot, runs)
+        return _Run(output.path(self.path), problem, snapshot, runs, output.run)
 
     @gradfit.hookimpl
     def on_iteration(self, state: State, run: _Run) -> None:
@@ -123,7 +124,8 @@ def _write(run: _Run) -> None:
     if run.unsaved:
         if run.seen > 1:
             _check_unchanged(run)
-        checkpoint_file.write(run.path, run.unsaved, run.problem.memo(_identity, *run.runs))
+        identity = run.problem.memo(_identity, *run.runs) | {"run": run.settings}
+        checkpoint_file.write(run.path, run.unsaved, identity)
         run.unsaved, run.written = None, _version(run.path)
 
 

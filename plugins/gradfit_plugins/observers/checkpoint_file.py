@@ -40,7 +40,7 @@ def write(path: Path, snapshot: Snapshot, identity: dict[str, Any]) -> None:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
+def read(path: Path, problem: Problem, plugins: list[Plugin], run: str) -> Snapshot:
     """The run that is saved there, if the file is whole and was made by this fit."""
     afresh = "Delete it or name another file to start afresh."
     try:
@@ -67,9 +67,11 @@ def read(path: Path, problem: Problem, plugins: list[Plugin]) -> Snapshot:
         ("data", data == problem.memo(_data_hash, version)),
         (PLUGINS, same and intercept == problem.design.intercept),
         ("absorbed columns", version == 1 or saved["identity"].get("reported") == reported),
+        ("settings of the sweep", saved["identity"].get("run", run) == run),
     ]:
         if not matches:
             hint = _READ_OTHERWISE * (version == 1 and part == "data")
+            hint = hint or "Rows that a plugin holds out count too. " * (part == "data")
             raise InputError(f"The checkpoint {path} was made with other {part}. {hint}{afresh}")
     if version == 1:
         snapshot = migrate(snapshot, problem, [p for p in plugins if "map_features" in p])

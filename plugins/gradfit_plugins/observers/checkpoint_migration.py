@@ -55,7 +55,9 @@ def _learn_as_before(problem: Problem, maps: list[Plugin]) -> tuple[Chain, Rows]
             offered = {"rows": rows, "features": features, "intercept": intercept, "notes": []}
             learnt = plugin.call("learn_features", **offered)
         if getattr(type(own), "learn_features", None) is Standardize.learn_features:
-            learnt["mean"] = rows.moments.mean.tolist()
+            mean, spread = rows.moments
+            learnt["mean"] = mean.tolist()
+            learnt["spread"] = np.where(spread > 1e-15 * np.abs(mean), learnt["spread"], 0).tolist()
         if isinstance(own, Splines):  # Knots that tied were merged.
             sample, levels = rows.sample(KNOT_SAMPLE_ROWS), np.linspace(0, 1, own.knots + 2)[1:-1]
             for values, knots in zip(sample.x.T, learnt["knots"], strict=True):

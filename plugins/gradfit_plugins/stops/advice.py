@@ -54,9 +54,10 @@ def diagnose(
     trend, halving = _trend(history, optimum.cost)
     steps = int(history.iteration[-1])
     met_tolerance = stop.status == "converged" and stop is not STALLED
-    if trend != "rising" and steps and schedule_ran_out(problem, steps, runs):
+    if steps and schedule_ran_out(problem, steps, runs):
         ran_out = "The schedule has brought the learning rate down to almost nothing."
-        return [ran_out, f"To get there, make the schedule slower, or {AUTOMATIC}."]
+        lower = "start from a lower rate and " * (trend == "rising")
+        return [ran_out, f"To get there, {lower}make the schedule slower, or {AUTOMATIC}."]
     decayed = trend == "falling" and halving > steps and _rate_has_decayed(problem, steps, runs)
     slower = "make the rate's decay slower"
     if not problem.smooth:
@@ -130,6 +131,7 @@ def _conditioning(
     whitening = whiten(problem)
     units, collinear = _culprits(problem, whitening)
     cause += ", because of " * bool(units + collinear) + " and ".join(units + collinear) + "."
+    units = units if may_standardize(problem) else []
     if not (units and problem.rule_traits.stability and 0 < steepest < math.inf):
         return cause, ["add Standardize()"] * bool(units)
     # The old rate would be far too small. This one is safe even if all columns are alike.
@@ -138,6 +140,14 @@ def _conditioning(
     steepest = per_column * len(problem.design.features) + _standardised_penalty(problem)
     rate = round_down((0.1 if noisy else 1) / steepest)
     return cause, [f"add Standardize() with a learning rate of {rate:g}"]
+
+
+def may_standardize(problem: Problem) -> bool:
+    """Centring the columns changes the model, unless it has an intercept or a constant column."""
+    if problem.design.intercept:
+        return True
+    mean, spread = problem.rows.moments
+    return bool((spread < 1e-15 * np.abs(mean)).any())
 
 
 def _standardised_penalty(problem: Problem) -> float:

@@ -12,7 +12,7 @@ import gradfit
 from gradfit import Array, Plugin, Problem, State, Stop
 from gradfit.numerics import curvatures, stable_limit
 from gradfit_plugins.solver.optimum import find_optimum
-from gradfit_plugins.stops.advice import round_down
+from gradfit_plugins.stops.advice import may_standardize, round_down
 from gradfit_plugins.stops.simple import Steps, counts_steps
 
 # This many rises in the cost prompt a check of the rate. A quadratic's limit is exact and cheap.
@@ -94,7 +94,11 @@ class DivergenceCheck:
         if working := _working_rate(problem, run.start, min(limit or rate, rate), run.plugins):
             advice += f". Try learning_rate={working:g}"
         scaled = any(feature.unit for feature in problem.design.features)
-        other = "The" if scaled else "Standardize() allows larger rates, and the"
+        other = (
+            "The"
+            if scaled or not may_standardize(problem)
+            else "Standardize() allows larger rates, and the"
+        )
         needless = f"{other} automatic solver (no update rule) needs none."
         return Stop(f"{stop.reason} {advice}. {needless}", "diverged")
 

@@ -17,6 +17,7 @@ class Output:
         confined: Whether paths that lead out of the folder are refused, as they are for specs.
         files: What has been written. A plugin appends each file once it is complete.
         claimed: The plugin that will write a file, by the fit's problem and the file's path.
+        run: In a sweep, the settings of the run that the folder is for.
     """
 
     folder: Path = attrs.field(default=Path(), converter=Path)
@@ -26,6 +27,7 @@ class Output:
     claimed: dict[tuple[object, Path], object] = attrs.Factory(dict)
     inputs: list[Path] = attrs.Factory(list)  # files being read, which no plugin may overwrite
     reserved: list[Path] = attrs.Factory(list)  # files that the caller will write afterwards
+    run: str = ""
 
     def path(self, name: str | os.PathLike[str]) -> Path:
         """Where to write `name`. Its folder is made if it does not exist."""

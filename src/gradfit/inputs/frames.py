@@ -58,8 +58,8 @@ class Frame:
 
     def find(self, column: Any) -> str:
         """The name of a column that is given by its name or its position."""
-        if isinstance(column, str):
-            return match_column(column, self.names)
+        if isinstance(column, str) or _is_label(column, self.names):
+            return match_column(str(column), self.names)
         if not isinstance(column, numbers.Integral) or isinstance(column, bool):
             raise InputError(f"A column is given by its name or position, not by {column!r}.")
         if self.named and str(column) in self.names:
@@ -70,7 +70,7 @@ class Frame:
 
     def attach(self, given: Any, *names: str) -> str:
         """The name of a column. A vector becomes one, under the first of `names` that is free."""
-        if isinstance(given, str):
+        if isinstance(given, str) or _is_label(given, self.names):
             return self.find(given)
         taken = [*self.names, *self.vectors]
         free = [name for name in names if name not in taken]
@@ -115,6 +115,11 @@ class Frame:
         stand_in = np.empty((self.x.count, 0))
         extra = _memory_table(stand_in, request._replace(positions={}))
         return _JoinedTable(self.x, extra)
+
+
+def _is_label(given: Any, names: Collection[str]) -> bool:
+    """Whether it names a column under pandas' several levels of headings."""
+    return isinstance(given, tuple) and len(given) < 9 and str(given) in names
 
 
 def own_name(vector: Any) -> str | None:

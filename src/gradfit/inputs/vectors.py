@@ -16,7 +16,7 @@ from gradfit.tables.cells import Part, Profile, typed_part, unusable_part
 from gradfit.tables.column_types import ColumnType, infer_types
 from gradfit.tables.labels_of_values import nearly_unique
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.spellings import DAYS
+from gradfit.tables.spellings import DAYS, UNIT_MEANINGS
 from gradfit.tables.table import Column
 
 _NUMBERS = (numbers.Real, decimal.Decimal)
@@ -179,7 +179,9 @@ def vector_type(name: str, profile: Profile, options: ReadOptions) -> ColumnType
     """Infer one column's type alone, since a frame's columns need not share a number format."""
     if profile.parsed == {"number"} and len(profile.tallies) == 1 and not profile.levels:
         unit = max(profile.tally("number").units, default="")
-        return ColumnType(Column(name, "number", missing=profile.missing_words.total(), unit=unit))
+        said = (f"In {name!r}, {UNIT_MEANINGS[DAYS]}.",) * (unit == DAYS)
+        missing = profile.missing_words.total()
+        return ColumnType(Column(name, "number", missing=missing, notes=said, unit=unit))
     words, notes = list(filter(None, profile.levels or ())), []
     kept = {name: options.kept_words[name]} if name in options.kept_words else {}
     declared = name in options.text or bool(kept) or bool(profile.orders)

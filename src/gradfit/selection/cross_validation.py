@@ -80,7 +80,7 @@ def cross_validate(
     with warnings.catch_warnings(), own_threads() if narrow else threads_for(dataset):
         warnings.simplefilter("ignore", ConvergenceWarning)
         if split == "forward":
-            order_notes = check_time_order(dataset, rows)
+            order_notes = check_time_order(dataset, rows, getattr(x, "index", None))
             parts = forward_folds(rows, folds=folds, holdout=holdout)
         elif split == "cluster":
             parts = cluster_folds(rows, folds=folds, holdout=holdout, seed=seed)

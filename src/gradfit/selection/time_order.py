@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +23,11 @@ IN_ORDER = 0.02
 DateReader = Callable[[Block], Array]
 
 
-def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
+def check_time_order(dataset: Dataset, rows: Rows, index: Any = None) -> list[str]:
     """Refuse rows in reverse time order, and give a note if dates restart, as in a panel.
 
-    A date that is in no order, such as one of birth, says nothing of the rows' times.
+    A date that is in no order, such as one of birth, says nothing of the rows' times. `index` is
+    that of a pandas frame.
     """
     inputs, readers, trends = dataset.encoding.inputs, {}, {}
     for column, span in zip(inputs, spans_of(inputs), strict=True):
@@ -39,6 +41,11 @@ def check_time_order(dataset: Dataset, rows: Rows) -> list[str]:
         if not (_is_in_order(sample) or _is_in_order(sample[::-1])):
             readers[column.name] = read
         trends[column.name] = np.sign(net) if abs(net) == moves else trend
+    if (
+        getattr(index, "inferred_type", "") in ("datetime64", "date", "period")
+        and index.nunique() > 1
+    ):
+        trends["index"] = index.is_monotonic_increasing - index.is_monotonic_decreasing
     if not trends:
         return []
     rising, falling = max(trends.values()), min(trends, key=trends.__getitem__)

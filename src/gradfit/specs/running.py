@@ -95,7 +95,7 @@ def run_spec(
     whole = Output(folder, show, confined=True, inputs=inputs_of(spec))
     variants, outcome = expand(spec), SpecRun(spec)
     for number, variant in enumerate(variants, 1):
-        own = attrs.evolve(whole, files=[])
+        own = attrs.evolve(whole, files=[], run=str(variant.settings) if spec.sweep else "")
         try:
             own.folder = whole.path(f"run-{number}") if spec.sweep else folder
             run = choose_and_fit(variant.spec, tables, own, observers)[1]

@@ -100,12 +100,12 @@ def _judge(kind: str, function: Function, logistic: bool, columns: bool) -> Verd
             with contextlib.redirect_stdout(io.StringIO()):
                 value = function(*given, *call[3:])
         except Exception as error:
-            return _raised(error, given, len(call))
+            return _raised(error, given, call[3:])
         returned.append(tuple(value.values()) if isinstance(value, dict) else value)
         pairs = zip(("X", "y", "theta"), given, call, strict=False)
         changed |= {name for name, now, was in pairs if not np.array_equal(now.flat, was.flat)}
 
-    answers = _answers(returned, right)
+    answers = _answers(kind, returned, right)
     if answers is None:
         return _misshapen(kind, returned, right, calls)
     if (at := _first_difference(kind, answers, right)) is not None:
@@ -146,7 +146,7 @@ def _candidates(kind: str) -> Iterator[dict[str, float]]:
             yield dict(zip(chosen, forms, strict=True))
 
 
-def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
+def _answers(kind: str, returned: list[Any], right: list[Array]) -> list[Array] | None:
     """Find the answer by its size in what was returned: (theta, history), (b, w) or every θ."""
     parts: list[Any] = [returned]
     if all(isinstance(value, tuple | list) and value for value in returned):
@@ -155,6 +155,12 @@ def _answers(returned: list[Any], right: list[Array]) -> list[Array] | None:
         weights_first = _numbers(returned[-1][0]).size > 1
         pair = slice(1, None, -1) if weights_first else slice(2)
         parts += [_joined(returned, pair), _joined(returned, slice(None))]
+        if (
+            kind == "gradient" and len(returned[-1]) == 3
+        ):  # the cost comes first, as in (cost, dw, db)
+            turned = _numbers(returned[-1][1]).size > 1
+            rest = _joined(returned, slice(2, 0, -1) if turned else slice(1, 3))
+            parts.insert(-2, rest)
     every = [[_numbers(value) for value in part] for part in parts]
     # A history grows with the steps, which tells it from a table that was made by broadcasting.
     histories = [own for own in every if all(a.ndim > 1 and len(a) for a in own)]
@@ -189,8 +195,8 @@ def _known(names: list[str], example: str) -> Verdict:
     return Verdict(False, " and ".join(names), "\n".join([*advice, example]))
 
 
-def _raised(error: Exception, given: Call, arguments: int) -> Verdict:
-    names = ", ".join(["X", "y", "theta", "rate", "steps"][:arguments])
+def _raised(error: Exception, given: Call, descent: Call) -> Verdict:
+    names = "X, y, theta" + (", rate={}, steps={}".format(*descent) if descent else "")
     shapes = ", ".join(str(array.shape) for array in given)
     lines = traceback.extract_tb(error.__traceback__)[1:2]
     where = "".join(f" at line {frame.lineno}" for frame in lines)

@@ -61,7 +61,9 @@ MISTAKES = {
         'does the other one. To check logistic regression, pass model="logistic".',
     ),
     "inputs left out": Mistake(_SLOPES, "Each row's error must be multiplied by that row of X."),
+    "divided twice": Mistake(_ANY, "It divides by m twice. A mean has divided by it already."),
     "not squared": Mistake("cost", "It does not square the errors, so they cancel each other."),
+    "absolute error": Mistake("cost", "It takes the errors' absolute values. Square them instead."),
     "squared after adding": Mistake("cost", "It squares the errors' sum. Square each one first."),
     "squared error": Mistake("cost", "Logistic regression's cost is the log loss, not a square."),
     "wrong logarithm": Mistake("cost", "It takes logarithms to base 10 or 2. Use np.log.", (10, 2)),
@@ -93,6 +95,8 @@ class Version(NamedTuple):
             loss = -y * np.log(predicted)
             loss -= (1 - y) * np.log(1 - predicted) * ("half the log loss" not in self.made)
             loss /= np.log(self.made.get("wrong logarithm", np.e))
+        elif "absolute error" in self.made:
+            loss = np.abs(error) / 2
         elif "squared after adding" in self.made:
             loss = error * error.sum() / 2
         else:
@@ -138,6 +142,7 @@ class Version(NamedTuple):
             "factor of 2": self.made.get("factor of 2"),
             "divided by columns": rows / columns,
             "times m": rows**2,
+            "divided twice": 1 / rows,
             # The m by m table is averaged in forms 0 and 1. The others add along one side.
             "broadcasting": rows if self.made.get("broadcasting", 0) > 1 else 1,
         }

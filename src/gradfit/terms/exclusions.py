@@ -32,7 +32,7 @@ _ID_HEADER = re.compile(
 # These may also name a quantity (NO is nitric oxide), so the values must look like row numbers too.
 _COUNTER_HEADER = re.compile(
     r"((s|sl|sr|serial|case|obs|record|row)[ _./]*)?(no|nr|num|number|nº|n°|№)\.?|s/n|obs|row|index"
-    r"|idx|seq|serial"
+    r"|level_0|idx|seq|serial"
 )
 _WORDS_IN_A_SENTENCE = 6
 

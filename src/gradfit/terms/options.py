@@ -19,8 +19,21 @@ def _several(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
+def _columns(given: Any) -> tuple[Any, ...]:
+    """A vector of the rows' values, which `cluster` takes, would be read as positions."""
+    columns = _several(given)
+    if hasattr(given, "dtype") and len(set(columns)) < len(columns):
+        raise InputError(
+            "features, categorical and absorb take the names or positions of columns, not their "
+            "values. Put the vector in the data as a column."
+        )
+    return columns
+
+
 def _clusters(given: Any) -> tuple[Any, ...]:
     """Columns, each by name, by position or as a vector. A long list of labels is one vector."""
+    if getattr(given, "nlevels", 1) > 1:  # a pandas MultiIndex
+        return tuple(map(given.get_level_values, range(given.nlevels)))
     if getattr(given, "ndim", 1 + hasattr(given, "columns")) == 2:
         return tuple(given[c] for c in given.columns) if hasattr(given, "columns") else (*given.T,)
     if isinstance(given, list | tuple) and (len(given) <= 3 or np.ndim(given[0])):
@@ -69,14 +82,14 @@ class DataOptions:
 
     formula: str | None = None
     features: tuple[Any, ...] | None = attrs.field(
-        default=None, converter=attrs.converters.optional(_several), metadata=_COLUMNS
+        default=None, converter=attrs.converters.optional(_columns), metadata=_COLUMNS
     )
-    categorical: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
+    categorical: tuple[Any, ...] = attrs.field(default=(), converter=_columns, metadata=_COLUMNS)
     levels: Mapping[str, Sequence[Any]] = attrs.field(
         factory=dict, converter=_levels, metadata={"kind": "levels"}
     )
     rare_levels: int | None = None
-    absorb: tuple[Any, ...] = attrs.field(default=(), converter=_several, metadata=_COLUMNS)
+    absorb: tuple[Any, ...] = attrs.field(default=(), converter=_columns, metadata=_COLUMNS)
     few_rows: Literal["refuse", "allow"] | None = None
     cluster: tuple[Any, ...] = attrs.field(default=(), converter=_clusters, metadata=_COLUMNS)
     trials: Any = attrs.field(default=None, metadata=_COLUMN)

@@ -56,6 +56,10 @@ class Roles:
         self.target, self.notes = _target(frame, y, reader, taken)
         targets = list(columns_in(self.target.expression))
 
+        by_name = [*targets * (not isinstance(y, numbers.Real)), self.weight, shift, trials]
+        for name in filter(frame.repeated.__contains__, by_name):
+            raise InputError(f"More than one column is headed {name!r}. Rename or drop one.")
+
         def find(name: Any) -> str:
             return name if isinstance(name, str) and name in targets else frame.find(name)
 
@@ -77,6 +81,8 @@ class Roles:
         uses = self.formula.inputs if self.formula else [(c, c in categories) for c in features]
         self.inputs = [(name, kind) for name, kind in uses if not kind or name not in absorbed]
         self.inputs += [(name, True) for name in self.absorbed]
+        if reader and reader.has_date:
+            _check_dates(self.table, {*targets, *(name for name, _ in uses)})
         _refuse_clashes(self.target, self.inputs, (self.weight, shift, trials))
 
     @property
@@ -171,6 +177,18 @@ def _refuse_clashes(
     if len(set(inputs)) < len(inputs):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"{twice!r} is named twice among the features.")
+
+
+def _check_dates(table: Table, names: Collection[str]) -> None:
+    """A date in a formula is midnight with no zone, so only like columns can be set against it."""
+    dates = [column for column in table.columns if column.kind == "date" and column.name in names]
+    if not dates:
+        raise InputError("The formula has a date, but none of its columns holds dates.")
+    for column in (column for column in dates if column.zoned):
+        raise InputError(
+            f"The formula's date has no time zone, but {column.name!r} has one. Remove the zone, "
+            "keeping the local times."
+        )
 
 
 def _are_read_alike(table: Table, *names: str) -> bool:

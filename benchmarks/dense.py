@@ -150,6 +150,7 @@ MILLION, SMALL = (1_000_000, 50), (1000, 10)
 SQUARES = "squared_error"
 GLUM, LOGIT = "glum irls-ls", "statsmodels Logit"
 RIDGE, NEWTON, LBFGS = (f"scikit-learn {s}" for s in ["Ridge cholesky", "newton-cholesky", "lbfgs"])
+SKLEARN_QUICK = {name: SKLEARN_LOGISTIC[name] for name in (LBFGS, NEWTON, "scikit-learn newton-cg")}
 RACES = {
     "squares": tall("least squares", 2, SQUARES, MILLION, True, LEAST_SQUARES, RIDGE, GLUM),
     "logistic": tall("logistic", 2, "logistic", MILLION, False, LOGISTIC, LBFGS),
@@ -163,6 +164,10 @@ RACES = {
     "quantile": tall(
         "median", 1, SQUARES, (100_000, 20), False, PINBALL, contender=ours("Quantile")
     )._replace(answer=(reference.median,)),
+    "small-quantile": tall(
+        "median", None, SQUARES, (300, 4), False, PINBALL, contender=ours("Quantile")
+    )._replace(answer=(reference.median,)),
+    "many-columns": tall("logistic", None, "logistic", (15_000, 1000), False, SKLEARN_QUICK, LBFGS),
     "gamma": tall("gamma", None, "gamma", (3000, 200), False, GAMMA, contender=ours("Gamma")),
     "huber": tall(
         "Huber",

@@ -14,6 +14,7 @@ from benchmarks.contenders import MANY, by_columns, fitted, glum, ours, sklearn
 from benchmarks.definitions import Contender, Race
 from benchmarks.dense import SQUARES, tall
 from benchmarks.workloads import Data, Draw, Skipped
+from gradfit_plugins import Bounds
 
 
 def sklearn_path(data: Data, tolerance: float) -> np.ndarray:
@@ -123,6 +124,11 @@ def lasso_cv(data: Data, tolerance: float) -> np.ndarray:
     return fitted(LassoCV(alphas=data.strengths, cv=5, tol=tolerance, max_iter=MANY), data)
 
 
+def non_negative(data: Data, tolerance: float) -> np.ndarray:
+    return gradfit.fit(data.x, data.y, plugins=[Bounds(lower=0)]).theta
+
+
+POSITIVE = {"scikit-learn LinearRegression": sklearn("LinearRegression", False, positive=True)}
 LASSO = {
     "scikit-learn Lasso, Gram": sklearn("Lasso", precompute=True),
     "scikit-learn lasso_path": Contender(sklearn_path),
@@ -207,6 +213,15 @@ RACES = {
     "small-path": tall(
         "50-value lasso path", None, SQUARES, (5000, 20), False, LASSO_PATH, strengths=50
     ),
+    "bounds": tall(
+        "non-negative least squares",
+        None,
+        SQUARES,
+        (500, 20),
+        False,
+        POSITIVE,
+        contender=Contender(non_negative),
+    )._replace(answer=(reference.non_negative,)),
     "wide-lasso": _wide_lasso("lasso", 1, 1),
     "wide-path": _wide_lasso("50-value lasso path", 1.5, 50),
     "logistic-path": tall(

@@ -198,6 +198,14 @@ def median(data: Data) -> np.ndarray:
     return -dual.eqlin.marginals
 
 
+def non_negative(data: Data) -> np.ndarray:
+    from scipy.optimize import lsq_linear
+
+    lower = np.append(-np.inf, np.zeros(data.x.shape[1]))
+    a = np.c_[np.ones(len(data.y)), data.x]
+    return lsq_linear(a, data.y, (lower, np.inf), method="bvls", tol=1e-14).x
+
+
 def theta_and_errors(data: Data) -> np.ndarray:
     a = np.c_[np.ones(len(data.y)), data.x]
     theta, squares = np.linalg.lstsq(a, data.y)[:2]

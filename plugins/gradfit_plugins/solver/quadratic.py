@@ -52,7 +52,7 @@ class QuadraticLoss:
         point = self.problem.evaluate(theta)
         return point.cost, point.gradient
 
-    @property
+    @functools.cached_property
     def spread(self) -> Array | None:
         """The columns' standard deviations, if the Gram matrix gives them without cancelling."""
         if not self.problem.design.intercept:

@@ -331,8 +331,10 @@ def test_a_solver_goes_on_from_where_a_wrapper_puts_it(plugins):
                 return taken
             return state.theta + np.clip(taken.theta - state.theta, -0.1, 0.1)
 
-    result = gradfit.fit(X, Y, plugins=[ShortSteps(), *plugins])
+    start = np.zeros(4) if plugins == [gp.Quantile()] else None  # its own is near the optimum
+    result = gradfit.fit(X, Y, plugins=[ShortSteps(), *plugins], initial_theta=start)
     assert result.status == "converged"
+    assert np.abs(np.diff(result.history.theta, axis=0)).max() <= 0.1 + 1e-12
     assert result.iterations >= np.abs(result.theta).max() / 0.1 > 5
     np.testing.assert_allclose(result.theta, gradfit.fit(X, Y, plugins=plugins).theta, 1e-8)
 

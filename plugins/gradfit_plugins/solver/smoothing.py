@@ -10,7 +10,7 @@ import numpy as np
 
 import gradfit
 from gradfit import Array, Block, Cost, Point, Problem
-from gradfit.numerics import Scales, affine_transposed, scales_at, search_line
+from gradfit.numerics import Scales, affine_transposed, norm, scales_at, search_line
 from gradfit_plugins.solver.dense_step import WhitenedSpace
 from gradfit_plugins.solver.newton import NewtonSearch
 from gradfit_plugins.solver.space import Space
@@ -118,26 +118,31 @@ def _continuation(
 
     Smoothing of width h moves the optimum by about h, along a path that is linear for small h.
     """
-    problem, widest, earlier = space.problem, width, None
+    problem, widest, drift, before = space.problem, width, None, width
     scales = scales_at(like or problem, theta)
     while True:
         start = theta
-        if earlier is not None:
-            start = theta + (theta - earlier) / WIDTH_RATIO
+        if drift is not None:
+            start = theta + drift * (width - before)
             if problem.penalties and not problem.penalty.smooth_only:
                 start = space.enter(np.where(theta * start > 0, start, 0.0))
         smoothed = space.on(attrs.evolve(problem, cost=Cost(_Smoothed(problem.cost, width))))
         search = _SmoothedSearch(smoothed, start, scales._replace(width=width))
         settled = search.settle()
         space.kept = smoothed.kept
-        earlier, theta = None if width == widest else theta, search.point.theta
+        drift = None if width == widest else (search.point.theta - theta) / (width - before)
+        theta, before = search.point.theta, width
         scales = scales if like else scales_at(problem, theta, scales.width)
-        last = width <= max(1e-10 * scales.width, 50 * space.rounding(theta), narrowest)
-        if last or (like and not settled):
+        least = max(1e-10 * scales.width, 50 * space.rounding(theta), narrowest)
+        if width <= least or (like and not settled):
             yield theta, 0.0 if settled else math.inf, width
             return
         yield theta, max(width / scales.spread, 1e-5), width
+        # Once the line predicts a stage, no more rows are crossing kinks, so stages can be skipped.
+        straight = drift is not None and norm(smoothed.coordinates(theta - start)) < 1e-6 * width
         width /= WIDTH_RATIO
+        if straight and settled:
+            width = min(width, max(width / WIDTH_RATIO**4, least / 2))
 
 
 def _by_preprocessing(space: Space, theta: Array, width: float) -> Array | None:

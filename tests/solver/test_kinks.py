@@ -70,3 +70,15 @@ def test_an_offset_that_cancels_a_large_target_is_no_obstacle():
     result = gradfit.fit(x, y + offset, offset=offset, plugins=[Quantile(0.8)])
     assert result.status == "converged"
     assert result.cost == pytest.approx(lowest_pinball_loss(x, y, 0.8), rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outlier_that_a_levels_effect_takes_leaves_the_slope(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=100)
+    y, data = x + random.normal(size=100), {"x": x, "g": np.arange(100) % 10}
+    near, far = (
+        gradfit.fit(data, np.append(outlier, y[1:]), plugins=[Quantile(0.95)], categorical="g")
+        for outlier in (1e3, 1e10)
+    )
+    assert far.theta[1] == pytest.approx(near.theta[1], abs=1e-2)

@@ -141,7 +141,8 @@ def _continuation(
         # Once the line predicts a stage, no more rows are crossing kinks, so stages can be skipped.
         straight = drift is not None and norm(smoothed.coordinates(theta - start)) < 1e-6 * width
         width /= WIDTH_RATIO
-        if straight and settled:
+        # A width above the residuals, as an outlier sets at first, also gives a line.
+        if straight and settled and width < scales.width / 1000:
             width = min(width, max(width / WIDTH_RATIO**4, least / 2))
 
 

@@ -290,12 +290,12 @@ class InputLearner:
 
 
 def _coded_columns(table: Table, names: Sequence[str]) -> set[str]:
-    """The columns that have 1 and 2 but no 0, in a sample of the first chunk."""
+    """The columns that have no 0 in the first chunk, and 1 and 2 in a sample of it."""
 
     def coded(chunk: Chunk) -> set[str]:
         heads = {name: own[:: len(own) // 1000 | 1] for name, own in chunk.values.items()}
         whole = (name for name, head in heads.items() if len(head) and not head.item(0) % 1 > 0)
-        return {n for n in whole if 2 in heads[n] and 1 in heads[n] and 0 not in heads[n]}
+        return {n for n in whole if 2 in heads[n] and 1 in heads[n] and 0 not in chunk.values[n]}
 
     # On a cluster, even the first rows would take a pass.
     return set() if table.runs_in_parallel else next(table.map_chunks(names, coded), set())

@@ -57,7 +57,7 @@ NAME: /[^\W\d][\w.]*/
 QUOTED: /`[^`]+`/
 TEXT: /"[^"]*"|'[^']*'/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
-DATE.2: /(?P<quote>["']?)(1[89]|2[01])\d\d(?P<mark>[-\/])\d\d?(?P=mark)\d\d?(?![\d.])(?P=quote)/
+DATE.2: /(?P<quote>["']?)[12]\d{3}(?P<mark>[-\/])\d\d?(?P=mark)\d\d?(?![\d.])(?P=quote)/
 DOT: /\.(?![0-9])/
 %ignore /\s+/
 """
@@ -312,7 +312,7 @@ class FormulaReader:
         if kind == "date":
             cell_type, _, days, _ = read_cell(parts[0].strip("\"'"))
             if cell_type != "date":
-                self._fail(node, "There is no such date. Put spaces in a subtraction.")
+                self._fail(node, "There is no such date. If it is arithmetic, put spaces in it.")
             return "number", days
         if kind == "group":
             return self._expression(parts[0])

@@ -183,7 +183,10 @@ def _check_dates(table: Table, names: Collection[str]) -> None:
     """A date in a formula is midnight with no zone, so only like columns can be set against it."""
     dates = [column for column in table.columns if column.kind == "date" and column.name in names]
     if not dates:
-        raise InputError("The formula has a date, but none of its columns holds dates.")
+        raise InputError(
+            "The formula has a date, but none of its columns holds dates. If it is arithmetic, put "
+            "spaces in it."
+        )
     for column in (column for column in dates if column.zoned):
         raise InputError(
             f"The formula's date has no time zone, but {column.name!r} has one. Remove the zone, "

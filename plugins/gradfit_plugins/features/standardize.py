@@ -45,7 +45,7 @@ class Standardize:
             own = np.arange(len(mean)) == constant.argmax()
             mean, spread = np.where(own, 0.0, mean), np.where(own, np.abs(mean), spread)
         elif not intercept and not any(feature.category for feature in features):
-            notes.append("With no intercept, the fit passes through 0 at the columns' means.")
+            notes.append("With no intercept, centring moves the origin to the columns' means.")
         for name, count in Counter(feature.category for feature in features).items():
             if not name or (intercept and count <= MAX_CENTRED_LEVELS):
                 continue

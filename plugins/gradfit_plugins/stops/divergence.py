@@ -94,11 +94,8 @@ class DivergenceCheck:
         if working := _working_rate(problem, run.start, min(limit or rate, rate), run.plugins):
             advice += f". Try learning_rate={working:g}"
         scaled = any(feature.unit for feature in problem.design.features)
-        other = (
-            "The"
-            if scaled or not may_standardize(problem)
-            else "Standardize() allows larger rates, and the"
-        )
+        helps = not scaled and may_standardize(problem)
+        other = "Standardize() allows larger rates, and the" if helps else "The"
         needless = f"{other} automatic solver (no update rule) needs none."
         return Stop(f"{stop.reason} {advice}. {needless}", "diverged")
 

@@ -41,10 +41,8 @@ def check_time_order(dataset: Dataset, rows: Rows, index: Any = None) -> list[st
         if not (_is_in_order(sample) or _is_in_order(sample[::-1])):
             readers[column.name] = read
         trends[column.name] = np.sign(net) if abs(net) == moves else trend
-    if (
-        getattr(index, "inferred_type", "") in ("datetime64", "date", "period")
-        and index.nunique() > 1
-    ):
+    dated = getattr(index, "inferred_type", "") in ("datetime64", "date", "period")
+    if dated and index.nunique() > 1:
         trends["index"] = index.is_monotonic_increasing - index.is_monotonic_decreasing
     if not trends:
         return []

@@ -155,9 +155,7 @@ def _answers(kind: str, returned: list[Any], right: list[Array]) -> list[Array] 
         weights_first = _numbers(returned[-1][0]).size > 1
         pair = slice(1, None, -1) if weights_first else slice(2)
         parts += [_joined(returned, pair), _joined(returned, slice(None))]
-        if (
-            kind == "gradient" and len(returned[-1]) == 3
-        ):  # the cost comes first, as in (cost, dw, db)
+        if kind == "gradient" and len(returned[-1]) == 3:  # as in (cost, dw, db)
             turned = _numbers(returned[-1][1]).size > 1
             rest = _joined(returned, slice(2, 0, -1) if turned else slice(1, 3))
             parts.insert(-2, rest)

@@ -11,7 +11,7 @@ from typing import IO, Any
 import attrs
 
 from gradfit import InputError, hookimpl
-from gradfit.tables import ReadOptions, Source, listed, match_column, read_text
+from gradfit.tables import ReadOptions, Source, listed, match_column, matching_columns, read_text
 
 MAX_WORKBOOK_BYTES = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
@@ -196,9 +196,8 @@ def as_hours(duration: timedelta) -> str:
 
 def _columns_named(rows: list[list[object]], names: list[str]) -> set[int]:
     """The positions of the columns that have one of these names near their top."""
-    wanted = {name.strip().casefold() for name in names}
-    cells = (pair for row in rows[:50] for pair in enumerate(row))
-    return {at for at, cell in cells if " ".join(str(cell).split()).casefold() in wanted}
+    cells = (pair for row in rows[:50] for pair in enumerate(row) if names)
+    return {at for at, cell in cells if matching_columns(str(cell), names)}
 
 
 def _spelt(cell: object, decimal: str | None, is_label: bool) -> str:

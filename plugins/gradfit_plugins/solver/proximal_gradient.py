@@ -67,7 +67,8 @@ def proximal_target(
     goal, speed = max(goal, 4 * EPSILON * norm(start / np.sqrt(rate))), 0
     for _ in range(ROUNDS):
         if whole and len(start) <= MAX_JACOBIAN:
-            trials = _newton_trials(matrix, rate, penalty.proximal, before_penalty, point)
+            ends = _newton_trials(matrix, rate, penalty.proximal, before_penalty(point), point)
+            trials = map(advance, ends)
             if (trial := next((t for t in trials if improves(point, t)), None)) is not None:
                 point, extrapolated, speed = trial, trial, 0
         if error(point) <= goal:
@@ -80,16 +81,9 @@ def proximal_target(
 
 
 def _newton_trials(
-    matrix: Array,
-    rate: Array,
-    proximal: Callable[[Array, Array], Array],
-    before_penalty: Callable[[Array], Array],
-    point: Array,
+    matrix: Array, rate: Array, proximal: Callable[[Array, Array], Array], at: Array, point: Array
 ) -> Iterator[Array]:
-    """Points to try in turn: a semismooth Newton step for advance(x) = x, and safer forms of it."""
-
-    def advance(point: Array) -> Array:
-        return proximal(before_penalty(point), rate)
+    """A Newton step for advance(x) = x, with `proximal` linearised about `at`; then safer ones."""
 
     def solve() -> Array:
         system = np.eye(len(point)) - jacobian + jacobian @ (rate[:, None] * matrix)
@@ -98,10 +92,10 @@ def _newton_trials(
         except np.linalg.LinAlgError:
             return point
 
-    here = advance(point)
-    jacobian = _jacobian(proximal, before_penalty(point), rate, here)
+    here = proximal(at, rate)
+    jacobian = _jacobian(proximal, at, rate, here)
     first = end = solve()
-    yield advance(end)
+    yield end
     # Entries that the step would take out of bounds are held at them, and the rest solved again.
     for _ in range(MAX_HELD):
         inside = proximal(end, 1e-30 * rate)
@@ -111,9 +105,9 @@ def _newton_trials(
         share = np.where(outside, (inside - point) / np.where(outside, end - point, 1), np.inf)
         held = share <= max(share.min(), 1e-6)
         jacobian[held], here = 0.0, np.where(held, inside, here)
-        yield advance(end := solve())
+        yield (end := solve())
     # A group's norm is far from quadratic, so a whole step may overshoot.
-    yield from (advance(point + 0.5**k * (first - point)) for k in range(1, HALVINGS))
+    yield from (point + 0.5**k * (first - point) for k in range(1, HALVINGS))
 
 
 def _jacobian(

@@ -106,13 +106,12 @@ def pandas_header(x: Any) -> list[str] | None:
 
 def _columns_of(frame: Any) -> list[Any]:
     """Making a series takes longer than copying a short column, which adds up in a wide frame."""
-    short = len(frame) < SHORT_COLUMN and frame.shape[1] > FEW_COLUMNS
-    is_float = np.array(
-        [kind == np.float64 for kind in frame.dtypes.tolist()] if short else [False]
-    )
+    if len(frame) >= SHORT_COLUMN or frame.shape[1] <= FEW_COLUMNS:
+        return [series for _, series in frame.items()]
+    is_float = np.array([kind == np.float64 for kind in frame.dtypes.tolist()])
     if is_float.all():
         return list(frame.to_numpy().T)
-    if is_float.sum() <= MANY_COLUMNS:
+    if is_float.sum() <= MANY_COLUMNS:  # too few to pay for picking them out
         return [series for _, series in frame.items()]
     floats, others = iter(frame.iloc[:, is_float].to_numpy().T), frame.iloc[:, ~is_float].items()
     return [next(floats) if own else next(others)[1] for own in is_float]

@@ -1,6 +1,6 @@
 """Reading the tables people have: one reader for `fit`, `predict` and specs."""
 
-from gradfit.tables.names import listed, match_column
+from gradfit.tables.names import listed, match_column, matching_columns
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.reading import read_strings, read_table, read_text
 from gradfit.tables.source import Batch, Source
@@ -19,6 +19,7 @@ __all__ = [
     "is_missing_word",
     "listed",
     "match_column",
+    "matching_columns",
     "numeral",
     "read_strings",
     "read_table",
